@@ -1,0 +1,17 @@
+//! The providers' wire formats: routes, requests, replies and errors. Nothing here does I/O.
+
+/// The shape of a request and its reply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Dialect {
+    /// Anthropic Messages.
+    Messages,
+    /// OpenAI Chat Completions, and every endpoint compatible with it.
+    Chat,
+    /// OpenAI Responses.
+    Responses,
+    /// OpenAI-style embeddings.
+    Embeddings,
+    /// Gemini's `generateContent`, streamed or not.
+    Gemini,
+    GeminiEmbeddings,
+}

@@ -1,0 +1,5 @@
+//! What a run may do and what it costs. Nothing here does I/O.
+
+pub mod api;
+pub mod money;
+pub mod usage;
