@@ -1,0 +1,5 @@
+//! What each model costs.
+
+mod custom;
+
+pub use custom::CustomPrice;
