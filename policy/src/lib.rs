@@ -1,7 +1,21 @@
 //! What a run may do and what it costs. Nothing here does I/O.
 
 pub mod api;
+pub mod endpoint;
+mod glob;
+pub mod host;
 pub mod models;
 pub mod money;
+pub mod network;
+mod policy;
 pub mod prices;
+mod problem;
+pub mod provider;
 pub mod usage;
+
+pub use endpoint::{BaseUrl, Endpoint};
+pub use host::{BadAuthority, Destination, Host, HostName};
+pub use network::{Denial, Mode, Network, ParentCredentials, ParentProxy, Permit, Scheme};
+pub use policy::{Budget, Credential, Models, Policy};
+pub use problem::Problem;
+pub use provider::{KeySource, Oidc, Provider, SecretSource, USUAL_KEY_VARIABLES};

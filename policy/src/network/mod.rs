@@ -1,0 +1,252 @@
+//! Where a run may connect to.
+
+mod address;
+mod denial;
+mod list;
+mod parent;
+mod path;
+pub(crate) mod pattern;
+mod request;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use ipnet::IpNet;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::address::AddressKind;
+pub use self::denial::Denial;
+pub use self::list::{HostList, HostRule, Origin};
+pub use self::parent::{ParentCredentials, ParentProxy};
+pub use self::pattern::{Hosts, Pattern};
+pub use self::request::{PathPattern, RequestRule, RequestRules};
+use crate::host::{Destination, Host, HostName};
+use crate::problem::Problem;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Scheme {
+    /// A plain request.
+    Http,
+    /// CONNECT, captured TLS or raw TCP.
+    Https,
+}
+
+impl Scheme {
+    pub fn of(tls: bool) -> Self {
+        if tls { Self::Https } else { Self::Http }
+    }
+
+    pub fn default_port(self) -> u16 {
+        match self {
+            Self::Http => 80,
+            Self::Https => 443,
+        }
+    }
+}
+
+impl FromStr for Scheme {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        match text.to_ascii_lowercase().as_str() {
+            "http" => Ok(Self::Http),
+            "https" => Ok(Self::Https),
+            _ => Err(Problem::new("the scheme is neither https:// nor http://")
+                .hint("for another protocol, give the host and port alone, as in `db.example.com:5432`")),
+        }
+    }
+}
+
+impl fmt::Display for Scheme {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Https { "https" } else { "http" })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// Unlisted hosts are refused.
+    #[default]
+    Enforce,
+    /// Unlisted public hosts are let through and recorded.
+    Audit,
+}
+
+/// Proof that the policy lets a connection leave. Only this crate can make one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Permit {
+    destination: Destination,
+    scheme: Scheme,
+    ground: Ground,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Ground {
+    Listed,
+    HostPort,
+    Audit,
+    Operator,
+}
+
+impl Permit {
+    pub(crate) fn for_operator(destination: Destination) -> Self {
+        Self { destination, scheme: Scheme::Https, ground: Ground::Operator }
+    }
+
+    pub fn destination(&self) -> &Destination {
+        &self.destination
+    }
+
+    /// Only audit mode let this through.
+    pub fn unlisted(&self) -> bool {
+        self.ground == Ground::Audit
+    }
+
+    /// The operator chose this destination, not the agent.
+    pub fn by_operator(&self) -> bool {
+        self.ground == Ground::Operator
+    }
+}
+
+/// The default allows nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Network {
+    pub mode: Mode,
+    pub allow: HostList,
+    pub block: HostList,
+    /// Non-public ranges that allowed names may resolve to.
+    pub private: Vec<IpNet>,
+    pub rules: RequestRules,
+    pub host_ports: Vec<u16>,
+    pub ca_files: Vec<PathBuf>,
+    pub parent_proxy: Option<ParentProxy>,
+    pins: BTreeMap<Destination, SocketAddr>,
+}
+
+impl Network {
+    /// Decides on the name, before anything resolves it. A literal address also gets the address check.
+    pub fn decide(&self, destination: &Destination, scheme: Scheme) -> Result<Permit, Denial> {
+        let Destination { host, port } = destination;
+        self.check_block(host, host, *port, scheme)?;
+        let ground = if host.is_loopback() && self.host_ports.contains(port) {
+            Ground::HostPort
+        } else if self.allowing_rule(destination, scheme).is_some() {
+            Ground::Listed
+        } else if host.is_loopback() {
+            return Err(Denial::Loopback { port: Some(*port) });
+        } else if self.mode == Mode::Audit {
+            Ground::Audit
+        } else {
+            return Err(match self.allow.covering(host).next() {
+                Some(rule) => Denial::OtherPort { destination: destination.clone(), nearest: rule.clone().into() },
+                None => Denial::Unlisted { host: host.clone(), port: Some(*port) },
+            });
+        };
+        let permit = Permit { destination: destination.clone(), scheme, ground };
+        match host {
+            Host::Ip(address) if self.pin(destination).is_none() => self.check_address(&permit, *address)?,
+            _ => {}
+        }
+        Ok(permit)
+    }
+
+    /// The most specific allow entry that covers `destination`, whatever the block list says.
+    pub fn allowing_rule(&self, destination: &Destination, scheme: Scheme) -> Option<&HostRule> {
+        let allows = |pattern: &Pattern| pattern.allows(destination.port, scheme) && !pattern.is_sandbox_loopback();
+        self.allow.covering(&destination.host).find(|rule| allows(&rule.pattern))
+    }
+
+    /// The ports on which `name` may be reached, in order. Never empty.
+    pub fn ports_for(&self, name: &HostName) -> Result<Vec<u16>, Denial> {
+        let host = Host::Name(name.clone());
+        if host.is_loopback() {
+            return Err(Denial::Loopback { port: None });
+        }
+        let mut listed: BTreeSet<u16> = self.allow.covering_name(name).flat_map(|rule| rule.pattern.ports()).collect();
+        if self.mode == Mode::Audit {
+            listed.extend([80, 443]);
+        }
+        let decide = |port, scheme| self.decide(&Destination { host: host.clone(), port }, scheme);
+        let is_open = |&port: &u16| decide(port, Scheme::Https).is_ok() || decide(port, Scheme::Http).is_ok();
+        let open: Vec<u16> = listed.iter().copied().filter(is_open).collect();
+        if open.is_empty() {
+            self.check_block(&host, &host, listed.first().copied().unwrap_or(443), Scheme::Https)?;
+            return Err(Denial::Unlisted { host, port: None });
+        }
+        Ok(open)
+    }
+
+    /// Whether `address`, which the permit's name resolved to, may be dialled.
+    pub fn check_address(&self, permit: &Permit, address: IpAddr) -> Result<(), Denial> {
+        let Destination { host, port } = &permit.destination;
+        let effective = address::effective(address);
+        // The block list binds the agent. It does not cut off the operator's own proxy or provider.
+        if !permit.by_operator() {
+            for form in [address, effective] {
+                self.check_block(host, &Host::Ip(form), *port, permit.scheme)?;
+            }
+        }
+        let Some(kind) = AddressKind::of(address) else { return Ok(()) };
+        let open = match permit.ground {
+            Ground::Operator => kind != AddressKind::Platform,
+            Ground::HostPort => address.is_loopback(),
+            Ground::Listed => self.opens(permit, effective, kind),
+            Ground::Audit => false,
+        };
+        if open { Ok(()) } else { Err(Denial::NotPublic { host: host.clone(), address: effective, kind }) }
+    }
+
+    /// A broad range is not taken to mean the metadata service or this machine.
+    fn opens(&self, permit: &Permit, address: IpAddr, kind: AddressKind) -> bool {
+        let means_it = |range: &IpNet| match kind {
+            AddressKind::Platform => *range == IpNet::from(address),
+            AddressKind::Loopback => range.network().is_loopback() && range.broadcast().is_loopback(),
+            AddressKind::Private | AddressKind::Reserved => true,
+        };
+        let literal = Destination { host: Host::Ip(address), port: permit.destination.port };
+        let listed = self.allowing_rule(&literal, permit.scheme).map(|rule| &rule.pattern.hosts);
+        matches!(listed, Some(Hosts::Addresses(range)) if means_it(range))
+            || self.private.iter().any(|range| range.contains(&address) && means_it(range))
+    }
+
+    fn check_block(&self, asked: &Host, reached: &Host, port: u16, scheme: Scheme) -> Result<(), Denial> {
+        match self.block.covering(reached).find(|rule| rule.pattern.blocks(port, scheme)) {
+            Some(rule) => Err(Denial::Blocked { host: asked.clone(), rule: rule.clone().into() }),
+            None => Ok(()),
+        }
+    }
+
+    /// The address that the operator fixed for `destination`. It needs neither DNS nor the address check.
+    pub fn pin(&self, destination: &Destination) -> Option<SocketAddr> {
+        self.pins.get(destination).copied()
+    }
+
+    pub fn add_pin(&mut self, destination: Destination, address: SocketAddr) {
+        self.pins.insert(destination, address);
+    }
+
+    pub fn pins(&self) -> &BTreeMap<Destination, SocketAddr> {
+        &self.pins
+    }
+
+    pub fn has_rules(&self, host: &Host) -> bool {
+        !self.rules.for_host(host).is_empty()
+    }
+
+    /// Applies `[[network.rules]]` to a request target, whose query is ignored. A host with no rules passes.
+    pub fn decide_request(&self, host: &Host, method: &str, raw_path: &str) -> Result<(), Denial> {
+        self.rules.decide(host, method, raw_path).map(drop)
+    }
+
+    pub fn via_parent(&self, destination: &Destination) -> bool {
+        let Destination { host, port } = destination;
+        let Some(parent) = &self.parent_proxy else { return false };
+        let exempt = parent.no_proxy.covering(host).any(|rule| rule.pattern.port.is_none_or(|own| own == *port));
+        !exempt && !host.is_loopback() && self.pin(destination).is_none()
+    }
+}

@@ -1,0 +1,77 @@
+//! The policy that the proxy enforces.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use crate::host::{Destination, Host};
+use crate::models::ModelRules;
+use crate::money::Nanos;
+use crate::network::Network;
+use crate::prices::CustomPrice;
+use crate::provider::{Provider, SecretSource, well_known_api};
+
+/// The default allows no host and has no provider.
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
+    pub network: Network,
+    pub budget: Budget,
+    pub models: Models,
+    /// The built-in ones first, in port order.
+    pub providers: Vec<Provider>,
+    pub credentials: Vec<Credential>,
+    /// What the user should hear once: settings that were read but have no effect.
+    pub notices: Vec<String>,
+}
+
+impl Policy {
+    pub fn provider_at(&self, destination: &Destination) -> Option<&Provider> {
+        self.providers.iter().find(|provider| provider.base_url.destination == *destination)
+    }
+
+    /// A configured or well-known provider's host, which must never be a blind tunnel. A provider on loopback does
+    /// not claim the whole of loopback: ask [`Self::provider_at`] for its port.
+    pub fn is_provider_host(&self, host: &Host) -> bool {
+        let configured = self.providers.iter().any(|provider| provider.base_url.destination.host == *host);
+        (configured && !host.is_loopback()) || host.name().and_then(well_known_api).is_some()
+    }
+}
+
+/// A limit of `None` is off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Budget {
+    pub max_turns: Option<u64>,
+    pub max_credits: Option<Nanos>,
+    pub requests_per_minute: Option<NonZeroU32>,
+    /// `None` leaves it to the command.
+    pub soft_landing: Option<bool>,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self {
+            max_turns: Some(500),
+            max_credits: Some(Nanos::whole_credits(1000)),
+            requests_per_minute: None,
+            soft_landing: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Models {
+    pub rules: ModelRules,
+    pub catalog: Option<PathBuf>,
+    pub prices: BTreeMap<String, CustomPrice>,
+}
+
+/// A secret other than a provider's key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Credential {
+    /// The sandbox variable that holds the placeholder.
+    pub name: String,
+    pub value: SecretSource,
+    pub hosts: Vec<Destination>,
+    /// In lower case.
+    pub header: String,
+}
