@@ -8,7 +8,9 @@ mod delivery;
 mod gate;
 mod journal;
 mod listener;
+pub mod oidc;
 pub mod origin;
+pub mod parent_proxy;
 pub mod provider;
 
 pub use ca::Ca;

@@ -52,7 +52,7 @@ pub(super) fn check(seen: &Seen, key: &str, config: &Config) -> Result<(), Rejec
 }
 
 fn is_authenticated(seen: &Seen, key: &str, config: &Config) -> bool {
-    let exchanged = seen.bearer().zip(config.accept_token.as_ref()).is_some_and(|(token, accept)| accept(token));
+    let exchanged = config.accept_token.as_ref().is_some_and(|accept| accept(seen));
     let bearer = seen.bearer() == Some(key);
     if let Some(header) = &config.key_header {
         return exchanged || seen.header(header) == Some(key);

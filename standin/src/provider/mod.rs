@@ -42,7 +42,6 @@ pub const KEY: &str = "standin-real-key-7f3a9c1e5b2d4086";
 pub const GREETING: &str = "This is Tollgate's stand-in provider. No model was called, and nothing was billed.";
 
 pub type Steer<T> = Arc<dyn Fn(&Seen) -> T + Send + Sync>;
-pub type TokenCheck = Arc<dyn Fn(&str) -> bool + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Config {
@@ -51,8 +50,10 @@ pub struct Config {
     pub key: String,
     /// The header for the key, in place of the provider's own (Azure has `api-key`).
     pub key_header: Option<String>,
-    /// Says which other bearer tokens are good, such as those of a token exchange.
-    pub accept_token: Option<TokenCheck>,
+    /// Says whether a request's bearer token is good although it is not the key, as after a token exchange.
+    pub accept_token: Option<Steer<bool>>,
+    /// Answers the routes that the stand-in does not play, in place of 404. No key is demanded there.
+    pub other_routes: Option<Steer<origin::Response>>,
     /// Host names and addresses on the certificate.
     pub names: Vec<String>,
     pub tls: bool,
@@ -72,6 +73,7 @@ impl Default for Config {
             key: KEY.into(),
             key_header: None,
             accept_token: None,
+            other_routes: None,
             names: HOSTS.into_iter().chain(["localhost", "127.0.0.1"]).map(String::from).collect(),
             tls: true,
             bytes_per_token: 4.0,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock};
 
 use super::{
-    Bill, Config, Seen, checks, errors,
+    Bill, Call, Config, Seen, checks, errors,
     render::{self, Turn},
     reply::{Instead, Reply},
 };
@@ -40,6 +40,10 @@ impl Service {
             Ok(request) => Seen::new(request, self.config.bytes_per_token),
             Err(error) => return Response::text(error.to_string()).status(400),
         };
+        if let (Call::Unknown, Some(answer)) = (seen.call, &self.config.other_routes) {
+            self.journal.record(&seen, seen.body.len());
+            return answer(&seen);
+        }
         let rejection = checks::check(&seen, &self.key.read(), &self.config).err();
         seen.rejected = rejection.as_ref().map(|rejection| rejection.message.clone());
         seen.index = self.tally.lock().started;
