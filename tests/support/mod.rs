@@ -1,0 +1,38 @@
+//! Runs the real `tollgate` binary as a user would. A test binary includes this with
+//! `#[path = "../support/mod.rs"] mod support;`.
+//!
+//! ```text
+//! let provider = Provider::replying(|_| Reply::text("hello")).unwrap();
+//! let run = Tollgate::new().provider(&provider).flags(["--max-turns", "1"]).sh("curl …").succeeded();
+//! assert_eq!(run.usage().len(), 1);
+//! ```
+
+#![allow(dead_code, unused_imports, reason = "each test binary uses a part")]
+#![allow(clippy::unwrap_used, clippy::print_stderr, reason = "test code, though outside test functions")]
+
+mod isolation;
+mod outcome;
+mod process;
+mod tollgate;
+mod tools;
+
+use std::time::{Duration, Instant};
+
+pub(crate) use isolation::{in_own_network, is_isolated, isolated};
+pub(crate) use outcome::Outcome;
+pub(crate) use process::Running;
+pub(crate) use tollgate::Tollgate;
+pub(crate) use tools::tool;
+
+/// Long enough for a busy machine. No test should come near it.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Polls until `condition` holds. Fails the test, naming `what`, if it never does.
+#[track_caller]
+pub(crate) fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
