@@ -1,5 +1,181 @@
 //! What each model costs.
 
 mod custom;
+mod limits;
+mod matching;
+mod model_price;
+mod rates;
+mod table;
+mod terms;
+#[cfg(test)]
+mod tests;
 
-pub use custom::CustomPrice;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, LazyLock};
+
+use jiff::civil::Date;
+use parking_lot::RwLock;
+
+pub use self::custom::CustomPrice;
+use self::matching::Name;
+pub use self::model_price::{ModelPrice, Quote};
+use self::rates::{Charge, Rates, Sheet};
+use self::table::{Entry, Table, Vendor};
+use self::terms::Terms;
+use crate::api::Api;
+use crate::models::MAX_NAME_BYTES;
+use crate::models::name::{bare, glob_matches, same, undated};
+use crate::money::{Nanos, Rate};
+use crate::usage::{Exposure, Media, Part, Usage};
+
+/// Values of `ModelPrice::source`.
+const OPERATOR: &str = "operator";
+const PROVIDER: &str = "provider";
+const CATALOG: &str = "catalog";
+const BUILT_IN: &str = "built-in";
+
+/// Names remembered for each API. An agent can invent any number.
+const MAX_REMEMBERED: usize = 512;
+
+static BUILT_IN_TABLE: LazyLock<Table> =
+    LazyLock::new(|| Table::parse(include_str!("../data/prices.json")).expect("a test parses the built-in prices"));
+
+/// Every price that Tollgate knows without asking a provider.
+#[derive(Debug, Default)]
+pub struct Catalog {
+    custom: BTreeMap<String, CustomPrice>,
+    newer: Table,
+    memo: RwLock<Memo>,
+}
+
+/// One day's answers, for each API.
+#[derive(Debug, Default)]
+struct Memo {
+    day: Option<Date>,
+    found: [HashMap<String, Option<Arc<ModelPrice>>>; Api::ALL.len()],
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("models.catalog is not a price list in the JSON format of genai-prices: {0}")]
+pub struct CatalogError(serde_json::Error);
+
+impl Catalog {
+    /// The built-in data is read on first use.
+    pub fn new(custom: &BTreeMap<String, CustomPrice>, newer_json: Option<&str>) -> Result<Self, CatalogError> {
+        let newer = newer_json.map(Table::parse).transpose().map_err(CatalogError)?.unwrap_or_default();
+        Ok(Self { custom: custom.clone(), newer, memo: RwLock::default() })
+    }
+
+    /// `None` for a model that has no price per token.
+    pub fn find(&self, api: Api, model: &str, today: Date) -> Option<Arc<ModelPrice>> {
+        if model.len() > MAX_NAME_BYTES {
+            return None;
+        }
+        {
+            let memo = self.memo.read();
+            if let Some(price) = memo.found[api as usize].get(model).filter(|_| memo.day == Some(today)) {
+                return price.clone();
+            }
+        }
+        let price = self.look_up(api, model, today).map(Arc::new);
+        let mut memo = self.memo.write();
+        if memo.day != Some(today) || memo.found[api as usize].len() >= MAX_REMEMBERED {
+            *memo = Memo { day: Some(today), ..Memo::default() };
+        }
+        memo.found[api as usize].insert(model.to_owned(), price.clone());
+        price
+    }
+
+    /// Whether the operator prices this model.
+    pub fn is_custom(&self, model: &str) -> bool {
+        self.custom_price(model).is_some()
+    }
+
+    /// What a call cost. `requested` is the price of the model that the request named.
+    pub fn cost(&self, api: Api, requested: &ModelPrice, usage: &Usage, exposure: &Exposure, today: Date) -> Nanos {
+        if let (Api::Copilot, Some(stated)) = (api, usage.stated_cost) {
+            return stated;
+        }
+        let named = usage.model.as_deref().filter(|model| !requested.stands_for(model));
+        let served = named.and_then(|model| self.find(api, model, today));
+        let served = served.as_deref().unwrap_or(requested);
+        let tier = served.tier_of(usage, exposure);
+        let regional = usage.regional || (exposure.regional && api != Api::Anthropic);
+
+        let charge_part = |Part { model, tokens }: &Part| {
+            let charge = |price: &ModelPrice| price.charge(tokens, &Media::default(), tier, regional);
+            match model.as_deref().filter(|&model| Some(model) != usage.model.as_deref()) {
+                None => charge(served),
+                Some(model) => match self.find(api, model, today) {
+                    Some(price) => charge(&price),
+                    None => charge(served).max(Rates::UNKNOWN_MODEL.charge(tokens, &Media::default())),
+                },
+            }
+        };
+        let tokens: Charge = match usage.parts.as_slice() {
+            [] => served.charge(&usage.tokens, &usage.media, tier, regional),
+            parts => parts.iter().map(charge_part).fold(0, Charge::saturating_add),
+        };
+        Nanos(u64::try_from(tokens.div_ceil(1_000_000)).unwrap_or(u64::MAX)) + served.fees(usage)
+    }
+
+    /// An exact name first, then the glob that spells out the most.
+    fn custom_price(&self, model: &str) -> Option<&CustomPrice> {
+        let names = [model, bare(model), undated(model), undated(bare(model))];
+        let exact = |name: &&str| self.custom.iter().find(|(key, _)| same(key, name));
+        let glob = || {
+            let fitting = self.custom.iter().filter(|(key, _)| names.iter().any(|name| glob_matches(key, name)));
+            fitting.max_by_key(|(key, price)| (key.bytes().filter(|&byte| byte != b'*').count(), price.output))
+        };
+        self.custom.get(model).or_else(|| names.iter().find_map(exact).or_else(glob).map(|(_, price)| price))
+    }
+
+    fn look_up(&self, api: Api, model: &str, today: Date) -> Option<ModelPrice> {
+        let name = Name::new(model);
+        let listed = self.listed(api, &name, today);
+        let Some(custom) = self.custom_price(model) else { return listed };
+        let mut price = Terms::new(api, None, &name).price(OPERATOR, &Sheet::from(custom), |_| None)?;
+        let known = listed.map_or_else(|| limits::find(api, &name, None), |listed| listed.limits());
+        price.max_input_tokens = custom.max_input_tokens.or(known.max_input_tokens);
+        price.max_output_tokens = custom.max_output_tokens.or(known.max_output_tokens);
+        Some(price)
+    }
+
+    fn listed(&self, api: Api, name: &Name, today: Date) -> Option<ModelPrice> {
+        let from = |vendor: Vendor| {
+            [(CATALOG, &self.newer), (BUILT_IN, &*BUILT_IN_TABLE)]
+                .into_iter()
+                .find_map(|(source, table)| priced(api, Some(vendor), source, table.find(vendor, name)?, name, today))
+        };
+        let own = Vendor::of(api);
+        let others = || Vendor::ALL.into_iter().filter(|&vendor| vendor != own).find_map(from);
+        if let Some(mut price) = from(own) {
+            // Copilot passes on its makers' price rises sooner than the lists record it.
+            if let Some(makers) = (api == Api::Copilot).then(others).flatten() {
+                price.never_quote_below(makers);
+            }
+            return Some(price);
+        }
+        // Which of the remaining providers is behind a gateway is unknown, so assume the dearest.
+        others().or_else(|| {
+            let offers = self.newer.find_elsewhere(name).filter_map(|e| priced(api, None, CATALOG, e, name, today));
+            offers.max_by_key(|price| Rate(price.base().input.0.saturating_add(price.base().output.0)))
+        })
+    }
+}
+
+fn priced(
+    api: Api,
+    vendor: Option<Vendor>,
+    source: &'static str,
+    entry: &Entry,
+    name: &Name,
+    today: Date,
+) -> Option<ModelPrice> {
+    let terms = Terms::new(api, vendor, name);
+    let day = terms.price_day(today);
+    let mut price = terms.price(source, entry.standard(day)?, |tier| entry.variant(tier, day))?;
+    let limits = limits::find(api, name, Some(entry));
+    (price.max_input_tokens, price.max_output_tokens) = (limits.max_input_tokens, limits.max_output_tokens);
+    Some(price)
+}

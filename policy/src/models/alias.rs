@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::name::{bare, fold, undated};
+use super::name::{bare, fold, undated, version, version_part};
 
 /// Words that mark a model as unfit for an agent's ordinary turn.
 const SPECIALISED: &[&str] = &[
@@ -75,20 +75,8 @@ fn rank(model: &str) -> impl Ord {
     let name = fold(bare(model));
     let stem = undated(&name);
     let words: Vec<&str> = stem.split(['-', ':']).collect();
-    let mut version: Vec<u8> =
-        words.iter().map(|word| version_part(word)).skip_while(Option::is_none).map_while(|part| part).collect();
-    while version.last() == Some(&0) {
-        version.pop();
-    }
     let count = |marks: &[&str]| Reverse(words.iter().filter(|word| marks.contains(word)).count());
     let length = Reverse(words.iter().filter(|word| version_part(word).is_none()).count());
     let snapshot = (stem.len() == name.len(), name[stem.len()..].to_owned());
-    (version, count(SIBLINGS), count(&["preview", "exp"]), length, snapshot, Reverse(name.clone()))
-}
-
-/// Longer numbers, and those with a leading zero, are dates or builds.
-fn version_part(word: &str) -> Option<u8> {
-    // `o3` and `4o` carry a version too.
-    let digits = word.trim_matches('o');
-    (digits.len() == 1 || (digits.len() == 2 && !digits.starts_with('0'))).then(|| digits.parse().ok())?
+    (version(stem), count(SIBLINGS), count(&["preview", "exp"]), length, snapshot, Reverse(name.clone()))
 }

@@ -61,3 +61,20 @@ pub(crate) fn glob_matches(glob: &str, name: &str) -> bool {
     }
     glob[g..].iter().all(|&byte| byte == b'*')
 }
+
+/// The first run of version numbers in a folded name, without closing zeros.
+pub(crate) fn version(folded: &str) -> Vec<u8> {
+    let words = undated(folded).split(['-', ':']);
+    let mut version: Vec<u8> = words.map(version_part).skip_while(Option::is_none).map_while(|part| part).collect();
+    while version.last() == Some(&0) {
+        version.pop();
+    }
+    version
+}
+
+/// Longer numbers, and those with a leading zero, are dates or builds.
+pub(crate) fn version_part(word: &str) -> Option<u8> {
+    // `o3` and `4o` carry a version too.
+    let digits = word.trim_matches('o');
+    (digits.len() == 1 || (digits.len() == 2 && !digits.starts_with('0'))).then(|| digits.parse().ok())?
+}

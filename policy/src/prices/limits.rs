@@ -1,0 +1,39 @@
+//! How much a model can read and write in one call.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use super::matching::Name;
+use super::table::Entry;
+use crate::api::Api;
+use crate::models::name::{fold, undated};
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+pub(super) struct Limits {
+    pub max_input_tokens: Option<u64>,
+    pub max_output_tokens: Option<u64>,
+}
+
+static LIMITS: LazyLock<HashMap<String, Limits>> = LazyLock::new(|| {
+    let table: HashMap<&str, Limits> =
+        serde_json::from_str(include_str!("../../data/limits.json")).expect("a test parses the built-in limits");
+    table.into_iter().map(|(name, limits)| (fold(name), limits)).collect()
+});
+
+/// The input limit is an upper bound: the largest that any source or beta gives.
+pub(super) fn find(api: Api, name: &Name, entry: Option<&Entry>) -> Limits {
+    let name = name.short();
+    // A chat variant shares its family's price but has a far smaller output limit.
+    let family = entry.filter(|_| !name.contains("chat")).map(|entry| fold(&entry.id));
+    let prefixes: &[&str] = if api == Api::Copilot { &["github-copilot/"] } else { &["gemini/", ""] };
+    let known = [name, undated(name)]
+        .into_iter()
+        .chain(family.as_deref())
+        .find_map(|name| prefixes.iter().find_map(|prefix| LIMITS.get(&format!("{prefix}{name}"))));
+    let mut limits = known.copied().unwrap_or_default();
+    let beta = (name.contains("claude-sonnet-4") || name.contains("claude-4-sonnet")).then_some(1_000_000);
+    limits.max_input_tokens = limits.max_input_tokens.max(entry.and_then(|entry| entry.context_window)).max(beta);
+    limits
+}
