@@ -1,5 +1,9 @@
 //! The providers' wire formats: routes, requests, replies and errors. Nothing here does I/O.
 
+pub mod meter;
+pub mod model_list;
+pub mod usage_chunk;
+
 /// The shape of a request and its reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Dialect {
