@@ -1,7 +1,11 @@
 //! The providers' wire formats: routes, requests, replies and errors. Nothing here does I/O.
 
+pub mod errors;
+mod json;
 pub mod meter;
 pub mod model_list;
+pub mod request;
+pub mod route;
 pub mod usage_chunk;
 
 /// The shape of a request and its reply.

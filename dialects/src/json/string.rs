@@ -1,0 +1,148 @@
+//! Finding the end of a string, which is where a request's bytes are.
+
+use std::borrow::Cow;
+
+use wide::u8x16;
+
+use super::Span;
+
+/// A valid JSON string, decoded only on demand.
+#[derive(Clone, Copy)]
+pub(crate) struct Text<'a> {
+    quoted: &'a str,
+    start: usize,
+    escaped: bool,
+}
+
+impl<'a> Text<'a> {
+    pub(super) fn new(quoted: &'a str, start: usize, escaped: bool) -> Self {
+        Self { quoted, start, escaped }
+    }
+
+    #[inline]
+    pub(crate) fn decode(self) -> Cow<'a, str> {
+        if self.escaped {
+            serde_json::from_str::<String>(self.quoted).unwrap_or_default().into()
+        } else {
+            self.quoted.get(1..self.quoted.len().saturating_sub(1)).unwrap_or_default().into()
+        }
+    }
+
+    /// With the quotes.
+    pub(crate) fn span(self) -> Span {
+        self.start..self.start + self.quoted.len()
+    }
+}
+
+/// The position of the quote that closes the string whose content starts at `at`, and whether it has escapes.
+#[inline(always)]
+pub(super) fn closing_quote(bytes: &[u8], mut at: usize) -> Option<(usize, bool)> {
+    while let Some(&chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk::<16>) {
+        let lanes = u8x16::from_array(chunk);
+        let found = (equal(lanes, b'"') | equal(lanes, b'\\') | control(lanes)).to_bitmask();
+        if found != 0 {
+            at += found.trailing_zeros() as usize;
+            if bytes.get(at) == Some(&b'"') {
+                return Some((at, false));
+            }
+            break;
+        }
+        at += 16;
+    }
+    let end = closing_quote_among_escapes(bytes, at)?;
+    Some((end, bytes.get(at..end)?.contains(&b'\\')))
+}
+
+/// Source code has an escape every few words. Bit masks over 64 bytes avoid a mispredicted branch for each.
+#[inline(never)]
+fn closing_quote_among_escapes(bytes: &[u8], mut at: usize) -> Option<usize> {
+    const ODD_BITS: u64 = 0xAAAA_AAAA_AAAA_AAAA;
+    let mut first_is_escaped = 0;
+    let mut checked_to = 0;
+    loop {
+        let rest = bytes.get(at..)?;
+        let masks = match rest.first_chunk() {
+            Some(block) => Masks::of(block),
+            None => {
+                // The padding is control characters, which end the search.
+                let mut block = [0; 64];
+                block[..rest.len()].copy_from_slice(rest);
+                Masks::of(&block)
+            }
+        };
+        // The subtraction borrows through each run of backslashes, which tells runs of odd length from even ones.
+        let starts = masks.backslashes & !first_is_escaped;
+        let codes = ((starts << 1) | ODD_BITS).wrapping_sub(starts) ^ ODD_BITS;
+        let escaped = codes ^ (masks.backslashes | first_is_escaped);
+        first_is_escaped = (codes & masks.backslashes) >> 63;
+
+        let stops = masks.stops & !escaped;
+        let before_stop = stops.wrapping_sub(1) & !stops;
+        let mut unusual = escaped & !masks.usual_escapes & before_stop;
+        while unusual != 0 {
+            let position = at + unusual.trailing_zeros() as usize;
+            if position >= checked_to {
+                checked_to = position + escape_length(bytes.get(position..)?)?;
+            }
+            unusual &= unusual - 1;
+        }
+        if stops != 0 {
+            let end = at + stops.trailing_zeros() as usize;
+            return (bytes.get(end) == Some(&b'"')).then_some(end);
+        }
+        at += 64;
+    }
+}
+
+/// One bit for each byte of a block.
+#[derive(Default)]
+struct Masks {
+    backslashes: u64,
+    /// Quotes and control characters.
+    stops: u64,
+    /// Bytes that need no further check after a backslash.
+    usual_escapes: u64,
+}
+
+impl Masks {
+    #[inline(always)]
+    fn of(block: &[u8; 64]) -> Self {
+        let mut masks = Self::default();
+        for (index, &chunk) in block.as_chunks::<16>().0.iter().enumerate() {
+            let lanes = u8x16::from_array(chunk);
+            let bits = |found: u8x16| u64::from(found.to_bitmask()) << (16 * index);
+            let (quotes, backslashes) = (equal(lanes, b'"'), equal(lanes, b'\\'));
+            masks.backslashes |= bits(backslashes);
+            masks.stops |= bits(quotes | control(lanes));
+            masks.usual_escapes |= bits(quotes | backslashes | equal(lanes, b'n') | equal(lanes, b't'));
+        }
+        masks
+    }
+}
+
+#[inline(always)]
+fn equal(lanes: u8x16, byte: u8) -> u8x16 {
+    lanes.simd_eq(u8x16::splat(byte))
+}
+
+#[inline(always)]
+fn control(lanes: u8x16) -> u8x16 {
+    lanes.min(u8x16::splat(0x1F)).simd_eq(lanes)
+}
+
+/// The length of the valid escape that follows a backslash. Both halves of a surrogate pair are one escape.
+fn escape_length(escape: &[u8]) -> Option<usize> {
+    let unit = |at: usize| {
+        let digits = escape.get(at..at + 4)?;
+        digits.iter().try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)?))
+    };
+    match escape.first()? {
+        b'r' | b'b' | b'f' | b'/' => Some(1),
+        b'u' => match unit(1)? {
+            0xD800..=0xDBFF => (escape.get(5..7)? == b"\\u" && matches!(unit(7)?, 0xDC00..=0xDFFF)).then_some(11),
+            0xDC00..=0xDFFF => None,
+            _ => Some(5),
+        },
+        _ => None,
+    }
+}

@@ -1,0 +1,20 @@
+//! What a model's name tells about the request.
+
+/// Whether the model searches the web or calls other models by itself. Check the target of an alias with this too.
+pub fn is_hosted_model(model: &str) -> bool {
+    let model = model.to_ascii_lowercase();
+    let hosted = |word| matches!(word, "search" | "research" | "online" | "sonar" | "compound" | "preset");
+    model.starts_with("openrouter/") || model.split(['-', '/', ':', '@']).any(hosted)
+}
+
+/// Whether the model answers with images or sound unless told otherwise.
+pub(super) fn makes_media(model: &str) -> bool {
+    model.split('-').any(|word| matches!(word, "image" | "audio" | "tts" | "banana"))
+}
+
+/// Whether OpenAI itself serves the model. Its open-weight models run on anybody's server.
+pub(super) fn is_openai(model: &str) -> bool {
+    let family = ["gpt-", "chatgpt-", "codex-", "computer-use-", "ft:"].iter().any(|family| model.starts_with(family));
+    (family && !model.starts_with("gpt-oss"))
+        || matches!(model.as_bytes(), [b'o', b'1'..=b'9'] | [b'o', b'1'..=b'9', b'-', ..])
+}

@@ -1,0 +1,67 @@
+//! Client headers that never reach a provider.
+
+const DROPPED: &[&str] = &[
+    // Credentials.
+    "authorization",
+    "proxy-authorization",
+    "api-key",
+    "apikey",
+    "x-api-key",
+    "x-auth-token",
+    "x-access-token",
+    "x-serverless-authorization",
+    "ocp-apim-subscription-key",
+    "copilot-session-token",
+    "cookie",
+    "cookie2",
+    // Who pays.
+    "openai-organization",
+    "openai-project",
+    "chatgpt-account-id",
+    "anthropic-organization-id",
+    "anthropic-workspace-id",
+    "anthropic-user-profile-id",
+    // Another method, path or model than the one that was checked.
+    "x-http-method",
+    "x-http-method-override",
+    "x-method-override",
+    "x-original-url",
+    "x-original-uri",
+    "x-rewrite-url",
+    "x-host",
+    "azureml-model-deployment",
+    "x-ms-model-mesh-model-name",
+    // A part of the reply, which may lack the usage.
+    "range",
+    // Where the call came from.
+    "forwarded",
+    "via",
+    "x-real-ip",
+    "x-client-ip",
+    "true-client-ip",
+    "cf-connecting-ip",
+];
+
+const DROPPED_FAMILIES: &[&str] = &[
+    "x-forwarded-",
+    // Keys, field masks, billing projects, routing and reply encodings.
+    "x-goog-",
+    // The priority tier and provisioned throughput.
+    "x-vertex-ai-",
+    // Gateways take upstream addresses, retries and fallbacks from these.
+    "x-portkey-",
+    "x-litellm-",
+    "helicone-",
+    "cf-aig-",
+    "x-envoy-",
+];
+
+/// Whether a client's header must be left out. Hop-by-hop and framing headers are the caller's business.
+pub fn drops_header(name: &str) -> bool {
+    // CGI-style servers read an underscore as a hyphen.
+    let same = |(given, listed): (u8, u8)| given.to_ascii_lowercase() == listed || (given, listed) == (b'_', b'-');
+    let starts_with = |listed: &str| name.len() >= listed.len() && name.bytes().zip(listed.bytes()).all(same);
+    let is = |listed: &str| name.len() == listed.len() && starts_with(listed);
+    DROPPED.iter().any(|listed| is(listed))
+        || (DROPPED_FAMILIES.iter().any(|family| starts_with(family)) && !is("x-goog-api-client"))
+}

@@ -1,0 +1,172 @@
+//! The routes that get a key. The upstream path is built from what was recognised, never copied from the client.
+
+mod google;
+mod headers;
+mod query;
+mod versioned;
+
+use std::borrow::Cow;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use tollgate_policy::api::Api;
+
+pub use self::headers::drops_header;
+use crate::Dialect;
+
+/// The longest path and query, in bytes.
+pub const MAX_TARGET: usize = 4096;
+
+const COMPACT: &str = "/responses/compact";
+const ESCAPED_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'@');
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Embeddings too.
+    Inference(Dialect),
+    CountTokens(Dialect),
+    /// The list, or one entry of it.
+    ListModels,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Route {
+    pub kind: Kind,
+    /// The model or Azure deployment that the URL calls.
+    pub model: Option<String>,
+    pub(crate) server: Server,
+    /// The path asks for a stream, whatever the body says.
+    pub(crate) streams: bool,
+    /// The request has a field that limits the output.
+    pub(crate) takes_cap: bool,
+    /// A Vertex location other than `global`.
+    pub(crate) regional: bool,
+    /// The upstream path is `prefix`, `model`, `suffix`.
+    prefix: String,
+    suffix: &'static str,
+    /// Empty, or with its `?`.
+    query: String,
+}
+
+/// What the paths tell about the server, where that changes which fields it knows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Server {
+    /// The API's own paths, which a compatible server may have too.
+    Usual,
+    /// A base path of the operator's.
+    Gateway,
+    Azure,
+    /// Azure's routes with an `api-version`, which refuse fields newer than that.
+    AzureDated,
+    Copilot,
+    /// The backend of ChatGPT subscriptions.
+    ChatGpt,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RouteRefusal {
+    #[error("this route gets no key: only inference, embeddings, token counting and model lists are served")]
+    NotServed,
+    #[error("the path names another project or location than the provider's base-url; use that one")]
+    OtherProject,
+    #[error("the query parameter `{0}` could change the request or hide its usage; leave it out")]
+    Parameter(String),
+    #[error("the path and query must be plain ASCII, and at most {MAX_TARGET} bytes")]
+    Malformed,
+}
+
+impl RouteRefusal {
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::NotServed | Self::OtherProject => "route_not_allowed",
+            Self::Parameter(_) => "query_not_allowed",
+            Self::Malformed => "bad_target",
+        }
+    }
+}
+
+/// Recognises a call. `base_path` is the path of the provider's base URL, which `target` may or may not start with.
+pub fn classify(api: Api, base_path: &str, method: &str, target: &str) -> Result<Route, RouteRefusal> {
+    if target.len() > MAX_TARGET || !target.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'#') {
+        return Err(RouteRefusal::Malformed);
+    }
+    let (path, query) = target.split_once('?').unwrap_or((target, ""));
+    let recognise = |path: &str| {
+        let segments = path.strip_prefix('/').ok_or(RouteRefusal::NotServed)?.split('/');
+        let decoded: Vec<Cow<str>> = segments.map(|segment| percent_decode_str(segment).decode_utf8_lossy()).collect();
+        let segments: Vec<&str> = decoded.iter().map(AsRef::as_ref).collect();
+        match api {
+            Api::Gemini | Api::Vertex => google::recognise(api, base_path, method, &segments),
+            _ => versioned::recognise(api, base_path, method, &segments, query.contains("api-version=")),
+        }
+    };
+    let mut route = match path.strip_prefix(base_path).filter(|_| !base_path.is_empty()) {
+        Some(rest) => recognise(rest).or_else(|_| recognise(path)),
+        None => recognise(path),
+    }?;
+    route.query = query::clean(api, route.kind, query)?;
+    Ok(route)
+}
+
+impl Route {
+    fn new(kind: Kind, server: Server, prefix: String, suffix: &'static str) -> Self {
+        let takes_cap = is_generation(kind) && server != Server::ChatGpt && suffix != COMPACT;
+        let query = String::new();
+        Self { kind, model: None, server, streams: false, takes_cap, regional: false, prefix, suffix, query }
+    }
+
+    /// The path and query to send. `model` replaces the one in the URL, if there is one.
+    pub fn upstream_target(&self, model: Option<&str>) -> String {
+        self.target(model, self.suffix, &self.query)
+    }
+
+    /// Where the provider counts this request's input for free.
+    pub fn counter_target(&self, model: &str) -> Option<String> {
+        let counter = self.counter()?;
+        Some(match self.kind {
+            Kind::Inference(Dialect::Messages) => self.target(Some("count-tokens"), counter, &self.query),
+            Kind::Inference(Dialect::Gemini) => self.target(Some(model), counter, ""),
+            _ => self.target(Some(model), counter, &self.query),
+        })
+    }
+
+    /// Embeddings cost credits, but are no turn of an agent.
+    pub fn takes_turn(&self) -> bool {
+        is_generation(self.kind)
+    }
+
+    pub(crate) fn takes_notice(&self) -> bool {
+        self.takes_turn() && self.suffix != COMPACT
+    }
+
+    pub(crate) fn counter(&self) -> Option<&'static str> {
+        match (self.kind, self.suffix) {
+            (Kind::Inference(Dialect::Gemini), _) => Some(":countTokens"),
+            (Kind::Inference(Dialect::Messages), _) if self.model.is_some() => Some(":rawPredict"),
+            _ if !matches!(self.server, Server::Usual | Server::Gateway) => None,
+            (_, "/messages") => Some("/messages/count_tokens"),
+            (_, "/responses") => Some("/responses/input_tokens"),
+            _ => None,
+        }
+    }
+
+    fn target(&self, model: Option<&str>, suffix: &str, query: &str) -> String {
+        let name: Cow<str> = match self.model.as_deref().map(|own| model.unwrap_or(own)) {
+            None => "".into(),
+            // A dot segment stays one however it is escaped.
+            Some("" | "." | "..") => "-".into(),
+            Some(name) => utf8_percent_encode(name, ESCAPED_IN_NAMES).into(),
+        };
+        [&self.prefix, name.as_ref(), suffix, query].concat()
+    }
+}
+
+fn is_generation(kind: Kind) -> bool {
+    matches!(kind, Kind::Inference(Dialect::Messages | Dialect::Chat | Dialect::Responses | Dialect::Gemini))
+}
+
+/// A name that means the same to every server when it is one segment of a path.
+fn name<'a>(segment: &'a str, also: &[u8]) -> Result<&'a str, RouteRefusal> {
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._@".contains(&byte) || also.contains(&byte);
+    let valid = segment.starts_with(|first: char| first.is_ascii_alphanumeric()) && segment.bytes().all(plain);
+    if valid { Ok(segment) } else { Err(RouteRefusal::NotServed) }
+}

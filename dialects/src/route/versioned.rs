@@ -1,0 +1,90 @@
+//! The paths of Anthropic, OpenAI, Azure and Copilot, with or without `/v1`.
+
+use tollgate_policy::api::Api;
+
+use super::{COMPACT, Kind, Route, RouteRefusal, Server, name};
+use crate::Dialect;
+
+/// `dated`: the query has Azure's `api-version`.
+pub(super) fn recognise(
+    api: Api,
+    base: &str,
+    method: &str,
+    segments: &[&str],
+    dated: bool,
+) -> Result<Route, RouteRefusal> {
+    if api == Api::OpenAi
+        && let Some(route) = azure(base, method, segments, dated)
+    {
+        return route;
+    }
+    let rest = segments.strip_prefix(&["v1"]).unwrap_or(segments);
+    let messages = rest.first() == Some(&"messages");
+    let with_version = || [base.strip_suffix("/v1").unwrap_or(base), "/v1"].concat();
+    let (server, prefix) = match api {
+        Api::Copilot if messages => (Server::Copilot, with_version()),
+        Api::Copilot => (Server::Copilot, base.to_owned()),
+        _ if matches!(base, "" | "/v1") => (Server::Usual, with_version()),
+        Api::Anthropic => (Server::Gateway, with_version()),
+        _ if base.ends_with("/backend-api/codex") => (Server::ChatGpt, base.to_owned()),
+        _ => (Server::Gateway, base.to_owned()),
+    };
+    match (method, rest) {
+        ("POST", ["messages"]) if api != Api::OpenAi => {
+            Ok(Route::new(Kind::Inference(Dialect::Messages), server, prefix, "/messages"))
+        }
+        ("POST", ["messages", "count_tokens"]) if api != Api::OpenAi => {
+            Ok(Route::new(Kind::CountTokens(Dialect::Messages), server, prefix, "/messages/count_tokens"))
+        }
+        ("POST", _) if api == Api::Anthropic => Err(RouteRefusal::NotServed),
+        _ => openai(server, prefix, method, rest),
+    }
+}
+
+/// `None` when neither the base path nor the client's is in one of Azure's forms.
+fn azure(base: &str, method: &str, segments: &[&str], dated: bool) -> Option<Result<Route, RouteRefusal>> {
+    let (root, fixed_deployment) = match base.rsplit_once("/openai/deployments/") {
+        Some((root, deployment)) => (Some(root), Some(deployment)),
+        None => (base.strip_suffix("/openai/v1").or((base == "/openai").then_some("")), None),
+    };
+    let rest = match segments {
+        ["openai", rest @ ..] => rest,
+        _ if root.is_some() => segments,
+        _ => return None,
+    };
+    let root = root.unwrap_or(base);
+    let (deployment, rest) = match rest {
+        ["deployments", deployment, rest @ ..] => (Some(*deployment), rest),
+        _ => (fixed_deployment, rest),
+    };
+    let unversioned = rest.strip_prefix(&["v1"]).unwrap_or(rest);
+    Some(match (deployment, unversioned) {
+        (Some(deployment), ["chat", "completions"] | ["embeddings"]) => name(deployment, b"").and_then(|deployment| {
+            let route = openai(Server::AzureDated, format!("{root}/openai/deployments/"), method, unversioned)?;
+            Ok(Route { model: Some(deployment.to_owned()), ..route })
+        }),
+        _ if dated && rest == unversioned && !base.ends_with("/v1") => {
+            openai(Server::AzureDated, format!("{root}/openai"), method, unversioned)
+        }
+        _ => openai(Server::Azure, format!("{root}/openai/v1"), method, unversioned),
+    })
+}
+
+/// What follows the version in OpenAI's paths.
+pub(super) fn openai(server: Server, prefix: String, method: &str, rest: &[&str]) -> Result<Route, RouteRefusal> {
+    let (kind, suffix) = match (method, rest) {
+        ("POST", ["chat", "completions"]) => (Kind::Inference(Dialect::Chat), "/chat/completions"),
+        ("POST", ["responses"]) => (Kind::Inference(Dialect::Responses), "/responses"),
+        ("POST", ["responses", "compact"]) => (Kind::Inference(Dialect::Responses), COMPACT),
+        ("POST", ["responses", "input_tokens"]) => (Kind::CountTokens(Dialect::Responses), "/responses/input_tokens"),
+        ("POST", ["embeddings"]) => (Kind::Inference(Dialect::Embeddings), "/embeddings"),
+        ("GET", ["models"]) => (Kind::ListModels, "/models"),
+        ("GET", ["models", model]) => {
+            // Fine-tuned and local models have colons in their names.
+            let path = format!("{prefix}/models/{}", name(model, b":")?);
+            return Ok(Route::new(Kind::ListModels, server, path, ""));
+        }
+        _ => return Err(RouteRefusal::NotServed),
+    };
+    Ok(Route::new(kind, server, prefix, suffix))
+}
