@@ -67,7 +67,8 @@ fn is_authenticated(seen: &Seen, key: &str, config: &Config) -> bool {
         Vendor::Anthropic if exchanged || key.starts_with(OAUTH_TOKEN_PREFIX) => {
             (exchanged || bearer) && seen.has_beta("oauth-")
         }
-        Vendor::Anthropic => seen.header("x-api-key") == Some(key),
+        // Anthropic's own SDK sends an API key as a bearer token.
+        Vendor::Anthropic => seen.header("x-api-key") == Some(key) || bearer,
         Vendor::OpenAi => bearer || exchanged,
         Vendor::Copilot => bearer || seen.header("authorization").and_then(|v| v.strip_prefix("token ")) == Some(key),
         Vendor::Gemini if seen.path().contains("/openai/") => bearer || google_key,
