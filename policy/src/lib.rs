@@ -11,6 +11,7 @@ mod policy;
 pub mod prices;
 mod problem;
 pub mod provider;
+pub mod reservation;
 pub mod usage;
 
 pub use endpoint::{BaseUrl, Endpoint};
