@@ -1,1 +1,29 @@
-//! The data plane.
+//! The data plane: everything between an agent's connection and the outside.
+//!
+//! A [`Gate`] is a policy with its secrets. A [`Run`] is one budget under a gate, and serves a sandbox's listeners.
+
+mod body;
+mod egress;
+mod gate;
+mod head;
+mod headers;
+mod identity;
+mod ingress;
+pub mod inside;
+pub mod journal;
+mod ledger;
+mod provider;
+mod refusal;
+mod relay;
+mod run;
+mod scrub;
+mod secret;
+mod slot;
+mod upstream;
+mod wire;
+
+pub use gate::Gate;
+pub use run::Run;
+pub use scrub::SHORTEST_SECRET;
+pub use secret::{Environment, random_text};
+pub use upstream::fetch;

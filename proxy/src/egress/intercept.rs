@@ -1,0 +1,54 @@
+//! Ends the client's TLS here, so that each request to a watched host can be decided.
+
+use http::Method;
+use rustls::server::Acceptor;
+use tokio::io::AsyncReadExt;
+use tokio_rustls::LazyConfigAcceptor;
+use tollgate_policy::{Destination, Scheme};
+
+use super::hello::{HANDSHAKE, check_name};
+use super::{Forwarder, Site};
+use crate::head::{OPENING_TIME, too_slow};
+use crate::ingress::{Handler, serve_http1, serve_http2};
+use crate::journal::Access;
+use crate::refusal::Refusal;
+use crate::run::Visitor;
+use crate::wire::Wire;
+
+pub(super) async fn serve(visitor: Visitor, mut client: Wire, destination: Destination) {
+    let mut first = Vec::with_capacity(2048);
+    if !matches!(tokio::time::timeout(OPENING_TIME, client.read_buf(&mut first)).await, Ok(Ok(1..))) {
+        return;
+    }
+    client.unread(&first);
+    let handler = |scheme| Handler::Site(Site { destination: destination.clone(), scheme }, Forwarder::default());
+    if first.first() != Some(&HANDSHAKE) {
+        return serve_http1(visitor, client, handler(Scheme::Http)).await;
+    }
+    let accepted = tokio::time::timeout(OPENING_TIME, accept(&visitor, client, &destination)).await;
+    match accepted.unwrap_or_else(|_| Err(too_slow("TLS handshake"))) {
+        Ok((wire, true)) => serve_http2(visitor, wire, handler(Scheme::Https)).await,
+        Ok((wire, false)) => serve_http1(visitor, wire, handler(Scheme::Https)).await,
+        Err(refusal) => {
+            let access = Access::new(visitor.client, Method::CONNECT, Some(destination), Scheme::Https);
+            visitor.run.journal.access(&access, Some(&refusal));
+        }
+    }
+}
+
+/// Returns the decrypted stream, and whether it speaks HTTP/2.
+async fn accept(visitor: &Visitor, client: Wire, destination: &Destination) -> Result<(Wire, bool), Refusal> {
+    let failed = |error: &dyn std::fmt::Display| {
+        let message = format_args!(
+            "the client broke off its TLS handshake for {destination}: {error}. This host is intercepted, so the client \
+             must trust the roots in SSL_CERT_FILE."
+        );
+        Refusal::bad_request("interception_failed", message)
+    };
+    let started = LazyConfigAcceptor::new(Acceptor::default(), client).await.map_err(|error| failed(&error))?;
+    check_name(started.client_hello().server_name(), destination)?;
+    let config = visitor.run.gate.authority().server_config(&destination.host).map_err(|error| failed(&error))?;
+    let stream = started.into_stream(config).await.map_err(|error| failed(&error))?;
+    let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+    Ok((Wire::layered(stream), is_http2))
+}

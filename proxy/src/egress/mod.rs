@@ -1,0 +1,17 @@
+//! Traffic that is not a call on a provider's port: tunnels, plain HTTP, intercepted TLS and name lookups.
+
+mod authority;
+mod dns;
+mod forward;
+mod hello;
+mod intercept;
+mod pump;
+mod stream;
+mod swap;
+mod websocket;
+
+pub(crate) use authority::Authority;
+pub(crate) use dns::serve_dns;
+pub(crate) use forward::{Forwarder, Site, misplaced_connect};
+pub(crate) use stream::{open_captured, open_connect, open_host_port};
+pub(crate) use swap::placeholder_for;

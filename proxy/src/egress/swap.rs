@@ -1,0 +1,81 @@
+//! Swaps a credential's placeholder for its value, in its one header.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
+use http::HeaderMap;
+use http::header::Entry;
+use tollgate_policy::Destination;
+
+use crate::refusal::Refusal;
+use crate::run::Run;
+use crate::scrub::Needles;
+use crate::secret::{Secret, random_text, sensitive};
+
+/// Public markers by which clients tell what kind of token they hold.
+const TOKEN_PREFIXES: [&str; 12] =
+    ["github_pat_", "ghp_", "ghs_", "gho_", "ghu_", "glpat-", "npm_", "pypi-", "hf_", "xoxb-", "xoxp-", "sk-"];
+
+pub(crate) fn placeholder_for(secret: &Secret) -> String {
+    let prefix = TOKEN_PREFIXES.into_iter().find(|prefix| secret.expose().starts_with(prefix)).unwrap_or_default();
+    format!("{prefix}tollgate{}", random_text(28))
+}
+
+/// For a request that goes to `destination` over TLS. Returns the secrets that the reply could echo: all those bound
+/// to the host, since it may have stored one from an earlier request.
+pub(super) fn swap(
+    run: &Run,
+    destination: &Destination,
+    headers: &mut HeaderMap,
+) -> Result<Option<Arc<Needles>>, Refusal> {
+    let mut needles: Option<Arc<Needles>> = None;
+    for (index, credential, stored) in run.gate.credentials_for(destination) {
+        let secret = stored.current()?;
+        if let Ok(Entry::Occupied(mut values)) = headers.try_entry(credential.header.as_str()) {
+            for value in values.iter_mut() {
+                let swapped =
+                    value.to_str().ok().and_then(|text| swapped(text, &run.placeholders[index], secret.expose()));
+                if let Some(swapped) = swapped {
+                    *value = sensitive(swapped.into_bytes());
+                }
+            }
+        }
+        match &mut needles {
+            Some(needles) => Arc::make_mut(needles).extend(&secret.needles),
+            None => needles = Some(secret.needles.clone()),
+        }
+    }
+    Ok(needles)
+}
+
+fn swapped(value: &str, placeholder: &str, secret: &str) -> Option<String> {
+    if value.contains(placeholder) {
+        return Some(value.replacen(placeholder, secret, 1));
+    }
+    let (scheme, encoded) = value.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
+    let login = String::from_utf8(STANDARD_PAD_INDIFFERENT.decode(encoded.trim()).ok()?).ok()?;
+    login.contains(placeholder).then(|| format!("{scheme} {}", STANDARD.encode(login.replacen(placeholder, secret, 1))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_placeholder_is_swapped_bare_and_inside_basic_auth() {
+        let swap = |value: &str| swapped(value, "stand-in", "real");
+        assert_eq!(swap("token stand-in").as_deref(), Some("token real"));
+        let basic = |login: &str| format!("Basic {}", STANDARD.encode(login));
+        assert_eq!(swap(&basic("x-access-token:stand-in")), Some(basic("x-access-token:real")));
+        assert_eq!(swap(&basic("someone:else")), None);
+        assert_eq!(swap("Bearer other"), None);
+    }
+
+    #[test]
+    fn a_placeholder_shares_only_a_public_prefix_with_its_secret() {
+        let placeholder = |secret| placeholder_for(&Secret::new(secret, None).unwrap());
+        assert!(placeholder("ghp_abcdef").starts_with("ghp_tollgate"));
+        assert!(placeholder("horse-battery").starts_with("tollgate"));
+    }
+}

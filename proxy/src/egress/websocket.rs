@@ -1,0 +1,50 @@
+//! Joins the two halves of an upgraded connection.
+
+use std::io;
+use std::sync::Arc;
+
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::pump;
+use crate::scrub::{Needles, Scrubber};
+use crate::upstream::Reply;
+use crate::wire::Wire;
+
+/// A server's frames are not masked, and compression was not offered, so an echo shows in the bytes as they are.
+pub(super) async fn join(
+    client: OnUpgrade,
+    server: OnUpgrade,
+    reply: Reply,
+    needles: Option<Arc<Needles>>,
+) -> io::Result<()> {
+    // Reading the empty body to its end is what releases the upstream connection.
+    reply.collect(0).await?;
+    let (client, server) = tokio::try_join!(client, server).map_err(io::Error::other)?;
+    let (client, server) = (Wire::layered(TokioIo::new(client)), Wire::layered(TokioIo::new(server)));
+    let Some(needles) = needles else {
+        pump::join(client, server).await;
+        return Ok(());
+    };
+    let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
+        (tokio::io::split(client), tokio::io::split(server));
+    let outward = async {
+        tokio::io::copy(&mut from_client, &mut to_server).await?;
+        to_server.shutdown().await
+    };
+    let inward = async {
+        let (mut scrubber, mut chunk) = (Scrubber::new(needles), Vec::with_capacity(16 * 1024));
+        loop {
+            chunk.clear();
+            let last = from_server.read_buf(&mut chunk).await? == 0;
+            scrubber.scrub(&mut chunk, last);
+            to_client.write_all(&chunk).await?;
+            if last {
+                return to_client.shutdown().await;
+            }
+            to_client.flush().await?;
+        }
+    };
+    tokio::try_join!(outward, inward).map(drop)
+}

@@ -1,0 +1,68 @@
+//! The variables that lead programs to the proxy, with a placeholder wherever they expect a key.
+
+use tollgate_policy::api::Api;
+
+use super::PROXY_PORT;
+use crate::run::Run;
+use crate::secret::random_text;
+use crate::slot::{AWF_ADDRESS, AWF_NAME, Slot};
+
+/// How an API's clients are pointed at it.
+struct Wiring {
+    url_variables: &'static [&'static str],
+    url_path: &'static str,
+    key_variables: &'static [&'static str],
+    /// Some clients check how a key begins.
+    key_prefix: &'static str,
+}
+
+fn wiring(api: Api) -> Wiring {
+    let (url_variables, url_path, key_variables, key_prefix): (&[&str], _, &[&str], _) = match api {
+        Api::OpenAi => (&["OPENAI_BASE_URL"], "/v1", &["OPENAI_API_KEY", "CODEX_API_KEY"], "sk-"),
+        Api::Anthropic => (&["ANTHROPIC_BASE_URL"], "", &["ANTHROPIC_API_KEY"], "sk-ant-"),
+        Api::Copilot => (&["COPILOT_API_URL"], "", &["COPILOT_GITHUB_TOKEN"], "ghu_"),
+        Api::Gemini => (&["GOOGLE_GEMINI_BASE_URL", "GEMINI_API_BASE_URL"], "", &["GEMINI_API_KEY"], ""),
+        Api::Vertex => (&["GOOGLE_VERTEX_BASE_URL"], "", &["GOOGLE_API_KEY"], ""),
+    };
+    Wiring { url_variables, url_path, key_variables, key_prefix }
+}
+
+pub(super) fn variables(run: &Run) -> Vec<(String, String)> {
+    let mut variables = Vec::new();
+    let mut set =
+        |names: &[&str], value: &str| variables.extend(names.iter().map(|name| ((*name).to_owned(), value.to_owned())));
+    set(&["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"], &format!("http://127.0.0.1:{PROXY_PORT}"));
+    set(&["NO_PROXY", "no_proxy"], &format!("localhost,127.0.0.1,::1,0.0.0.0,{AWF_NAME},{AWF_ADDRESS}"));
+
+    for slot in Slot::all(&run.gate).iter().filter(|slot| slot.upstream.is_some()) {
+        let wiring = wiring(slot.api);
+        let url = format!("http://127.0.0.1:{}{}", slot.port, wiring.url_path);
+        let placeholder = format!("{}tollgate{}", wiring.key_prefix, random_text(28));
+        if slot.port == slot.api.port() {
+            set(wiring.url_variables, &url);
+            set(wiring.key_variables, &placeholder);
+        } else {
+            let stem = slot.name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+            set(&[&format!("{stem}_BASE_URL")], &url);
+            set(&[&format!("{stem}_API_KEY")], &placeholder);
+        }
+    }
+
+    let mut git_settings = Vec::new();
+    for (credential, placeholder) in run.gate.policy.credentials.iter().zip(&run.placeholders) {
+        set(&[&credential.name], placeholder);
+        // Git reads no token from a variable, so it gets a helper that answers with the placeholder.
+        let helper = format!("!f() {{ echo username=x-access-token; echo password={placeholder}; }}; f");
+        let hosts = credential.hosts.iter().filter(|_| credential.header == "authorization");
+        git_settings
+            .extend(hosts.map(|host| (format!("credential.https://{}.helper", host.authority(443)), helper.clone())));
+    }
+    for (index, (key, value)) in git_settings.iter().enumerate() {
+        set(&[&format!("GIT_CONFIG_KEY_{index}")], key);
+        set(&[&format!("GIT_CONFIG_VALUE_{index}")], value);
+    }
+    if !git_settings.is_empty() {
+        set(&["GIT_CONFIG_COUNT"], &git_settings.len().to_string());
+    }
+    variables
+}

@@ -1,0 +1,115 @@
+//! What a sandbox needs in order to use a run: listeners, variables and files.
+
+mod environment;
+mod trust;
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tollgate_policy::api::Api;
+use tollgate_policy::network::Hosts;
+use tollgate_policy::{Destination, Host};
+
+use crate::egress::serve_dns;
+use crate::ingress::{Door, listen};
+use crate::run::Run;
+use crate::slot::{AWF_ADDRESS, AWF_NAME, Slot};
+
+const PROXY_PORT: u16 = 3128;
+const RESOLVER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 53);
+
+/// Makes sockets inside the sandbox's network namespace.
+pub trait Binder: Send + Sync {
+    fn tcp(&self, address: SocketAddr) -> io::Result<TcpListener>;
+    fn udp(&self, address: SocketAddr) -> io::Result<UdpSocket>;
+}
+
+/// What to put in a sandbox before its command starts.
+#[derive(Default)]
+pub struct Fittings {
+    pub variables: Vec<(String, String)>,
+    pub files: Vec<(PathBuf, Vec<u8>)>,
+    /// For the loopback interface.
+    pub addresses: Vec<Ipv4Addr>,
+}
+
+impl Run {
+    /// `java_homes` are the Java installations that the sandbox can see, whose trust stores need the run's authority.
+    pub fn fittings(&self, java_homes: impl FnOnce() -> Vec<PathBuf>) -> Fittings {
+        let hosts = format!(
+            "127.0.0.1 localhost\n::1 localhost ip6-localhost\n{AWF_ADDRESS} {AWF_NAME}\n127.0.1.1 {}\n",
+            host_name()
+        );
+        let mut fittings = Fittings {
+            variables: environment::variables(self),
+            files: vec![
+                ("/etc/hosts".into(), hosts.into()),
+                ("/etc/resolv.conf".into(), format!("nameserver {RESOLVER}\nsearch .\n").into()),
+            ],
+            addresses: self.listed_addresses().into_iter().map(|(address, _)| address).chain([AWF_ADDRESS]).collect(),
+        };
+        fittings.addresses.sort_unstable();
+        fittings.addresses.dedup();
+        trust::add(&self.gate, &mut fittings, java_homes);
+        fittings
+    }
+
+    /// Starts serving a sandbox. A run can serve several.
+    pub fn attach(self: &Arc<Self>, binder: Arc<dyn Binder>) -> io::Result<()> {
+        let open = |address: SocketAddr, door: Door| {
+            let listener =
+                binder.tcp(address).map_err(|error| io::Error::new(error.kind(), format!("{address}: {error}")))?;
+            listen(self, listener, door)
+        };
+        open((Ipv4Addr::LOCALHOST, PROXY_PORT).into(), Door::Proxy)?;
+        for slot in Slot::all(&self.gate) {
+            for address in [Ipv4Addr::LOCALHOST, AWF_ADDRESS] {
+                open((address, slot.port).into(), Door::Provider(slot.clone()))?;
+            }
+        }
+        for port in &self.gate.policy.network.host_ports {
+            open((Ipv4Addr::LOCALHOST, *port).into(), Door::HostPort(*port))?;
+            // Not every kernel has IPv6.
+            let _ = open((Ipv6Addr::LOCALHOST, *port).into(), Door::HostPort(*port));
+        }
+        for (address, port) in self.listed_addresses() {
+            open((address, port).into(), Door::Captured(Destination { host: Host::Ip(address.into()), port }))?;
+        }
+        let resolver = binder.udp((RESOLVER, 53).into())?;
+        resolver.set_nonblocking(true)?;
+        self.spawn(serve_dns(self.clone(), tokio::net::UdpSocket::from_std(resolver)?, binder));
+        // Its list has the prices, and the first call should find them there.
+        self.gate
+            .providers
+            .iter()
+            .filter(|provider| provider.config.api == Api::Copilot)
+            .for_each(|provider| provider.discover());
+        Ok(())
+    }
+
+    /// Addresses on the allow list need no lookup, so they are captured from the start.
+    fn listed_addresses(&self) -> Vec<(Ipv4Addr, u16)> {
+        let mut listed = Vec::new();
+        for rule in self.gate.policy.network.allow.rules() {
+            if let Hosts::Addresses(range) = &rule.pattern.hosts
+                && let (IpAddr::V4(address), 32) = (range.addr(), range.prefix_len())
+                && !address.is_loopback()
+                && address != AWF_ADDRESS
+            {
+                listed.extend(
+                    rule.pattern.port.map_or(vec![80, 443], |port| vec![port]).into_iter().map(|port| (address, port)),
+                );
+            }
+        }
+        listed.sort_unstable();
+        listed.dedup();
+        listed
+    }
+}
+
+/// Java and others look up the machine's own name, and stall or fail if it has no address.
+fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}

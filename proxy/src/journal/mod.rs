@@ -1,0 +1,103 @@
+//! The record of a run. Everything that happens is told here once, and goes to the summary and the log files.
+//!
+//! No prompt, reply, header or query string is ever recorded.
+
+mod files;
+mod records;
+mod summary;
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tollgate_policy::reservation::{Balance, Exhausted};
+
+use files::Log;
+pub use files::{AUDIT_LOG, EVENT_LOG, Logs, SUMMARY_FILE, USAGE_LOG};
+pub(crate) use records::{Access, Charge};
+pub use records::{AccessRecord, UsageRecord};
+pub use summary::{ModelSpend, Rejection, Summary};
+
+use crate::refusal::Refusal;
+
+pub(crate) struct Journal {
+    run: String,
+    summary: Mutex<Summary>,
+    logs: Option<Arc<Logs>>,
+}
+
+impl Journal {
+    pub(crate) fn new(run: &str, logs: Option<Arc<Logs>>) -> Self {
+        Self { run: run.to_owned(), summary: Mutex::new(Summary::new(run)), logs }
+    }
+
+    pub(crate) fn summary(&self, balance: &Balance) -> Summary {
+        self.summary.lock().clone().with_balance(balance)
+    }
+
+    /// A request, tunnel or lookup that has ended, allowed or not.
+    pub(crate) fn access(&self, access: &Access, refusal: Option<&Refusal>) {
+        let record = access.record(&self.run, refusal);
+        self.summary.lock().count_access(&record);
+        if let Some(logs) = &self.logs {
+            logs.append(Log::Audit, &record);
+        }
+    }
+
+    pub(crate) fn entry(&self, access: Access) -> Entry<'_> {
+        Entry { journal: self, access, refusal: None }
+    }
+
+    pub(crate) fn charge(&self, charge: &Charge<'_>) {
+        let record = charge.record(&self.run);
+        self.summary.lock().count_usage(&record);
+        if let Some(logs) = &self.logs {
+            logs.append(Log::Usage, &record);
+        }
+    }
+
+    /// The event types and fields are those that gh-aw looks for.
+    pub(crate) fn exhausted(&self, limit: Exhausted, balance: &Balance) {
+        self.summary.lock().budget_exhausted = Some(limit);
+        match limit {
+            Exhausted::Turns => {
+                self.event(
+                    "max_runs_exceeded",
+                    json!({ "invocation_count": balance.turns, "max_runs": balance.max_turns }),
+                );
+            }
+            Exhausted::Credits => self.event(
+                "ai_credits_limit_exceeded",
+                json!({
+                    "total_ai_credits": balance.spent.credits(),
+                    "max_ai_credits": balance.max_credits.map(|cap| cap.credits()),
+                }),
+            ),
+        }
+    }
+
+    /// `fields` is a JSON object.
+    pub(crate) fn event(&self, kind: &'static str, mut fields: Value) {
+        *self.summary.lock().events.entry(kind.to_owned()).or_default() += 1;
+        if let (Some(logs), Some(record)) = (&self.logs, fields.as_object_mut()) {
+            let common =
+                [("type", kind), ("event", kind), ("run", &self.run), ("timestamp", &records::stamp(Timestamp::now()))];
+            record.extend(common.map(|(name, value)| (name.to_owned(), value.into())));
+            logs.append(Log::Events, record);
+        }
+    }
+}
+
+/// An access that is logged when this is dropped, so also when the client leaves or the run ends first.
+pub(crate) struct Entry<'a> {
+    journal: &'a Journal,
+    pub(crate) access: Access,
+    pub(crate) refusal: Option<Refusal>,
+}
+
+impl Drop for Entry<'_> {
+    fn drop(&mut self) {
+        self.journal.access(&self.access, self.refusal.as_ref());
+    }
+}

@@ -1,0 +1,141 @@
+//! A provider's key, and the header in which that provider wants it.
+
+use std::sync::Arc;
+
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use tollgate_policy::api::Api;
+use tollgate_policy::{KeySource, Provider, SecretSource};
+
+use super::federation::Federation;
+use crate::headers;
+use crate::refusal::Refusal;
+use crate::scrub::Needles;
+use crate::secret::{Environment, Secret, StoredSecret};
+use crate::upstream::Dialer;
+
+const ANTHROPIC_BETA: HeaderName = HeaderName::from_static("anthropic-beta");
+const OAUTH_BETA: &str = "oauth-2025-04-20";
+
+pub(super) struct Key {
+    source: Source,
+    api: Api,
+    /// The operator's choice of header.
+    header: Option<HeaderName>,
+    /// Copilot's Business, Enterprise and data-residency hosts take `token` in place of `Bearer`.
+    token_scheme: bool,
+}
+
+enum Source {
+    Stored(StoredSecret),
+    Federated(Arc<Federation>),
+    None,
+}
+
+/// The key that one request carried.
+pub(super) struct Presented(Option<Arc<Secret>>);
+
+impl Presented {
+    pub(super) fn needles(&self) -> Arc<Needles> {
+        self.0.as_ref().map(|secret| secret.needles.clone()).unwrap_or_default()
+    }
+}
+
+impl Key {
+    pub(super) fn load(
+        provider: &Provider,
+        dialer: &Arc<Dialer>,
+        environment: Environment<'_>,
+    ) -> Result<Self, String> {
+        let source = match &provider.key {
+            KeySource::Secret(source) => Source::Stored(StoredSecret::load(source, environment)?),
+            KeySource::Oidc(oidc) => Source::Federated(Arc::new(Federation::new(oidc, dialer, environment)?)),
+            KeySource::None => Source::None,
+        };
+        let header =
+            provider.key_header.as_deref().map(HeaderName::try_from).transpose().map_err(|error| error.to_string())?;
+        let host = provider.base_url.destination.host.to_string();
+        let token_scheme = host.ends_with(".ghe.com")
+            || matches!(host.as_str(), "api.business.githubcopilot.com" | "api.enterprise.githubcopilot.com");
+        let key = Self { source, api: provider.api, header, token_scheme };
+        key.stored().map(|secret| key.check(&secret)).transpose()?;
+        Ok(key)
+    }
+
+    pub(super) fn stored(&self) -> Option<Arc<Secret>> {
+        match &self.source {
+            Source::Stored(stored) => Some(stored.last_read()),
+            Source::Federated(_) | Source::None => None,
+        }
+    }
+
+    pub(super) fn is_carried_by(&self, name: &HeaderName) -> bool {
+        self.header.as_ref() == Some(name)
+    }
+
+    pub(super) fn was_rejected(&self) {
+        if let Source::Federated(federation) = &self.source {
+            federation.renew_soon();
+        }
+    }
+
+    pub(super) async fn present(&self, path: &str, headers: &mut HeaderMap) -> Result<Presented, Refusal> {
+        let secret = match &self.source {
+            Source::Stored(stored) => stored.current()?,
+            Source::Federated(federation) => Box::pin(federation.token()).await?,
+            Source::None => return Ok(Presented(None)),
+        };
+        self.check(&secret).map_err(|fault| Refusal::not_allowed("key_unusable", fault))?;
+        let (name, scheme) = self.placement(&secret, path);
+        if self.is_anthropic_oauth(&secret) && !headers::has_token(headers, &ANTHROPIC_BETA, OAUTH_BETA) {
+            let betas: Vec<&str> = headers::tokens(headers, &ANTHROPIC_BETA).chain([OAUTH_BETA]).collect();
+            let betas = HeaderValue::try_from(betas.join(",")).unwrap_or(HeaderValue::from_static(OAUTH_BETA));
+            headers.insert(ANTHROPIC_BETA, betas);
+        }
+        headers.insert(name, secret.header_value(scheme));
+        Ok(Presented(Some(secret)))
+    }
+
+    fn check(&self, secret: &Secret) -> Result<(), String> {
+        if self.api == Api::Copilot && secret.expose().starts_with("gho_") {
+            return Err("its key is an OAuth token (gho_), which carries all of a user's GitHub access and is not meant for \
+                        automation. Use a fine-grained token with the Copilot Requests permission, or github.token in a \
+                        job with `copilot-requests: write`."
+                .to_owned());
+        }
+        Ok(())
+    }
+
+    /// A subscription token or a federated one.
+    fn is_anthropic_oauth(&self, secret: &Secret) -> bool {
+        self.api == Api::Anthropic
+            && (matches!(self.source, Source::Federated(_))
+                || secret.expose().starts_with("sk-ant-oat")
+                || self.comes_from("CLAUDE_CODE_OAUTH_TOKEN"))
+    }
+
+    fn comes_from(&self, variable: &str) -> bool {
+        matches!(&self.source, Source::Stored(stored) if matches!(stored.source(), SecretSource::Env(name) if name == variable))
+    }
+
+    /// The header, and what goes before the key in it.
+    fn placement(&self, secret: &Secret, path: &str) -> (HeaderName, &'static str) {
+        const BEARER: (HeaderName, &str) = (AUTHORIZATION, "Bearer ");
+        match (&self.header, self.api) {
+            (Some(name), _) if name == AUTHORIZATION => BEARER,
+            (Some(name), _) => (name.clone(), ""),
+            _ if matches!(self.source, Source::Federated(_)) => BEARER,
+            (None, Api::Copilot) if self.token_scheme => (AUTHORIZATION, "token "),
+            (None, Api::OpenAi | Api::Copilot) => BEARER,
+            (None, Api::Anthropic) if self.is_anthropic_oauth(secret) || self.comes_from("ANTHROPIC_AUTH_TOKEN") => {
+                BEARER
+            }
+            (None, Api::Anthropic) => (HeaderName::from_static("x-api-key"), ""),
+            // Google's access tokens, and its OpenAI-compatible routes.
+            (None, Api::Gemini | Api::Vertex) if secret.expose().starts_with("ya29.") || path.contains("/openai/") => {
+                BEARER
+            }
+            (None, Api::Gemini | Api::Vertex) => (HeaderName::from_static("x-goog-api-key"), ""),
+        }
+    }
+}

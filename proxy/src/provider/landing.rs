@@ -1,0 +1,39 @@
+//! The soft landing: the model is told, once per threshold, that its budget is ending.
+
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use tollgate_policy::reservation::Balance;
+
+const NOTICES: [(u8, &str); 3] = [
+    (80, "[Tollgate] This run has used 80% of its budget. Plan to finish soon, and start nothing new."),
+    (90, "[Tollgate] This run has used 90% of its budget. Wrap up: save your work and report your results."),
+    (95, "[Tollgate] This run's budget is almost gone, and this may be your last turn. Give your final answer now."),
+];
+
+pub(crate) struct Landing {
+    /// The highest threshold that the model has been told of.
+    told: AtomicU8,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Notice {
+    pub(super) percent: u8,
+    pub(super) text: &'static str,
+}
+
+impl Landing {
+    pub(crate) fn new(enabled: bool) -> Self {
+        Self { told: AtomicU8::new(if enabled { 0 } else { u8::MAX }) }
+    }
+
+    pub(super) fn due(&self, balance: &Balance) -> Option<Notice> {
+        let reached = balance.highest_reached(&NOTICES.map(|(percent, _)| percent))?;
+        let (percent, text) = NOTICES.into_iter().find(|(percent, _)| *percent == reached)?;
+        (percent > self.told.load(Ordering::Relaxed)).then_some(Notice { percent, text })
+    }
+
+    /// Called once the provider has taken the request, so that a notice is not lost with a call that failed.
+    pub(super) fn delivered(&self, notice: Notice) {
+        self.told.fetch_max(notice.percent, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,104 @@
+//! The models that a provider offers, fetched in the background when first wanted.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http::{HeaderMap, HeaderValue, StatusCode};
+use jiff::Timestamp;
+use tokio::sync::watch;
+use tollgate_dialects::model_list::{self, ListedModel};
+use tollgate_dialects::route;
+use tollgate_policy::api::Api;
+use tollgate_policy::prices::ModelPrice;
+
+use super::upstream::{Outgoing, Upstream};
+use crate::upstream::describe_status;
+
+const KEEP_LIST: Duration = Duration::from_secs(3600);
+const KEEP_FAILURE: Duration = Duration::from_secs(5);
+
+pub(super) struct Offer {
+    /// Sorted.
+    pub(super) ids: Vec<String>,
+    pub(super) models: Vec<ListedModel>,
+    pub(super) observed_at: Timestamp,
+}
+
+impl Offer {
+    pub(super) fn price(&self, id: &str) -> Option<Arc<ModelPrice>> {
+        self.models[self.ids.binary_search_by(|listed| listed.as_str().cmp(id)).ok()?].price.clone()
+    }
+}
+
+/// The list, or why there is none.
+pub(super) type Discovery = Result<Arc<Offer>, String>;
+
+#[derive(Default)]
+struct State {
+    latest: Option<Discovery>,
+    fresh_until: Option<Instant>,
+    fetching: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Listing(watch::Sender<State>);
+
+impl Upstream {
+    /// What is known now. `None` until the first attempt has ended.
+    pub(super) fn discovered(&self) -> Option<Discovery> {
+        self.listing.0.borrow().latest.clone()
+    }
+
+    /// Starts a fetch unless the list is fresh.
+    pub(crate) fn discover(self: &Arc<Self>) {
+        let is_due = |state: &State| !state.fetching && state.fresh_until.is_none_or(|until| Instant::now() >= until);
+        if !is_due(&self.listing.0.borrow()) {
+            return;
+        }
+        if self.listing.0.send_if_modified(|state| is_due(state) && !std::mem::replace(&mut state.fetching, true)) {
+            let upstream = self.clone();
+            tokio::spawn(async move {
+                let fetched = upstream.fetch_list().await;
+                upstream.listing.0.send_modify(|state| {
+                    state.fetching = false;
+                    state.fresh_until = Some(Instant::now() + if fetched.is_ok() { KEEP_LIST } else { KEEP_FAILURE });
+                    // An old list is better than none.
+                    if fetched.is_ok() || !matches!(state.latest, Some(Ok(_))) {
+                        state.latest = Some(fetched);
+                    }
+                });
+            });
+        }
+    }
+
+    /// Waits for the list if there is none yet.
+    pub(super) async fn offer(self: &Arc<Self>) -> Discovery {
+        self.discover();
+        let mut changes = self.listing.0.subscribe();
+        let known = changes.wait_for(|state| !state.fetching || matches!(state.latest, Some(Ok(_)))).await;
+        known.ok().and_then(|state| state.latest.clone()).unwrap_or_else(|| Err("it was not asked".to_owned()))
+    }
+
+    async fn fetch_list(&self) -> Discovery {
+        let api = self.config.api;
+        let target = model_list::target(api).ok_or("this provider has no model list")?;
+        let route =
+            route::classify(api, &self.config.base_url.path, "GET", target).map_err(|refusal| refusal.to_string())?;
+        let mut headers = HeaderMap::new();
+        if api == Api::Copilot {
+            // The version whose list has prices.
+            headers.insert("x-github-api-version", HeaderValue::from_static("2026-07-01"));
+        }
+        let (status, body) = self
+            .ask(Outgoing::get(route.upstream_target(None), headers))
+            .await
+            .map_err(|refusal| refusal.to_string())?;
+        if status != StatusCode::OK {
+            return Err(describe_status(status, &body));
+        }
+        let mut models = model_list::parse(api, &body).ok_or("its answer is not a model list")?;
+        models.sort_by(|a, b| a.id.cmp(&b.id));
+        let ids = models.iter().map(|model| model.id.clone()).collect();
+        Ok(Arc::new(Offer { ids, models, observed_at: Timestamp::now() }))
+    }
+}

@@ -1,0 +1,22 @@
+//! Calls to model providers: decide, reserve, inject, send, stream back while metering, settle, log.
+
+mod admit;
+mod anchors;
+mod billing;
+mod call;
+mod federation;
+mod intake;
+mod key;
+mod landing;
+mod listing;
+mod reflect;
+mod relay;
+mod reserve;
+mod upstream;
+
+pub(crate) use anchors::Anchors;
+pub(crate) use call::answer;
+pub(crate) use landing::Landing;
+pub(crate) use reflect::{health, reflect};
+pub(crate) use reserve::OUT_OF_CREDITS;
+pub(crate) use upstream::Upstream;

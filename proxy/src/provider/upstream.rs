@@ -1,0 +1,180 @@
+//! One configured provider, and the only way to send it a request.
+
+use std::sync::Arc;
+
+use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode};
+use tollgate_dialects::route;
+use tollgate_policy::api::Api;
+use tollgate_policy::{Provider, Scheme};
+
+use super::key::{Key, Presented};
+use super::listing::Listing;
+use crate::body::{self, Body};
+use crate::headers;
+use crate::journal::Access;
+use crate::ledger::Reservation;
+use crate::refusal::Refusal;
+use crate::run::Visitor;
+use crate::secret::{Environment, Secret, random_text};
+use crate::upstream::{Client, Dialer, Leased, Pool, Protocol, Reply};
+
+pub(crate) struct Upstream {
+    pub(crate) config: Provider,
+    pub(super) listing: Listing,
+    key: Key,
+    pool: Arc<Pool>,
+    /// The operator's headers, which replace the client's.
+    fixed_headers: HeaderMap,
+    /// Headers that the provider needs and that some clients leave out.
+    default_headers: HeaderMap,
+}
+
+/// Why a request may carry the key.
+pub(super) enum Entitlement<'a> {
+    Reserved(#[expect(dead_code, reason = "only a proof")] &'a Reservation),
+    /// Token counting and model lists.
+    FreeRoute,
+}
+
+pub(super) struct Outgoing {
+    pub(super) method: Method,
+    pub(super) target: String,
+    /// The client's headers, after [`Upstream::clean`].
+    pub(super) headers: HeaderMap,
+    pub(super) body: Body,
+}
+
+/// A request with its key and a connection. Until it is sent, nothing can have been billed.
+pub(super) struct Ready {
+    upstream: Arc<Upstream>,
+    request: Request<Body>,
+    key: Presented,
+    pub(super) leased: Leased,
+}
+
+impl Upstream {
+    pub(crate) fn new(config: &Provider, dialer: &Arc<Dialer>, environment: Environment<'_>) -> Result<Self, String> {
+        let fault = |fault: String| format!("the provider {} cannot be used: {fault}", config.name);
+        Ok(Self {
+            key: Key::load(config, dialer, environment).map_err(fault)?,
+            pool: Pool::new(dialer.clone(), config.permit(), config.base_url.tls),
+            listing: Listing::default(),
+            fixed_headers: header_map(config.headers.iter().cloned()).map_err(fault)?,
+            default_headers: header_map(default_headers(config.api, environment)).map_err(fault)?,
+            config: config.clone(),
+        })
+    }
+
+    pub(crate) fn stored_key(&self) -> Option<Arc<Secret>> {
+        self.key.stored()
+    }
+
+    pub(super) fn access(&self, visitor: &Visitor, method: Method, path: &str) -> Access {
+        let base_url = &self.config.base_url;
+        let access = Access::new(visitor.client, method, Some(base_url.destination.clone()), Scheme::of(base_url.tls));
+        Access { provider: Some(self.config.name.clone()), ..access.at_path(path) }
+    }
+
+    /// Drops the client's own credentials, and whatever describes the connection or the body as it was received.
+    pub(super) fn clean(&self, headers: &mut HeaderMap) {
+        headers::strip(headers, |name| {
+            matches!(*name, HOST | CONTENT_LENGTH | CONTENT_ENCODING)
+                || self.key.is_carried_by(name)
+                || route::drops_header(name.as_str())
+        });
+    }
+
+    pub(super) async fn prepare(self: &Arc<Self>, outgoing: Outgoing, _: Entitlement<'_>) -> Result<Ready, Refusal> {
+        let (request, key) = self.authorise(outgoing).await?;
+        Ok(Ready { upstream: self.clone(), request, key, leased: self.pool.lease(Protocol::Http1).await? })
+    }
+
+    /// Asks a free route for Tollgate's own use.
+    pub(super) async fn ask(&self, outgoing: Outgoing) -> Result<(StatusCode, Vec<u8>), Refusal> {
+        let (request, key) = self.authorise(outgoing).await?;
+        Client(self.pool.clone()).send(request, key.needles()).await
+    }
+
+    async fn authorise(&self, outgoing: Outgoing) -> Result<(Request<Body>, Presented), Refusal> {
+        let Outgoing { method, target, mut headers, body } = outgoing;
+        let path = target.split_once('?').map_or(target.as_str(), |(path, _)| path);
+        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        if method == Method::POST {
+            // The provider must read the body as we did.
+            headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        }
+        for (name, value) in &self.default_headers {
+            headers.entry(name).or_insert_with(|| value.clone());
+        }
+        if self.config.api == Api::Anthropic || path.ends_with("/messages") {
+            headers.entry("anthropic-version").or_insert(HeaderValue::from_static("2023-06-01"));
+        }
+        for (name, value) in &self.fixed_headers {
+            headers.insert(name, value.clone());
+        }
+        let key = self.key.present(path, &mut headers).await?;
+        let mut request = Request::new(body);
+        *request.uri_mut() =
+            target.try_into().map_err(|_| Refusal::bad_request("bad_request", "the path is not valid."))?;
+        (*request.method_mut(), *request.headers_mut()) = (method, headers);
+        Ok((request, key))
+    }
+}
+
+impl Outgoing {
+    pub(super) fn get(target: String, headers: HeaderMap) -> Self {
+        Self { method: Method::GET, target, headers, body: body::from_pieces(Vec::new()) }
+    }
+
+    pub(super) fn post(target: String, headers: HeaderMap, pieces: Vec<bytes::Bytes>) -> Self {
+        Self { method: Method::POST, target, headers, body: body::from_pieces(pieces) }
+    }
+}
+
+impl Ready {
+    /// The status is returned apart, since it decides whether the call is billed even when the body cannot be used.
+    pub(super) async fn send(self) -> Result<(StatusCode, Result<Response<Reply>, Refusal>), Refusal> {
+        let Self { upstream, request, key, leased } = self;
+        let patience = std::time::Duration::from_secs(900);
+        let response = tokio::time::timeout(patience, leased.send(request)).await.map_err(|_| {
+            let (name, seconds) = (&upstream.config.name, patience.as_secs());
+            Refusal::new(
+                tollgate_dialects::errors::ErrorKind::UpstreamTimeout,
+                "upstream_timeout",
+                format_args!(
+                    "{name} sent no answer within {seconds} seconds. To wait longer, set providers.{name}.timeout."
+                ),
+            )
+        })??;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            upstream.key.was_rejected();
+        }
+        Ok((response.status(), Reply::open(response, Some(key.needles()), patience)))
+    }
+}
+
+fn default_headers(api: Api, environment: Environment<'_>) -> Vec<(String, String)> {
+    if api != Api::Copilot {
+        return Vec::new();
+    }
+    let attempt = environment("GITHUB_RUN_ATTEMPT").unwrap_or_else(|| "1".to_owned());
+    let interaction = environment("GITHUB_RUN_ID").map_or_else(|| random_text(32), |run| format!("{run}-{attempt}"));
+    let integration = environment("COPILOT_INTEGRATION_ID").unwrap_or_else(|| "agentic-workflows".to_owned());
+    let headers = [
+        ("copilot-integration-id", integration),
+        ("x-initiator", "agent".to_owned()),
+        ("x-interaction-id", interaction),
+    ];
+    headers.map(|(name, value)| (name.to_owned(), value)).into()
+}
+
+fn header_map(pairs: impl IntoIterator<Item = (String, String)>) -> Result<HeaderMap, String> {
+    let parse = |(name, value): (String, String)| {
+        HeaderName::try_from(&name)
+            .ok()
+            .zip(value.try_into().ok())
+            .ok_or_else(|| format!("the header {name} is not valid"))
+    };
+    pairs.into_iter().map(parse).collect()
+}

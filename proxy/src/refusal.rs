@@ -1,0 +1,128 @@
+//! Why a request did not go through, and how that is put on the wire.
+
+use std::fmt::{self, Display};
+use std::time::Duration;
+
+use http::header::RETRY_AFTER;
+use http::{HeaderName, HeaderValue, Response, StatusCode};
+use tollgate_dialects::errors::{self, ErrorKind};
+use tollgate_policy::api::Api;
+use tollgate_policy::{BadAuthority, Denial};
+
+use crate::body::{self, Body};
+
+pub(crate) const REFUSAL_HEADER: HeaderName = HeaderName::from_static("x-tollgate-refusal");
+const SHOULD_RETRY: HeaderName = HeaderName::from_static("x-should-retry");
+/// Messages quote the agent's text, which can be of any length.
+const MAX_MESSAGE: usize = 1000;
+
+/// A stable code for programs, and a message that says what to change. Neither ever holds a secret.
+#[derive(Clone, Debug)]
+pub(crate) struct Refusal {
+    pub(crate) kind: ErrorKind,
+    pub(crate) code: &'static str,
+    pub(crate) message: String,
+    /// The command-line flag that would let the request through.
+    pub(crate) flag: Option<String>,
+    /// Replaces the status that `kind` implies.
+    status: Option<StatusCode>,
+    retry_after: Option<Duration>,
+}
+
+impl Refusal {
+    pub(crate) fn new(kind: ErrorKind, code: &'static str, message: impl Display) -> Self {
+        let mut message = message.to_string().replace(char::is_control, " ");
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE));
+        Self { kind, code, message, flag: None, status: None, retry_after: None }
+    }
+
+    pub(crate) fn bad_request(code: &'static str, message: impl Display) -> Self {
+        Self::new(ErrorKind::BadRequest, code, message)
+    }
+
+    pub(crate) fn not_allowed(code: &'static str, message: impl Display) -> Self {
+        Self::new(ErrorKind::NotAllowed, code, message)
+    }
+
+    pub(crate) fn upstream(code: &'static str, message: impl Display) -> Self {
+        Self::new(ErrorKind::Upstream, code, message)
+    }
+
+    pub(crate) fn unavailable(code: &'static str, message: impl Display) -> Self {
+        Self::new(ErrorKind::Unavailable, code, message)
+    }
+
+    pub(crate) fn with_status(self, status: StatusCode) -> Self {
+        Self { status: Some(status), ..self }
+    }
+
+    pub(crate) fn with_retry_after(self, wait: Duration) -> Self {
+        Self { retry_after: Some(wait), ..self }
+    }
+
+    /// Whether the other side failed, as opposed to Tollgate saying no.
+    pub(crate) fn is_failure(&self) -> bool {
+        matches!(self.kind, ErrorKind::Upstream | ErrorKind::UpstreamTimeout)
+    }
+
+    /// The status for a client that is not talking to a provider.
+    pub(crate) fn status(&self) -> StatusCode {
+        self.status.unwrap_or(match self.kind {
+            ErrorKind::OutOfBudget => StatusCode::PAYMENT_REQUIRED,
+            ErrorKind::BadRequest => StatusCode::BAD_REQUEST,
+            ErrorKind::NotAllowed => StatusCode::FORBIDDEN,
+            ErrorKind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            ErrorKind::RateLimited => StatusCode::TOO_MANY_REQUESTS,
+            ErrorKind::Upstream => StatusCode::BAD_GATEWAY,
+            ErrorKind::UpstreamTimeout => StatusCode::GATEWAY_TIMEOUT,
+            ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            ErrorKind::Unauthenticated => StatusCode::UNAUTHORIZED,
+        })
+    }
+
+    pub(crate) fn text(&self) -> String {
+        format!("Tollgate: {}\n", self.message)
+    }
+
+    pub(crate) fn plain_response(&self) -> Response<Body> {
+        self.marked(body::response(self.status(), "text/plain; charset=utf-8", self.text()))
+    }
+
+    /// In the provider's own error shape, so that the agent shows the message and stops.
+    pub(crate) fn provider_response(&self, api: Api, path: &str) -> Response<Body> {
+        let (status, json) = errors::render(api, path, self.kind, self.code, self.text().trim_end());
+        let status = self.status.or(StatusCode::from_u16(status).ok()).unwrap_or(StatusCode::BAD_REQUEST);
+        self.marked(body::response(status, "application/json", json))
+    }
+
+    fn marked(&self, mut response: Response<Body>) -> Response<Body> {
+        let headers = response.headers_mut();
+        headers.insert(REFUSAL_HEADER, HeaderValue::from_static(self.code));
+        if let Some(wait) = self.retry_after {
+            headers.insert(RETRY_AFTER, (wait.as_secs() + 1).into());
+        } else if !self.is_failure() && !matches!(self.kind, ErrorKind::Unavailable) {
+            headers.insert(SHOULD_RETRY, HeaderValue::from_static("false"));
+        }
+        response
+    }
+}
+
+impl From<Denial> for Refusal {
+    fn from(denial: Denial) -> Self {
+        Self { flag: denial.flag(), ..Self::not_allowed(denial.code(), denial) }
+    }
+}
+
+impl From<BadAuthority> for Refusal {
+    fn from(fault: BadAuthority) -> Self {
+        Self::bad_request(fault.code(), fault)
+    }
+}
+
+impl Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Refusal {}

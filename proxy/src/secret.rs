@@ -1,0 +1,167 @@
+//! Secrets from the environment and from files that may rotate.
+
+use std::fs;
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use http::HeaderValue;
+use parking_lot::Mutex;
+use secrecy::{ExposeSecret, SecretString};
+use tollgate_policy::SecretSource;
+
+use crate::refusal::Refusal;
+use crate::scrub::Needles;
+
+const MAX_SECRET_BYTES: u64 = 64 * 1024;
+
+/// Reads a variable of Tollgate's own environment.
+pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// One value of a secret. It cannot be printed.
+pub(crate) struct Secret {
+    value: SecretString,
+    /// Finds this value and the one that it replaced, which may still work.
+    pub(crate) needles: Arc<Needles>,
+}
+
+impl Secret {
+    /// Takes a secret as people store it: with a byte-order mark, a line end or its scheme in front.
+    pub(crate) fn new(text: &str, replaced: Option<&Self>) -> Result<Self, &'static str> {
+        let text = text.trim_start_matches('\u{feff}').trim();
+        let text = ["Bearer ", "bearer ", "token "].iter().find_map(|scheme| text.strip_prefix(scheme)).unwrap_or(text);
+        if text.is_empty() {
+            return Err("is empty");
+        }
+        if !text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+            return Err(
+                "holds a line break or another character that a header cannot carry; store the value alone, as UTF-8",
+            );
+        }
+        let mut needles = Needles::default();
+        needles.add(text);
+        if let Some(replaced) = replaced {
+            needles.add(replaced.expose());
+        }
+        Ok(Self { value: text.into(), needles: Arc::new(needles) })
+    }
+
+    pub(crate) fn expose(&self) -> &str {
+        self.value.expose_secret()
+    }
+
+    pub(crate) fn header_value(&self, scheme: &str) -> HeaderValue {
+        sensitive([scheme, self.expose()].concat().into_bytes())
+    }
+}
+
+pub(crate) fn sensitive(bytes: Vec<u8>) -> HeaderValue {
+    // Secrets are checked when they are read. Were one invalid, no credential at all is the safe thing to send.
+    let mut value = HeaderValue::try_from(bytes).unwrap_or(HeaderValue::from_static(""));
+    value.set_sensitive(true);
+    value
+}
+
+/// A configured secret, kept up to date with its file.
+pub(crate) struct StoredSecret {
+    source: SecretSource,
+    current: Mutex<(FileVersion, Arc<Secret>)>,
+}
+
+/// Inode, length and time of the last change.
+type FileVersion = (u64, u64, i64, i64);
+
+impl StoredSecret {
+    pub(crate) fn load(source: &SecretSource, environment: Environment<'_>) -> Result<Self, String> {
+        let (version, secret) = match source {
+            SecretSource::File(path) => (file_version(path)?, read_file(path, None)?),
+            SecretSource::Env(name) => {
+                let text = environment(name).ok_or_else(|| format!("the variable {name} is not set"))?;
+                let secret = Secret::new(&text, None).map_err(|fault| format!("the variable {name} {fault}"))?;
+                (FileVersion::default(), secret)
+            }
+        };
+        Ok(Self { source: source.clone(), current: Mutex::new((version, Arc::new(secret))) })
+    }
+
+    pub(crate) fn source(&self) -> &SecretSource {
+        &self.source
+    }
+
+    pub(crate) fn last_read(&self) -> Arc<Secret> {
+        self.current.lock().1.clone()
+    }
+
+    pub(crate) fn current(&self) -> Result<Arc<Secret>, Refusal> {
+        if let SecretSource::File(path) = &self.source {
+            self.refresh(path).map_err(|fault| Refusal::unavailable("key_unavailable", fault))?;
+        }
+        Ok(self.last_read())
+    }
+
+    fn refresh(&self, path: &Path) -> Result<(), String> {
+        let version = file_version(path)?;
+        let mut current = self.current.lock();
+        if current.0 != version {
+            *current = (version, Arc::new(read_file(path, Some(&current.1))?));
+        }
+        Ok(())
+    }
+}
+
+fn file_version(path: &Path) -> Result<FileVersion, String> {
+    let file = fs::metadata(path).map_err(|error| unreadable(path, &error))?;
+    // A pipe, as from `<(…)`, can be read only once, so it has only one version.
+    Ok(if file.is_file() { (file.ino(), file.len(), file.ctime(), file.ctime_nsec()) } else { FileVersion::default() })
+}
+
+fn read_file(path: &Path, replaced: Option<&Secret>) -> Result<Secret, String> {
+    let mut text = String::new();
+    let read = fs::File::open(path).and_then(|file| file.take(MAX_SECRET_BYTES + 1).read_to_string(&mut text));
+    if read.map_err(|error| unreadable(path, &error))? as u64 > MAX_SECRET_BYTES {
+        return Err(format!("the key file {} is larger than 64 KiB; store the value alone", path.display()));
+    }
+    Secret::new(&text, replaced).map_err(|fault| format!("the key file {} {fault}", path.display()))
+}
+
+fn unreadable(path: &Path, error: &std::io::Error) -> String {
+    format!("the key file {} cannot be read: {error}", path.display())
+}
+
+/// Letters and digits from the system's random source.
+pub fn random_text(length: usize) -> String {
+    // Thirty-two symbols, so that each byte maps without bias.
+    const SYMBOLS: &[u8; 32] = b"abcdefghijkmnpqrstuvwxyz23456789";
+    let mut bytes = vec![0; length];
+    getrandom::fill(&mut bytes).expect("the system has a random source");
+    bytes.iter().map(|byte| char::from(SYMBOLS[usize::from(byte % 32)])).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_taken_as_people_save_it() {
+        for text in ["the-real-key", "the-real-key\r\n", "\u{feff}the-real-key\n", " Bearer the-real-key"] {
+            assert_eq!(Secret::new(text, None).unwrap().expose(), "the-real-key");
+        }
+        assert!(Secret::new("one\ntwo", None).is_err());
+        assert!(Secret::new("\n", None).is_err());
+    }
+
+    #[test]
+    fn a_rotated_file_is_read_again_and_the_old_value_stays_masked() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("key");
+        fs::write(&path, "first-secret\n").unwrap();
+        let stored = StoredSecret::load(&SecretSource::File(path.clone()), &|_| None).unwrap();
+        fs::write(&path, "second-secret\n").unwrap();
+        let current = stored.current().unwrap();
+        assert_eq!(current.expose(), "second-secret");
+        assert!(current.needles.occur_in(b"first-secret"));
+        fs::remove_file(&path).unwrap();
+        assert_eq!(stored.current().err().map(|refusal| refusal.code), Some("key_unavailable"));
+    }
+}

@@ -1,0 +1,158 @@
+//! The only place that opens a connection to the outside. Doing so takes a permit.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+use tollgate_dialects::errors::ErrorKind;
+use tollgate_policy::host::Destination;
+use tollgate_policy::network::{Network, ParentProxy, Permit};
+
+use super::parent::Parent;
+use super::resolve::Resolver;
+use super::{Protocol, Roots};
+use crate::refusal::Refusal;
+use crate::secret::Environment;
+use crate::wire::Wire;
+
+/// For each of resolving, connecting and the handshakes.
+const STEP_TIMEOUT: Duration = Duration::from_secs(10);
+/// Behind a parent proxy, outside names often do not resolve at all.
+const ADVISORY_LOOKUP: Duration = Duration::from_secs(1);
+/// The head start that an address gets before the next is tried too (RFC 8305).
+const HEAD_START: Duration = Duration::from_millis(250);
+
+pub(crate) struct Dialer {
+    network: Arc<Network>,
+    parent: Option<Parent>,
+    resolver: Resolver,
+    pub(crate) roots: Roots,
+}
+
+pub(crate) struct Dialed {
+    pub(crate) wire: Wire,
+    pub(crate) peer: SocketAddr,
+}
+
+impl Dialer {
+    pub(crate) fn new(network: Arc<Network>, environment: Environment<'_>) -> Result<Self, String> {
+        let parent = network.parent_proxy.as_ref().map(|parent: &ParentProxy| Parent::load(parent, environment));
+        let roots = Roots::load(&network.ca_files)?;
+        Ok(Self { parent: parent.transpose()?, roots, network, resolver: Resolver::default() })
+    }
+
+    pub(crate) fn parent(&self) -> Option<&Parent> {
+        self.parent.as_ref()
+    }
+
+    pub(super) fn parent_for(&self, destination: &Destination) -> Option<&Parent> {
+        self.parent().filter(|_| self.network.via_parent(destination))
+    }
+
+    /// A byte stream to the permitted destination.
+    pub(crate) async fn connect(&self, permit: &Permit) -> Result<Dialed, Refusal> {
+        let destination = permit.destination();
+        let mut dialed = self.first_hop(permit).await?;
+        if let Some(parent) = self.parent_for(destination) {
+            in_time(destination, "the parent proxy did not answer", parent.tunnel(&mut dialed.wire, destination))
+                .await?;
+        }
+        Ok(dialed)
+    }
+
+    pub(super) async fn connect_tls(&self, permit: &Permit, offered: Protocol) -> Result<(Dialed, Protocol), Refusal> {
+        let (Dialed { wire, peer }, destination) = (self.connect(permit).await?, permit.destination());
+        let handshake = self.roots.handshake(wire, destination, offered);
+        let (wire, agreed) = in_time(destination, "the TLS handshake did not finish", handshake).await?;
+        Ok((Dialed { wire, peer }, agreed))
+    }
+
+    /// A connection to the destination, or to the parent proxy that leads there.
+    pub(super) async fn first_hop(&self, permit: &Permit) -> Result<Dialed, Refusal> {
+        let destination = permit.destination();
+        let Some(parent) = self.parent_for(destination) else {
+            let addresses = match self.network.pin(destination) {
+                Some(pinned) => vec![pinned],
+                None => self.checked_addresses(permit, STEP_TIMEOUT).await?,
+            };
+            return connect_any(destination, addresses).await;
+        };
+        // The parent resolves the name itself. Still refuse what is known here to be private.
+        if let Err(refusal) = self.checked_addresses(permit, ADVISORY_LOOKUP).await
+            && !refusal.is_failure()
+        {
+            return Err(refusal);
+        }
+        let found = self.resolver.resolve(&parent.destination.host, STEP_TIMEOUT).await;
+        let addresses =
+            found.map(|found| found.iter().map(|ip| SocketAddr::new(*ip, parent.destination.port)).collect());
+        let dialed = async { connect_any(&parent.destination, addresses?).await }.await;
+        dialed.map_err(|cause| {
+            Refusal::new(cause.kind, cause.code, format_args!("the parent proxy is out of reach: {cause}"))
+        })
+    }
+
+    /// The very addresses to dial, so that a second answer from DNS cannot differ from the checked one.
+    async fn checked_addresses(&self, permit: &Permit, patience: Duration) -> Result<Vec<SocketAddr>, Refusal> {
+        let destination = permit.destination();
+        let (mut allowed, mut denial) = (Vec::new(), None);
+        for address in self.resolver.resolve(&destination.host, patience).await?.iter() {
+            match self.network.check_address(permit, *address) {
+                Ok(()) => allowed.push(SocketAddr::new(*address, destination.port)),
+                Err(denied) => denial = Some(denied),
+            }
+        }
+        match denial {
+            Some(denial) if allowed.is_empty() => Err(denial.into()),
+            _ => Ok(allowed),
+        }
+    }
+}
+
+/// The first of `addresses` that accepts.
+pub(crate) async fn connect_any(destination: &Destination, addresses: Vec<SocketAddr>) -> Result<Dialed, Refusal> {
+    let race = async {
+        let mut waiting = addresses.into_iter();
+        let mut attempts = FuturesUnordered::new();
+        let mut failure = io::Error::other("it has no address");
+        loop {
+            attempts.extend(waiting.next().map(|peer| async move { (peer, TcpStream::connect(peer).await) }));
+            tokio::select! {
+                biased;
+                attempt = attempts.next() => match attempt {
+                    Some((peer, Ok(stream))) => return Ok(Dialed { wire: Wire::tcp(stream), peer }),
+                    Some((_, Err(error))) => failure = error,
+                    None => return Err(connect_failure(destination, &failure)),
+                },
+                () = sleep(HEAD_START), if waiting.len() > 0 => {}
+            }
+        }
+    };
+    in_time(destination, "no connection was made", race).await
+}
+
+fn connect_failure(destination: &Destination, error: &io::Error) -> Refusal {
+    if error.kind() == io::ErrorKind::ConnectionRefused {
+        return Refusal::upstream(
+            "connection_refused",
+            format_args!("{destination} refused the connection. Is it up?"),
+        );
+    }
+    Refusal::upstream("connect_failed", format_args!("{destination} is out of reach: {error}."))
+}
+
+async fn in_time<T>(
+    destination: &Destination,
+    what: &str,
+    step: impl Future<Output = Result<T, Refusal>>,
+) -> Result<T, Refusal> {
+    timeout(STEP_TIMEOUT, step).await.unwrap_or_else(|_| {
+        let message = format_args!("{destination} timed out: {what} within {} seconds.", STEP_TIMEOUT.as_secs());
+        Err(Refusal::new(ErrorKind::UpstreamTimeout, "connect_timeout", message))
+    })
+}

@@ -1,0 +1,18 @@
+//! Connections to the outside.
+
+mod dial;
+mod fetch;
+mod link;
+mod parent;
+mod pool;
+mod reply;
+mod resolve;
+mod tls;
+
+pub(crate) use dial::{Dialed, Dialer, connect_any};
+pub use fetch::fetch;
+pub(crate) use fetch::{Client, describe_status};
+pub(crate) use link::Answer;
+pub(crate) use pool::{Leased, Pool, Protocol};
+pub(crate) use reply::{Batch, Reply};
+pub(crate) use tls::{Roots, crypto};

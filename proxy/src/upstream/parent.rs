@@ -1,0 +1,82 @@
+//! A company's proxy, through which everything leaves.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use http::HeaderValue;
+use secrecy::ExposeSecret;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tollgate_policy::{Destination, ParentCredentials, ParentProxy};
+
+use crate::refusal::Refusal;
+use crate::secret::{Environment, Secret, StoredSecret, sensitive};
+use crate::wire::Wire;
+
+const MAX_HEAD: usize = 16 * 1024;
+
+pub(crate) struct Parent {
+    pub(super) destination: Destination,
+    /// `user:password`.
+    login: Option<Login>,
+}
+
+enum Login {
+    Given(Arc<Secret>),
+    Stored(StoredSecret),
+}
+
+impl Parent {
+    pub(super) fn load(parent: &ParentProxy, environment: Environment<'_>) -> Result<Self, String> {
+        let login = parent.credentials.as_ref().map(|credentials| match credentials {
+            ParentCredentials::Source(source) => StoredSecret::load(source, environment).map(Login::Stored),
+            ParentCredentials::Inline(login) => Secret::new(login.expose_secret(), None)
+                .map(|secret| Login::Given(Arc::new(secret)))
+                .map_err(|fault| format!("it {fault}")),
+        });
+        let login = login.transpose().map_err(|fault| format!("the parent proxy's login cannot be used: {fault}"))?;
+        Ok(Self { destination: parent.destination.clone(), login })
+    }
+
+    pub(crate) fn login(&self) -> Result<Option<Arc<Secret>>, Refusal> {
+        match &self.login {
+            None => Ok(None),
+            Some(Login::Given(secret)) => Ok(Some(secret.clone())),
+            Some(Login::Stored(stored)) => stored.current().map(Some),
+        }
+    }
+
+    pub(super) fn authorization(&self) -> Result<Option<HeaderValue>, Refusal> {
+        Ok(self.login()?.map(|login| sensitive(format!("Basic {}", STANDARD.encode(login.expose())).into_bytes())))
+    }
+
+    /// Turns a connection to the parent into one to `destination`.
+    pub(super) async fn tunnel(&self, wire: &mut Wire, destination: &Destination) -> Result<(), Refusal> {
+        let refused = |cause: &dyn std::fmt::Display| {
+            let message =
+                format_args!("the parent proxy {} opened no tunnel to {destination}: {cause}.", self.destination);
+            Refusal::upstream("parent_proxy_refused", message)
+        };
+        let mut request = format!("CONNECT {destination} HTTP/1.1\r\nHost: {destination}\r\n").into_bytes();
+        if let Some(value) = self.authorization()? {
+            request.extend([b"Proxy-Authorization: ", value.as_bytes(), b"\r\n"].concat());
+        }
+        request.extend(b"\r\n");
+        wire.write_all(&request).await.map_err(|error| refused(&error))?;
+
+        let mut head = Vec::with_capacity(1024);
+        while head.len() < MAX_HEAD && wire.read_buf(&mut head).await.map_err(|error| refused(&error))? > 0 {
+            let mut headers = [httparse::EMPTY_HEADER; 64];
+            let mut response = httparse::Response::new(&mut headers);
+            if let httparse::Status::Complete(length) = response.parse(&head).map_err(|error| refused(&error))? {
+                wire.unread(&head[length..]);
+                return match response.code.unwrap_or_default() {
+                    200..300 => Ok(()),
+                    407 => Err(refused(&"it wants a login (407); check network.parent-proxy-auth")),
+                    status => Err(refused(&format_args!("it answered {status}"))),
+                };
+            }
+        }
+        Err(refused(&"it gave no answer"))
+    }
+}

@@ -1,0 +1,187 @@
+//! Reusable HTTP connections to one permitted destination.
+
+use std::collections::VecDeque;
+use std::error::Error;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http::header::{HOST, PROXY_AUTHORIZATION};
+use http::{HeaderValue, Request, Response, Uri, Version};
+use hyper::client::conn::http2;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use parking_lot::Mutex;
+use tollgate_policy::{Destination, Permit, Scheme};
+
+use super::link::Link;
+use super::{Answer, Dialer};
+use crate::body::Body;
+use crate::refusal::Refusal;
+use crate::scrub::Needles;
+
+/// Below the idle limit of common load balancers: a call that races with their close would be billed.
+const MAX_IDLE_TIME: Duration = Duration::from_secs(50);
+const MAX_IDLE_LINKS: usize = 256;
+/// Wide enough not to slow a download, and a bound on what one stream buffers.
+const HTTP2_WINDOW: u32 = 2 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Protocol {
+    Http1,
+    /// Offered to the server, which may still choose HTTP/1.1.
+    Http2,
+    /// HTTP/1.1 on a connection that the request takes over.
+    Upgrade,
+}
+
+pub(crate) struct Pool {
+    dialer: Arc<Dialer>,
+    permit: Permit,
+    tls: bool,
+    /// The host, and the port unless it is the usual one.
+    authority: String,
+    host_header: HeaderValue,
+    /// The newest is last.
+    idle: Mutex<VecDeque<(Instant, Link)>>,
+    shared: Mutex<Option<(http2::SendRequest<Body>, SocketAddr)>>,
+}
+
+/// A connection that is ready for one request. Nothing has been sent yet.
+pub(crate) struct Leased {
+    pool: Arc<Pool>,
+    sender: Sender,
+    /// The request goes to the parent proxy as it is, not through a tunnel.
+    proxied: bool,
+    pub(crate) peer: SocketAddr,
+}
+
+enum Sender {
+    Http1(Link),
+    Http2(http2::SendRequest<Body>),
+}
+
+impl Pool {
+    pub(crate) fn new(dialer: Arc<Dialer>, permit: Permit, tls: bool) -> Arc<Self> {
+        let authority = permit.destination().authority(Scheme::of(tls).default_port());
+        let host_header = HeaderValue::from_str(&authority).expect("a parsed host is plain ASCII");
+        Arc::new(Self { dialer, permit, tls, authority, host_header, idle: Mutex::default(), shared: Mutex::default() })
+    }
+
+    pub(crate) fn leads_to(&self, destination: &Destination, tls: bool) -> bool {
+        self.tls == tls && self.destination() == destination
+    }
+
+    pub(crate) fn destination(&self) -> &Destination {
+        self.permit.destination()
+    }
+
+    pub(crate) async fn lease(self: &Arc<Self>, protocol: Protocol) -> Result<Leased, Refusal> {
+        let proxied =
+            !self.tls && protocol != Protocol::Upgrade && self.dialer.parent_for(self.destination()).is_some();
+        let (sender, peer) = match self.reuse(protocol) {
+            Some(open) => open,
+            // Boxed, since handshakes would make every request's future several times larger.
+            None => Box::pin(self.open(protocol, proxied)).await?,
+        };
+        Ok(Leased { pool: self.clone(), sender, proxied, peer })
+    }
+
+    fn reuse(&self, protocol: Protocol) -> Option<(Sender, SocketAddr)> {
+        if protocol == Protocol::Upgrade {
+            return None;
+        }
+        if protocol == Protocol::Http2
+            && let Some((sender, peer)) = self.shared.lock().clone().filter(|(sender, _)| !sender.is_closed())
+        {
+            return Some((Sender::Http2(sender), peer));
+        }
+        loop {
+            let (since, mut link) = self.idle.lock().pop_back()?;
+            if since.elapsed() < MAX_IDLE_TIME && link.is_usable() {
+                let peer = link.peer;
+                return Some((Sender::Http1(link), peer));
+            }
+        }
+    }
+
+    async fn open(&self, protocol: Protocol, proxied: bool) -> Result<(Sender, SocketAddr), Refusal> {
+        let (dialed, agreed) = match (self.tls, proxied) {
+            (true, _) => self.dialer.connect_tls(&self.permit, protocol).await?,
+            (false, true) => (self.dialer.first_hop(&self.permit).await?, Protocol::Http1),
+            (false, false) => (self.dialer.connect(&self.permit).await?, Protocol::Http1),
+        };
+        let peer = dialed.peer;
+        if agreed != Protocol::Http2 {
+            return Ok((Sender::Http1(Link::open(dialed).await.map_err(|error| self.broken(&error))?), peer));
+        }
+        let mut builder = http2::Builder::new(TokioExecutor::new());
+        builder.initial_stream_window_size(HTTP2_WINDOW).initial_connection_window_size(4 * HTTP2_WINDOW);
+        let (sender, connection) =
+            builder.handshake(TokioIo::new(dialed.wire)).await.map_err(|error| self.broken(&error))?;
+        tokio::spawn(connection);
+        *self.shared.lock() = Some((sender.clone(), peer));
+        Ok((Sender::Http2(sender), peer))
+    }
+
+    pub(super) fn put_back(&self, mut link: Link) {
+        if !link.is_usable() {
+            return;
+        }
+        let now = Instant::now();
+        let mut idle = self.idle.lock();
+        while idle.len() >= MAX_IDLE_LINKS || idle.front().is_some_and(|(since, _)| now - *since >= MAX_IDLE_TIME) {
+            idle.pop_front();
+        }
+        idle.push_back((now, link));
+    }
+
+    fn absolute(&self, target: &Uri) -> Result<Uri, Refusal> {
+        let scheme = if self.tls { "https" } else { "http" };
+        let target = target.path_and_query().map_or("/", |target| target.as_str());
+        let uri = Uri::builder().scheme(scheme).authority(self.authority.as_str()).path_and_query(target).build();
+        uri.map_err(|error| {
+            Refusal::bad_request("bad_request", format_args!("the request's target is not valid: {error}."))
+        })
+    }
+
+    fn broken(&self, error: &hyper::Error) -> Refusal {
+        let cause = error.source().map(|cause| format!(" ({cause})")).unwrap_or_default();
+        Refusal::upstream(
+            "upstream_reset",
+            format_args!("the connection to {} broke: {error}{cause}.", self.destination()),
+        )
+    }
+}
+
+impl Leased {
+    /// The login that a plain request shows to the parent proxy, whose error pages may quote it.
+    pub(crate) fn parent_login(&self) -> Option<Arc<Needles>> {
+        let login = self.pool.dialer.parent().filter(|_| self.proxied)?.login().ok()??;
+        Some(login.needles.clone())
+    }
+
+    /// Sends a request whose target is a path. The host is always the permitted one, whatever the request said.
+    pub(crate) async fn send(self, mut request: Request<Body>) -> Result<Response<Answer>, Refusal> {
+        let Self { pool, sender, proxied, .. } = self;
+        if proxied || matches!(sender, Sender::Http2(_)) {
+            *request.uri_mut() = pool.absolute(request.uri())?;
+        }
+        if let Some(parent) = pool.dialer.parent().filter(|_| proxied) {
+            request.headers_mut().extend(parent.authorization()?.map(|value| (PROXY_AUTHORIZATION, value)));
+        }
+        match sender {
+            Sender::Http1(mut link) => {
+                *request.version_mut() = Version::HTTP_11;
+                request.headers_mut().insert(HOST, pool.host_header.clone());
+                let response = link.send(request).await.map_err(|error| pool.broken(&error))?;
+                Ok(response.map(|body| Answer::new(body, Some((link, pool)))))
+            }
+            Sender::Http2(mut sender) => {
+                *request.version_mut() = Version::HTTP_2;
+                request.headers_mut().remove(HOST);
+                let response = sender.send_request(request).await.map_err(|error| pool.broken(&error))?;
+                Ok(response.map(|body| Answer::new(body, None)))
+            }
+        }
+    }
+}

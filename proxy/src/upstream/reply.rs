@@ -1,0 +1,158 @@
+//! An upstream reply on its way back: decoded, scrubbed, and merged into as few writes as its timing allows.
+
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use http::header::{ALT_SVC, CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING};
+use http::{HeaderMap, Response};
+use tokio::io::AsyncRead;
+use tokio::time::{Instant, Sleep};
+use tokio_util::io::{StreamReader, poll_read_buf};
+
+use super::Answer;
+use crate::body::Encoding;
+use crate::headers;
+use crate::refusal::{REFUSAL_HEADER, Refusal};
+use crate::scrub::{Needles, Scrubber};
+
+const MAX_BATCH: usize = 64 * 1024;
+
+pub(crate) struct Reply {
+    source: Source,
+    scrubber: Option<Scrubber>,
+    trailers: Option<HeaderMap>,
+    /// How the body ended, once all before that has been handed out.
+    failure: Option<io::Error>,
+    max_silence: Duration,
+    silence: Option<Pin<Box<Sleep>>>,
+}
+
+enum Source {
+    Plain(Answer),
+    Decoded(Pin<Box<dyn AsyncRead + Send>>),
+}
+
+/// All that had arrived. Waiting for more is never needed, so merging adds no delay.
+pub(crate) struct Batch {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) last: bool,
+}
+
+impl Reply {
+    /// With `needles`, a compressed body is decoded, and one that cannot be is refused: it could hide a secret.
+    pub(crate) fn open(
+        response: Response<Answer>,
+        needles: Option<Arc<Needles>>,
+        max_silence: Duration,
+    ) -> Result<Response<Self>, Refusal> {
+        let (mut head, answer) = response.into_parts();
+        let mut encoding = None;
+        if let Some(needles) = &needles {
+            let recoded =
+                headers::tokens(&head.headers, &TRANSFER_ENCODING).any(|name| !name.eq_ignore_ascii_case("chunked"));
+            encoding = Encoding::of(&head.headers).ok().filter(|_| !recoded).ok_or_else(|| {
+                let message = "the reply is compressed in a way that cannot be checked for secrets. Have the server \
+                               use gzip, deflate, br, zstd or no compression.";
+                Refusal::upstream("unreadable_reply", message)
+            })?;
+            needles.mask_headers(&mut head.headers);
+        }
+        let reframed = encoding.is_some() || head.headers.contains_key(TRANSFER_ENCODING);
+        headers::strip(&mut head.headers, |name| {
+            name == ALT_SVC
+                || name == REFUSAL_HEADER
+                || (reframed && name == CONTENT_LENGTH)
+                || (encoding.is_some() && name == CONTENT_ENCODING)
+        });
+        let source = match encoding {
+            Some(encoding) if !answer.is_empty() => Source::Decoded(encoding.decoder(StreamReader::new(answer))),
+            _ => Source::Plain(answer),
+        };
+        let scrubber = needles.map(Scrubber::new);
+        // A new head, so that the server's reason phrase and version do not travel on.
+        let mut response =
+            Response::new(Self { source, scrubber, trailers: None, failure: None, max_silence, silence: None });
+        (*response.status_mut(), *response.headers_mut()) = (head.status, head.headers);
+        Ok(response)
+    }
+
+    /// Must not be called again after the last batch or an error.
+    pub(crate) fn poll_batch(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Batch>> {
+        if let Some(failure) = self.failure.take() {
+            return Poll::Ready(Err(failure));
+        }
+        let mut bytes = Vec::new();
+        let last = match self.fill(cx, &mut bytes) {
+            Poll::Pending if bytes.is_empty() => return self.poll_silence(cx).map(Err),
+            Poll::Pending => false,
+            Poll::Ready(Ok(())) => true,
+            Poll::Ready(Err(failure)) => {
+                self.failure = Some(failure);
+                false
+            }
+        };
+        if let Some(scrubber) = &mut self.scrubber {
+            scrubber.scrub(&mut bytes, last);
+        }
+        if let Some(silence) = self.silence.as_mut().filter(|_| !last) {
+            silence.as_mut().reset(Instant::now() + self.max_silence);
+        }
+        Poll::Ready(Ok(Batch { bytes, last }))
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        matches!(&self.source, Source::Plain(answer) if answer.is_empty())
+    }
+
+    pub(crate) fn take_trailers(&mut self) -> Option<HeaderMap> {
+        let mut trailers = self.trailers.take()?;
+        if let Some(scrubber) = &self.scrubber {
+            scrubber.needles().mask_headers(&mut trailers);
+        }
+        Some(trailers)
+    }
+
+    pub(crate) async fn collect(mut self, limit: usize) -> io::Result<Vec<u8>> {
+        let mut all = Vec::new();
+        loop {
+            let batch = std::future::poll_fn(|cx| self.poll_batch(cx)).await?;
+            all.extend(batch.bytes);
+            if all.len() > limit {
+                return Err(io::Error::other(format!("the reply is longer than {limit} bytes")));
+            }
+            if batch.last {
+                return Ok(all);
+            }
+        }
+    }
+
+    /// Ready means that the body has ended.
+    fn fill(&mut self, cx: &mut Context<'_>, bytes: &mut Vec<u8>) -> Poll<io::Result<()>> {
+        match &mut self.source {
+            Source::Plain(answer) => answer
+                .poll_frames(cx, |frame| {
+                    match frame.into_data() {
+                        Ok(data) => bytes.extend_from_slice(&data),
+                        Err(frame) => self.trailers = frame.into_trailers().ok(),
+                    }
+                    bytes.len() < MAX_BATCH
+                })
+                .map_err(io::Error::other),
+            Source::Decoded(decoder) => {
+                bytes.reserve(MAX_BATCH);
+                match std::task::ready!(poll_read_buf(decoder.as_mut(), cx, bytes))? {
+                    0 => Poll::Ready(Ok(())),
+                    _ => Poll::Pending,
+                }
+            }
+        }
+    }
+
+    fn poll_silence(&mut self, cx: &mut Context<'_>) -> Poll<io::Error> {
+        let silence = self.silence.get_or_insert_with(|| Box::pin(tokio::time::sleep(self.max_silence)));
+        silence.as_mut().poll(cx).map(|()| io::Error::new(io::ErrorKind::TimedOut, "the reply stalled"))
+    }
+}

@@ -1,0 +1,112 @@
+//! Verified TLS towards the outside.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::{ClientConfig, RootCertStore};
+use tokio::io::BufReader;
+use tokio_rustls::TlsConnector;
+use tollgate_policy::host::{Destination, Host};
+
+use super::Protocol;
+use crate::refusal::Refusal;
+use crate::wire::Wire;
+
+/// rustls asks the socket for 4 KiB at a time, which is many system calls for one burst of events.
+const READ_AHEAD: usize = 32 * 1024;
+
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds and starts much faster than aws-lc")]
+pub(crate) fn crypto() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+/// The system's roots, read when the first connection needs them, and the operator's.
+pub(crate) struct Roots {
+    extra: Vec<CertificateDer<'static>>,
+    connectors: OnceLock<Connectors>,
+}
+
+struct Connectors {
+    http1: TlsConnector,
+    either: TlsConnector,
+}
+
+impl Roots {
+    pub(crate) fn load(files: &[PathBuf]) -> Result<Self, String> {
+        let mut roots = Self { extra: Vec::new(), connectors: OnceLock::new() };
+        for path in files {
+            let pem = std::fs::read_to_string(path).map_err(|error| error.to_string());
+            pem.and_then(|pem| roots.add_pem(&pem)).map_err(|fault| {
+                format!("{} in network.ca-files cannot be used: {fault}; it must hold PEM certificates", path.display())
+            })?;
+        }
+        Ok(roots)
+    }
+
+    pub(crate) fn add_pem(&mut self, pem: &str) -> Result<(), String> {
+        let certificates = CertificateDer::pem_slice_iter(pem.trim_start_matches('\u{feff}').as_bytes());
+        let certificates: Vec<_> = certificates.collect::<Result<_, _>>().map_err(|error| error.to_string())?;
+        if certificates.is_empty() {
+            return Err("it holds no certificate".into());
+        }
+        self.extra.extend(certificates);
+        Ok(())
+    }
+
+    pub(crate) fn extra(&self) -> &[CertificateDer<'static>] {
+        &self.extra
+    }
+
+    /// Returns the connection and the protocol that the server agreed to.
+    pub(super) async fn handshake(
+        &self,
+        wire: Wire,
+        destination: &Destination,
+        offered: Protocol,
+    ) -> Result<(Wire, Protocol), Refusal> {
+        let failed = |error: io::Error| handshake_failure(destination, &error);
+        let name = match &destination.host {
+            Host::Ip(address) => ServerName::from(*address),
+            name => ServerName::try_from(name.to_string()).map_err(io::Error::other).map_err(failed)?,
+        };
+        let connectors = self.connectors.get_or_init(|| self.connectors());
+        let connector = if offered == Protocol::Http2 { &connectors.either } else { &connectors.http1 };
+        let stream = connector.connect(name, BufReader::with_capacity(READ_AHEAD, wire)).await.map_err(failed)?;
+        let agreed = if stream.get_ref().1.alpn_protocol() == Some(b"h2") { Protocol::Http2 } else { Protocol::Http1 };
+        Ok((Wire::layered(stream), agreed))
+    }
+
+    fn connectors(&self) -> Connectors {
+        let mut store = RootCertStore::empty();
+        store.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        store.add_parsable_certificates(self.extra.iter().cloned());
+        let config = ClientConfig::builder_with_provider(crypto())
+            .with_safe_default_protocol_versions()
+            .expect("ring supports the default versions")
+            .with_root_certificates(store)
+            .with_no_client_auth();
+        let offering = |protocols: &[&[u8]]| {
+            let mut config = config.clone();
+            config.alpn_protocols = protocols.iter().map(|protocol| protocol.to_vec()).collect();
+            TlsConnector::from(Arc::new(config))
+        };
+        Connectors { http1: offering(&[b"http/1.1"]), either: offering(&[b"h2", b"http/1.1"]) }
+    }
+}
+
+fn handshake_failure(destination: &Destination, error: &io::Error) -> Refusal {
+    match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(rustls::Error::InvalidCertificate(fault)) => Refusal::upstream(
+            "bad_certificate",
+            format_args!(
+                "the TLS certificate of {destination} is not trusted ({fault}). If a private authority issued it, add \
+                 that authority's root to network.ca-files."
+            ),
+        ),
+        _ => Refusal::upstream("tls_failed", format_args!("the TLS handshake with {destination} failed: {error}.")),
+    }
+}

@@ -1,0 +1,104 @@
+//! One type for every byte stream, so that HTTP and TLS code is compiled once.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::{Buf, Bytes};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+
+pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
+
+/// A connection that can take back bytes which were read to look ahead.
+pub(crate) struct Wire {
+    unread: Bytes,
+    transport: Transport,
+}
+
+enum Transport {
+    /// Kept apart because a bare socket can be spliced.
+    Tcp(TcpStream),
+    Layered(Box<dyn Io>),
+}
+
+impl Wire {
+    pub(crate) fn tcp(stream: TcpStream) -> Self {
+        // Events are small and must not wait for each other. A socket that refuses this is about to fail anyway.
+        let _ = stream.set_nodelay(true);
+        Self { unread: Bytes::new(), transport: Transport::Tcp(stream) }
+    }
+
+    pub(crate) fn layered(io: impl Io + 'static) -> Self {
+        Self { unread: Bytes::new(), transport: Transport::Layered(Box::new(io)) }
+    }
+
+    /// Makes `bytes` the next to be read.
+    pub(crate) fn unread(&mut self, bytes: &[u8]) {
+        if !bytes.is_empty() {
+            self.unread = [bytes, &self.unread].concat().into();
+        }
+    }
+
+    pub(crate) fn take_unread(&mut self) -> Bytes {
+        std::mem::take(&mut self.unread)
+    }
+
+    /// The socket, if nothing lies between it and the reader.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn bare(&self) -> Option<&TcpStream> {
+        match &self.transport {
+            Transport::Tcp(stream) if self.unread.is_empty() => Some(stream),
+            _ => None,
+        }
+    }
+
+    fn io(&mut self) -> Pin<&mut dyn Io> {
+        Pin::new(match &mut self.transport {
+            Transport::Tcp(stream) => stream,
+            Transport::Layered(io) => io.as_mut(),
+        })
+    }
+}
+
+impl AsyncRead for Wire {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        if self.unread.is_empty() {
+            return self.io().poll_read(cx, buf);
+        }
+        let count = self.unread.len().min(buf.remaining());
+        buf.put_slice(&self.unread[..count]);
+        self.unread.advance(count);
+        if self.unread.is_empty() {
+            self.unread = Bytes::new();
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Wire {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+        self.io().poll_write(cx, buf)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.io().poll_write_vectored(cx, bufs)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.io().poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.io().poll_shutdown(cx)
+    }
+}
