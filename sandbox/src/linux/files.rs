@@ -1,0 +1,152 @@
+//! Looking at paths that an agent may have prepared: links are followed knowingly, and nothing blocks or is endless.
+
+use std::{
+    ffi::{OsStr, OsString},
+    fs::{self, File},
+    hash::{BuildHasher, RandomState},
+    io::{self, Read},
+    os::{
+        fd::{AsFd, AsRawFd, OwnedFd},
+        unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, lchown},
+    },
+    path::{self, Component, Path, PathBuf},
+};
+
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
+
+/// Ends the name of whatever was renamed to make it harmless.
+pub(super) const SET_ASIDE: &str = ".tollgate-disabled";
+const MAX_LINKS: usize = 40;
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+/// Where a path leads, and how.
+pub(super) struct Trail {
+    /// Free of links. If the path does not exist, this ends at its first missing name.
+    pub end: PathBuf,
+    /// The names after the first missing one, or `None` if the path exists.
+    pub missing: Option<PathBuf>,
+    /// Each link on the way, with its text.
+    pub links: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Trail {
+    pub(super) fn follow(path: &Path) -> io::Result<Self> {
+        let mut trail = Self { end: PathBuf::new(), missing: None, links: Vec::new() };
+        let mut rest = path::absolute(path)?;
+        loop {
+            let mut components = rest.components();
+            let Some(next) = components.next() else { return Ok(trail) };
+            let mut after = components.as_path().to_owned();
+            match next {
+                Component::ParentDir => drop(trail.end.pop()),
+                Component::Normal(name) => {
+                    trail.end.push(name);
+                    match fs::read_link(&trail.end) {
+                        Ok(_) if trail.links.len() == MAX_LINKS => return Err(rustix::io::Errno::LOOP.into()),
+                        Ok(text) => {
+                            after = text.join(after);
+                            trail.links.push((trail.end.clone(), text));
+                            trail.end.pop();
+                        }
+                        Err(error) if error.kind() == io::ErrorKind::InvalidInput => {}
+                        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                            return Ok(Self { missing: Some(after), ..trail });
+                        }
+                        Err(error) => return Err(error),
+                    }
+                }
+                Component::RootDir => trail.end = "/".into(),
+                Component::CurDir | Component::Prefix(_) => {}
+            }
+            rest = after;
+        }
+    }
+
+    pub(super) fn existing(path: &Path) -> io::Result<Self> {
+        let trail = Self::follow(path)?;
+        if trail.missing.is_some() { Err(rustix::io::Errno::NOENT.into()) } else { Ok(trail) }
+    }
+}
+
+/// A handle on exactly this path. It fails if a folder on the way is a link, and a final link is not followed.
+pub(super) fn open_exact(path: &Path) -> io::Result<OwnedFd> {
+    open_exact_in(CWD, path)
+}
+
+pub(super) fn open_exact_in(folder: impl AsFd, path: &Path) -> io::Result<OwnedFd> {
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    Ok(rustix::fs::openat2(folder, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
+}
+
+/// The content of a regular file of a size that settings have.
+pub(super) fn read_small(path: &Path) -> io::Result<Vec<u8>> {
+    let metadata = fs::metadata(path)?;
+    if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    let mut content = Vec::with_capacity(metadata.len() as usize + 1);
+    File::options()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(path)?
+        .take(MAX_FILE_BYTES)
+        .read_to_end(&mut content)?;
+    Ok(content)
+}
+
+/// What a folder holds, or nothing if it cannot be listed.
+pub(super) fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    fs::read_dir(folder).into_iter().flatten().map_while(Result::ok)
+}
+
+/// An open folder, reached without following a link. Changes made through it cannot be led elsewhere.
+pub(super) struct Folder(File);
+
+impl Folder {
+    pub(super) fn open(path: &Path) -> io::Result<Self> {
+        // One name at a time, since the seccomp filter may refuse `openat2`.
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let root = rustix::fs::open("/", flags, Mode::empty())?;
+        let folder =
+            path.iter().skip(1).try_fold(root, |above, name| rustix::fs::openat(above, name, flags, Mode::empty()))?;
+        Ok(Self(folder.into()))
+    }
+
+    /// The folder that `path` is in, and its name there.
+    pub(super) fn holding(path: &Path) -> io::Result<(Self, &OsStr)> {
+        let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+        Ok((Self::open(parent)?, name))
+    }
+
+    pub(super) fn join(&self, name: impl AsRef<Path>) -> PathBuf {
+        Path::new(&format!("/proc/self/fd/{}", self.0.as_raw_fd())).join(name)
+    }
+
+    /// Gives the owner full access, which a command may have taken away to protect what it left.
+    pub(super) fn unlock(&self) -> io::Result<()> {
+        match self.0.metadata()?.mode() {
+            mode if mode & 0o700 == 0o700 => Ok(()),
+            mode => fs::set_permissions(self.join(""), fs::Permissions::from_mode(mode | 0o700)),
+        }
+    }
+
+    /// Renames an entry so that nothing looks for it, and returns the new name.
+    pub(super) fn set_aside(&self, name: &OsStr) -> io::Result<OsString> {
+        self.unlock()?;
+        let mut new_name = name.to_owned();
+        new_name.push(SET_ASIDE);
+        if self.join(&new_name).symlink_metadata().is_ok() {
+            new_name = name.to_owned();
+            new_name.push(format!(".{:x}{SET_ASIDE}", RandomState::new().hash_one(name)));
+        }
+        fs::rename(self.join(name), self.join(&new_name))?;
+        Ok(new_name)
+    }
+
+    /// What root makes in a user's folder should be that user's.
+    pub(super) fn give_to_owner(&self, name: &OsStr) {
+        if let Ok(folder) = self.0.metadata() {
+            let _ = lchown(self.join(name), Some(folder.uid()), Some(folder.gid()));
+        }
+    }
+}

@@ -1,0 +1,277 @@
+//! Git's configuration format, read as git reads it.
+
+use std::{ffi::OsStr, iter::Peekable, os::unix::ffi::OsStrExt, path::Path};
+
+use crate::linux::files;
+
+/// Settings that `git init`, `clone` and everyday work write, none of which names a program or another file.
+const HARMLESS: &[&str] = &[
+    "core.repositoryformatversion",
+    "core.filemode",
+    "core.bare",
+    "core.logallrefupdates",
+    "core.ignorecase",
+    "core.symlinks",
+    "core.precomposeunicode",
+    "core.autocrlf",
+    "core.eol",
+    "core.sparsecheckout",
+    "core.sparsecheckoutcone",
+    "extensions.objectformat",
+    "extensions.refstorage",
+    "extensions.worktreeconfig",
+    "extensions.relativeworktrees",
+    "user.name",
+    "user.email",
+    "init.defaultbranch",
+    "pull.rebase",
+    "pull.ff",
+    "push.default",
+    "push.autosetupremote",
+    "gc.auto",
+    "index.sparse",
+    "remote.fetch",
+    "remote.push",
+    "remote.tagopt",
+    "remote.mirror",
+    "remote.promisor",
+    "remote.partialclonefilter",
+    "branch.merge",
+    "branch.rebase",
+    "submodule.active",
+    "lfs.repositoryformatversion",
+];
+const URLS: [&str; 4] = ["remote.url", "remote.pushurl", "submodule.url", "branch.remote"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Setting {
+    /// Section and name in lower case, without the subsection: `remote.url`.
+    pub key: String,
+    pub subsection: Option<Vec<u8>>,
+    pub value: Vec<u8>,
+}
+
+#[derive(Default)]
+pub(super) struct Config {
+    pub settings: Vec<Setting>,
+    /// There is more after the last setting, which we could not read.
+    pub malformed: bool,
+}
+
+impl Config {
+    pub(super) fn read(path: &Path) -> Self {
+        files::read_small(path).map_or(Self { settings: Vec::new(), malformed: true }, |text| Self::parse(&text))
+    }
+
+    pub(super) fn parse(text: &[u8]) -> Self {
+        let text = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text);
+        let bytes = text.iter().enumerate().filter(|&(at, _)| !text[at..].starts_with(b"\r\n")).map(|(_, &byte)| byte);
+        let mut settings = Vec::new();
+        let malformed = Parser(bytes.peekable()).settings(&mut settings).is_none() || text.contains(&0);
+        Self { settings, malformed }
+    }
+
+    pub(super) fn last(&self, key: &str) -> Option<&Setting> {
+        self.settings.iter().rfind(|setting| setting.key == key)
+    }
+}
+
+pub(super) fn render<'a>(settings: impl IntoIterator<Item = &'a Setting>) -> Vec<u8> {
+    let quoted = |text: &[u8]| {
+        let escaped = text.iter().flat_map(|&byte| match byte {
+            b'"' | b'\\' => vec![b'\\', byte],
+            b'\n' => b"\\n".to_vec(),
+            _ => vec![byte],
+        });
+        [b'"'].into_iter().chain(escaped).chain([b'"']).collect::<Vec<_>>()
+    };
+    let mut text = Vec::new();
+    for setting in settings {
+        let (section, name) = setting.key.split_once('.').unwrap_or_default();
+        let subsection = setting.subsection.as_ref().map(|name| [b" ", &quoted(name)[..]].concat()).unwrap_or_default();
+        let value = quoted(&setting.value);
+        text.extend([b"[", section.as_bytes(), &subsection, b"]\n\t", name.as_bytes(), b" = ", &value, b"\n"].concat());
+    }
+    text
+}
+
+impl Setting {
+    pub(super) fn path(&self) -> &Path {
+        Path::new(OsStr::from_bytes(&self.value))
+    }
+
+    pub(super) fn is_harmless(&self) -> bool {
+        // `name::address` and unknown schemes start a helper program.
+        let is_plain_url = || {
+            let url = String::from_utf8_lossy(&self.value);
+            let known = url
+                .split_once("://")
+                .is_none_or(|(scheme, _)| ["https", "http", "ssh", "git", "file"].contains(&scheme));
+            known && !url.contains("::") && !url.starts_with('-')
+        };
+        HARMLESS.contains(&self.key.as_str()) || (URLS.contains(&self.key.as_str()) && is_plain_url())
+    }
+
+    /// This setting with any token taken out, or `None` if nothing would be left.
+    pub(super) fn without_credentials(&self) -> Option<Self> {
+        let (section, name) = self.key.split_once('.')?;
+        // A helper may be a shell snippet with the token in it.
+        let is_secret = matches!(name, "extraheader" | "oauthtoken" | "token" | "password" | "smtppass" | "pass");
+        if is_secret || (section == "credential" && name == "helper") {
+            return None;
+        }
+        let subsection = self.subsection.as_deref().map(without_user_info);
+        Some(Self { key: self.key.clone(), subsection, value: without_user_info(&self.value) })
+    }
+}
+
+/// Takes `user:token@` out of each URL in `text`. An ssh user alone is no secret, and is needed.
+fn without_user_info(text: &[u8]) -> Vec<u8> {
+    let (mut clean, mut rest) = (Vec::new(), text);
+    while let Some(at) = memchr::memmem::find(rest, b"://") {
+        let (before, after) = rest.split_at(at + 3);
+        let authority = after.split(|&byte| byte == b'/' || byte.is_ascii_whitespace()).next().unwrap_or_default();
+        let is_ssh_user = before.ends_with(b"ssh://")
+            && !authority.split(|&byte| byte == b'@').next().is_some_and(|user| user.contains(&b':'));
+        clean.extend(before);
+        rest = memchr::memrchr(b'@', authority).filter(|_| !is_ssh_user).map_or(after, |at| &after[at + 1..]);
+    }
+    [&clean, rest].concat()
+}
+
+struct Parser<I: Iterator<Item = u8>>(Peekable<I>);
+
+impl<I: Iterator<Item = u8>> Parser<I> {
+    fn settings(&mut self, settings: &mut Vec<Setting>) -> Option<()> {
+        let mut section = None;
+        while let Some(&byte) = self.0.peek() {
+            match byte {
+                b'#' | b';' => self.skip_line(),
+                b'[' => section = Some(self.section()?),
+                b' ' | b'\t' | b'\r' | b'\n' => drop(self.0.next()),
+                b'a'..=b'z' | b'A'..=b'Z' => {
+                    let (section, subsection) = section.clone()?;
+                    let key = format!("{section}.{}", self.name(b"-"));
+                    self.skip_blanks();
+                    let value = match self.0.next() {
+                        None | Some(b'\n') => b"true".to_vec(),
+                        Some(b'=') => self.value()?,
+                        Some(_) => return None,
+                    };
+                    settings.push(Setting { key, subsection, value });
+                }
+                _ => return None,
+            }
+        }
+        Some(())
+    }
+
+    fn skip_line(&mut self) {
+        self.0.find(|&byte| byte == b'\n');
+    }
+
+    fn skip_blanks(&mut self) {
+        while self.0.next_if(|byte| b" \t".contains(byte)).is_some() {}
+    }
+
+    fn name(&mut self, also: &[u8]) -> String {
+        let bytes = std::iter::from_fn(|| self.0.next_if(|byte| byte.is_ascii_alphanumeric() || also.contains(byte)));
+        bytes.map(|byte| char::from(byte.to_ascii_lowercase())).collect()
+    }
+
+    fn section(&mut self) -> Option<(String, Option<Vec<u8>>)> {
+        self.0.next();
+        let name = self.name(b"-.");
+        if self.0.next_if_eq(&b']').is_some() {
+            return Some(match name.split_once('.') {
+                Some((section, subsection)) => (section.into(), Some(subsection.into())),
+                None => (name, None),
+            });
+        }
+        self.skip_blanks();
+        self.0.next_if_eq(&b'"').filter(|_| !name.contains('.'))?;
+        let mut subsection = Vec::new();
+        loop {
+            match self.0.next().filter(|&byte| byte != b'\n')? {
+                b'"' => return self.0.next_if_eq(&b']').map(|_| (name, Some(subsection))),
+                b'\\' => subsection.push(self.0.next().filter(|&byte| byte != b'\n')?),
+                byte => subsection.push(byte),
+            }
+        }
+    }
+
+    fn value(&mut self) -> Option<Vec<u8>> {
+        let (mut value, mut kept, mut quoted) = (Vec::new(), 0, false);
+        loop {
+            match self.0.next().unwrap_or(b'\n') {
+                b'\n' if quoted => return None,
+                b'\n' => break,
+                b'#' | b';' if !quoted => break self.skip_line(),
+                blank @ (b' ' | b'\t' | b'\r') if !quoted => {
+                    value.extend((!value.is_empty()).then_some(blank));
+                    continue;
+                }
+                b'"' => quoted = !quoted,
+                b'\\' => match self.0.next()? {
+                    b'\n' => {}
+                    b'n' => value.push(b'\n'),
+                    b't' => value.push(b'\t'),
+                    b'b' => value.push(8),
+                    byte @ (b'"' | b'\\') => value.push(byte),
+                    _ => return None,
+                },
+                byte => value.push(byte),
+            }
+            kept = value.len();
+        }
+        value.truncate(kept);
+        Some(value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pairs(text: &str) -> Vec<(String, String)> {
+        let config = Config::parse(text.as_bytes());
+        assert!(!config.malformed, "{text}");
+        assert_eq!(Config::parse(&render(&config.settings)).settings, config.settings);
+        config.settings.into_iter().map(|setting| (setting.key, String::from_utf8(setting.value).unwrap())).collect()
+    }
+
+    #[test]
+    fn reads_the_spellings_that_git_accepts() {
+        for text in [
+            "[core]\n\tfsmonitor = a b\n",
+            "\u{feff}[CORE] FsMonitor=a b ; comment\r\n",
+            "[core]\r\nfsmonitor = \"a \"\\\r\nb",
+            "# comment \\\n[user][core]fsmonitor = a\" b\"  # \"",
+        ] {
+            assert_eq!(pairs(text), [("core.fsmonitor".into(), "a b".into())]);
+        }
+        assert_eq!(
+            pairs("[a \"x\\\"]\"]\nb\n[c.d]\ne=\"\\n\\\\\""),
+            [("a.b".into(), "true".into()), ("c.e".into(), "\n\\".into())]
+        );
+    }
+
+    #[test]
+    fn text_that_git_refuses_is_malformed() {
+        for text in ["a = b", "[a", "[a]\nb = \"c\n", "[a]\nb = \\q", "[a]\n=", "[a \"b\nc\"]"] {
+            assert!(Config::parse(text.as_bytes()).malformed, "{text}");
+        }
+    }
+
+    #[test]
+    fn tokens_are_taken_out_of_urls() {
+        for (url, clean) in [
+            ("https://x-access-token:t0ken@example.com/a@b", "https://example.com/a@b"),
+            ("https://t0ken@example.com", "https://example.com"),
+            ("ssh://git@example.com:22/a", "ssh://git@example.com:22/a"),
+            ("git@example.com:a/b", "git@example.com:a/b"),
+        ] {
+            assert_eq!(without_user_info(url.as_bytes()), clean.as_bytes());
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! Starts the command, passes signals on, reaps orphans, and takes everything down at the end.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+    os::{fd::OwnedFd, unix::fs::FileExt},
+    process::Command,
+};
+
+use rustix::{
+    event::{PollFd, PollFlags, poll},
+    io::retry_on_intr,
+    process::{self, Pid, WaitOptions},
+    stdio, termios,
+};
+
+use super::network;
+use crate::linux::{
+    channel::Channel,
+    message::{Event, Outcome, Plan, Request},
+    sys,
+};
+
+/// Init stays in Tollgate's process group, so it hears of these when that group has the terminal.
+const JOB_SIGNALS: [i32; 3] = [libc::SIGTSTP, libc::SIGCONT, libc::SIGWINCH];
+
+pub(super) struct Supervisor {
+    plan: Plan,
+    binder: Option<Channel>,
+    streams: Option<[OwnedFd; 3]>,
+    terminal: Option<OwnedFd>,
+    signals: File,
+    io_counters: Option<File>,
+    writes_at_start: Option<u64>,
+    command: Option<Pid>,
+    /// Tollgate is stopping or stopped, so it need not be told that the command is.
+    suspended: bool,
+    /// Tollgate was told of a stop, and will ask for the command to go on.
+    awaiting_resume: bool,
+}
+
+impl Supervisor {
+    pub(super) fn new(
+        plan: Plan,
+        binder: Channel,
+        streams: [OwnedFd; 3],
+        terminal: Option<OwnedFd>,
+        io_counters: Option<File>,
+    ) -> io::Result<Self> {
+        process::chdir(&plan.workdir)?;
+        // Whoever reads Tollgate's output must not wait for us.
+        let null = File::options().read(true).write(true).open("/dev/null")?;
+        stdio::dup2_stdin(&null).and(stdio::dup2_stdout(&null)).and(stdio::dup2_stderr(&null))?;
+        Ok(Self {
+            plan,
+            binder: Some(binder),
+            streams: Some(streams),
+            terminal,
+            signals: sys::signal_reader(&[&JOB_SIGNALS[..], &[libc::SIGCHLD]].concat())?.into(),
+            io_counters,
+            writes_at_start: None,
+            command: None,
+            suspended: false,
+            awaiting_resume: false,
+        })
+    }
+
+    /// The control socket closes however Tollgate dies, which a parent-death signal, tied to one thread, cannot match.
+    pub(super) fn run(mut self, control: &Channel) {
+        let ended = control.send(&Event::Ready, &[]).and_then(|()| self.serve(control));
+        let _ = sys::kill(-1, libc::SIGKILL);
+        while retry_on_intr(|| process::wait(WaitOptions::empty())).is_ok() {}
+        self.streams = None;
+        let reported =
+            ended.and_then(|outcome| control.send(&Event::Ended(Outcome { idle: self.was_idle(), ..outcome }), &[]));
+        if reported.is_err() && self.command.is_some() {
+            self.plan.sweep.run(false);
+        }
+    }
+
+    fn serve(&mut self, control: &Channel) -> io::Result<Outcome> {
+        loop {
+            let mut sources = vec![PollFd::new(control, PollFlags::IN), PollFd::new(&self.signals, PollFlags::IN)];
+            sources.extend(self.binder.as_ref().map(|binder| PollFd::new(binder, PollFlags::IN)));
+            retry_on_intr(|| poll(&mut sources, None))?;
+            let [request, signal, bind] =
+                [0, 1, 2].map(|index| sources.get(index).is_some_and(|source| !source.revents().is_empty()));
+            if bind {
+                self.binder.take_if(|binder| network::serve(binder).is_err());
+            }
+            if signal && let Some(outcome) = self.on_signal(control)? {
+                return Ok(outcome);
+            }
+            if request && let Some(outcome) = self.on_request(control.receive()?.0) {
+                return Ok(outcome);
+            }
+        }
+    }
+
+    fn on_request(&mut self, request: Request) -> Option<Outcome> {
+        match request {
+            Request::Start { foreground } => return self.start(foreground).err().map(|error| self.not_started(&error)),
+            Request::Resume { foreground } => {
+                if let (true, Some(terminal), Some(command)) = (foreground, &self.terminal, self.command) {
+                    let _ = termios::tcsetpgrp(terminal, command);
+                }
+                (self.awaiting_resume, self.suspended) = (false, false);
+                self.signal(libc::SIGCONT);
+            }
+            // These arrive through the process group already.
+            Request::Signal(libc::SIGWINCH) => {}
+            Request::Signal(signal) if signal == libc::SIGKILL || self.command.is_none() => {
+                return Some(killed_by(signal));
+            }
+            Request::Signal(signal) => self.signal(signal),
+        }
+        None
+    }
+
+    fn on_signal(&mut self, control: &Channel) -> io::Result<Option<Outcome>> {
+        let mut record = [0; size_of::<libc::signalfd_siginfo>()];
+        self.signals.read_exact(&mut record)?;
+        match i32::from_ne_bytes([record[0], record[1], record[2], record[3]]) {
+            libc::SIGCHLD => return self.reap(control),
+            _ if self.awaiting_resume => {}
+            libc::SIGWINCH => self.signal(libc::SIGWINCH),
+            signal => {
+                self.suspended = signal == libc::SIGTSTP;
+                // The kernel ignores SIGTSTP in a session that has no terminal.
+                self.signal(if self.suspended && self.terminal.is_none() { libc::SIGSTOP } else { signal });
+            }
+        }
+        Ok(None)
+    }
+
+    fn reap(&mut self, control: &Channel) -> io::Result<Option<Outcome>> {
+        while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
+            if Some(pid) != self.command {
+                continue;
+            }
+            if let Some(code) = status.exit_status() {
+                return Ok(Some(ended_with(code as u8)));
+            } else if let Some(signal) = status.terminating_signal() {
+                return Ok(Some(killed_by(signal)));
+            } else if let Some(signal) = status.stopping_signal()
+                && self.terminal.is_some()
+                && !(self.suspended || self.awaiting_resume)
+            {
+                self.awaiting_resume = true;
+                control.send(&Event::Stopped(signal), &[])?;
+            }
+        }
+        Ok(None)
+    }
+
+    fn signal(&self, signal: i32) {
+        if let Some(command) = self.command {
+            let group = process::getpgid(Some(command)).unwrap_or(command);
+            let _ = sys::kill(-group.as_raw_pid(), signal);
+        }
+    }
+
+    fn start(&mut self, foreground: bool) -> io::Result<()> {
+        let ([stdin, stdout, stderr], (program, arguments)) =
+            self.streams.take().zip(self.plan.command.split_first()).ok_or(io::ErrorKind::InvalidInput)?;
+        let mut command = Command::new(program);
+        command.args(arguments).envs(self.plan.env.iter().cloned()).stdin(stdin).stdout(stdout).stderr(stderr);
+        let terminal = self.terminal.as_ref().map(OwnedFd::try_clone).transpose()?;
+        sys::before_exec(&mut command, move || {
+            match &terminal {
+                None => drop(process::setsid()?),
+                Some(terminal) => {
+                    process::setpgid(None, None)?;
+                    if foreground {
+                        termios::tcsetpgrp(terminal, process::getpid())?;
+                    }
+                }
+            }
+            Ok(())
+        });
+        self.writes_at_start = self.writes();
+        self.command = Some(Pid::from_child(&command.spawn()?));
+        Ok(())
+    }
+
+    fn not_started(&self, error: &io::Error) -> Outcome {
+        let program = self.plan.command.first().cloned().unwrap_or_default();
+        let (status, reason) = match error.kind() {
+            io::ErrorKind::NotFound => {
+                (127, "command not found. If it or its interpreter lies outside the sandbox, add --read PATH.".into())
+            }
+            _ => (126, error.to_string()),
+        };
+        Outcome { notice: Some(format!("{program:?}: {reason}")), ..ended_with(status) }
+    }
+
+    /// How often we and the children that we have reaped called `write`.
+    fn writes(&self) -> Option<u64> {
+        let mut text = [0; 512];
+        let length = self.io_counters.as_ref()?.read_at(&mut text, 0).ok()?;
+        str::from_utf8(&text[..length]).ok()?.lines().find_map(|line| line.strip_prefix("syscw: ")?.parse().ok())
+    }
+
+    fn was_idle(&self) -> bool {
+        // The last field is the newest process id, and the command is number two.
+        let alone = || fs::read_to_string("/proc/loadavg").is_ok_and(|load| load.ends_with(" 2\n"));
+        self.command.is_none() || (self.writes_at_start.is_some() && self.writes() == self.writes_at_start && alone())
+    }
+}
+
+fn ended_with(status: u8) -> Outcome {
+    Outcome { status, notice: None, idle: false }
+}
+
+fn killed_by(signal: i32) -> Outcome {
+    ended_with(128 | signal as u8)
+}

@@ -1,0 +1,216 @@
+//! Turns a [`Spec`] into mounts and an environment.
+
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    io,
+    os::{
+        fd::OwnedFd,
+        unix::fs::{FileTypeExt, MetadataExt},
+    },
+    path::{Component, Path, PathBuf},
+};
+
+use super::{
+    files::Trail,
+    git::{self, Sweep},
+    guards::Guards,
+    identity::{IdMapper, Identity, Mode},
+    message::{Mount, Source},
+    survey::{self, Survey},
+    toolchains,
+    view::{KERNEL_FOLDERS, SYSTEM_FOLDERS, View},
+};
+use crate::{Error, HOME, Spec};
+
+/// Root may write these without holding any capability.
+const KERNEL_CONTROLS: [&str; 8] = ["sys", "sysrq-trigger", "irq", "bus", "fs", "acpi", "scsi", "driver"];
+
+pub(super) struct Layout {
+    pub workdir: PathBuf,
+    pub env: Vec<(OsString, OsString)>,
+    pub mounts: Vec<Mount>,
+    pub attached: Vec<OwnedFd>,
+    pub guards: Guards,
+    pub sweep: Sweep,
+    pub notices: Vec<String>,
+}
+
+impl Layout {
+    pub(super) fn plan(spec: &mut Spec, identity: &mut Identity, terminal: Option<PathBuf>) -> Result<Self, Error> {
+        let mut view = View::base(terminal);
+        let mut notices = Vec::new();
+        let Named { workdir, read } = show_named_paths(&mut view, spec, &identity.homes)?;
+        let repository = git::Repository::around(&workdir, &identity.homes);
+        let mut workspace = vec![workdir.clone()];
+        if let Some(repository) = &repository {
+            workspace.extend(repository.show(&mut view, !spec.workdir_read_only));
+        }
+        let mut env: BTreeMap<_, _> = std::mem::take(&mut spec.env).into_iter().collect();
+        toolchains::show(&mut view, &mut env, &identity.homes, &workdir, Path::new(&spec.command[0]));
+
+        // As root: what is the user's to work on, and what they named although it is private.
+        let is_private = |path: &Path| path.metadata().is_ok_and(|found| found.mode() & 0o004 == 0);
+        let own: BTreeMap<PathBuf, bool> = view
+            .shown()
+            .filter(|&(path, writable)| {
+                writable
+                    || workspace.iter().any(|own| own == path)
+                    || (read.iter().any(|own| own == path) && is_private(path))
+            })
+            .map(|(path, writable)| (path.into(), writable))
+            .collect();
+        let mut id_mapped = adapt_to_root(&mut view, identity, &own, &mut notices);
+
+        let roots: Vec<_> = workspace.iter().chain(own.keys()).chain(&read).cloned().collect();
+        let survey = Survey::of(&roots);
+        let mut guards = Guards::default();
+        let homes = &identity.homes;
+        let git = git::guard(&mut view, &mut guards, repository, &survey.repositories, homes)?;
+        for path in spec.protected.iter().chain(&read) {
+            if path.canonicalize().is_ok_and(|path| path == workdir) && spec.protected.contains(path) {
+                let cause = format!("{path:?} must not be written, but it is the working directory");
+                return Err(Error::usage(cause, "Name a folder of its own, inside or outside the working directory."));
+            }
+            guards.protect(&mut view, path)?;
+        }
+        for path in spec.masked.iter().chain(&survey.env_files_holding(&spec.secrets)) {
+            guards.mask(&mut view, path)?;
+        }
+        for socket in survey.sockets.iter().chain(&survey::listening_sockets(&view)) {
+            view.mask(socket);
+        }
+        add_files(&mut view, spec, identity, git.user_config)?;
+
+        for (name, value) in [("HOME", HOME), ("USER", &identity.name), ("LOGNAME", &identity.name), ("TMPDIR", "/tmp")]
+        {
+            env.insert(name.into(), value.into());
+        }
+        env.insert("PWD".into(), workdir.clone().into());
+        let sweep = Sweep::new(&view, git.folders, &guards);
+        let (mut mounts, mut attached) = (view.into_mounts(), Vec::new());
+        for mount in &mut mounts {
+            if matches!(mount.source, Source::Host { .. })
+                && let Some(tree) = id_mapped.remove(Path::new(&mount.path))
+            {
+                mount.source = Source::Attached;
+                attached.push(tree);
+            }
+        }
+        Ok(Self { workdir, env: env.into_iter().collect(), mounts, attached, guards, sweep, notices })
+    }
+}
+
+struct Named {
+    workdir: PathBuf,
+    read: Vec<PathBuf>,
+}
+
+fn locate(role: &str, path: &Path) -> Result<Trail, Error> {
+    let refuse = |why: &str, fix| Err(Error::usage(format!("{role} {path:?} {why}"), fix));
+    let trail = match Trail::existing(path) {
+        Ok(trail) => trail,
+        Err(error) => return refuse(&format!("cannot be used: {error}"), "Name a path that exists."),
+    };
+    let in_kernel = KERNEL_FOLDERS.iter().any(|folder| trail.end.starts_with(folder));
+    if trail.end.parent().is_none() || (in_kernel && !trail.end.starts_with("/dev/shm")) {
+        return refuse("would open the host to the sandbox", "Name the project's own folder, or a narrower path.");
+    }
+    if trail.end.metadata().is_ok_and(|found| found.file_type().is_socket()) {
+        return refuse("is a socket, which would lead past the proxy", "Reach the service over TCP with --host-port.");
+    }
+    Ok(trail)
+}
+
+fn show_named_paths(view: &mut View, spec: &Spec, homes: &[PathBuf]) -> Result<Named, Error> {
+    let workdir = locate("the working directory", &spec.workdir)?;
+    let off_limits =
+        homes.iter().map(PathBuf::as_path).chain([HOME, "/run"].iter().chain(&SYSTEM_FOLDERS).map(Path::new));
+    if let Some(folder) = off_limits.into_iter().find(|folder| folder.starts_with(&workdir.end)) {
+        let cause = format!("the working directory {:?} would give the command all of {folder:?}", workdir.end);
+        return Err(Error::usage(
+            cause,
+            "Change to a project folder: a home or system folder cannot be the workspace.",
+        ));
+    }
+    if !workdir.end.is_dir() {
+        return Err(Error::usage(format!("{:?} is not a folder", spec.workdir), "Name a folder to work in."));
+    }
+    let locate_all =
+        |role, paths: &[PathBuf]| paths.iter().map(|path| locate(role, path)).collect::<Result<Vec<_>, _>>();
+    let (write, read) = (locate_all("--write", &spec.write)?, locate_all("--read", &spec.read)?);
+
+    // A link where an agent can write may be an earlier agent's, so it must not widen what this one gets.
+    let agents_own = |path: &Path| write.iter().chain([&workdir]).any(|area| path.starts_with(&area.end));
+    for trail in write.iter().chain(&read) {
+        let planted = trail.links.iter().find(|(link, _)| agents_own(link));
+        if let Some((link, _)) = planted.filter(|_| !trail.end.starts_with(&workdir.end)) {
+            let cause = format!("{link:?} is a link that the command can change, and it leads to {:?}", trail.end);
+            return Err(Error::usage(cause, "If that is the path you mean, name it directly."));
+        }
+    }
+    view.show(&workdir, !spec.workdir_read_only);
+    write.iter().for_each(|trail| view.show(trail, true));
+    read.iter().for_each(|trail| view.show(trail, false));
+    let read = read.into_iter().map(|trail| trail.end).filter(|path| *path != workdir.end).collect();
+    Ok(Named { workdir: workdir.end, read })
+}
+
+/// Keeps root's private files from the command, and returns the id-mapped mounts of the paths that are its `own`.
+fn adapt_to_root(
+    view: &mut View,
+    identity: &mut Identity,
+    own: &BTreeMap<PathBuf, bool>,
+    notices: &mut Vec<String>,
+) -> BTreeMap<PathBuf, OwnedFd> {
+    let mut search_all = false;
+    if identity.mode == Mode::StandIn {
+        let mut mapper = IdMapper::default();
+        let mounts = own.iter().map(|(path, &writable)| Ok((path.clone(), mapper.mount(path, writable)?)));
+        match mounts.collect::<io::Result<_>>() {
+            Ok(mounts) => return mounts,
+            Err(error) => notices.push(format!(
+                "The workspace cannot be mounted for another user ({error}), so root's private files were searched \
+                 for and hidden. Tollgate starts faster as an ordinary user."
+            )),
+        }
+        identity.stay_root();
+        search_all = true;
+    }
+    if identity.owns_system() {
+        let shown =
+            view.shown().map(|(path, _)| path).filter(|path| !own.contains_key(*path) && !path.starts_with("/sys"));
+        for path in survey::private_files(shown, own, search_all) {
+            view.mask(&path);
+        }
+        let controls = KERNEL_CONTROLS.iter().map(|name| Path::new("/proc").join(name));
+        controls.filter(|path| path.exists()).for_each(|path| view.cover(path, Source::Pin { writable: false }));
+    }
+    BTreeMap::new()
+}
+
+fn add_files(view: &mut View, spec: &mut Spec, identity: &Identity, git_config: Vec<u8>) -> Result<(), Error> {
+    view.add_file(Path::new("/etc/passwd"), identity.passwd());
+    if let Some(groups) = identity.group_file() {
+        view.add_file(Path::new("/etc/group"), groups);
+    }
+    let is_plain =
+        |path: &Path| path.file_name().is_some() && path.components().all(|part| part != Component::ParentDir);
+    let misplaced =
+        |path| Error::usage(format!("a file cannot be placed at {path:?}"), "Give a plain path without `..`.");
+    for (path, content) in std::mem::take(&mut spec.files) {
+        if !path.is_absolute() || !is_plain(&path) {
+            return Err(misplaced(path));
+        }
+        view.add_file(&path, content);
+    }
+    for (path, content) in [(".gitconfig".into(), git_config)].into_iter().chain(std::mem::take(&mut spec.home_files)) {
+        if path.is_absolute() || !is_plain(&path) {
+            return Err(misplaced(path));
+        }
+        if !content.is_empty() || path != Path::new(".gitconfig") {
+            view.cover(Path::new(HOME).join(path), Source::WritableFile(content));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,125 @@
+//! What Tollgate and the init process tell each other. No key is ever part of it.
+
+use std::{
+    ffi::OsString,
+    io,
+    net::{Ipv4Addr, SocketAddr},
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::git::Sweep;
+
+/// The first message. Attached are the binder's socket, the command's three streams, the terminal if there is one,
+/// and then one mount for each [`Source::Attached`].
+#[derive(Serialize, Deserialize)]
+pub(super) struct Plan {
+    pub command: Vec<OsString>,
+    pub env: Vec<(OsString, OsString)>,
+    pub workdir: OsString,
+    pub mounts: Vec<Mount>,
+    pub addresses: Vec<Ipv4Addr>,
+    pub uid: u32,
+    pub gid: u32,
+    /// Tollgate has mapped every id, and init changes to the user with these groups. Otherwise init maps its own.
+    pub switch_user: Option<Vec<u32>>,
+    /// What the command writes belongs to root.
+    pub writes_as_root: bool,
+    pub has_terminal: bool,
+    /// For init to carry out if Tollgate dies first.
+    pub sweep: Sweep,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Mount {
+    pub path: OsString,
+    pub source: Source,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum Source {
+    /// The host's file or folder of the same name.
+    Host {
+        writable: bool,
+    },
+    Attached,
+    Device(OsString),
+    /// An empty, writable folder in memory.
+    Private {
+        mode: u32,
+    },
+    /// A folder in memory that is read-only once the mounts below it are made.
+    Frame,
+    Kernel(KernelFs),
+    Link(OsString),
+    ReadOnlyFile(Vec<u8>),
+    WritableFile(Vec<u8>),
+    /// What is already there, mounted on itself: a mount point cannot be renamed, replaced or removed.
+    Pin {
+        writable: bool,
+    },
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) enum KernelFs {
+    Proc,
+    Sys,
+    Pts,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Request {
+    Start { foreground: bool },
+    Resume { foreground: bool },
+    Signal(i32),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Event {
+    Ready,
+    Failed(Failure),
+    Stopped(i32),
+    Ended(Outcome),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Outcome {
+    pub status: u8,
+    pub notice: Option<String>,
+    /// The command started no other process and never called `write`.
+    pub idle: bool,
+}
+
+/// Answered with `Result<(), errno>` and the socket.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Bind {
+    Tcp(SocketAddr),
+    Udp(SocketAddr),
+}
+
+/// The steps of setting up, in order.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) enum Step {
+    Namespaces,
+    Network,
+    IdMap,
+    Mounts,
+    Proc,
+    Privileges,
+    Seccomp,
+    Command,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Failure {
+    pub step: Step,
+    pub errno: Option<i32>,
+    pub detail: String,
+}
+
+impl Step {
+    pub(super) fn failed(self, error: impl Into<io::Error>) -> Failure {
+        let error = error.into();
+        Failure { step: self, errno: error.raw_os_error(), detail: error.to_string() }
+    }
+}

@@ -1,0 +1,278 @@
+//! Tollgate's side of a sandbox: it decides everything, and the init process carries it out.
+
+mod channel;
+mod diagnosis;
+mod files;
+mod git;
+mod guards;
+mod identity;
+mod init;
+mod layout;
+mod message;
+mod seccomp;
+mod streams;
+mod survey;
+mod sys;
+mod terminal;
+mod toolchains;
+mod view;
+
+use std::{
+    io,
+    net::{SocketAddr, TcpListener, UdpSocket},
+    os::fd::{AsFd, OwnedFd},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use rustix::process::{self, DumpableBehavior, Pid, Signal};
+
+use self::{
+    channel::Channel,
+    git::Sweep,
+    guards::Guards,
+    identity::{Identity, Mode},
+    layout::Layout,
+    message::{Bind, Event, Failure, Outcome, Plan, Request, Step},
+    streams::Loan,
+    terminal::Terminal,
+};
+pub use self::{diagnosis::diagnose, identity::invoking_user, init::enter_if_init};
+use crate::{Ending, Error, Spec};
+
+/// An idle command that ends this soon is spared the search of the whole workspace.
+const BRIEF: Duration = Duration::from_millis(100);
+
+/// Makes this process non-dumpable, so that other processes of the same user cannot read its memory or environment.
+pub fn guard_own_memory() {
+    // This fails only on an invalid argument.
+    let _ = process::set_dumpable_behavior(DumpableBehavior::NotDumpable);
+}
+
+/// A sandbox that is ready to start its command, or running it. Dropping it ends every process inside.
+pub struct Sandbox {
+    // Dropped first: the fields below tidy up after processes that must be gone by then.
+    init: Init,
+    events: Channel,
+    handle: Handle,
+    binder: Binder,
+    terminal: Option<Terminal>,
+    _streams: Loan,
+    guards: Guards,
+    sweep: Sweep,
+    notices: Vec<String>,
+    started: Option<Instant>,
+}
+
+/// Builds the namespaces and mounts. The command does not run until [`Sandbox::start`].
+pub fn prepare(mut spec: Spec) -> Result<Sandbox, Error> {
+    if spec.command.is_empty() {
+        return Err(Error::usage("there is no command to run", "Name one after `--`."));
+    }
+    let failed = |error| Step::Namespaces.failed(error);
+    // Declared before `init` and `streams`, so that on an error it is dropped after them.
+    let loan;
+    let (events, theirs) = Channel::pair().map_err(failed)?;
+    // Init loads and makes its network while we plan. A bad path is still reported ahead of a bad machine.
+    let init = sys::spawn_init(theirs.as_fd()).map(|pid| Init(Some(pid)));
+    drop(theirs);
+    let mut streams = streams::take(&mut spec).map_err(failed)?;
+    let terminal = Terminal::among(&streams);
+    let mut identity = Identity::choose();
+    let layout = Layout::plan(&mut spec, &mut identity, terminal.as_ref().and_then(Terminal::path))?;
+    let init = init.map_err(failed)?;
+
+    let mapped = match (identity.mode, init.0) {
+        (Mode::Sudo | Mode::StandIn, Some(pid)) => identity::map_all_ids(pid),
+        _ => Ok(()),
+    };
+    loan = match identity.mode {
+        Mode::Same => Loan::default(),
+        _ => Loan::to(identity.uid, &mut streams).map_err(failed)?,
+    };
+    let plan = Plan {
+        command: spec.command,
+        env: layout.env,
+        workdir: layout.workdir.into(),
+        mounts: layout.mounts,
+        addresses: spec.addresses,
+        uid: identity.uid,
+        gid: identity.gid,
+        switch_user: identity.groups(),
+        writes_as_root: identity.mode == Mode::StandIn || identity.owns_system(),
+        has_terminal: terminal.is_some(),
+        sweep: layout.sweep,
+    };
+    let (binder, binder_inside) = Channel::pair().map_err(failed)?;
+    let mut attached = vec![binder_inside.as_fd()];
+    attached.extend(streams.iter().map(AsFd::as_fd));
+    attached.extend(terminal.as_ref().map(AsFd::as_fd));
+    attached.extend(layout.attached.iter().map(AsFd::as_fd));
+    let sent = mapped
+        .map_err(|error| Step::IdMap.failed(error))
+        .and_then(|()| events.send(&plan, &attached).map_err(|error| Step::Mounts.failed(error)));
+    drop(streams);
+    await_ready(&events, sent)?;
+    Ok(Sandbox {
+        handle: Handle(Arc::new(Mutex::new(events.try_clone().map_err(failed)?))),
+        binder: Binder(Arc::new(Mutex::new(binder))),
+        init,
+        events,
+        terminal,
+        _streams: loan,
+        guards: layout.guards,
+        sweep: plan.sweep,
+        notices: layout.notices,
+        started: None,
+    })
+}
+
+/// If init failed before it read the plan, its error came first and is the one to report.
+fn await_ready(events: &Channel, sent: Result<(), Failure>) -> Result<(), Failure> {
+    if sent.is_err() {
+        let _ = rustix::net::shutdown(events, rustix::net::Shutdown::Write);
+    }
+    match events.receive() {
+        Ok((Event::Failed(failure), _)) => Err(failure),
+        Ok(_) => sent,
+        Err(_) => sent.and(Err(Step::Namespaces.failed(io::Error::other("its first process ended unexpectedly")))),
+    }
+}
+
+impl Sandbox {
+    pub fn binder(&self) -> Binder {
+        self.binder.clone()
+    }
+
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Starts the command. If it cannot be executed, [`wait`](Self::wait) reports 126 or 127 and a notice.
+    pub fn start(&mut self) -> Result<(), Error> {
+        if self.started.is_none() {
+            self.started = Some(Instant::now());
+            self.handle.send(&Request::Start { foreground: self.terminal.as_mut().is_some_and(Terminal::lend) });
+        }
+        Ok(())
+    }
+
+    /// Blocks until the command and all that it started are gone, then disarms what it left for git to run.
+    pub fn wait(mut self) -> Result<Ending, Error> {
+        self.start()?;
+        let outcome = self.follow_command();
+        if let Some(terminal) = &mut self.terminal {
+            terminal.take_back(outcome.status > 128);
+        }
+        let brief = self.started.take().is_some_and(|started| started.elapsed() < BRIEF);
+        let mut notices = std::mem::take(&mut self.notices);
+        notices.extend(outcome.notice);
+        notices.extend(self.tidy(outcome.idle && brief));
+        Ok(Ending { status: outcome.status, notices })
+    }
+
+    fn follow_command(&mut self) -> Outcome {
+        loop {
+            match self.events.receive() {
+                Ok((Event::Stopped(signal), _)) => {
+                    let foreground = self.terminal.as_mut().is_some_and(|terminal| terminal.follow_stop(signal));
+                    self.handle.send(&Request::Resume { foreground });
+                }
+                Ok((Event::Ended(outcome), _)) => {
+                    self.init.reap_later();
+                    return outcome;
+                }
+                _ => {
+                    self.init.kill();
+                    let notice = Some("The sandbox was killed from outside, or for lack of memory.".into());
+                    return Outcome { status: 128 + libc::SIGKILL as u8, notice, idle: false };
+                }
+            }
+        }
+    }
+
+    fn tidy(&mut self, idle: bool) -> Vec<String> {
+        let mut notices = self.guards.restore();
+        notices.extend(self.sweep.run(idle));
+        notices
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.init.kill();
+        if self.started.is_some() {
+            self.tidy(false);
+        }
+    }
+}
+
+/// The sandbox's first process. When it goes, the kernel kills all the others.
+struct Init(Option<Pid>);
+
+impl Init {
+    fn kill(&mut self) {
+        if let Some(pid) = self.0.take() {
+            let _ = process::kill_process(pid, Signal::KILL);
+            sys::reap(pid);
+        }
+    }
+
+    /// Init is alone and leaving. Taking its namespaces apart is slow, and nobody needs to wait for that.
+    fn reap_later(&mut self) {
+        if let Some(pid) = self.0.take() {
+            let _ = std::thread::Builder::new().spawn(move || sys::reap(pid));
+        }
+    }
+}
+
+impl Drop for Init {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+/// Signals the command from any thread. Once the command has ended it does nothing.
+#[derive(Clone)]
+pub struct Handle(Arc<Mutex<Channel>>);
+
+impl Handle {
+    /// Sends `signal` to the command's process group. Before the start, it ends the run as that signal would.
+    pub fn signal(&self, signal: i32) {
+        self.send(&Request::Signal(signal));
+    }
+
+    /// Kills every process in the sandbox.
+    pub fn kill(&self) {
+        self.signal(libc::SIGKILL);
+    }
+
+    fn send(&self, request: &Request) {
+        // If init is gone, `wait` says so.
+        let _ = self.0.lock().send(request, &[]);
+    }
+}
+
+/// Makes sockets inside the sandbox's network, on any port, for use outside. They are blocking.
+#[derive(Clone)]
+pub struct Binder(Arc<Mutex<Channel>>);
+
+impl Binder {
+    pub fn tcp(&self, address: SocketAddr) -> io::Result<TcpListener> {
+        self.request(&Bind::Tcp(address)).map(Into::into)
+    }
+
+    pub fn udp(&self, address: SocketAddr) -> io::Result<UdpSocket> {
+        self.request(&Bind::Udp(address)).map(Into::into)
+    }
+
+    fn request(&self, bind: &Bind) -> io::Result<OwnedFd> {
+        let channel = self.0.lock();
+        channel.send(bind, &[])?;
+        let (answer, mut sockets) = channel.receive::<Result<(), i32>>()?;
+        answer.map_err(io::Error::from_raw_os_error)?;
+        // The kernel drops a descriptor that we have no room for.
+        sockets.pop().ok_or_else(|| rustix::io::Errno::MFILE.into())
+    }
+}

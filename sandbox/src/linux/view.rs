@@ -1,0 +1,184 @@
+//! The file system that the command will see, as a map of paths.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    files::{self, Trail},
+    message::{KernelFs, Mount, Source},
+};
+use crate::HOME;
+
+pub(super) const SYSTEM_FOLDERS: [&str; 10] =
+    ["/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store"];
+pub(super) const KERNEL_FOLDERS: [&str; 3] = ["/proc", "/sys", "/dev"];
+pub(super) const PRIVATE_FOLDERS: [(&str, u32); 5] =
+    [("/tmp", 0o1777), ("/var/tmp", 0o1777), ("/dev/shm", 0o1777), ("/run", 0o755), (HOME, 0o700)];
+
+#[derive(Default)]
+pub(super) struct View {
+    areas: BTreeMap<PathBuf, Source>,
+    /// Laid over what the areas show.
+    covers: BTreeMap<PathBuf, Source>,
+}
+
+impl View {
+    /// The system folders, the kernel's file systems and the private folders.
+    pub(super) fn base(terminal: Option<PathBuf>) -> Self {
+        let mut view = Self::default();
+        for trail in SYSTEM_FOLDERS.iter().filter_map(|folder| Trail::existing(Path::new(folder)).ok()) {
+            view.show(&trail, false);
+        }
+        for (folder, mode) in PRIVATE_FOLDERS {
+            view.set(folder, Source::Private { mode });
+        }
+        view.set("/proc", Source::Kernel(KernelFs::Proc));
+        view.set("/sys", Source::Kernel(KernelFs::Sys));
+        view.set("/dev/pts", Source::Kernel(KernelFs::Pts));
+        // Runtimes size their heaps and thread pools by the limits in here.
+        if Path::new("/sys/fs/cgroup").is_dir() {
+            view.set("/sys/fs/cgroup", Source::Host { writable: false });
+        }
+        for device in ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"] {
+            if Path::new(device).exists() {
+                view.set(device, Source::Device(device.into()));
+            }
+        }
+        // `ttyname` searches /dev for the terminal, and the host's /dev/pts is not there.
+        if let Some(terminal) = terminal {
+            view.set("/dev/console", Source::Device(terminal.into()));
+        }
+        for (link, text) in [
+            ("/dev/fd", "/proc/self/fd"),
+            ("/dev/stdin", "/proc/self/fd/0"),
+            ("/dev/stdout", "/proc/self/fd/1"),
+            ("/dev/stderr", "/proc/self/fd/2"),
+            ("/dev/ptmx", "pts/ptmx"),
+            ("/var/run", "../run"),
+        ] {
+            view.set(link, Source::Link(text.into()));
+        }
+        view
+    }
+
+    pub(super) fn set(&mut self, path: impl Into<PathBuf>, source: Source) {
+        self.areas.insert(path.into(), source);
+    }
+
+    /// Whether the host's `path`, which is free of links, is writable inside. `None` if it cannot be seen.
+    fn access(&self, path: &Path) -> Option<bool> {
+        match path.ancestors().find_map(|folder| self.areas.get(folder))? {
+            Source::Host { writable } => Some(*writable),
+            _ => None,
+        }
+    }
+
+    pub(super) fn is_visible(&self, path: &Path) -> bool {
+        self.access(path).is_some()
+    }
+
+    pub(super) fn is_writable(&self, path: &Path) -> bool {
+        self.access(path) == Some(true)
+    }
+
+    /// Shows where `trail` ends, and recreates the links that lead there. It never takes write access away.
+    pub(super) fn show(&mut self, trail: &Trail, writable: bool) {
+        self.show_links(trail);
+        if self.access(&trail.end) < Some(writable) {
+            self.set(&trail.end, Source::Host { writable });
+        }
+    }
+
+    pub(super) fn show_links(&mut self, trail: &Trail) {
+        for (link, text) in &trail.links {
+            if !self.is_visible(link) && !link.starts_with("/proc") {
+                self.areas.entry(link.clone()).or_insert_with(|| Source::Link(text.into()));
+            }
+        }
+    }
+
+    /// The host paths that are shown, each with whether it is writable.
+    pub(super) fn shown(&self) -> impl Iterator<Item = (&Path, bool)> {
+        self.areas.iter().filter_map(|(path, source)| match source {
+            Source::Host { writable } if !self.is_redundant(path, source) => Some((path.as_path(), *writable)),
+            _ => None,
+        })
+    }
+
+    fn is_redundant(&self, path: &Path, source: &Source) -> bool {
+        let around = path.parent().and_then(|parent| self.access(parent));
+        match source {
+            Source::Host { writable } => around == Some(*writable),
+            Source::Link(_) => around.is_some(),
+            _ => false,
+        }
+    }
+
+    /// Makes `path` read-only and keeps it where it is, with the folders above it. Says whether the command could otherwise have changed it.
+    pub(super) fn pin(&mut self, path: &Path) -> bool {
+        for folder in path.ancestors().skip(1) {
+            if folder.parent().is_some_and(|parent| self.is_writable(parent)) {
+                self.covers.entry(folder.into()).or_insert(Source::Pin { writable: true });
+            }
+        }
+        if self.is_writable(path) {
+            let cover = self.covers.entry(path.into()).or_insert(Source::Pin { writable: false });
+            if let Source::Pin { writable } = cover {
+                *writable = false;
+            }
+        }
+        self.is_writable(path)
+    }
+
+    pub(super) fn cover(&mut self, path: impl Into<PathBuf>, source: Source) {
+        self.covers.insert(path.into(), source);
+    }
+
+    /// Makes the host's `path`, which is free of links, look empty.
+    pub(super) fn mask(&mut self, path: &Path) {
+        if self.is_visible(path) {
+            self.cover(path, if path.is_dir() { Source::Frame } else { Source::ReadOnlyFile(Vec::new()) });
+        }
+    }
+
+    /// Puts a read-only file at `path`, in place of any file or link of the host's.
+    pub(super) fn add_file(&mut self, path: &Path, content: Vec<u8>) {
+        let mut path = path.to_owned();
+        if let (Some(folder), Some(name)) = (path.parent(), path.file_name())
+            && self.is_visible(folder)
+            && let Ok(trail) = Trail::existing(folder)
+        {
+            path = trail.end.join(name);
+        }
+        if self.access(&path) == Some(false)
+            && let Some(folder) = path.ancestors().find(|above| above.symlink_metadata().is_ok())
+            && folder != path
+        {
+            self.unfold(folder);
+        }
+        self.cover(path, Source::ReadOnlyFile(content));
+    }
+
+    /// Shows a read-only folder entry by entry, which leaves room for a new name in it.
+    fn unfold(&mut self, folder: &Path) {
+        self.set(folder, Source::Frame);
+        for path in files::entries(folder).map(|entry| entry.path()) {
+            let source =
+                fs::read_link(&path).map_or(Source::Host { writable: false }, |text| Source::Link(text.into()));
+            self.areas.entry(path).or_insert(source);
+        }
+    }
+
+    /// The mounts, each after those above it.
+    pub(super) fn into_mounts(self) -> Vec<Mount> {
+        let areas = self.areas.iter().filter(|(path, source)| !self.is_redundant(path, source));
+        let masked =
+            |path: &Path| path.ancestors().skip(1).any(|above| matches!(self.covers.get(above), Some(Source::Frame)));
+        let mut mounts: Vec<_> = areas.chain(&self.covers).filter(|(path, _)| !masked(path)).collect();
+        mounts.sort_by_key(|(path, _)| *path);
+        mounts.into_iter().map(|(path, source)| Mount { path: path.into(), source: source.clone() }).collect()
+    }
+}
