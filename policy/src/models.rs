@@ -3,6 +3,8 @@
 mod alias;
 pub(crate) mod name;
 mod pattern;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,6 +14,8 @@ use crate::api::Api;
 
 /// The longest model name, in bytes. Cloud resource names, the longest in use, stay under half of it.
 pub const MAX_NAME_BYTES: usize = 256;
+/// A block list is tried between every pair of punctuation marks in a name.
+const MAX_NAME_MARKS: usize = 24;
 const MAX_ALIASES: usize = 500;
 
 /// The policy's allow list, block list and aliases.
@@ -31,7 +35,9 @@ pub enum ModelDenial {
     NotAllowed { model: String },
     #[error("with \"auto\" the provider could choose a blocked model; name a model, or add \"auto\" to models.allow")]
     Unverifiable,
-    #[error("the model name is not valid; use at most {MAX_NAME_BYTES} printable ASCII characters")]
+    #[error(
+        "the model name is not valid; use at most {MAX_NAME_BYTES} printable ASCII characters, few of them punctuation"
+    )]
     BadName,
 }
 
@@ -75,7 +81,9 @@ impl ModelRules {
 
     /// Decides on the name that goes to the provider, so resolve an alias first.
     pub fn check(&self, provider: &str, model: &str) -> Result<(), ModelDenial> {
-        if model.len() > MAX_NAME_BYTES || !model.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        let printable = model.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+        let marks = model.bytes().filter(|&byte| !byte.is_ascii_alphanumeric() && byte != b'-').count();
+        if model.len() > MAX_NAME_BYTES || marks > MAX_NAME_MARKS || !printable {
             return Err(ModelDenial::BadName);
         }
         let model = model.trim();

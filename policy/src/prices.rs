@@ -25,7 +25,7 @@ use self::terms::Terms;
 use crate::api::Api;
 use crate::models::MAX_NAME_BYTES;
 use crate::models::name::{bare, glob_matches, same, undated};
-use crate::money::{Nanos, Rate};
+use crate::money::Nanos;
 use crate::usage::{Exposure, Media, Part, Usage};
 
 /// Values of `ModelPrice::source`.
@@ -124,7 +124,9 @@ impl Catalog {
         let names = [model, bare(model), undated(model), undated(bare(model))];
         let exact = |name: &&str| self.custom.iter().find(|(key, _)| same(key, name));
         let glob = || {
-            let fitting = self.custom.iter().filter(|(key, _)| names.iter().any(|name| glob_matches(key, name)));
+            // A wildcard is not tried on a path, where `local/gpt-5-pro` would pass for `local*`.
+            let fits = |key: &str, name: &str| key.contains('/') == name.contains('/') && glob_matches(key, name);
+            let fitting = self.custom.iter().filter(|(key, _)| names.iter().any(|name| fits(key, name)));
             fitting.max_by_key(|(key, price)| (key.bytes().filter(|&byte| byte != b'*').count(), price.output))
         };
         self.custom.get(model).or_else(|| names.iter().find_map(exact).or_else(glob).map(|(_, price)| price))
@@ -159,7 +161,7 @@ impl Catalog {
         // Which of the remaining providers is behind a gateway is unknown, so assume the dearest.
         others().or_else(|| {
             let offers = self.newer.find_elsewhere(name).filter_map(|e| priced(api, None, CATALOG, e, name, today));
-            offers.max_by_key(|price| Rate(price.base().input.0.saturating_add(price.base().output.0)))
+            offers.max_by_key(|price| (price.base().output, price.base().input))
         })
     }
 }

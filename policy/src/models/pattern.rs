@@ -24,8 +24,10 @@ impl<'a> Pattern<'a> {
         // A wildcard is not tried on a path, where `mini/gpt-5-pro` would pass for `*mini*`.
         let fits_path = |path| fits(if self.glob.contains('/') { path } else { bare(path) });
         let Some(prefix) = self.prefix else { return fits(bare(model)) };
+        // Only gateways put a vendor before a name.
+        let vendored = model.split_once('/').filter(|_| !matches!(provider, "copilot" | "gemini" | "vertex"));
         (names_provider(prefix, provider) && fits_path(model))
-            || model.split_once('/').is_some_and(|(vendor, rest)| glob_matches(prefix, vendor) && fits_path(rest))
+            || vendored.is_some_and(|(vendor, rest)| glob_matches(prefix, vendor) && fits_path(rest))
     }
 
     /// Like `covers`, but sees through whatever a gateway lets a client put round a name.
@@ -34,7 +36,9 @@ impl<'a> Pattern<'a> {
         let pattern = if self.glob.starts_with("claude") { Self { glob: undated(self.glob), ..self } } else { self };
         let starts = model.match_indices(['/', ':', '.', '~']).map(|(at, _)| at + 1);
         std::iter::once(0).chain(starts).any(|start| {
+            // Bedrock closes a name with `-v1:0`.
             let rest = &model[start..];
+            let rest = rest.split_once("-v1:").map_or(rest, |(name, _)| name);
             let ends = rest.match_indices(['/', ':', '@', '[', '?', '#', ' ']).map(|(at, _)| at);
             std::iter::once(rest.len()).chain(ends).any(|end| pattern.covers(provider, &rest[..end]))
         })
