@@ -41,7 +41,7 @@ pub struct Reading {
     pub complete: bool,
     /// The input counts can be trusted although the reading is incomplete, unless hosted tools added input later.
     pub input_final: bool,
-    /// The provider itself ended the reply with an error, before any output.
+    /// The provider itself ended the reply with an error, before any output and without billing it.
     pub failed_before_output: bool,
     pub hit_output_cap: bool,
     /// Only in the Responses dialect.

@@ -108,3 +108,64 @@ fn reflected(price: &CustomPrice, threshold: Option<u64>) -> Value {
     let rates = rates.into_iter().filter_map(|(key, rate)| Some((key, json!(rate?.usd_per_million()))));
     rates.chain(threshold.map(|tokens| ("threshold", json!(tokens)))).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use tollgate_policy::money::Nanos;
+    use tollgate_policy::usage::Exposure;
+
+    use super::*;
+
+    fn copilot(token_prices: Value) -> ListedModel {
+        let limits = json!({"max_context_window_tokens": 400_000, "max_output_tokens": 64_000});
+        let billing = json!({"token_prices": token_prices});
+        let list = json!({"data": [{"id": "gpt-5.4", "capabilities": {"limits": limits}, "billing": billing}]});
+        parse(Api::Copilot, list.to_string().as_bytes()).unwrap().remove(0)
+    }
+
+    #[test]
+    fn every_api_gives_sorted_bare_ids() {
+        let lists = [
+            (Api::OpenAi, r#"{"data":[{"id":"b"},{"id":"a"},{"id":"b"},7,{"id":1}]}"#),
+            (Api::Anthropic, r#"{"data":[{"id":"b"},{"id":"a"}],"has_more":false}"#),
+            (Api::Copilot, r#"{"data":[{"id":"a","name":"A"},{"id":"b"},{"id":"c","policy":{"state":"disabled"}}]}"#),
+            (Api::Gemini, r#"{"models":[{"name":"models/b"},{"name":"models/a"}]}"#),
+            (Api::Vertex, r#"{"publisherModels":[{"name":"publishers/google/models/a"},{"name":"b"}]}"#),
+        ];
+        for (api, list) in lists {
+            let ids: Vec<_> = parse(api, list.as_bytes()).unwrap().into_iter().map(|model| model.id).collect();
+            assert_eq!(ids, ["a", "b"], "{api:?}");
+        }
+        assert!(parse(Api::OpenAi, br#"{"error":{}}"#).is_none() && parse(Api::OpenAi, b"<html>").is_none());
+    }
+
+    #[test]
+    fn copilots_tiered_prices_are_in_credits() {
+        let model = copilot(json!({
+            "batch_size": 1_000_000,
+            "default": {"input_price": 250, "output_price": 1500, "cache_price": 25, "context_max": 200_000},
+            "long_context": {"input_price": 500, "output_price": 2000},
+        }));
+        let default = json!({"input": 2.5, "output": 15.0, "cachedInput": 0.25, "threshold": 200_000});
+        let pricing = json!({"default": default, "long_context": {"input": 5.0, "output": 20.0}});
+        assert_eq!(model.metadata, json!({"id": "gpt-5.4", "pricing": pricing}));
+        let price = model.price.unwrap();
+        assert_eq!((price.max_input_tokens, price.max_output_tokens), (Some(400_000), Some(64_000)));
+        assert_eq!(price.quote(200_000, &Exposure::default()).input, Nanos::whole_credits(50));
+        assert_eq!(price.quote(300_000, &Exposure::default()).input, Nanos::whole_credits(150));
+    }
+
+    #[test]
+    fn copilots_flat_prices_are_in_nano_credits() {
+        let model = copilot(json!({"batch_size": 1000, "input_price": 500_000_000, "output_price": 2_500_000_000_u64}));
+        let base = model.price.unwrap().base();
+        assert_eq!((base.input.usd_per_million(), base.output.usd_per_million()), (5.0, 25.0));
+    }
+
+    #[test]
+    fn a_zero_or_senseless_price_is_no_price() {
+        for (batch, price) in [(1000, json!(0)), (0, json!(5)), (1000, json!(-5)), (1000, json!("5"))] {
+            assert!(copilot(json!({"batch_size": batch, "input_price": price, "output_price": price})).price.is_none());
+        }
+    }
+}

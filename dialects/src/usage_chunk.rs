@@ -92,3 +92,54 @@ fn is_only_usage(event: &[u8]) -> bool {
         chunk.usage.is_some() && chunk.error.is_none() && chunk.choices.is_none_or(|choices| choices.is_empty())
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const USAGE: &str = "data: {\"choices\": [],\ndata: \"usage\":{\"prompt_tokens\":1}}\n\n";
+
+    fn filtered(stream: &str, length: usize) -> String {
+        let (mut filter, mut out) = (UsageChunkFilter::default(), Vec::new());
+        for slice in stream.as_bytes().chunks(length) {
+            filter.push(slice, &mut out);
+            assert!(filter.held.len() <= MAX_HELD);
+        }
+        filter.finish(&mut out);
+        String::from_utf8(out).unwrap()
+    }
+
+    #[test]
+    fn only_the_usage_event_is_dropped_however_it_is_split() {
+        let kept = [
+            ": note\n\n",
+            "data: {\"choices\":[{}],\"usage\":{\"prompt_tokens\":1}}\n\n",
+            "data: {\"choices\":[],\"usage\":null,\"max_tokens\":1}\n\n",
+            "data: {\"error\":{},\"usage\":{\"prompt_tokens\":1}}\n\n",
+        ]
+        .concat();
+        for line_end in ["\n", "\r\n", "\r"] {
+            let stream = format!("{kept}{USAGE}data: [DONE]\n\n").replace('\n', line_end);
+            for length in 1..=stream.len() {
+                assert_eq!(filtered(&stream, length), format!("{kept}data: [DONE]\n\n").replace('\n', line_end));
+            }
+        }
+    }
+
+    #[test]
+    fn a_finished_event_is_passed_on_at_once() {
+        let (mut filter, mut out) = (UsageChunkFilter::default(), Vec::new());
+        filter.push(b"data: {}\n\ndata: {", &mut out);
+        assert_eq!(out, b"data: {}\n\n");
+    }
+
+    #[test]
+    fn a_long_event_and_a_plain_reply_pass_unchanged() {
+        let long = format!(": {}\n{USAGE}", "x".repeat(3 * MAX_HELD));
+        let plain = r#"{"choices":[],"usage":{"prompt_tokens":1}}"#;
+        for length in [1, 1000, usize::MAX] {
+            assert_eq!(filtered(&format!("{long}{USAGE}"), length), long);
+            assert_eq!(filtered(plain, length), plain);
+        }
+    }
+}

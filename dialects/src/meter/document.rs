@@ -25,6 +25,7 @@ pub(super) enum Kind {
     /// Comes before any output, or keeps the connection open.
     Preamble,
     ItemDone,
+    MessageEnd,
     Failure,
     Other,
 }
@@ -173,6 +174,7 @@ fn kind(word: &[u8]) -> Kind {
         b"message_start" | b"ping" | b"keepalive" => Kind::Preamble,
         b"response.created" | b"response.queued" | b"response.in_progress" => Kind::Preamble,
         b"response.output_item.done" => Kind::ItemDone,
+        b"message_delta" | b"message_stop" => Kind::MessageEnd,
         b"error" | b"response.failed" => Kind::Failure,
         _ => Kind::Other,
     }
@@ -182,7 +184,7 @@ fn kind(word: &[u8]) -> Kind {
 fn tier(word: &[u8]) -> Option<Tier> {
     match word {
         b"default" | b"standard" | b"ON_DEMAND" | b"1" | b"PROVISIONED_THROUGHPUT" | b"2" => Some(Tier::Standard),
-        b"flex" | b"ON_DEMAND_FLEX" => Some(Tier::Flex),
+        b"flex" | b"ON_DEMAND_FLEX" | b"4" => Some(Tier::Flex),
         b"priority" | b"ON_DEMAND_PRIORITY" | b"3" => Some(Tier::Priority),
         b"fast" => Some(Tier::Fast),
         b"ultrafast" => Some(Tier::Ultrafast),

@@ -186,7 +186,7 @@ static CHAT: Shape = object(
     &[
         ("model", leaf(Field::Model)),
         ("choices", list(List::Choices, &[("finish_reason", leaf(Field::EntryStop))])),
-        ("usage", object(Field::Group, CHAT_USAGE, OPENAI_USAGE)),
+        ("usage", group(CHAT_USAGE)),
         ("service_tier", leaf(Field::ServiceTier)),
         ("copilot_usage", COPILOT_USAGE),
         ("error", leaf(Field::Error)),
@@ -199,18 +199,15 @@ const CHAT_USAGE: Members = &[
     ("prompt_tokens_details", INPUT_DETAILS),
     ("completion_tokens", total(Output)),
     ("completion_tokens_details", OUTPUT_DETAILS),
+    ("total_tokens", total(All)),
     // Gateways to Claude add this.
     ("cache_creation_input_tokens", total(CacheWrite)),
 ];
 
-const OPENAI_USAGE: Members = &[("total_tokens", total(All)), ("cache_write_tokens_details", WRITE_DETAILS)];
-
-const WRITE_DETAILS: Shape = group(&[("ttl_12h_tokens", total(CacheWriteLong))]);
-
 const INPUT_DETAILS: Shape = group(&[
     ("cached_tokens", total(CacheRead)),
     ("cache_write_tokens", total(CacheWrite)),
-    ("cache_write_tokens_details", WRITE_DETAILS),
+    ("cache_write_tokens_details", group(&[("ttl_12h_tokens", total(CacheWriteLong))])),
     ("audio_tokens", total(AudioInput)),
     ("image_tokens", total(ImageInput)),
 ]);
@@ -235,7 +232,7 @@ const RESPONSE: Members = &[
     ("incomplete_details", group(&[("reason", leaf(Field::StopReason))])),
     ("service_tier", leaf(Field::ServiceTier)),
     ("output", OUTPUT_ITEM),
-    ("usage", object(Field::Group, RESPONSES_USAGE, OPENAI_USAGE)),
+    ("usage", group(RESPONSES_USAGE)),
     ("tool_usage", group(TOOL_USAGE)),
     ("copilot_usage", COPILOT_USAGE),
 ];

@@ -103,6 +103,12 @@ impl Tally {
             self.usage.tier = if fast { Some(Tier::Fast) } else { document.tier.or(self.usage.tier) };
             self.usage.regional |= document.regional;
         }
+        // A cost that came with earlier counts does not cover more output.
+        let grew = self.counts.is_report() && document.counts.get(Count::Output) > self.counts.get(Count::Output);
+        if grew || document.stated_cost.is_some() {
+            self.usage.stated_cost = document.stated_cost;
+            self.copilot_counts = document.copilot_counts;
+        }
         if reports {
             match self.dialect {
                 Dialect::Messages => self.counts.update(&document.counts),
@@ -110,14 +116,11 @@ impl Tally {
             }
             self.usage.parts = std::mem::take(&mut document.parts);
         }
-        // A cost that came with earlier counts does not cover these.
-        if reports || document.stated_cost.is_some() {
-            self.usage.stated_cost = document.stated_cost;
-            self.copilot_counts = document.copilot_counts;
-        }
+
         self.failed |= document.failed || document.kind == Kind::Failure;
         self.hit_cap |= document.hit_cap;
-        self.has_output |= document.has_output || matches!(document.kind, Kind::ItemDone | Kind::Other);
+        self.has_output |=
+            document.has_output || matches!(document.kind, Kind::ItemDone | Kind::MessageEnd | Kind::Other);
         self.count_searches(reports);
         self.advance(reports);
     }
@@ -146,8 +149,9 @@ impl Tally {
     fn advance(&mut self, reports: bool) {
         let document = &self.document;
         let is_last = match self.dialect {
-            Dialect::Messages | Dialect::Responses => document.kind != Kind::Preamble && !document.running,
+            Dialect::Responses => document.kind != Kind::Preamble && !document.running,
             _ if !self.streamed => true,
+            Dialect::Messages => document.kind == Kind::MessageEnd,
             Dialect::Gemini => {
                 self.closing |= document.stopped || document.stopped_choices != 0;
                 if self.closing {
@@ -163,7 +167,10 @@ impl Tally {
             let whole = !counts_output || document.counts.has(Count::Output) || document.counts.has(Count::All);
             self.progress = if is_last && whole { Progress::Final } else { Progress::Current };
             self.closing |= self.dialect == Dialect::Chat;
-        } else if document.open_choices != 0 && self.progress != Progress::Final {
+        } else if document.open_choices != 0
+            && (self.progress != Progress::Final || self.counts.get(Count::Output) == 0)
+        {
+            // Filter results can follow the final counts, but counts without output came too early to be final.
             self.progress = Progress::Behind;
         }
     }
@@ -211,7 +218,7 @@ impl Tally {
         Reading {
             complete,
             input_final,
-            failed_before_output: self.failed && !self.has_output && !(complete && tokens.output > 0),
+            failed_before_output: self.failed && !self.has_output && !complete,
             hit_output_cap: self.hit_cap,
             response_id: self.response_id,
             usage: counts.is_report().then(|| Usage { tokens, media: counts.media(), tools, ..self.usage }),
