@@ -1,6 +1,8 @@
 //! What a run may do and what it costs. Nothing here does I/O.
 
 pub mod api;
+pub mod document;
+pub mod ecosystem;
 pub mod endpoint;
 mod glob;
 pub mod host;
@@ -12,6 +14,9 @@ pub mod prices;
 mod problem;
 pub mod provider;
 pub mod reservation;
+mod resolve;
+mod source;
+mod suggest;
 pub mod usage;
 
 pub use endpoint::{BaseUrl, Endpoint};
@@ -20,3 +25,8 @@ pub use network::{Denial, Mode, Network, ParentCredentials, ParentProxy, Permit,
 pub use policy::{Budget, Credential, Models, Policy};
 pub use problem::Problem;
 pub use provider::{KeySource, Oidc, Provider, SecretSource, USUAL_KEY_VARIABLES};
+pub use document::Document;
+pub use ecosystem::Catalogue;
+pub use resolve::{Context, ecosystems_wanted};
+pub use source::{MAX_POLICY_BYTES, PolicyError, Source};
+pub use suggest::suggest;

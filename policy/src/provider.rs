@@ -90,6 +90,16 @@ pub enum Oidc {
     },
 }
 
+pub(crate) fn usual_host(api: Api) -> &'static str {
+    match api {
+        Api::OpenAi => "api.openai.com",
+        Api::Anthropic => "api.anthropic.com",
+        Api::Copilot => "api.githubcopilot.com",
+        Api::Gemini => "generativelanguage.googleapis.com",
+        Api::Vertex => "aiplatform.googleapis.com",
+    }
+}
+
 /// The API that a provider's own host serves, whether or not the policy has a key for it.
 pub fn well_known_api(name: &HostName) -> Option<Api> {
     let labels: Vec<&str> = name.as_str().split('.').collect();

@@ -56,11 +56,15 @@ impl Denial {
     /// The flag that would let this through, such as `--allow example.com:8443`, when there is one.
     pub fn flag(&self) -> Option<String> {
         match self {
-            Self::Unlisted { host, port } => Some(format!("--allow {}", entry_for(host, *port))),
-            Self::OtherPort { destination, .. } => {
-                Some(format!("--allow {}", entry_for(&destination.host, Some(destination.port))))
-            }
-            Self::Loopback { port: Some(port) } => Some(format!("--host-port {port}")),
+            Self::Loopback { port } => port.map(|port| format!("--host-port {port}")),
+            _ => self.allow_entry().map(|entry| format!("--allow {entry}")),
+        }
+    }
+
+    pub(crate) fn allow_entry(&self) -> Option<String> {
+        match self {
+            Self::Unlisted { host, port } => Some(entry_for(host, *port)),
+            Self::OtherPort { destination, .. } => Some(entry_for(&destination.host, Some(destination.port))),
             _ => None,
         }
     }

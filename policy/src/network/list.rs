@@ -12,8 +12,8 @@ use crate::glob;
 use crate::host::{Host, HostName};
 use crate::problem::Problem;
 
-/// Inner wildcards cannot be indexed, so their number is what bounds a look-up.
-const MAX_GLOBS: usize = 256;
+/// The wildcards under one domain are tried in turn, so their number is what bounds a look-up.
+const MAX_GLOBS_PER_DOMAIN: usize = 256;
 
 /// Where a rule was written.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,7 +56,6 @@ pub struct HostList {
     by_suffix: HashMap<Box<str>, Vec<usize>>,
     by_range: HashMap<IpNet, Vec<usize>>,
     prefix_lengths: BTreeSet<u8>,
-    globs: usize,
 }
 
 impl HostList {
@@ -67,14 +66,14 @@ impl HostList {
         }
         let bucket = match &pattern.hosts {
             Hosts::Domain(name) | Hosts::Exact(name) => self.by_suffix.entry(name.as_str().into()).or_default(),
-            Hosts::Glob(_) if self.globs == MAX_GLOBS => {
-                return Err(Problem::new(format!("a list can have {MAX_GLOBS} entries with a `*` inside the name"))
-                    .hint("`example.com` covers all its subdomains, and such entries have no limit"));
-            }
             Hosts::Glob(glob) => {
-                self.globs += 1;
-                let fixed = glob.rsplit_once('*').and_then(|(_, tail)| tail.split_once('.'));
-                self.by_suffix.entry(fixed.unwrap_or_default().1.into()).or_default()
+                let (_, domain) = glob.rsplit_once('*').and_then(|(_, tail)| tail.split_once('.')).unwrap_or_default();
+                let bucket = self.by_suffix.entry(domain.into()).or_default();
+                if bucket.len() >= MAX_GLOBS_PER_DOMAIN {
+                    let cause = format!("there are more than {MAX_GLOBS_PER_DOMAIN} wildcard entries under {domain}");
+                    return Err(Problem::new(cause).hint("use wider wildcards, or plain names, which have no limit"));
+                }
+                bucket
             }
             Hosts::Addresses(range) => {
                 self.prefix_lengths.insert(range.prefix_len());

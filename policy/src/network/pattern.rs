@@ -7,7 +7,7 @@ use std::str::FromStr;
 use ipnet::IpNet;
 
 use super::Scheme;
-use crate::host::{BadAuthority, Host, HostName, split_port};
+use crate::host::{BadAuthority, Destination, Host, HostName, split_port};
 use crate::problem::Problem;
 
 /// The hosts that an entry covers.
@@ -48,6 +48,16 @@ impl Pattern {
             (None, Some(own)) => own == scheme || own.default_port() == port,
             (None, None) => true,
         }
+    }
+
+    /// The one host that the entry names, on port 443 unless it says otherwise. `None` for a glob or a range.
+    pub(crate) fn single_destination(&self) -> Option<Destination> {
+        let host = match &self.hosts {
+            Hosts::Domain(name) | Hosts::Exact(name) => Host::Name(name.clone()),
+            Hosts::Addresses(range) if range.prefix_len() == range.max_prefix_len() => Host::Ip(range.addr()),
+            Hosts::Addresses(_) | Hosts::Glob(_) => return None,
+        };
+        Some(Destination { host, port: self.port.unwrap_or(self.scheme.unwrap_or(Scheme::Https).default_port()) })
     }
 
     /// `localhost`, or a loopback address with no port: the sandbox's own loopback, which needs no entry.
@@ -100,8 +110,7 @@ pub(crate) fn parse_range(text: &str) -> Option<IpNet> {
 
 fn parse_hosts(text: &str, exact: bool) -> Result<Hosts, Problem> {
     if !text.is_empty() && text.chars().all(|c| c == '*' || c == '.') {
-        return Err(Problem::new("a bare `*` would match every host")
-            .hint("to let unlisted hosts through and record them, set `mode = \"audit\"` under [network]"));
+        return Err(Problem::everything("a bare `*`"));
     }
     let below = text.strip_prefix("*.").filter(|rest| !rest.contains('*')).or(text.strip_prefix('.'));
     if exact && (below.is_some() || text.contains('*')) {

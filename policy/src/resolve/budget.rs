@@ -1,0 +1,31 @@
+//! `[budget]`.
+
+use std::num::NonZeroU32;
+
+use crate::money::Nanos;
+use crate::policy::Budget;
+use crate::problem::Problem;
+use crate::source::{PolicyError, Source};
+
+pub(super) fn apply(budget: &mut Budget, source: &Source) -> Result<(), PolicyError> {
+    let (table, at) = (&source.document.budget, source.at("budget"));
+    if let Some(turns) = table.max_turns {
+        let limit = limit(turns == -1, u64::try_from(turns).ok(), "the turn limit must be 0 or more");
+        budget.max_turns = at.child("max-turns").check(limit)?;
+    }
+    if let Some(credits) = table.max_ai_credits {
+        let limit = limit(credits == -1.0, Nanos::from_credits(credits), "the credit limit must be a number, 0 or more");
+        budget.max_credits = at.child("max-ai-credits").check(limit)?;
+    }
+    if let Some(rate) = table.requests_per_minute {
+        let valid = u32::try_from(rate).ok().and_then(NonZeroU32::new);
+        let limit = limit(rate == -1, valid, "the rate must be from 1 to 4294967295");
+        budget.requests_per_minute = at.child("requests-per-minute").check(limit)?;
+    }
+    budget.soft_landing = table.soft_landing.or(budget.soft_landing);
+    Ok(())
+}
+
+fn limit<T>(is_off: bool, valid: Option<T>, rule: &str) -> Result<Option<T>, Problem> {
+    if is_off || valid.is_some() { Ok(valid) } else { Err(Problem::new(rule).hint("-1 turns the limit off")) }
+}

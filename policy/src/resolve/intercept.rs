@@ -1,0 +1,113 @@
+//! `[[network.rules]]`, and what a host must be for Tollgate to look inside its traffic.
+
+use super::network::is_wildcard;
+use crate::document::RuleTable;
+use crate::host::Host;
+use crate::network::{Denial, Hosts, Mode, Network, PathPattern, Pattern, RequestRule};
+use crate::policy::Policy;
+use crate::problem::{Problem, nearest};
+use crate::source::{At, PolicyError, Source};
+
+const METHODS: [&str; 9] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY"];
+
+/// FTP, SSH, mail, git, and the usual databases and queues.
+const NOT_HTTP_PORTS: [u16; 16] = [21, 22, 23, 25, 465, 587, 993, 1433, 1521, 3306, 5432, 5672, 6379, 9092, 9418, 27017];
+
+pub(super) fn apply_rules(policy: &mut Policy, source: &Source) -> Result<(), PolicyError> {
+    for (table, at) in source.at("network").items("rules", &source.document.network.rules) {
+        let rule = rule(table, at, policy)?;
+        policy.network.rules.add(rule);
+    }
+    Ok(())
+}
+
+fn rule(table: &RuleTable, at: At<'_>, policy: &Policy) -> Result<RequestRule, PolicyError> {
+    let subdomains = is_wildcard(&table.host);
+    let host = at.child("host").check(rule_host(&table.host, subdomains, policy))?;
+    let mut methods = list(at, "methods", &table.methods, method)?;
+    if methods.iter().any(|method| method == "*") {
+        methods.clear();
+    }
+    let paths = list(at, "paths", &table.paths, PathPattern::parse)?;
+    Ok(RequestRule { host, subdomains, methods, paths, origin: at.origin() })
+}
+
+fn list<T>(
+    at: At<'_>,
+    key: &str,
+    texts: &Option<Vec<String>>,
+    parse: fn(&str) -> Result<T, Problem>,
+) -> Result<Vec<T>, PolicyError> {
+    if texts.as_ref().is_some_and(Vec::is_empty) {
+        let problem = Problem::new(format!("no request matches an empty list of {key}"));
+        return Err(at.child(key).error(problem.hint(format!("list some, or remove the key to match all {key}"))));
+    }
+    at.items(key, texts.as_deref().unwrap_or_default()).map(|(text, at)| at.check(parse(text))).collect()
+}
+
+fn method(text: &str) -> Result<String, Problem> {
+    let method = text.trim().to_ascii_uppercase();
+    let is_word = !method.is_empty() && method.chars().all(|c| c.is_ascii_uppercase() || c == '-');
+    if !is_word && method != "*" {
+        return Err(Problem::new("this is not an HTTP method").hint("give each its own entry: [\"GET\", \"HEAD\"]"));
+    }
+    // Other methods exist, such as WebDAV's; one that is nearly a usual one is a slip.
+    match nearest(&method, METHODS).filter(|usual| *usual != method && usual.len().abs_diff(method.len()) <= 1) {
+        Some(usual) => Err(Problem::new(format!("unknown method `{method}`")).hint(format!("did you mean `{usual}`?"))),
+        None => Ok(method),
+    }
+}
+
+fn rule_host(text: &str, subdomains: bool, policy: &Policy) -> Result<Host, Problem> {
+    let pattern: Pattern = text.parse()?;
+    if pattern.port.is_some() {
+        return Err(Problem::new("a host's rules hold on all of its ports").hint("remove the port"));
+    }
+    let hint = "write one name, or `*.example.com` for a name and its subdomains";
+    let host = pattern.single_destination().ok_or(Problem::new("a rule cannot have this pattern").hint(hint))?.host;
+    if subdomains && has_allowed_subdomain(&policy.network, &host) {
+        return Ok(host);
+    }
+    let ports = open_ports(&policy.network, &host).map_err(|denial| unreachable_host(&denial))?;
+    // The host can be intercepted if one of its ports can.
+    ports.iter().map(|&port| check_interceptable(policy, &host, port)).reduce(Result::or).unwrap_or(Ok(()))?;
+    Ok(host)
+}
+
+fn has_allowed_subdomain(network: &Network, domain: &Host) -> bool {
+    let suffix = format!(".{domain}");
+    network.allow.rules().iter().any(|rule| match &rule.pattern.hosts {
+        Hosts::Domain(name) | Hosts::Exact(name) => name.as_str().ends_with(&suffix),
+        Hosts::Glob(glob) => glob.ends_with(&suffix),
+        Hosts::Addresses(_) => false,
+    })
+}
+
+fn open_ports(network: &Network, host: &Host) -> Result<Vec<u16>, Denial> {
+    match host {
+        Host::Name(name) => network.ports_for(name),
+        Host::Ip(_) if network.mode == Mode::Audit || network.allow.covering(host).next().is_some() => Ok(vec![443]),
+        Host::Ip(_) => Err(Denial::Unlisted { host: host.clone(), port: None }),
+    }
+}
+
+pub(super) fn unreachable_host(denial: &Denial) -> Problem {
+    let problem = Problem::new("the host lists do not let this host through");
+    match (denial, denial.allow_entry()) {
+        (_, Some(entry)) => problem.hint(format!("add \"{entry}\" to `allow` under [network]")),
+        (Denial::Blocked { rule, .. }, _) => problem.hint(format!("it is blocked by {rule}")),
+        _ => problem.hint(denial.to_string()),
+    }
+}
+
+pub(super) fn check_interceptable(policy: &Policy, host: &Host, port: u16) -> Result<(), Problem> {
+    if policy.is_provider_host(host) {
+        return Err(Problem::new(format!("{host} is a model provider's host, which only the meter may reach"))
+            .hint("its key and routes are set under [providers]"));
+    }
+    if NOT_HTTP_PORTS.contains(&port) {
+        return Err(Problem::new(format!("port {port} does not carry HTTP, so Tollgate can only tunnel it"))
+            .hint("rules and credentials work on HTTP requests alone"));
+    }
+    Ok(())
+}

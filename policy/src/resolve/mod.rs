@@ -1,0 +1,69 @@
+//! From documents to the one valid [`Policy`].
+
+mod budget;
+mod credentials;
+mod intercept;
+mod models;
+mod network;
+mod oidc;
+mod parent;
+mod providers;
+mod values;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use crate::ecosystem::{self, Catalogue};
+use crate::policy::Policy;
+use crate::source::{PolicyError, Source};
+
+/// What a policy depends on besides its own text.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    /// Looks up a variable of Tollgate's own environment.
+    pub env: &'a dyn Fn(&str) -> Option<String>,
+    pub catalogue: &'a Catalogue,
+    /// With no `[providers]` table, turn all five on whatever the environment holds.
+    pub all_providers: bool,
+}
+
+impl Context<'_> {
+    /// An empty variable counts as unset: that is how Actions passes a secret that does not exist.
+    fn variable(&self, name: &str) -> Option<String> {
+        (self.env)(name).filter(|value| !value.trim().is_empty())
+    }
+}
+
+impl Policy {
+    /// Later sources add to the lists of earlier ones, and replace their single values.
+    pub fn resolve(sources: &[Source], context: Context<'_>) -> Result<Self, PolicyError> {
+        let mut policy = Self::default();
+        for source in sources {
+            policy.notices.extend_from_slice(&source.notices);
+            network::apply(&mut policy, source, context)?;
+            budget::apply(&mut policy.budget, source)?;
+        }
+        policy.network.parent_proxy = parent::resolve(sources, context)?;
+        policy.models = models::resolve(sources, context)?;
+        providers::apply(&mut policy, sources, context)?;
+        // These are checked against the finished host lists and providers.
+        for source in sources {
+            intercept::apply_rules(&mut policy, source)?;
+            credentials::apply(&mut policy, source, context)?;
+        }
+        Ok(policy)
+    }
+
+    /// One TOML document, in an empty environment and with the built-in ecosystems alone.
+    pub fn from_toml(text: &str) -> Result<Self, PolicyError> {
+        let source = Source::read("policy.toml", text.as_bytes(), Path::new(""))?;
+        Self::resolve(&[source], Context { env: &|_| None, catalogue: &Catalogue::default(), all_providers: false })
+    }
+}
+
+/// The ecosystems that `sources` name and that are not built in.
+pub fn ecosystems_wanted(sources: &[Source]) -> BTreeSet<String> {
+    let networks = sources.iter().map(|source| &source.document.network);
+    let entries = networks.flat_map(|network| network.allow.iter().chain(&network.block));
+    entries.filter_map(|entry| ecosystem::name_in(entry)).filter(|name| !ecosystem::is_built_in(name)).collect()
+}

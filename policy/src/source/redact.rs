@@ -1,0 +1,57 @@
+//! Keeps a secret that somebody pasted into a policy out of the error that it causes, which may end up in a CI log.
+//! Masks have the length of what they hide, so that underlines stay in place.
+
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+
+/// How the keys of well-known services start.
+const KEY_PREFIXES: &str =
+    r"sk-[\w-]{4,}|(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|gsk_|AIza|AKIA|eyJ)[\w.-]{12,}";
+
+static KNOWN_KEY: LazyLock<Regex> = LazyLock::new(|| compile(&format!("^(?:{KEY_PREFIXES})")));
+static ANY_KEY: LazyLock<Regex> = LazyLock::new(|| compile(&format!(r"\b({KEY_PREFIXES}|[A-Za-z0-9]{{32,}})")));
+
+/// In each, the group that matched is the secret.
+static SECRET_PLACES: LazyLock<[Regex; 4]> = LazyLock::new(|| {
+    [
+        // The value of a key such as `key`, `api_key` or `authorization`, unless it is a table.
+        r#"(?i)(?:key|token|secret|password|auth|authorization|cookie|value)["']?\s*[=:]\s*(?:"((?:\\.|[^"])+)|([^\s{"].*))"#,
+        // What stands for a variable's name but is not one.
+        r#"\benv\s*=\s*["']([^"']*[^"'A-Z0-9_][^"']*)"#,
+        // A URL's user name and password.
+        r#"["'](?:\w+://)?((?:\\.|[^"])*)@|://(\S*)@"#,
+        // A URL's query.
+        r#"/[^\s"'?]*\?([^\s"']+)"#,
+    ]
+    .map(compile)
+});
+
+fn compile(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is a constant")
+}
+
+/// Whether a variable's name or a path is really the key itself.
+pub(crate) fn looks_like_a_key(text: &str) -> bool {
+    KNOWN_KEY.is_match(text)
+}
+
+/// Hides whatever has the shape of a key.
+pub(super) fn mask_keys(text: &str) -> String {
+    mask(text, [&*ANY_KEY])
+}
+
+/// Also hides whatever stands where a secret would.
+pub(super) fn mask_line(line: &str) -> String {
+    mask(line, SECRET_PLACES.iter().chain([&*ANY_KEY]))
+}
+
+fn mask<'a>(text: &str, patterns: impl IntoIterator<Item = &'a Regex>) -> String {
+    let mut masked = text.to_owned();
+    for found in patterns.into_iter().flat_map(|pattern| pattern.captures_iter(text)) {
+        for secret in found.iter().skip(1).flatten() {
+            masked.replace_range(secret.range(), &"*".repeat(secret.len()));
+        }
+    }
+    masked
+}
