@@ -6,9 +6,14 @@ use serde::Deserialize;
 
 use crate::problem::{Problem, nearest};
 
-/// gh-aw's catalogue, at a fixed commit.
-pub const CATALOGUE_URL: &str = "https://raw.githubusercontent.com/github/gh-aw/\
-    06f3eac5353389b94a00cbe5caa12144f43c6602/pkg/workflow/data/ecosystem_domains.json";
+/// The commit of gh-aw whose catalogue is used.
+pub const CATALOGUE_COMMIT: &str = "06f3eac5353389b94a00cbe5caa12144f43c6602";
+
+pub fn catalogue_url() -> String {
+    format!(
+        "https://raw.githubusercontent.com/github/gh-aw/{CATALOGUE_COMMIT}/pkg/workflow/data/ecosystem_domains.json"
+    )
+}
 
 const BUILT_IN: [&str; 3] = ["defaults", "github", "local"];
 
@@ -123,7 +128,7 @@ pub fn is_built_in(name: &str) -> bool {
     BUILT_IN.contains(&name)
 }
 
-/// Whether the catalogue at [`CATALOGUE_URL`] is needed for `name`, and has it.
+/// Whether the catalogue at [`catalogue_url`] is needed for `name`, and has it.
 pub fn is_published(name: &str) -> bool {
     PUBLISHED.split(' ').any(|published| published == name)
 }

@@ -28,7 +28,8 @@ pub fn suggest(observed: impl IntoIterator<Item = Visit>, catalogue: &Catalogue)
     document.network.allow.extend(entries);
 
     let text = if document.network.allow.is_empty() { "[network]\nallow = []\n".into() } else { document.to_toml() };
-    let withheld: BTreeSet<_> = withheld.iter().map(|(to, _)| format!("# Left out, as it is not public: {to}\n")).collect();
+    let withheld: BTreeSet<_> =
+        withheld.iter().map(|(to, _)| format!("# Left out, as it is not public: {to}\n")).collect();
     text + &String::from_iter(withheld)
 }
 

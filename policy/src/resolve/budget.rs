@@ -14,7 +14,8 @@ pub(super) fn apply(budget: &mut Budget, source: &Source) -> Result<(), PolicyEr
         budget.max_turns = at.child("max-turns").check(limit)?;
     }
     if let Some(credits) = table.max_ai_credits {
-        let limit = limit(credits == -1.0, Nanos::from_credits(credits), "the credit limit must be a number, 0 or more");
+        let limit =
+            limit(credits == -1.0, Nanos::from_credits(credits), "the credit limit must be a number, 0 or more");
         budget.max_credits = at.child("max-ai-credits").check(limit)?;
     }
     if let Some(rate) = table.requests_per_minute {

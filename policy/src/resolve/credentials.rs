@@ -17,7 +17,8 @@ pub(super) fn apply(policy: &mut Policy, source: &Source, context: Context<'_>) 
             Some(secret) => at.child("value").check(values::secret(secret, source, context))?,
             None => SecretSource::Env(name.clone()),
         };
-        let header = at.child("header").check(values::header_name(table.header.as_deref().unwrap_or("authorization")))?;
+        let header =
+            at.child("header").check(values::header_name(table.header.as_deref().unwrap_or("authorization")))?;
         if table.hosts.is_empty() {
             let problem = Problem::new("the credential has no host").hint("list the hosts that it may be sent to");
             return Err(at.child("hosts").error(problem));
@@ -42,15 +43,18 @@ fn placeholder_name(text: &str, policy: &Policy) -> Result<String, Problem> {
 
 fn bound_host(text: &str, policy: &Policy) -> Result<Destination, Problem> {
     let pattern: Pattern = text.parse()?;
-    let destination = pattern.single_destination().filter(|_| !is_wildcard(text)).ok_or(
-        Problem::new("a credential cannot be bound to a wildcard").hint("name each host that may receive it"),
-    )?;
+    let destination = pattern
+        .single_destination()
+        .filter(|_| !is_wildcard(text))
+        .ok_or(Problem::new("a credential cannot be bound to a wildcard").hint("name each host that may receive it"))?;
     if pattern.scheme == Some(Scheme::Http) || destination.port == 80 {
         return Err(Problem::new("a credential is never sent over plain HTTP").hint("name the host alone, for HTTPS"));
     }
     if destination.host.name().is_none() || destination.host.is_loopback() {
-        return Err(Problem::new("a credential cannot be bound to an address or to loopback, which are only tunnelled")
-            .hint("use the name on the server's certificate; `resolve` under [network] can give it an address"));
+        return Err(Problem::new(
+            "a credential cannot be bound to an address or to loopback, which are only tunnelled",
+        )
+        .hint("use the name on the server's certificate; `resolve` under [network] can give it an address"));
     }
     check_interceptable(policy, &destination.host, destination.port)?;
     policy.network.decide(&destination, Scheme::Https).map_err(|denial| unreachable_host(&denial))?;

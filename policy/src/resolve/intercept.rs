@@ -11,7 +11,8 @@ use crate::source::{At, PolicyError, Source};
 const METHODS: [&str; 9] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY"];
 
 /// FTP, SSH, mail, git, and the usual databases and queues.
-const NOT_HTTP_PORTS: [u16; 16] = [21, 22, 23, 25, 465, 587, 993, 1433, 1521, 3306, 5432, 5672, 6379, 9092, 9418, 27017];
+const NOT_HTTP_PORTS: [u16; 16] =
+    [21, 22, 23, 25, 465, 587, 993, 1433, 1521, 3306, 5432, 5672, 6379, 9092, 9418, 27017];
 
 pub(super) fn apply_rules(policy: &mut Policy, source: &Source) -> Result<(), PolicyError> {
     for (table, at) in source.at("network").items("rules", &source.document.network.rules) {

@@ -9,7 +9,8 @@ use crate::problem::Problem;
 use crate::source::{PolicyError, Source};
 
 pub(super) fn resolve(sources: &[Source], context: Context<'_>) -> Result<Option<ParentProxy>, PolicyError> {
-    let written = sources.iter().rev().find_map(|source| Some((source, source.document.network.parent_proxy.as_ref()?)));
+    let written =
+        sources.iter().rev().find_map(|source| Some((source, source.document.network.parent_proxy.as_ref()?)));
     let mut parent = match written {
         Some((_, url)) if url.trim().eq_ignore_ascii_case("none") => None,
         Some((source, url)) => Some(source.at("network").child("parent-proxy").check(parse(url))?),
@@ -56,7 +57,8 @@ fn from_environment(context: Context<'_>) -> Result<Option<ParentProxy>, PolicyE
 }
 
 fn parse(text: &str) -> Result<ParentProxy, Problem> {
-    let hint = "write it like \"http://proxy.example.com:3128\", with any `/`, `#` or `?` in a password percent-encoded";
+    let hint =
+        "write it like \"http://proxy.example.com:3128\", with any `/`, `#` or `?` in a password percent-encoded";
     if text.split_once("://").is_some_and(|(scheme, _)| !scheme.trim().eq_ignore_ascii_case("http")) {
         return Err(Problem::new("the parent proxy must be an http:// proxy").hint(hint));
     }

@@ -26,7 +26,9 @@ pub(super) fn apply(policy: &mut Policy, sources: &[Source], context: Context<'_
     }
     if sources.iter().all(|source| source.document.providers.is_none() || source.keeps_usual_providers) {
         for api in Api::ALL {
-            if !providers.contains_key(api.name()) && (context.all_providers || key_in_environment(api, context).is_some()) {
+            if !providers.contains_key(api.name())
+                && (context.all_providers || key_in_environment(api, context).is_some())
+            {
                 providers.insert(api.name().to_owned(), from_environment(api, policy, context)?);
             }
         }

@@ -33,7 +33,9 @@ pub(super) fn read(root: &Setting<'_>) -> Result<Reading, PolicyError> {
         reading.spots.set(&["network", "allow", &index.to_string()], spot);
     }
     if root.child("no-default-urls").get()? != Some(true) {
-        network.allow.extend(["=github.com", "=codeload.github.com", "actions.githubusercontent.com"].map(String::from));
+        network
+            .allow
+            .extend(["=github.com", "=codeload.github.com", "actions.githubusercontent.com"].map(String::from));
         // Where Actions keeps logs, caches and artifacts.
         network.allow.extend((0..20).map(|account| format!("=productionresultssa{account}.blob.core.windows.net")));
     }

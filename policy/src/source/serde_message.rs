@@ -15,7 +15,8 @@ pub(super) fn explain(message: &str) -> Problem {
     } else if found.starts_with("invalid type: ") || found.starts_with("invalid value: ") {
         wrong_type(found, expected)
     } else if message.starts_with("wanted ") {
-        Problem::new("expected one choice here").hint("a secret is written `{ env = \"NAME\" }` or `{ file = \"PATH\" }`")
+        Problem::new("expected one choice here")
+            .hint("a secret is written `{ env = \"NAME\" }` or `{ file = \"PATH\" }`")
     } else {
         Problem::new(message)
     }

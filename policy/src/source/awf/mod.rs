@@ -103,7 +103,8 @@ fn read_host_ports(security: &Setting<'_>, reading: &mut Reading) -> Result<(), 
     for setting in ["allowHostPorts", "allowHostServicePorts"].map(|key| security.child(key)) {
         let items = setting.value.as_array().map_or(std::slice::from_ref(setting.value), Vec::as_slice);
         let texts = items.iter().filter(|item| !item.is_null());
-        let texts: Vec<String> = texts.map(|item| item.as_str().map_or_else(|| item.to_string(), String::from)).collect();
+        let texts: Vec<String> =
+            texts.map(|item| item.as_str().map_or_else(|| item.to_string(), String::from)).collect();
         for range in texts.iter().flat_map(|text| text.split(',')) {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
             let range = first.trim().parse::<u16>().and_then(|first| Ok(first..=last.trim().parse()?)).ok();

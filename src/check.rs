@@ -1,0 +1,63 @@
+//! `tollgate check`: validates a policy, and says what it allows.
+
+mod account;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use tollgate_policy::{Document, Policy};
+
+use crate::failure::Failure;
+use crate::policy_args::PolicyArgs;
+
+#[derive(clap::Args)]
+#[command(
+    arg_required_else_help = true,
+    after_help = "Exit status: 0 valid or allowed, 1 the URL is refused, 2 a bad policy or flag."
+)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    policy: PolicyArgs,
+
+    /// Say whether this URL or host:port may be reached, and which rule decides
+    #[arg(long, value_name = "URL")]
+    explain: Option<String>,
+
+    /// The request's method, for hosts that have rules
+    #[arg(long, value_name = "M", default_value = "GET", requires = "explain")]
+    method: String,
+
+    /// Print the policy file's JSON Schema
+    #[arg(long, exclusive = true)]
+    schema: bool,
+}
+
+pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
+    if args.schema {
+        return print(&Document::schema(), ExitCode::SUCCESS);
+    }
+    let policy = args.policy.load(false)?;
+    for notice in policy.notices.iter().cloned().chain(missing_files(&policy)) {
+        eprintln!("note: {notice}");
+    }
+    let Some(url) = &args.explain else {
+        let name = args.policy.policy.as_ref().map_or("The policy".into(), |file| file.to_string_lossy());
+        return print(&format!("{name} is valid.\n{}", account::of(&policy)), ExitCode::SUCCESS);
+    };
+    let explanation = policy.explain(&args.method, url).map_err(|why| Failure::usage(format!("--explain: {why}")))?;
+    let (verdict, status) = if explanation.allowed { ("allowed", 0) } else { ("refused", 1) };
+    print(&format!("{verdict}\n  {}\n", explanation.reasons.join("\n  ")), status.into())
+}
+
+/// Not an error, since a policy is often checked on one machine and used on another.
+fn missing_files(policy: &Policy) -> impl Iterator<Item = String> {
+    let missing = policy.network.ca_files.iter().chain(&policy.models.catalog).filter(|file| !file.is_file());
+    missing.map(|file| format!("{} is not on this machine; a run needs it", file.display()))
+}
+
+fn print(text: &str, status: ExitCode) -> Result<ExitCode, Failure> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::internal(error)),
+        _ => Ok(status),
+    }
+}

@@ -1,0 +1,79 @@
+//! A policy in a few lines.
+
+use std::collections::BTreeMap;
+
+use tollgate_policy::network::HostList;
+use tollgate_policy::{Budget, Credential, KeySource, Mode, Policy, Provider};
+
+const MOST_SHOWN: usize = 12;
+
+pub(super) fn of(policy: &Policy) -> String {
+    let network = &policy.network;
+    let audit = (network.mode == Mode::Audit).then_some("audit: unlisted public hosts are let through and recorded");
+    let providers = policy.providers.iter().map(provider).collect();
+    let rows: [(&str, Vec<String>); 11] = [
+        ("mode", Vec::from_iter(audit.map(String::from))),
+        ("allow", or_else(hosts(&network.allow), "no host")),
+        ("block", hosts(&network.block)),
+        ("private", one_line(&network.private)),
+        ("host ports", one_line(&network.host_ports)),
+        ("rules", network.rules.iter().map(ToString::to_string).collect()),
+        ("pins", network.pins().iter().map(|(name, address)| format!("{name} at {address}")).collect()),
+        ("parent proxy", one_line(network.parent_proxy.iter().map(|parent| &parent.destination))),
+        ("budget", vec![budget(&policy.budget)]),
+        ("providers", or_else(providers, "none: none is listed, or no key variable is set")),
+        ("credentials", policy.credentials.iter().map(credential).collect()),
+    ];
+    let filled = rows.into_iter().filter(|(_, lines)| !lines.is_empty());
+    filled.map(|(label, lines)| format!("  {label:<14}{}\n", shortened(lines).join(&format!("\n{:16}", "")))).collect()
+}
+
+fn or_else(lines: Vec<String>, fallback: &str) -> Vec<String> {
+    if lines.is_empty() { vec![fallback.to_owned()] } else { lines }
+}
+
+fn one_line(items: impl IntoIterator<Item: ToString>) -> Vec<String> {
+    let items = shortened(items.into_iter().map(|item| item.to_string()).collect());
+    Vec::from_iter((!items.is_empty()).then(|| items.join(", ")))
+}
+
+fn shortened(mut items: Vec<String>) -> Vec<String> {
+    if items.len() > MOST_SHOWN {
+        let rest = items.drain(MOST_SHOWN - 1..).count();
+        items.push(format!("and {rest} more"));
+    }
+    items
+}
+
+fn hosts(list: &HostList) -> Vec<String> {
+    let (mut ecosystems, mut entries) = (BTreeMap::<&str, usize>::new(), Vec::new());
+    for rule in list.rules() {
+        match &rule.origin.ecosystem {
+            Some(name) => *ecosystems.entry(name).or_default() += 1,
+            None => entries.push(rule.pattern.to_string()),
+        }
+    }
+    one_line(ecosystems.iter().map(|(name, count)| format!("{name} ({count} hosts)")).chain(entries))
+}
+
+fn budget(budget: &Budget) -> String {
+    let turns = budget.max_turns.map_or("unlimited".to_owned(), |turns| turns.to_string());
+    let credits = budget.max_credits.map_or("unlimited".to_owned(), |credits| credits.to_string());
+    let rate = budget.requests_per_minute.map(|rate| format!(", {rate} requests a minute"));
+    format!("{turns} turns, {credits} AI credits{}", rate.unwrap_or_default())
+}
+
+fn provider(provider: &Provider) -> String {
+    let key = match &provider.key {
+        KeySource::Secret(source) => format!("key from {source}"),
+        KeySource::Oidc(_) => "key by OIDC".to_owned(),
+        KeySource::None => "no key".to_owned(),
+    };
+    let hosted_tools = if provider.hosted_tools { ", hosted tools on" } else { "" };
+    format!("{} at {}, {key}{hosted_tools}", provider.name, provider.base_url)
+}
+
+fn credential(credential: &Credential) -> String {
+    let hosts = one_line(credential.hosts.iter().map(|host| host.authority(443))).concat();
+    format!("{} from {}, sent to {hosts}", credential.name, credential.value)
+}

@@ -1,0 +1,35 @@
+//! Why a command could not do its job, and whose fault that is.
+
+use std::fmt::Display;
+use std::process::ExitCode;
+
+use tollgate_policy::PolicyError;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct Failure {
+    message: String,
+    status: u8,
+}
+
+impl Failure {
+    /// A bad flag or policy. Exits with 2.
+    pub(crate) fn usage(message: impl Display) -> Self {
+        Self { message: message.to_string(), status: 2 }
+    }
+
+    /// Tollgate itself failed. Exits with 125.
+    pub(crate) fn internal(message: impl Display) -> Self {
+        Self { message: message.to_string(), status: 125 }
+    }
+
+    pub(crate) fn exit_code(&self) -> ExitCode {
+        self.status.into()
+    }
+}
+
+impl From<PolicyError> for Failure {
+    fn from(error: PolicyError) -> Self {
+        Self::usage(error)
+    }
+}

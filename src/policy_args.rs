@@ -1,0 +1,89 @@
+//! The flags that make up a policy.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use tollgate_policy::{Context, Document, MAX_POLICY_BYTES, Policy, Source, ecosystems_wanted};
+
+use crate::ecosystems::catalogue_for;
+use crate::failure::Failure;
+
+/// List flags add to the file, and the others replace its value.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(about = None, long_about = None)]
+pub(crate) struct PolicyArgs {
+    /// Policy file: TOML, an AWF config, or .github/egress-firewall.yaml
+    #[arg(long, value_name = "FILE")]
+    pub policy: Option<PathBuf>,
+
+    /// Hosts and ecosystems to allow, separated by commas
+    #[arg(long, visible_alias = "allow-domains", value_name = "LIST")]
+    allow: Vec<String>,
+
+    /// Hosts and ecosystems to refuse, whatever else allows them
+    #[arg(long, visible_alias = "block-domains", value_name = "LIST")]
+    block: Vec<String>,
+
+    /// Most model calls; -1 for no limit [default: 500]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    max_turns: Option<i64>,
+
+    /// Most AI credits, at one US cent each; -1 for no limit [default: 1000]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    max_ai_credits: Option<f64>,
+
+    /// A port of this machine's loopback to forward into the sandbox
+    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = |port: &str| port.trim().parse::<u16>())]
+    host_port: Vec<u16>,
+
+    /// Ecosystem catalogue to use instead of downloading gh-aw's [env: TOLLGATE_ECOSYSTEMS]
+    #[arg(long, value_name = "FILE")]
+    ecosystems: Option<PathBuf>,
+}
+
+impl PolicyArgs {
+    /// With `all_providers` and no `[providers]` table, all five are on whatever the environment holds.
+    pub(crate) fn load(&self, all_providers: bool) -> Result<Policy, Failure> {
+        let mut sources = Vec::from_iter(self.policy.as_deref().map(read_source).transpose()?);
+        sources.push(self.flags());
+        let catalogue = catalogue_for(&ecosystems_wanted(&sources), self.ecosystems_file().as_deref())?;
+        let env = |name: &str| std::env::var(name).ok();
+        Ok(Policy::resolve(&sources, Context { env: &env, catalogue: &catalogue, all_providers })?)
+    }
+
+    pub(crate) fn ecosystems_file(&self) -> Option<PathBuf> {
+        let from_environment = std::env::var_os("TOLLGATE_ECOSYSTEMS").filter(|path| !path.is_empty());
+        self.ecosystems.clone().or(from_environment.map(PathBuf::from))
+    }
+
+    fn flags(&self) -> Source {
+        let mut document = Document::default();
+        document.network.allow = split_lists(&self.allow);
+        document.network.block = split_lists(&self.block);
+        document.network.host_ports.clone_from(&self.host_port);
+        document.budget.max_turns = self.max_turns;
+        document.budget.max_ai_credits = self.max_ai_credits;
+        Source::from_flags(document)
+    }
+}
+
+/// A list may come from a multi-line input of a workflow, or end in a comma.
+fn split_lists(lists: &[String]) -> Vec<String> {
+    let entries = lists.iter().flat_map(|list| list.split(|c: char| c == ',' || c.is_whitespace()));
+    entries.filter(|entry| !entry.is_empty()).map(String::from).collect()
+}
+
+fn read_source(file: &Path) -> Result<Source, Failure> {
+    let bytes = read_bounded(file, "policy")?;
+    let absolute = std::path::absolute(file).map_err(Failure::internal)?;
+    Ok(Source::read(&file.to_string_lossy(), &bytes, absolute.parent().unwrap_or(&absolute))?)
+}
+
+/// Stops just past the size limit, which the parser then reports.
+pub(crate) fn read_bounded(file: &Path, what: &str) -> Result<Vec<u8>, Failure> {
+    let mut bytes = Vec::new();
+    let read = File::open(file).and_then(|opened| opened.take(MAX_POLICY_BYTES as u64 + 1).read_to_end(&mut bytes));
+    read.map_err(|error| Failure::usage(format!("cannot read the {what} {}: {error}", file.display())))?;
+    Ok(bytes)
+}
