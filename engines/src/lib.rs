@@ -1,0 +1,17 @@
+//! Agent CLIs as data: what an engine is, what a user asks of it, and how it is started. Nothing here does I/O.
+
+mod check;
+pub mod definition;
+mod route;
+mod settings;
+mod shipped;
+
+pub use check::{Finding, Severity, check};
+pub use definition::{Capabilities, Definition};
+pub use route::{Route, provider_named, route};
+pub use settings::{Bash, Engine, Harness, McpServer, PermissionMode, Settings, Tools, Transport};
+pub use shipped::{BUILT_IN, DEFAULT_ENGINE};
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

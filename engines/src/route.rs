@@ -1,0 +1,71 @@
+//! Which provider a run's model calls go to, and under which name.
+
+use tollgate_policy::api::Api;
+
+use crate::definition::SecretStrategy;
+use crate::{Definition, Settings};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Route {
+    /// `None`: the engine talks to a service of its own, which Tollgate cannot meter.
+    pub api: Option<Api>,
+    /// Without prefix or parameters, and perhaps an alias. `None`: the CLI chooses.
+    pub model: Option<String>,
+    pub effort: Option<String>,
+}
+
+pub fn route(definition: &Definition, settings: &Settings) -> Route {
+    let written = settings.model.as_deref().map(str::trim).filter(|model| !model.is_empty());
+    let written = written.or(definition.model.as_deref()).unwrap_or_default();
+    let (name, parameters) = written.split_once('?').unwrap_or((written, ""));
+    let effort = parameters.split('&').find_map(|parameter| parameter.strip_prefix("effort="));
+
+    let home = home_provider(definition, settings);
+    let prefixed = name.split_once('/').and_then(|(prefix, rest)| Some((provider_named(prefix)?, rest)));
+    // A gateway has names of its own, such as `anthropic/claude-sonnet-4.5`.
+    let prefixed = prefixed.filter(|_| home.is_some_and(|api| !has_gateway(api, settings)));
+    let chosen = settings.model_provider.as_deref().and_then(provider_named);
+    let api = chosen.or(prefixed.map(|(api, _)| api)).or(home);
+
+    let model = match prefixed.map_or(name, |(_, rest)| rest) {
+        // A CLI's own choice is a name that only its own provider knows.
+        "" if api != home || api == Some(Api::Copilot) => Some("auto"),
+        "" => None,
+        name => Some(name),
+    };
+    Route { api, model: model.map(String::from), effort: settings.effort.as_deref().or(effort).map(String::from) }
+}
+
+/// The provider that a model prefix or `model-provider` stands for.
+pub fn provider_named(name: &str) -> Option<Api> {
+    match name.trim().to_ascii_lowercase().as_str() {
+        "copilot" | "github" | "github-copilot" => Some(Api::Copilot),
+        "anthropic" => Some(Api::Anthropic),
+        "openai" | "codex" => Some(Api::OpenAi),
+        "google" | "gemini" => Some(Api::Gemini),
+        "vertex" => Some(Api::Vertex),
+        _ => None,
+    }
+}
+
+fn home_provider(definition: &Definition, settings: &Settings) -> Option<Api> {
+    let behaviors = &definition.behaviors;
+    let named = behaviors.network.default_provider.as_ref().or(definition.provider.as_ref().map(|it| &it.name));
+    let home = match (named.and_then(|name| provider_named(name)), behaviors.secret_strategy) {
+        (_, Some(SecretStrategy::GeminiApiKey)) => Api::Gemini,
+        (Some(api), _) => api,
+        (None, None) if named.is_some() || !definition.auth.is_empty() => return None,
+        (None, _) => Api::Copilot,
+    };
+    let vertex = settings.env.get("GOOGLE_GENAI_USE_VERTEXAI").is_some_and(|value| value == "true");
+    Some(if home == Api::Gemini && vertex { Api::Vertex } else { home })
+}
+
+fn has_gateway(api: Api, settings: &Settings) -> bool {
+    match api {
+        Api::Anthropic => settings.env.contains_key("ANTHROPIC_BASE_URL"),
+        Api::OpenAi => settings.env.contains_key("OPENAI_BASE_URL"),
+        Api::Copilot => settings.env.contains_key("COPILOT_PROVIDER_BASE_URL"),
+        Api::Gemini | Api::Vertex => false,
+    }
+}

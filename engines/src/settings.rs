@@ -1,0 +1,255 @@
+//! What a user asks of an engine, by flags or in a workflow.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tollgate_policy::Problem;
+
+use crate::{DEFAULT_ENGINE, Definition, is_default};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub struct Settings {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub engine: Engine,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub version: Option<String>,
+    /// A program to run instead of installing one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub command: Option<String>,
+    /// `[provider/]name[?effort=level]`
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub model: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub model_provider: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub effort: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub args: Vec<String>,
+    /// Cannot replace the endpoints, the placeholders or anything that carries a restriction.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub env: BTreeMap<String, String>,
+    /// Relative to the workspace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cwd: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bare: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub permission_mode: Option<PermissionMode>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dynamic_workflows: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub agent: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub max_continuations: Option<u32>,
+    /// TOML for the CLI's own configuration.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub config: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub user_agent: Option<String>,
+    /// npm packages.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub extensions: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub harness: Harness,
+    /// Folders, each with a `SKILL.md`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skills: Vec<String>,
+    /// Folders, each a plugin.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub plugins: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tools: Tools,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mcp: Vec<McpServer>,
+    /// The JSON Schema that the answer must fit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub schema: Option<Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Engine {
+    BuiltIn(String),
+    Inline(Box<Definition>),
+}
+
+impl Default for Engine {
+    fn default() -> Self {
+        Self::BuiltIn(DEFAULT_ENGINE.into())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum PermissionMode {
+    DontAsk,
+    AcceptEdits,
+    Auto,
+    Plan,
+    BypassPermissions,
+}
+
+/// What wraps the CLI, and how it is resumed after a provider's passing error.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub struct Harness {
+    /// The path of a Node script, run as `node SCRIPT COMMAND ARGS…`.
+    #[serde(default, rename = "use", skip_serializing_if = "is_default")]
+    pub script: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub max_retries: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub initial_delay_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub backoff_multiplier: Option<f64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub max_delay_ms: Option<u64>,
+    /// Seconds that a CLI may linger after its result.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub watchdog_timeout: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub struct Tools {
+    /// The reading tools alone, whatever else is set here, and a read-only workspace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub read_only: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bash: Bash,
+    #[serde(default = "on", skip_serializing_if = "is_on")]
+    pub edit: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub web_fetch: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub web_search: bool,
+    /// Seconds for one call of an MCP tool.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timeout: Option<u64>,
+    /// Seconds for an MCP server to start.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub startup_timeout: Option<u64>,
+}
+
+impl Default for Tools {
+    fn default() -> Self {
+        Self {
+            read_only: false,
+            bash: Bash::All,
+            edit: true,
+            web_fetch: false,
+            web_search: false,
+            timeout: None,
+            startup_timeout: None,
+        }
+    }
+}
+
+fn on() -> bool {
+    true
+}
+
+fn is_on(value: &bool) -> bool {
+    *value
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Bash {
+    #[default]
+    All,
+    None,
+    /// How a command may start: `git status`, `git:*` and `git *` all allow further arguments.
+    #[serde(untagged)]
+    List(Vec<String>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct McpServer {
+    pub name: String,
+    #[serde(flatten)]
+    pub transport: Transport,
+    /// `None`: all of its tools.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allowed: Option<Vec<String>>,
+}
+
+/// The engine sees all of this, so none of it may be secret.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Transport {
+    Http {
+        url: String,
+        #[serde(default, skip_serializing_if = "is_default")]
+        headers: BTreeMap<String, String>,
+    },
+    Stdio {
+        command: String,
+        #[serde(default, skip_serializing_if = "is_default")]
+        args: Vec<String>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        env: BTreeMap<String, String>,
+    },
+}
+
+impl McpServer {
+    pub fn http(name: impl Into<String>, url: impl Into<String>) -> Self {
+        let transport = Transport::Http { url: url.into(), headers: BTreeMap::new() };
+        Self { name: name.into(), transport, allowed: None }
+    }
+
+    /// The tools that it is held to, if it is.
+    pub fn only(&self) -> Option<&[String]> {
+        self.allowed.as_deref().filter(|tools| !tools.iter().any(|tool| tool == "*"))
+    }
+}
+
+impl Settings {
+    pub fn definition(&self) -> Result<Definition, Problem> {
+        match &self.engine {
+            Engine::BuiltIn(id) => Definition::built_in(id),
+            Engine::Inline(definition) => Ok(Definition::clone(definition)),
+        }
+    }
+}
+
+impl Tools {
+    /// What is left of `bash`, with each entry of a list reduced to the words that a command must start with.
+    pub fn shell(&self) -> Bash {
+        let entries = match &self.bash {
+            _ if self.read_only => return Bash::None,
+            Bash::List(entries) => entries,
+            whole => return whole.clone(),
+        };
+        let mut starts: Vec<String> = Vec::new();
+        for entry in entries.iter().map(|entry| entry.trim()).filter(|entry| !entry.is_empty()) {
+            let start = entry.strip_suffix(":*").or_else(|| entry.strip_suffix(" *")).unwrap_or(entry);
+            let start = start.split_whitespace().collect::<Vec<_>>().join(" ");
+            if start.is_empty() || start == "*" {
+                return Bash::All;
+            }
+            if !starts.contains(&start) {
+                starts.push(start);
+            }
+        }
+        if starts.is_empty() { Bash::None } else { Bash::List(starts) }
+    }
+
+    pub fn edits(&self) -> bool {
+        self.edit && !self.read_only
+    }
+
+    pub fn fetches(&self) -> bool {
+        self.web_fetch && !self.read_only
+    }
+
+    pub fn searches(&self) -> bool {
+        self.web_search && !self.read_only
+    }
+
+    pub(crate) fn restricted(&self) -> bool {
+        self.shell() != Bash::All || !self.edits()
+    }
+}

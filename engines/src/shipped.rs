@@ -1,0 +1,38 @@
+//! The definitions that are compiled in.
+
+use std::sync::OnceLock;
+
+use tollgate_policy::Problem;
+
+use crate::Definition;
+
+pub const DEFAULT_ENGINE: &str = "copilot";
+pub const BUILT_IN: [&str; 5] = ["copilot", "claude", "codex", "gemini", "pi"];
+
+struct Shipped {
+    id: &'static str,
+    text: &'static str,
+    parsed: OnceLock<Definition>,
+}
+
+macro_rules! shipped {
+    ($($id:literal),*) => {
+        [$(Shipped { id: $id, text: include_str!(concat!("../definitions/", $id, ".md")), parsed: OnceLock::new() }),*]
+    };
+}
+
+/// OpenCode is imported rather than built in, but any definition of it gets our adapter.
+static SHIPPED: [Shipped; 6] = shipped!["copilot", "claude", "codex", "gemini", "pi", "opencode"];
+
+pub(crate) fn find(id: &str) -> Option<&'static Definition> {
+    let shipped = SHIPPED.iter().find(|shipped| shipped.id == id)?;
+    Some(shipped.parsed.get_or_init(|| Definition::parse(shipped.text).expect("a test reads each shipped definition")))
+}
+
+pub(crate) fn built_in(id: &str) -> Result<&'static Definition, Problem> {
+    let wanted = id.trim().to_ascii_lowercase();
+    find(&wanted).filter(|_| BUILT_IN.contains(&wanted.as_str())).ok_or_else(|| {
+        Problem::new(format!("there is no built-in engine {id:?}"))
+            .hint(format!("use one of {}, or a file that defines the engine", BUILT_IN.join(", ")))
+    })
+}
