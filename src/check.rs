@@ -2,13 +2,11 @@
 
 mod account;
 
-use std::io::{self, Write};
-use std::process::ExitCode;
-
 use tollgate_policy::{Document, Policy};
 
 use crate::failure::Failure;
 use crate::policy_args::PolicyArgs;
+use crate::print;
 
 #[derive(clap::Args)]
 #[command(
@@ -32,9 +30,9 @@ pub(crate) struct Args {
     schema: bool,
 }
 
-pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
+pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
     if args.schema {
-        return print(&Document::schema(), ExitCode::SUCCESS);
+        return print(&Document::schema()).map(|()| 0);
     }
     let policy = args.policy.load(false)?;
     for notice in policy.notices.iter().cloned().chain(missing_files(&policy)) {
@@ -42,22 +40,15 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     }
     let Some(url) = &args.explain else {
         let name = args.policy.policy.as_ref().map_or("The policy".into(), |file| file.to_string_lossy());
-        return print(&format!("{name} is valid.\n{}", account::of(&policy)), ExitCode::SUCCESS);
+        return print(&format!("{name} is valid.\n{}", account::of(&policy))).map(|()| 0);
     };
     let explanation = policy.explain(&args.method, url).map_err(|why| Failure::usage(format!("--explain: {why}")))?;
     let (verdict, status) = if explanation.allowed { ("allowed", 0) } else { ("refused", 1) };
-    print(&format!("{verdict}\n  {}\n", explanation.reasons.join("\n  ")), status.into())
+    print(&format!("{verdict}\n  {}\n", explanation.reasons.join("\n  "))).map(|()| status)
 }
 
 /// Not an error, since a policy is often checked on one machine and used on another.
 fn missing_files(policy: &Policy) -> impl Iterator<Item = String> {
     let missing = policy.network.ca_files.iter().chain(&policy.models.catalog).filter(|file| !file.is_file());
     missing.map(|file| format!("{} is not on this machine; a run needs it", file.display()))
-}
-
-fn print(text: &str, status: ExitCode) -> Result<ExitCode, Failure> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::internal(error)),
-        _ => Ok(status),
-    }
 }

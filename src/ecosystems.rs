@@ -31,6 +31,11 @@ pub(crate) fn catalogue_for(wanted: &BTreeSet<String>, file: Option<&Path>) -> R
     }
 }
 
+/// The given catalogue, else one that was downloaded earlier, else the built-in names alone.
+pub(crate) fn catalogue_at_hand(file: Option<&Path>) -> Result<Catalogue, Failure> {
+    file.map_or_else(|| Ok(cache_file().and_then(|file| read(&file).ok()).unwrap_or_default()), read)
+}
+
 fn read(file: &Path) -> Result<Catalogue, Failure> {
     let bytes = read_bounded(file, "ecosystem catalogue")?;
     Catalogue::parse(&bytes).map_err(|problem| Failure::usage(format!("{}: {problem}", file.display())))

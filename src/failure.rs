@@ -1,7 +1,6 @@
 //! Why a command could not do its job, and whose fault that is.
 
 use std::fmt::Display;
-use std::process::ExitCode;
 
 use tollgate_policy::PolicyError;
 
@@ -23,8 +22,8 @@ impl Failure {
         Self { message: message.to_string(), status: 125 }
     }
 
-    pub(crate) fn exit_code(&self) -> ExitCode {
-        self.status.into()
+    pub(crate) fn status(&self) -> u8 {
+        self.status
     }
 }
 

@@ -1,5 +1,18 @@
 //! Tollgate's own downloads.
 
-pub(crate) fn fetch(_url: &str) -> Result<Vec<u8>, String> {
-    Err("this build has no downloader".to_owned())
+use tollgate_policy::{Catalogue, Context, Policy};
+use tollgate_proxy::HttpClient;
+
+/// A client that leaves this machine as its other programs do: through the proxy that the environment names.
+pub(crate) fn client() -> Result<HttpClient, String> {
+    let env = |name: &str| std::env::var(name).ok();
+    let defaults = Policy::resolve(&[], Context { env: &env, catalogue: &Catalogue::default(), all_providers: true });
+    HttpClient::new(defaults.map_err(|error| error.to_string())?.network, &env)
+}
+
+/// Must not be called from inside a runtime.
+pub(crate) fn fetch(url: &str) -> Result<Vec<u8>, String> {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| error.to_string())?;
+    runtime.block_on(client()?.get(url))
 }

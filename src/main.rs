@@ -6,11 +6,18 @@ mod check;
 mod ecosystems;
 mod failure;
 mod fetch;
+mod mock;
 mod policy_args;
+mod report;
+mod run;
+mod runtime;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+use crate::failure::Failure;
 
 /// Run an AI agent that cannot see a real key, reach an unlisted host or spend past its budget.
 #[derive(Parser)]
@@ -22,16 +29,31 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a command in a sandbox, behind the proxy
+    Run(run::Args),
     /// Validate a policy, and say which rule decides a URL
     Check(check::Args),
+    /// Show the spend and traffic of a run
+    Report(report::Args),
 }
 
 fn main() -> ExitCode {
+    tollgate_sandbox::enter_if_init();
     let outcome = match Cli::parse().command {
+        Command::Run(args) => run::run(args),
         Command::Check(args) => check::run(&args),
+        Command::Report(args) => report::run(&args),
     };
-    outcome.unwrap_or_else(|failure| {
+    ExitCode::from(outcome.unwrap_or_else(|failure| {
         eprintln!("error: {failure}");
-        failure.exit_code()
-    })
+        failure.status()
+    }))
+}
+
+/// Writes to stdout. A reader that has left, such as `head`, is no failure.
+fn print(text: &str) -> Result<(), Failure> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::internal(error)),
+        _ => Ok(()),
+    }
 }

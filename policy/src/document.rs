@@ -136,6 +136,8 @@ pub struct ProviderTable {
     /// budget.
     #[serde(skip_serializing_if = "is_default")]
     pub hosted_tools: bool,
+    /// How long the provider may stay silent, such as `"90s"`. The default is 15 minutes.
+    pub timeout: Option<String>,
     pub key: Option<Key>,
     /// Added to each request. They cannot carry credentials.
     #[serde(skip_serializing_if = "is_default")]

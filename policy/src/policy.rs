@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use crate::host::{Destination, Host};
 use crate::models::ModelRules;
 use crate::money::Nanos;
-use crate::network::Network;
+use crate::network::{Network, ParentCredentials};
 use crate::prices::CustomPrice;
-use crate::provider::{Provider, SecretSource, well_known_api};
+use crate::provider::{KeySource, Provider, SecretSource, well_known_api};
 
 /// The default allows no host and has no provider.
 #[derive(Clone, Debug, Default)]
@@ -25,6 +25,19 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// Where its secrets are kept. None of these may be visible in a sandbox.
+    pub fn secret_sources(&self) -> impl Iterator<Item = &SecretSource> {
+        let keys = self.providers.iter().filter_map(|provider| match &provider.key {
+            KeySource::Secret(source) => Some(source),
+            KeySource::Oidc(_) | KeySource::None => None,
+        });
+        let parent = self.network.parent_proxy.as_ref().and_then(|parent| match &parent.credentials {
+            Some(ParentCredentials::Source(source)) => Some(source),
+            _ => None,
+        });
+        keys.chain(self.credentials.iter().map(|credential| &credential.value)).chain(parent)
+    }
+
     pub fn provider_at(&self, destination: &Destination) -> Option<&Provider> {
         self.providers.iter().find(|provider| provider.base_url.destination == *destination)
     }

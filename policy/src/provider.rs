@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::api::Api;
 use crate::endpoint::{BaseUrl, Endpoint};
@@ -29,6 +30,8 @@ pub struct Provider {
     /// In lower case. Carries the key in place of the API's usual header.
     pub key_header: Option<String>,
     pub hosted_tools: bool,
+    /// The longest silence, before a reply or within it.
+    pub timeout: Duration,
     /// Added to each request. Names are in lower case, and none carries a credential.
     pub headers: Vec<(String, String)>,
 }

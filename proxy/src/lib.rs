@@ -26,4 +26,4 @@ pub use gate::Gate;
 pub use run::Run;
 pub use scrub::SHORTEST_SECRET;
 pub use secret::{Environment, random_text};
-pub use upstream::fetch;
+pub use upstream::HttpClient;

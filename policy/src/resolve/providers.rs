@@ -1,5 +1,7 @@
 //! `[providers.*]`, and the providers that the environment turns on.
 
+use std::time::Duration;
+
 use std::collections::BTreeMap;
 
 use super::{Context, oidc, values};
@@ -13,6 +15,8 @@ use crate::provider::{KeySource, Oidc, Provider, SecretSource, USUAL_KEY_VARIABL
 use crate::source::{At, PolicyError, Source};
 
 /// On a shared proxy a provider's name is the first part of its path, next to these.
+/// A reasoning model can think for over ten minutes before a reply that is not streamed.
+const USUAL_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const RESERVED_NAMES: [&str; 3] = ["v1", "reflect", "health"];
 
 pub(super) fn apply(policy: &mut Policy, sources: &[Source], context: Context<'_>) -> Result<(), PolicyError> {
@@ -57,6 +61,7 @@ fn usual(api: Api, context: Context<'_>) -> Provider {
         key: KeySource::Secret(SecretSource::Env(variable.to_owned())),
         key_header: None,
         hosted_tools: false,
+        timeout: USUAL_TIMEOUT,
         headers: Vec::new(),
     }
 }
@@ -103,6 +108,9 @@ fn configured(
     if let Some(url) = &table.base_url {
         provider.base_url = at.child("base-url").check(url.parse())?;
     }
+    if let Some(time) = &table.timeout {
+        provider.timeout = at.child("timeout").check(timeout(time))?;
+    }
     if let Some(header) = &table.header {
         provider.key_header = Some(at.child("header").check(values::header_name(header))?);
     }
@@ -128,6 +136,11 @@ fn configured(
         }
     };
     Ok(provider)
+}
+
+fn timeout(text: &str) -> Result<Duration, Problem> {
+    let time = humantime::parse_duration(text).ok().filter(|time| !time.is_zero() && *time <= 96 * USUAL_TIMEOUT);
+    time.ok_or_else(|| Problem::new("this is not a time of up to a day").hint("write it like \"90s\" or \"20m\""))
 }
 
 fn api_of(name: &str, written: Option<Api>) -> Result<Api, Problem> {

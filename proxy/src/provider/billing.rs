@@ -8,6 +8,7 @@ use serde_json::json;
 use tollgate_dialects::meter::{Meter, Reading};
 use tollgate_policy::api::Api;
 use tollgate_policy::money::Nanos;
+use tollgate_policy::reservation::Hold;
 use tollgate_policy::usage::{Tokens, Usage};
 
 use super::admit::today;
@@ -50,19 +51,20 @@ impl Bill {
     }
 
     /// The most that the provider can have billed, given the little that it reported.
-    fn estimate(&self, reading: &Reading, held: Nanos) -> (Tokens, Nanos) {
+    fn estimate(&self, reading: &Reading, hold: Hold) -> (Tokens, Nanos) {
         let output = if reading.failed_before_output { 0 } else { self.terms.output_tokens };
         let Some(partial) = &reading.usage else {
             let quote = self.terms.price.quote(self.terms.input_tokens, &self.terms.exposure);
-            let cost = if reading.failed_before_output { quote.input } else { held };
+            let cost = if reading.failed_before_output { quote.input } else { hold.credits };
             return (Tokens { input: self.terms.input_tokens, output, ..Tokens::default() }, cost);
         };
         let mut worst = Usage { stated_cost: None, ..partial.clone() };
         worst.tokens.output = worst.tokens.output.max(output);
-        if reading.input_final {
+        // Hosted tools add input as they run.
+        if reading.input_final && !hold.unbounded {
             return (worst.tokens, self.cost(&worst));
         }
-        (worst.tokens, held.max(self.cost(partial)))
+        (worst.tokens, hold.credits.max(self.cost(partial)))
     }
 
     fn leave_anchors(&mut self, tokens: &Tokens, response_id: Option<String>) {
@@ -84,7 +86,7 @@ impl Drop for Bill {
         let estimated = exact.is_none();
         let (tokens, cost) = match exact {
             Some(usage) => (usage.tokens, self.cost(usage)),
-            None => self.estimate(&reading, reservation.grant.hold.credits),
+            None => self.estimate(&reading, reservation.grant.hold),
         };
         if !estimated {
             self.leave_anchors(&tokens, reading.response_id.take());

@@ -69,7 +69,7 @@ impl Admitted<'_> {
         let mut terms = Terms {
             input_tokens: self.rough_input(&price),
             output_tokens: 0,
-            exposure: self.request.exposure(),
+            exposure: self.exposure(),
             standard_tier: false,
             fingerprint: None,
             notice,
@@ -108,6 +108,16 @@ impl Admitted<'_> {
                 }
             }
             demand = self.demand(&terms, stage, provisional);
+        }
+    }
+
+    /// OpenAI's regional hosts, such as `eu.api.openai.com`, add a surcharge that no request mentions.
+    fn exposure(&self) -> Exposure {
+        let exposure = self.request.exposure();
+        let host = self.upstream.config.base_url.destination.host.name();
+        Exposure {
+            regional: exposure.regional || host.is_some_and(|name| name.as_str().ends_with(".api.openai.com")),
+            ..exposure
         }
     }
 

@@ -136,7 +136,7 @@ impl Ready {
     /// The status is returned apart, since it decides whether the call is billed even when the body cannot be used.
     pub(super) async fn send(self) -> Result<(StatusCode, Result<Response<Reply>, Refusal>), Refusal> {
         let Self { upstream, request, key, leased } = self;
-        let patience = std::time::Duration::from_secs(900);
+        let patience = upstream.config.timeout;
         let response = tokio::time::timeout(patience, leased.send(request)).await.map_err(|_| {
             let (name, seconds) = (&upstream.config.name, patience.as_secs());
             Refusal::new(

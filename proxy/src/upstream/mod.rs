@@ -10,7 +10,7 @@ mod resolve;
 mod tls;
 
 pub(crate) use dial::{Dialed, Dialer, connect_any};
-pub use fetch::fetch;
+pub use fetch::HttpClient;
 pub(crate) use fetch::{Client, describe_status};
 pub(crate) use link::Answer;
 pub(crate) use pool::{Leased, Pool, Protocol};

@@ -1,0 +1,54 @@
+//! `tollgate report`: the spend and traffic of a run, from its log folder.
+
+mod markdown;
+mod read;
+mod terminal;
+mod view;
+
+use std::path::PathBuf;
+
+use crate::ecosystems::catalogue_at_hand;
+use crate::failure::Failure;
+
+pub(crate) use terminal::brief;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The folder that was given as --log-dir
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    #[arg(long, value_enum, default_value = "terminal")]
+    format: Format,
+    /// Print the smallest policy that would have allowed the run's traffic
+    #[arg(long, conflicts_with = "format")]
+    suggest: bool,
+    /// Cover every run in the folder, not only the last
+    #[arg(long)]
+    all: bool,
+    /// An ecosystem catalogue, for --suggest to take names from
+    #[arg(long, value_name = "FILE", env = "TOLLGATE_ECOSYSTEMS")]
+    ecosystems: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Terminal,
+    /// For a job summary
+    Markdown,
+    Json,
+}
+
+pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
+    let report = read::Report::read(&args.folder, args.all)?;
+    if report.unreadable_lines > 0 {
+        eprintln!("tollgate: {} damaged log lines were left out", report.unreadable_lines);
+    }
+    let text = match args.format {
+        _ if args.suggest => tollgate_policy::suggest(report.wanted, &catalogue_at_hand(args.ecosystems.as_deref())?),
+        Format::Terminal => terminal::full(&report),
+        Format::Markdown => markdown::full(&report),
+        Format::Json => serde_json::to_string_pretty(&report).map_err(Failure::internal)? + "\n",
+    };
+    crate::print(&text)?;
+    Ok(0)
+}

@@ -1,0 +1,118 @@
+//! One run from start to summary. Its sandboxes share the policy and the budget.
+
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::runtime::Runtime;
+use tollgate_policy::Policy;
+use tollgate_proxy::journal::{Logs, Summary};
+use tollgate_proxy::{Gate, Run};
+use tollgate_sandbox::Spec;
+
+use super::environment::{RUNNER_FILES, Selection};
+use super::secrets::Secrets;
+use super::{RunOptions, supervise};
+use crate::failure::Failure;
+use crate::mock::Mock;
+use crate::{report, runtime};
+
+/// For calls that the command left in flight to report their usage.
+const DRAIN_TIME: Duration = Duration::from_secs(10);
+
+pub(crate) struct Session<'a> {
+    options: &'a RunOptions,
+    run: Arc<Run>,
+    logs: Option<Arc<Logs>>,
+    mock: Option<Mock>,
+    secrets: Secrets,
+    runtime: Runtime,
+}
+
+impl<'a> Session<'a> {
+    pub(crate) fn open(options: &'a RunOptions, mut policy: Policy) -> Result<Self, Failure> {
+        tollgate_sandbox::guard_own_memory();
+        policy.notices.iter().for_each(|notice| eprintln!("note: {notice}"));
+        // Listed before the stand-in replaces them: real keys stay hidden in a mock run too.
+        let mut secrets = Secrets::named_by(&policy);
+        let mock = options.mock_provider.then(|| Mock::start(&mut policy)).transpose()?;
+        let variable = |name: &str| mock.as_ref().and_then(|mock| mock.variable(name)).or_else(|| env::var(name).ok());
+        let gate = Gate::new(policy, &variable, mock.as_ref().map(Mock::ca_pem)).map_err(Failure::usage)?;
+        secrets.add(gate.secret_values());
+
+        let logs = options.log_dir.as_deref().map(|folder| {
+            Logs::open(folder, tollgate_sandbox::invoking_user())
+                .map_err(|error| Failure::usage(format!("--log-dir {} cannot be written: {error}", folder.display())))
+        });
+        let (logs, runtime) = (logs.transpose()?, runtime::for_proxy()?);
+        let run = runtime.block_on(async { Run::start(gate, logs.clone()) });
+        Ok(Self { options, run, logs, mock, secrets, runtime })
+    }
+
+    /// The sandbox that the flags and the policy describe.
+    pub(crate) fn spec(&self, command: Vec<OsString>) -> Result<Spec, Failure> {
+        let (options, secrets) = (self.options, &self.secrets);
+        if command.iter().any(|word| secrets.occur_in(word)) {
+            return Err(Failure::usage(
+                "the command line holds a real key, probably because your shell expanded it. Quote it so that it expands \
+                 inside the sandbox, to the placeholder: sh -c '… $NAME …'",
+            ));
+        }
+        let fittings = self.run.fittings(java_homes);
+        let selection =
+            Selection { outside: &env::vars_os().collect(), asked: &options.env, all: options.env_all, secrets };
+        let runner_files = RUNNER_FILES.iter().filter_map(env::var_os).map(PathBuf::from);
+        let policy = self.run.gate().policy();
+        let policy_files =
+            policy.network.ca_files.iter().chain(&policy.models.catalog).chain(&options.policy.policy).cloned();
+        Ok(Spec {
+            command,
+            env: selection.variables(fittings.variables).map_err(Failure::usage)?.into_iter().collect(),
+            workdir: env::current_dir()
+                .map_err(|error| Failure::usage(format!("the working directory is gone: {error}")))?,
+            read: options.read.clone(),
+            write: options.write.clone(),
+            masked: secrets.files.clone(),
+            protected: policy_files
+                .chain(options.policy.ecosystems_file())
+                .chain(options.log_dir.clone())
+                .chain(runner_files)
+                .collect(),
+            secrets: secrets.values.clone(),
+            files: fittings.files,
+            addresses: fittings.addresses,
+            ..Spec::default()
+        })
+    }
+
+    /// Runs a sandbox to its end, and returns the status to exit with.
+    pub(crate) fn execute(&self, spec: Spec) -> Result<u8, Failure> {
+        supervise::execute(&self.runtime, &self.run, spec, self.options.timeout)
+    }
+
+    /// Settles what is in flight, completes the logs and prints the summary. An earlier failure stays the one reported.
+    pub(crate) fn close(self, status: Result<u8, Failure>) -> Result<Summary, Failure> {
+        let mut summary = self.runtime.block_on(supervise::drain(&self.run, DRAIN_TIME));
+        self.runtime.shutdown_background();
+        summary.mock_provider = self.mock.is_some();
+        summary.exit_code = Some(status.as_ref().map_or_else(Failure::status, |status| *status));
+        let written = self.logs.map_or(Ok(()), |logs| logs.flush().and(logs.write_summary(&summary)));
+        status?;
+        eprint!("{}", report::brief(&summary));
+        written.map_err(|error| Failure::internal(format!("the logs are incomplete: {error}")))?;
+        Ok(summary)
+    }
+}
+
+/// Each Java that a command could start: those on `PATH`, and those that `JAVA_HOME` and its kin name.
+fn java_homes() -> Vec<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let launchers = env::split_paths(&path).filter_map(|folder| folder.join("java").canonicalize().ok());
+    let named = env::vars_os()
+        .filter(|(name, _)| name.as_bytes().starts_with(b"JAVA_HOME"))
+        .map(|(_, home)| PathBuf::from(home));
+    launchers.filter_map(|launcher| launcher.ancestors().nth(2).map(Path::to_owned)).chain(named).collect()
+}

@@ -1,0 +1,23 @@
+//! Threads and descriptors for the proxy.
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::runtime::{Builder, Runtime};
+
+use crate::failure::Failure;
+
+/// More would only add to the time that it takes to start.
+const MAX_WORKERS: usize = 8;
+
+pub(crate) fn for_proxy() -> Result<Runtime, Failure> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let mut builder = if cores == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    let built = builder.worker_threads(cores.min(MAX_WORKERS)).enable_all().build();
+    built.map_err(|error| Failure::internal(format!("the proxy's threads did not start: {error}")))
+}
+
+/// Each open stream takes two descriptors, and the usual soft limit is 1,024.
+pub(crate) fn raise_descriptor_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    // Where this is refused, the present limit still serves.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+}
