@@ -14,6 +14,8 @@ pub const AMPLE_OUTPUT: u64 = 32_000;
 const LEAST_OUTPUT: u64 = 1_024;
 /// Providers overshoot an output cap by a few tokens.
 const OUTPUT_PADDING: u64 = 16;
+/// USD 100,000, which no call can cost. Larger holds and charges are cut to it, so that stored sums cannot overflow.
+pub const MAX_CHARGE: Nanos = Nanos::whole_credits(10_000_000);
 
 /// What one open call has set aside.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -92,7 +94,7 @@ pub struct Demand {
 impl Demand {
     pub fn cost(&self, output_cap: u64) -> Nanos {
         let tokens = output_cap.saturating_add(OUTPUT_PADDING).saturating_mul(self.choices.max(1));
-        self.quote.input + self.quote.output.cost(tokens)
+        (self.quote.input + self.quote.output.cost(tokens)).min(MAX_CHARGE)
     }
 
     /// The output cap that `credits` pay for, input aside.
@@ -119,10 +121,80 @@ pub struct Grant {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 pub enum Exhausted {
     Turns,
     Credits,
+    /// The cap of the run's repository or namespace.
+    Daily,
+    Monthly,
+    /// The cap on all runs together.
+    OverallDaily,
+    OverallMonthly,
+    Frozen,
+}
+
+/// A cap that runs share for a day or a month, and its use. A cap of `None` is turned off.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Allowance {
+    pub cap: Option<Nanos>,
+    pub spent: Nanos,
+    pub reserved: Nanos,
+}
+
+impl Allowance {
+    /// What is neither spent nor reserved.
+    pub fn left(&self) -> Option<Nanos> {
+        self.cap.map(|cap| cap - self.spent - self.reserved)
+    }
+}
+
+/// Every limit that a call on a shared proxy is under.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Standing {
+    pub run: Balance,
+    /// Today's and this month's, of the run's repository or namespace.
+    pub scope: [Allowance; 2],
+    pub overall: [Allowance; 2],
+    pub frozen: bool,
+}
+
+impl Standing {
+    /// [`plan`], under whichever cap is tightest.
+    pub fn plan(&self, demand: &Demand) -> Plan {
+        if self.frozen {
+            return Plan::Refuse(Exhausted::Frozen);
+        }
+        let unspent = |allowance: &Allowance| Some(i128::from(allowance.cap?.0) - i128::from(allowance.spent.0));
+        let capped = self.allowances().into_iter().filter(|(_, allowance)| allowance.cap.is_some());
+        let Some((limit, tightest)) = capped.min_by_key(|(_, allowance)| unspent(allowance)) else {
+            return plan(&self.run, demand);
+        };
+        // Holds may leave less room under another cap than under this one.
+        let reserved = tightest.cap.unwrap_or_default() - tightest.spent - self.unreserved().1;
+        match plan(&Balance { max_credits: tightest.cap, spent: tightest.spent, reserved, ..self.run }, demand) {
+            Plan::Refuse(Exhausted::Credits) => Plan::Refuse(limit),
+            plan => plan,
+        }
+    }
+
+    /// The turns and credits that are neither spent nor reserved under any cap.
+    pub fn unreserved(&self) -> (u64, Nanos) {
+        let turns = self.run.max_turns.map(|cap| cap.saturating_sub(self.run.turns + self.run.reserved_turns));
+        let credits = self.allowances().iter().filter_map(|(_, allowance)| allowance.left()).min();
+        (turns.unwrap_or(u64::MAX), credits.unwrap_or(Nanos::MAX))
+    }
+
+    fn allowances(&self) -> [(Exhausted, Allowance); 5] {
+        let Balance { max_credits: cap, spent, reserved, .. } = self.run;
+        [
+            (Exhausted::Credits, Allowance { cap, spent, reserved }),
+            (Exhausted::Monthly, self.scope[1]),
+            (Exhausted::Daily, self.scope[0]),
+            (Exhausted::OverallMonthly, self.overall[1]),
+            (Exhausted::OverallDaily, self.overall[0]),
+        ]
+    }
 }
 
 pub fn plan(balance: &Balance, demand: &Demand) -> Plan {

@@ -11,7 +11,7 @@ mod identity;
 mod ingress;
 pub mod inside;
 pub mod journal;
-mod ledger;
+pub mod ledger;
 mod provider;
 mod refusal;
 mod relay;

@@ -35,6 +35,8 @@ pub(super) fn remarks(summary: &Summary) -> Vec<String> {
     remarks.extend(summary.budget_exhausted.map(|limit| match limit {
         Exhausted::Turns => "The run was out of turns. Raise --max-turns to allow more.".to_owned(),
         Exhausted::Credits => "The run was out of AI credits. Raise --max-ai-credits to allow more.".to_owned(),
+        Exhausted::Frozen => "The shared proxy had frozen the repository or namespace.".to_owned(),
+        _ => "The shared proxy had reached a daily or monthly cap. Its operator can grant a top-up.".to_owned(),
     }));
     let estimated: u64 = summary.models.values().map(|spend| spend.estimated_calls).sum();
     let event = |kind: &str| summary.events.get(kind).copied().unwrap_or(0);

@@ -67,6 +67,11 @@ impl Journal {
                     json!({ "invocation_count": balance.turns, "max_runs": balance.max_turns }),
                 );
             }
+            Exhausted::Daily
+            | Exhausted::Monthly
+            | Exhausted::OverallDaily
+            | Exhausted::OverallMonthly
+            | Exhausted::Frozen => self.event("shared_budget_exceeded", json!({ "limit": limit })),
             Exhausted::Credits => self.event(
                 "ai_credits_limit_exceeded",
                 json!({

@@ -90,6 +90,10 @@ impl Admitted<'_> {
                     return Ok((reservation, terms));
                 }
                 Outcome::Refused(limit) => return Err(self.out_of_budget(limit)),
+                Outcome::Revoked => {
+                    return Err(Refusal::new(ErrorKind::Unauthenticated, "run_revoked", "this run has been revoked."));
+                }
+                Outcome::Unavailable(error) => return Err(error.into()),
                 Outcome::Refine if stage == Stage::Rough => {
                     if std::mem::take(&mut provisional) {
                         terms.price = admit::price(&self.run.gate, self.upstream, self.model, true).await?.price;
@@ -194,6 +198,26 @@ impl Admitted<'_> {
             Exhausted::Credits => (
                 OUT_OF_CREDITS,
                 "this run is out of budget: too few AI credits are left for this call. Raise max-ai-credits to allow more.",
+            ),
+            Exhausted::Daily => (
+                "out_of_daily_credits",
+                "this repository or namespace is out of budget: its daily cap is reached, until midnight UTC. Ask the proxy's operator for a top-up, or to raise daily-ai-credits.",
+            ),
+            Exhausted::Monthly => (
+                "out_of_monthly_credits",
+                "this repository or namespace is out of budget: its monthly cap is reached. Ask the proxy's operator for a top-up, or to raise monthly-ai-credits.",
+            ),
+            Exhausted::OverallDaily => (
+                "out_of_overall_daily_credits",
+                "the shared proxy is out of budget: its overall daily cap is reached, until midnight UTC. Ask its operator for a top-up, or to raise daily-ai-credits.",
+            ),
+            Exhausted::OverallMonthly => (
+                "out_of_overall_monthly_credits",
+                "the shared proxy is out of budget: its overall monthly cap is reached. Ask its operator for a top-up, or to raise monthly-ai-credits.",
+            ),
+            Exhausted::Frozen => (
+                "frozen",
+                "this repository or namespace is out of budget: the proxy's operator has frozen it. Ask them to unfreeze it.",
             ),
         };
         Refusal::new(ErrorKind::OutOfBudget, code, message)

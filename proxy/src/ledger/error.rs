@@ -1,0 +1,59 @@
+//! Why the ledger could not answer.
+
+use std::fmt::{self, Display};
+
+use crate::refusal::Refusal;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Error {
+    /// The store does not answer, or cannot write. This passes by itself.
+    Down(String),
+    /// The store lost its data while in use, so budgets would start afresh.
+    Emptied,
+    /// The setting is wrong, or the store is not one that this server may use.
+    Unusable(String),
+    /// No run or scope has this name.
+    NotFound(String),
+    /// The request cannot be carried out as it stands.
+    Invalid(String),
+}
+
+impl Error {
+    pub(super) fn newer_format(version: impl Display) -> Self {
+        Self::Unusable(format!(
+            "the ledger has format version {version}, which a newer Tollgate wrote; this one reads up to version {}. \
+             Upgrade Tollgate.",
+            super::FORMAT_VERSION
+        ))
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Down(cause) => write!(f, "the ledger is unavailable: {cause}"),
+            Self::Emptied => f.write_str(
+                "the ledger has lost data, so budgets would start afresh. An operator must accept that with \
+                 `tollgate runs acknowledge-reset`.",
+            ),
+            Self::Unusable(message) | Self::NotFound(message) | Self::Invalid(message) => f.write_str(message),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        match error {
+            // The cause names the operator's files and addresses.
+            Error::Down(_) | Error::Unusable(_) => Self::unavailable(
+                "ledger_unavailable",
+                "the ledger is unavailable, so nothing can be paid for. Try again shortly.",
+            ),
+            Error::Emptied => Self::unavailable("ledger_emptied", error),
+            Error::NotFound(_) => Self::bad_request("not_found", error).with_status(http::StatusCode::NOT_FOUND),
+            Error::Invalid(_) => Self::bad_request("bad_request", error),
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Days and months in UTC. Each has totals of its own, so nothing needs to be reset at midnight.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::Offset;
+use tollgate_policy::money::Nanos;
+use tollgate_policy::reservation::Allowance;
+
+pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
+
+/// A day as the number `YYYYMMDD`, or a month as `YYYYMM00`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Period(pub(super) u32);
+
+impl Period {
+    pub(super) fn day_of(time: Timestamp) -> Self {
+        Self::day(Offset::UTC.to_datetime(time).date())
+    }
+
+    pub(super) fn day(date: Date) -> Self {
+        Self(date.year().max(0) as u32 * 10_000 + date.month() as u32 * 100 + date.day() as u32)
+    }
+
+    pub(super) fn month(self) -> Self {
+        Self(self.0 / 100 * 100)
+    }
+
+    pub(super) fn and_month(self) -> [Self; 2] {
+        [self, self.month()]
+    }
+}
+
+/// One scope's use of one period.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Totals {
+    pub(super) spent: Nanos,
+    pub(super) reserved: Nanos,
+    pub(super) topped_up: Nanos,
+}
+
+impl Totals {
+    pub(super) fn under(self, cap: Option<Nanos>) -> Allowance {
+        Allowance { cap: cap.map(|cap| cap + self.topped_up), spent: self.spent, reserved: self.reserved }
+    }
+}
