@@ -90,7 +90,7 @@ impl<'a> Reader<'a> {
         let first = self.peek();
         let start = self.at;
         if first == b'"' {
-            self.quoted()?;
+            self.text()?;
         } else {
             self.skip_unquoted(first)?;
         }
@@ -98,13 +98,9 @@ impl<'a> Reader<'a> {
     }
 
     fn skip_unquoted(&mut self, first: u8) -> Result {
-        let inner = |reader: &mut Self| {
-            reader.skipped_values += 1;
-            reader.skip().map(drop)
-        };
         match first {
-            b'{' => self.members(|reader, _| inner(reader)).map(drop),
-            b'[' => self.elements(inner).map(drop),
+            b'{' => self.members(|reader, _| reader.skip_inner()).map(drop),
+            b'[' => self.elements(Self::skip_inner).map(drop),
             b't' => self.literal("true"),
             b'f' => self.literal("false"),
             b'n' => self.literal("null"),
@@ -112,12 +108,18 @@ impl<'a> Reader<'a> {
         }
     }
 
+    #[inline(always)]
+    fn skip_inner(&mut self) -> Result {
+        self.skipped_values += 1;
+        self.skip().map(drop)
+    }
+
     /// Skips a field's value, and gives the span of the key and the value together.
     pub(crate) fn skip_member(&mut self, field: Field) -> Result<Span> {
         Ok(field.start..self.skip()?.end)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn string(&mut self, field: Field) -> Result<Text<'a>> {
         if self.peek() == b'"' { self.text() } else { Err(field.bad()) }
     }
@@ -138,25 +140,18 @@ impl<'a> Reader<'a> {
 
     /// Calls `each` at the value of every member. It must move past the value.
     #[inline(always)]
-    pub(crate) fn members(&mut self, mut each: impl FnMut(&mut Self, Key) -> Result) -> Result<Span> {
+    pub(crate) fn members(&mut self, mut each: impl FnMut(&mut Self, Text<'a>) -> Result) -> Result<Span> {
         self.container(b'}', |reader| {
             if reader.peek() != b'"' {
                 return Err(Fault::Syntax);
             }
-            let start = reader.at;
-            let escaped = reader.quoted()?;
-            let key = Key { start, end: reader.at, escaped };
+            let key = reader.text()?;
             if reader.peek() != b':' {
                 return Err(Fault::Syntax);
             }
             reader.at += 1;
             each(reader, key)
         })
-    }
-
-    #[inline]
-    pub(crate) fn key_text(&self, key: Key) -> Text<'a> {
-        Text::new(self.text.get(key.start..key.end).unwrap_or_default(), key.start, key.escaped)
     }
 
     /// Calls `each` at every element of the array that is next. It must move past the element.
@@ -192,19 +187,11 @@ impl<'a> Reader<'a> {
     }
 
     /// The string that is next.
-    #[inline]
-    pub(crate) fn text(&mut self) -> Result<Text<'a>> {
-        let start = self.at;
-        let escaped = self.quoted()?;
-        Ok(self.key_text(Key { start, end: self.at, escaped }))
-    }
-
-    /// Moves past a string, and says whether it has escapes.
     #[inline(always)]
-    fn quoted(&mut self) -> Result<bool> {
-        let (end, escaped) = string::closing_quote(self.text.as_bytes(), self.at + 1).ok_or(Fault::Syntax)?;
-        self.at = end + 1;
-        Ok(escaped)
+    pub(crate) fn text(&mut self) -> Result<Text<'a>> {
+        let text = Text::read(self.text, self.at).ok_or(Fault::Syntax)?;
+        self.at = text.span().end;
+        Ok(text)
     }
 
     fn rest(&self) -> &'a [u8] {
@@ -226,15 +213,8 @@ impl<'a> Reader<'a> {
             rest.iter().take_while(|byte| matches!(byte, b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E')).count();
         let number = &rest[..length];
         self.at += length;
-        let small_integer = length < 19 && matches!(number, [b'1'..=b'9', ..]) && number.iter().all(u8::is_ascii_digit);
+        let small_integer =
+            length < 19 && matches!(number, [b'0'] | [b'1'..=b'9', ..]) && number.iter().all(u8::is_ascii_digit);
         if small_integer || serde_json::from_slice::<f64>(number).is_ok() { Ok(()) } else { Err(Fault::Syntax) }
     }
-}
-
-/// Where a key is, with its quotes.
-#[derive(Clone, Copy)]
-pub(crate) struct Key {
-    pub(crate) start: usize,
-    end: usize,
-    escaped: bool,
 }

@@ -9,34 +9,44 @@ use super::Span;
 /// A valid JSON string, decoded only on demand.
 #[derive(Clone, Copy)]
 pub(crate) struct Text<'a> {
-    quoted: &'a str,
-    start: usize,
+    document: &'a str,
+    /// The positions of the quotes.
+    open: usize,
+    close: usize,
     escaped: bool,
 }
 
 impl<'a> Text<'a> {
-    pub(super) fn new(quoted: &'a str, start: usize, escaped: bool) -> Self {
-        Self { quoted, start, escaped }
+    /// The string whose opening quote is at `open`.
+    #[inline(always)]
+    pub(super) fn read(document: &'a str, open: usize) -> Option<Self> {
+        let (close, escaped) = closing_quote(document.as_bytes(), open + 1)?;
+        Some(Self { document, open, close, escaped })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn decode(self) -> Cow<'a, str> {
         if self.escaped {
-            serde_json::from_str::<String>(self.quoted).unwrap_or_default().into()
+            unescape(self.document.get(self.span()).unwrap_or_default()).into()
         } else {
-            self.quoted.get(1..self.quoted.len().saturating_sub(1)).unwrap_or_default().into()
+            self.document.get(self.open + 1..self.close).unwrap_or_default().into()
         }
     }
 
     /// With the quotes.
     pub(crate) fn span(self) -> Span {
-        self.start..self.start + self.quoted.len()
+        self.open..self.close + 1
     }
+}
+
+#[cold]
+fn unescape(quoted: &str) -> String {
+    serde_json::from_str(quoted).unwrap_or_default()
 }
 
 /// The position of the quote that closes the string whose content starts at `at`, and whether it has escapes.
 #[inline(always)]
-pub(super) fn closing_quote(bytes: &[u8], mut at: usize) -> Option<(usize, bool)> {
+fn closing_quote(bytes: &[u8], mut at: usize) -> Option<(usize, bool)> {
     while let Some(&chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk::<16>) {
         let lanes = u8x16::from_array(chunk);
         let found = (equal(lanes, b'"') | equal(lanes, b'\\') | control(lanes)).to_bitmask();

@@ -132,8 +132,8 @@ impl Request {
         let mut members = Vec::new();
         let read = Reader::document(&self.body, |reader| {
             reader.members(|reader, key| {
-                let (name, null) = (reader.key_text(key).decode(), reader.peek() == b'n');
-                let span = key.start..reader.skip()?.end;
+                let (name, null) = (key.decode(), reader.peek() == b'n');
+                let span = key.span().start..reader.skip()?.end;
                 if members.len() <= MAX_MEMBERS {
                     members.push(Member { name, span, null });
                 }

@@ -11,6 +11,7 @@ use crate::json::splice::Splice;
 pub const MAX_URLS: usize = 1024;
 /// How many names of tools, models and references are kept.
 const MAX_NAMES: usize = 64;
+const MAX_REMOVALS: usize = 4096;
 
 /// A value, with the places where it can be edited.
 #[derive(Clone, Debug)]
@@ -121,7 +122,15 @@ impl Findings {
 
     pub(super) fn remove_hosted(&mut self, name: &str, span: Span) {
         self.note_hosted(name);
-        self.without_hosted.push(Splice::Remove(span));
+        self.strip(Splice::Remove(span));
+    }
+
+    pub(super) fn strip(&mut self, splice: Splice) {
+        if self.without_hosted.len() < MAX_REMOVALS {
+            self.without_hosted.push(splice);
+        } else {
+            self.refuse(RequestRefusal::TooMany("hosted tools"));
+        }
     }
 
     pub(super) fn require_hosted(&mut self, name: &str) {

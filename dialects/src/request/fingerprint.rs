@@ -4,12 +4,12 @@ use std::hash::{BuildHasher, Hasher, RandomState};
 use std::sync::LazyLock;
 
 use super::count::WEIGHTLESS;
-use super::{InputBound, Request, scan};
+use super::{InputBound, Request};
 use crate::json::Span;
 use crate::json::splice::{self, Splice};
 
 /// Secret, so that an agent cannot search for two texts with one hash.
-static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+pub(super) static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
 /// Holds no text, and means something only within one process.
 #[derive(Clone, Debug)]
@@ -17,6 +17,8 @@ pub struct Fingerprint {
     /// One for each item of the conversation.
     links: Vec<Link>,
     reasoning_bytes: u64,
+    /// Of restored notices, which the items do not hold.
+    notice_tokens: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -33,7 +35,7 @@ impl Request {
         if !self.route.takes_turn() || self.found.truncates || !matches!(self.input_bound(), InputBound::Tokens(_)) {
             return None;
         }
-        let found = scan::scan(self.dialect, &self.body, true).ok()?;
+        let found = self.scan_with_items()?;
         let (conversation, items) = (found.conversation?, found.items?);
         // A server may read bare strings in the list, and those are no items.
         let starts = items.iter().map(|item| item.span.start).chain([conversation.end]);
@@ -68,19 +70,23 @@ impl Request {
             weight: item.weight,
             plain: item.plain,
         });
-        Some(Fingerprint { links: links.collect(), reasoning_bytes: found.tally.reasoning_bytes })
+        Some(Fingerprint {
+            links: links.collect(),
+            reasoning_bytes: found.tally.reasoning_bytes,
+            notice_tokens: self.restored_tokens,
+        })
     }
 }
 
 impl Fingerprint {
     /// The most input tokens that this request can be billed beyond `earlier`, if it only appends to that one.
-    /// Both must go to the same provider and model. A notice in this request is not included.
+    /// Both must go to the same provider and model. A new notice in this request is not included.
     pub fn growth_since(&self, earlier: &Fingerprint) -> Option<u64> {
         let (common, appended) = self.links.split_at_checked(earlier.links.len())?;
         if common.last()?.hash != earlier.links.last()?.hash || appended.iter().any(|link| !link.plain) {
             return None;
         }
         // Reasoning that the provider left out last time may count now.
-        Some(earlier.reasoning_bytes + appended.iter().map(|link| link.weight).sum::<u64>())
+        Some(earlier.reasoning_bytes + self.notice_tokens + appended.iter().map(|link| link.weight).sum::<u64>())
     }
 }

@@ -18,9 +18,11 @@ use self::findings::Findings;
 pub use self::findings::MAX_URLS;
 pub use self::fingerprint::Fingerprint;
 pub use self::model_name::is_hosted_model;
+pub use self::notice::SentNotice;
 pub use self::refusal::RequestRefusal;
 pub use self::rewrite::Edits;
 use crate::Dialect;
+use crate::json::splice::Splice;
 pub use crate::json::{Fault, MAX_DEPTH};
 use crate::route::{Kind, Route, Server};
 
@@ -28,6 +30,7 @@ use crate::route::{Kind, Route, Server};
 const PADDING_TOKENS: u64 = 2048;
 /// The least `thinking.budget_tokens`, which must also be below the cap.
 const MIN_THINKING_BUDGET: u64 = 1024;
+const MAX_KEPT_ITEMS: usize = 100_000;
 
 /// The most input tokens that one model call can be billed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +50,9 @@ pub struct Request {
     body: Bytes,
     hosted_allowed: bool,
     found: Findings,
+    /// Notices that were added to earlier requests of this conversation.
+    restored: Vec<Splice>,
+    restored_tokens: u64,
 }
 
 impl Request {
@@ -59,8 +65,16 @@ impl Request {
             }
             Kind::ListModels => (Dialect::Embeddings, Bytes::new(), Findings::default()),
         };
-        let mut request =
-            Self { api, dialect, route: route.clone(), body, hosted_allowed: hosted_tools_allowed, found };
+        let mut request = Self {
+            api,
+            dialect,
+            route: route.clone(),
+            body,
+            hosted_allowed: hosted_tools_allowed,
+            found,
+            restored: Vec::new(),
+            restored_tokens: 0,
+        };
         request.check()?;
         Ok(request)
     }
@@ -86,6 +100,11 @@ impl Request {
             Some(feature) if !self.hosted_allowed => Err(RequestRefusal::NeedsHostedTools(feature)),
             _ => Ok(()),
         }
+    }
+
+    /// Reads the body again, for the rare paths that need every item of the conversation.
+    fn scan_with_items(&self) -> Option<Findings> {
+        (self.found.item_count <= MAX_KEPT_ITEMS).then(|| scan::scan(self.dialect, &self.body, true).ok())?
     }
 
     /// The model in the URL, or else in the body. Every inference request has one.
@@ -160,7 +179,7 @@ impl Request {
 
     pub fn input_bound(&self) -> InputBound {
         let padding = if self.route.takes_turn() { PADDING_TOKENS } else { 0 };
-        let at_least = self.found.weight + padding;
+        let at_least = self.found.weight + self.restored_tokens + padding;
         if self.found.unbounded || !self.found.references.is_empty() || self.uses_hosted_tools() {
             InputBound::ContextWindow { at_least }
         } else {

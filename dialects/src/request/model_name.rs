@@ -2,9 +2,13 @@
 
 /// Whether the model searches the web or calls other models by itself. Check the target of an alias with this too.
 pub fn is_hosted_model(model: &str) -> bool {
-    let model = model.to_ascii_lowercase();
-    let hosted = |word| matches!(word, "search" | "research" | "online" | "sonar" | "compound" | "preset");
-    model.starts_with("openrouter/") || model.split(['-', '/', ':', '@']).any(hosted)
+    const WORDS: [&str; 5] = ["search", "online", "sonar", "compound", "preset"];
+    let is = |word: &[u8], listed: &str| word.eq_ignore_ascii_case(listed.as_bytes());
+    let mut previous: &[u8] = b"";
+    model.as_bytes().split(|byte| b"-/:@".contains(byte)).any(|word| {
+        let after_deep = is(std::mem::replace(&mut previous, word), "deep");
+        (after_deep && is(word, "research")) || WORDS.iter().any(|listed| is(word, listed))
+    }) || model.starts_with("openrouter/")
 }
 
 /// Whether the model answers with images or sound unless told otherwise.

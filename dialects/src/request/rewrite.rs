@@ -31,9 +31,7 @@ impl Request {
         if self.forces_usage() {
             self.force_usage(&mut splices);
         }
-        // Other makers' servers have no such default, and may reject the field.
-        let has_default = self.route.server == Server::Azure || model_name::is_openai(model);
-        if edits.standard_tier && has_default && self.exposure().tier.is_none() {
+        if edits.standard_tier && self.exposure().tier.is_none() {
             match &self.found.automatic_tier {
                 Some(span) => splices.push(Splice::Replace(span.clone(), quote("default"))),
                 None => self.add(&self.found.root, "service_tier", &quote("default"), &mut splices),
@@ -62,6 +60,7 @@ impl Request {
                 }
             }
         }
+        splices.extend_from_slice(&self.restored);
         if let Some(notice) = edits.notice {
             splices.extend(self.notice_splices(notice).into_iter().flatten());
         }

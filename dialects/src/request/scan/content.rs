@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::media::Media;
 use super::options::COMPACTION_TOKENS;
-use super::tools::ToolList;
+
 use super::{Scan, word};
 use crate::Dialect;
 use crate::json::splice::Splice;
@@ -30,6 +30,7 @@ static BLOCK: Keys = Keys::new(&[
     "image_url",
     "images",
     "input_audio",
+    "name",
     "output",
     "prompt_cache_breakpoint",
     "reasoning",
@@ -64,13 +65,15 @@ struct Block<'a> {
     /// A URL in some kinds of block, and a mere citation in others.
     link: Option<Text<'a>>,
     inline_image: Option<u64>,
-    tools: Option<ToolList>,
+    tools_emptied: bool,
+    tool_name: Option<Text<'a>>,
 }
 
 impl<'a> Scan<'a> {
     pub(super) fn item(&mut self, reader: &mut Reader<'a>, field: Field) -> Result<Item> {
         let image_bytes = self.found.tally.image_bytes;
-        let block = self.block(reader, field)?;
+        let mut block = Block::default();
+        self.block(reader, field, &mut block)?;
         let role = match (&*block.kind, &*block.role) {
             ("compaction_trigger", _) => Role::Final,
             (_, "user") => Role::User,
@@ -88,37 +91,32 @@ impl<'a> Scan<'a> {
                 None => self.found.unbounded |= block.kind == "item_reference",
             }
         }
-        if let Some(list) = block.tools.filter(ToolList::emptied) {
-            let whole_item =
-                block.kind == "additional_tools" && field.name == "input" && self.dialect == Dialect::Responses;
-            self.found.without_hosted.push(match whole_item {
-                true => Splice::Remove(block.span.clone()),
-                false => Splice::Replace(list.span, "[]".to_owned()),
-            });
+        if block.kind == "additional_tools" && block.tools_emptied && self.dialect == Dialect::Responses {
+            self.found.strip(Splice::Remove(block.span.clone()));
         }
         Ok(Item { span: block.span, role, content: block.content, ..Item::default() })
     }
 
     pub(super) fn blocks(&mut self, reader: &mut Reader<'a>, field: Field) -> Result<Span> {
-        reader.objects(field, |reader| self.block(reader, field).map(drop))
+        reader.objects(field, |reader| self.block(reader, field, &mut Block::default()))
     }
 
-    fn block(&mut self, reader: &mut Reader<'a>, owner: Field) -> Result<Block<'a>> {
-        let mut block = Block::default();
+    fn block(&mut self, reader: &mut Reader<'a>, owner: Field, block: &mut Block<'a>) -> Result {
         block.span = reader.fields(owner, &BLOCK, |reader, field| {
             match field.name {
                 "type" => block.kind = word(reader, field)?,
                 "role" => block.role = word(reader, field)?,
                 "content" => block.content = Some(self.blocks(reader, field)?),
                 "id" if reader.peek() == b'"' => block.id = Some(reader.text()?),
-                "id" => {}
+                "name" if reader.peek() == b'"' => block.tool_name = Some(reader.text()?),
+                "id" | "name" => {}
                 "cache_control" | "copilot_cache_control" | "prompt_cache_breakpoint" => {
                     self.cache_marker(reader, field)?;
                 }
                 "output" | "images" | "tool" | "tool_calls" | "tool_changes" | "tool_references" => {
                     self.blocks(reader, field)?;
                 }
-                "tools" => block.tools = Some(self.tools(reader, field)?),
+                "tools" => block.tools_emptied = self.tools(reader, field)?.emptied(),
                 "definition" => self.inline_tool(reader, field)?,
                 "tool_name" => self.toolbox.referenced.push(word(reader, field)?),
                 "encrypted_content" => block.encrypted = reader.string(field)?.span().len() > 2,
@@ -139,8 +137,8 @@ impl<'a> Scan<'a> {
             }
             Ok(())
         })?;
-        self.judge(&block);
-        Ok(block)
+        self.judge(block);
+        Ok(())
     }
 
     fn judge(&mut self, block: &Block<'a>) {
@@ -154,7 +152,7 @@ impl<'a> Scan<'a> {
         if let Some(link) = block.link
             && !matches!(kind, "search_result" | "web_search_result" | "web_fetch_result")
         {
-            self.locate(link, true);
+            self.locate(link, "url");
             self.found.unbounded = true;
         }
         match kind {
@@ -189,13 +187,14 @@ impl<'a> Scan<'a> {
             // Citations come with instructions of their own.
             "document" | "search_result" => self.toolbox.cites = true,
             "compaction_trigger" => self.found.tally.hidden_tokens += COMPACTION_TOKENS,
-            "tool_addition" => self.toolbox.additions += 1,
+            "tool_reference" => self.toolbox.referenced.extend(block.tool_name.map(Text::decode)),
             "container_upload" | "mcp_approval_response" => self.found.require_hosted(kind),
             "additional_tools"
             | "tool_search_call"
             | "tool_search_output"
-            | "tool_reference"
+            | "tool_addition"
             | "tool_removal"
+            | "encrypted_content"
             | "tool_definition"
             | "server_tool_use"
             | "mcp_tool_use"

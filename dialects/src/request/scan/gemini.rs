@@ -168,9 +168,9 @@ impl<'a> Scan<'a> {
         let list = reader.objects(field, |reader| {
             let (mut kept, mut removed) = (false, false);
             let entry = reader.members(|reader, key| {
-                let name = reader.key_text(key).decode();
+                let name = key.decode();
                 let absent = reader.peek() == b'n';
-                let member = key.start..reader.skip()?.end;
+                let member = key.span().start..reader.skip()?.end;
                 match &*name {
                     _ if absent => return Ok(()),
                     "functionDeclarations" | "function_declarations" => {}
@@ -187,14 +187,14 @@ impl<'a> Scan<'a> {
                 Ok(())
             })?;
             if removed && !kept && in_list {
-                self.found.without_hosted.push(Splice::Remove(entry));
+                self.found.strip(Splice::Remove(entry));
             }
             any_kept |= kept;
             any_removed |= removed;
             Ok(())
         })?;
         if any_removed && !any_kept {
-            self.found.without_hosted.push(Splice::Remove(field.start..list.end));
+            self.found.strip(Splice::Remove(field.start..list.end));
         }
         Ok(())
     }
@@ -208,7 +208,7 @@ impl<'a> Scan<'a> {
                     reader.raw().map(|mode| self.toolbox.required = mode.eq_ignore_ascii_case(r#""any""#))
                 })?;
             } else {
-                self.found.without_hosted.push(Splice::Remove(reader.skip_member(field)?));
+                self.found.strip(Splice::Remove(reader.skip_member(field)?));
             }
             Ok(())
         })?;

@@ -16,7 +16,7 @@ impl<'a> Scan<'a> {
     pub(super) fn media(&mut self, reader: &mut Reader<'a>, field: Field) -> Result<Media> {
         static KEYS: Keys = Keys::new(&["content", "data", "file_data", "file_id", "file_url", "type", "url"]);
         if reader.peek() == b'"' {
-            return Ok(self.locate(reader.text()?, field.name.ends_with("url")));
+            return Ok(self.locate(reader.text()?, field.name));
         }
         let (mut kind, mut data, mut media, mut places) = ("".into(), None, Media::Other, 0);
         reader.fields(field, &KEYS, |reader, field| {
@@ -28,7 +28,7 @@ impl<'a> Scan<'a> {
                 "data" => data = Some(reader.string(field)?),
                 name => {
                     places += 1;
-                    media = self.locate(reader.string(field)?, name.ends_with("url"));
+                    media = self.locate(reader.string(field)?, name);
                 }
             }
             Ok(())
@@ -38,7 +38,7 @@ impl<'a> Scan<'a> {
         }
         if let Some(data) = data {
             places += 1;
-            media = self.locate(data, kind == "url");
+            media = self.locate(data, if kind == "url" { "url" } else { "data" });
         }
         self.found.media_input = true;
         self.found.unbounded |= places != 1;
@@ -46,7 +46,7 @@ impl<'a> Scan<'a> {
     }
 
     /// Compatible servers take a URL in fields meant for base64 or an id, and neither of those has a colon.
-    pub(super) fn locate(&mut self, place: Text<'a>, meant_for_urls: bool) -> Media {
+    pub(super) fn locate(&mut self, place: Text<'a>, field: &str) -> Media {
         self.found.media_input = true;
         let place = place.decode();
         let payload = match place.strip_prefix("data:") {
@@ -54,11 +54,11 @@ impl<'a> Scan<'a> {
                 .strip_prefix("image/")
                 .and_then(|rest| rest.split_once(','))
                 .and_then(|(kind, data)| kind.ends_with(";base64").then_some(data)),
-            None if meant_for_urls || memchr::memchr(b':', place.as_bytes()).is_some() => {
+            None if field.ends_with("url") || memchr::memchr(b':', place.as_bytes()).is_some() => {
                 self.found.add_url(&place);
                 None
             }
-            None => Some(&*place),
+            None => (field == "data").then_some(&*place),
         };
         if payload.is_some_and(is_base64_image) {
             return Media::InlineImage { bytes: place.len() as u64 };

@@ -53,6 +53,9 @@ impl<'a> Scan<'a> {
         field: Field,
         read: impl Fn(&mut Self, &mut Reader<'a>) -> Result<Item>,
     ) -> Result {
+        if reader.peek() == b'{' && self.dialect != Dialect::Gemini {
+            return Err(field.bad());
+        }
         let span = reader.objects(field, |reader| {
             let (before, values) = (self.found.tally, reader.skipped_values);
             let mut item = read(self, reader)?;
@@ -141,6 +144,7 @@ fn model_name(reader: &mut Reader, field: Field) -> Result<Placed<String>> {
     Ok(placed(field, text.span(), name.into_owned()))
 }
 
+#[inline(always)]
 fn word<'a>(reader: &mut Reader<'a>, field: Field) -> Result<Cow<'a, str>> {
     Ok(reader.string(field)?.decode())
 }

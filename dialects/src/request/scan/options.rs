@@ -70,6 +70,8 @@ static REQUEST: Keys = Keys::new(&[
 
 /// The instructions that a provider adds to have a conversation summarised.
 pub(super) const COMPACTION_TOKENS: u64 = 2048;
+const MAX_MARKERS: usize = 8;
+const MAX_MARKER_BYTES: usize = 96;
 
 impl<'a> Scan<'a> {
     pub(super) fn request(&mut self, reader: &mut Reader<'a>) -> Result<Span> {
@@ -299,7 +301,10 @@ impl<'a> Scan<'a> {
             Ok(())
         })?;
         self.found.cache_write = self.found.cache_write.max(write);
-        self.found.markers.push(field.start..span.end);
+        // Fingerprints ignore markers, so those must not be room for text that a gateway passes on.
+        if self.found.markers.len() < MAX_MARKERS && span.len() <= MAX_MARKER_BYTES {
+            self.found.markers.push(field.start..span.end);
+        }
         Ok(())
     }
 }

@@ -10,7 +10,7 @@ use crate::json::splice::Splice;
 use crate::json::{Field, Keys, Reader, Result, Span};
 
 /// The hidden description of a predefined tool. The largest that was recorded is 1,349 tokens.
-pub(super) const PREDEFINED_TOOL_TOKENS: u64 = 4096;
+const PREDEFINED_TOOL_TOKENS: u64 = 4096;
 /// The same for a set of some thirty tools.
 pub(super) const TOOLSET_TOKENS: u64 = 16_384;
 const CITATION_TOKENS: u64 = 2048;
@@ -33,7 +33,7 @@ pub(super) struct Toolbox<'a> {
     forced_type: Option<Cow<'a, str>>,
     /// Names that the provider expands to their definitions.
     pub(super) referenced: Vec<Cow<'a, str>>,
-    pub(super) additions: u64,
+
     pub(super) cites: bool,
 }
 
@@ -49,7 +49,7 @@ impl Toolbox<'_> {
 
 #[derive(Default)]
 pub(super) struct ToolList {
-    pub(super) span: Span,
+    span: Span,
     kept: usize,
     removed: usize,
 }
@@ -66,8 +66,8 @@ struct Tool<'a> {
     kind: Cow<'a, str>,
     name: Cow<'a, str>,
     has_function: bool,
-    /// The client runs it, as far as `execution` and `environment` say.
-    local: Option<bool>,
+    client_execution: bool,
+    remote_environment: bool,
     members: ToolList,
 }
 
@@ -75,7 +75,7 @@ impl<'a> Scan<'a> {
     pub(super) fn top_level_tools(&mut self, reader: &mut Reader<'a>, field: Field) -> Result {
         let list = self.tools(reader, field)?;
         if list.emptied() {
-            self.found.without_hosted.push(Splice::Remove(field.start..list.span.end));
+            self.found.strip(Splice::Remove(field.start..list.span.end));
         }
         Ok(())
     }
@@ -88,7 +88,7 @@ impl<'a> Scan<'a> {
         list.span = reader.elements(|reader| {
             let tool = self.tool(reader, field)?;
             if tool.kind == "namespace" && tool.members.emptied() {
-                self.found.without_hosted.push(Splice::Remove(tool.span));
+                self.found.strip(Splice::Remove(tool.span));
                 list.removed += 1;
             } else if self.keep(&tool) {
                 list.kept += 1;
@@ -128,11 +128,12 @@ impl<'a> Scan<'a> {
         ]);
         let mut tool = Tool::default();
         tool.span = reader.fields(owner, &KEYS, |reader, field| {
-            let mut runs_locally = |local: bool| tool.local = Some(local && tool.local != Some(false));
             match field.name {
-                "execution" => runs_locally(word(reader, field)? == "client"),
-                "environment" if reader.peek() == b'{' => runs_locally(type_of(reader, field)?.0 == "local"),
-                "environment" => runs_locally(false),
+                "execution" => tool.client_execution = word(reader, field)? == "client",
+                "environment" if reader.peek() == b'{' => {
+                    tool.remote_environment = type_of(reader, field)?.0 != "local"
+                }
+                "environment" => tool.remote_environment = true,
                 "type" => tool.kind = word(reader, field)?,
                 "name" => tool.name = word(reader, field)?,
                 "function" => tool.has_function = true,
@@ -142,7 +143,7 @@ impl<'a> Scan<'a> {
                 "allowed_callers" => {
                     // The other callers are hosted code runners.
                     if reader.raw()?.trim_matches(['[', ']', ' ', '\n', '\r', '\t']) != r#""direct""# {
-                        self.found.without_hosted.push(Splice::Remove(field.start..reader.position()));
+                        self.found.strip(Splice::Remove(field.start..reader.position()));
                     }
                 }
                 _ => self.cache_marker(reader, field)?,
@@ -198,7 +199,7 @@ impl<'a> Scan<'a> {
         if among.emptied() && required {
             self.found.require_hosted("a required tool");
         } else if among.emptied() {
-            self.found.without_hosted.push(Splice::Replace(span, r#""none""#.to_owned()));
+            self.found.strip(Splice::Replace(span, r#""none""#.to_owned()));
         }
         self.choose(kind, name);
         Ok(())
@@ -226,7 +227,7 @@ impl<'a> Scan<'a> {
                 .iter()
                 .any(|call| entry.starts_with(call))
             {
-                self.found.without_hosted.push(Splice::Remove(start..reader.position()));
+                self.found.strip(Splice::Remove(start..reader.position()));
             }
             Ok(())
         });
@@ -262,7 +263,7 @@ impl Toolbox<'_> {
     /// Every reference to a tool is billed as its whole definition again.
     fn expansions(&self) -> u64 {
         let citations = if self.cites { CITATION_TOKENS } else { 0 };
-        if self.referenced.is_empty() && self.additions == 0 {
+        if self.referenced.is_empty() {
             return citations;
         }
         let mut sizes = HashMap::new();
@@ -271,13 +272,13 @@ impl Toolbox<'_> {
         }
         let largest = sizes.values().copied().max().unwrap_or(0);
         let referenced = self.referenced.iter().map(|name| sizes.get(&**name).copied().unwrap_or(largest));
-        referenced.fold(citations + self.additions * largest, u64::saturating_add).min(u64::MAX / 4)
+        referenced.fold(citations, u64::saturating_add).min(u64::MAX / 4)
     }
 }
 
 /// Whether a Responses tool of this type can be the client's.
 fn may_be_local(kind: &str) -> bool {
-    let tool = Tool { kind: kind.into(), local: Some(true), ..Tool::default() };
+    let tool = Tool { kind: kind.into(), client_execution: true, ..Tool::default() };
     kind == "computer_use" || hidden_tokens(Dialect::Responses, &tool).is_some()
 }
 
@@ -290,10 +291,8 @@ fn hidden_tokens(dialect: Dialect, tool: &Tool) -> Option<u64> {
         (Dialect::Responses, "local_shell" | "apply_patch" | "computer" | "computer_use_preview") => {
             Some(PREDEFINED_TOOL_TOKENS)
         }
-        (Dialect::Responses, "shell") => (tool.local != Some(false)).then_some(PREDEFINED_TOOL_TOKENS),
-        (Dialect::Responses, "tool_search" | "video_read") => {
-            (tool.local == Some(true)).then_some(PREDEFINED_TOOL_TOKENS)
-        }
+        (Dialect::Responses, "shell") => (!tool.remote_environment).then_some(PREDEFINED_TOOL_TOKENS),
+        (Dialect::Responses, "tool_search" | "video_read") => tool.client_execution.then_some(PREDEFINED_TOOL_TOKENS),
         (Dialect::Messages, dated) => {
             let (family, _) =
                 dated.rsplit_once('_').filter(|(_, date)| date.len() == 8 && date.parse::<u32>().is_ok())?;
