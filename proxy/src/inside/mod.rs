@@ -8,7 +8,6 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tollgate_policy::api::Api;
 use tollgate_policy::network::Hosts;
 use tollgate_policy::{Destination, Host};
 
@@ -80,12 +79,6 @@ impl Run {
         let resolver = binder.udp((RESOLVER, 53).into())?;
         resolver.set_nonblocking(true)?;
         self.spawn(serve_dns(self.clone(), tokio::net::UdpSocket::from_std(resolver)?, binder));
-        // Its list has the prices, and the first call should find them there.
-        self.gate
-            .providers
-            .iter()
-            .filter(|provider| provider.config.api == Api::Copilot)
-            .for_each(|provider| provider.discover());
         Ok(())
     }
 

@@ -33,7 +33,7 @@ const fn tiered(model: Model) -> Model {
 }
 
 /// The first entry also prices every name that is not here.
-pub(super) static MODELS: [Model; 14] = [
+pub(super) static MODELS: [Model; 15] = [
     model("claude-sonnet-4-6", Anthropic, [3000, 300, 3750, 15_000], 1_000_000, 128_000),
     model("claude-sonnet-5-5", Anthropic, [2000, 100, 2500, 10_000], 1_000_000, 128_000),
     model("claude-opus-5-6", Anthropic, [4000, 200, 5000, 20_000], 1_000_000, 128_000),
@@ -45,6 +45,7 @@ pub(super) static MODELS: [Model; 14] = [
     tiered(model("gpt-6.3-astra", OpenAi, [8000, 400, 10_000, 40_000], 922_000, 128_000)),
     model("text-embedding-3-small", OpenAi, [20, 20, 20, 0], 8191, 0),
     model("gemini-2.5-pro", Gemini, [1500, 150, 1500, 7500], 1_048_576, 65_536),
+    model("gemini-3.8-flash", Gemini, [1500, 150, 1500, 7500], 1_048_576, 65_536),
     model("gemini-2.5-flash", Gemini, [300, 30, 300, 2500], 1_048_576, 65_536),
     model("gemini-3.5-flash-lite", Gemini, [300, 30, 300, 2500], 1_048_576, 65_536),
     model("gemini-embedding-001", Gemini, [150, 150, 150, 0], 2048, 0),
