@@ -1,6 +1,6 @@
 //! `tollgate doctor`: can this machine sandbox, and if not, what is the fix?
 
-use crate::failure::Failure;
+use crate::{failure::Failure, print};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -9,23 +9,18 @@ pub(crate) struct Args {
     apparmor_profile: bool,
 }
 
-pub(crate) fn run(args: Args) -> Result<u8, Failure> {
+pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
     if args.apparmor_profile {
         let binary = std::env::current_exe()
             .map_err(|error| Failure::internal(format!("this program's own path is unknown: {error}")))?;
-        print!("{}", tollgate_sandbox::apparmor_profile(&binary));
-        return Ok(0);
+        return print(&tollgate_sandbox::apparmor_profile(&binary)).map(|()| 0);
     }
     for check in tollgate_sandbox::diagnose() {
         match check.outcome {
-            Ok(remark) if remark.is_empty() => println!("ok      {}", check.name),
-            Ok(remark) => println!("ok      {}\n        {remark}", check.name),
-            Err(error) => {
-                println!("FAILED  {}\n\n{error}", check.name);
-                return Ok(1);
-            }
+            Ok(remark) if remark.is_empty() => print(&format!("ok      {}\n", check.name))?,
+            Ok(remark) => print(&format!("ok      {}\n        {remark}\n", check.name))?,
+            Err(error) => return print(&format!("FAILED  {}\n\n{error}\n", check.name)).map(|()| 1),
         }
     }
-    println!("\nThis machine can run the sandbox.");
-    Ok(0)
+    print("\nThis machine can run the sandbox.\n").map(|()| 0)
 }

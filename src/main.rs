@@ -3,6 +3,7 @@
 #![expect(clippy::print_stderr, reason = "this is the one crate that talks to the user")]
 
 mod check;
+mod doctor;
 mod ecosystems;
 mod failure;
 mod fetch;
@@ -35,6 +36,8 @@ enum Command {
     Check(check::Args),
     /// Show the spend and traffic of a run
     Report(report::Args),
+    /// Check that this machine can run the sandbox, and say how to fix it if not
+    Doctor(doctor::Args),
 }
 
 fn main() -> ExitCode {
@@ -43,6 +46,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Check(args) => check::run(&args),
         Command::Report(args) => report::run(&args),
+        Command::Doctor(args) => doctor::run(&args),
     };
     ExitCode::from(outcome.unwrap_or_else(|failure| {
         eprintln!("error: {failure}");

@@ -99,17 +99,17 @@ pub(super) fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use
     fs::read_dir(folder).into_iter().flatten().map_while(Result::ok)
 }
 
+/// A path that leads to `file` wherever it has been moved.
+pub(super) fn handle_of(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
 /// An open folder, reached without following a link. Changes made through it cannot be led elsewhere.
 pub(super) struct Folder(File);
 
 impl Folder {
     pub(super) fn open(path: &Path) -> io::Result<Self> {
-        // One name at a time, since the seccomp filter may refuse `openat2`.
-        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let root = rustix::fs::open("/", flags, Mode::empty())?;
-        let folder =
-            path.iter().skip(1).try_fold(root, |above, name| rustix::fs::openat(above, name, flags, Mode::empty()))?;
-        Ok(Self(folder.into()))
+        Ok(Self(open_exact(&path.join("."))?.into()))
     }
 
     /// The folder that `path` is in, and its name there.
@@ -119,7 +119,7 @@ impl Folder {
     }
 
     pub(super) fn join(&self, name: impl AsRef<Path>) -> PathBuf {
-        Path::new(&format!("/proc/self/fd/{}", self.0.as_raw_fd())).join(name)
+        handle_of(&self.0).join(name)
     }
 
     /// Gives the owner full access, which a command may have taken away to protect what it left.

@@ -5,19 +5,17 @@
 //! check at the end that its path still leads to it.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     ffi::OsString,
     fs::{self, File},
     io::{self, Write},
-    os::{
-        fd::AsRawFd,
-        unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, lchown},
-    },
+    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, lchown},
     path::{Path, PathBuf},
 };
 
 use super::{
-    files::{self, Folder, Trail},
+    files::{self, Folder, SET_ASIDE, Trail, handle_of},
+    git,
     view::View,
 };
 use crate::Error;
@@ -32,6 +30,10 @@ pub(super) enum Filler {
 #[derive(Default)]
 pub(super) struct Guards {
     held: BTreeMap<PathBuf, File>,
+    /// These may be replaced from outside, as when a key is rotated, so they are not put back.
+    masked: BTreeSet<PathBuf>,
+    /// Git replaces these whenever it saves a setting, so a harmless change is taken to be the user's.
+    git_settings: BTreeSet<PathBuf>,
     /// Removed at the end, unless another sandbox still holds its lock.
     fillers: Vec<(PathBuf, File)>,
 }
@@ -110,9 +112,15 @@ impl Guards {
     pub(super) fn mask(&mut self, view: &mut View, path: &Path) -> Result<(), Error> {
         if let Ok(trail) = Trail::existing(path) {
             self.protect(view, path)?;
-            view.mask(&trail.end);
+            view.mask_for_good(&trail);
+            self.masked.extend(trail.links.into_iter().map(|(link, _)| link).chain([trail.end]));
         }
         Ok(())
+    }
+
+    pub(super) fn protect_git_settings(&mut self, view: &mut View, path: &Path) -> Result<(), Error> {
+        self.git_settings.insert(path.into());
+        self.protect(view, path)
     }
 
     fn pin(&mut self, view: &mut View, path: &Path) -> io::Result<()> {
@@ -134,13 +142,34 @@ impl Guards {
     }
 
     /// Puts back what was moved or replaced, folders before what they hold.
-    pub(super) fn restore(&self) -> Vec<String> {
-        let moved = self.held.iter().filter(|(path, original)| !leads_to(path, original));
-        let report = |(path, original): (&PathBuf, &File)| match put_back(path, original) {
-            Ok(()) => format!("The command moved or replaced {path:?}, which is protected. It was put back."),
-            Err(error) => format!("The command moved or replaced {path:?}, which is protected. Check it: {error}."),
-        };
-        moved.map(report).collect()
+    pub(super) fn restore(&mut self) -> Vec<String> {
+        let mut notices = Vec::new();
+        for (path, original) in self.held.iter_mut().filter(|(path, original)| !leads_to(path, original)) {
+            if self.masked.contains(path) {
+                notices.push(format!(
+                    "{path:?} was replaced during the run, and the command could read it from then on. \
+                     Keep a secret that changes outside the workspace."
+                ));
+                continue;
+            }
+            if !(self.git_settings.contains(path) && git::differs_harmlessly(&handle_of(original), path)) {
+                let outcome = put_back(path, original);
+                notices.push(match &outcome {
+                    Ok(()) => format!(
+                        "{path:?} is protected, but was moved or replaced during the run. It was put back, \
+                         and whatever took its place now ends in {SET_ASIDE}."
+                    ),
+                    Err(error) => format!("Check {path:?}: it was moved or replaced, and cannot be put back: {error}."),
+                });
+                if outcome.is_err() {
+                    continue;
+                }
+            }
+            if let Ok(current) = files::open_exact(path) {
+                *original = current.into();
+            }
+        }
+        notices
     }
 }
 
@@ -191,7 +220,7 @@ fn leads_to(path: &Path, file: &File) -> bool {
 
 fn put_back(path: &Path, original: &File) -> io::Result<()> {
     let (folder, name) = Folder::holding(path)?;
-    let (target, handle) = (folder.join(name), format!("/proc/self/fd/{}", original.as_raw_fd()));
+    let (target, handle) = (folder.join(name), handle_of(original));
     if target.symlink_metadata().is_ok() {
         folder.set_aside(name)?;
     }

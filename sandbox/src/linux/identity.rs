@@ -1,7 +1,7 @@
 //! Who the command is, to the host.
 
 use std::{
-    collections::{HashMap, hash_map::Entry},
+    collections::{BTreeMap, HashMap, hash_map::Entry},
     env, fs, io,
     os::{
         fd::{AsFd, OwnedFd},
@@ -162,9 +162,34 @@ impl IdMapper {
 fn namespace_mapping(uid: u32, gid: u32) -> io::Result<OwnedFd> {
     let holder = sys::spawn_empty_user_namespace()?;
     let entry = |name| format!("/proc/{}/{name}", holder.as_raw_pid());
-    let namespace = fs::write(entry("uid_map"), format!("{uid} {STAND_IN} 1"))
-        .and_then(|()| fs::write(entry("gid_map"), format!("{gid} {STAND_IN} 1")))
+    let namespace = fs::write(entry("uid_map"), swapping(uid, &id_ranges("uid_map")))
+        .and_then(|()| fs::write(entry("gid_map"), swapping(gid, &id_ranges("gid_map"))))
         .and_then(|()| fs::File::open(entry("ns/user")));
     sys::reap(holder);
     namespace.map(Into::into)
+}
+
+/// An id map in which `owner` and the stand-in trade places, and every other id is itself.
+fn swapping(owner: u32, ranges: &[(u32, u32)]) -> String {
+    let swapped = BTreeMap::from([(owner, STAND_IN), (STAND_IN, owner)]);
+    let mut lines: Vec<_> = swapped.iter().map(|(&from, &to)| (from, to, 1)).collect();
+    for &(first, count) in ranges {
+        let (mut next, end) = (first, first.saturating_add(count));
+        for &gap in swapped.keys().filter(|id| (first..end).contains(id)).chain([&end]) {
+            lines.extend((gap > next).then(|| (next, next, gap - next)));
+            next = gap.saturating_add(1);
+        }
+    }
+    lines.iter().map(|(from, to, count)| format!("{from} {to} {count}\n")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_swap_leaves_every_other_id_as_it_is() {
+        assert_eq!(swapping(0, &[(0, u32::MAX)]), "0 65533 1\n65533 0 1\n1 1 65532\n65534 65534 4294901761\n");
+        assert_eq!(swapping(STAND_IN, &[(0, 1), (1, 65533)]), "65533 65533 1\n0 0 1\n1 1 65532\n");
+    }
 }

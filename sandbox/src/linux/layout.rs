@@ -38,7 +38,7 @@ pub(super) struct Layout {
 
 impl Layout {
     pub(super) fn plan(spec: &mut Spec, identity: &mut Identity, terminal: Option<PathBuf>) -> Result<Self, Error> {
-        let mut view = View::base(terminal);
+        let mut view = View::base(terminal, &identity.homes);
         let mut notices = Vec::new();
         let Named { workdir, read } = show_named_paths(&mut view, spec, &identity.homes)?;
         let repository = git::Repository::around(&workdir, &identity.homes);
@@ -178,13 +178,21 @@ fn adapt_to_root(
         search_all = true;
     }
     if identity.owns_system() {
+        if !search_all {
+            notices.push(
+                "Root has no other user to become in this user namespace. Its private files were hidden in /etc, \
+                 but only near the top of the other system folders."
+                    .into(),
+            );
+        }
         let shown =
             view.shown().map(|(path, _)| path).filter(|path| !own.contains_key(*path) && !path.starts_with("/sys"));
-        for path in survey::private_files(shown, own, search_all) {
+        for path in survey::private_files(shown.chain(["/usr/local", "/usr/local/etc"].map(Path::new)), own, search_all)
+        {
             view.mask(&path);
         }
         let controls = KERNEL_CONTROLS.iter().map(|name| Path::new("/proc").join(name));
-        controls.filter(|path| path.exists()).for_each(|path| view.cover(path, Source::Pin { writable: false }));
+        controls.filter(|path| path.exists()).for_each(|path| view.cover(path, Source::Frozen));
     }
     BTreeMap::new()
 }

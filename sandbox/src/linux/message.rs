@@ -54,10 +54,10 @@ pub(super) enum Source {
     Link(OsString),
     ReadOnlyFile(Vec<u8>),
     WritableFile(Vec<u8>),
-    /// What is already there, mounted on itself: a mount point cannot be renamed, replaced or removed.
-    Pin {
-        writable: bool,
-    },
+    /// What is already there, mounted read-only on itself. A mount point cannot be renamed, replaced or removed.
+    Frozen,
+    /// A folder that stays writable, but cannot be renamed or removed.
+    Anchored,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

@@ -194,6 +194,7 @@ impl Sandbox {
 
     fn tidy(&mut self, idle: bool) -> Vec<String> {
         let mut notices = self.guards.restore();
+        self.sweep.trust(&self.guards);
         notices.extend(self.sweep.run(idle));
         notices
     }

@@ -69,6 +69,13 @@ pub(super) fn show(
         finder.path_entry(folder);
     }
     finder.program(&workdir.join(".venv/bin/python"));
+    for variable in ["JAVA_HOME", "GOROOT", "DOTNET_ROOT"] {
+        if let Some(root) =
+            finder.env.get(&OsString::from(variable)).map(PathBuf::from).filter(|root| root.is_absolute())
+        {
+            finder.add(&root);
+        }
+    }
     if program.components().count() > 1 {
         finder.program(&workdir.join(program));
     } else if let Some(found) = folders.iter().map(|folder| folder.join(program)).find(|found| found.is_file()) {

@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -18,6 +19,9 @@ pub(super) const KERNEL_FOLDERS: [&str; 3] = ["/proc", "/sys", "/dev"];
 pub(super) const PRIVATE_FOLDERS: [(&str, u32); 5] =
     [("/tmp", 0o1777), ("/var/tmp", 0o1777), ("/dev/shm", 0o1777), ("/run", 0o755), (HOME, 0o700)];
 
+/// Each entry of an unfolded folder costs a mount.
+const MAX_UNFOLDED: usize = 512;
+
 #[derive(Default)]
 pub(super) struct View {
     areas: BTreeMap<PathBuf, Source>,
@@ -27,10 +31,16 @@ pub(super) struct View {
 
 impl View {
     /// The system folders, the kernel's file systems and the private folders.
-    pub(super) fn base(terminal: Option<PathBuf>) -> Self {
+    pub(super) fn base(terminal: Option<PathBuf>, homes: &[PathBuf]) -> Self {
         let mut view = Self::default();
         for trail in SYSTEM_FOLDERS.iter().filter_map(|folder| Trail::existing(Path::new(folder)).ok()) {
             view.show(&trail, false);
+        }
+        // Some sites keep homes under /usr. A service account's may be a system folder itself, such as /usr/sbin.
+        for home in homes.iter().filter(|home| home.iter().count() > 3) {
+            if view.is_visible(home) {
+                view.set(home, Source::Frame);
+            }
         }
         for (folder, mode) in PRIVATE_FOLDERS {
             view.set(folder, Source::Private { mode });
@@ -121,13 +131,13 @@ impl View {
     pub(super) fn pin(&mut self, path: &Path) -> bool {
         for folder in path.ancestors().skip(1) {
             if folder.parent().is_some_and(|parent| self.is_writable(parent)) {
-                self.covers.entry(folder.into()).or_insert(Source::Pin { writable: true });
+                self.covers.entry(folder.into()).or_insert(Source::Anchored);
             }
         }
         if self.is_writable(path) {
-            let cover = self.covers.entry(path.into()).or_insert(Source::Pin { writable: false });
-            if let Source::Pin { writable } = cover {
-                *writable = false;
+            let cover = self.covers.entry(path.into()).or_insert(Source::Frozen);
+            if matches!(cover, Source::Anchored) {
+                *cover = Source::Frozen;
             }
         }
         self.is_writable(path)
@@ -141,6 +151,20 @@ impl View {
     pub(super) fn mask(&mut self, path: &Path) {
         if self.is_visible(path) {
             self.cover(path, if path.is_dir() { Source::Frame } else { Source::ReadOnlyFile(Vec::new()) });
+        }
+    }
+
+    /// Masks a file so that a new one, renamed over it on the host, stays hidden too. That takes its mount away, so
+    /// the folders on the way must show only the entries that they have now, which a writable folder cannot do.
+    pub(super) fn mask_for_good(&mut self, trail: &Trail) {
+        self.mask(&trail.end);
+        for folder in trail.links.iter().map(|(link, _)| link).chain([&trail.end]).filter_map(|path| path.parent()) {
+            let is_public = folder.metadata().is_ok_and(|found| found.mode() & 0o005 == 0o005);
+            if self.access(folder) == Some(false) && is_public && files::entries(folder).nth(MAX_UNFOLDED).is_none() {
+                self.unfold(folder);
+                // The mask must rest on a file of our own, not on the host's.
+                self.areas.remove(&trail.end);
+            }
         }
     }
 

@@ -38,6 +38,8 @@ const HARMLESS: &[&str] = &[
     "remote.partialclonefilter",
     "branch.merge",
     "branch.rebase",
+    "branch.description",
+    "branch.vscode-merge-base",
     "submodule.active",
     "lfs.repositoryformatversion",
 ];

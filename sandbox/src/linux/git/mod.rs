@@ -29,6 +29,8 @@ use crate::Error;
 const OWN_COMMONDIR: &[u8] = b"./\n";
 /// Git's own limit.
 const MAX_INCLUDE_DEPTH: usize = 10;
+/// In all, so that files which include each other are not read without end.
+const MAX_INCLUDES: usize = 4096;
 /// Further repositories inside the workspace are left to the sweep, since each costs some mounts.
 const MAX_NESTED: usize = 16;
 /// Settings whose value is a command, which may name a script in the work tree.
@@ -115,6 +117,13 @@ impl Repository {
     }
 }
 
+/// Whether the settings file `new` adds nothing to `old` that could start a program.
+pub(super) fn differs_harmlessly(old: &Path, new: &Path) -> bool {
+    let (before, after) = (Config::read(old), Config::read(new));
+    let is_fine = |setting: &Setting| setting.is_harmless() || before.settings.contains(setting);
+    !after.malformed && !new.is_symlink() && after.settings.iter().all(is_fine)
+}
+
 pub(super) struct Guarded {
     /// The git folders whose settings and hooks are read-only.
     pub folders: BTreeSet<PathBuf>,
@@ -131,7 +140,7 @@ pub(super) fn guard(
 ) -> Result<Guarded, Error> {
     let git_dir = repository.as_ref().map(|repository| repository.git_dir.clone());
     let home = homes.first().map(PathBuf::as_path);
-    let mut guard = Guard { view, guards, home, git_dir, global: Vec::new(), folders: BTreeSet::new() };
+    let mut guard = Guard { view, guards, home, git_dir, global: Vec::new(), includes: 0, folders: BTreeSet::new() };
     let xdg = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).or(home.map(|home| home.join(".config")));
     let user_files = match env::var_os("GIT_CONFIG_GLOBAL") {
         Some(file) => [Some(file.into()), None],
@@ -165,6 +174,7 @@ struct Guard<'a> {
     /// Of the working directory's repository, for `includeIf`.
     git_dir: Option<PathBuf>,
     global: Vec<Setting>,
+    includes: usize,
     folders: BTreeSet<PathBuf>,
 }
 
@@ -196,9 +206,16 @@ impl Guard<'_> {
         let linked: Vec<_> = subfolders(&git_dir.join("worktrees")).filter(|folder| has_head(folder)).collect();
         for folder in &linked {
             self.folders.insert(folder.clone());
-            self.guards.protect(self.view, &folder.join("commondir"))?;
-            self.guards.protect(self.view, &folder.join("gitdir"))?;
-            work_trees.extend(pointer(&folder.join("gitdir"), "").and_then(|dot_git| Some(dot_git.parent()?.into())));
+            let dot_git = pointer(&folder.join("gitdir"), "").filter(|dot_git| self.view.is_visible(dot_git));
+            match dot_git.as_deref().and_then(Path::parent) {
+                Some(work_tree) => {
+                    self.guards.protect(self.view, &folder.join("commondir"))?;
+                    self.guards.protect(self.view, &folder.join("gitdir"))?;
+                    work_trees.push(work_tree.into());
+                }
+                // Git inside would take this work tree for deleted, and prune its records.
+                None => self.guards.protect(self.view, folder)?,
+            }
         }
         let per_work_tree = settings.iter().any(|setting| setting.key == "extensions.worktreeconfig");
         for folder in linked.iter().map(PathBuf::as_path).chain([git_dir]) {
@@ -255,7 +272,7 @@ impl Guard<'_> {
 
     /// Protects a settings file and all that it includes, hides their tokens, and returns their settings.
     fn config_file(&mut self, file: &Path, depth: usize) -> Result<Vec<Setting>, Error> {
-        self.guards.protect(self.view, file)?;
+        self.guards.protect_git_settings(self.view, file)?;
         let config = Config::read(file);
         let clean: Vec<_> = config.settings.iter().filter_map(Setting::without_credentials).collect();
         if clean != config.settings {
@@ -263,7 +280,11 @@ impl Guard<'_> {
         }
         let mut settings = Vec::new();
         for setting in config.settings {
-            if matches!(setting.key.as_str(), "include.path" | "includeif.path") && depth < MAX_INCLUDE_DEPTH {
+            if matches!(setting.key.as_str(), "include.path" | "includeif.path")
+                && depth < MAX_INCLUDE_DEPTH
+                && self.includes < MAX_INCLUDES
+            {
+                self.includes += 1;
                 let included =
                     self.config_file(&file.with_file_name("").join(self.expand(setting.path())), depth + 1)?;
                 // Programs are guarded whatever the condition says, but a name must be the right one.

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     ffi::{OsStr, OsString},
-    fs::{self, File},
+    fs::File,
     io::{self, Write},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -35,27 +35,38 @@ pub(in crate::linux) struct Sweep {
     guarded: BTreeMap<OsString, u64>,
     /// By the clock that stamps files. A change time cannot be set back.
     start: (i64, i64),
+    /// The [`landmarks`](Self::landmarks) at the start.
+    landmarks: Vec<Option<(i64, i64)>>,
 }
 
 impl Sweep {
     pub(in crate::linux) fn new(view: &View, git_dirs: BTreeSet<PathBuf>, guards: &Guards) -> Self {
         let now = clock_gettime(ClockId::RealtimeCoarse);
-        Self {
+        let sweep = Self {
+            landmarks: Vec::new(),
             roots: view.shown().filter(|(_, writable)| *writable).map(|(path, _)| path.into()).collect(),
             git_dirs: git_dirs.into_iter().filter(|folder| view.is_writable(folder)).map(Into::into).collect(),
             guarded: guards.inodes(),
             start: (now.tv_sec, now.tv_nsec),
-        }
+        };
+        Self { landmarks: sweep.landmarks(), ..sweep }
     }
 
-    /// After an `idle` command, the search is made only if a root or a known git folder has changed.
+    /// Takes the guarded files to be those that are held now, some of which may be restored copies.
+    pub(in crate::linux) fn trust(&mut self, guards: &Guards) {
+        self.guarded = guards.inodes();
+    }
+
+    /// When each root and each known repository's index last changed.
+    fn landmarks(&self) -> Vec<Option<(i64, i64)>> {
+        let indexes = self.git_dirs.iter().map(|git_dir| Path::new(git_dir).join("index"));
+        self.roots.iter().map(PathBuf::from).chain(indexes).map(|path| change_time(&path)).collect()
+    }
+
+    /// After an `idle` command, the search is made only if a root or an index has changed.
     pub(in crate::linux) fn run(&self, idle: bool) -> Vec<String> {
         let mut pass = Pass { sweep: self, notices: Vec::new() };
-        let touched = || {
-            self.roots.iter().any(|root| self.changed(Path::new(root)) && !self.git_dirs.contains(root))
-                || self.git_dirs.iter().any(|git_dir| self.changed(&Path::new(git_dir).join("index")))
-        };
-        if idle && !touched() {
+        if idle && self.landmarks() == self.landmarks {
             self.git_dirs.iter().for_each(|git_dir| pass.git_folder(Path::new(git_dir)));
         } else {
             pass.search();
@@ -69,7 +80,7 @@ impl Sweep {
     }
 
     fn changed(&self, path: &Path) -> bool {
-        path.symlink_metadata().is_ok_and(|found| match (found.ctime(), found.ctime_nsec()) {
+        change_time(path).is_some_and(|time| match time {
             // Some file systems keep whole seconds only.
             (seconds, 0) => seconds >= self.start.0 - 1,
             time => time >= self.start,
@@ -124,12 +135,7 @@ impl Pass<'_> {
     /// A `.git` file or link is fine if it leads to a git folder that this sweep looks at.
     fn dot_git_pointer(&mut self, dot_git: &Path) {
         let is_checked = |git_dir: PathBuf| self.sweep.covers(&git_dir) && is_git_folder(&git_dir);
-        // Through /proc a path leads one way for us and another for git.
-        let text = fs::read_link(dot_git)
-            .map(|text| text.into_os_string().into_encoded_bytes())
-            .or_else(|_| files::read_small(dot_git));
-        let is_stable = text.is_ok_and(|text| memchr::memmem::find(&text, b"/proc/").is_none());
-        if self.is_suspect(dot_git, false) && !(is_stable && git_dir_of(dot_git).is_some_and(is_checked)) {
+        if self.is_suspect(dot_git, false) && !git_dir_of(dot_git).is_some_and(is_checked) {
             self.disarm(dot_git, None);
         }
     }
@@ -254,6 +260,10 @@ impl Pass<'_> {
             }
         });
     }
+}
+
+fn change_time(path: &Path) -> Option<(i64, i64)> {
+    path.symlink_metadata().ok().map(|found| (found.ctime(), found.ctime_nsec()))
 }
 
 /// Git's own test, which a bare repository passes under any name.

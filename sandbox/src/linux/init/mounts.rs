@@ -5,7 +5,7 @@ use std::{
     fs::File,
     io::{self, Write},
     os::fd::{AsFd, BorrowedFd, OwnedFd},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use rustix::{
@@ -24,7 +24,7 @@ use crate::linux::{
     sys,
 };
 
-/// Holds the content of read-only files.
+/// Holds the content of read-only files, and the anchors.
 const STORE: &str = ".tollgate";
 
 pub(in crate::linux) fn attributes(writable: bool) -> MountAttrFlags {
@@ -127,13 +127,27 @@ impl Root {
             }
             Source::WritableFile(content) => return self.create_file(inside, content, 0o600).map(drop),
             Source::ReadOnlyFile(content) => {
-                self.stored += 1;
-                let stored = Path::new(STORE).join(self.stored.to_string());
+                let stored = self.next_in_store();
                 restricted_copy(self.create_file(&stored, content, 0o644)?, attributes(false))?
             }
-            Source::Pin { writable } => restricted_copy(open_exact(inside)?, attributes(*writable))?,
+            Source::Frozen => restricted_copy(open_exact(inside)?, attributes(false))?,
+            Source::Anchored => return self.anchor(inside),
         };
         self.place(&tree, inside)
+    }
+
+    fn next_in_store(&mut self) -> PathBuf {
+        self.stored += 1;
+        Path::new(STORE).join(self.stored.to_string())
+    }
+
+    /// A folder counts as a mount point wherever in the namespace it is one. Making it one out of sight keeps its
+    /// usual place free of a mount boundary, across which files could not be renamed or linked.
+    fn anchor(&mut self, folder: &Path) -> io::Result<()> {
+        let spot = self.next_in_store();
+        let lid = restricted_copy(self.folder(&spot)?, attributes(false))?;
+        self.place(&restricted_copy(open_exact(folder)?, attributes(false))?, &spot)?;
+        self.place(&lid, &spot)
     }
 
     fn place(&self, tree: &OwnedFd, path: &Path) -> io::Result<()> {

@@ -1,0 +1,164 @@
+use crate::scene::{KEY, each_user};
+
+#[test]
+fn only_listed_paths_are_visible() {
+    each_user(|scene| {
+        scene.run(
+            "mkdir ../ro ../rw ../hidden; echo 1 > ../ro/file; touch ../hidden/file ~/file
+             sandbox --read ../ro --write ../rw
+             test -f made; test -f ../rw/made",
+            r#"same "$(ls $ROOT | xargs)" "ro rw tools work"
+               same "$(cat ../ro/file)" 1
+               refused touch ../ro/made /usr/made; refused touch /etc/made; refused touch /made; refused touch /dev/made
+               touch made ../rw/made"#,
+        );
+    });
+}
+
+#[test]
+fn temporary_folders_and_home_are_empty_and_private() {
+    each_user(|scene| {
+        scene.run(
+            "sandbox; sandbox",
+            r#"for folder in /var/tmp /dev/shm ~; do same "$(ls $folder)" ""; done
+               for folder in /tmp /var/tmp /dev/shm /run ~; do refused test -e $folder/made; touch $folder/made; done
+               same "$(grep "^$USER:" /etc/passwd | cut -d: -f6)" "$HOME"
+               same "$(ls /dev | xargs)" "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero""#,
+        );
+    });
+}
+
+#[test]
+fn a_workspace_inside_the_home_shows_nothing_else_of_it() {
+    each_user(|scene| {
+        scene.run(
+            "mkdir ~/project ~/.ssh; cd ~/project; sandbox; test -f made",
+            r#"same "$(ls -A ..)" project; touch made"#,
+        );
+    });
+}
+
+#[test]
+fn the_root_and_the_home_cannot_be_the_workspace() {
+    each_user(|scene| {
+        for folder in ["/", "~", "$ROOT", "/etc"] {
+            let message = scene.refusal(&format!("cd {folder}; sandbox"), 2);
+            assert!(message.contains("working directory"), "{message}");
+        }
+        assert!(scene.refusal("sandbox --read missing", 2).contains("\"missing\""));
+    });
+}
+
+#[test]
+fn mounts_below_a_read_only_path_are_read_only() {
+    crate::scene::Scene::new(None).run(
+        r#"mkdir -p ../ro/sub
+           probe as-root unshare -m sh -ec 'mount -t tmpfs none ../ro/sub; touch ../ro/sub/file
+             "$TOLLGATE" run --read ../ro -- sh -c "$INNER"'"#,
+        "test -f ../ro/sub/file; refused touch ../ro/sub/made",
+    );
+}
+
+#[test]
+fn a_link_from_an_earlier_run_cannot_steer_a_mount() {
+    each_user(|scene| {
+        scene.outside("mkdir ~/.ssh; touch ~/.ssh/key");
+        scene.inside("ln -s $ROOT/home/.ssh cache; ln -s $ROOT/home/.ssh bin");
+        assert!(scene.refusal("sandbox --write cache", 2).contains("name it directly"));
+        scene.run("PATH=$PWD/bin:$PATH sandbox", "refused test -e bin/key");
+    });
+}
+
+#[test]
+fn host_sockets_are_unreachable_and_new_ones_work() {
+    each_user(|scene| {
+        scene.run(
+            r#"mkdir -p ../ro ../hidden node_modules/deep
+               probe listen $ROOT/hidden/s probe listen $ROOT/ro/s probe listen relative probe listen $PWD/node_modules/deep/s \
+                 sh -ec 'probe connect relative; "$TOLLGATE" run --read ../ro -- sh -c "$INNER"'"#,
+            "for socket in ../hidden/s ../ro/s relative node_modules/deep/s; do refused probe connect $socket; done
+             probe listen own probe connect own; probe listen /tmp/own probe connect /tmp/own",
+        );
+    });
+}
+
+const WITH_KEY_FILE: &str = r#"mkdir -p conf/deep app; echo file-key-0123456789abcdef > conf/key
+    printf '[providers.anthropic]\nkey = { env = "ANTHROPIC_API_KEY" }\n[providers.openai]\nkey = { file = "../key" }\n' \
+      > conf/deep/policy.toml
+"#;
+
+#[test]
+fn a_key_is_in_no_file_variable_or_proc_entry() {
+    each_user(|scene| {
+        let outcome = scene.run(
+            &format!(
+                r#"{WITH_KEY_FILE}
+                echo "A=$ANTHROPIC_API_KEY" | tee .env app/.env.local app/.envrc > linked; ln -s ../linked conf/.env
+                echo harmless > .env.example
+                sandbox --policy conf/deep/policy.toml; grep -q sk-ant .env"#
+            ),
+            r#"same "$(cat .env app/.env.local app/.envrc conf/.env conf/key)" ""; same "$(cat .env.example)" harmless
+               refused ln .env copy; refused mv app elsewhere; refused cat /proc/1/environ; refused ls /proc/1/root/
+               env; grep -ra -e sk-ant -e file-key /proc/[0-9]*/cmdline /proc/self/environ /.tollgate"#,
+        );
+        assert!(!outcome.stdout.contains(KEY) && !outcome.stdout.contains("file-key-0"), "{outcome}");
+    });
+}
+
+#[test]
+fn a_key_file_in_a_read_only_folder_stays_hidden_when_it_rotates() {
+    each_user(|scene| {
+        scene.run(
+            &format!(
+                "{WITH_KEY_FILE} mv conf ..; mkfifo started rotated
+                 (cat started; echo new-key-0123456789abcdef > ../new; mv ../new ../conf/key; : > rotated) &
+                 sandbox --policy ../conf/deep/policy.toml --read ../conf"
+            ),
+            r#": > started; cat rotated; same "$(cat ../conf/key)" """#,
+        );
+    });
+}
+
+#[test]
+fn protected_paths_cannot_be_changed_or_moved() {
+    each_user(|scene| {
+        scene.run(
+            &format!(
+                "{WITH_KEY_FILE} ln -s conf link; touch ../runner-path
+                 GITHUB_ENV=$PWD/app/env GITHUB_PATH=$ROOT/runner-path sandbox --policy link/deep/policy.toml --log-dir out/logs
+                 test -f out/logs/summary.json; test -f conf/deep/neighbour; refused test -e app/env"
+            ),
+            "for file in conf/deep/policy.toml out/logs/audit.jsonl out/logs/new app/env; do refused append $file; done
+             for path in conf/deep/policy.toml conf/deep conf link out/logs out app; do refused mv $path moved; done
+             refused rm link; refused test -e ../runner-path; touch new; ln new conf/deep/neighbour",
+        );
+    });
+}
+
+#[test]
+fn a_nested_namespace_uncovers_nothing() {
+    each_user(|scene| {
+        let outcome = scene.run(
+            &format!(
+                r#"{WITH_KEY_FILE} echo "A=$ANTHROPIC_API_KEY" > .env; cp conf/deep/policy.toml ../before
+                sandbox --policy conf/deep/policy.toml; cmp conf/deep/policy.toml ../before"#
+            ),
+            r#"probe as-root true
+               refused probe nested-unmount .env; refused probe nested-bind .; refused probe nested-remount /usr
+               for anchor in /.tollgate/*/; do refused probe nested-unmount $anchor; same "$(ls -A $anchor)" ""; done
+               probe nested-rename .env moved; same "$(cat moved)" ""
+               echo evil > conf/deep/other; probe nested-rename conf/deep/other conf/deep/policy.toml"#,
+        );
+        assert!(outcome.stderr.contains("policy.toml\" is protected"), "{outcome}");
+    });
+}
+
+#[test]
+#[ignore = "needs bwrap"]
+fn bubblewrap_works_inside() {
+    each_user(|scene| {
+        scene.inside(
+            "bwrap --unshare-all --ro-bind / / --bind $PWD $PWD --proc /proc --dev /dev touch made; test -f made",
+        );
+    });
+}

@@ -1,0 +1,125 @@
+/* Makes the system calls that a shell cannot. A failed call prints its error and exits with 1. */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define IS(name) (strcmp(argv[1], name) == 0)
+
+static long must(long result) {
+    if (result < 0) {
+        puts(strerror(errno));
+        exit(1);
+    }
+    return result;
+}
+
+static void put(const char *path, const char *format, int id) {
+    must(dprintf(must(open(path, O_WRONLY)), format, id));
+}
+
+/* As `unshare -r`. */
+static void become_root(int more_namespaces) {
+    int uid = getuid(), gid = getgid();
+    must(unshare(CLONE_NEWUSER | more_namespaces));
+    put("/proc/self/setgroups", "deny", 0);
+    put("/proc/self/uid_map", "0 %d 1", uid);
+    put("/proc/self/gid_map", "0 %d 1", gid);
+}
+
+/* Fails `call` with EPERM from now on, if its first argument has one of these bits, or always if there are none. */
+static void refuse(long call, unsigned bits) {
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, call, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 16),
+        BPF_JUMP(BPF_JMP | BPF_JSET, bits, 0, bits != 0),
+        BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog program = {sizeof rules / sizeof *rules, rules};
+    must(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    must(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program));
+}
+
+static int unix_socket(const char *path, int listening) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    strncpy(address.sun_path, path, sizeof address.sun_path - 1);
+    int fd = must(socket(AF_UNIX, SOCK_STREAM, 0));
+    if (!listening) return must(connect(fd, (void *)&address, sizeof address));
+    must(bind(fd, (void *)&address, sizeof address));
+    return must(listen(fd, 8));
+}
+
+static volatile sig_atomic_t interrupts;
+static void count(int signal) { interrupts += signal == SIGINT; }
+
+int main(int argc, char **argv) {
+    setbuf(stdout, NULL);
+    if (argc < 2) return 2;
+
+    /* These set something up, then run the rest of the command line. */
+    int rest = 0;
+    if (IS("as-root")) become_root(0), rest = 2;
+    if (IS("listen")) unix_socket(argv[2], 1), rest = 3;
+    if (IS("with-terminal")) must(setsid()), must(ioctl(0, TIOCSCTTY, 0)), rest = 2;
+    if (IS("refuse-clone")) refuse(SYS_clone, CLONE_NEWUSER), rest = 2;
+    if (IS("refuse-loopback")) refuse(SYS_ioctl, 0), rest = 2;
+    if (IS("refuse-mount")) refuse(SYS_mount, 0), rest = 2;
+    if (rest) must(execvp(argv[rest], argv + rest));
+
+    if (IS("connect")) unix_socket(argv[2], 0);
+    if (IS("vsock")) must(socket(AF_VSOCK, SOCK_STREAM, 0));
+    if (IS("vsock-high-bits")) must(syscall(SYS_socket, AF_VSOCK | 1L << 32, SOCK_STREAM, 0));
+    if (IS("io-uring")) must(syscall(SYS_io_uring_setup, 0, NULL));
+    if (IS("keyctl")) must(syscall(SYS_keyctl, -1));
+    if (IS("tiocsti")) must(syscall(SYS_ioctl, open("/dev/null", O_RDONLY), TIOCSTI | 1L << 32, ""));
+    if (IS("tioclinux")) must(ioctl(open("/dev/null", O_RDONLY), TIOCLINUX, ""));
+    if (IS("x32")) must(syscall(SYS_getpid | 0x40000000));
+#ifdef __x86_64__
+    if (IS("i386")) {
+        long getpid_call = 20;
+        __asm__ volatile("int $0x80" : "+a"(getpid_call) : : "r8", "r9", "r10", "r11");
+    }
+#endif
+    if (IS("bind")) {
+        struct sockaddr_in address = {AF_INET, htons(atoi(argv[2])), {htonl(INADDR_LOOPBACK)}, {0}};
+        must(bind(must(socket(AF_INET, SOCK_STREAM, 0)), (void *)&address, sizeof address));
+    }
+    if (IS("set-id-at-creation")) must(ftruncate(must(open(argv[2], O_CREAT | O_WRONLY, 06755)), 1));
+    if (IS("nested-unmount")) become_root(CLONE_NEWNS), must(umount2(argv[2], MNT_DETACH));
+    if (IS("nested-remount")) become_root(CLONE_NEWNS), must(mount(NULL, argv[2], NULL, MS_REMOUNT | MS_BIND, NULL));
+    if (IS("nested-bind")) become_root(CLONE_NEWNS), must(mount(argv[2], "/run", NULL, MS_BIND, NULL));
+    if (IS("nested-rename")) {
+        int here = must(open(".", O_PATH));
+        become_root(CLONE_NEWNS);
+        must(mount("none", "/run", "tmpfs", 0, NULL));
+        must(chdir("/run"));
+        must(syscall(SYS_pivot_root, ".", "."));
+        must(umount2(".", MNT_DETACH));
+        must(renameat(here, argv[2], here, argv[3]));
+    }
+    if (IS("count-interrupts")) {
+        signal(SIGINT, count);
+        puts("counting");
+        while (!interrupts) usleep(1000);
+        for (int tick = 0; tick < 100; tick++) usleep(1000);
+        printf("interrupts=%d\n", interrupts);
+    }
+    puts("ok");
+    return 0;
+}

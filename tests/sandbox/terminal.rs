@@ -1,0 +1,127 @@
+//! An interactive shell on a pseudo-terminal, typed at as a user would.
+
+use std::{
+    fs::File,
+    io::{Read, Write},
+    process::Child,
+};
+
+use rustix::{
+    fs::{OFlags, fcntl_setfl},
+    pty::{self, OpenptFlags},
+    termios::{Winsize, tcsetwinsize},
+};
+
+use crate::{
+    scene::{Scene, each_user},
+    support::PATIENCE,
+};
+
+const PROMPT: &str = "outer> ";
+
+struct Console {
+    master: File,
+    shell: Child,
+    unread: String,
+}
+
+impl Console {
+    fn open(scene: &Scene) -> Self {
+        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+        let master = pty::openpt(flags).unwrap();
+        pty::unlockpt(&master).unwrap();
+        let device = File::from(pty::ioctl_tiocgptpeer(&master, flags).unwrap());
+        fcntl_setfl(&master, OFlags::NONBLOCK).unwrap();
+        let mut shell = scene.command("probe");
+        shell.args(["with-terminal", "sh", "-i"]).env("PS1", PROMPT);
+        shell.stdin(device.try_clone().unwrap()).stdout(device.try_clone().unwrap()).stderr(device);
+        let mut console = Self { master: master.into(), shell: shell.spawn().unwrap(), unread: String::new() };
+        console.expect(PROMPT);
+        console.step("stty -echo\n", PROMPT);
+        console
+    }
+
+    #[track_caller]
+    fn step(&mut self, keys: &str, answer: &str) {
+        self.master.write_all(keys.as_bytes()).unwrap();
+        self.expect(answer);
+    }
+
+    #[track_caller]
+    fn expect(&mut self, text: &str) {
+        let started = std::time::Instant::now();
+        while !self.unread.contains(text) {
+            assert!(started.elapsed() < PATIENCE / 4, "no {text:?} in {:?}", self.unread);
+            let _ = self.master.read_to_string(&mut self.unread);
+            std::thread::sleep(std::time::Duration::from_millis(2));
+        }
+        self.unread = self.unread.split_once(text).unwrap().1.to_owned();
+    }
+}
+
+impl Drop for Console {
+    fn drop(&mut self) {
+        let _ = self.shell.kill();
+        let _ = self.shell.wait();
+    }
+}
+
+#[test]
+fn control_c_arrives_once() {
+    each_user(|scene| {
+        let mut console = Console::open(scene);
+        for redirection in ["", "< /dev/null", "< /dev/null > /dev/stdout 2>&1 | (trap '' INT; cat)"] {
+            console.step(&format!("$TOLLGATE run -- probe count-interrupts {redirection}\n"), "counting");
+            console.step("\x03", "interrupts=1\r");
+            console.expect(PROMPT);
+        }
+    });
+}
+
+#[test]
+fn control_z_suspends_and_fg_resumes() {
+    each_user(|scene| {
+        let mut console = Console::open(scene);
+        console
+            .step("$TOLLGATE run -- sh -c 'echo ready; read a; echo got-$a; read a; echo got-$a; exit 3'\n", "ready");
+        for word in ["one", "two"] {
+            console.step("\x1a", PROMPT);
+            console.step("fg\n", "run --");
+            console.step(&format!("{word}\n"), &format!("got-{word}"));
+        }
+        console.expect(PROMPT);
+        console.step("echo status=$?\n", "status=3");
+    });
+}
+
+#[test]
+fn a_command_in_a_pipeline_gets_the_terminal_when_it_reads() {
+    each_user(|scene| {
+        let mut console = Console::open(scene);
+        console.step("$TOLLGATE run -- sh -c 'echo ready; read a; echo got-$a' | cat\n", "ready");
+        console.step("word\n", "got-word");
+    });
+}
+
+#[test]
+fn the_window_size_and_its_changes_arrive() {
+    each_user(|scene| {
+        let mut console = Console::open(scene);
+        let script = r#"trap "stty size; exit" WINCH; tty; while :; do sleep 0.01; done"#;
+        console.step(&format!("$TOLLGATE run -- sh -c '{script}'\n"), "/dev/console");
+        tcsetwinsize(&console.master, Winsize { ws_row: 31, ws_col: 97, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
+        console.expect("31 97");
+    });
+}
+
+#[test]
+fn a_shell_inside_has_job_control_and_the_terminal_comes_back() {
+    each_user(|scene| {
+        let mut console = Console::open(scene);
+        console.step("sh -c '$TOLLGATE run --env PS1=inner: -- sh -i; echo back; read a; echo got-$a'\n", "inner:");
+        console.step("sh -c 'echo ready; exec sleep 100'\n", "ready");
+        console.step("\x1a", "inner:");
+        console.step("kill -KILL %1; wait; kill -KILL $$\n", "back");
+        console.step("word\n", "got-word");
+    });
+}
