@@ -90,6 +90,7 @@ pub(super) struct Findings {
     /// Every item, but only when asked for.
     pub(super) items: Option<Vec<Item>>,
     pub(super) item_count: usize,
+    pub(super) system_items: usize,
     pub(super) instructions: bool,
     /// Cache breakpoints.
     pub(super) markers: Vec<Span>,

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use super::count::WEIGHTLESS;
 use super::{InputBound, Request};
+use crate::Dialect;
 use crate::json::Span;
 use crate::json::splice::{self, Splice};
 
@@ -65,10 +66,13 @@ impl Request {
         head.push(Splice::Replace(conversation, "[]".to_owned()));
         absorb(found.root.clone(), head);
 
-        let links = items.iter().map(|item| Link {
-            hash: absorb(item.span.clone(), markers_in(&item.span).collect()),
-            weight: item.weight,
-            plain: item.plain,
+        let links = items.iter().map(|item| {
+            let mut splices: Vec<Splice> = markers_in(&item.span).collect();
+            if let Some(content) = item.content.as_ref().filter(|_| self.dialect == Dialect::Messages) {
+                let unmarked = splice::apply(&self.body, content.clone(), markers_in(content).collect()).concat();
+                splices.extend(lone_text(&unmarked).map(|text| Splice::Replace(content.clone(), text.to_owned())));
+            }
+            Link { hash: absorb(item.span.clone(), splices), weight: item.weight, plain: item.plain }
         });
         Some(Fingerprint {
             links: links.collect(),
@@ -76,6 +80,12 @@ impl Request {
             notice_tokens: self.restored_tokens,
         })
     }
+}
+
+/// The string that this content is the long form of. Claude Code uses the long form to mark a string for the cache.
+fn lone_text(content: &[u8]) -> Option<&str> {
+    let text = str::from_utf8(content).ok()?.strip_prefix(r#"[{"type":"text","text":"#)?.strip_suffix("}]")?;
+    serde_json::from_str::<String>(text).is_ok().then_some(text)
 }
 
 impl Fingerprint {

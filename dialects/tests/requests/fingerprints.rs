@@ -70,3 +70,14 @@ fn unbilled_bytes_cannot_become_billed_for_free() {
         assert!(CHAT.parse(&fields).fingerprint().is_none(), "{fields}");
     }
 }
+
+#[test]
+fn a_marked_string_is_the_same_string() {
+    let print = |content: &str| {
+        let body = format!(r#"{{"model":"m","messages":[{{"role":"system","content":{content}}}]}}"#);
+        MESSAGES.parse_bytes(body.as_bytes(), false).unwrap().fingerprint().unwrap()
+    };
+    let marked = print(r#"[{"type":"text","text":"a","cache_control":{"type":"ephemeral"}}]"#);
+    assert_eq!(print(r#""a""#).growth_since(&marked), Some(0));
+    assert_eq!(print(r#"[{"type":"text","text":"a"},{"type":"text","text":"b"}]"#).growth_since(&marked), None);
+}

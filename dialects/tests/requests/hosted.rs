@@ -116,7 +116,7 @@ fn hosted_tools_go_with_what_depends_on_them() {
 #[test]
 fn requests_that_need_hosted_work_are_refused_unless_allowed() {
     let search = json!({"type": "web_search_20250305", "name": "web_search"});
-    let one = json!([{"role": "user", "content": "news"}]);
+    let one = json!([{"role": "user", "content": "news"}, {"role": "system", "content": "Be brief."}]);
     for (at, fields) in [
         (MESSAGES, json!({"tools": [search, {"name": "f"}], "tool_choice": {"type": "tool", "name": "web_search"}})),
         (MESSAGES, json!({"tools": [search], "tool_choice": {"type": "any"}})),

@@ -11,7 +11,7 @@ use std::borrow::Cow;
 use tollgate_policy::usage::Tier;
 
 use self::tools::Toolbox;
-use super::findings::{Findings, Item, Placed, Tally};
+use super::findings::{Findings, Item, Placed, Role, Tally};
 use crate::Dialect;
 use crate::json::{Field, Reader, Result, Span};
 
@@ -65,6 +65,7 @@ impl<'a> Scan<'a> {
                 items.push(item.clone());
             }
             self.found.item_count += 1;
+            self.found.system_items += usize::from(item.role == Role::System);
             self.found.last_item = Some(item);
             Ok(())
         })?;

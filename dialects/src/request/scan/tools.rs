@@ -246,7 +246,7 @@ impl<'a> Scan<'a> {
         let forced_type =
             toolbox.forced_type.as_ref().is_some_and(|kind| found.hosted.iter().any(|hosted| hosted == kind));
         // Agents search by a side call of this shape. Without the tool, the model would make the results up.
-        let side_call = found.instructions && found.item_count == 1;
+        let side_call = found.instructions && found.item_count - found.system_items == 1;
         if forced_name || forced_type || (none_left && (toolbox.required || side_call)) {
             found.needs_hosted.get_or_insert(found.hosted.join(", "));
         }
