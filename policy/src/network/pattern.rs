@@ -105,7 +105,7 @@ fn strip_equals(text: &str) -> (bool, &str) {
 /// An address, or a range in CIDR form. An IPv4-mapped one is left to be refused as a host.
 pub(crate) fn parse_range(text: &str) -> Option<IpNet> {
     let range = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).ok()?;
-    (range.addr().to_canonical() == range.addr()).then(|| range.trunc())
+    Host::parse(&range.addr().to_string()).is_ok().then(|| range.trunc())
 }
 
 fn parse_hosts(text: &str, exact: bool) -> Result<Hosts, Problem> {
@@ -132,7 +132,7 @@ fn parse_glob(text: &str) -> Result<Hosts, Problem> {
         return Err(Problem::new("a `*` in the last part matches names that anybody can register")
             .hint("end the entry with a domain, as in `api-*.example.com`; write addresses like `10.20.0.0/16`"));
     }
-    HostName::parse(&glob.replace('*', "x"))?;
+    HostName::parse(&text.replace('*', "x"))?;
     Ok(Hosts::Glob(glob))
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Element, Level, Origin, Renderer, Snippet};
 
-use super::redact::{mask_keys, mask_line};
+use super::redact::{mask_keys, mask_line, mask_line_with_fault};
 use crate::problem::Problem;
 
 /// Shows as the cause, the place and a hint, over several lines. It does not start with `error: `.
@@ -20,7 +20,7 @@ impl PolicyError {
     }
 
     pub(super) fn in_line(file: &str, number: usize, line: &str, span: Range<usize>, problem: &Problem) -> Self {
-        let snippet = Snippet::source(mask_line(line)).path(file).line_start(number);
+        let snippet = Snippet::source(mask_line_with_fault(line, span.end)).path(file).line_start(number);
         Self::render(snippet.annotation(AnnotationKind::Primary.span(span)).into(), problem)
     }
 

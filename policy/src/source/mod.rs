@@ -108,3 +108,18 @@ fn decode(bytes: &[u8]) -> Result<&str, Problem> {
     })?;
     Ok(text.trim_start_matches('\u{feff}'))
 }
+
+/// What pasting from a page or a chat leaves in a line. Parsers do not name these, and some cannot be seen.
+fn paste_hint(line: &str) -> Option<&'static str> {
+    if line.contains(['“', '”', '‘', '’', '„']) {
+        Some("there are curly quotes; replace them with straight ones (\")")
+    } else if line.contains(|c: char| !c.is_ascii() && (c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}'))) {
+        Some("there is a non-breaking or zero-width space; retype the spaces")
+    } else if line.contains(['−', '–', '—']) {
+        Some("there is a typographic dash; replace it with `-`")
+    } else if line.starts_with("```") {
+        Some("remove the Markdown code fence")
+    } else {
+        None
+    }
+}

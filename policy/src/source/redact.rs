@@ -9,6 +9,9 @@ use regex_lite::Regex;
 const KEY_PREFIXES: &str =
     r"sk-[\w-]{4,}|(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|gsk_|AIza|AKIA|eyJ)[\w.-]{12,}";
 
+const SECRET_KEY_ENDINGS: &str =
+    "key|token|secret|password|auth|authorization|cookie|value|openai|anthropic|copilot|gemini|vertex";
+
 static KNOWN_KEY: LazyLock<Regex> = LazyLock::new(|| compile(&format!("^(?:{KEY_PREFIXES})")));
 static ANY_KEY: LazyLock<Regex> = LazyLock::new(|| compile(&format!(r"\b({KEY_PREFIXES}|[A-Za-z0-9]{{32,}})")));
 
@@ -16,7 +19,7 @@ static ANY_KEY: LazyLock<Regex> = LazyLock::new(|| compile(&format!(r"\b({KEY_PR
 static SECRET_PLACES: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     [
         // The value of a key such as `key`, `api_key` or `authorization`, unless it is a table.
-        r#"(?i)(?:key|token|secret|password|auth|authorization|cookie|value)["']?\s*[=:]\s*(?:"((?:\\.|[^"])+)|([^\s{"].*))"#,
+        &format!(r#"(?i)(?:{SECRET_KEY_ENDINGS})["']?\s*[=:]\s*(?:"((?:\\.|[^"])+)|([^\s{{"].*))"#),
         // What stands for a variable's name but is not one.
         r#"\benv\s*=\s*["']([^"']*[^"'A-Z0-9_][^"']*)"#,
         // A URL's user name and password.
@@ -26,6 +29,8 @@ static SECRET_PLACES: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     ]
     .map(compile)
 });
+
+static TEXT_AFTER_KEY: LazyLock<Regex> = LazyLock::new(|| compile(r#"^\s*=\s*(?:"((?:\\.|[^"])+)|'([^']+))"#));
 
 fn compile(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is a constant")
@@ -44,6 +49,13 @@ pub(super) fn mask_keys(text: &str) -> String {
 /// Also hides whatever stands where a secret would.
 pub(super) fn mask_line(line: &str) -> String {
     mask(line, SECRET_PLACES.iter().chain([&*ANY_KEY]))
+}
+
+/// A key that we do not know may hold anything, so the text after a faulty key is hidden too.
+pub(super) fn mask_line_with_fault(line: &str, fault_end: usize) -> String {
+    let line = mask_line(line);
+    let (before, after) = line.split_at(fault_end);
+    before.to_owned() + &mask(after, [&*TEXT_AFTER_KEY])
 }
 
 fn mask<'a>(text: &str, patterns: impl IntoIterator<Item = &'a Regex>) -> String {

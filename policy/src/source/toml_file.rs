@@ -6,14 +6,16 @@ use serde::Deserialize;
 use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::spots::{Spot, Spots, Text};
-use super::{PolicyError, Reading, serde_message};
+use super::{PolicyError, Reading, paste_hint, serde_message};
 use crate::document::Document;
 use crate::problem::Problem;
 
 pub(super) fn read(text: &Text) -> Result<Reading, PolicyError> {
     let table = DeTable::parse(text.content()).map_err(|error| {
         let line = error.span().map_or("", |span| text.line(span.start));
-        let hint = syntax_hint(line).map(String::from);
+        let looks_like_yaml = !line.contains(['=', '"']) && line.contains(':');
+        let yaml_hint = "this looks like YAML; TOML has `key = value`, and a YAML file's name must end in .yaml";
+        let hint = paste_hint(line).or(looks_like_yaml.then_some(yaml_hint)).map(String::from);
         text.error(error.span(), &Problem { cause: format!("this is not valid TOML: {}", error.message()), hint })
     })?;
     let spots = table_spots(table.get_ref(), Spot::Unknown);
@@ -22,23 +24,6 @@ pub(super) fn read(text: &Text) -> Result<Reading, PolicyError> {
         text.error(error.span(), &with_home_of_key(problem))
     })?;
     Ok(Reading { document, spots, ..Reading::default() })
-}
-
-/// Mistakes that the parser's message does not name, some of which cannot be seen.
-fn syntax_hint(line: &str) -> Option<&'static str> {
-    if line.contains(['“', '”', '‘', '’', '„']) {
-        Some("this line has curly quotes; replace them with straight ones (\")")
-    } else if line.contains(|c: char| !c.is_ascii() && (c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}'))) {
-        Some("this line has a non-breaking or zero-width space; retype its spaces")
-    } else if line.contains(['−', '–', '—']) {
-        Some("this line has a typographic dash; replace it with `-`")
-    } else if line.starts_with("```") {
-        Some("remove the Markdown code fence")
-    } else if !line.contains(['=', '"']) && line.contains(':') {
-        Some("this looks like YAML; TOML has `key = value`, and a YAML file's name must end in .yaml")
-    } else {
-        None
-    }
 }
 
 /// A key that is right but under the wrong heading gets the right heading as its hint.

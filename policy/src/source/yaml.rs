@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use serde_saphyr::{Location, MessageFormatter, Spanned, UserMessageFormatter};
 
 use super::spots::{At, Spot, Spots, Text};
-use super::{MAX_POLICY_BYTES, PolicyError, serde_message};
+use super::{MAX_POLICY_BYTES, PolicyError, paste_hint, serde_message};
 use crate::problem::Problem;
 
 const MAX_DEPTH: usize = 16;
@@ -29,8 +29,14 @@ pub(super) fn parse(text: &Text) -> Result<Node, PolicyError> {
     budget.max_total_scalar_bytes = MAX_POLICY_BYTES;
     serde_saphyr::from_str_with_options(text.content(), options).map_err(|error| {
         let cause = UserMessageFormatter.format_message(error.original_error());
-        let problem = Problem::new(format!("this cannot be read as YAML or JSON: {cause}"));
-        text.error(error.location().and_then(|location| byte_range(&location)), &problem)
+        // A syntax error's place is counted in characters alone.
+        let start = error.location().map(|location| location.span().offset() as usize);
+        let start = start.map(|start| text.content().chars().take(start).map(char::len_utf8).sum());
+        // A bad space often shows only on a later line, where the text that it joined up ends.
+        let mut lines = start.map(|start| text.line(start)).into_iter().chain(text.content().lines());
+        let hint = lines.find_map(|line| paste_hint(line.split('#').next()?)).map(String::from);
+        let problem = Problem { cause: format!("this cannot be read as YAML or JSON: {cause}"), hint };
+        text.error(start.map(|start| start..start), &problem)
     })
 }
 

@@ -15,6 +15,11 @@ use crate::problem::Problem;
 pub(super) fn read(file_name: &str, root: &Setting<'_>) -> Result<Reading, PolicyError> {
     let mut ignored = Vec::new();
     survey(root, &mut ignored)?;
+    // Unlike the other lists, this one asks for the most when it is empty.
+    let writable = root.child("filesystem").child("allowWrite");
+    if !writable.value.is_null() {
+        return Err(unsupported(&writable, "remove it; the working directory and `--write` paths are writable"));
+    }
     let mut reading = Reading { keeps_usual_providers: true, ..Reading::default() };
     let api_proxy = root.child("apiProxy");
     read_network(&root.child("network"), &mut reading, &mut ignored)?;

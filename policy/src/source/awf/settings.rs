@@ -52,7 +52,7 @@ pub(super) const SETTINGS: &[(&str, &[&str], Handling)] = &[
     ("security", &["difcProxy"], Unsupported("remove it; [[network.rules]] limits what `gh` may do")),
     ("environment", &["envAll"], Unsupported("remove it, and pass `--env-all`")),
     ("environment", &["envFile", "excludeEnv"], Unsupported("remove it, and pass each variable with `--env`")),
-    ("filesystem", &["allowWrite"], Unsupported("remove it; the working directory and `--write` paths are writable")),
+    ("filesystem", &["allowWrite"], Read),
     ("container", &["agentTimeout"], Unsupported("remove it, and pass a flag such as `--timeout 20m`")),
     ("container", &["imageTag", "imageRegistry", "images", "agentImage", "skipPull", "buildLocal", "tty"], Ignored),
     ("container", &["dockerHost", "dockerHostPathPrefix", "enableDind", "containerRuntime", "mounts"], Ignored),
