@@ -1,0 +1,6 @@
+//! The commands that need no sandbox, one module each.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod check;
