@@ -95,8 +95,8 @@ fn audit_mode_loosens_only_the_host_list() {
 fn a_name_resolves_only_when_some_port_is_open() {
     let lists = "allow = ['a.example', 'a.example:22', 'db.example:5432', 'http://web.example', 'local']
         block = ['x.a.example', 'y.a.example:22']";
-    let cases: &[(&str, &str, Result<&[u16], &str>)] = &[
-        ("enforce", "www.a.example", Ok(&[22, 80, 443])),
+    let cases = [
+        ("enforce", "www.a.example", Ok(&[22, 80, 443][..])),
         ("enforce", "y.a.example", Ok(&[80, 443])),
         ("enforce", "db.example", Ok(&[5432])),
         ("enforce", "web.example", Ok(&[80])),
@@ -110,7 +110,7 @@ fn a_name_resolves_only_when_some_port_is_open() {
     for (mode, name, expected) in cases {
         let ports =
             policy(&format!("[network]\nmode = '{mode}'\n{lists}")).network.ports_for(&HostName::parse(name).unwrap());
-        assert_eq!(ports.as_deref().map_err(|denial| denial.code()), *expected, "{mode} {name}");
+        assert_eq!(ports.as_deref().map_err(|denial| denial.code()), expected, "{mode} {name}");
     }
 }
 
