@@ -1,0 +1,63 @@
+//! The arguments of a tool, and the JSON Schema that a model sees for them.
+
+use serde_json::{Value, json};
+
+/// GitHub takes 65,536 characters in a body; the rest is for our footer.
+pub(crate) const BODY_LIMIT: usize = 65_000;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Argument {
+    pub(crate) name: &'static str,
+    pub(crate) form: Form,
+    pub(crate) about: &'static str,
+    pub(crate) required: bool,
+    /// Filled in by the server, and not offered to the model.
+    pub(crate) internal: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Form {
+    /// Sanitised, with its least and greatest length.
+    Markdown(usize, usize),
+    /// Sanitised, and put on one line.
+    Line(usize),
+    /// Names something that exists, so it is refused rather than altered.
+    Name(usize),
+    Names(usize),
+    Number,
+    /// A number, or the temporary id of something made earlier in the run.
+    Reference,
+    TemporaryId,
+    Choice(&'static [&'static str]),
+    /// Names, each with a text, a number or a boolean.
+    Inputs,
+}
+
+pub(crate) const fn optional(name: &'static str, form: Form, about: &'static str) -> Argument {
+    Argument { name, form, about, required: false, internal: false }
+}
+
+pub(crate) const fn required(name: &'static str, form: Form, about: &'static str) -> Argument {
+    Argument { required: true, ..optional(name, form, about) }
+}
+
+pub(crate) const fn internal(name: &'static str, form: Form) -> Argument {
+    Argument { internal: true, ..optional(name, form, "") }
+}
+
+impl Argument {
+    /// One plain type for each argument: some providers refuse a schema with alternatives.
+    pub(crate) fn schema(&self) -> Value {
+        let mut schema = match self.form {
+            Form::Markdown(..) | Form::Line(_) | Form::Name(_) | Form::TemporaryId | Form::Reference => {
+                json!({"type": "string"})
+            }
+            Form::Names(_) => json!({"type": "array", "items": {"type": "string"}}),
+            Form::Number => json!({"type": "integer"}),
+            Form::Choice(words) => json!({"type": "string", "enum": words}),
+            Form::Inputs => json!({"type": "object"}),
+        };
+        schema["description"] = self.about.into();
+        schema
+    }
+}

@@ -1,0 +1,122 @@
+//! Each output type, described once. Tool schemas, checks, permissions and the docs all come from here.
+
+pub(crate) mod arguments;
+pub(crate) mod keys;
+mod types;
+
+use arguments::{Argument, Form, optional};
+use keys::Key;
+pub(crate) use types::TYPES;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Kind {
+    AddComment,
+    CreateIssue,
+    CreatePullRequest,
+    AddLabels,
+    RemoveLabels,
+    CreateDiscussion,
+    CloseDiscussion,
+    Push,
+    UpdateIssue,
+    CloseIssue,
+    ReviewComment,
+    SubmitReview,
+    ReplyToReviewComment,
+    HideComment,
+    SetIssueType,
+    AssignToUser,
+    AssignToAgent,
+    AssignMilestone,
+    LinkSubIssue,
+    UploadAsset,
+    CodeScanningAlert,
+    UpdateRelease,
+    DispatchWorkflow,
+    CallWorkflow,
+    Noop,
+    MissingTool,
+    MissingData,
+    ReportIncomplete,
+}
+
+/// Where an output lands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reach {
+    /// This run, or its own repository.
+    Run,
+    /// A repository that the configuration allows.
+    Repository,
+    /// An existing item, whose number is the named argument.
+    Item(&'static str, Subject),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Subject {
+    Issue,
+    PullRequest,
+    Discussion,
+    /// Whichever of them the `issues`, `pull-requests` and `discussions` keys allow.
+    Any,
+}
+
+#[derive(Debug)]
+pub(crate) struct Type {
+    pub(crate) kind: Kind,
+    pub(crate) name: &'static str,
+    pub(crate) about: &'static str,
+    pub(crate) max: u64,
+    /// The scopes that it always writes. Some keys add others.
+    pub(crate) writes: &'static [&'static str],
+    pub(crate) reach: Reach,
+    pub(crate) own_keys: &'static [&'static [Key]],
+    own_arguments: &'static [Argument],
+}
+
+pub(crate) const COMMON_KEYS: &[Key] = &[keys::MAX, keys::STAGED, keys::GITHUB_TOKEN, keys::GITHUB_APP, keys::FOOTER];
+pub(crate) const REPOSITORY_KEYS: &[Key] = &[keys::TARGET_REPO, keys::ALLOWED_REPOS];
+pub(crate) const ITEM_KEYS: &[Key] =
+    &[keys::TARGET, keys::REQUIRED_LABELS.or("labels"), keys::REQUIRED_TITLE_PREFIX.or("title-prefix")];
+
+impl Type {
+    pub(crate) fn named(name: &str) -> Option<&'static Self> {
+        TYPES.iter().find(|candidate| candidate.name == name)
+    }
+
+    pub(crate) fn tool(&self) -> String {
+        self.name.replace('-', "_")
+    }
+
+    /// These tell people about the run. They are on unless turned off, and write nothing unless asked.
+    pub(crate) fn is_report(&self) -> bool {
+        matches!(self.kind, Kind::Noop | Kind::MissingTool | Kind::MissingData | Kind::ReportIncomplete)
+    }
+
+    pub(crate) fn changes_code(&self) -> bool {
+        matches!(self.kind, Kind::CreatePullRequest | Kind::Push)
+    }
+
+    pub(crate) fn keys(&self) -> Vec<Key> {
+        let shared: &[&[Key]] = match self.reach {
+            Reach::Run => &[COMMON_KEYS],
+            Reach::Repository => &[COMMON_KEYS, REPOSITORY_KEYS],
+            Reach::Item(..) => &[COMMON_KEYS, REPOSITORY_KEYS, ITEM_KEYS],
+        };
+        [shared.concat(), self.own_keys.concat()].concat()
+    }
+
+    pub(crate) fn takes(&self, key: &Key) -> bool {
+        self.own_keys.iter().copied().flatten().any(|own| own.name == key.name)
+    }
+
+    pub(crate) fn arguments(&self) -> Vec<Argument> {
+        let mut arguments = self.own_arguments.to_vec();
+        if let Reach::Item(name, _) = self.reach {
+            arguments.push(optional(name, Form::Reference, "The target's number, or a temporary id"));
+        }
+        if self.reach != Reach::Run {
+            arguments.push(optional("repo", Form::Name(256), "The repository, as owner/name"));
+        }
+        arguments
+    }
+}

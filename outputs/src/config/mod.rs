@@ -1,0 +1,193 @@
+//! A workflow's `safe-outputs`, checked and normalised.
+
+mod coerce;
+mod custom;
+mod grants;
+mod instructions;
+mod reader;
+mod settings;
+mod unsupported;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::{Map, Value};
+
+pub use self::custom::CustomJob;
+pub use self::grants::{Access, DEFAULT_TOKEN, Permissions, Token};
+use self::reader::{Origin, Reader};
+pub(crate) use self::settings::{Output, Settings};
+use crate::catalog::{Kind, TYPES, Type, keys};
+
+/// Keys of `safe-outputs` that shape jobs. They pass unread, for the compiler to check and honour. So do the keys of
+/// `jobs.NAME` other than `description`, `inputs`, `output` and `max`.
+pub const COMPILER_KEYS: &[&str] = &[
+    "threat-detection",
+    "env",
+    "steps",
+    "needs",
+    "runs-on",
+    "environment",
+    "concurrency-group",
+    "timeout-minutes",
+    "id-token",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    /// The keys that lead to the spot, below `safe-outputs`.
+    pub path: Vec<String>,
+    pub severity: Severity,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+impl Finding {
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+}
+
+/// It serialises to what the author wrote, less tokens and [`COMPILER_KEYS`]. Any string in that may hold Actions
+/// expressions: put their values in place as text, then deserialise, which checks everything again and reads `"3"`,
+/// `"true"` and `"a, b"` as the key requires.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    values: Map<String, Value>,
+    jobs: Vec<CustomJob>,
+    /// Known only to a configuration that was read from frontmatter.
+    tokens: Vec<Token>,
+}
+
+impl Config {
+    /// Reads the value of the `safe-outputs` key, with imports merged. `null` gives only the reporting tools.
+    pub fn from_frontmatter(safe_outputs: &Value) -> (Self, Vec<Finding>) {
+        Reader::read(safe_outputs, Origin::Frontmatter)
+    }
+
+    /// Whether a type is on, by its name in the frontmatter.
+    pub fn has(&self, name: &str) -> bool {
+        Type::named(name).is_some_and(|found| self.output(found.kind).is_some())
+    }
+
+    /// Whether there is anything but `noop` and the other reports.
+    pub fn has_actions(&self) -> bool {
+        !self.jobs.is_empty() || self.outputs().any(|output| !output.r#type.is_report())
+    }
+
+    /// Whether the agent needs to edit files and run git.
+    pub fn changes_code(&self) -> bool {
+        self.outputs().any(|output| output.r#type.changes_code())
+    }
+
+    /// Whether created items expire, so that something should call `close_expired` regularly.
+    pub fn expires(&self) -> bool {
+        self.outputs().any(|output| output.get(&keys::EXPIRES).is_some_and(|value| value != false))
+    }
+
+    pub fn is_staged(&self) -> bool {
+        self.global().flag(&keys::STAGED)
+    }
+
+    /// Turns every output into a preview.
+    pub fn stage(&mut self) {
+        self.values.insert(keys::STAGED.name.into(), true.into());
+    }
+
+    pub fn jobs(&self) -> &[CustomJob] {
+        &self.jobs
+    }
+
+    /// The workflows of `call-workflow`. The job for one runs when the output `call_workflow_name` is its name, and
+    /// finds its inputs, as JSON, in `call_workflow_payload`.
+    pub fn called_workflows(&self) -> Vec<&str> {
+        self.output(Kind::CallWorkflow).map(|output| output.list(&keys::WORKFLOWS)).unwrap_or_default()
+    }
+
+    /// `allowed-domains` as written. The caller expands the ecosystems in it, for `Context::link_hosts`.
+    pub fn allowed_domains(&self) -> Vec<&str> {
+        self.global().list(&keys::ALLOWED_DOMAINS)
+    }
+
+    pub fn activation_comments(&self) -> bool {
+        self.global().flag(&keys::ACTIVATION_COMMENTS)
+    }
+
+    /// Whether the run's end is a new comment, in place of an edit to the one about its start.
+    pub fn append_only_comments(&self) -> bool {
+        self.global().section(&keys::MESSAGES).flag(&keys::APPEND_ONLY)
+    }
+
+    /// Whether the author asked for an issue on any failure at all.
+    pub fn reports_failures(&self) -> bool {
+        self.global().get(&keys::REPORT_FAILURE).is_some_and(|value| value != false)
+    }
+
+    /// Whether the author asked for an issue on this cause, such as `agent_failure` or `timed_out`.
+    pub fn reports_failure(&self, cause: &str) -> bool {
+        let (left_out, wanted): (Vec<&str>, Vec<&str>) =
+            self.global().list(&keys::REPORT_FAILURE).into_iter().partition(|entry| entry.starts_with('!'));
+        self.reports_failures()
+            && (wanted.is_empty() || wanted.contains(&cause))
+            && !left_out.iter().any(|entry| entry.strip_prefix('!') == Some(cause))
+    }
+
+    /// The step outputs that applying can set.
+    pub fn output_names(&self) -> Vec<&'static str> {
+        let names = |output: Output<'_>| match output.r#type.kind {
+            Kind::AddComment => ["comment_id", "comment_url"].as_slice(),
+            Kind::CreateIssue => &["created_issue_number", "created_issue_url"],
+            Kind::CreatePullRequest => &["created_pr_number", "created_pr_url"],
+            Kind::Push => &["push_commit_sha", "push_commit_url"],
+            Kind::CallWorkflow => &["call_workflow_name", "call_workflow_payload"],
+            _ => &[],
+        };
+        self.outputs().flat_map(names).copied().collect()
+    }
+
+    pub(crate) fn global(&self) -> Settings<'_> {
+        Settings::new(Some(&self.values), None)
+    }
+
+    pub(crate) fn outputs(&self) -> impl Iterator<Item = Output<'_>> {
+        TYPES.iter().filter_map(|r#type| {
+            let own = self.values.get(r#type.name);
+            let enabled = own.map_or(r#type.is_report(), Value::is_object);
+            enabled.then(|| Output::new(r#type, Settings::new(own.and_then(Value::as_object), Some(&self.values))))
+        })
+    }
+
+    pub(crate) fn output(&self, kind: Kind) -> Option<Output<'_>> {
+        self.outputs().find(|output| output.r#type.kind == kind)
+    }
+}
+
+impl PartialEq for Config {
+    fn eq(&self, other: &Self) -> bool {
+        self.values == other.values
+    }
+}
+
+impl Eq for Config {}
+
+impl Serialize for Config {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.values.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Config {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (config, findings) = Reader::read(&Value::deserialize(deserializer)?, Origin::Stored);
+        match findings.into_iter().find(Finding::is_error) {
+            Some(Finding { path, message, .. }) => {
+                Err(de::Error::custom(format_args!("safe-outputs.{}: {message}", path.join("."))))
+            }
+            None => Ok(config),
+        }
+    }
+}

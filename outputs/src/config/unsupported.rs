@@ -1,0 +1,76 @@
+//! What the workflow format has and Tollgate does not. An entry is an error if going without it would loosen a limit
+//! or change what happens, and otherwise a warning.
+
+use super::Severity::{self, Error, Warning};
+
+const TYPES: &[&str] = &[
+    "add-reviewer",
+    "approve-workflow-run",
+    "autofix-code-scanning-alert",
+    "close-pull-request",
+    "comment-memory",
+    "create-agent-session",
+    "create-agent-task",
+    "create-check-run",
+    "create-project",
+    "create-project-status-update",
+    "dismiss-pull-request-review",
+    "dispatch-repository",
+    "mark-pull-request-as-ready-for-review",
+    "merge-pull-request",
+    "replace-label",
+    "resolve-pull-request-review-thread",
+    "set-issue-field",
+    "unassign-from-user",
+    "update-discussion",
+    "update-project",
+    "update-pull-request",
+    "upload-artifact",
+];
+
+const KEYS: &[(&[&str], Severity, &str)] = &[
+    (&["scripts", "actions"], Error, "write it as an entry of `safe-outputs.jobs`"),
+    (&["steer"], Error, "a running agent cannot be steered; remove it"),
+    (&["data"], Error, "have the agent put its data in a code block, or use an entry of `safe-outputs.jobs`"),
+    (&["min"], Error, "remove it; a run that asks for no output at all already fails"),
+    (
+        &["head-repo", "head-github-token", "head-github-app"],
+        Error,
+        "branches are made in the target repository; remove it",
+    ),
+    (
+        &["pull-request-repo", "allowed-pull-request-repos"],
+        Error,
+        "the coding agent works in the issue's repository; remove it",
+    ),
+    (&["stacked"], Warning, "a base other than the usual one needs `allowed-base-branches`"),
+    (&["allowed-fields"], Warning, "the agent cannot set issue fields at all"),
+    (&["issue-intent", "issue-intents"], Warning, "changes are applied directly, with no stated confidence"),
+    (&["samples"], Warning, "try a workflow with `tollgate agent --mock-provider`"),
+    (&["group-reports"], Warning, "each workflow's failures share one issue"),
+    (&["report-failed-jobs"], Warning, "failures open an issue only with `report-failure-as-issue`"),
+    (
+        &[
+            "footer-install",
+            "footer-workflow-recompile",
+            "footer-workflow-recompile-comment",
+            "agent-failure-issue",
+            "agent-failure-comment",
+            "pull-request-created",
+            "issue-created",
+            "commit-pushed",
+            "close-older-discussion",
+        ],
+        Warning,
+        "Tollgate does not post this message",
+    ),
+];
+
+pub(super) fn is_type(name: &str) -> bool {
+    TYPES.contains(&name) || ["jira-", "linear-", "ado-"].iter().any(|family| name.starts_with(family))
+}
+
+/// How serious it is to go without this key, and what to do about it.
+pub(super) fn key(name: &str) -> Option<(Severity, &'static str)> {
+    KEYS.iter().find(|(names, ..)| names.contains(&name)).map(|(_, severity, advice)| (*severity, *advice))
+}
