@@ -84,7 +84,9 @@ impl Request {
 
 /// The string that this content is the long form of. Claude Code uses the long form to mark a string for the cache.
 fn lone_text(content: &[u8]) -> Option<&str> {
-    let text = str::from_utf8(content).ok()?.strip_prefix(r#"[{"type":"text","text":"#)?.strip_suffix("}]")?;
+    let members = str::from_utf8(content).ok()?.strip_prefix("[{")?.strip_suffix("}]")?;
+    let text = members.strip_prefix(r#""type":"text","#).or(members.strip_suffix(r#","type":"text""#))?;
+    let text = text.strip_prefix(r#""text":"#)?;
     serde_json::from_str::<String>(text).is_ok().then_some(text)
 }
 

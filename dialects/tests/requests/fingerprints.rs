@@ -79,5 +79,6 @@ fn a_marked_string_is_the_same_string() {
     };
     let marked = print(r#"[{"type":"text","text":"a","cache_control":{"type":"ephemeral"}}]"#);
     assert_eq!(print(r#""a""#).growth_since(&marked), Some(0));
+    assert_eq!(print(r#"[{"text":"a","type":"text"}]"#).growth_since(&marked), Some(0));
     assert_eq!(print(r#"[{"type":"text","text":"a"},{"type":"text","text":"b"}]"#).growth_since(&marked), None);
 }
