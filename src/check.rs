@@ -1,6 +1,9 @@
 //! `tollgate check`: validates a policy, and says what it allows.
 
 mod account;
+mod claims;
+
+use std::path::PathBuf;
 
 use tollgate_policy::{Document, Policy};
 
@@ -11,7 +14,7 @@ use crate::print;
 #[derive(clap::Args)]
 #[command(
     arg_required_else_help = true,
-    after_help = "Exit status: 0 valid or allowed, 1 the URL is refused, 2 a bad policy or flag."
+    after_help = "Exit status: 0 valid or allowed, 1 the URL or login is refused, 2 a bad policy or flag."
 )]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -25,6 +28,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "M", default_value = "GET", requires = "explain")]
     method: String,
 
+    /// Say which [[login]] rule a token with these JSON claims matches, and what its run gets
+    #[arg(long, value_name = "FILE")]
+    claims: Option<PathBuf>,
+
     /// Print the policy file's JSON Schema
     #[arg(long, exclusive = true)]
     schema: bool,
@@ -34,9 +41,17 @@ pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
     if args.schema {
         return print(&Document::schema()).map(|()| 0);
     }
-    let policy = args.policy.load(false)?;
+    let mut policy = args.policy.load(false)?;
     for notice in policy.notices.iter().cloned().chain(missing_files(&policy)) {
         eprintln!("note: {notice}");
+    }
+    if let Some(file) = &args.claims {
+        let (verdict, narrowed) = claims::try_on(&policy, file)?;
+        print(&verdict)?;
+        match narrowed {
+            Some(narrowed) if args.explain.is_some() => policy = narrowed,
+            _ => return Ok(u8::from(narrowed.is_none())),
+        }
     }
     let Some(url) = &args.explain else {
         let name = args.policy.policy.as_ref().map_or("The policy".into(), |file| file.to_string_lossy());

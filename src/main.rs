@@ -7,11 +7,14 @@ mod doctor;
 mod ecosystems;
 mod failure;
 mod fetch;
+mod health;
 mod mock;
 mod policy_args;
 mod report;
 mod run;
+mod runs;
 mod runtime;
+mod serve;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -32,6 +35,12 @@ struct Cli {
 enum Command {
     /// Run a command in a sandbox, behind the proxy
     Run(run::Args),
+    /// Run the long-lived proxy, shared or as a sidecar
+    Serve(serve::Args),
+    /// Operate a shared proxy: list, revoke, freeze, top up, export
+    Runs(runs::Args),
+    /// Ask a running proxy whether it is ready
+    Health(health::Args),
     /// Validate a policy, and say which rule decides a URL
     Check(check::Args),
     /// Show the spend and traffic of a run
@@ -44,6 +53,9 @@ fn main() -> ExitCode {
     tollgate_sandbox::enter_if_init();
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::run(args),
+        Command::Serve(args) => serve::run(args),
+        Command::Runs(args) => runs::run(&args),
+        Command::Health(args) => health::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Report(args) => report::run(&args),
         Command::Doctor(args) => doctor::run(&args),

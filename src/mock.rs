@@ -21,14 +21,19 @@ impl Mock {
         let names = policy.providers.iter().map(|provider| provider.base_url.destination.host.to_string()).collect();
         let server = Provider::start(Config { key: key.clone(), names, record: false, ..Config::default() })
             .map_err(|error| Failure::internal(format!("the stand-in provider did not start: {error}")))?;
+        let mock = Self { server, key };
+        mock.take_over(policy);
+        eprintln!("tollgate: mock provider is on: a built-in stand-in answers every model call, and nothing is billed");
+        Ok(mock)
+    }
+
+    pub(crate) fn take_over(&self, policy: &mut Policy) {
         for provider in &mut policy.providers {
             provider.key = KeySource::Secret(SecretSource::Env(KEY_VARIABLE.to_owned()));
             (provider.key_header, provider.base_url.tls) = (None, true);
             provider.base_url.path.clear();
-            policy.network.add_pin(provider.base_url.destination.clone(), server.address());
+            policy.network.add_pin(provider.base_url.destination.clone(), self.server.address());
         }
-        eprintln!("tollgate: mock provider is on: a built-in stand-in answers every model call, and nothing is billed");
-        Ok(Self { server, key })
     }
 
     pub(crate) fn ca_pem(&self) -> &str {

@@ -13,7 +13,7 @@ use crate::failure::Failure;
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(about = None, long_about = None)]
 pub(crate) struct PolicyArgs {
-    /// Policy file: TOML, an AWF config, or .github/egress-firewall.yaml
+    /// Policy file: TOML, an AWF config, or .github/egress-firewall.yaml [default: the text in TOLLGATE_POLICY_TOML]
     #[arg(long, value_name = "FILE")]
     pub policy: Option<PathBuf>,
 
@@ -45,8 +45,13 @@ pub(crate) struct PolicyArgs {
 impl PolicyArgs {
     /// With `all_providers` and no `[providers]` table, all five are on whatever the environment holds.
     pub(crate) fn load(&self, all_providers: bool) -> Result<Policy, Failure> {
-        let mut sources = Vec::from_iter(self.policy.as_deref().map(read_source).transpose()?);
-        sources.push(self.flags());
+        self.load_with(all_providers, Document::default())
+    }
+
+    /// `other_flags` holds what a command's own flags set.
+    pub(crate) fn load_with(&self, all_providers: bool, other_flags: Document) -> Result<Policy, Failure> {
+        let mut sources = Vec::from_iter(main_source(self.policy.as_deref())?);
+        sources.push(self.flags(other_flags));
         let catalogue = catalogue_for(&ecosystems_wanted(&sources), self.ecosystems_file().as_deref())?;
         let env = |name: &str| std::env::var(name).ok();
         Ok(Policy::resolve(&sources, Context { env: &env, catalogue: &catalogue, all_providers })?)
@@ -57,8 +62,7 @@ impl PolicyArgs {
         self.ecosystems.clone().or(from_environment.map(PathBuf::from))
     }
 
-    fn flags(&self) -> Source {
-        let mut document = Document::default();
+    fn flags(&self, mut document: Document) -> Source {
         document.network.allow = split_lists(&self.allow);
         document.network.block = split_lists(&self.block);
         document.network.host_ports.clone_from(&self.host_port);
@@ -72,6 +76,23 @@ impl PolicyArgs {
 fn split_lists(lists: &[String]) -> Vec<String> {
     let entries = lists.iter().flat_map(|list| list.split(|c: char| c == ',' || c.is_whitespace()));
     entries.filter(|entry| !entry.is_empty()).map(String::from).collect()
+}
+
+/// An empty variable counts as unset: that is how Actions passes a secret that does not exist.
+pub(crate) fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+/// The named file, or else the policy that the environment holds as text.
+pub(crate) fn main_source(file: Option<&Path>) -> Result<Option<Source>, Failure> {
+    const VARIABLE: &str = "TOLLGATE_POLICY_TOML";
+    match (file, variable(VARIABLE)) {
+        (Some(file), _) => read_source(file).map(Some),
+        (None, Some(text)) => {
+            Ok(Some(Source::read(VARIABLE, text.as_bytes(), &std::env::current_dir().unwrap_or_default())?))
+        }
+        (None, None) => Ok(None),
+    }
 }
 
 fn read_source(file: &Path) -> Result<Source, Failure> {

@@ -1,10 +1,13 @@
 //! The policy file as it is written. The comments here are also the descriptions in its JSON Schema.
 
+mod server;
+
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::server::{ClaimValue, KeyPairTable, ListsTable, LoginBudgetTable, LoginTable, PeriodTable, ServerTable};
 use crate::api::Api;
 use crate::network::Mode;
 use crate::prices::CustomPrice;
@@ -26,6 +29,10 @@ pub struct Document {
     pub providers: Option<BTreeMap<String, ProviderTable>>,
     #[serde(skip_serializing_if = "is_default")]
     pub credentials: Vec<CredentialTable>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub server: ServerTable,
+    #[serde(skip_serializing_if = "is_default")]
+    pub login: Vec<LoginTable>,
 }
 
 impl Document {

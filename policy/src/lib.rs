@@ -16,6 +16,7 @@ mod problem;
 pub mod provider;
 pub mod reservation;
 mod resolve;
+pub mod server;
 mod source;
 mod suggest;
 pub mod usage;

@@ -79,6 +79,16 @@ impl ModelRules {
         Ok(rules)
     }
 
+    /// `allow` replaces the allow list, and `block` adds to the block list.
+    pub(crate) fn narrowed(&self, allow: Option<Vec<String>>, block: Vec<String>) -> Result<Self, String> {
+        let mut rules = self.clone();
+        if let Some(allow) = allow {
+            rules.allow = globs("models.allow", allow)?;
+        }
+        rules.block.extend(globs("models.block", block)?);
+        Ok(rules)
+    }
+
     /// Decides on the name that goes to the provider, so resolve an alias first.
     pub fn check(&self, provider: &str, model: &str) -> Result<(), ModelDenial> {
         let printable = model.bytes().all(|byte| matches!(byte, b' '..=b'~'));

@@ -10,6 +10,7 @@ use crate::money::Nanos;
 use crate::network::{Network, ParentCredentials};
 use crate::prices::CustomPrice;
 use crate::provider::{KeySource, Provider, SecretSource, well_known_api};
+use crate::server::{Login, Server};
 
 /// The default allows no host and has no provider.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +21,8 @@ pub struct Policy {
     /// The built-in ones first, in port order.
     pub providers: Vec<Provider>,
     pub credentials: Vec<Credential>,
+    pub server: Server,
+    pub logins: Vec<Login>,
     /// What the user should hear once: settings that were read but have no effect.
     pub notices: Vec<String>,
 }

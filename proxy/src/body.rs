@@ -32,6 +32,10 @@ pub(crate) fn response(status: StatusCode, content_type: &'static str, bytes: im
     response
 }
 
+pub(crate) fn json(status: StatusCode, value: &serde_json::Value) -> Response<Body> {
+    response(status, "application/json", format!("{value}\n"))
+}
+
 struct Pieces {
     pieces: std::vec::IntoIter<Bytes>,
     left: u64,

@@ -9,18 +9,23 @@ use tollgate_policy::{Credential, Destination, Policy};
 
 use crate::egress::Authority;
 use crate::provider::Upstream;
+use crate::refusal::Refusal;
 use crate::secret::{Environment, Secret, StoredSecret};
+use crate::slot::Slot;
 use crate::upstream::Dialer;
 
 /// What all runs under one policy share.
 pub struct Gate {
     pub(crate) policy: Policy,
-    pub(crate) catalog: Catalog,
+    pub(crate) catalog: Arc<Catalog>,
     pub(crate) dialer: Arc<Dialer>,
+    /// Those of `policy.providers` that may be called.
     pub(crate) providers: Vec<Arc<Upstream>>,
+    /// Set on a shared proxy, where no loopback address leads to a provider.
+    pub(crate) server_url: Option<String>,
     /// In the order of `policy.credentials`.
-    credentials: Vec<StoredSecret>,
-    authority: OnceLock<Authority>,
+    credentials: Vec<Arc<StoredSecret>>,
+    authority: OnceLock<Arc<Authority>>,
 }
 
 impl Gate {
@@ -29,17 +34,68 @@ impl Gate {
         let newer_prices = policy.models.catalog.as_deref().map(read_catalog).transpose()?;
         let catalog = Catalog::new(&policy.models.prices, newer_prices.as_deref())
             .map_err(|error| format!("models.catalog cannot be used: {error}"))?;
-        let mut dialer = Dialer::new(Arc::new(policy.network.clone()), environment)?;
-        extra_root.map(|pem| dialer.roots.add_pem(pem)).transpose()?;
-        let dialer = Arc::new(dialer);
+        let dialer = Arc::new(dialer_for(&policy, environment, extra_root)?);
         let providers =
             policy.providers.iter().map(|provider| Upstream::new(provider, &dialer, environment).map(Arc::new));
         let credentials = policy.credentials.iter().map(|credential| {
             StoredSecret::load(&credential.value, environment)
+                .map(Arc::new)
                 .map_err(|fault| format!("the credential {} has no value: {fault}", credential.name))
         });
         let (providers, credentials) = (providers.collect::<Result<_, _>>()?, credentials.collect::<Result<_, _>>()?);
-        Ok(Arc::new(Self { policy, catalog, dialer, providers, credentials, authority: OnceLock::new() }))
+        let (catalog, authority) = (Arc::new(catalog), OnceLock::new());
+        Ok(Arc::new(Self { policy, catalog, dialer, providers, credentials, authority, server_url: None }))
+    }
+
+    /// A gate of a shared proxy at `url`. It holds runs to `policy`, which narrows this gate's, and shares this gate's
+    /// keys and connections.
+    pub(crate) fn serving(
+        &self,
+        policy: Policy,
+        offers: impl Fn(&String) -> bool,
+        url: &str,
+        authority: &Arc<Authority>,
+        environment: Environment<'_>,
+    ) -> Result<Arc<Self>, String> {
+        let stored = self.policy.credentials.iter().zip(&self.credentials);
+        let credentials = stored.filter(|(credential, _)| policy.credentials.contains(credential));
+        Ok(Arc::new(Self {
+            catalog: self.catalog.clone(),
+            dialer: Arc::new(dialer_for(&policy, environment, None)?),
+            providers: self.providers.iter().filter(|provider| offers(&provider.config.name)).cloned().collect(),
+            server_url: Some(url.to_owned()),
+            credentials: credentials.map(|(_, stored)| stored.clone()).collect(),
+            authority: authority.clone().into(),
+            policy,
+        }))
+    }
+
+    /// From now on a key file that has become unusable leaves the last good key in force.
+    pub(crate) fn keep_last_good_keys(&self) {
+        let keys = self.providers.iter().filter_map(|provider| provider.key_store());
+        keys.chain(self.credentials.iter().map(Arc::as_ref)).for_each(StoredSecret::keep_last_good);
+    }
+
+    /// The base URL at which clients of this gate find a provider.
+    pub(crate) fn url_of(&self, slot: &Slot) -> String {
+        match &self.server_url {
+            Some(url) => format!("{url}/{}", slot.name),
+            None => format!("http://127.0.0.1:{}", slot.port),
+        }
+    }
+
+    /// Words a refusal for where this gate stands.
+    pub(crate) fn explain(&self, mut refusal: Refusal) -> Refusal {
+        if self.server_url.is_some()
+            && let Some(flag) = refusal.flag.take()
+        {
+            let advice = if flag.starts_with("--allow") { "; the operator of this proxy can allow it" } else { "" };
+            refusal.message = refusal
+                .message
+                .replace(&format!("; to allow it, pass `{flag}`"), advice)
+                .replace("machine outside the sandbox", "proxy's machine");
+        }
+        refusal
     }
 
     pub fn policy(&self) -> &Policy {
@@ -60,18 +116,24 @@ impl Gate {
     ) -> impl Iterator<Item = (usize, &'a Credential, &'a StoredSecret)> {
         let all = self.policy.credentials.iter().zip(&self.credentials).enumerate();
         all.filter(|(_, (credential, _))| credential.hosts.contains(destination))
-            .map(|(index, (credential, stored))| (index, credential, stored))
+            .map(|(index, (credential, stored))| (index, credential, stored.as_ref()))
     }
 
     pub(crate) fn credential_values(&self) -> impl Iterator<Item = Arc<Secret>> {
-        self.credentials.iter().map(StoredSecret::last_read)
+        self.credentials.iter().map(|stored| stored.last_read())
     }
 
     pub(crate) fn authority(&self) -> &Authority {
-        self.authority.get_or_init(|| Authority::generate().expect("the system has a random source"))
+        self.authority.get_or_init(|| Arc::new(Authority::generate().expect("the system has a random source")))
     }
 }
 
-fn read_catalog(path: &Path) -> Result<String, String> {
+fn dialer_for(policy: &Policy, environment: Environment<'_>, extra_root: Option<&str>) -> Result<Dialer, String> {
+    let mut dialer = Dialer::new(Arc::new(policy.network.clone()), environment)?;
+    extra_root.map(|pem| dialer.roots.add_pem(pem)).transpose()?;
+    Ok(dialer)
+}
+
+pub(crate) fn read_catalog(path: &Path) -> Result<String, String> {
     std::fs::read_to_string(path).map_err(|error| format!("models.catalog: {} cannot be read: {error}", path.display()))
 }

@@ -6,10 +6,11 @@
 use std::io;
 use std::time::Duration;
 
-use http::StatusCode;
+use http::{HeaderValue, StatusCode};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::refusal::{REFUSAL_HEADER, Refusal};
+use crate::refusal::Refusal;
+use crate::secret::sensitive;
 use crate::wire::Wire;
 
 pub(crate) const MAX_HEAD: usize = 64 * 1024;
@@ -21,7 +22,7 @@ pub(crate) const OPENING_TIME: Duration = Duration::from_secs(20);
 #[derive(Debug, PartialEq)]
 pub(crate) enum Opening {
     /// The head has been consumed.
-    Connect { authority: String },
+    Connect { authority: String, authorization: Option<HeaderValue> },
     /// Any other request, still to be read.
     Request,
     /// The client left, or never spoke.
@@ -77,7 +78,8 @@ fn parse(bytes: &[u8]) -> Result<Option<(Opening, usize)>, Refusal> {
     }
     let target = request.path.unwrap_or_default();
     if request.method == Some("CONNECT") {
-        return Ok(Some((Opening::Connect { authority: target.to_owned() }, length)));
+        let authorization = values("proxy-authorization").next().map(|value| sensitive(value.to_vec()));
+        return Ok(Some((Opening::Connect { authority: target.to_owned(), authorization }, length)));
     }
     if target.parse::<http::Uri>().is_err() {
         return Err(Refusal::bad_request("bad_request", "the request's target is not a valid URL."));
@@ -97,12 +99,11 @@ pub(crate) fn too_slow(what: &str) -> Refusal {
 
 /// Answers and closes a connection that no HTTP server has taken over.
 pub(crate) async fn refuse(mut wire: Wire, refusal: &Refusal) {
-    let (status, code, text) = (refusal.status(), refusal.code, refusal.text());
-    let response = format!(
-        "HTTP/1.1 {status}\r\n{REFUSAL_HEADER}: {code}\r\ncontent-type: text/plain; charset=utf-8\r\n\
-         content-length: {}\r\nconnection: close\r\n\r\n{text}",
-        text.len()
-    );
+    let (head, text) = (refusal.plain_response().into_parts().0, refusal.text());
+    let line = |(name, value): (_, &HeaderValue)| format!("{name}: {}\r\n", value.to_str().unwrap_or_default());
+    let headers: String = head.headers.iter().map(line).collect();
+    let (status, length) = (head.status, text.len());
+    let response = format!("HTTP/1.1 {status}\r\n{headers}content-length: {length}\r\nconnection: close\r\n\r\n{text}");
     let farewell = async {
         wire.write_all(response.as_bytes()).await?;
         wire.shutdown().await?;
@@ -136,6 +137,6 @@ mod tests {
     #[test]
     fn bytes_after_a_connect_head_are_left_for_the_tunnel() {
         let parsed = parse(b"CONNECT a.example:443 HTTP/1.1\r\n\r\n\x16\x03").unwrap();
-        assert_eq!(parsed, Some((Opening::Connect { authority: "a.example:443".into() }, 34)));
+        assert_eq!(parsed, Some((Opening::Connect { authority: "a.example:443".into(), authorization: None }, 34)));
     }
 }

@@ -1,15 +1,18 @@
 //! Takes the agent's connections and hands each request to the part that answers it.
 
 use std::convert::Infallible;
-use std::net::TcpListener;
+use std::io;
+use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::{Method, Request, Response};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::TcpStream;
 use tollgate_policy::{Destination, Scheme};
 
 use crate::body::Body;
@@ -18,7 +21,7 @@ use crate::head::{self, Opening};
 use crate::journal::Access;
 use crate::provider;
 use crate::refusal::Refusal;
-use crate::run::{MAX_CONNECTIONS, Run, Visitor};
+use crate::run::{Run, Visitor};
 use crate::slot::{AWF_NAME, Slot};
 use crate::wire::Wire;
 
@@ -45,28 +48,35 @@ pub(crate) enum Handler {
     Site(Site, Forwarder),
 }
 
-pub(crate) fn listen(run: &Arc<Run>, listener: TcpListener, door: Door) -> std::io::Result<()> {
+pub(crate) fn listen(run: &Arc<Run>, listener: TcpListener, door: Door) -> io::Result<()> {
+    let owner = run.clone();
+    run.spawn(accept_each(listener, move |stream, peer| {
+        admit(Visitor { run: owner.clone(), client: peer.ip(), pass: None }, Wire::tcp(stream), &door);
+    })?);
+    Ok(())
+}
+
+pub(crate) fn accept_each(
+    listener: TcpListener,
+    mut take: impl FnMut(TcpStream, SocketAddr) + Send,
+) -> io::Result<impl Future<Output = ()> + Send> {
     listener.set_nonblocking(true)?;
-    let (listener, owner) = (tokio::net::TcpListener::from_std(listener)?, run.clone());
-    run.spawn(async move {
+    let listener = tokio::net::TcpListener::from_std(listener)?;
+    Ok(async move {
         loop {
             match listener.accept().await {
-                Ok((stream, peer)) => {
-                    admit(Visitor { run: owner.clone(), client: peer.ip() }, Wire::tcp(stream), &door)
-                }
+                Ok((stream, peer)) => take(stream, peer),
                 // Out of descriptors, most likely. Others will close.
                 Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
             }
         }
-    });
-    Ok(())
+    })
 }
 
 fn admit(visitor: Visitor, wire: Wire, door: &Door) {
     let (run, door) = (visitor.run.clone(), door.clone());
     let Ok(room) = run.connections.clone().try_acquire_owned() else {
-        let message = format_args!("this run has {MAX_CONNECTIONS} connections open. Close some.");
-        return run.spawn(turn_away(visitor, wire, Refusal::unavailable("too_many_connections", message)));
+        return run.spawn(turn_away(visitor, wire, too_many_connections()));
     };
     run.spawn(async move {
         let _room = room;
@@ -79,6 +89,10 @@ fn admit(visitor: Visitor, wire: Wire, door: &Door) {
     });
 }
 
+pub(crate) fn too_many_connections() -> Refusal {
+    Refusal::unavailable("too_many_connections", "this run has all the connections open that it may have. Close some.")
+}
+
 async fn turn_away(visitor: Visitor, wire: Wire, refusal: Refusal) {
     visitor.run.journal.access(&Access::new(visitor.client, Method::GET, None, Scheme::Http), Some(&refusal));
     Box::pin(head::refuse(wire, &refusal)).await;
@@ -86,7 +100,7 @@ async fn turn_away(visitor: Visitor, wire: Wire, refusal: Refusal) {
 
 async fn serve_proxy(visitor: Visitor, mut wire: Wire) {
     match head::read(&mut wire).await {
-        Ok(Opening::Connect { authority }) => Box::pin(egress::open_connect(visitor, wire, &authority)).await,
+        Ok(Opening::Connect { authority, .. }) => Box::pin(egress::open_connect(visitor, wire, &authority)).await,
         Ok(Opening::Request) => http1_server(visitor, wire, Handler::Proxy(Forwarder::default())).await,
         Ok(Opening::Nothing) => {}
         Err(refusal) => turn_away(visitor, wire, refusal).await,
@@ -102,14 +116,18 @@ pub(crate) async fn serve_http1(visitor: Visitor, mut wire: Wire, handler: Handl
     }
 }
 
-async fn http1_server(visitor: Visitor, wire: Wire, handler: Handler) {
-    let context = Arc::new((visitor, handler));
+pub(crate) fn http1_builder() -> http1::Builder {
     let mut builder = http1::Builder::new();
     builder
         .timer(TokioTimer::new())
         .header_read_timeout(IDLE_TIME)
         .max_header_size(head::MAX_HEAD)
         .max_buf_size(MAX_READ_AHEAD);
+    builder
+}
+
+async fn http1_server(visitor: Visitor, wire: Wire, handler: Handler) {
+    let (context, builder) = (Arc::new((visitor, handler)), http1_builder());
     let service = service_fn(|request| respond(context.clone(), request));
     // An error here is the client's own doing, and there is nobody left to tell.
     let _ = builder.serve_connection(TokioIo::new(wire), service).with_upgrades().await;
@@ -120,12 +138,31 @@ pub(crate) async fn serve_http2(visitor: Visitor, wire: Wire, handler: Handler) 
     builder.timer(TokioTimer::new()).max_concurrent_streams(MAX_STREAMS).max_header_list_size(head::MAX_HEAD as u32);
     let context = Arc::new((visitor, handler));
     let _ = builder
-        .serve_connection(TokioIo::new(wire), service_fn(move |request| respond(context.clone(), request)))
+        .serve_connection(TokioIo::new(wire), service_fn(move |request| respond_to_stream(context.clone(), request)))
         .await;
 }
 
-async fn respond(context: Arc<(Visitor, Handler)>, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
-    let (visitor, handler) = &*context;
+/// Each HTTP/2 stream can take a connection upstream, so it counts as one.
+async fn respond_to_stream(
+    context: Arc<(Visitor, Handler)>,
+    request: Request<Incoming>,
+) -> Result<Response<Body>, Infallible> {
+    let Ok(room) = context.0.run.connections.clone().try_acquire_owned() else {
+        return Ok(too_many_connections().plain_response());
+    };
+    let holding_room = move |error| {
+        let _ = &room;
+        error
+    };
+    Ok(respond(context, request).await?.map(|body| body.map_err(holding_room).boxed_unsync()))
+}
+
+async fn respond(
+    context: Arc<(Visitor, Handler)>,
+    mut request: Request<Incoming>,
+) -> Result<Response<Body>, Infallible> {
+    let (visitor, handler) = (&*context.0.after_reloads(), &context.1);
+    visitor.conceal_target(&mut request);
     Ok(match handler {
         Handler::Provider(slot) => answer_slot(visitor, slot, request).await,
         Handler::Proxy(forwarder) => Box::pin(forwarder.answer(visitor, None, request)).await,

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::time::Duration;
 
-use http::header::RETRY_AFTER;
+use http::header::{PROXY_AUTHENTICATE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 use tollgate_dialects::errors::{self, ErrorKind};
 use tollgate_policy::api::Api;
@@ -95,9 +95,20 @@ impl Refusal {
         self.marked(body::response(status, "application/json", json))
     }
 
+    /// For the runs API.
+    pub(crate) fn json_response(&self) -> Response<Body> {
+        let json = serde_json::json!({ "error": { "code": self.code, "message": self.message } });
+        self.marked(body::json(self.status(), &json))
+    }
+
     fn marked(&self, mut response: Response<Body>) -> Response<Body> {
         let headers = response.headers_mut();
         headers.insert(REFUSAL_HEADER, HeaderValue::from_static(self.code));
+        if self.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
+            headers.insert(PROXY_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"tollgate\""));
+        } else if self.status() == StatusCode::UNAUTHORIZED {
+            headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"tollgate\""));
+        }
         if let Some(wait) = self.retry_after {
             headers.insert(RETRY_AFTER, (wait.as_secs() + 1).into());
         } else if !self.is_failure() && !matches!(self.kind, ErrorKind::Unavailable) {

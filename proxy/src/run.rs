@@ -1,5 +1,6 @@
 //! One run: a budget, its record, and every task that works for it.
 
+use std::borrow::Cow;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -7,7 +8,7 @@ use std::time::Duration;
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use tokio::runtime::Handle;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SetOnce};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -16,28 +17,41 @@ use crate::gate::Gate;
 use crate::journal::{Journal, Logs, Summary};
 use crate::ledger::Account;
 use crate::provider::{Anchors, Landing};
-use crate::secret::random_text;
+use crate::secret::{Secret, random_text};
 
 /// More connections than this are refused.
-pub(crate) const MAX_CONNECTIONS: usize = 16_384;
+const MAX_CONNECTIONS: usize = 16_384;
 /// The provider requests of one run that may be in memory at once, in bytes. Further ones wait.
-pub(crate) const MAX_BUFFERED: usize = 512 << 20;
+const MAX_BUFFERED: usize = 512 << 20;
 
+/// When a shared proxy reloads its policy, a run goes on as a new `Run` that shares all but the gate.
 pub struct Run {
     pub(crate) gate: Arc<Gate>,
     pub(crate) account: Arc<Account>,
-    pub(crate) journal: Journal,
-    pub(crate) limiter: Option<DefaultDirectRateLimiter>,
-    pub(crate) anchors: Anchors,
-    pub(crate) landing: Landing,
+    pub(crate) journal: Arc<Journal>,
+    pub(crate) limiter: Option<Arc<DefaultDirectRateLimiter>>,
+    pub(crate) anchors: Arc<Anchors>,
+    pub(crate) landing: Arc<Landing>,
     /// For the policy's credentials, in their order.
     pub(crate) placeholders: Vec<String>,
-    pub(crate) calls: AtomicU64,
+    pub(crate) calls: Arc<AtomicU64>,
     pub(crate) connections: Arc<Semaphore>,
-    pub(crate) buffered: Arc<Semaphore>,
+    /// A request's body takes room in each, the run's own first.
+    pub(crate) buffered: Vec<Arc<Semaphore>>,
+    pub(crate) successor: SetOnce<Arc<Run>>,
+    /// Its clients are shut out, though calls may still be settling.
+    pub(crate) closed: CancellationToken,
     runtime: Handle,
     tasks: TaskTracker,
     ended: CancellationToken,
+}
+
+/// How much of the machine one run may take.
+pub(crate) struct Room {
+    pub(crate) connections: usize,
+    pub(crate) buffered: usize,
+    /// What all runs may buffer together.
+    pub(crate) overall_buffered: Option<Arc<Semaphore>>,
 }
 
 /// A run, as seen from one of its connections.
@@ -45,28 +59,72 @@ pub struct Run {
 pub(crate) struct Visitor {
     pub(crate) run: Arc<Run>,
     pub(crate) client: IpAddr,
+    /// The run's token, on a shared proxy.
+    pub(crate) pass: Option<Arc<Secret>>,
+}
+
+impl Visitor {
+    pub(crate) fn after_reloads(&self) -> Cow<'_, Self> {
+        let latest = std::iter::successors(self.run.successor.get(), |run| run.successor.get()).last();
+        latest.map_or(Cow::Borrowed(self), |run| Cow::Owned(Self { run: run.clone(), ..self.clone() }))
+    }
 }
 
 impl Run {
     /// Must be called inside a Tokio runtime.
     pub fn start(gate: Arc<Gate>, logs: Option<Arc<Logs>>) -> Arc<Self> {
-        let id = random_text(16);
-        let budget = gate.policy.budget;
+        let (account, journal) = (Account::new(&gate.policy.budget), Journal::new(&random_text(16), logs));
+        Self::open(
+            gate,
+            account,
+            journal,
+            Room { connections: MAX_CONNECTIONS, buffered: MAX_BUFFERED, overall_buffered: None },
+        )
+    }
+
+    pub(crate) fn open(gate: Arc<Gate>, account: Arc<Account>, journal: Journal, room: Room) -> Arc<Self> {
         Arc::new(Self {
-            account: Account::new(&budget),
-            journal: Journal::new(&id, logs),
-            limiter: budget.requests_per_minute.map(|rate| RateLimiter::direct(Quota::per_minute(rate))),
-            anchors: Anchors::default(),
-            landing: Landing::new(budget.soft_landing == Some(true)),
-            placeholders: gate.credential_values().map(|secret| placeholder_for(&secret)).collect(),
-            calls: AtomicU64::new(0),
-            connections: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
-            buffered: Arc::new(Semaphore::new(MAX_BUFFERED)),
+            account,
+            journal: Arc::new(journal),
+            limiter: limiter_for(&gate),
+            anchors: Arc::default(),
+            landing: Arc::new(Landing::new(gate.policy.budget.soft_landing == Some(true))),
+            placeholders: placeholders_for(&gate),
+            calls: Arc::default(),
+            connections: Arc::new(Semaphore::new(room.connections)),
+            buffered: [Arc::new(Semaphore::new(room.buffered))].into_iter().chain(room.overall_buffered).collect(),
+            successor: SetOnce::new(),
+            closed: CancellationToken::new(),
             runtime: Handle::current(),
             tasks: TaskTracker::new(),
             ended: CancellationToken::new(),
             gate,
         })
+    }
+
+    /// The same run under a reloaded policy.
+    pub(crate) fn under(&self, gate: Arc<Gate>) -> Arc<Self> {
+        let same_rate = gate.policy.budget.requests_per_minute == self.gate.policy.budget.requests_per_minute;
+        let next = Arc::new(Self {
+            account: self.account.clone(),
+            journal: self.journal.clone(),
+            limiter: if same_rate { self.limiter.clone() } else { limiter_for(&gate) },
+            anchors: self.anchors.clone(),
+            landing: self.landing.clone(),
+            placeholders: placeholders_for(&gate),
+            calls: self.calls.clone(),
+            connections: self.connections.clone(),
+            buffered: self.buffered.clone(),
+            successor: SetOnce::new(),
+            closed: self.closed.clone(),
+            runtime: self.runtime.clone(),
+            tasks: self.tasks.clone(),
+            ended: self.ended.clone(),
+            gate,
+        });
+        // Only the latest is ever succeeded.
+        let _ = self.successor.set(next.clone());
+        next
     }
 
     pub fn gate(&self) -> &Arc<Gate> {
@@ -92,10 +150,23 @@ impl Run {
         self.tasks
             .spawn_on(self.ended.clone().run_until_cancelled_owned(async move { drop(work.await) }), &self.runtime);
     }
+
+    /// Runs `work` until it ends or the run's clients are shut out.
+    pub(crate) fn spawn_for_client(&self, work: impl Future<Output: Send> + Send + 'static) {
+        self.spawn(self.closed.clone().run_until_cancelled_owned(work));
+    }
+}
+
+fn limiter_for(gate: &Gate) -> Option<Arc<DefaultDirectRateLimiter>> {
+    gate.policy.budget.requests_per_minute.map(|rate| Arc::new(RateLimiter::direct(Quota::per_minute(rate))))
+}
+
+fn placeholders_for(gate: &Gate) -> Vec<String> {
+    gate.credential_values().map(|secret| placeholder_for(&secret)).collect()
 }
 
 impl<F: Future<Output: Send> + Send + 'static> hyper::rt::Executor<F> for Visitor {
     fn execute(&self, work: F) {
-        self.run.spawn(work);
+        self.run.spawn_for_client(work);
     }
 }

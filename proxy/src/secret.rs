@@ -5,6 +5,7 @@ use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use http::HeaderValue;
 use parking_lot::Mutex;
@@ -67,6 +68,9 @@ pub(crate) fn sensitive(bytes: Vec<u8>) -> HeaderValue {
 pub(crate) struct StoredSecret {
     source: SecretSource,
     current: Mutex<(FileVersion, Arc<Secret>)>,
+    keeps_last_good: AtomicBool,
+    /// The last fault that was logged.
+    reported: Mutex<String>,
 }
 
 /// Inode, length and time of the last change.
@@ -82,7 +86,12 @@ impl StoredSecret {
                 (FileVersion::default(), secret)
             }
         };
-        Ok(Self { source: source.clone(), current: Mutex::new((version, Arc::new(secret))) })
+        let current = Mutex::new((version, Arc::new(secret)));
+        Ok(Self { source: source.clone(), current, keeps_last_good: false.into(), reported: Mutex::default() })
+    }
+
+    pub(crate) fn keep_last_good(&self) {
+        self.keeps_last_good.store(true, Ordering::Relaxed);
     }
 
     pub(crate) fn source(&self) -> &SecretSource {
@@ -94,8 +103,15 @@ impl StoredSecret {
     }
 
     pub(crate) fn current(&self) -> Result<Arc<Secret>, Refusal> {
-        if let SecretSource::File(path) = &self.source {
-            self.refresh(path).map_err(|fault| Refusal::unavailable("key_unavailable", fault))?;
+        if let SecretSource::File(path) = &self.source
+            && let Err(fault) = self.refresh(path)
+        {
+            if !self.keeps_last_good.load(Ordering::Relaxed) {
+                return Err(Refusal::unavailable("key_unavailable", fault));
+            }
+            if std::mem::replace(&mut *self.reported.lock(), fault.clone()) != fault {
+                tracing::warn!("{fault}; the last good key stays in use");
+            }
         }
         Ok(self.last_read())
     }

@@ -47,7 +47,10 @@ impl Slot {
             Host::Name(name) if name.as_str() == AWF_NAME => true,
             host => host.is_loopback() || *host == Host::Ip(AWF_ADDRESS.into()),
         };
-        is_ours.then(|| Self::all(gate))?.into_iter().find(|slot| slot.port == destination.port)
+        (is_ours && gate.server_url.is_none())
+            .then(|| Self::all(gate))?
+            .into_iter()
+            .find(|slot| slot.port == destination.port)
     }
 
     pub(crate) fn missing(&self) -> Refusal {

@@ -3,10 +3,12 @@
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
+use tokio::time::Sleep;
 
 pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
@@ -15,6 +17,14 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
 pub(crate) struct Wire {
     unread: Bytes,
     transport: Transport,
+    watch: Option<Box<Watch>>,
+}
+
+struct Watch {
+    patience: Duration,
+    /// Runs while the peer takes no bytes.
+    stall: Option<Pin<Box<Sleep>>>,
+    _held: Box<dyn Send + Sync>,
 }
 
 enum Transport {
@@ -27,11 +37,26 @@ impl Wire {
     pub(crate) fn tcp(stream: TcpStream) -> Self {
         // Events are small and must not wait for each other. A socket that refuses this is about to fail anyway.
         let _ = stream.set_nodelay(true);
-        Self { unread: Bytes::new(), transport: Transport::Tcp(stream) }
+        Self { unread: Bytes::new(), transport: Transport::Tcp(stream), watch: None }
     }
 
     pub(crate) fn layered(io: impl Io + 'static) -> Self {
-        Self { unread: Bytes::new(), transport: Transport::Layered(Box::new(io)) }
+        Self { unread: Bytes::new(), transport: Transport::Layered(Box::new(io)), watch: None }
+    }
+
+    /// Fails a write that the peer keeps waiting for `patience`. `held` lives as long as the connection does.
+    pub(crate) fn watched(self, patience: Duration, held: impl Send + Sync + 'static) -> Self {
+        Self { watch: Some(Box::new(Watch { patience, stall: None, _held: Box::new(held) })), ..self }
+    }
+
+    fn timed(&mut self, cx: &mut Context<'_>, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        let Some(Watch { patience, stall, .. }) = self.watch.as_deref_mut() else { return written };
+        if written.is_ready() {
+            *stall = None;
+            return written;
+        }
+        let stall = stall.get_or_insert_with(|| Box::pin(tokio::time::sleep(*patience)));
+        stall.as_mut().poll(cx).map(|()| Err(io::ErrorKind::TimedOut.into()))
     }
 
     /// Makes `bytes` the next to be read.
@@ -79,7 +104,8 @@ impl AsyncRead for Wire {
 
 impl AsyncWrite for Wire {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
-        self.io().poll_write(cx, buf)
+        let written = self.io().poll_write(cx, buf);
+        self.timed(cx, written)
     }
 
     fn poll_write_vectored(
@@ -87,7 +113,8 @@ impl AsyncWrite for Wire {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.io().poll_write_vectored(cx, bufs)
+        let written = self.io().poll_write_vectored(cx, bufs);
+        self.timed(cx, written)
     }
 
     fn is_write_vectored(&self) -> bool {

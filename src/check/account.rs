@@ -11,7 +11,7 @@ pub(super) fn of(policy: &Policy) -> String {
     let network = &policy.network;
     let audit = (network.mode == Mode::Audit).then_some("audit: unlisted public hosts are let through and recorded");
     let providers = policy.providers.iter().map(provider).collect();
-    let rows: [(&str, Vec<String>); 11] = [
+    let rows: [(&str, Vec<String>); 12] = [
         ("mode", Vec::from_iter(audit.map(String::from))),
         ("allow", or_else(hosts(&network.allow), "no host")),
         ("block", hosts(&network.block)),
@@ -23,6 +23,7 @@ pub(super) fn of(policy: &Policy) -> String {
         ("budget", vec![budget(&policy.budget)]),
         ("providers", or_else(providers, "none: none is listed, or no key variable is set")),
         ("credentials", policy.credentials.iter().map(credential).collect()),
+        ("logins", policy.logins.iter().map(|login| format!("{} for {}", login.name, login.issuer.name)).collect()),
     ];
     let filled = rows.into_iter().filter(|(_, lines)| !lines.is_empty());
     filled.map(|(label, lines)| format!("  {label:<14}{}\n", shortened(lines).join(&format!("\n{:16}", "")))).collect()

@@ -2,21 +2,19 @@
 
 use std::num::NonZeroU32;
 
+use crate::document::BudgetTable;
 use crate::money::Nanos;
 use crate::policy::Budget;
 use crate::problem::Problem;
-use crate::source::{PolicyError, Source};
+use crate::source::{At, PolicyError};
 
-pub(super) fn apply(budget: &mut Budget, source: &Source) -> Result<(), PolicyError> {
-    let (table, at) = (&source.document.budget, source.at("budget"));
+pub(super) fn apply_table(budget: &mut Budget, table: &BudgetTable, at: At<'_>) -> Result<(), PolicyError> {
     if let Some(turns) = table.max_turns {
         let limit = limit(turns == -1, u64::try_from(turns).ok(), "the turn limit must be 0 or more");
         budget.max_turns = at.child("max-turns").check(limit)?;
     }
     if let Some(credits) = table.max_ai_credits {
-        let limit =
-            limit(credits == -1.0, Nanos::from_credits(credits), "the credit limit must be a number, 0 or more");
-        budget.max_credits = at.child("max-ai-credits").check(limit)?;
+        budget.max_credits = at.child("max-ai-credits").check(credit_limit(credits))?;
     }
     if let Some(rate) = table.requests_per_minute {
         let valid = u32::try_from(rate).ok().and_then(NonZeroU32::new);
@@ -25,6 +23,10 @@ pub(super) fn apply(budget: &mut Budget, source: &Source) -> Result<(), PolicyEr
     }
     budget.soft_landing = table.soft_landing.or(budget.soft_landing);
     Ok(())
+}
+
+pub(super) fn credit_limit(credits: f64) -> Result<Option<Nanos>, Problem> {
+    limit(credits == -1.0, Nanos::from_credits(credits), "the credit limit must be a number, 0 or more")
 }
 
 fn limit<T>(is_off: bool, valid: Option<T>, rule: &str) -> Result<Option<T>, Problem> {

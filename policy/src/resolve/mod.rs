@@ -3,11 +3,13 @@
 mod budget;
 mod credentials;
 mod intercept;
+mod login;
 mod models;
 mod network;
 mod oidc;
 mod parent;
 mod providers;
+mod server;
 mod values;
 
 use std::collections::BTreeSet;
@@ -41,16 +43,19 @@ impl Policy {
         for source in sources {
             policy.notices.extend_from_slice(&source.notices);
             network::apply(&mut policy, source, context)?;
-            budget::apply(&mut policy.budget, source)?;
+            budget::apply_table(&mut policy.budget, &source.document.budget, source.at("budget"))?;
         }
         policy.network.parent_proxy = parent::resolve(sources, context)?;
         policy.models = models::resolve(sources, context)?;
         providers::apply(&mut policy, sources, context)?;
+        policy.server = server::resolve(sources, context)?;
+        login::add_keyless_providers(&mut policy, sources, context);
         // These are checked against the finished host lists and providers.
         for source in sources {
             intercept::apply_rules(&mut policy, source)?;
             credentials::apply(&mut policy, source, context)?;
         }
+        sources.iter().try_for_each(|source| login::apply(&mut policy, source, context))?;
         Ok(policy)
     }
 
@@ -65,5 +70,7 @@ impl Policy {
 pub fn ecosystems_wanted(sources: &[Source]) -> BTreeSet<String> {
     let networks = sources.iter().map(|source| &source.document.network);
     let entries = networks.flat_map(|network| network.allow.iter().chain(&network.block));
+    let logins = sources.iter().flat_map(|source| &source.document.login).map(|login| &login.network);
+    let entries = entries.chain(logins.flat_map(|lists| lists.allow.iter().flatten().chain(&lists.block)));
     entries.filter_map(|entry| ecosystem::name_in(entry)).filter(|name| !ecosystem::is_built_in(name)).collect()
 }

@@ -51,7 +51,12 @@ pub(super) fn apply(policy: &mut Policy, source: &Source, context: Context<'_>) 
     Ok(())
 }
 
-fn add_entry(list: &mut HostList, entry: &str, origin: Origin, catalogue: &Catalogue) -> Result<(), Problem> {
+pub(super) fn add_entry(
+    list: &mut HostList,
+    entry: &str,
+    origin: Origin,
+    catalogue: &Catalogue,
+) -> Result<(), Problem> {
     let Some(name) = ecosystem::name_in(entry) else { return list.add(entry.parse()?, origin) };
     let origin = Origin { ecosystem: Some(name.as_str().into()), ..origin };
     for host in catalogue.hosts(&name)? {
@@ -64,7 +69,7 @@ fn add_entry(list: &mut HostList, entry: &str, origin: Origin, catalogue: &Catal
     Ok(())
 }
 
-fn check_breadth(allowed: &Pattern) -> Result<(), Problem> {
+pub(super) fn check_breadth(allowed: &Pattern) -> Result<(), Problem> {
     match allowed.hosts {
         Hosts::Addresses(range) if range.prefix_len() == 0 => Err(Problem::everything("this range")),
         _ => Ok(()),

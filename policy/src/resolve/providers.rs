@@ -51,7 +51,7 @@ fn usual_variables(api: Api) -> impl Iterator<Item = &'static str> {
 }
 
 /// A built-in provider with nothing configured.
-fn usual(api: Api, context: Context<'_>) -> Provider {
+pub(super) fn usual(api: Api, context: Context<'_>) -> Provider {
     let variable = key_in_environment(api, context).or_else(|| usual_variables(api).next()).unwrap_or_default();
     let usual_url = || usual_host(api).parse().expect("the usual hosts are valid");
     Provider {

@@ -67,6 +67,11 @@ impl Source {
             (["network", "host-ports"], "--host-port"),
             (["budget", "max-turns"], "--max-turns"),
             (["budget", "max-ai-credits"], "--max-ai-credits"),
+            (["server", "listen"], "--listen"),
+            (["server", "admin-listen"], "--admin-listen"),
+            (["server", "public-url"], "--public-url"),
+            (["server", "ledger"], "--ledger"),
+            (["server", "log-dir"], "--log-dir"),
         ] {
             source.spots.set(&path, Spot::Flag(flag));
         }

@@ -1,19 +1,21 @@
-//! The certificate authority that signs for intercepted hosts. Its key exists only in this process.
+//! The certificate authority that signs for intercepted hosts. Its key stays in this process, unless
+//! the replicas of a shared proxy read it from a file.
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::{Timestamp, tz::Offset};
 use parking_lot::Mutex;
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyPair, KeyUsagePurpose,
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
 };
 use rustls::ServerConfig;
-use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
 use tollgate_policy::Host;
 
+use super::signer::Signer;
 use crate::secret::random_text;
 use crate::upstream::crypto;
 
@@ -24,37 +26,58 @@ const MAX_CACHED: usize = 1024;
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
+/// With the time of issue, since a server outlives its certificates.
+type Leaf = (Instant, Arc<ServerConfig>);
+
 pub(crate) struct Authority {
-    issuer: CertifiedIssuer<'static, KeyPair>,
-    leaves: Mutex<HashMap<Host, Arc<ServerConfig>>>,
+    issuer: Issuer<'static, Signer>,
+    certificate: CertificateDer<'static>,
+    /// By host, and by whether HTTP/2 is offered.
+    leaves: Mutex<HashMap<(Host, bool), Leaf>>,
 }
 
 impl Authority {
-    pub(crate) fn generate() -> Result<Self, rcgen::Error> {
+    pub(crate) fn generate() -> Result<Self, Error> {
         let mut params = valid_from_yesterday(Vec::new(), &format!("Tollgate CA {}", random_text(8)))?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        Ok(Self { issuer: CertifiedIssuer::self_signed(params, KeyPair::generate()?)?, leaves: Mutex::default() })
+        let key = KeyPair::generate()?;
+        let certificate = params.self_signed(&key)?.der().clone();
+        let signer = Signer::new(PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
+        Ok(Self { issuer: Issuer::new(params, signer), certificate, leaves: Mutex::default() })
+    }
+
+    pub(crate) fn load(certificate: CertificateDer<'static>, key: PrivateKeyDer<'static>) -> Result<Self, Error> {
+        let signer = Signer::new(key)?;
+        let parsed = x509_parser::parse_x509_certificate(&certificate)?.1;
+        if !parsed.is_ca() || !parsed.validity().is_valid() {
+            return Err("the certificate is not an authority's, or is not valid today".into());
+        }
+        if *parsed.public_key().subject_public_key.data != *rcgen::PublicKeyData::der_bytes(&signer) {
+            return Err("the key is not the certificate's".into());
+        }
+        Ok(Self { issuer: Issuer::from_ca_cert_der(&certificate, signer)?, certificate, leaves: Mutex::default() })
     }
 
     pub(crate) fn certificate(&self) -> &CertificateDer<'static> {
-        self.issuer.der()
+        &self.certificate
     }
 
-    pub(super) fn server_config(&self, host: &Host) -> Result<Arc<ServerConfig>, Error> {
-        if let Some(config) = self.leaves.lock().get(host) {
+    pub(super) fn server_config(&self, host: &Host, http2: bool) -> Result<Arc<ServerConfig>, Error> {
+        let name = (host.clone(), http2);
+        if let Some((_, config)) = self.leaves.lock().get(&name).filter(|(issued, _)| issued.elapsed() < 30 * DAY) {
             return Ok(config.clone());
         }
-        let config = Arc::new(self.issue(host)?);
+        let config = Arc::new(self.issue(host, http2)?);
         let mut leaves = self.leaves.lock();
         if leaves.len() >= MAX_CACHED {
             leaves.clear();
         }
-        leaves.insert(host.clone(), config.clone());
+        leaves.insert(name, (Instant::now(), config.clone()));
         Ok(config)
     }
 
-    fn issue(&self, host: &Host) -> Result<ServerConfig, Error> {
+    fn issue(&self, host: &Host, http2: bool) -> Result<ServerConfig, Error> {
         let mut params = valid_from_yesterday(vec![host.to_string()], "Tollgate")?;
         // Strict verifiers, such as Python's, want both key identifiers.
         params.is_ca = IsCa::ExplicitNoCa;
@@ -67,7 +90,7 @@ impl Authority {
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(vec![leaf.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
-        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        config.alpn_protocols = http2.then(|| b"h2".to_vec()).into_iter().chain([b"http/1.1".to_vec()]).collect();
         Ok(config)
     }
 }

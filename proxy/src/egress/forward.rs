@@ -71,7 +71,10 @@ impl Forwarder {
                 }
                 // Logged even if the client leaves first: the request may have gone out by then.
                 let mut entry = visitor.run.journal.entry(Access { status: 0, ..access });
-                let outcome = self.forward(visitor, &site, request, &mut entry.access).await;
+                let outcome = self
+                    .forward(visitor, &site, request, &mut entry.access)
+                    .await
+                    .map_err(|refusal| gate.explain(refusal));
                 entry.refusal = outcome.as_ref().err().cloned();
                 outcome
             }
@@ -102,7 +105,8 @@ impl Forwarder {
         };
         let mut request = outgoing(request, is_websocket);
         let needles =
-            if site.scheme == Scheme::Https { swap(run, &site.destination, request.headers_mut())? } else { None };
+            if site.scheme == Scheme::Https { swap(visitor, &site.destination, request.headers_mut())? } else { None };
+        visitor.conceal_headers(request.headers_mut());
         if needles.is_some() {
             // An echo must be readable to be masked.
             request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
@@ -124,7 +128,7 @@ impl Forwarder {
             let unasked = || Refusal::upstream("upstream_reset", "the server switched protocols unasked.");
             let (client, server) = (client_upgrade.ok_or_else(unasked)?, hyper::upgrade::on(&mut response));
             let (head, reply) = Reply::open(response, needles.clone(), MAX_SILENCE)?.into_parts();
-            run.spawn(websocket::join(client, server, reply, needles));
+            run.spawn_for_client(websocket::join(client, server, reply, needles));
             let mut response = Response::from_parts(head, body::full(""));
             announce_websocket(response.headers_mut());
             return Ok(response);
@@ -135,7 +139,7 @@ impl Forwarder {
     fn pool_for(&self, gate: &Gate, permit: Permit, site: &Site) -> Arc<Pool> {
         let tls = site.scheme == Scheme::Https;
         let mut last = self.pool.lock();
-        last.take_if(|pool| !pool.leads_to(&site.destination, tls));
+        last.take_if(|pool| !pool.leads_to(&site.destination, tls) || !pool.dials_with(&gate.dialer));
         last.get_or_insert_with(|| Pool::new(gate.dialer.clone(), permit, tls)).clone()
     }
 }
@@ -209,7 +213,7 @@ pub(super) fn unconfigured_provider(gate: &Gate, destination: &Destination) -> R
             .is_some_and(|upstream| Some(slot.api) == api || upstream.config.base_url.destination.host == *host)
     };
     let advice = match Slot::all(gate).into_iter().find(is_meant) {
-        Some(slot) => format!("Use the base URL http://127.0.0.1:{}", slot.port),
+        Some(slot) => format!("Use the base URL {}", gate.url_of(&slot)),
         None => "Give Tollgate its key, under [providers] or in the usual variable".to_owned(),
     };
     Refusal::not_allowed(

@@ -47,7 +47,10 @@ async fn accept(visitor: &Visitor, client: Wire, destination: &Destination) -> R
     };
     let started = LazyConfigAcceptor::new(Acceptor::default(), client).await.map_err(|error| failed(&error))?;
     check_name(started.client_hello().server_name(), destination)?;
-    let config = visitor.run.gate.authority().server_config(&destination.host).map_err(|error| failed(&error))?;
+    let gate = &visitor.run.gate;
+    // Over HTTP/2 a client could stall one reply unseen, and keep its reservation open on a shared proxy.
+    let offers_http2 = gate.server_url.is_none() || gate.policy.provider_at(destination).is_none();
+    let config = gate.authority().server_config(&destination.host, offers_http2).map_err(|error| failed(&error))?;
     let stream = started.into_stream(config).await.map_err(|error| failed(&error))?;
     let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
     Ok((Wire::layered(stream), is_http2))

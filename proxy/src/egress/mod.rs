@@ -6,6 +6,7 @@ mod forward;
 mod hello;
 mod intercept;
 mod pump;
+mod signer;
 mod stream;
 mod swap;
 mod websocket;

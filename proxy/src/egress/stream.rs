@@ -12,7 +12,7 @@ use crate::gate::Gate;
 use crate::head;
 use crate::journal::{Access, Entry};
 use crate::refusal::Refusal;
-use crate::run::Visitor;
+use crate::run::{Run, Visitor};
 use crate::slot::Slot;
 use crate::upstream::connect_any;
 use crate::wire::Wire;
@@ -69,19 +69,32 @@ async fn open(visitor: Visitor, mut client: Wire, destination: Destination, aske
             }
             return;
         }
-        Err(refusal) => return refuse(entry(&visitor, Some(destination)), client, refusal, asked).await,
+        Err(refusal) => return refuse(entry(&visitor, Some(destination)), client, gate.explain(refusal), asked).await,
     };
     let mut tunnel = entry(&visitor, Some(destination));
     tunnel.access.unlisted = permit.unlisted();
     let mut server = match Box::pin(gate.dialer.connect(&permit)).await {
         Ok(dialed) => dialed,
-        Err(refusal) => return refuse(tunnel, client, refusal, asked).await,
+        Err(refusal) => return refuse(tunnel, client, gate.explain(refusal), asked).await,
     };
     tunnel.access.peer = Some(server.peer);
     if client.write_all(greeting).await.is_ok() {
         match hello::check(&mut client, &mut server.wire, permit.destination(), tls_only).await {
-            Ok(()) => pump::join(client, server.wire).await,
+            Ok(()) => tokio::select! {
+                () = pump::join(client, server.wire) => {}
+                () = withdrawn(&visitor.run, permit.destination()) => {}
+            },
             Err(refusal) => tunnel.refusal = Some(refusal),
+        }
+    }
+}
+
+/// Ends when a reloaded policy no longer lets this tunnel through blind.
+async fn withdrawn(mut run: &Run, destination: &Destination) {
+    loop {
+        run = run.successor.wait().await;
+        if !matches!(handling(&run.gate, destination), Ok(Handling::Tunnel { .. })) {
+            return;
         }
     }
 }

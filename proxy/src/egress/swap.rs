@@ -9,7 +9,7 @@ use http::header::Entry;
 use tollgate_policy::Destination;
 
 use crate::refusal::Refusal;
-use crate::run::Run;
+use crate::run::Visitor;
 use crate::scrub::Needles;
 use crate::secret::{Secret, random_text, sensitive};
 
@@ -25,17 +25,18 @@ pub(crate) fn placeholder_for(secret: &Secret) -> String {
 /// For a request that goes to `destination` over TLS. Returns the secrets that the reply could echo: all those bound
 /// to the host, since it may have stored one from an earlier request.
 pub(super) fn swap(
-    run: &Run,
+    visitor: &Visitor,
     destination: &Destination,
     headers: &mut HeaderMap,
 ) -> Result<Option<Arc<Needles>>, Refusal> {
+    let run = &visitor.run;
     let mut needles: Option<Arc<Needles>> = None;
     for (index, credential, stored) in run.gate.credentials_for(destination) {
         let secret = stored.current()?;
+        let placeholder = visitor.pass.as_ref().map_or(run.placeholders[index].as_str(), |pass| pass.expose());
         if let Ok(Entry::Occupied(mut values)) = headers.try_entry(credential.header.as_str()) {
             for value in values.iter_mut() {
-                let swapped =
-                    value.to_str().ok().and_then(|text| swapped(text, &run.placeholders[index], secret.expose()));
+                let swapped = value.to_str().ok().and_then(|text| swapped(text, placeholder, secret.expose()));
                 if let Some(swapped) = swapped {
                     *value = sensitive(swapped.into_bytes());
                 }

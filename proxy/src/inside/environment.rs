@@ -27,6 +27,20 @@ fn wiring(api: Api) -> Wiring {
     Wiring { url_variables, url_path, key_variables, key_prefix }
 }
 
+/// Points a provider's clients at `base_url`, with `key` as their key.
+pub(crate) fn wire_provider(slot: &Slot, base_url: &str, key: &str, set: &mut impl FnMut(&[&str], &str)) {
+    let wiring = wiring(slot.api);
+    let url = format!("{base_url}{}", wiring.url_path);
+    if slot.port == slot.api.port() {
+        set(wiring.url_variables, &url);
+        set(wiring.key_variables, key);
+    } else {
+        let stem = slot.name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        set(&[&format!("{stem}_BASE_URL")], &url);
+        set(&[&format!("{stem}_API_KEY")], key);
+    }
+}
+
 pub(super) fn variables(run: &Run) -> Vec<(String, String)> {
     let mut variables = Vec::new();
     let mut set =
@@ -35,17 +49,8 @@ pub(super) fn variables(run: &Run) -> Vec<(String, String)> {
     set(&["NO_PROXY", "no_proxy"], &format!("localhost,127.0.0.1,::1,0.0.0.0,{AWF_NAME},{AWF_ADDRESS}"));
 
     for slot in Slot::all(&run.gate).iter().filter(|slot| slot.upstream.is_some()) {
-        let wiring = wiring(slot.api);
-        let url = format!("http://127.0.0.1:{}{}", slot.port, wiring.url_path);
-        let placeholder = format!("{}tollgate{}", wiring.key_prefix, random_text(28));
-        if slot.port == slot.api.port() {
-            set(wiring.url_variables, &url);
-            set(wiring.key_variables, &placeholder);
-        } else {
-            let stem = slot.name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-            set(&[&format!("{stem}_BASE_URL")], &url);
-            set(&[&format!("{stem}_API_KEY")], &placeholder);
-        }
+        let placeholder = format!("{}tollgate{}", wiring(slot.api).key_prefix, random_text(28));
+        wire_provider(slot, &run.gate.url_of(slot), &placeholder, &mut set);
     }
 
     let mut git_settings = Vec::new();

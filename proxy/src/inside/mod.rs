@@ -1,7 +1,7 @@
 //! What a sandbox needs in order to use a run: listeners, variables and files.
 
-mod environment;
-mod trust;
+pub(crate) mod environment;
+pub(crate) mod trust;
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};

@@ -91,7 +91,11 @@ impl Logs {
     /// Writes all that is pending. Fails if any line was lost since the last call.
     pub fn flush(&self) -> io::Result<()> {
         self.write_pending();
-        self.first_error.lock().take().map_or(Ok(()), Err)
+        self.take_error().map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn take_error(&self) -> Option<io::Error> {
+        self.first_error.lock().take()
     }
 
     pub fn write_summary(&self, summary: &Summary) -> io::Result<()> {

@@ -37,7 +37,7 @@ pub(crate) async fn answer(
     let method = head.method.clone();
     let call = Call { visitor, upstream, path };
     call.run(target, head, body).await.unwrap_or_else(|refusal| {
-        let journal = &visitor.run.journal;
+        let (journal, refusal) = (&visitor.run.journal, visitor.run.gate.explain(refusal));
         journal.access(&upstream.access(visitor, method, path), Some(&refusal));
         journal.event(
             "refusal",
@@ -64,6 +64,7 @@ impl Call<'_> {
             );
             return Err(refusal.with_status(StatusCode::UPGRADE_REQUIRED));
         }
+        self.visitor.conceal_headers(&mut head.headers);
         let route = route::classify(provider.api, &provider.base_url.path, head.method.as_str(), target)
             .map_err(|refusal| Refusal::not_allowed(refusal.code(), refusal))?;
         let (Kind::Inference(dialect) | Kind::CountTokens(dialect)) = route.kind else {
@@ -71,7 +72,7 @@ impl Call<'_> {
             self.upstream.clean(&mut head.headers);
             return Box::pin(self.forward_free(Outgoing::get(route.upstream_target(None), head.headers))).await;
         };
-        let bytes = intake::read(run, &head.headers, body).await?;
+        let bytes = intake::read(self.visitor, &head.headers, body).await?;
         admit::check_rate(run)?;
         let request = Request::parse(provider.api, &route, bytes, provider.hosted_tools)
             .map_err(|refusal| Refusal::bad_request(refusal.code(), refusal))?;

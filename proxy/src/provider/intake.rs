@@ -13,16 +13,16 @@ use tollgate_dialects::errors::ErrorKind;
 
 use crate::body::Encoding;
 use crate::refusal::Refusal;
-use crate::run::Run;
+use crate::run::Visitor;
 
 /// Before and after decompression. Twice what Anthropic accepts.
-const MAX_BODY: usize = 64 << 20;
+pub(crate) const MAX_BODY: usize = 64 << 20;
 const MAX_UPLOAD_TIME: Duration = Duration::from_secs(120);
 
 /// A body that counts against its run's memory until the last piece of it is dropped.
 struct Counted {
     bytes: Bytes,
-    _room: OwnedSemaphorePermit,
+    _room: Vec<OwnedSemaphorePermit>,
 }
 
 impl AsRef<[u8]> for Counted {
@@ -31,7 +31,7 @@ impl AsRef<[u8]> for Counted {
     }
 }
 
-pub(super) async fn read(run: &Run, headers: &HeaderMap, body: Incoming) -> Result<Bytes, Refusal> {
+pub(super) async fn read(visitor: &Visitor, headers: &HeaderMap, body: Incoming) -> Result<Bytes, Refusal> {
     let encoding = Encoding::of(headers).map_err(|_| {
         let message = "the request is compressed in a way that cannot be metered. Use gzip, deflate, br, zstd or none.";
         Refusal::bad_request("unknown_encoding", message)
@@ -42,8 +42,11 @@ pub(super) async fn read(run: &Run, headers: &HeaderMap, body: Incoming) -> Resu
     }
     // Room for the most it can be is taken first, so that uploads cannot each hold half of what they need.
     let most = declared.filter(|_| encoding.is_none()).unwrap_or(MAX_BODY);
-    let room = run.buffered.clone().acquire_many_owned(most as u32).await;
-    let mut room = room.map_err(|_| Refusal::unavailable("run_ended", "this run has ended."))?;
+    let mut room = Vec::with_capacity(visitor.run.buffered.len());
+    for limit in &visitor.run.buffered {
+        let taken = limit.clone().acquire_many_owned(most as u32).await;
+        room.push(taken.map_err(|_| Refusal::unavailable("run_ended", "this run has ended."))?);
+    }
 
     let received = tokio::time::timeout(MAX_UPLOAD_TIME, receive(body, declared.unwrap_or(0))).await;
     let mut bytes = received.map_err(|_| {
@@ -53,8 +56,8 @@ pub(super) async fn read(run: &Run, headers: &HeaderMap, body: Incoming) -> Resu
     if let Some(encoding) = encoding {
         bytes = Box::pin(decompress(encoding, bytes)).await?;
     }
-    drop(room.split(most.saturating_sub(bytes.len())));
-    Ok(Bytes::from_owner(Counted { bytes, _room: room }))
+    room.iter_mut().for_each(|taken| drop(taken.split(most.saturating_sub(bytes.len()))));
+    Ok(Bytes::from_owner(Counted { bytes: visitor.conceal_body(bytes), _room: room }))
 }
 
 async fn receive(mut body: Incoming, expected: usize) -> Result<Bytes, Refusal> {

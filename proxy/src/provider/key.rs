@@ -14,6 +14,8 @@ use crate::scrub::Needles;
 use crate::secret::{Environment, Secret, StoredSecret};
 use crate::upstream::Dialer;
 
+/// Carries a caller's own key to a shared proxy.
+pub(crate) const CALLER_KEY: HeaderName = HeaderName::from_static("x-tollgate-provider-key");
 const ANTHROPIC_BETA: HeaderName = HeaderName::from_static("anthropic-beta");
 const OAUTH_BETA: &str = "oauth-2025-04-20";
 
@@ -29,6 +31,8 @@ pub(super) struct Key {
 enum Source {
     Stored(StoredSecret),
     Federated(Arc<Federation>),
+    /// A caller's own, on a shared proxy.
+    Brought(Arc<Secret>),
     None,
 }
 
@@ -62,15 +66,20 @@ impl Key {
         Ok(key)
     }
 
+    pub(super) fn replaced_by(&self, secret: Arc<Secret>) -> Self {
+        Self { source: Source::Brought(secret), header: self.header.clone(), ..*self }
+    }
+
+    pub(super) fn store(&self) -> Option<&StoredSecret> {
+        if let Source::Stored(stored) = &self.source { Some(stored) } else { None }
+    }
+
     pub(super) fn stored(&self) -> Option<Arc<Secret>> {
-        match &self.source {
-            Source::Stored(stored) => Some(stored.last_read()),
-            Source::Federated(_) | Source::None => None,
-        }
+        self.store().map(StoredSecret::last_read)
     }
 
     pub(super) fn is_carried_by(&self, name: &HeaderName) -> bool {
-        self.header.as_ref() == Some(name)
+        self.header.as_ref() == Some(name) || name == CALLER_KEY
     }
 
     pub(super) fn was_rejected(&self) {
@@ -83,6 +92,7 @@ impl Key {
         let secret = match &self.source {
             Source::Stored(stored) => stored.current()?,
             Source::Federated(federation) => Box::pin(federation.token()).await?,
+            Source::Brought(secret) => secret.clone(),
             Source::None => return Ok(Presented(None)),
         };
         self.check(&secret).map_err(|fault| Refusal::not_allowed("key_unusable", fault))?;

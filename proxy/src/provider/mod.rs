@@ -16,6 +16,8 @@ mod upstream;
 
 pub(crate) use anchors::Anchors;
 pub(crate) use call::answer;
+pub(crate) use intake::MAX_BODY;
+pub(crate) use key::CALLER_KEY;
 pub(crate) use landing::Landing;
 pub(crate) use reflect::{health, reflect};
 pub(crate) use reserve::OUT_OF_CREDITS;

@@ -16,7 +16,7 @@ use crate::journal::Access;
 use crate::ledger::Reservation;
 use crate::refusal::Refusal;
 use crate::run::Visitor;
-use crate::secret::{Environment, Secret, random_text};
+use crate::secret::{Environment, Secret, StoredSecret, random_text};
 use crate::upstream::{Client, Dialer, Leased, Pool, Protocol, Reply};
 
 pub(crate) struct Upstream {
@@ -68,6 +68,22 @@ impl Upstream {
 
     pub(crate) fn stored_key(&self) -> Option<Arc<Secret>> {
         self.key.stored()
+    }
+
+    pub(crate) fn key_store(&self) -> Option<&StoredSecret> {
+        self.key.store()
+    }
+
+    /// The same provider with a caller's own key, and so with that key's model list.
+    pub(crate) fn with_key(&self, secret: Arc<Secret>) -> Arc<Self> {
+        Arc::new(Self {
+            config: self.config.clone(),
+            listing: Listing::default(),
+            key: self.key.replaced_by(secret),
+            pool: self.pool.clone(),
+            fixed_headers: self.fixed_headers.clone(),
+            default_headers: self.default_headers.clone(),
+        })
     }
 
     pub(super) fn access(&self, visitor: &Visitor, method: Method, path: &str) -> Access {

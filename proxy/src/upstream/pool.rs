@@ -71,6 +71,10 @@ impl Pool {
         self.tls == tls && self.destination() == destination
     }
 
+    pub(crate) fn dials_with(&self, dialer: &Arc<Dialer>) -> bool {
+        Arc::ptr_eq(&self.dialer, dialer)
+    }
+
     pub(crate) fn destination(&self) -> &Destination {
         self.permit.destination()
     }

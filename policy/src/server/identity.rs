@@ -1,0 +1,72 @@
+//! Which run a token stands for. Only signed claims count, so that logging in again cannot find new money.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::claims::{Claims, NAMESPACE, SERVICE_ACCOUNT};
+
+const GITHUB: &str = "https://token.actions.githubusercontent.com";
+
+/// A job has one budget for each.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Purpose {
+    #[default]
+    Agent,
+    Detection,
+}
+
+impl Purpose {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Agent => "agent",
+            Self::Detection => "detection",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identity {
+    /// The same for every token of one job or pod.
+    pub key: String,
+    /// The repository or namespace, which survives a rename.
+    pub scope: String,
+    pub labels: BTreeMap<String, String>,
+}
+
+impl Identity {
+    /// The error names the claim that is missing.
+    pub fn of(claims: &Claims, purpose: Purpose) -> Result<Self, String> {
+        let need = |name: &str| claims.one(name).ok_or_else(|| format!("the claim {name} is missing"));
+        let issuer = need("iss")?;
+        let (scope, job, labels) = if let Some(namespace) = claims.one(NAMESPACE) {
+            // A token that is bound to no pod shares one run with all of its service account's.
+            let holder = need("kubernetes.io.pod.uid").or_else(|_| need("kubernetes.io.serviceaccount.uid"))?;
+            let labels = [
+                ("repository", Some(namespace)),
+                ("workflow", claims.one(SERVICE_ACCOUNT)),
+                ("namespace", Some(namespace)),
+                ("pod", claims.one("kubernetes.io.pod.name")),
+            ];
+            (format!("namespace:{namespace}"), vec![holder], labels)
+        } else {
+            let job = vec![need("run_id")?, need("run_attempt")?, claims.one("check_run_id").unwrap_or_default()];
+            let labels = [
+                ("repository", claims.one("repository")),
+                ("workflow", claims.one("workflow_ref").and_then(workflow_file).or(claims.one("workflow"))),
+                ("run_id", claims.one("run_id")),
+                ("run_attempt", claims.one("run_attempt")),
+            ];
+            (format!("repository:{}", need("repository_id")?), job, labels)
+        };
+        let scope = if issuer == GITHUB { scope } else { format!("{scope}@{issuer}") };
+        let labels = labels.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned())));
+        Ok(Self { key: serde_json::json!([scope, job, purpose]).to_string(), scope, labels: labels.collect() })
+    }
+}
+
+/// `triage.lock.yml` of `acme/widgets/.github/workflows/triage.lock.yml@refs/heads/main`.
+fn workflow_file(reference: &str) -> Option<&str> {
+    reference.split_once("/.github/workflows/")?.1.split('@').next()
+}

@@ -1,0 +1,185 @@
+//! The shared proxy: many runs behind one listener, each known by its token.
+
+mod admin;
+mod api;
+mod connection;
+mod front;
+mod login;
+mod roster;
+mod rules;
+mod tenants;
+mod token;
+
+use std::io;
+use std::net::TcpListener;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use parking_lot::RwLock;
+use rustix::process::{Resource, getrlimit};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tollgate_policy::server::Server as Settings;
+
+use self::roster::Roster;
+pub use self::rules::Rules;
+use self::tenants::Tenants;
+use crate::ingress::accept_each;
+use crate::journal::Logs;
+use crate::ledger::Ledger;
+use crate::secret::Secret;
+
+/// An idle tunnel looks just like a busy one, so in a drain all get this long once the model calls have ended.
+const TUNNEL_GRACE: Duration = Duration::from_secs(5);
+
+pub struct Server {
+    pub(crate) ledger: Ledger,
+    rules: RwLock<Arc<Rules>>,
+    tenants: Tenants,
+    logs: Option<Arc<Logs>>,
+    limits: Limits,
+    /// Connections that no run has taken responsibility for.
+    strangers: Arc<Roster>,
+    connections: TaskTracker,
+    /// Those of `connections` that speak HTTP to the server itself, as opposed to tunnels.
+    exchanges: TaskTracker,
+    is_ready: AtomicBool,
+    draining: CancellationToken,
+    /// Anybody can be turned away, so not every time is logged.
+    complaints: DefaultDirectRateLimiter,
+}
+
+struct Limits {
+    connections: Arc<Semaphore>,
+    run_connections: usize,
+    strangers: usize,
+    buffered: Arc<Semaphore>,
+    run_buffered: usize,
+}
+
+impl Limits {
+    fn new(settings: &Settings) -> Self {
+        // A run's connection takes two descriptors, and a stranger's one.
+        let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).saturating_sub(128);
+        let affordable = (descriptors / 5 * 2).clamp(32, 65_536) as usize;
+        let connections = settings.max_connections.map_or(affordable, |most| most as usize);
+        let buffered = (settings.max_buffered_mib as usize) << 20;
+        Self {
+            connections: Arc::new(Semaphore::new(connections)),
+            run_connections: settings.max_run_connections.map_or(connections.div_ceil(4), |most| most as usize),
+            strangers: (affordable / 2).min(4096),
+            buffered: Arc::new(Semaphore::new(buffered)),
+            run_buffered: (buffered / 4).max(crate::provider::MAX_BODY),
+        }
+    }
+}
+
+impl Server {
+    pub fn new(rules: Rules, ledger: Ledger, logs: Option<Arc<Logs>>) -> Arc<Self> {
+        Arc::new(Self {
+            limits: Limits::new(&rules.settings),
+            rules: RwLock::new(Arc::new(rules)),
+            tenants: Tenants::default(),
+            strangers: Arc::default(),
+            connections: TaskTracker::new(),
+            exchanges: TaskTracker::new(),
+            is_ready: true.into(),
+            draining: CancellationToken::new(),
+            complaints: RateLimiter::direct(Quota::per_minute(NonZeroU32::MIN.saturating_add(59))),
+            ledger,
+            logs,
+        })
+    }
+
+    /// Starts a run under the general policy, with a token that the operator chose. A restart finds its spend again.
+    pub async fn add_ready_run(&self, token: &str) -> Result<(), String> {
+        let token = Secret::new(token, None).map_err(|fault| format!("it {fault}"))?;
+        let hash = token::hash(token.expose());
+        if self.rules().is_admin(&hash) {
+            return Err("it is also the admin token, and an agent gets to hold it; use another".into());
+        }
+        self.ledger.start_run(api::ready_run(self, hash)).await.map_err(|error| error.to_string())?;
+        rules::warn_if_short("the run token", token.expose());
+        self.tenants.expect(hash);
+        Ok(())
+    }
+
+    /// Must be called inside a Tokio runtime.
+    pub fn serve(self: &Arc<Self>, agents: TcpListener, admin: TcpListener) -> io::Result<()> {
+        let (for_agents, for_admin) = (self.clone(), self.clone());
+        let accepting = accept_each(agents, move |stream, peer| connection::open(&for_agents, stream, peer.ip()))?;
+        tokio::spawn(self.draining.clone().run_until_cancelled_owned(accepting));
+        tokio::spawn(admin::listen(for_admin, admin)?);
+        tokio::spawn(self.clone().upkeep());
+        Ok(())
+    }
+
+    pub fn rules(&self) -> Arc<Rules> {
+        self.rules.read().clone()
+    }
+
+    /// Applies to live runs too, from their next request. Tunnels that the new rules forbid are closed.
+    pub fn reload(&self, rules: Rules) {
+        *self.rules.write() = Arc::new(rules);
+        self.tenants.follow(&self.rules());
+    }
+
+    /// Fails `/readyz`, then stops accepting, and waits for calls in flight.
+    pub async fn drain(&self) {
+        let settings = &self.rules().settings;
+        self.is_ready.store(false, Ordering::Relaxed);
+        tokio::time::sleep(settings.drain_delay).await;
+        self.draining.cancel();
+        self.exchanges.close();
+        self.connections.close();
+        let calm = async {
+            self.exchanges.wait().await;
+            join_all(self.tenants.runs().iter().map(|run| run.account.all_settled())).await;
+            let _ = timeout(TUNNEL_GRACE, self.connections.wait()).await;
+        };
+        if timeout(settings.drain_timeout, calm).await.is_err() {
+            tracing::warn!("calls were still open after drain-timeout, and are charged an estimate");
+        }
+    }
+
+    /// Cuts what is left, and stores every charge.
+    pub async fn close(&self) -> Result<(), String> {
+        self.draining.cancel();
+        let runs = self.tenants.close_all();
+        self.strangers.close_all();
+        self.connections.close();
+        self.connections.wait().await;
+        join_all(runs.iter().map(|run| run.finish(Duration::ZERO))).await;
+        let written = self.logs.as_ref().map_or(Ok(()), |logs| logs.flush());
+        self.ledger.close().await.map_err(|error| error.to_string())?;
+        written.map_err(|error| format!("the logs are incomplete: {error}"))
+    }
+
+    async fn upkeep(self: Arc<Self>) {
+        let mut health = Ok(());
+        loop {
+            tokio::time::sleep(Duration::from_millis(500)).await;
+            self.strangers.close_older_than(self.rules().settings.client_timeout);
+            if let Some(error) = self.logs.as_ref().and_then(|logs| logs.take_error()) {
+                self.complain(format_args!("log lines were lost: {error}"));
+            }
+            match (std::mem::replace(&mut health, self.ledger.health()), &health) {
+                (Ok(()), Err(error)) if !self.draining.is_cancelled() => tracing::error!("{error}"),
+                (Err(_), Ok(())) => tracing::info!("the ledger is back"),
+                _ => {}
+            }
+        }
+    }
+
+    fn complain(&self, message: std::fmt::Arguments<'_>) {
+        if self.complaints.check().is_ok() {
+            tracing::warn!("{message}");
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! The runs that this replica is serving now, found by token without asking the store.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use super::roster::Roster;
+use super::rules::Rules;
+use super::{Server, token};
+use crate::journal::Journal;
+use crate::ledger::{RunRecord, TokenHash};
+use crate::provider::Upstream;
+use crate::refusal::Refusal;
+use crate::run::{Room, Run};
+use crate::secret::Secret;
+
+/// A run leaves memory after this many client time-outs without a connection.
+const IDLE_TIMEOUTS: u32 = 5;
+/// For the calls of a run that has ended to report their usage.
+const SETTLING_TIME: Duration = Duration::from_secs(900);
+/// Made-up tokens cannot take more of the store than this many look-ups at a time.
+const MAX_LOOKUPS: usize = 16;
+/// A job that logs in over and over has its further tokens looked up each time.
+const MAX_CACHED_TOKENS: usize = 64;
+
+pub(super) struct Tenant {
+    pub(super) id: String,
+    pub(super) login: Option<String>,
+    run: Mutex<Arc<Run>>,
+    pub(super) connections: Arc<Roster>,
+    lent: Mutex<Vec<Lent>>,
+    tokens: Mutex<Vec<TokenHash>>,
+    was_used: AtomicBool,
+}
+
+/// A provider, a caller's own key for it, and the two combined.
+type Lent = (Arc<Upstream>, TokenHash, Arc<Upstream>);
+
+/// A token that works, and its run.
+#[derive(Clone)]
+pub(super) struct Pass {
+    pub(super) token: Arc<Secret>,
+    pub(super) tenant: Arc<Tenant>,
+    pub(super) expires_at: Timestamp,
+}
+
+pub(super) struct Tenants {
+    tables: Mutex<Tables>,
+    lookups: Semaphore,
+    /// The one token that need not have our shape.
+    ready_made: OnceLock<TokenHash>,
+}
+
+#[derive(Default)]
+struct Tables {
+    by_token: HashMap<TokenHash, Pass>,
+    /// By id and generation. Runs that have ended stay until their calls are settled.
+    by_run: HashMap<(String, u64), Arc<Tenant>>,
+}
+
+impl Default for Tenants {
+    fn default() -> Self {
+        Self { tables: Mutex::default(), lookups: Semaphore::new(MAX_LOOKUPS), ready_made: OnceLock::new() }
+    }
+}
+
+impl Tenant {
+    pub(super) fn run(&self) -> Arc<Run> {
+        self.run.lock().clone()
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        let run = self.run.lock();
+        !run.account.is_revoked() && !run.closed.is_cancelled()
+    }
+
+    pub(super) fn close(&self) {
+        self.run().closed.cancel();
+        self.connections.close_all();
+    }
+
+    pub(super) fn with_own_key(&self, provider: &Arc<Upstream>, key: &str) -> Result<Arc<Upstream>, &'static str> {
+        let (mut lent, hash) = (self.lent.lock(), token::hash(key));
+        if let Some((.., made)) =
+            lent.iter().find(|(original, known, _)| Arc::ptr_eq(original, provider) && *known == hash)
+        {
+            return Ok(made.clone());
+        }
+        let made = provider.with_key(Arc::new(Secret::new(key, None)?));
+        lent.retain(|(original, ..)| original.config.name != provider.config.name);
+        lent.push((provider.clone(), hash, made.clone()));
+        Ok(made)
+    }
+}
+
+impl Tenants {
+    pub(super) fn expect(&self, ready_made: TokenHash) {
+        self.ready_made.get_or_init(|| ready_made);
+    }
+
+    pub(super) fn runs(&self) -> Vec<Arc<Run>> {
+        self.tables.lock().by_run.values().map(|tenant| tenant.run()).collect()
+    }
+
+    pub(super) fn get(&self, record: &RunRecord) -> Option<Arc<Tenant>> {
+        self.tables.lock().by_run.get(&(record.id.clone(), record.generation)).cloned()
+    }
+
+    pub(super) fn follow(&self, rules: &Rules) {
+        for tenant in self.tables.lock().by_run.values() {
+            match rules.terms(tenant.login.as_deref()) {
+                Some(terms) => {
+                    let mut run = tenant.run.lock();
+                    *run = run.under(terms.gate.clone());
+                }
+                None => tenant.close(),
+            }
+        }
+    }
+
+    pub(super) fn close_all(&self) -> Vec<Arc<Run>> {
+        self.tables.lock().by_run.values().for_each(|tenant| tenant.close());
+        self.runs()
+    }
+
+    fn cached(&self, hash: &TokenHash, now: Timestamp) -> Option<Pass> {
+        let tables = self.tables.lock();
+        let pass = tables.by_token.get(hash).filter(|pass| now < pass.expires_at && pass.tenant.is_open())?;
+        // Under the lock, so that the run cannot be found idle between here and its use.
+        pass.tenant.was_used.store(true, Ordering::Relaxed);
+        Some(pass.clone())
+    }
+}
+
+impl Server {
+    /// The run of the first of `tokens` that works.
+    pub(super) async fn identify(self: &Arc<Self>, tokens: &[Cow<'_, str>]) -> Result<Option<Pass>, Refusal> {
+        for token in tokens {
+            let hash = token::hash(token);
+            if !token::could_be_ours(token) && self.tenants.ready_made.get() != Some(&hash) {
+                continue;
+            }
+            // While the store is away, a revocation on another replica would go unseen.
+            self.ledger.health()?;
+            let pass = match self.tenants.cached(&hash, self.ledger.now()) {
+                Some(pass) => Some(pass),
+                None => Box::pin(self.look_up(token, hash)).await?,
+            };
+            if pass.is_some() {
+                return Ok(pass);
+            }
+        }
+        Ok(None)
+    }
+
+    async fn look_up(self: &Arc<Self>, token: &str, hash: TokenHash) -> Result<Option<Pass>, Refusal> {
+        let _turn = self.tenants.lookups.acquire().await;
+        if let Some(pass) = self.tenants.cached(&hash, self.ledger.now()) {
+            return Ok(Some(pass));
+        }
+        let (Some(record), Ok(token)) = (self.ledger.find_token(&hash).await?, Secret::new(token, None)) else {
+            return Ok(None);
+        };
+        let mut tables = self.tenants.tables.lock();
+        let key = (record.id.clone(), record.generation);
+        let Some(tenant) =
+            tables.by_run.get(&key).filter(|tenant| tenant.is_open()).cloned().or_else(|| self.admit(&record))
+        else {
+            return Ok(None);
+        };
+        tenant.was_used.store(true, Ordering::Relaxed);
+        tables.by_run.insert(key, tenant.clone());
+        let pass = Pass { token: Arc::new(token), tenant: tenant.clone(), expires_at: record.expires_at };
+        if tables.by_token.insert(hash, pass.clone()).is_none_or(|old| !Arc::ptr_eq(&old.tenant, &tenant)) {
+            let mut tokens = tenant.tokens.lock();
+            tokens.push(hash);
+            if tokens.len() > MAX_CACHED_TOKENS {
+                tables.by_token.remove(&tokens.remove(0));
+            }
+        }
+        Ok(tenant.is_open().then_some(pass))
+    }
+
+    /// Called with the tables locked, so that a reload cannot pass between reading the rules and listing the run.
+    fn admit(self: &Arc<Self>, record: &RunRecord) -> Option<Arc<Tenant>> {
+        let gate = self.rules().terms(record.login.as_deref())?.gate.clone();
+        let room = Room {
+            connections: self.limits.run_connections,
+            buffered: self.limits.run_buffered,
+            overall_buffered: Some(self.limits.buffered.clone()),
+        };
+        let run = Run::open(gate, self.ledger.account(record), Journal::new(&record.id, self.logs.clone()), room);
+        // Other replicas number this run's calls too, and an id must not come twice.
+        run.calls.store(self.ledger.now().as_microsecond().unsigned_abs(), Ordering::Relaxed);
+        let tenant = Arc::new(Tenant {
+            id: record.id.clone(),
+            login: record.login.clone(),
+            run: Mutex::new(run),
+            connections: Arc::default(),
+            lent: Mutex::default(),
+            tokens: Mutex::default(),
+            was_used: true.into(),
+        });
+        tokio::spawn(self.clone().host(tenant.clone(), record.generation, record.expires_at));
+        Some(tenant)
+    }
+
+    /// Keeps a run until it is revoked, expired or idle.
+    async fn host(self: Arc<Self>, tenant: Arc<Tenant>, generation: u64, expires_at: Timestamp) {
+        let (account, closed) = {
+            let run = tenant.run();
+            (run.account.clone(), run.closed.clone())
+        };
+        tokio::select! {
+            () = account.revoked() => {}
+            () = closed.cancelled() => {}
+            () = self.expiry(&tenant.id, expires_at) => {}
+            () = self.idleness(&tenant) => {}
+        }
+        tenant.close();
+        tenant.run().finish(SETTLING_TIME).await;
+        let (mut tables, key) = (self.tenants.tables.lock(), (tenant.id.clone(), generation));
+        for hash in tenant.tokens.lock().iter() {
+            if tables.by_token.get(hash).is_some_and(|pass| Arc::ptr_eq(&pass.tenant, &tenant)) {
+                tables.by_token.remove(hash);
+            }
+        }
+        if tables.by_run.get(&key).is_some_and(|listed| Arc::ptr_eq(listed, &tenant)) {
+            tables.by_run.remove(&key);
+        }
+    }
+
+    /// Ends when the last of the run's tokens has. It may have logged in again, on any replica.
+    async fn expiry(&self, id: &str, mut expires_at: Timestamp) {
+        while let Ok(left) = Duration::try_from(expires_at.duration_since(self.ledger.now())) {
+            tokio::time::sleep(left).await;
+            if let Ok(Some(record)) = self.ledger.run(id).await {
+                expires_at = record.expires_at;
+            }
+        }
+    }
+
+    async fn idleness(&self, tenant: &Tenant) {
+        loop {
+            tokio::time::sleep(self.rules().settings.client_timeout * IDLE_TIMEOUTS).await;
+            let _tables = self.tenants.tables.lock();
+            if !tenant.was_used.swap(false, Ordering::Relaxed) && tenant.connections.is_empty() {
+                return tenant.close();
+            }
+        }
+    }
+}
