@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use crate::host::{Destination, Host};
 use crate::models::ModelRules;
 use crate::money::Nanos;
-use crate::network::{Network, ParentCredentials};
+use crate::network::{Denial, Network, ParentCredentials, Scheme};
 use crate::prices::CustomPrice;
 use crate::provider::{KeySource, Provider, SecretSource, well_known_api};
 use crate::server::{Login, Server};
@@ -41,8 +41,11 @@ impl Policy {
         keys.chain(self.credentials.iter().map(|credential| &credential.value)).chain(parent)
     }
 
+    /// The provider that an agent reaches by its own host. That takes no allow entry, but a block still wins.
     pub fn provider_at(&self, destination: &Destination) -> Option<&Provider> {
-        self.providers.iter().find(|provider| provider.base_url.destination == *destination)
+        let provider = self.providers.iter().find(|provider| provider.base_url.destination == *destination)?;
+        let decision = self.network.decide(destination, Scheme::of(provider.base_url.tls));
+        (!matches!(decision, Err(Denial::Blocked { .. }))).then_some(provider)
     }
 
     /// A configured or well-known provider's host, which must never be a blind tunnel. A provider on loopback does

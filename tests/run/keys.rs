@@ -144,6 +144,17 @@ fn a_providers_own_host_is_metered_even_when_listed() {
 }
 
 #[test]
+fn a_block_closes_a_providers_own_host_and_leaves_its_port() {
+    let provider = Provider::start(Config::default()).unwrap();
+    let direct = Route::Messages.hello(true).url("https://api.anthropic.com/v1/messages");
+    let (answers, _) = in_turn(
+        &Tollgate::new().provider(&provider).flags(["--block=anthropic.com"]),
+        [direct, Route::Messages.hello(true)],
+    );
+    assert_eq!([answers[0].refusal(), answers[1].refusal()], [(403, "host_blocked"), (200, "")]);
+}
+
+#[test]
 fn a_provider_without_a_key_names_the_variable() {
     let (answer, _) = once(&Tollgate::new(), Route::Gemini.hello(false));
     assert!(answer.refusal().1 == "provider_not_configured" && answer.body.contains("GEMINI_API_KEY"), "{answer:?}");

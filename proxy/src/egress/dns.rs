@@ -120,7 +120,10 @@ impl Stub {
     fn ports_for(&self, name: &HostName) -> Result<Vec<u16>, Refusal> {
         let policy = &self.run.gate.policy;
         let providers = policy.providers.iter().map(|provider| &provider.base_url.destination);
-        let mut ports: Vec<u16> = providers.filter(|at| at.host.name() == Some(name)).map(|at| at.port).collect();
+        let mut ports: Vec<u16> = providers
+            .filter(|at| at.host.name() == Some(name) && policy.provider_at(at).is_some())
+            .map(|at| at.port)
+            .collect();
         match policy.network.ports_for(name) {
             Ok(listed) => ports.extend(listed),
             Err(denial) if ports.is_empty() => return Err(denial.into()),

@@ -178,6 +178,7 @@ pub(crate) fn misplaced_connect() -> Refusal {
 
 /// Several providers can share a gateway's host, so the longest base path wins.
 fn provider_for<'a>(gate: &'a Gate, destination: &Destination, path: &str) -> Option<&'a Arc<Upstream>> {
+    gate.policy.provider_at(destination)?;
     let at_host = gate.providers.iter().filter(|upstream| upstream.config.base_url.destination == *destination);
     at_host.max_by_key(|upstream| {
         let (api, base_path) = (upstream.config.api, &upstream.config.base_url.path);

@@ -37,15 +37,12 @@ pub struct Fittings {
 impl Run {
     /// `java_homes` are the Java installations that the sandbox can see, whose trust stores need the run's authority.
     pub fn fittings(&self, java_homes: impl FnOnce() -> Vec<PathBuf>) -> Fittings {
-        let hosts = format!(
-            "127.0.0.1 localhost\n::1 localhost ip6-localhost\n{AWF_ADDRESS} {AWF_NAME}\n127.0.1.1 {}\n",
-            host_name()
-        );
+        let hosts = format!("127.0.0.1 localhost\n::1 localhost ip6-localhost\n{AWF_ADDRESS} {AWF_NAME}\n");
         let mut fittings = Fittings {
             variables: environment::variables(self),
             files: vec![
                 ("/etc/hosts".into(), hosts.into()),
-                ("/etc/resolv.conf".into(), format!("nameserver {RESOLVER}\nsearch .\n").into()),
+                ("/etc/resolv.conf".into(), format!("nameserver {RESOLVER}\n").into()),
             ],
             addresses: self.listed_addresses().into_iter().map(|(address, _)| address).chain([AWF_ADDRESS]).collect(),
         };
@@ -100,9 +97,4 @@ impl Run {
         listed.dedup();
         listed
     }
-}
-
-/// Java and others look up the machine's own name, and stall or fail if it has no address.
-fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }

@@ -4,6 +4,7 @@
 //! let site = Origin::tls(&["example.com"], |request| Response::text(format!("you asked for {}", request.target)))?;
 //! ```
 
+pub mod git;
 mod received;
 mod response;
 mod websocket;

@@ -1,0 +1,69 @@
+//! `[[credentials]]`: the agent holds a placeholder, and the bound hosts get the secret.
+
+use std::time::Duration;
+
+use tollgate_standin::Encoding;
+use tollgate_standin::origin::{Origin, Response};
+
+use crate::support::Tollgate;
+use crate::{TOKEN, greeter, with_token};
+
+#[test]
+fn the_secret_goes_only_in_its_header_to_its_host_over_tls() {
+    let secure = Origin::tls(&["api.example.com", "cdn.example.com"], |request| match request.path() {
+        "/moved" => Response::text("").status(302).header("location", "https://cdn.example.com/"),
+        _ => Response::text("ok"),
+    });
+    let (secure, plain) = (secure.unwrap(), Origin::plain(|_| Response::text("ok")).unwrap());
+    let tollgate =
+        with_token(Tollgate::new().origin(&secure), &["api.example.com"]).pin("api.example.com:80", plain.address());
+    let run = tollgate.flags(["--allow=cdn.example.com"]).sh(r#"
+        auth="Authorization: Bearer $GH_TOKEN"; echo "$GH_TOKEN"
+        curl -sS --location-trusted -H "$auth" -H "X-Other: $GH_TOKEN" "https://api.example.com/moved?t=$GH_TOKEN"
+        curl -sS -H "$auth" http://api.example.com/
+        curl -sS -d "$GH_TOKEN" https://api.example.com/"#);
+    run.assert_hides(TOKEN);
+    assert!(run.stdout.starts_with("ghp_tollgate"), "{run}");
+    let seen = [secure.seen(), plain.seen()].concat();
+    let holds_token = |request: &tollgate_standin::origin::Received| {
+        format!("{} {:?} {}", request.target, request.headers, request.text()).matches(TOKEN).count()
+    };
+    assert_eq!((seen.iter().map(holds_token).collect::<Vec<_>>(), seen[0].bearer()), (vec![1, 0, 0, 0], Some(TOKEN)));
+}
+
+#[test]
+fn echoes_are_masked_plain_in_base64_compressed_and_split_and_the_body_stays_whole() {
+    let origin = Origin::tls(&["api.example.com"], |request| {
+        let shown = request.header("authorization").unwrap_or_default().to_owned();
+        let echo = Response::text(format!("<{shown}>\n")).header("x-echo", &shown);
+        match request.path() {
+            "/split" => Response::chunks([format!("<{}", &shown[..20]), format!("{}>\n", &shown[20..])])
+                .pace(Duration::from_millis(20)),
+            path => match Encoding::ALL.into_iter().find(|encoding| path[1..] == *encoding.name()) {
+                Some(encoding) => echo.encoded(encoding),
+                None => echo,
+            },
+        }
+    });
+    let origin = origin.unwrap();
+    let run = with_token(Tollgate::new().origin(&origin), &["api.example.com"]).sh(r#"set -e
+        for path in plain split gzip deflate br zstd; do
+          curl -sSi --compressed --http1.1 -H "Authorization: Bearer $GH_TOKEN" https://api.example.com/$path
+          curl -sSi --compressed -u "git:$GH_TOKEN" https://api.example.com/$path
+        done"#);
+    let run = run.succeeded();
+    assert_eq!(run.stdout.matches(">\n").count(), 12, "{run}");
+    for request in origin.seen() {
+        run.assert_hides(&request.header("authorization").unwrap()[20..36]);
+    }
+}
+
+#[test]
+fn a_credential_for_a_host_that_is_not_let_through_is_a_policy_error() {
+    let origin = greeter(&["api.example.com"]);
+    let run = with_token(Tollgate::new().origin(&origin), &["api.example.com"])
+        .flags(["--block=example.com"])
+        .run(["true"])
+        .exited(2);
+    assert!(run.stderr.contains("api.example.com"), "{run}");
+}
