@@ -1,0 +1,47 @@
+//! A number that an Actions expression may supply.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Amount {
+    Number(serde_json::Number),
+    Text(String),
+}
+
+impl Amount {
+    /// An expression whose value is empty counts as not given.
+    pub fn given(amount: &Option<Self>) -> Option<&Self> {
+        amount.as_ref().filter(|amount| !amount.text().is_empty())
+    }
+
+    /// A whole number from 1. Errors call it `key`.
+    pub fn count(&self, key: &str) -> Result<u64, String> {
+        let text = self.text();
+        let count = text.parse().ok().filter(|count| (1..=u64::from(u32::MAX)).contains(count));
+        count.ok_or_else(|| format!("`{key}` must be a whole number from 1, not `{text}`"))
+    }
+
+    /// As [`count`](Self::count), or -1 for no limit.
+    pub fn turns(&self, key: &str) -> Result<i64, String> {
+        if self.text() == "-1" { Ok(-1) } else { self.count(key).map(u64::cast_signed) }
+    }
+
+    /// More than zero, perhaps with `K` or `M`, or -1 for no limit.
+    pub fn credits(&self, key: &str) -> Result<f64, String> {
+        let text = self.text();
+        let scaled = |suffix: [char; 2], scale: f64| Some((text.strip_suffix(suffix)?, scale));
+        let (digits, scale) = scaled(['k', 'K'], 1e3).or_else(|| scaled(['m', 'M'], 1e6)).unwrap_or((&text, 1.0));
+        let credits = digits.parse::<f64>().ok().map(|number| number * scale);
+        credits
+            .filter(|credits| text == "-1" || (credits.is_finite() && *credits > 0.0))
+            .ok_or_else(|| format!("`{key}` must be more than 0, such as 500 or 2K, or -1 for no limit, not `{text}`"))
+    }
+
+    fn text(&self) -> String {
+        match self {
+            Self::Number(number) => number.to_string(),
+            Self::Text(text) => text.trim().into(),
+        }
+    }
+}
