@@ -258,6 +258,16 @@ fn the_model_is_told_once_per_threshold_after_the_cached_prefix() {
 }
 
 #[test]
+fn a_notice_that_claude_has_answered_stays_in_its_conversation() {
+    let provider = Provider::start(Config::default()).unwrap();
+    let tollgate = Tollgate::new().provider(&provider).policy("budget = { max-turns = 20, soft-landing = true }");
+    let turns: Vec<String> = (0..34).map(|number| format!("turn {number}")).collect();
+    in_turn(&tollgate, (0..17).map(|call| Route::Messages.call(&turns[..=2 * call], false)));
+    let (told, next) = (&provider.calls()[15].json["messages"], &provider.calls()[16].json["messages"]);
+    assert!(told[30].to_string().contains("[Tollgate]") && told[30] == next[30] && next[32]["content"] == "turn 32");
+}
+
+#[test]
 fn token_counting_and_model_lists_are_free_even_after_the_budget_ends() {
     let provider = Provider::start(Config::default()).unwrap();
     let tollgate = Tollgate::new().provider(&provider).flags(["--max-turns", "1"]);

@@ -7,6 +7,7 @@ use http::{Method, Uri};
 use jiff::civil::Date;
 use tollgate_dialects::Dialect;
 use tollgate_dialects::errors::ErrorKind;
+use tollgate_dialects::request::is_hosted_model;
 use tollgate_policy::api::Api;
 use tollgate_policy::models::respell;
 use tollgate_policy::prices::ModelPrice;
@@ -60,7 +61,8 @@ pub(super) async fn choose_model(
             Dialect::Messages => rules.resolve_for_messages(&provider.name, provider.api, name, &offer.ids),
             _ => rules.resolve(&provider.name, provider.api, name, &offer.ids),
         };
-        resolved.ok_or_else(|| {
+        // The request was checked for hosted features under its alias, so the model must bring none.
+        resolved.filter(|model| !is_hosted_model(model)).ok_or_else(|| {
             let message = format_args!(
                 "{} offers no allowed model for the alias `{name}`. /reflect lists what it offers.",
                 provider.name

@@ -74,8 +74,9 @@ impl Call<'_> {
         };
         let bytes = intake::read(self.visitor, &head.headers, body).await?;
         admit::check_rate(run)?;
-        let request = Request::parse(provider.api, &route, bytes, provider.hosted_tools)
+        let mut request = Request::parse(provider.api, &route, bytes, provider.hosted_tools)
             .map_err(|refusal| Refusal::bad_request(refusal.code(), refusal))?;
+        run.landing.restore(&mut request);
         let named = route.model.as_deref().or(request.model()).unwrap_or_default();
         let model = admit::choose_model(&run.gate, self.upstream, dialect, named).await?;
         let is_renamed = model != named;
@@ -140,7 +141,7 @@ impl Call<'_> {
 
         let output_cap = reservation.grant.output_cap;
         let lowered_cap = output_cap.filter(|cap| request.output_cap() != Some(*cap));
-        let notice = terms.notice.map(|notice| notice.text);
+        let notice = terms.notice.as_ref().map(|notice| notice.text);
         let body = request.rewrite(&Edits { model: renamed, output_cap, standard_tier: terms.standard_tier, notice });
         let (streaming, hide_usage) = (request.streams(), request.forces_usage());
         // From here only the outgoing pieces hold the body, so it is freed as it is sent.

@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicU8, Ordering};
 
+use parking_lot::RwLock;
+use tollgate_dialects::request::{Request, SentNotice};
 use tollgate_policy::reservation::Balance;
 
 const NOTICES: [(u8, &str); 3] = [
@@ -13,27 +15,36 @@ const NOTICES: [(u8, &str); 3] = [
 pub(crate) struct Landing {
     /// The highest threshold that the model has been told of.
     told: AtomicU8,
+    /// Notices that later requests of the same conversation must still contain.
+    sent: RwLock<Vec<SentNotice>>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Notice {
     pub(super) percent: u8,
     pub(super) text: &'static str,
+    place: Option<SentNotice>,
 }
 
 impl Landing {
     pub(crate) fn new(enabled: bool) -> Self {
-        Self { told: AtomicU8::new(if enabled { 0 } else { u8::MAX }) }
+        Self { told: AtomicU8::new(if enabled { 0 } else { u8::MAX }), sent: RwLock::default() }
     }
 
-    pub(super) fn due(&self, balance: &Balance) -> Option<Notice> {
+    pub(super) fn due(&self, balance: &Balance, request: &Request) -> Option<Notice> {
         let reached = balance.highest_reached(&NOTICES.map(|(percent, _)| percent))?;
         let (percent, text) = NOTICES.into_iter().find(|(percent, _)| *percent == reached)?;
-        (percent > self.told.load(Ordering::Relaxed)).then_some(Notice { percent, text })
+        let is_due = percent > self.told.load(Ordering::Relaxed) && request.takes_notice();
+        is_due.then(|| Notice { percent, text, place: request.sent_notice(text) })
+    }
+
+    pub(super) fn restore(&self, request: &mut Request) {
+        request.restore_notices(&self.sent.read());
     }
 
     /// Called once the provider has taken the request, so that a notice is not lost with a call that failed.
     pub(super) fn delivered(&self, notice: Notice) {
+        self.sent.write().extend(notice.place);
         self.told.fetch_max(notice.percent, Ordering::Relaxed);
     }
 }

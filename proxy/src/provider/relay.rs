@@ -43,9 +43,9 @@ async fn exchange(ready: Ready, mut bill: Bill, hide_usage: bool) -> Result<Resp
         bill.waive();
         return Ok(response?.map(|reply| Relay::new(reply, ()).boxed_unsync()));
     }
-    if let Some(notice) = bill.terms.notice {
-        bill.run.landing.delivered(notice);
+    if let Some(notice) = bill.terms.notice.take() {
         journal.event("soft_landing", json!({ "percent": notice.percent }));
+        bill.run.landing.delivered(notice);
     }
     let mut response = response?;
     if hide_usage {

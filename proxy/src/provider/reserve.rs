@@ -65,7 +65,7 @@ impl Admitted<'_> {
     pub(super) async fn reserve(&self) -> Result<(Reservation, Terms), Refusal> {
         let Priced { price, mut provisional } = admit::price(&self.run.gate, self.upstream, self.model, false).await?;
         let balance = self.run.account.balance();
-        let notice = self.run.landing.due(&balance).filter(|_| self.route.takes_turn());
+        let notice = self.run.landing.due(&balance, self.request);
         let mut terms = Terms {
             input_tokens: self.rough_input(&price),
             output_tokens: 0,
@@ -176,7 +176,8 @@ impl Admitted<'_> {
         let counted =
             self.count().await.map(|tokens| tokens.saturating_add(tokens / 100 * COUNT_MARGIN_PERCENT + COUNT_MARGIN));
         let anchored = || self.run.anchors.conversation_bound(self.model, terms.fingerprint.as_ref()?);
-        let tighter = counted.or_else(anchored).map(|tokens| tokens.saturating_add(notice_tokens(terms.notice)));
+        let tighter =
+            counted.or_else(anchored).map(|tokens| tokens.saturating_add(notice_tokens(terms.notice.as_ref())));
         tighter.map_or(terms.input_tokens, |tokens| tokens.min(terms.input_tokens))
     }
 
@@ -224,6 +225,6 @@ impl Admitted<'_> {
     }
 }
 
-fn notice_tokens(notice: Option<Notice>) -> u64 {
+fn notice_tokens(notice: Option<&Notice>) -> u64 {
     notice.map_or(0, |notice| notice.text.len() as u64)
 }
