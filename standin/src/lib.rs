@@ -12,6 +12,7 @@ pub mod oidc;
 pub mod origin;
 pub mod parent_proxy;
 pub mod provider;
+pub mod valkey;
 
 pub use ca::Ca;
 pub use delivery::{Delivered, Encoding};

@@ -1,5 +1,6 @@
 //! A run's account: reservations are made and settled here, and calls wait here for each other.
 
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -12,7 +13,7 @@ use tollgate_policy::money::Nanos;
 use tollgate_policy::reservation::{self, Balance, Demand, Exhausted, Grant, MAX_CHARGE, Plan};
 
 use super::period::Period;
-use super::{Error, local};
+use super::{Error, local, valkey};
 
 /// How often a waiting call looks whether another run or replica has made room.
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
@@ -31,6 +32,7 @@ pub struct Account {
 pub(super) enum Book {
     Alone(Mutex<Balance>),
     Local(local::Handle),
+    Valkey(valkey::Handle),
 }
 
 /// Finds a hold again in its store.
@@ -38,8 +40,10 @@ pub(super) enum Book {
 pub(super) struct Ticket {
     /// A hold is settled in the day that it was made in.
     pub(super) day: Period,
+    pub(super) number: u64,
 }
 
+#[derive(Debug)]
 pub enum Outcome {
     Reserved(Reservation),
     /// The demand may fit once its quote is tighter.
@@ -83,6 +87,7 @@ impl Account {
         match &self.book {
             Book::Alone(balance) => *balance.lock(),
             Book::Local(handle) => handle.balance(),
+            Book::Valkey(handle) => handle.balance(),
         }
     }
 
@@ -133,6 +138,7 @@ impl Account {
         let attempt = match &self.book {
             Book::Alone(balance) => return self.reserve_alone(&mut balance.lock(), demand),
             Book::Local(handle) => handle.try_reserve(self, demand).await,
+            Book::Valkey(handle) => Box::pin(handle.try_reserve(self, demand)).await,
         };
         if let Ok(Some(Outcome::Revoked)) = attempt {
             self.revoked.cancel();
@@ -161,6 +167,7 @@ impl Account {
                 *balance
             }
             Book::Local(handle) => handle.settle(grant.hold, ticket, charge),
+            Book::Valkey(handle) => handle.settle(grant.hold, ticket, charge),
         };
         self.open.fetch_sub(1, Ordering::SeqCst);
         self.settled.notify_waiters();
@@ -179,6 +186,12 @@ impl Reservation {
     /// Returns the balance after the charge. It never waits: the store is told in the background.
     pub fn settle(mut self, charge: Nanos) -> Balance {
         self.account.take().map(|account| account.settle(self.grant, self.ticket, Some(charge))).unwrap_or_default()
+    }
+}
+
+impl fmt::Debug for Reservation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.grant.fmt(f)
     }
 }
 

@@ -19,6 +19,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(super) fn closed() -> Self {
+        Self::Down("it has been closed".into())
+    }
+
     pub(super) fn newer_format(version: impl Display) -> Self {
         Self::Unusable(format!(
             "the ledger has format version {version}, which a newer Tollgate wrote; this one reads up to version {}. \

@@ -7,6 +7,9 @@ mod error;
 mod local;
 mod period;
 mod records;
+#[cfg(test)]
+mod tests;
+mod valkey;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -30,6 +33,8 @@ use crate::secret::random_text;
 
 /// Of both stored formats.
 const FORMAT_VERSION: u32 = 1;
+/// The start of the year 9999, which stands for never.
+const LATEST_EXPIRY: Timestamp = Timestamp::constant(253_370_764_800, 0);
 const UPKEEP_EVERY: Duration = Duration::from_millis(500);
 const PRUNE_EVERY: Duration = Duration::from_secs(3600);
 /// Runs pruned in one step, so that calls get through in between.
@@ -67,12 +72,14 @@ struct Inner {
 
 enum Store {
     Local(local::Store),
+    Valkey(valkey::Store),
 }
 
 macro_rules! on_store {
     ($ledger:expr, $store:ident => $call:expr) => {
         match &$ledger.0.store {
             Store::Local($store) => $call,
+            Store::Valkey($store) => $call,
         }
     };
 }
@@ -90,12 +97,15 @@ impl Ledger {
         Self::open_with(url, password, Options::default()).await
     }
 
-    pub async fn open_with(url: &str, _password: Option<&str>, options: Options) -> Result<Self, Error> {
+    pub async fn open_with(url: &str, password: Option<&str>, options: Options) -> Result<Self, Error> {
         let clock = options.clock.clone();
         let store = match url.trim().split_once(':').unwrap_or((url.trim(), "")) {
             ("memory", "") | ("sqlite", ":memory:") => Store::Local(local::Store::open(None, clock)?),
             ("sqlite", path) if !path.is_empty() => {
                 Store::Local(local::Store::open(Some(Path::new(path.strip_prefix("//").unwrap_or(path))), clock)?)
+            }
+            ("redis" | "rediss" | "valkey" | "valkeys", _) => {
+                Store::Valkey(valkey::Store::open(url.trim(), password, options.clone()).await?)
             }
             // The text is not repeated, since it may hold a password.
             _ => {
@@ -131,6 +141,8 @@ impl Ledger {
         if matches!(run.scope.as_deref(), Some("" | OVERALL)) {
             return Err(Error::Invalid(format!("a scope's id can be neither empty nor `{OVERALL}`")));
         }
+        let run =
+            NewRun { expires_at: run.expires_at.min(LATEST_EXPIRY), key: run.key.filter(|key| !key.is_empty()), ..run };
         on_store!(self, store => store.start_run(random_text(16), run, self.now()).await)
     }
 
@@ -230,7 +242,7 @@ impl Ledger {
         loop {
             let pruned = on_store!(self, store => store.prune(before, PRUNE_STEP).await)?;
             total += pruned;
-            if pruned < PRUNE_STEP {
+            if pruned == 0 {
                 return Ok(total);
             }
         }
@@ -250,6 +262,7 @@ impl Ledger {
         }
         let book = match &self.0.store {
             Store::Local(store) => Book::Local(store.handle(run)),
+            Store::Valkey(store) => Book::Valkey(store.handle(run)),
         };
         let account = Account::in_book(book, run.generation);
         if run.revoked || known.as_ref().is_some_and(|newer| newer.generation > run.generation) {

@@ -42,16 +42,16 @@ pub struct NewRun {
 }
 
 impl NewRun {
-    pub(super) fn workflow(&self) -> &str {
-        self.labels.get("workflow").map_or("", String::as_str)
-    }
-
     /// The id, name and caps of each scope that the run belongs to.
     pub(super) fn scopes(&self) -> impl Iterator<Item = (&str, &str, PeriodCaps)> {
         let name = self.labels.get("repository").or(self.labels.get("namespace"));
         let own = self.scope.as_ref().map(|id| (id.as_str(), name.unwrap_or(id).as_str(), self.scope_caps));
         own.into_iter().chain([(OVERALL, OVERALL, self.overall_caps)])
     }
+}
+
+pub(super) fn workflow(labels: &BTreeMap<String, String>) -> &str {
+    labels.get("workflow").map_or("", String::as_str)
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -17,7 +17,7 @@ use tokio::sync::{oneshot, watch};
 use tollgate_policy::money::Nanos;
 use tollgate_policy::reservation::{Balance, Demand, Hold, Plan};
 
-use self::writer::{Desk, Shared, Writer, closed};
+use self::writer::{Desk, Shared, Writer};
 use super::account::Ticket;
 use super::period::Period;
 use super::{Account, Clock, Error, NewRun, Outcome, Page, RunRecord, ScopeRecord, SpendRow, TokenHash};
@@ -200,7 +200,7 @@ impl Shared {
         {
             let mut desk = self.desk.lock();
             if desk.closing {
-                return Err(closed());
+                return Err(Error::closed());
             }
             desk.jobs.push(Box::new(move |writer| {
                 if !sender.is_closed() {
@@ -209,7 +209,7 @@ impl Shared {
             }));
         }
         self.wake.notify_one();
-        patiently(answer).await?.map_err(|_| closed())?
+        patiently(answer).await?.map_err(|_| Error::closed())?
     }
 
     /// Runs a query for runs, and reconciles each with the books before anything else can change it.
@@ -233,7 +233,7 @@ impl Shared {
     async fn written(&self, batch: u64) -> Result<(), Error> {
         let mut progress = self.progress.subscribe();
         let tried = patiently(progress.wait_for(|progress| progress.batch >= batch)).await?;
-        tried.map_err(|_| closed())?.fault.clone().map_or(Ok(()), Err)
+        tried.map_err(|_| Error::closed())?.fault.clone().map_or(Ok(()), Err)
     }
 }
 
@@ -270,7 +270,7 @@ impl Handle {
         let day = Period::day_of(now);
         let mut desk = self.shared.desk.lock();
         if desk.closing {
-            return Err(closed());
+            return Err(Error::closed());
         }
         let Some(generation) = desk.books.run(self.number).generation else { return Ok(None) };
         if generation != account.generation || account.is_revoked() {
@@ -282,7 +282,7 @@ impl Handle {
             self.shared.hurry(&mut desk);
             desk.batches + 1
         });
-        Ok(Some((Some(Outcome::Reserved(account.reservation(grant, Ticket { day }))), batch)))
+        Ok(Some((Some(Outcome::Reserved(account.reservation(grant, Ticket { day, number: 0 }))), batch)))
     }
 
     pub(super) fn settle(&self, hold: Hold, ticket: Ticket, charge: Option<Nanos>) -> Balance {

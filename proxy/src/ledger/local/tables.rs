@@ -11,6 +11,7 @@ use tollgate_policy::reservation::Balance;
 
 use super::books::Books;
 use crate::ledger::period::{Period, Totals};
+use crate::ledger::records::workflow;
 use crate::ledger::{Error, FORMAT_VERSION, NewRun, Page, PeriodCaps, RunRecord, SpendRow, TokenHash};
 
 /// Marks the file as ours: "Toll".
@@ -134,14 +135,14 @@ pub(super) fn start_run(db: &Connection, id: &str, run: &NewRun, now: Timestamp)
             scope_daily, scope_monthly, overall_daily, overall_monthly)
         VALUES (:id, :key, :scope, :workflow, :labels, :login, :now, :expires_at, :turns, :credits,
             :scope_daily, :scope_monthly, :overall_daily, :overall_monthly)
-        ON CONFLICT (key) DO UPDATE SET login = :login, revoked = 0, expires_at = max(expires_at, :expires_at),
+        ON CONFLICT (key) DO UPDATE SET login = :login, revoked = 0, live = 1, expires_at = max(expires_at, :expires_at),
             max_turns = iif(:replace, :turns, coalesce(min(max_turns, :turns), max_turns, :turns)),
             max_credits = iif(:replace, :credits, coalesce(min(max_credits, :credits), max_credits, :credits)),
             scope_daily = :scope_daily, scope_monthly = :scope_monthly,
             overall_daily = :overall_daily, overall_monthly = :overall_monthly
         RETURNING *";
     let values = named_params! {
-        ":id": id, ":key": run.key, ":scope": run.scope, ":workflow": run.workflow(), ":login": run.login,
+        ":id": id, ":key": run.key, ":scope": run.scope, ":workflow": workflow(&run.labels), ":login": run.login,
         ":labels": serde_json::json!(run.labels).to_string(),
         ":now": now.as_millisecond(), ":expires_at": run.expires_at.as_millisecond(),
         ":replace": run.replace_limits, ":turns": run.max_turns.map(int), ":credits": cap(run.max_credits),
@@ -189,7 +190,7 @@ pub(super) fn list_runs(
     page: Page,
 ) -> Result<Vec<RunRecord>> {
     let source = match (live_at, scope) {
-        (Some(_), _) => "INDEXED BY runs_by_expiry WHERE expires_at > ?1 AND (?2 IS NULL OR scope = ?2) AND",
+        (Some(_), _) => "INDEXED BY live_runs WHERE live AND expires_at > ?1 AND (?2 IS NULL OR scope = ?2) AND",
         (None, Some(_)) => "WHERE scope = ?2 AND",
         (None, None) => "WHERE",
     };
@@ -197,6 +198,11 @@ pub(super) fn list_runs(
     db.prepare_cached(&format!("SELECT * FROM runs {source} number < ?3 ORDER BY number DESC LIMIT ?4"))?
         .query_map(params![live_at, scope, before, int(page.limit as u64)], record)?
         .collect()
+}
+
+pub(super) fn retire_expired(db: &Connection, now: Timestamp) -> Result<()> {
+    let sql = "UPDATE runs INDEXED BY live_runs_by_expiry SET live = 0 WHERE live AND expires_at <= ?1";
+    db.prepare_cached(sql)?.execute([now.as_millisecond()]).map(drop)
 }
 
 pub(super) fn revoke(db: &Connection, id: &str, now: Timestamp) -> Result<Option<RunRecord>> {

@@ -11,6 +11,7 @@ use tokio::sync::{oneshot, watch};
 
 use super::books::Books;
 use super::journal::{self, Holds};
+use super::tables;
 use crate::ledger::{Clock, Error};
 
 /// Commits are at least this far apart, so that under load each serves many calls.
@@ -146,7 +147,7 @@ impl Writer {
 
     fn tidy(&mut self) -> Result<(), Error> {
         // Even after a failure: on a full disk, a checkpoint lets the log be used again from its start.
-        let posted = self.post();
+        let posted = self.post().and_then(|()| Ok(tables::retire_expired(&self.db, (self.shared.clock)())?));
         if posted.is_err() || self.db.total_changes() != self.checkpointed_changes {
             self.db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
             self.checkpointed_changes = self.db.total_changes();
@@ -158,7 +159,7 @@ impl Writer {
         let result = self.commit(false);
         let Self { db, shared, .. } = self;
         drop(db);
-        shared.progress.send_replace(Progress { batch: u64::MAX, fault: Some(closed()) });
+        shared.progress.send_replace(Progress { batch: u64::MAX, fault: Some(Error::closed()) });
         if let Some(waiter) = shared.desk.lock().closed.take() {
             let _ = waiter.send(result);
         }
@@ -167,10 +168,6 @@ impl Writer {
 
 fn inode(path: &Path) -> Option<u64> {
     path.metadata().ok().map(|metadata| metadata.ino())
-}
-
-pub(super) fn closed() -> Error {
-    Error::Down("it has been closed".into())
 }
 
 impl From<rusqlite::Error> for Error {

@@ -1,0 +1,131 @@
+//! The file: crashes, restarts, its lock and its format.
+
+use std::fs;
+use std::path::PathBuf;
+
+use super::*;
+
+impl Site {
+    fn file(&self, name: &str) -> (PathBuf, String) {
+        let path = self.folder.path().join(name);
+        (path.clone(), format!("sqlite:{}", path.display()))
+    }
+
+    /// Opens a copy of the files as they are now, which is what `kill -9` would leave.
+    async fn after_crash(&self) -> Ledger {
+        let name = random_text(8);
+        let read = || ["", "-wal"].map(|end| (end, fs::read(self.file(&format!("ledger.db{end}")).0).unwrap()));
+        // Two equal readings were not torn by a write.
+        let files = std::iter::repeat_with(read).find(|files| *files == read()).unwrap();
+        for (end, bytes) in files {
+            fs::write(self.file(&format!("{name}{end}")).0, bytes).unwrap();
+        }
+        self.open(&self.file(&name).1).await.unwrap()
+    }
+
+    async fn complaint(&self, url: &str) -> String {
+        let Err(Error::Unusable(message)) = self.open(url).await else { panic!("{url} was opened") };
+        message
+    }
+}
+
+#[tokio::test]
+async fn a_restart_finds_half_of_the_budget_spent() {
+    let site = Site::new(Kind::Sqlite).await;
+    let (run, [account, _]) = site.start(NewRun { scope_caps: caps(12, 99), ..new_run("web", 10) }).await;
+    spend(&account, 5).await;
+    site.replicas[0].close().await.unwrap();
+    assert!(matches!(reserve(&account, costing(1)).await, Outcome::Unavailable(_)));
+
+    let ledger = site.open(&site.url).await.unwrap();
+    // The record is from before the spend.
+    let account = ledger.account(&run);
+    assert_eq!(refusal(&account, 6).await, Exhausted::Credits);
+    ledger.top_up(TopUp::Run(&run.id), credits(50)).await.unwrap();
+    assert_eq!(refusal(&account, 8).await, Exhausted::Daily);
+}
+
+#[tokio::test]
+async fn a_crash_charges_exactly_the_calls_in_flight_each_in_its_own_day() {
+    let site = Site::new(Kind::Sqlite).await;
+    let (run, [account, _]) = site.start(new_run("web", 99)).await;
+    hold(&account, 9).await.settle(credits(1));
+    drop(hold(&account, 9).await);
+    let _yesterday = hold(&account, 5).await;
+    site.set_time("2030-01-31T00:00:00Z");
+    let _today = hold(&account, 7).await;
+    let ledger = site.after_crash().await;
+    assert_eq!(used(&ledger, &run).await, (3, 13.0, 0.0));
+    let overall = &ledger.scopes().await.unwrap()[0];
+    assert_eq!((overall.today.spent, overall.this_month.spent), (credits(7), credits(13)));
+}
+
+#[tokio::test]
+async fn a_busy_run_is_stored_a_small_block_ahead_until_it_calms_down() {
+    let site = Site::new(Kind::Sqlite).await;
+    let (run, [account, _]) = site.start(new_run("web", 100_000)).await;
+    let mut ahead = Vec::new();
+    for calls in 1..=1500 {
+        let reservation = hold(&account, 3).await;
+        if calls % 100 == 0 {
+            let (turns, spent, _) = used(&site.after_crash().await, &run).await;
+            assert!(turns >= calls && spent >= (calls + 2) as f64, "{calls} calls, but {turns} and {spent} stored");
+            assert!(turns - calls <= calls / 16, "{calls} calls, but {turns} stored");
+            ahead.push(turns > calls);
+        }
+        reservation.settle(credits(1));
+    }
+    assert!(!ahead[0] && ahead[2..].contains(&true), "{ahead:?}");
+    site.set_time("2030-01-30T12:00:02Z");
+    eventually("the block is given back", async || used(&site.after_crash().await, &run).await == (1500, 1500.0, 0.0))
+        .await;
+}
+
+#[tokio::test]
+async fn a_second_server_on_the_file_is_refused() {
+    let site = Site::new(Kind::Sqlite).await;
+    assert!(site.complaint(&site.url).await.contains("in use by another process"));
+}
+
+#[tokio::test]
+async fn calls_are_refused_while_the_file_is_away_and_nothing_is_lost() {
+    let site = Site::new(Kind::Sqlite).await;
+    let (run, [account, _]) = site.start(new_run("web", 99)).await;
+    let in_flight = hold(&account, 5).await;
+    fs::rename(site.file("ledger.db").0, site.file("away").0).unwrap();
+    assert!(matches!(reserve(&account, costing(1)).await, Outcome::Unavailable(Error::Down(_))));
+    assert!(site.replicas[0].health().unwrap_err().to_string().contains("removed or replaced"));
+    in_flight.settle(credits(2));
+
+    fs::rename(site.file("away").0, site.file("ledger.db").0).unwrap();
+    eventually("it has recovered", async || site.replicas[0].health().is_ok()).await;
+    let _open = hold(&account, 1).await;
+    assert_eq!(used(&site.after_crash().await, &run).await, (2, 3.0, 0.0));
+}
+
+#[tokio::test]
+async fn files_that_are_not_this_versions_ledger_are_refused_and_left_alone() {
+    let site = Site::new(Kind::Sqlite).await;
+    site.replicas[0].close().await.unwrap();
+    let change = |name, sql| rusqlite::Connection::open(site.file(name).0).unwrap().execute_batch(sql).unwrap();
+    change("ledger.db", "PRAGMA user_version = 2");
+    change("other.db", "CREATE TABLE notes (text)");
+    fs::write(site.file("notes.txt").0, "some notes, which are no database at all").unwrap();
+    for (name, cause) in
+        [("ledger.db", "version 2"), ("other.db", "another program's"), ("notes.txt", "not a database")]
+    {
+        let (path, url) = site.file(name);
+        let before = fs::read(&path).unwrap();
+        let message = site.complaint(&url).await;
+        assert!(message.contains(cause), "{message}");
+        assert!(fs::read(&path).unwrap() == before, "{name} was changed");
+    }
+}
+
+#[tokio::test]
+async fn a_file_of_version_1_opens_whole() {
+    let site = Site::new(Kind::Memory).await;
+    let (path, url) = site.file("old.db");
+    rusqlite::Connection::open(path).unwrap().execute_batch(include_str!("version-1.sql")).unwrap();
+    assert_holds_the_fixture(&site.open(&url).await.unwrap()).await;
+}
