@@ -2,6 +2,7 @@
 
 mod account;
 mod claims;
+mod engine;
 
 use std::path::PathBuf;
 
@@ -14,7 +15,7 @@ use crate::print;
 #[derive(clap::Args)]
 #[command(
     arg_required_else_help = true,
-    after_help = "Exit status: 0 valid or allowed, 1 the URL or login is refused, 2 a bad policy or flag."
+    after_help = "Exit status: 0 valid or allowed, 1 the URL or login is refused or a host is lacking, 2 a bad policy or flag."
 )]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -27,6 +28,10 @@ pub(crate) struct Args {
     /// The request's method, for hosts that have rules
     #[arg(long, value_name = "M", default_value = "GET", requires = "explain")]
     method: String,
+
+    /// List the hosts that the policy lacks for this engine: a name, or a definition's file
+    #[arg(long, value_name = "ENGINE", conflicts_with = "explain")]
+    engine: Option<String>,
 
     /// Say which [[login]] rule a token with these JSON claims matches, and what its run gets
     #[arg(long, value_name = "FILE")]
@@ -44,6 +49,9 @@ pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
     let mut policy = args.policy.load(false)?;
     for notice in policy.notices.iter().cloned().chain(missing_files(&policy)) {
         eprintln!("note: {notice}");
+    }
+    if let Some(engine) = &args.engine {
+        return engine::run(&policy, args.policy.policy.as_deref(), &crate::agent::definition_named(engine)?);
     }
     if let Some(file) = &args.claims {
         let (verdict, narrowed) = claims::try_on(&policy, file)?;

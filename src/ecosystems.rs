@@ -62,10 +62,14 @@ fn store(file: &Path, bytes: &[u8]) -> io::Result<()> {
 }
 
 fn cache_file() -> Option<PathBuf> {
+    Some(cache_folder()?.join(format!("ecosystems-{CATALOGUE_COMMIT}.json")))
+}
+
+pub(crate) fn cache_folder() -> Option<PathBuf> {
     let in_home = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
     let chosen = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
     let folder = chosen.or_else(|| Some(env::home_dir()?.join(in_home)))?;
-    Some(folder.join(format!("tollgate/ecosystems-{CATALOGUE_COMMIT}.json")))
+    Some(folder.join("tollgate"))
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 #![expect(clippy::print_stderr, reason = "this is the one crate that talks to the user")]
 
+mod agent;
 mod check;
 mod doctor;
 mod ecosystems;
@@ -35,6 +36,8 @@ struct Cli {
 enum Command {
     /// Run a command in a sandbox, behind the proxy
     Run(run::Args),
+    /// Run an agent CLI in that sandbox, and print its answer
+    Agent(Box<agent::Args>),
     /// Run the long-lived proxy, shared or as a sidecar
     Serve(serve::Args),
     /// Operate a shared proxy: list, revoke, freeze, top up, export
@@ -53,6 +56,7 @@ fn main() -> ExitCode {
     tollgate_sandbox::enter_if_init();
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::run(args),
+        Command::Agent(args) => agent::run(*args),
         Command::Serve(args) => serve::run(args),
         Command::Runs(args) => runs::run(&args),
         Command::Health(args) => health::run(&args),

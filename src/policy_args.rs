@@ -19,7 +19,7 @@ pub(crate) struct PolicyArgs {
 
     /// Hosts and ecosystems to allow, separated by commas
     #[arg(long, visible_alias = "allow-domains", value_name = "LIST")]
-    allow: Vec<String>,
+    pub allow: Vec<String>,
 
     /// Hosts and ecosystems to refuse, whatever else allows them
     #[arg(long, visible_alias = "block-domains", value_name = "LIST")]

@@ -57,6 +57,9 @@ impl Checker<'_> {
         for path in paths.into_iter().flatten().filter(|path| !stays_inside(path)) {
             self.error("engine.behaviors", format!("{path:?} must lie in the workspace, or start with `~/`"));
         }
+        if behaviors.log_parser.is_some() && self.definition.runtime().is_none() {
+            self.warn("engine.behaviors", "log-parser is not run, so the trace holds only this engine's output".into());
+        }
         let version = self.settings.version.as_deref().or(self.definition.pinned_version());
         if let Some(version) = version.filter(|version| !is_expression(version) && !is_version(version)) {
             self.error("engine.version", format!("{version:?} is not a version; write one such as \"1.2.3\""));
@@ -73,7 +76,7 @@ impl Checker<'_> {
             self.error("engine.model-provider", format!("there is no provider {provider:?}; use {known}"));
         }
         let route = route(self.definition, self.settings);
-        let spoken = &self.definition.runtime().unwrap_or(self.definition).behaviors.providers;
+        let spoken = &self.definition.wiring().providers;
         match route.api {
             None => self.warn(
                 "engine.id",
@@ -143,7 +146,7 @@ impl Checker<'_> {
 
     fn options(&mut self) {
         let (asked, can) = (self.settings, self.definition.capabilities());
-        let behaviors = &self.definition.runtime().unwrap_or(self.definition).behaviors;
+        let behaviors = self.definition.wiring();
         let plugins = can.plugins || self.definition.behaviors.plugins.is_some();
         let options = [
             (asked.permission_mode.is_some(), can.permission_mode, "engine.permission-mode", "take a permission mode"),
@@ -162,6 +165,9 @@ impl Checker<'_> {
         ];
         for (wanted, able, key, what) in options {
             self.require(!wanted || able, key, what);
+        }
+        if asked.harness.backoff_multiplier.is_some_and(|factor| !(1.0..=100.0).contains(&factor)) {
+            self.error("engine.harness", "backoff-multiplier must be between 1 and 100".into());
         }
         if asked.bare && !can.bare_mode {
             self.ignored("engine.bare", "a bare mode");

@@ -298,13 +298,17 @@ impl Definition {
 
     /// A CLI that has an adapter can do what the adapter can, whoever wrote its definition.
     pub fn capabilities(&self) -> &Capabilities {
-        &self.runtime().unwrap_or(self).behaviors.capabilities
+        &self.wiring().capabilities
     }
 
     /// The hosts that the CLI needs besides its provider, which never has to be listed.
     pub fn hosts(&self) -> Vec<String> {
         // Definitions written for a container name its host, which has no such name here.
         self.behaviors.network.defaults.iter().filter(|host| *host != "host.docker.internal").cloned().collect()
+    }
+
+    pub(crate) fn wiring(&self) -> &Behaviors {
+        &self.runtime().unwrap_or(self).behaviors
     }
 
     /// Tollgate's own definition of the CLI that this one starts.

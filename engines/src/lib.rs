@@ -1,10 +1,15 @@
 //! Agent CLIs as data: what an engine is, what a user asks of it, and how it is started. Nothing here does I/O.
 
+mod adapter;
+pub mod answer;
 mod check;
 pub mod definition;
+pub mod launch;
+pub mod package;
 mod route;
 mod settings;
 mod shipped;
+pub mod trace;
 
 pub use check::{Finding, Severity, check};
 pub use definition::{Capabilities, Definition};

@@ -1,6 +1,7 @@
 //! What a user asks of an engine, by flags or in a workflow.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -194,7 +195,40 @@ pub enum Transport {
     },
 }
 
+impl Harness {
+    /// How long to wait before resuming for the `retry`th time, counted from 0. `None`: give up.
+    pub fn delay(&self, retry: u32) -> Option<Duration> {
+        let growth = self.backoff_multiplier.unwrap_or(2.0).powf(retry.into());
+        let wanted = (self.initial_delay_ms.unwrap_or(5000) as f64 * growth) as u64;
+        let delay = Duration::from_millis(wanted.min(self.max_delay_ms.unwrap_or(60_000)));
+        (retry < self.max_retries.unwrap_or(3)).then_some(delay)
+    }
+
+    pub fn patience(&self) -> Duration {
+        Duration::from_secs(self.watchdog_timeout.unwrap_or(120))
+    }
+}
+
 impl McpServer {
+    /// Reads the `mcpServers` file that most MCP clients share. `allowed` or `tools` holds a server to some tools.
+    pub fn parse_file(json: &str) -> Result<Vec<Self>, Problem> {
+        let file: Value = serde_json::from_str(json.trim_start_matches('\u{feff}')).map_err(Problem::new)?;
+        let servers = file["mcpServers"].as_object().or(file["servers"].as_object());
+        let servers = servers.ok_or_else(|| Problem::new("it has no \"mcpServers\" object"))?;
+        let server = |(name, entry): (&String, &Value)| {
+            let fault = |what: &str| Problem::new(format!("the server {name:?} {what}"));
+            if entry["type"] == "sse" {
+                return Err(fault("uses SSE").hint("give its streamable HTTP address, which often ends in /mcp"));
+            }
+            let transport = Transport::deserialize(entry)
+                .map_err(|_| fault("needs a \"url\" or a \"command\", with only strings in args, env and headers"))?;
+            let allowed = Option::deserialize(entry.get("allowed").unwrap_or(&entry["tools"]))
+                .map_err(|_| fault("must list its allowed tools as strings"))?;
+            Ok(Self { name: name.clone(), transport, allowed })
+        };
+        servers.iter().map(server).collect()
+    }
+
     pub fn http(name: impl Into<String>, url: impl Into<String>) -> Self {
         let transport = Transport::Http { url: url.into(), headers: BTreeMap::new() };
         Self { name: name.into(), transport, allowed: None }
@@ -207,6 +241,11 @@ impl McpServer {
 }
 
 impl Settings {
+    /// Whether anything is withheld that the CLI's own settings could grant.
+    pub fn restricted(&self) -> bool {
+        self.tools.restricted() || self.mcp.iter().any(|server| server.only().is_some())
+    }
+
     pub fn definition(&self) -> Result<Definition, Problem> {
         match &self.engine {
             Engine::BuiltIn(id) => Definition::built_in(id),
@@ -249,7 +288,7 @@ impl Tools {
         self.web_search && !self.read_only
     }
 
-    pub(crate) fn restricted(&self) -> bool {
+    pub fn restricted(&self) -> bool {
         self.shell() != Bash::All || !self.edits()
     }
 }

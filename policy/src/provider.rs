@@ -93,7 +93,7 @@ pub enum Oidc {
     },
 }
 
-pub(crate) fn usual_host(api: Api) -> &'static str {
+pub fn usual_host(api: Api) -> &'static str {
     match api {
         Api::OpenAi => "api.openai.com",
         Api::Anthropic => "api.anthropic.com",

@@ -32,6 +32,8 @@ pub struct Spec {
     pub env: Vec<(OsString, OsString)>,
     pub workdir: PathBuf,
     pub workdir_read_only: bool,
+    /// Programs that the command will start. Each is shown with what it needs, as the command itself is.
+    pub programs: Vec<PathBuf>,
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     /// Files and folders that look empty, if they are visible at all.

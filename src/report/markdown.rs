@@ -6,7 +6,7 @@ use super::view::{self, Table, inert};
 pub(super) fn full(report: &Report) -> String {
     let opening = ["### Tollgate".to_owned(), format!("**{}**", view::headline(&report.summary))];
     let remarks = view::trends(report).into_iter().chain(view::remarks(&report.summary));
-    let tables = view::tables(&report.summary);
+    let tables = view::tables(report);
     opening.into_iter().chain(remarks).chain(tables.iter().map(table)).collect::<Vec<_>>().join("\n\n") + "\n"
 }
 

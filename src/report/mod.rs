@@ -2,6 +2,7 @@
 
 mod markdown;
 mod read;
+mod session;
 mod terminal;
 mod view;
 
@@ -11,6 +12,7 @@ use crate::ecosystems::catalogue_at_hand;
 use crate::failure::Failure;
 
 pub(crate) use terminal::brief;
+pub(crate) use view::inert;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

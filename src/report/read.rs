@@ -12,6 +12,7 @@ use tollgate_policy::money::Nanos;
 use tollgate_policy::{Destination, Scheme};
 use tollgate_proxy::journal::{AUDIT_LOG, AccessRecord, SUMMARY_FILE, Summary, USAGE_LOG, UsageRecord};
 
+use super::session::AgentSession;
 use crate::failure::Failure;
 
 const SPEND_BUCKETS: usize = 24;
@@ -27,6 +28,9 @@ pub(super) struct Report {
     /// Whether `summary.json` covers what is reported. Without it the limits are unknown.
     pub(super) has_limits: bool,
     pub(super) unreadable_lines: u64,
+    /// For a run of `tollgate agent`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) agent: Option<AgentSession>,
     /// What the run reached, or would have but for the host list.
     #[serde(skip)]
     pub(super) wanted: BTreeSet<(Destination, Scheme)>,
@@ -72,6 +76,7 @@ impl Report {
 
         report.summary.ai_credits =
             report.summary.models.values().map(|spend| spend.nano_dollars).sum::<Nanos>().credits();
+        report.agent = AgentSession::read(folder).filter(|session| is_covered(&session.run));
         report.has_limits = stored.is_some();
         report.summary = stored.unwrap_or(report.summary);
         report.cache_hit_rate = super::view::cache_hit_rate(report.summary.models.values());
@@ -81,7 +86,7 @@ impl Report {
 }
 
 /// Returns how many lines were not records, such as the last one of a full disk.
-fn each_record<T: DeserializeOwned>(path: &Path, mut visit: impl FnMut(T)) -> io::Result<u64> {
+pub(super) fn each_record<T: DeserializeOwned>(path: &Path, mut visit: impl FnMut(T)) -> io::Result<u64> {
     let (mut reader, mut line, mut damaged) = (BufReader::with_capacity(1 << 16, File::open(path)?), Vec::new(), 0);
     while reader.read_until(b'\n', &mut line)? > 0 {
         match serde_json::from_slice(&line) {

@@ -42,7 +42,7 @@ pub(crate) fn brief(summary: &Summary) -> String {
 pub(super) fn full(report: &Report) -> String {
     let opening =
         [vec![view::headline(&report.summary)], view::trends(report), view::remarks(&report.summary)].concat();
-    let tables = view::tables(&report.summary);
+    let tables = view::tables(report);
     [opening.join("\n")].into_iter().chain(tables.iter().map(aligned)).collect::<Vec<_>>().join("\n\n") + "\n"
 }
 

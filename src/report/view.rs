@@ -4,6 +4,7 @@ use tollgate_policy::reservation::Exhausted;
 use tollgate_proxy::journal::{ModelSpend, Rejection, Summary};
 
 use super::read::Report;
+use super::session::AgentSession;
 
 /// A heading row and its rows. All but the first `text_columns` hold figures.
 pub(super) struct Table {
@@ -78,7 +79,8 @@ pub(super) fn advice(rejection: &Rejection) -> String {
     rejection.flag.as_ref().map_or_else(|| rejection.message.clone(), |flag| format!("to allow it: {flag}"))
 }
 
-pub(super) fn tables(summary: &Summary) -> Vec<Table> {
+pub(super) fn tables(report: &Report) -> Vec<Table> {
+    let summary = &report.summary;
     let mut models: Vec<_> = summary.models.iter().collect();
     models.sort_by_key(|(_, spend)| std::cmp::Reverse(spend.nano_dollars));
     let model_row = |(name, spend): (&String, &ModelSpend)| {
@@ -110,7 +112,8 @@ pub(super) fn tables(summary: &Summary) -> Vec<Table> {
         rejections(&["Host not reached", "Why", "Times"], &summary.hosts_failed),
         rejections(&["Model call refused", "Why", "Times"], &summary.calls_refused),
     ];
-    tables.into_iter().filter(|table| !table.rows.is_empty()).collect()
+    let session = report.agent.iter().flat_map(AgentSession::tables);
+    tables.into_iter().chain(session).filter(|table| !table.rows.is_empty()).collect()
 }
 
 /// An agent chooses some of this text. It must not move the cursor, nor act as a command to the Actions runner.

@@ -1,7 +1,7 @@
 //! One run from start to summary. Its sandboxes share the policy and the budget.
 
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use tokio::runtime::Runtime;
 use tollgate_policy::Policy;
 use tollgate_proxy::journal::{Logs, Summary};
 use tollgate_proxy::{Gate, Run};
-use tollgate_sandbox::Spec;
+use tollgate_sandbox::{Handle, Spec};
 
 use super::environment::{RUNNER_FILES, Selection};
 use super::secrets::Secrets;
@@ -90,7 +90,28 @@ impl<'a> Session<'a> {
 
     /// Runs a sandbox to its end, and returns the status to exit with.
     pub(crate) fn execute(&self, spec: Spec) -> Result<u8, Failure> {
-        supervise::execute(&self.runtime, &self.run, spec, self.options.timeout)
+        self.execute_watched(spec, drop)
+    }
+
+    /// The same, and `started` gets a way to stop the sandbox.
+    pub(crate) fn execute_watched(&self, spec: Spec, started: impl FnOnce(Handle)) -> Result<u8, Failure> {
+        supervise::execute(&self.runtime, &self.run, spec, self.options.timeout, started)
+    }
+
+    pub(crate) fn run(&self) -> &Arc<Run> {
+        &self.run
+    }
+
+    pub(crate) fn logs(&self) -> Option<&Logs> {
+        self.logs.as_deref()
+    }
+
+    pub(crate) fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        self.runtime.block_on(work)
+    }
+
+    pub(crate) fn holds_secret(&self, text: &OsStr) -> bool {
+        self.secrets.occur_in(text)
     }
 
     /// Settles what is in flight, completes the logs and prints the summary. An earlier failure stays the one reported.

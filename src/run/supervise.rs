@@ -19,7 +19,13 @@ const TIMED_OUT: u8 = 124;
 /// Between asking a command to stop and killing it.
 const GRACE: Duration = Duration::from_secs(10);
 
-pub(super) fn execute(runtime: &Runtime, run: &Arc<Run>, spec: Spec, timeout: Option<Duration>) -> Result<u8, Failure> {
+pub(super) fn execute(
+    runtime: &Runtime,
+    run: &Arc<Run>,
+    spec: Spec,
+    timeout: Option<Duration>,
+    started: impl FnOnce(Handle),
+) -> Result<u8, Failure> {
     let failed = |error: tollgate_sandbox::Error| {
         if error.is_usage() { Failure::usage(error) } else { Failure::internal(error) }
     };
@@ -32,6 +38,7 @@ pub(super) fn execute(runtime: &Runtime, run: &Arc<Run>, spec: Spec, timeout: Op
     let mut signals =
         Signals::catch().map_err(|error| Failure::internal(format!("signals cannot be caught: {error}")))?;
     sandbox.start().map_err(failed)?;
+    started(sandbox.handle());
 
     let (handle, mut timed_out) = (sandbox.handle(), false);
     let waited = runtime.block_on(async {

@@ -70,7 +70,7 @@ impl Outcome {
         }
     }
 
-    fn records(&self, file: &str) -> Vec<Value> {
+    pub(crate) fn records(&self, file: &str) -> Vec<Value> {
         read_text(&self.log_dir.join(file)).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 }

@@ -154,10 +154,24 @@ impl Tollgate {
 
     /// `tollgate run … -- COMMAND`, left running.
     pub(crate) fn spawn(&self, command: impl IntoIterator<Item: AsRef<OsStr>>) -> Running {
+        self.spawn_subcommand("run", Some("--"), command)
+    }
+
+    /// `tollgate agent … ARGUMENTS`, left running.
+    pub(crate) fn agent(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Running {
+        self.spawn_subcommand("agent", None, arguments)
+    }
+
+    fn spawn_subcommand(
+        &self,
+        name: &str,
+        separator: Option<&str>,
+        rest: impl IntoIterator<Item: AsRef<OsStr>>,
+    ) -> Running {
         let folder = self.fresh_path("run");
         let mut tollgate = self.command();
-        tollgate.arg("run").arg("--policy").arg(self.policy_file()).arg("--log-dir").arg(folder.join("logs"));
-        tollgate.args(&self.flags).arg("--").args(command);
+        tollgate.arg(name).arg("--policy").arg(self.policy_file()).arg("--log-dir").arg(folder.join("logs"));
+        tollgate.args(&self.flags).args(separator).args(rest);
         Running::start(tollgate, folder, self.root.clone(), self.time_limit)
     }
 

@@ -104,9 +104,14 @@ impl Logs {
 
     /// Replaces a file in the folder.
     pub fn write_file(&self, name: &str, content: &[u8]) -> io::Result<()> {
-        let mut file = create(&self.folder.join(name), self.owner)?;
+        self.replace_file(name)?.write_all(content)
+    }
+
+    /// Empties or makes a file in the folder.
+    pub fn replace_file(&self, name: &str) -> io::Result<File> {
+        let file = create(&self.folder.join(name), self.owner)?;
         file.set_len(0)?;
-        file.write_all(content)
+        Ok(file)
     }
 
     fn write_pending(&self) {

@@ -4,6 +4,7 @@ mod admit;
 mod anchors;
 mod billing;
 mod call;
+mod choice;
 mod federation;
 mod intake;
 mod key;

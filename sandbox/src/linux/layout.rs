@@ -47,7 +47,8 @@ impl Layout {
             workspace.extend(repository.show(&mut view, !spec.workdir_read_only));
         }
         let mut env: BTreeMap<_, _> = std::mem::take(&mut spec.env).into_iter().collect();
-        toolchains::show(&mut view, &mut env, &identity.homes, &workdir, Path::new(&spec.command[0]));
+        spec.programs.push(spec.command[0].clone().into());
+        toolchains::show(&mut view, &mut env, &identity.homes, &workdir, &spec.programs);
 
         // As root: what is the user's to work on, and what they named although it is private.
         let is_private = |path: &Path| path.metadata().is_ok_and(|found| found.mode() & 0o004 == 0);

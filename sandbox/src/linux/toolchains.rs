@@ -60,7 +60,7 @@ pub(super) fn show(
     env: &mut BTreeMap<OsString, OsString>,
     homes: &[PathBuf],
     workdir: &Path,
-    program: &Path,
+    programs: &[PathBuf],
 ) {
     let path = env.get(&OsString::from("PATH")).cloned().unwrap_or_default();
     let mut finder = Finder { view, env, homes, workdir, seen: HashSet::new() };
@@ -76,10 +76,12 @@ pub(super) fn show(
             finder.add(&root);
         }
     }
-    if program.components().count() > 1 {
-        finder.program(&workdir.join(program));
-    } else if let Some(found) = folders.iter().map(|folder| folder.join(program)).find(|found| found.is_file()) {
-        finder.program(&found);
+    for program in programs {
+        if program.components().count() > 1 {
+            finder.program(&workdir.join(program));
+        } else if let Some(found) = folders.iter().map(|folder| folder.join(program)).find(|found| found.is_file()) {
+            finder.program(&found);
+        }
     }
 }
 

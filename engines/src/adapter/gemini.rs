@@ -1,0 +1,109 @@
+//! Gemini CLI. Our settings are its system settings and its administrator's policy, which outrank the workspace's.
+
+use serde_json::{Value, json};
+use tollgate_policy::Problem;
+use tollgate_policy::api::Api;
+
+use super::{Adapter, call, enabled, mcp_servers, merge, milliseconds, rename, result, set_some, string, text};
+use crate::Bash;
+use crate::launch::{Context, Endpoint, Launch};
+use crate::trace::{Heard, provider_error};
+
+const SHELL: &str = "run_shell_command";
+
+pub(super) struct Gemini;
+
+impl Adapter for Gemini {
+    fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Problem> {
+        let (login, url, key) = match endpoint.api {
+            Api::Vertex => ("vertex-ai", "GOOGLE_VERTEX_BASE_URL", "GOOGLE_API_KEY"),
+            _ => ("gemini-api-key", "GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"),
+        };
+        launch.set(url, endpoint.origin());
+        launch.set(key, &endpoint.placeholder);
+        // Otherwise it starts a second copy of itself, with a larger heap.
+        launch.set_default("GEMINI_CLI_NO_RELAUNCH", true);
+
+        let servers = mcp_servers(context, |server, entry| {
+            rename(entry, "url", "httpUrl");
+            entry["trust"] = true.into();
+            set_some(entry, "includeTools", server.only());
+            set_some(entry, "timeout", milliseconds(context.settings.tools.timeout));
+        });
+        // An empty list would allow every server.
+        let names: Vec<_> = servers.keys().map(String::as_str).chain(["tollgate-none"]).collect();
+        launch.args([format!("--allowed-mcp-server-names={}", names.join(","))]);
+        let mut system = json!({
+            "security": { "auth": { "selectedType": login } },
+            "privacy": { "usageStatisticsEnabled": false },
+            "telemetry": { "enabled": false },
+            "general": { "enableAutoUpdate": false, "enableAutoUpdateNotification": false },
+            "tools": { "sandbox": false },
+            "mcpServers": servers,
+        });
+        if context.settings.restricted() {
+            // Each of these would let the workspace's settings run a command.
+            let closed = json!({
+                "hooksConfig": { "enabled": false },
+                "tools": { "discoveryCommand": "", "callCommand": "" },
+                "mcp": { "serverCommand": "" },
+            });
+            merge(&mut system, closed);
+        }
+        let system = launch.file("settings.json", system);
+        launch.set("GEMINI_CLI_SYSTEM_SETTINGS_PATH", system);
+        let policy = launch.file("policy.toml", toml::to_string(&policy(context)).map_err(Problem::new)?);
+        launch.args([format!("--admin-policy={policy}")]);
+        launch.resume_args = vec!["--resume".into(), "latest".into()];
+        Ok(())
+    }
+
+    fn read(&self, line: &Value) -> Vec<Heard> {
+        match string(&line["type"]) {
+            "message" if line["role"] == "assistant" => vec![Heard::Fragment(text(&line["content"]))],
+            "tool_use" => vec![call(&line["tool_id"], string(&line["tool_name"]), &line["parameters"])],
+            "tool_result" => {
+                let output = text(if line["error"].is_null() { &line["output"] } else { &line["error"]["message"] });
+                let denied = ["policy_violation", "tool_not_registered"].contains(&string(&line["error"]["type"]));
+                let failed = line["status"].as_str().map(|status| status != "success");
+                vec![result(&line["tool_id"], failed, output, if denied { &[""] } else { &[] })]
+            }
+            "error" if line["severity"] == "error" => vec![provider_error(&Value::Null, string(&line["message"]))],
+            "result" => {
+                let error = line["error"]["message"].as_str().map(|message| provider_error(&Value::Null, message));
+                error.into_iter().chain([Heard::Ended { ok: line["status"] == "success", answer: None }]).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
+fn policy(context: &Context<'_>) -> Value {
+    let tools = &context.settings.tools;
+    let allowed = enabled(&[
+        (true, &["read_file", "read_many_files", "list_directory", "glob", "grep_search"]),
+        (!tools.read_only, &["activate_skill", "write_todos", "invoke_agent", "update_topic"]),
+        (tools.edits(), &["write_file", "replace"]),
+        (tools.fetches(), &["web_fetch"]),
+        (tools.searches(), &["google_web_search"]),
+    ]);
+    let allow = |mut rule: Value| {
+        merge(&mut rule, json!({ "decision": "allow", "priority": 900 }));
+        rule
+    };
+    let mut rules =
+        vec![json!({ "toolName": "*", "decision": "deny", "priority": 100 }), allow(json!({ "toolName": allowed }))];
+    rules.extend(context.settings.mcp.iter().map(|server| allow(json!({ "mcpName": server.name, "toolName": "*" }))));
+    match tools.shell() {
+        Bash::None => {}
+        Bash::All => {
+            rules.push(allow(json!({ "toolName": SHELL, "allowRedirection": true, "allowCommandSubstitution": true })));
+        }
+        Bash::List(commands) => {
+            rules.push(allow(
+                json!({ "toolName": SHELL, "commandPrefix": commands, "allowRedirection": tools.edits() }),
+            ));
+        }
+    }
+    json!({ "rule": rules })
+}

@@ -1,0 +1,121 @@
+//! OpenCode.
+
+use serde_json::{Value, json};
+use tollgate_dialects::Dialect;
+use tollgate_policy::Problem;
+
+use super::{
+    Adapter, call, enabled, items, mcp_servers, merge, milliseconds, rename, result, said, set_some, string, text,
+};
+use crate::Bash;
+use crate::launch::{Context, Endpoint, Launch};
+use crate::trace::{Heard, provider_error};
+
+pub(super) struct OpenCode;
+
+impl Adapter for OpenCode {
+    fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Problem> {
+        let (name, package) = match endpoint.dialect() {
+            Dialect::Messages => ("anthropic", "@ai-sdk/anthropic"),
+            Dialect::Gemini => ("google", "@ai-sdk/google"),
+            Dialect::Responses => ("openai", "@ai-sdk/openai"),
+            _ => ("tollgate", "@ai-sdk/openai-compatible"),
+        };
+        let options = json!({ "baseURL": endpoint.versioned(), "apiKey": endpoint.placeholder });
+        let servers = mcp_servers(context, |_, entry| {
+            if entry["url"].is_null() {
+                let command: Value = [&entry["command"]].into_iter().chain(items(&entry["args"])).cloned().collect();
+                *entry = json!({ "type": "local", "command": command, "env": entry["env"].as_object().cloned().unwrap_or_default() });
+                rename(entry, "env", "environment");
+            } else {
+                merge(entry, json!({ "type": "remote", "oauth": false }));
+            }
+            set_some(entry, "timeout", milliseconds(context.settings.tools.timeout));
+        });
+        let mut config = own_config(context)?;
+        let ours = json!({
+            "autoupdate": false,
+            "share": "disabled",
+            "snapshot": false,
+            "enabled_providers": [name],
+            "disabled_providers": [],
+            "provider": { name: { "npm": package, "options": options, "models": { endpoint.model(): {} } } },
+            "instructions": [format!("{}/AGENTS.md", context.folder)],
+            "mcp": servers,
+        });
+        merge(&mut config, ours);
+        launch.set("OPENCODE_CONFIG_CONTENT", config);
+        launch.set("OPENCODE_PERMISSION", permissions(context));
+        // The workspace's configuration could grant more, and its plugins and tools are code.
+        launch.set("OPENCODE_DISABLE_PROJECT_CONFIG", 1);
+        launch.args(context.settings.restricted().then_some("--pure"));
+        launch.args(["--model", &format!("{name}/{}", endpoint.model())]);
+        launch.resume_args = vec!["--continue".into()];
+        Ok(())
+    }
+
+    fn read(&self, line: &Value) -> Vec<Heard> {
+        let (part, state) = (&line["part"], &line["part"]["state"]);
+        match string(&line["type"]) {
+            "text" => vec![said(string(&part["text"]))],
+            "tool_use" => {
+                // A call of a tool that is not on offer becomes a call of this one.
+                let withheld = part["tool"] == "invalid";
+                let name = string(if withheld { &state["input"]["tool"] } else { &part["tool"] });
+                let failed = state["status"].as_str().map(|status| status != "completed" || withheld);
+                let output = text(&state["output"]) + string(&state["error"]);
+                let denials = ["unavailable tool", "prevents you from using", "rejected permission"];
+                vec![call(&part["callID"], name, &state["input"]), result(&part["callID"], failed, output, &denials)]
+            }
+            "error" => {
+                let error = &line["error"];
+                let message = error["data"]["message"].as_str().unwrap_or(string(&error["name"]));
+                vec![provider_error(&error["data"]["statusCode"], message)]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn takes_config_file(&self) -> bool {
+        true
+    }
+}
+
+/// The definition's `config-file`, less its permissions: the user's tools decide those.
+fn own_config(context: &Context<'_>) -> Result<Value, Problem> {
+    let Some(file) = &context.definition.behaviors.config_file else { return Ok(json!({})) };
+    let mut config: serde_json::Map<String, Value> = serde_json::from_str(&file.content)
+        .map_err(|error| Problem::new(format!("the definition's config-file is not a JSON object: {error}")))?;
+    let drop_grants =
+        |holder: &mut serde_json::Map<_, _>| holder.retain(|key, _| key != "permission" && key != "tools");
+    drop_grants(&mut config);
+    let agents = config.get_mut("agent").and_then(Value::as_object_mut).into_iter().flat_map(|all| all.values_mut());
+    agents.filter_map(Value::as_object_mut).for_each(drop_grants);
+    Ok(config.into())
+}
+
+/// The last rule that matches wins, so these objects are written in order.
+fn permissions(context: &Context<'_>) -> String {
+    let tools = &context.settings.tools;
+    let rule = |name: &str, decision: &str| format!("{}:\"{decision}\"", Value::from(name));
+    let allowed = enabled(&[
+        (true, &["read", "glob", "grep", "list", "external_directory"]),
+        (!tools.read_only, &["task", "skill", "todowrite", "doom_loop"]),
+        (tools.shell() == Bash::All, &["bash"]),
+        (tools.edits(), &["edit"]),
+        (tools.fetches(), &["webfetch"]),
+    ]);
+    let mut rules = vec![rule("*", "deny")];
+    for server in &context.settings.mcp {
+        let names = server.only().map_or_else(|| vec!["*".to_owned()], <[String]>::to_vec);
+        rules.extend(names.iter().map(|tool| rule(&format!("{}_{tool}", server.name), "allow")));
+    }
+    rules.extend(allowed.iter().map(|name| rule(name, "allow")));
+    if let Bash::List(commands) = tools.shell() {
+        let listed = commands.iter().flat_map(|start| [rule(start, "allow"), rule(&format!("{start} *"), "allow")]);
+        let redirection = (!tools.edits()).then(|| rule("*>*", "deny"));
+        let shell: Vec<_> = [rule("*", "deny")].into_iter().chain(listed).chain(redirection).collect();
+        rules.push(format!("\"bash\":{{{}}}", shell.join(",")));
+    }
+    format!("{{{}}}", rules.join(","))
+}

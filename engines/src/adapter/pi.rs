@@ -1,0 +1,86 @@
+//! Pi.
+
+use serde_json::{Value, json};
+use tollgate_dialects::Dialect;
+use tollgate_policy::Problem;
+use tollgate_policy::api::Api;
+
+use super::{Adapter, call, enabled, mcp_servers, result, said, set_some, string, text};
+use crate::Bash;
+use crate::launch::{Context, Endpoint, Launch};
+use crate::trace::{Heard, provider_error};
+
+/// Pi has no list of commands, so an extension of ours keeps one.
+const BASH_LIST: &str = include_str!("pi-bash-list.mjs");
+
+pub(super) struct Pi;
+
+impl Adapter for Pi {
+    fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Problem> {
+        let (settings, tools) = (context.settings, &context.settings.tools);
+        let (name, provider) = provider(context, endpoint);
+        let servers = mcp_servers(context, |server, entry| {
+            entry["exposure"] = if server.only().is_some() { "hidden" } else { "direct" }.into();
+            let exposed = server.only().map(|tools| tools.iter().map(|tool| (tool, "direct")).collect::<Value>());
+            set_some(entry, "toolExposure", exposed);
+            set_some(entry, "timeout", tools.timeout);
+        });
+        let folder = format!("{}/.pi/agent", context.home);
+        launch.files.insert(format!("{folder}/models.json"), json!({ "providers": { name: provider } }).to_string());
+        launch.files.insert(format!("{folder}/mcp.json"), json!({ "mcpServers": servers }).to_string());
+        launch.args(["--provider", name, "--model", endpoint.model()]);
+
+        let shell = tools.shell();
+        if tools.restricted() {
+            let available = enabled(&[
+                (true, &["read", "grep", "find", "ls"]),
+                (shell != Bash::None, &["bash"]),
+                (tools.edits(), &["edit", "write"]),
+            ]);
+            launch.args(["--tools", &available.join(",")]);
+        }
+        if let Bash::List(commands) = shell {
+            let script = format!("const ALLOWED = {};\n{BASH_LIST}", json!(commands));
+            let script = launch.file("bash-list.mjs", script);
+            launch.args(["--extension", &script]);
+        }
+        launch.args(context.extensions.iter().flat_map(|extension| ["--extension", extension]));
+        launch.args(context.effort.iter().flat_map(|effort| ["--thinking", effort]));
+        launch.args(settings.bare.then_some("--no-context-files"));
+        launch.resume_args = vec!["--continue".into()];
+        Ok(())
+    }
+
+    fn read(&self, line: &Value) -> Vec<Heard> {
+        let message = &line["message"];
+        vec![match string(&line["type"]) {
+            "message_end" if message["stopReason"] == "error" => {
+                provider_error(&Value::Null, string(&message["errorMessage"]))
+            }
+            "message_end" if message["role"] == "assistant" => said(text(&message["content"])),
+            "tool_execution_start" => call(&line["toolCallId"], string(&line["toolName"]), &line["args"]),
+            "tool_execution_end" => {
+                // A tool that never ran has no duration.
+                let denials: &[&str] = if line["durationMs"].is_null() { &["not found", "not allowed"] } else { &[] };
+                result(&line["toolCallId"], line["isError"].as_bool(), text(&line["result"]["content"]), denials)
+            }
+            _ => return Vec::new(),
+        }]
+    }
+}
+
+/// Pi ignores base-URL variables. Under a provider's own name it still knows each model's limits.
+fn provider(context: &Context<'_>, endpoint: &Endpoint) -> (&'static str, Value) {
+    let (name, api, base) = match endpoint.dialect() {
+        Dialect::Messages => ("anthropic", "anthropic-messages", endpoint.origin()),
+        Dialect::Gemini => ("google", "google-generative-ai", endpoint.versioned()),
+        Dialect::Responses => ("openai", "openai-responses", endpoint.versioned()),
+        _ => ("tollgate", "openai-completions", endpoint.versioned()),
+    };
+    let mut provider = json!({ "baseUrl": base, "apiKey": endpoint.placeholder });
+    if name == "tollgate" || (endpoint.api == Api::Copilot && name == "anthropic") {
+        let model = json!({ "id": endpoint.model(), "api": api, "reasoning": context.effort.is_some() });
+        provider["models"] = json!([model]);
+    }
+    (name, provider)
+}

@@ -1,0 +1,99 @@
+//! The npm package that holds an engine, or one of its extensions.
+
+use serde_json::json;
+use tollgate_policy::Problem;
+
+use crate::check::is_version;
+use crate::{Definition, shipped};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Package {
+    pub name: String,
+    /// A release, or a tag such as `latest`.
+    pub version: String,
+    /// It does not work until its install scripts have run.
+    pub needs_scripts: bool,
+    /// Releases of the last few days are passed over.
+    pub cooldown: bool,
+}
+
+impl Package {
+    /// `name` or `name@version`.
+    pub fn parse(text: &str) -> Result<Self, Problem> {
+        let (name, version) = text.rsplit_once('@').filter(|(name, _)| !name.is_empty()).unwrap_or((text, "latest"));
+        let is_part = |part: &str| {
+            part.starts_with(|first: char| first.is_ascii_alphanumeric())
+                && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+        };
+        let is_name = match name.strip_prefix('@') {
+            Some(scoped) => scoped.split_once('/').is_some_and(|(scope, name)| is_part(scope) && is_part(name)),
+            None => is_part(name),
+        };
+        if !is_name || !is_version(version) {
+            return Err(Problem::new(format!("{text:?} is not an npm package")).hint("write it as name@1.2.3"));
+        }
+        Ok(Self { name: name.into(), version: version.into(), needs_scripts: false, cooldown: false })
+    }
+
+    /// `None`: the definition expects its command to be installed already.
+    pub fn of(definition: &Definition, version: Option<&str>) -> Result<Option<Self>, Problem> {
+        let Some(installation) = definition.behaviors.installation.as_ref().filter(|it| it.package_manager == "npm")
+        else {
+            return Ok(None);
+        };
+        let version = version.or(definition.pinned_version()).unwrap_or("latest");
+        let version = version.strip_prefix('v').filter(|rest| is_release(rest)).unwrap_or(version);
+        let package = Self::parse(&format!("{}@{version}", installation.package_name))?;
+        let needs_scripts = installation.post_install_scripts && definition.runtime().is_none();
+        Ok(Some(Self { needs_scripts, cooldown: installation.cooldown, ..package }))
+    }
+
+    pub fn is_release(&self) -> bool {
+        is_release(&self.version)
+    }
+
+    /// The committed lock file, if this is a release that Tollgate pins.
+    pub fn lock(&self) -> Option<&'static str> {
+        shipped::lock(&self.name, &self.version)
+    }
+
+    pub fn manifest(&self) -> String {
+        json!({ "name": "tollgate-engine", "private": true, "dependencies": { &self.name: self.version } }).to_string()
+    }
+}
+
+impl std::fmt::Display for Package {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}@{}", self.name, self.version)
+    }
+}
+
+fn is_release(version: &str) -> bool {
+    let numbers: Vec<_> = version.split(['-', '+']).next().unwrap_or_default().split('.').collect();
+    numbers.len() == 3 && numbers.iter().all(|number| number.parse::<u64>().is_ok())
+}
+
+impl Definition {
+    /// Where the program may be, under `node_modules`, best first.
+    pub fn programs(&self) -> Vec<String> {
+        let arch = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
+        let native = self.wiring().installation.as_ref().and_then(|it| it.native_binary.as_ref());
+        let named = self.behaviors.installation.as_ref().and_then(|it| it.binary_name.as_ref());
+        let linked = format!(".bin/{}", named.unwrap_or(&self.behaviors.execution.command_name));
+        native.map(|path| path.replace("{arch}", arch)).into_iter().chain([linked]).collect()
+    }
+
+    /// Refuses a Node.js that is too old. `found` is what `node --version` prints.
+    pub fn check_node(&self, found: &str) -> Result<(), Problem> {
+        let numbers = |text: &str| -> Vec<u64> {
+            text.trim().trim_start_matches('v').split('.').map_while(|number| number.parse().ok()).collect()
+        };
+        match self.wiring().installation.as_ref().and_then(|it| it.minimum_node.as_ref()) {
+            Some(minimum) if numbers(found) < numbers(minimum) => {
+                let cause = format!("{} needs Node.js {minimum} or later, and this is {}", self.name(), found.trim());
+                Err(Problem::new(cause).hint("put a newer `node` first on PATH"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
