@@ -12,6 +12,7 @@ mod ingress;
 pub mod inside;
 pub mod journal;
 pub mod ledger;
+mod metrics;
 mod offer;
 mod pass;
 mod provider;
@@ -22,6 +23,7 @@ mod scrub;
 mod secret;
 pub mod server;
 mod slot;
+mod status;
 mod upstream;
 mod wire;
 

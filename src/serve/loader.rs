@@ -94,7 +94,10 @@ impl Loader {
                 if request.is_ok() || (has_changed && is_at_rest) {
                     match self.reload(&server, listen) {
                         Ok(()) => tracing::info!("the policy is reloaded"),
-                        Err(failure) => tracing::error!("the last good policy stays in force: {failure}"),
+                        Err(failure) => {
+                            server.note_failed_reload();
+                            tracing::error!("the last good policy stays in force: {failure}");
+                        }
                     }
                 }
             }

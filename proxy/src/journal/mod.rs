@@ -1,4 +1,5 @@
-//! The record of a run. Everything that happens is told here once, and goes to the summary and the log files.
+//! The record of a run. Everything that happens is told here once, and goes to the summary, the log files and
+//! a shared proxy's metrics.
 //!
 //! No prompt, reply, header or query string is ever recorded.
 
@@ -19,17 +20,27 @@ pub(crate) use records::{Access, Charge};
 pub use records::{AccessRecord, UsageRecord};
 pub use summary::{ModelSpend, Rejection, Summary};
 
+use crate::metrics::RunMetrics;
 use crate::refusal::Refusal;
 
 pub(crate) struct Journal {
     run: String,
     summary: Mutex<Summary>,
     logs: Option<Arc<Logs>>,
+    metrics: Option<RunMetrics>,
 }
 
 impl Journal {
     pub(crate) fn new(run: &str, logs: Option<Arc<Logs>>) -> Self {
-        Self { run: run.to_owned(), summary: Mutex::new(Summary::new(run)), logs }
+        Self { run: run.to_owned(), summary: Mutex::new(Summary::new(run)), logs, metrics: None }
+    }
+
+    pub(crate) fn with_metrics(self, metrics: RunMetrics) -> Self {
+        Self { metrics: Some(metrics), ..self }
+    }
+
+    pub(crate) fn has_metrics(&self) -> bool {
+        self.metrics.is_some()
     }
 
     pub(crate) fn summary(&self, balance: &Balance) -> Summary {
@@ -40,6 +51,9 @@ impl Journal {
     pub(crate) fn access(&self, access: &Access, refusal: Option<&Refusal>) {
         let record = access.record(&self.run, refusal);
         self.summary.lock().count_access(&record);
+        if let Some(metrics) = &self.metrics {
+            metrics.access(&record);
+        }
         if let Some(logs) = &self.logs {
             logs.append(Log::Audit, &record);
         }
@@ -52,6 +66,9 @@ impl Journal {
     pub(crate) fn charge(&self, charge: &Charge<'_>) {
         let record = charge.record(&self.run);
         self.summary.lock().count_usage(&record);
+        if let Some(metrics) = &self.metrics {
+            metrics.charge(charge);
+        }
         if let Some(logs) = &self.logs {
             logs.append(Log::Usage, &record);
         }
@@ -85,6 +102,9 @@ impl Journal {
     /// `fields` is a JSON object.
     pub(crate) fn event(&self, kind: &'static str, mut fields: Value) {
         *self.summary.lock().events.entry(kind.to_owned()).or_default() += 1;
+        if let Some(metrics) = &self.metrics {
+            metrics.event(kind);
+        }
         if let (Some(logs), Some(record)) = (&self.logs, fields.as_object_mut()) {
             let common =
                 [("type", kind), ("event", kind), ("run", &self.run), ("timestamp", &records::stamp(Timestamp::now()))];

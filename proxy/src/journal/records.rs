@@ -82,6 +82,11 @@ impl AccessRecord<'_> {
     pub fn is_denied(&self) -> bool {
         self.decision == DENIED
     }
+
+    /// Without the port, if that is a usual one.
+    pub(crate) fn short_host(&self) -> &str {
+        self.host.strip_suffix(":443").or(self.host.strip_suffix(":80")).unwrap_or(&self.host)
+    }
 }
 
 impl Access {
@@ -157,6 +162,8 @@ pub(crate) struct Charge<'a> {
     pub(crate) streaming: bool,
     pub(crate) tokens: Tokens,
     pub(crate) duration: Duration,
+    /// Of the body. Only taken for metrics.
+    pub(crate) first_byte: Option<Duration>,
     pub(crate) response_bytes: u64,
     pub(crate) cost: Nanos,
     pub(crate) run_total: Nanos,

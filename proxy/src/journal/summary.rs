@@ -90,7 +90,7 @@ impl Summary {
     }
 
     pub fn count_access(&mut self, record: &AccessRecord<'_>) {
-        let host = record.host.strip_suffix(":443").or(record.host.strip_suffix(":80")).unwrap_or(&record.host);
+        let host = record.short_host();
         match (&record.code, &record.provider) {
             (Some(_), _) if !record.is_denied() => update(&mut self.hosts_failed, host, |row| row.count(record)),
             (Some(code), Some(_)) => update(&mut self.calls_refused, code, |row| row.count(record)),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 use tollgate_dialects::meter::{Meter, Reading};
@@ -30,11 +30,15 @@ pub(super) struct Bill {
     /// The output cap, if it is ours and lower than the client's.
     pub(super) lowered_cap: Option<u64>,
     pub(super) sent_at: Instant,
+    pub(super) first_byte: Option<Duration>,
     pub(super) response_bytes: u64,
 }
 
 impl Bill {
     pub(super) fn feed(&mut self, bytes: &[u8]) {
+        if self.response_bytes == 0 && !bytes.is_empty() && self.run.journal.has_metrics() {
+            self.first_byte = Some(self.sent_at.elapsed());
+        }
         self.response_bytes += bytes.len() as u64;
         if let Some((_, meter)) = &mut self.open {
             meter.feed(bytes);
@@ -106,6 +110,7 @@ impl Drop for Bill {
             status: self.access.status,
             streaming: self.streaming,
             duration: self.sent_at.elapsed(),
+            first_byte: self.first_byte,
             response_bytes: self.response_bytes,
             turn: reservation.grant.hold.turn,
             run_total: reservation.settle(cost).spent,

@@ -159,6 +159,7 @@ impl Call<'_> {
             open: Some((reservation, Meter::new(dialect))),
             api: upstream.config.api,
             sent_at: Instant::now(),
+            first_byte: None,
             response_bytes: 0,
             terms,
             model,

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use futures_util::future::{AbortHandle, Abortable};
-use http::{Method, Request, Response, StatusCode};
+use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY};
+use http::{HeaderValue, Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -16,6 +17,8 @@ use super::Server;
 use super::roster::Roster;
 use crate::body::{self, Body};
 use crate::ingress::{accept_each, http1_builder};
+use crate::metrics::{self, Snapshot};
+use crate::status;
 
 /// Past this the oldest is closed, so that a probe always gets through.
 const MAX_CONNECTIONS: usize = 64;
@@ -47,7 +50,34 @@ async fn answer(server: &Server, request: Request<Incoming>) -> Response<Body> {
             Ok(()) => text(StatusCode::OK, "ready".into()),
             Err(cause) => text(StatusCode::SERVICE_UNAVAILABLE, cause.into()),
         },
+        "/metrics" => match server.metrics.text(&snapshot(server).await) {
+            Ok(lines) => body::response(StatusCode::OK, metrics::CONTENT_TYPE, lines),
+            Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
+        },
+        "/" | "/status" => status_page(server).await,
         _ => text(StatusCode::NOT_FOUND, "nothing is served at this path".into()),
+    }
+}
+
+async fn status_page(server: &Server) -> Response<Body> {
+    let snapshot = snapshot(server).await;
+    server.metrics.sample(snapshot.now);
+    let page = status::page(&server.metrics, &snapshot);
+    let mut response = body::response(StatusCode::OK, "text/html; charset=utf-8", page);
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static(status::CONTENT_SECURITY_POLICY));
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+}
+
+async fn snapshot(server: &Server) -> Snapshot {
+    Snapshot {
+        books: server.metrics.read_books(&server.ledger).await,
+        now: server.ledger.now(),
+        store: server.ledger.kind(),
+        connections: server.connections.len(),
+        is_draining: !server.is_ready.load(Ordering::Relaxed),
+        reload_failed: server.reload_failed.load(Ordering::Relaxed),
     }
 }
 

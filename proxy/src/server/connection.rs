@@ -123,8 +123,10 @@ impl Connection {
                 || Refusal::unavailable("server_busy", "this proxy has no connection to spare. Try again shortly.");
             let own = take(&run.connections).ok_or_else(too_many_connections);
             let room = own.and_then(|own| Ok([own, take(&self.server.limits.connections).ok_or_else(full)?]));
-            let room =
-                room.inspect_err(|refusal| self.server.complain(format_args!("run {}: {refusal}", tenant.id)))?;
+            let room = room.inspect_err(|refusal| {
+                self.server.metrics.count_refusal(refusal);
+                self.server.complain(format_args!("run {}: {refusal}", tenant.id));
+            })?;
             let seat = Some(Seat { tenant: tenant.clone(), forwarder: Arc::default(), _room: room });
             *place = Place { _member: tenant.connections.join(&self.abort, usize::MAX), seat };
             // It may have ended just before it could know of this connection.
@@ -147,6 +149,7 @@ impl Connection {
 
     /// Every request that belongs to no run is refused through here. It never extends a stranger's time.
     pub(super) fn turn_away(&self, refusal: Refusal) -> Refusal {
+        self.server.metrics.count_refusal(&refusal);
         if self.place.lock().seat.is_some() {
             self.release();
         }

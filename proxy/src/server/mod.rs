@@ -33,6 +33,7 @@ use self::tenants::Tenants;
 use crate::ingress::accept_each;
 use crate::journal::Logs;
 use crate::ledger::Ledger;
+use crate::metrics::Metrics;
 use crate::secret::Secret;
 
 /// An idle tunnel looks just like a busy one, so in a drain all get this long once the model calls have ended.
@@ -43,6 +44,7 @@ pub struct Server {
     rules: RwLock<Arc<Rules>>,
     tenants: Tenants,
     logs: Option<Arc<Logs>>,
+    metrics: Arc<Metrics>,
     limits: Limits,
     /// Connections that no run has taken responsibility for.
     strangers: Arc<Roster>,
@@ -50,6 +52,7 @@ pub struct Server {
     /// Those of `connections` that speak HTTP to the server itself, as opposed to tunnels.
     exchanges: TaskTracker,
     is_ready: AtomicBool,
+    reload_failed: AtomicBool,
     draining: CancellationToken,
     /// Anybody can be turned away, so not every time is logged.
     complaints: DefaultDirectRateLimiter,
@@ -90,6 +93,8 @@ impl Server {
             connections: TaskTracker::new(),
             exchanges: TaskTracker::new(),
             is_ready: true.into(),
+            reload_failed: false.into(),
+            metrics: Metrics::new(ledger.now()),
             draining: CancellationToken::new(),
             complaints: RateLimiter::direct(Quota::per_minute(NonZeroU32::MIN.saturating_add(59))),
             ledger,
@@ -128,6 +133,12 @@ impl Server {
     pub fn reload(&self, rules: Rules) {
         *self.rules.write() = Arc::new(rules);
         self.tenants.follow(&self.rules());
+        self.reload_failed.store(false, Ordering::Relaxed);
+    }
+
+    /// Shows in the metrics and on the status page until the next reload.
+    pub fn note_failed_reload(&self) {
+        self.reload_failed.store(true, Ordering::Relaxed);
     }
 
     /// Fails `/readyz`, then stops accepting, and waits for calls in flight.
@@ -165,6 +176,7 @@ impl Server {
         let mut health = Ok(());
         loop {
             tokio::time::sleep(Duration::from_millis(500)).await;
+            self.metrics.sample(self.ledger.now());
             self.strangers.close_older_than(self.rules().settings.client_timeout);
             if let Some(error) = self.logs.as_ref().and_then(|logs| logs.take_error()) {
                 self.complain(format_args!("log lines were lost: {error}"));

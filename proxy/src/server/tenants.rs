@@ -147,7 +147,7 @@ impl Server {
                 continue;
             }
             // While the store is away, a revocation on another replica would go unseen.
-            self.ledger.health()?;
+            self.ledger.health().map_err(Refusal::from).inspect_err(|refusal| self.metrics.count_refusal(refusal))?;
             let pass = match self.tenants.cached(&hash, self.ledger.now()) {
                 Some(pass) => Some(pass),
                 None => Box::pin(self.look_up(token, hash)).await?,
@@ -195,7 +195,8 @@ impl Server {
             buffered: self.limits.run_buffered,
             overall_buffered: Some(self.limits.buffered.clone()),
         };
-        let run = Run::open(gate, self.ledger.account(record), Journal::new(&record.id, self.logs.clone()), room);
+        let journal = Journal::new(&record.id, self.logs.clone()).with_metrics(self.metrics.for_run(&record.labels));
+        let run = Run::open(gate, self.ledger.account(record), journal, room);
         // Other replicas number this run's calls too, and an id must not come twice.
         run.calls.store(self.ledger.now().as_microsecond().unsigned_abs(), Ordering::Relaxed);
         let tenant = Arc::new(Tenant {

@@ -1,0 +1,95 @@
+//! Declares metrics, with the number of labels in their type so that using one cannot fail.
+
+use std::collections::BTreeMap;
+
+use prometheus::core::Collector;
+use prometheus::proto::MetricFamily;
+use prometheus::{CounterVec, GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry};
+
+const NAMESPACE: &str = "tollgate";
+const MAX_LABEL_BYTES: usize = 160;
+/// Stands for the names that found no room.
+pub(super) const OTHERS: &str = "(others)";
+const UNNAMED: &str = "(none)";
+
+#[derive(Default)]
+pub(super) struct Families(Registry);
+
+pub(super) struct Family<Vector, const LABELS: usize>(Vector);
+pub(super) type Counters<const LABELS: usize> = Family<IntCounterVec, LABELS>;
+pub(super) type Histograms<const LABELS: usize> = Family<HistogramVec, LABELS>;
+
+impl Families {
+    pub(super) fn counter<const N: usize>(&self, name: &str, help: &str, labels: [&str; N]) -> Counters<N> {
+        self.register(IntCounterVec::new(options(name, help), &labels))
+    }
+
+    pub(super) fn sum<const N: usize>(&self, name: &str, help: &str, labels: [&str; N]) -> Family<CounterVec, N> {
+        self.register(CounterVec::new(options(name, help), &labels))
+    }
+
+    pub(super) fn gauge<const N: usize>(&self, name: &str, help: &str, labels: [&str; N]) -> Family<GaugeVec, N> {
+        self.register(GaugeVec::new(options(name, help), &labels))
+    }
+
+    pub(super) fn histogram<const N: usize>(
+        &self,
+        name: &str,
+        help: &str,
+        labels: [&str; N],
+        buckets: &[f64],
+    ) -> Histograms<N> {
+        self.register(HistogramVec::new(HistogramOpts::from(options(name, help)).buckets(buckets.into()), &labels))
+    }
+
+    pub(super) fn gather(&self) -> Vec<MetricFamily> {
+        self.0.gather()
+    }
+
+    fn register<V: Collector + Clone + 'static, const N: usize>(&self, made: prometheus::Result<V>) -> Family<V, N> {
+        let registered = made.and_then(|vector| self.0.register(Box::new(vector.clone())).map(|()| vector));
+        Family(registered.expect("names are constants, and each is declared once"))
+    }
+}
+
+impl<const N: usize> Counters<N> {
+    pub(super) fn with(&self, labels: [&str; N]) -> IntCounter {
+        self.0.with_label_values(&labels)
+    }
+}
+
+impl<const N: usize> Histograms<N> {
+    pub(super) fn with(&self, labels: [&str; N]) -> prometheus::Histogram {
+        self.0.with_label_values(&labels)
+    }
+}
+
+impl<const N: usize> Family<CounterVec, N> {
+    pub(super) fn add(&self, labels: [&str; N], value: f64) {
+        self.0.with_label_values(&labels).inc_by(value);
+    }
+}
+
+impl<const N: usize> Family<GaugeVec, N> {
+    pub(super) fn set(&self, labels: [&str; N], value: f64) {
+        self.0.with_label_values(&labels).set(value);
+    }
+
+    pub(super) fn add(&self, labels: [&str; N], value: f64) {
+        self.0.with_label_values(&labels).add(value);
+    }
+}
+
+fn options(name: &str, help: &str) -> Opts {
+    Opts::new(name, help).namespace(NAMESPACE)
+}
+
+/// Text that a client chose, as a label's value.
+pub(super) fn label(text: &str) -> &str {
+    let text = &text[..text.floor_char_boundary(MAX_LABEL_BYTES)];
+    text.split(char::is_control).next().filter(|text| !text.is_empty()).unwrap_or(UNNAMED)
+}
+
+pub(super) fn repository_and_workflow(labels: &BTreeMap<String, String>) -> [&str; 2] {
+    ["repository", "workflow"].map(|name| label(labels.get(name).map_or("", String::as_str)))
+}
