@@ -4,6 +4,7 @@
 
 mod agent;
 mod check;
+mod completions;
 mod doctor;
 mod ecosystems;
 mod failure;
@@ -50,6 +51,8 @@ enum Command {
     Report(report::Args),
     /// Check that this machine can run the sandbox, and say how to fix it if not
     Doctor(doctor::Args),
+    /// Print a script that completes commands and flags in a shell
+    Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
@@ -63,6 +66,7 @@ fn main() -> ExitCode {
         Command::Check(args) => check::run(&args),
         Command::Report(args) => report::run(&args),
         Command::Doctor(args) => doctor::run(&args),
+        Command::Completions(args) => completions::run(&args),
     };
     ExitCode::from(outcome.unwrap_or_else(|failure| {
         eprintln!("error: {failure}");
