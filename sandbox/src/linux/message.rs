@@ -52,8 +52,8 @@ pub(super) enum Source {
     Frame,
     Kernel(KernelFs),
     Link(OsString),
-    ReadOnlyFile(Vec<u8>),
-    WritableFile(Vec<u8>),
+    ReadOnlyFile(#[serde(with = "serde_bytes")] Vec<u8>),
+    WritableFile(#[serde(with = "serde_bytes")] Vec<u8>),
     /// What is already there, mounted read-only on itself. A mount point cannot be renamed, replaced or removed.
     Frozen,
     /// A folder that stays writable, but cannot be renamed or removed.
