@@ -9,6 +9,7 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use serde_json::Value;
 use tollgate_standin::{
+    Gate,
     origin::{self, Origin, Response},
     provider::{self, KEY, Provider, Reply},
 };
@@ -72,13 +73,22 @@ impl Scene {
     /// Model calls from 32 connections, with `pace` between the events of a reply.
     pub(super) fn calls(cores: Cores, recording: &Recording, pace: Duration) -> Self {
         let exchange = Exchange::Call { request: recording.request.clone(), reply: recording.reply.clone() };
-        Self::new(cores, replay(cores, recording, pace, CONNECTIONS), ANTHROPIC_PORT, CONNECTIONS, exchange)
+        Self::new(
+            cores,
+            replay(cores, recording, CONNECTIONS, move |reply| reply.pace(pace)),
+            ANTHROPIC_PORT,
+            CONNECTIONS,
+            exchange,
+        )
     }
 
     /// One slow stream on each connection, after a single call.
     pub(super) fn open_streams(cores: Cores, recording: &Recording, connections: usize) -> Self {
         let exchange = Exchange::Call { request: recording.request.clone(), reply: recording.reply.clone() };
-        let upstream = replay(cores, recording, Duration::from_secs(1), 1);
+        // However slowly they connect, none ends before all have begun.
+        let all_open = Gate::opening_at(connections);
+        let upstream =
+            replay(cores, recording, 1, move |reply| reply.held_after(1, &all_open).pace(Duration::from_secs(1)));
         let scene = Self::new(cores, upstream, ANTHROPIC_PORT, connections, exchange);
         Self { job: Job { warm: 1, duration: Duration::ZERO, ..scene.job }, ..scene }
     }
@@ -102,8 +112,13 @@ impl Scene {
     }
 }
 
-/// The first `warm` replies are not paced.
-fn replay(cores: Cores, recording: &Recording, pace: Duration, warm: usize) -> Origin {
+/// The first `warm` replies are not slowed.
+fn replay(
+    cores: Cores,
+    recording: &Recording,
+    warm: usize,
+    slow: impl Fn(Response) -> Response + Send + Sync + 'static,
+) -> Origin {
     let events: Vec<Bytes> = recording.reply.split_inclusive("\n\n").map(|event| event.to_owned().into()).collect();
     let (streams, calls) = (recording.streams, AtomicUsize::new(0));
     let answer = move |mut request: origin::Request| {
@@ -112,8 +127,8 @@ fn replay(cores: Cores, recording: &Recording, pace: Duration, warm: usize) -> O
         } else if request.headers().get("x-api-key").is_none_or(|key| key != KEY) {
             Response::text("the proxy did not swap the key").status(401)
         } else if streams {
-            let pace = if calls.fetch_add(1, Ordering::Relaxed) < warm { Duration::ZERO } else { pace };
-            Response::chunks(events.clone()).header("content-type", "text/event-stream").pace(pace)
+            let stream = Response::chunks(events.clone()).header("content-type", "text/event-stream");
+            if calls.fetch_add(1, Ordering::Relaxed) < warm { stream } else { slow(stream) }
         } else {
             Response::bytes(events[0].clone()).header("content-type", "application/json")
         };
