@@ -1,13 +1,21 @@
 //! Tollgate's own downloads.
 
+use std::path::PathBuf;
+
 use tollgate_policy::{Catalogue, Context, Policy};
 use tollgate_proxy::HttpClient;
 
 /// A client that leaves this machine as its other programs do: through the proxy that the environment names.
 pub(crate) fn client() -> Result<HttpClient, String> {
+    client_trusting(None)
+}
+
+pub(crate) fn client_trusting(ca_file: Option<PathBuf>) -> Result<HttpClient, String> {
     let env = |name: &str| std::env::var(name).ok();
     let defaults = Policy::resolve(&[], Context { env: &env, catalogue: &Catalogue::default(), all_providers: true });
-    HttpClient::new(defaults.map_err(|error| error.to_string())?.network, &env)
+    let mut network = defaults.map_err(|error| error.to_string())?.network;
+    network.ca_files.extend(ca_file);
+    HttpClient::new(network, &env)
 }
 
 /// Must not be called from inside a runtime.

@@ -12,6 +12,7 @@ mod fetch;
 mod health;
 mod mock;
 mod policy_args;
+mod remote;
 mod report;
 mod run;
 mod runs;

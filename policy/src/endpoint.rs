@@ -62,6 +62,10 @@ pub struct BaseUrl {
 }
 
 impl BaseUrl {
+    pub fn permit(&self) -> Permit {
+        Permit::for_operator(self.destination.clone())
+    }
+
     /// The value of the `Host` header.
     pub fn authority(&self) -> String {
         self.destination.authority(Scheme::of(self.tls).default_port())

@@ -79,6 +79,16 @@ impl ModelRules {
         Ok(rules)
     }
 
+    /// Takes over a shared proxy's aliases, except where this policy has defined the name itself.
+    pub fn add_missing_aliases(&mut self, aliases: BTreeMap<String, Vec<String>>) {
+        let built_in = alias::built_in();
+        for (name, entries) in aliases.into_iter().take(2 * MAX_ALIASES) {
+            if self.aliases.get(&name) == built_in.get(&name) {
+                self.aliases.insert(name, entries);
+            }
+        }
+    }
+
     /// `allow` replaces the allow list, and `block` adds to the block list.
     pub(crate) fn narrowed(&self, allow: Option<Vec<String>>, block: Vec<String>) -> Result<Self, String> {
         let mut rules = self.clone();

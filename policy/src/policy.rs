@@ -20,6 +20,8 @@ pub struct Policy {
     pub models: Models,
     /// The built-in ones first, in port order.
     pub providers: Vec<Provider>,
+    /// There is a `[providers]` table, so the environment turned none on.
+    pub lists_providers: bool,
     pub credentials: Vec<Credential>,
     pub server: Server,
     pub logins: Vec<Login>,
@@ -38,7 +40,12 @@ impl Policy {
             Some(ParentCredentials::Source(source)) => Some(source),
             _ => None,
         });
-        keys.chain(self.credentials.iter().map(|credential| &credential.value)).chain(parent)
+        let server = self.server.admin_token.iter().chain(&self.server.ledger_password);
+        let issuers = self.logins.iter().filter_map(|login| login.issuer.token.as_ref());
+        keys.chain(self.credentials.iter().map(|credential| &credential.value))
+            .chain(parent)
+            .chain(server)
+            .chain(issuers)
     }
 
     /// The provider that an agent reaches by its own host. That takes no allow entry, but a block still wins.

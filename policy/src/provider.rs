@@ -9,6 +9,8 @@ use crate::endpoint::{BaseUrl, Endpoint};
 use crate::host::HostName;
 use crate::network::Permit;
 
+pub const USUAL_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+
 /// Every variable that Tollgate looks in for a provider's key, in order of preference.
 pub const USUAL_KEY_VARIABLES: [(Api, &str); 8] = [
     (Api::OpenAi, "OPENAI_API_KEY"),
@@ -38,7 +40,7 @@ pub struct Provider {
 
 impl Provider {
     pub fn permit(&self) -> Permit {
-        Permit::for_operator(self.base_url.destination.clone())
+        self.base_url.permit()
     }
 }
 

@@ -9,7 +9,8 @@ use tollgate_policy::{Credential, Destination, Policy};
 
 use crate::egress::Authority;
 use crate::provider::Upstream;
-use crate::refusal::Refusal;
+use crate::refusal::{Refusal, Side};
+use crate::remote::Remote;
 use crate::secret::{Environment, Secret, StoredSecret};
 use crate::slot::Slot;
 use crate::upstream::Dialer;
@@ -23,6 +24,8 @@ pub struct Gate {
     pub(crate) providers: Vec<Arc<Upstream>>,
     /// Set on a shared proxy, where no loopback address leads to a provider.
     pub(crate) server_url: Option<String>,
+    /// The shared proxy that makes this gate's model calls.
+    pub(crate) remote: Option<Arc<Remote>>,
     /// In the order of `policy.credentials`.
     credentials: Vec<Arc<StoredSecret>>,
     authority: OnceLock<Arc<Authority>>,
@@ -32,19 +35,30 @@ impl Gate {
     /// `extra_root` is a PEM certificate to trust upstream besides the policy's. An error says what to change.
     pub fn new(policy: Policy, environment: Environment<'_>, extra_root: Option<&str>) -> Result<Arc<Self>, String> {
         let newer_prices = policy.models.catalog.as_deref().map(read_catalog).transpose()?;
-        let catalog = Catalog::new(&policy.models.prices, newer_prices.as_deref())
-            .map_err(|error| format!("models.catalog cannot be used: {error}"))?;
         let dialer = Arc::new(dialer_for(&policy, environment, extra_root)?);
         let providers =
             policy.providers.iter().map(|provider| Upstream::new(provider, &dialer, environment).map(Arc::new));
+        let providers = providers.collect::<Result<_, _>>()?;
+        Self::assemble(policy, newer_prices.as_deref(), dialer, providers, environment).map(Arc::new)
+    }
+
+    pub(crate) fn assemble(
+        policy: Policy,
+        newer_prices: Option<&str>,
+        dialer: Arc<Dialer>,
+        providers: Vec<Arc<Upstream>>,
+        environment: Environment<'_>,
+    ) -> Result<Self, String> {
+        let catalog = Catalog::new(&policy.models.prices, newer_prices)
+            .map_err(|error| format!("models.catalog cannot be used: {error}"))?;
         let credentials = policy.credentials.iter().map(|credential| {
             StoredSecret::load(&credential.value, environment)
                 .map(Arc::new)
                 .map_err(|fault| format!("the credential {} has no value: {fault}", credential.name))
         });
-        let (providers, credentials) = (providers.collect::<Result<_, _>>()?, credentials.collect::<Result<_, _>>()?);
+        let credentials = credentials.collect::<Result<_, _>>()?;
         let (catalog, authority) = (Arc::new(catalog), OnceLock::new());
-        Ok(Arc::new(Self { policy, catalog, dialer, providers, credentials, authority, server_url: None }))
+        Ok(Self { policy, catalog, dialer, providers, credentials, authority, server_url: None, remote: None })
     }
 
     /// A gate of a shared proxy at `url`. It holds runs to `policy`, which narrows this gate's, and shares this gate's
@@ -64,6 +78,7 @@ impl Gate {
             dialer: Arc::new(dialer_for(&policy, environment, None)?),
             providers: self.providers.iter().filter(|provider| offers(&provider.config.name)).cloned().collect(),
             server_url: Some(url.to_owned()),
+            remote: None,
             credentials: credentials.map(|(_, stored)| stored.clone()).collect(),
             authority: authority.clone().into(),
             policy,
@@ -95,7 +110,7 @@ impl Gate {
                 .replace(&format!("; to allow it, pass `{flag}`"), advice)
                 .replace("machine outside the sandbox", "proxy's machine");
         }
-        refusal
+        if self.remote.is_some() && refusal.side.is_none() { refusal.made_by(Side::Local) } else { refusal }
     }
 
     pub fn policy(&self) -> &Policy {
@@ -106,7 +121,8 @@ impl Gate {
     pub fn secret_values(&self) -> Vec<SecretString> {
         let keys = self.providers.iter().filter_map(|provider| provider.stored_key());
         let login = self.dialer.parent().and_then(|parent| parent.login().ok().flatten());
-        keys.chain(self.credential_values()).chain(login).map(|secret| secret.expose().into()).collect()
+        let token = self.remote.as_ref().map(|remote| remote.token());
+        keys.chain(self.credential_values()).chain(login).chain(token).map(|secret| secret.expose().into()).collect()
     }
 
     /// Each credential that is bound to `destination`, with its index in the policy.
@@ -128,7 +144,11 @@ impl Gate {
     }
 }
 
-fn dialer_for(policy: &Policy, environment: Environment<'_>, extra_root: Option<&str>) -> Result<Dialer, String> {
+pub(crate) fn dialer_for(
+    policy: &Policy,
+    environment: Environment<'_>,
+    extra_root: Option<&str>,
+) -> Result<Dialer, String> {
     let mut dialer = Dialer::new(Arc::new(policy.network.clone()), environment)?;
     extra_root.map(|pem| dialer.roots.add_pem(pem)).transpose()?;
     Ok(dialer)

@@ -180,8 +180,8 @@ pub(crate) async fn answer_slot(visitor: &Visitor, slot: &Slot, request: Request
         (_, _, Some(upstream)) => provider::answer(visitor, upstream, target(&uri), request).await,
         (method, path, None) => {
             let access = Access::new(visitor.client, method.clone(), None, Scheme::Http).at_path(path);
-            run.journal.access(&Access { provider: Some(slot.name.clone()), ..access }, Some(&slot.missing()));
-            slot.missing().provider_response(slot.api, path)
+            run.journal.access(&Access { provider: Some(slot.name.clone()), ..access }, Some(&slot.missing(&run.gate)));
+            slot.missing(&run.gate).provider_response(slot.api, path)
         }
     }
 }

@@ -18,6 +18,7 @@ mod pass;
 mod provider;
 mod refusal;
 mod relay;
+mod remote;
 mod run;
 mod scrub;
 mod secret;
@@ -28,6 +29,7 @@ mod upstream;
 mod wire;
 
 pub use gate::Gate;
+pub use remote::{RemoteError, RemoteOptions};
 pub use run::Run;
 pub use scrub::SHORTEST_SECRET;
 pub use secret::{Environment, random_text};

@@ -8,8 +8,6 @@ use tollgate_policy::prices::CustomPrice;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Offer {
-    /// The run's id.
-    pub(crate) run: String,
     pub(crate) providers: Vec<OfferedProvider>,
     pub(crate) prices: BTreeMap<String, CustomPrice>,
     pub(crate) aliases: BTreeMap<String, Vec<String>>,

@@ -12,6 +12,7 @@ use tollgate_policy::{BadAuthority, Denial};
 use crate::body::{self, Body};
 
 pub(crate) const REFUSAL_HEADER: HeaderName = HeaderName::from_static("x-tollgate-refusal");
+const REFUSED_BY: HeaderName = HeaderName::from_static("x-tollgate-refused-by");
 const SHOULD_RETRY: HeaderName = HeaderName::from_static("x-should-retry");
 /// Messages quote the agent's text, which can be of any length.
 const MAX_MESSAGE: usize = 1000;
@@ -24,16 +25,30 @@ pub(crate) struct Refusal {
     pub(crate) message: String,
     /// The command-line flag that would let the request through.
     pub(crate) flag: Option<String>,
+    /// Set where two proxies could have made it.
+    pub(crate) side: Option<Side>,
     /// Replaces the status that `kind` implies.
     status: Option<StatusCode>,
     retry_after: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Side {
+    Local,
+    Remote,
+}
+
+impl Side {
+    fn name(self) -> &'static str {
+        if self == Self::Local { "local" } else { "remote" }
+    }
 }
 
 impl Refusal {
     pub(crate) fn new(kind: ErrorKind, code: &'static str, message: impl Display) -> Self {
         let mut message = message.to_string().replace(char::is_control, " ");
         message.truncate(message.floor_char_boundary(MAX_MESSAGE));
-        Self { kind, code, message, flag: None, status: None, retry_after: None }
+        Self { kind, code, message, flag: None, side: None, status: None, retry_after: None }
     }
 
     pub(crate) fn bad_request(code: &'static str, message: impl Display) -> Self {
@@ -50,6 +65,11 @@ impl Refusal {
 
     pub(crate) fn unavailable(code: &'static str, message: impl Display) -> Self {
         Self::new(ErrorKind::Unavailable, code, message)
+    }
+
+    pub(crate) fn made_by(self, side: Side) -> Self {
+        let verb = if self.is_failure() { "reported" } else { "refused" };
+        Self { message: format!("{verb} by the {} proxy: {}", side.name(), self.message), side: Some(side), ..self }
     }
 
     pub(crate) fn with_status(self, status: StatusCode) -> Self {
@@ -104,6 +124,7 @@ impl Refusal {
     fn marked(&self, mut response: Response<Body>) -> Response<Body> {
         let headers = response.headers_mut();
         headers.insert(REFUSAL_HEADER, HeaderValue::from_static(self.code));
+        headers.extend(self.side.map(|side| (REFUSED_BY, HeaderValue::from_static(side.name()))));
         if self.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
             headers.insert(PROXY_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"tollgate\""));
         } else if self.status() == StatusCode::UNAUTHORIZED {

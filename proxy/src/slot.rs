@@ -53,7 +53,15 @@ impl Slot {
             .find(|slot| slot.port == destination.port)
     }
 
-    pub(crate) fn missing(&self) -> Refusal {
+    pub(crate) fn missing(&self, gate: &Gate) -> Refusal {
+        if gate.remote.is_some() {
+            let message = format_args!(
+                "the remote proxy does not offer {0} to this run, or the local policy's [providers] leaves it out. If it \
+                 takes the job's own key for {0}, set that outside the sandbox.",
+                self.name
+            );
+            return gate.explain(Refusal::not_allowed("provider_not_configured", message));
+        }
         let variable = USUAL_KEY_VARIABLES.iter().find(|(api, _)| *api == self.api).map_or("its key", |(_, name)| name);
         let message = format_args!(
             "the provider {0} is not configured. Set {variable} outside the sandbox, or add [providers.{0}] to the policy.",

@@ -24,7 +24,7 @@ pub(crate) fn run(mut args: Args) -> Result<u8, Failure> {
     let settings = args.engine.settings()?;
     let definition = settings.definition().map_err(Failure::usage)?;
     args.options.policy.allow.extend(definition.hosts());
-    let mut policy = args.options.policy.load(args.options.mock_provider)?;
+    let mut policy = args.options.policy.load(args.options.needs_no_keys())?;
     let warnings = accept(&definition, &endpoint::follow_named_provider(&policy, &settings).0)?;
     warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
     if args.install_only {
@@ -32,7 +32,7 @@ pub(crate) fn run(mut args: Args) -> Result<u8, Failure> {
         install::engine(&Session::open(&args.options, policy)?, &definition, &settings)?;
         return Ok(0);
     }
-    match missing_key(&policy, &definition, &settings).filter(|_| !args.options.mock_provider) {
+    match missing_key(&policy, &definition, &settings).filter(|_| !args.options.needs_no_keys()) {
         Some(why) if args.skip_if_no_key => {
             eprintln!("tollgate: skipped: {why}");
             return print::step_outputs(&[("skipped", "true")]).map(|()| 0);

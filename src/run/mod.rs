@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use crate::failure::Failure;
 use crate::policy_args::PolicyArgs;
+use crate::remote::RemoteArgs;
 
 pub(crate) use session::Session;
 
@@ -49,10 +50,19 @@ pub(crate) struct RunOptions {
     /// Answer model calls with the built-in stand-in: no key, no bill
     #[arg(long)]
     pub(crate) mock_provider: bool,
+    #[command(flatten)]
+    pub(crate) remote: RemoteArgs,
+}
+
+impl RunOptions {
+    /// Whether model calls can be made with no key on this machine.
+    pub(crate) fn needs_no_keys(&self) -> bool {
+        self.mock_provider || self.remote.remote.is_some()
+    }
 }
 
 pub(crate) fn run(args: Args) -> Result<u8, Failure> {
-    let policy = args.options.policy.load(args.options.mock_provider)?;
+    let policy = args.options.policy.load(args.options.needs_no_keys())?;
     let session = Session::open(&args.options, policy)?;
     let status = session.spec(args.command).and_then(|spec| session.execute(spec));
     session.close(status).map(|summary| summary.exit_code.unwrap_or_default())

@@ -40,14 +40,19 @@ impl<'a> Session<'a> {
         let mut secrets = Secrets::named_by(&policy);
         let mock = options.mock_provider.then(|| Mock::start(&mut policy)).transpose()?;
         let variable = |name: &str| mock.as_ref().and_then(|mock| mock.variable(name)).or_else(|| env::var(name).ok());
-        let gate = Gate::new(policy, &variable, mock.as_ref().map(Mock::ca_pem)).map_err(Failure::usage)?;
+        let runtime = runtime::for_proxy()?;
+        let gate = match options.remote.options()? {
+            Some(remote) => runtime.block_on(Gate::with_remote(policy, &remote, &variable))?,
+            None => Gate::new(policy, &variable, mock.as_ref().map(Mock::ca_pem)).map_err(Failure::usage)?,
+        };
+        secrets.files.extend(options.remote.remote_token_file.clone());
         secrets.add(gate.secret_values());
 
         let logs = options.log_dir.as_deref().map(|folder| {
             Logs::open(folder, tollgate_sandbox::invoking_user())
                 .map_err(|error| Failure::usage(format!("--log-dir {} cannot be written: {error}", folder.display())))
         });
-        let (logs, runtime) = (logs.transpose()?, runtime::for_proxy()?);
+        let logs = logs.transpose()?;
         let run = runtime.block_on(async { Run::start(gate, logs.clone()) });
         Ok(Self { options, run, logs, mock, secrets, runtime })
     }
@@ -117,6 +122,7 @@ impl<'a> Session<'a> {
     /// Settles what is in flight, completes the logs and prints the summary. An earlier failure stays the one reported.
     pub(crate) fn close(self, status: Result<u8, Failure>) -> Result<Summary, Failure> {
         let mut summary = self.runtime.block_on(supervise::drain(&self.run, DRAIN_TIME));
+        self.runtime.block_on(self.run.gate().leave());
         self.runtime.shutdown_background();
         summary.mock_provider = self.mock.is_some();
         summary.exit_code = Some(status.as_ref().map_or_else(Failure::status, |status| *status));

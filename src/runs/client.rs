@@ -4,13 +4,13 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderValue, Method, Request, StatusCode};
 use serde_json::Value;
 use tokio::runtime::Runtime;
-use tollgate_policy::{BaseUrl, Context, Policy};
+use tollgate_policy::BaseUrl;
 use tollgate_proxy::HttpClient;
 
 use super::Args;
 use crate::failure::Failure;
 use crate::policy_args::{read_bounded, variable};
-use crate::runtime;
+use crate::{fetch, runtime};
 
 pub(super) struct Client {
     url: BaseUrl,
@@ -38,12 +38,7 @@ impl Client {
             HeaderValue::try_from(format!("Bearer {}", token.trim_start_matches('\u{feff}').trim()))
                 .map_err(|_| Failure::usage("the admin token holds a line break; store the value alone"))?;
         authorization.set_sensitive(true);
-        // An empty policy still has the parent proxy that the environment names.
-        let mut network =
-            Policy::resolve(&[], Context { env: &variable, catalogue: &Default::default(), all_providers: false })?
-                .network;
-        network.ca_files.extend(args.ca_file.clone());
-        let http = HttpClient::new(network, &variable).map_err(Failure::usage)?;
+        let http = fetch::client_trusting(args.ca_file.clone()).map_err(Failure::usage)?;
         Ok(Self { url, authorization, http, runtime: runtime::for_proxy()? })
     }
 

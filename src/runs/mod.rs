@@ -95,7 +95,7 @@ pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
         Ok((json, _)) if args.json && !json.is_null() => print(&format!("{json:#}\n")).map(|()| 0),
         Ok((_, text)) => print(&text).map(|()| 0),
         Err(fault) => {
-            eprintln!("error: {}", table::printable(&fault.message));
+            eprintln!("error: {}", crate::report::inert(&fault.message));
             Ok(1)
         }
     }

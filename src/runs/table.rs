@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::report::inert;
+
 pub(super) fn runs(reply: &Value) -> String {
     let row = |run: &Value| {
         let label = |name| text(&run["labels"][name]);
@@ -30,12 +32,7 @@ pub(super) fn scopes(reply: &Value) -> String {
 }
 
 pub(super) fn text(value: &Value) -> String {
-    printable(value.as_str().unwrap_or("-"))
-}
-
-/// Labels are users' text, and must not drive the terminal.
-pub(super) fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}'), "\u{fffd}")
+    inert(value.as_str().unwrap_or("-"))
 }
 
 /// `used / cap`, or the use alone.

@@ -73,6 +73,7 @@ impl Args {
 
 pub(crate) fn run(args: Args) -> Result<u8, Failure> {
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    tollgate_sandbox::guard_own_memory();
     runtime::raise_descriptor_limit();
     let mut loader = Loader::new(args);
     let policy = loader.policy()?;

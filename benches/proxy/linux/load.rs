@@ -20,6 +20,7 @@ use tokio_rustls::TlsConnector;
 use super::{
     client::{Client, block_on},
     machine,
+    scene::RUN_TOKEN,
     support::wait_until,
 };
 
@@ -124,7 +125,9 @@ impl<'a> Load<'a> {
 
     async fn download(&self, host: &str, port: u16, expected: usize) {
         let mut proxy = Client::connect(self.job.port).await;
-        let connect = format!("CONNECT {host}:{port} HTTP/1.1\r\nhost: {host}:{port}\r\n\r\n");
+        let connect = format!(
+            "CONNECT {host}:{port} HTTP/1.1\r\nhost: {host}:{port}\r\nproxy-authorization: Bearer {RUN_TOKEN}\r\n\r\n"
+        );
         assert_eq!(proxy.send(connect.as_bytes()).await.status, 200);
         let name = ServerName::try_from(host.to_owned()).unwrap();
         let mut site = Client::new(self.tls.connect(name, proxy.into_stream()).await.unwrap());

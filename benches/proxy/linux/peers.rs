@@ -3,12 +3,12 @@
 use std::{env, fs, net::TcpStream, time::Duration};
 
 use rustix::process::Signal;
-use tollgate_standin::provider::KEY;
+use tollgate_standin::{provider::KEY, valkey::Valkey};
 
 use super::{
     load::{self, Exchange, Job, Tally},
     machine::{self, on_core},
-    scene::{OUTPUT_TOKENS, PROVIDER_HOST, Scene, TUNNEL_HOST},
+    scene::{OUTPUT_TOKENS, PROVIDER_HOST, RUN_TOKEN, Scene, TUNNEL_HOST},
     support::{Outcome, Running, Tollgate, wait_until},
 };
 
@@ -18,9 +18,13 @@ pub(super) struct Peer {
 }
 
 pub(super) const TOLLGATE_RUN: Peer = Peer { name: "tollgate run", start: tollgate_run };
+pub(super) const SERVE_ON_SQLITE: Peer = Peer { name: "tollgate serve, SQLite", start: serve_on_sqlite };
+/// The store runs on the load's core, and its CPU time is not counted.
+pub(super) const SERVE_ON_VALKEY: Peer = Peer { name: "tollgate serve, Valkey", start: serve_on_valkey };
 pub(super) const NGINX: Peer = Peer { name: "nginx", start: nginx };
 pub(super) const SQUID: Peer = Peer { name: "Squid", start: squid };
 
+const LOGS: &str = "logs";
 const LOAD: [&str; 2] = ["./load", load::ARGUMENT];
 
 struct Session {
@@ -28,6 +32,7 @@ struct Session {
     load: Running,
     /// None when the process that runs the load is the proxy.
     server: Option<Running>,
+    store: Option<Valkey>,
     /// Given the proxy's own outcome and the number of exchanges.
     check: fn(&Outcome, &Job, usize),
 }
@@ -41,7 +46,8 @@ pub(super) struct Measurement {
 
 impl Peer {
     pub(super) fn measure(&self, scene: &Scene) -> Measurement {
-        let Session { project, mut load, server, check } = on_core(scene.cores.proxy, || (self.start)(scene));
+        let Session { project, mut load, server, store: _store, check } =
+            on_core(scene.cores.proxy, || (self.start)(scene));
         let pid = server.as_ref().unwrap_or(&load).pid();
         let tell = |file| fs::write(project.workspace().join(file), "").unwrap();
         load.wait_for_output(load::READY);
@@ -55,7 +61,9 @@ impl Peer {
         let tally: Tally = serde_json::from_str(outcome.stdout.strip_prefix(load::READY).unwrap()).unwrap();
         let stopped = server.map(|server| {
             server.signal(Signal::TERM);
-            server.wait()
+            let mut outcome = server.wait();
+            outcome.log_dir = project.workspace().join(LOGS);
+            outcome
         });
         check(&stopped.unwrap_or(outcome), &scene.job, scene.job.warm + tally.exchanges);
         Measurement { tally, cpu, idle_mib, peak_mib }
@@ -68,14 +76,44 @@ fn project(job: &Job) -> Tollgate {
     project
 }
 
-fn tollgate_run(scene: &Scene) -> Session {
-    let project = project(&scene.job).origin(&scene.upstream).flags(["--allow", TUNNEL_HOST]);
-    let project = match scene.job.exchange {
+fn tollgate_project(scene: &Scene, job: &Job) -> Tollgate {
+    let project = project(job).origin(&scene.upstream).policy(&format!(
+        "network.allow = ['{TUNNEL_HOST}']\nbudget = {{ max-turns = 100000000, max-ai-credits = 100000000 }}"
+    ));
+    match job.exchange {
         Exchange::Call { .. } => project.env("ANTHROPIC_API_KEY", KEY),
         Exchange::Tunnel { .. } => project,
-    };
-    let project = project.flags(["--max-turns", "100000000", "--max-ai-credits", "100000000"]);
-    Session { load: project.spawn(LOAD), project, server: None, check: everything_was_logged }
+    }
+}
+
+fn tollgate_run(scene: &Scene) -> Session {
+    let project = tollgate_project(scene, &scene.job);
+    Session { load: project.spawn(LOAD), project, server: None, store: None, check: everything_was_logged }
+}
+
+fn serve_on_sqlite(scene: &Scene) -> Session {
+    tollgate_serve(scene, |_| None)
+}
+
+fn serve_on_valkey(scene: &Scene) -> Session {
+    tollgate_serve(scene, |project| Some(on_core(scene.cores.load, || Valkey::start(project.root(), &[])).unwrap()))
+}
+
+fn tollgate_serve(scene: &Scene, start_store: impl FnOnce(&Tollgate) -> Option<Valkey>) -> Session {
+    let mut job = scene.job.clone();
+    if let Exchange::Call { request, .. } = &mut job.exchange {
+        *request = request.replacen("POST /", "POST /anthropic/", 1);
+    }
+    let project = tollgate_project(scene, &job).env("TOLLGATE_RUN_TOKEN", RUN_TOKEN);
+    let (store, policy, listen) = (start_store(&project), project.policy_file(), format!("127.0.0.1:{}", job.port));
+    let ledger = store.as_ref().map_or("sqlite:tollgate.db".to_owned(), Valkey::url);
+    let arguments =
+        ["serve", "--policy", policy.to_str().unwrap(), "--listen", &listen, "--ledger", &ledger, "--log-dir", LOGS];
+    Session {
+        store,
+        check: everything_was_logged,
+        ..beside(project, job.port, env!("CARGO_BIN_EXE_tollgate"), &arguments)
+    }
 }
 
 fn everything_was_logged(run: &Outcome, job: &Job, exchanges: usize) {
@@ -150,5 +188,5 @@ fn beside(project: Tollgate, port: u16, program: &str, arguments: &[&str]) -> Se
     let mut server = start(program, arguments);
     wait_until("the peer listens", || server.has_ended() || TcpStream::connect(("127.0.0.1", port)).is_ok());
     assert!(!server.has_ended(), "{}", server.stderr());
-    Session { load: start(LOAD[0], &LOAD[1..]), project, server: Some(server), check: |_, _, _| () }
+    Session { load: start(LOAD[0], &LOAD[1..]), project, server: Some(server), store: None, check: |_, _, _| () }
 }

@@ -26,6 +26,8 @@ pub(super) const FORWARD_PORT: u16 = 3128;
 
 pub(super) const PROVIDER_HOST: &str = "api.anthropic.com";
 pub(super) const TUNNEL_HOST: &str = "files.example.com";
+/// Every peer is sent this as its key, and only `serve` checks it.
+pub(super) const RUN_TOKEN: &str = "tgr_benchbenchbenchbenchbenchbenchbenchbenchbench234";
 /// What every reply says it used.
 pub(super) const OUTPUT_TOKENS: u64 = 700;
 
@@ -54,7 +56,7 @@ impl Recording {
         let provider = Provider::start(config.replying(reply)).unwrap();
         let (streams, body) = (body["stream"] == true, body.to_string());
         let request = format!(
-            "POST /v1/messages HTTP/1.1\r\nhost: 127.0.0.1:{ANTHROPIC_PORT}\r\nx-api-key: placeholder\r\n\
+            "POST /v1/messages HTTP/1.1\r\nhost: 127.0.0.1:{ANTHROPIC_PORT}\r\nx-api-key: {RUN_TOKEN}\r\n\
              anthropic-version: 2023-06-01\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n{body}",
             body.len(),
         );

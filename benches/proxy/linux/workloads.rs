@@ -10,7 +10,7 @@ use tollgate_standin::provider::KEY;
 use super::{
     conversation,
     machine::Cores,
-    peers::{Measurement, NGINX, Peer, SQUID, TOLLGATE_RUN},
+    peers::{Measurement, NGINX, Peer, SERVE_ON_SQLITE, SERVE_ON_VALKEY, SQUID, TOLLGATE_RUN},
     scene::{Recording, Scene},
     support::Tollgate,
 };
@@ -21,8 +21,8 @@ pub(super) const WORKLOADS: [(&str, Workload); 6] =
     [("small", small), ("turn", turn), ("paced", paced), ("memory", memory), ("tunnel", tunnel), ("startup", startup)];
 
 /// The last of each list is the yardstick.
-const API_PROXIES: &[Peer] = &[TOLLGATE_RUN, NGINX];
-const FORWARD_PROXIES: &[Peer] = &[TOLLGATE_RUN, SQUID];
+const API_PROXIES: &[Peer] = &[TOLLGATE_RUN, SERVE_ON_SQLITE, SERVE_ON_VALKEY, NGINX];
+const FORWARD_PROXIES: &[Peer] = &[TOLLGATE_RUN, SERVE_ON_SQLITE, SQUID];
 
 const ROUNDS: usize = 3;
 const STARTS: usize = 41;

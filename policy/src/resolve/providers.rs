@@ -11,12 +11,13 @@ use crate::endpoint::{BaseUrl, parse_url};
 use crate::network::Scheme;
 use crate::policy::Policy;
 use crate::problem::{Problem, nearest};
-use crate::provider::{KeySource, Oidc, Provider, SecretSource, USUAL_KEY_VARIABLES, usual_host, well_known_api};
+use crate::provider::{
+    KeySource, Oidc, Provider, SecretSource, USUAL_KEY_VARIABLES, USUAL_TIMEOUT, usual_host, well_known_api,
+};
 use crate::source::{At, PolicyError, Source};
 
 /// On a shared proxy a provider's name is the first part of its path, next to these.
 /// A reasoning model can think for over ten minutes before a reply that is not streamed.
-const USUAL_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const RESERVED_NAMES: [&str; 3] = ["v1", "reflect", "health"];
 
 pub(super) fn apply(policy: &mut Policy, sources: &[Source], context: Context<'_>) -> Result<(), PolicyError> {
@@ -28,7 +29,9 @@ pub(super) fn apply(policy: &mut Policy, sources: &[Source], context: Context<'_
             providers.insert(provider.name.clone(), provider);
         }
     }
-    if sources.iter().all(|source| source.document.providers.is_none() || source.keeps_usual_providers) {
+    policy.lists_providers =
+        sources.iter().any(|source| source.document.providers.is_some() && !source.keeps_usual_providers);
+    if !policy.lists_providers {
         for api in Api::ALL {
             if !providers.contains_key(api.name())
                 && (context.all_providers || key_in_environment(api, context).is_some())

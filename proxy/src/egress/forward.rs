@@ -24,6 +24,7 @@ use crate::journal::Access;
 use crate::provider::{self, Upstream};
 use crate::refusal::Refusal;
 use crate::relay::Relay;
+use crate::remote;
 use crate::run::Visitor;
 use crate::slot::Slot;
 use crate::upstream::{Pool, Protocol, Reply};
@@ -122,6 +123,9 @@ impl Forwarder {
                 format_args!("{} sent no answer.", site.destination),
             )
         })??;
+        if run.gate.dialer.remote.is_some() && remote::is_refusal(&response) {
+            return Err(Box::pin(remote::read_refusal(response, needles.unwrap_or_default())).await);
+        }
         access.status = response.status().as_u16();
 
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {

@@ -36,8 +36,9 @@ const BUNDLE_VARIABLES: [&str; 10] = [
 
 pub(super) fn add(gate: &Gate, fittings: &mut Fittings, java_homes: impl FnOnce() -> Vec<PathBuf>) {
     let (policy, network) = (&gate.policy, &gate.policy.network);
-    let beyond_providers =
-        !policy.credentials.is_empty() || network.rules.iter().next().is_some() || !network.ca_files.is_empty();
+    let beyond_providers = !policy.credentials.is_empty()
+        || network.rules.iter().next().is_some()
+        || !gate.dialer.roots.extra().is_empty();
     if !beyond_providers && policy.providers.is_empty() {
         return;
     }

@@ -127,6 +127,11 @@ impl Ledger {
         on_store!(self, store => store.kind())
     }
 
+    /// Whether other replicas may be using the store.
+    pub fn is_shared(&self) -> bool {
+        !matches!(self.0.store, Store::Local(_))
+    }
+
     pub fn now(&self) -> Timestamp {
         (self.0.options.clock)()
     }

@@ -21,8 +21,9 @@ use super::{admit, intake, relay};
 use crate::body::Body;
 use crate::headers;
 use crate::journal::Access;
-use crate::refusal::Refusal;
+use crate::refusal::{Refusal, Side};
 use crate::relay::Relay;
+use crate::remote;
 use crate::run::Visitor;
 
 /// `target` is the request's path and query, less any prefix that chose the provider.
@@ -38,6 +39,9 @@ pub(crate) async fn answer(
     let call = Call { visitor, upstream, path };
     call.run(target, head, body).await.unwrap_or_else(|refusal| {
         let (journal, refusal) = (&visitor.run.journal, visitor.run.gate.explain(refusal));
+        if let Some(limit) = remote::exhausted_limit(refusal.code).filter(|_| refusal.side == Some(Side::Remote)) {
+            journal.exhausted(limit, &visitor.run.account.balance());
+        }
         journal.access(&upstream.access(visitor, method, path), Some(&refusal));
         journal.event(
             "refusal",

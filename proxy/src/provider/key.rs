@@ -10,6 +10,7 @@ use tollgate_policy::{KeySource, Provider, SecretSource};
 use super::federation::Federation;
 use crate::headers;
 use crate::refusal::Refusal;
+use crate::remote::Remote;
 use crate::scrub::Needles;
 use crate::secret::{Environment, Secret, StoredSecret};
 use crate::upstream::Dialer;
@@ -36,12 +37,12 @@ enum Source {
     None,
 }
 
-/// The key that one request carried.
-pub(super) struct Presented(Option<Arc<Secret>>);
+/// Finds the secrets that one request carried.
+pub(super) struct Presented(Arc<Needles>);
 
 impl Presented {
     pub(super) fn needles(&self) -> Arc<Needles> {
-        self.0.as_ref().map(|secret| secret.needles.clone()).unwrap_or_default()
+        self.0.clone()
     }
 }
 
@@ -93,7 +94,7 @@ impl Key {
             Source::Stored(stored) => stored.current()?,
             Source::Federated(federation) => Box::pin(federation.token()).await?,
             Source::Brought(secret) => secret.clone(),
-            Source::None => return Ok(Presented(None)),
+            Source::None => return Ok(Presented(Arc::default())),
         };
         self.check(&secret).map_err(|fault| Refusal::not_allowed("key_unusable", fault))?;
         let (name, scheme) = self.placement(&secret, path);
@@ -103,7 +104,19 @@ impl Key {
             headers.insert(ANTHROPIC_BETA, betas);
         }
         headers.insert(name, secret.header_value(scheme));
-        Ok(Presented(Some(secret)))
+        Ok(Presented(secret.needles.clone()))
+    }
+
+    /// A shared proxy gets the run's token, and beside it the job's own key if there is one.
+    pub(super) fn present_to(&self, remote: &Remote, headers: &mut HeaderMap) -> Result<Presented, Refusal> {
+        let token = remote.token();
+        headers.insert(AUTHORIZATION, token.header_value("Bearer "));
+        let mut needles = token.needles.clone();
+        if let Some(own) = self.store().map(StoredSecret::current).transpose()? {
+            headers.insert(CALLER_KEY, own.header_value(""));
+            Arc::make_mut(&mut needles).extend(&own.needles);
+        }
+        Ok(Presented(needles))
     }
 
     fn check(&self, secret: &Secret) -> Result<(), String> {

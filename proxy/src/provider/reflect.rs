@@ -96,7 +96,8 @@ fn lists_are_complete(run: &Run) -> bool {
 /// The first port answers for the whole proxy. Each other port says whether its own provider is on.
 pub(crate) fn health(run: &Run, slot: &Slot) -> Response<Body> {
     if slot.upstream.is_none() && slot.port != Api::OpenAi.port() {
-        let body = json!({ "status": "not_configured", "service": "tollgate", "error": slot.missing().message });
+        let body =
+            json!({ "status": "not_configured", "service": "tollgate", "error": slot.missing(&run.gate).message });
         return body::response(StatusCode::SERVICE_UNAVAILABLE, "application/json", body.to_string());
     }
     run.gate.providers.iter().for_each(super::Upstream::discover);

@@ -36,10 +36,13 @@ async fn exchange(ready: Ready, mut bill: Bill, hide_usage: bool) -> Result<Resp
         journal.access(&bill.access, None);
     }
     if !status.is_success() {
-        journal.event(
-            "provider_error",
-            json!({ "provider": bill.access.provider, "model": bill.model, "status": status.as_u16() }),
-        );
+        // A shared proxy's refusal is not the provider's error.
+        if !response.as_ref().is_err_and(|refusal| refusal.side.is_some()) {
+            journal.event(
+                "provider_error",
+                json!({ "provider": bill.access.provider, "model": bill.model, "status": status.as_u16() }),
+            );
+        }
         bill.waive();
         return Ok(response?.map(|reply| Relay::new(reply, ()).boxed_unsync()));
     }

@@ -15,6 +15,7 @@ use crate::headers;
 use crate::journal::Access;
 use crate::ledger::Reservation;
 use crate::refusal::Refusal;
+use crate::remote::{self, Remote};
 use crate::run::Visitor;
 use crate::secret::{Environment, Secret, StoredSecret, random_text};
 use crate::upstream::{Client, Dialer, Leased, Pool, Protocol, Reply};
@@ -24,6 +25,8 @@ pub(crate) struct Upstream {
     pub(super) listing: Listing,
     key: Key,
     pool: Arc<Pool>,
+    /// The shared proxy that calls go to instead.
+    remote: Option<Arc<Remote>>,
     /// The operator's headers, which replace the client's.
     fixed_headers: HeaderMap,
     /// Headers that the provider needs and that some clients leave out.
@@ -59,11 +62,25 @@ impl Upstream {
         Ok(Self {
             key: Key::load(config, dialer, environment).map_err(fault)?,
             pool: Pool::new(dialer.clone(), config.permit(), config.base_url.tls),
+            remote: None,
             listing: Listing::default(),
             fixed_headers: header_map(config.headers.iter().cloned()).map_err(fault)?,
             default_headers: header_map(default_headers(config.api, environment)).map_err(fault)?,
             config: config.clone(),
         })
+    }
+
+    pub(crate) fn through(
+        remote: &Arc<Remote>,
+        config: &Provider,
+        dialer: &Arc<Dialer>,
+        environment: Environment<'_>,
+    ) -> Result<Arc<Self>, String> {
+        Ok(Arc::new(Self {
+            pool: remote.pool.clone(),
+            remote: Some(remote.clone()),
+            ..Self::new(config, dialer, environment)?
+        }))
     }
 
     pub(crate) fn stored_key(&self) -> Option<Arc<Secret>> {
@@ -81,6 +98,7 @@ impl Upstream {
             listing: Listing::default(),
             key: self.key.replaced_by(secret),
             pool: self.pool.clone(),
+            remote: None,
             fixed_headers: self.fixed_headers.clone(),
             default_headers: self.default_headers.clone(),
         })
@@ -129,7 +147,13 @@ impl Upstream {
         for (name, value) in &self.fixed_headers {
             headers.insert(name, value.clone());
         }
-        let key = self.key.present(path, &mut headers).await?;
+        let (key, target) = match &self.remote {
+            None => (self.key.present(path, &mut headers).await?, target),
+            Some(remote) => (
+                self.key.present_to(remote, &mut headers)?,
+                format!("{}/{}{target}", remote.url.path, self.config.name),
+            ),
+        };
         let mut request = Request::new(body);
         *request.uri_mut() =
             target.try_into().map_err(|_| Refusal::bad_request("bad_request", "the path is not valid."))?;
@@ -163,6 +187,10 @@ impl Ready {
                 ),
             )
         })??;
+        if upstream.remote.is_some() && remote::is_refusal(&response) {
+            let (status, refusal) = (response.status(), Box::pin(remote::read_refusal(response, key.needles())).await);
+            return if remote::may_have_been_billed(&refusal) { Err(refusal) } else { Ok((status, Err(refusal))) };
+        }
         if response.status() == StatusCode::UNAUTHORIZED {
             upstream.key.was_rejected();
         }

@@ -85,6 +85,11 @@ impl Limits {
 
 impl Server {
     pub fn new(rules: Rules, ledger: Ledger, logs: Option<Arc<Logs>>) -> Arc<Self> {
+        if ledger.is_shared() && rules.settings.ca.is_none() {
+            tracing::warn!(
+                "server.ca is not set, so each replica signs intercepted hosts with an authority of its own"
+            );
+        }
         Arc::new(Self {
             limits: Limits::new(&rules.settings),
             rules: RwLock::new(Arc::new(rules)),
@@ -162,10 +167,11 @@ impl Server {
     /// Cuts what is left, and stores every charge.
     pub async fn close(&self) -> Result<(), String> {
         self.draining.cancel();
-        let runs = self.tenants.close_all();
         self.strangers.close_all();
+        let runs = self.tenants.close_all();
         self.connections.close();
-        self.connections.wait().await;
+        // One that was changing hands just then must not hold up the exit.
+        let _ = timeout(Duration::from_secs(1), self.connections.wait()).await;
         join_all(runs.iter().map(|run| run.finish(Duration::ZERO))).await;
         let written = self.logs.as_ref().map_or(Ok(()), |logs| logs.flush());
         self.ledger.close().await.map_err(|error| error.to_string())?;

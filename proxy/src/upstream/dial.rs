@@ -17,6 +17,7 @@ use super::parent::Parent;
 use super::resolve::Resolver;
 use super::{Protocol, Roots};
 use crate::refusal::Refusal;
+use crate::remote::Remote;
 use crate::secret::Environment;
 use crate::wire::Wire;
 
@@ -30,6 +31,8 @@ const HEAD_START: Duration = Duration::from_millis(250);
 pub(crate) struct Dialer {
     network: Arc<Network>,
     parent: Option<Parent>,
+    /// The shared proxy that everything but loopback leaves through, in place of any parent.
+    pub(crate) remote: Option<Arc<Remote>>,
     resolver: Resolver,
     pub(crate) roots: Roots,
 }
@@ -43,7 +46,7 @@ impl Dialer {
     pub(crate) fn new(network: Arc<Network>, environment: Environment<'_>) -> Result<Self, String> {
         let parent = network.parent_proxy.as_ref().map(|parent: &ParentProxy| Parent::load(parent, environment));
         let roots = Roots::load(&network.ca_files)?;
-        Ok(Self { parent: parent.transpose()?, roots, network, resolver: Resolver::default() })
+        Ok(Self { parent: parent.transpose()?, roots, network, remote: None, resolver: Resolver::default() })
     }
 
     pub(crate) fn parent(&self) -> Option<&Parent> {
@@ -51,12 +54,16 @@ impl Dialer {
     }
 
     pub(super) fn parent_for(&self, destination: &Destination) -> Option<&Parent> {
-        self.parent().filter(|_| self.network.via_parent(destination))
+        self.parent().filter(|_| self.remote.is_none() && self.network.via_parent(destination))
     }
 
     /// A byte stream to the permitted destination.
     pub(crate) async fn connect(&self, permit: &Permit) -> Result<Dialed, Refusal> {
         let destination = permit.destination();
+        if let Some(remote) = self.remote.as_ref().filter(|_| !destination.host.is_loopback()) {
+            self.refuse_if_known_private(permit).await?;
+            return in_time(destination, "the remote proxy did not answer", remote.tunnel(destination)).await;
+        }
         let mut dialed = self.first_hop(permit).await?;
         if let Some(parent) = self.parent_for(destination) {
             in_time(destination, "the parent proxy did not answer", parent.tunnel(&mut dialed.wire, destination))
@@ -82,12 +89,7 @@ impl Dialer {
             };
             return connect_any(destination, addresses).await;
         };
-        // The parent resolves the name itself. Still refuse what is known here to be private.
-        if let Err(refusal) = self.checked_addresses(permit, ADVISORY_LOOKUP).await
-            && !refusal.is_failure()
-        {
-            return Err(refusal);
-        }
+        self.refuse_if_known_private(permit).await?;
         let found = self.resolver.resolve(&parent.destination.host, STEP_TIMEOUT).await;
         let addresses =
             found.map(|found| found.iter().map(|ip| SocketAddr::new(*ip, parent.destination.port)).collect());
@@ -95,6 +97,12 @@ impl Dialer {
         dialed.map_err(|cause| {
             Refusal::new(cause.kind, cause.code, format_args!("the parent proxy is out of reach: {cause}"))
         })
+    }
+
+    /// For a name that the next proxy resolves itself.
+    async fn refuse_if_known_private(&self, permit: &Permit) -> Result<(), Refusal> {
+        let refusal = self.checked_addresses(permit, ADVISORY_LOOKUP).await.err();
+        refusal.filter(|refusal| !refusal.is_failure()).map_or(Ok(()), Err)
     }
 
     /// The very addresses to dial, so that a second answer from DNS cannot differ from the checked one.

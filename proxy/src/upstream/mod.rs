@@ -13,6 +13,7 @@ pub(crate) use dial::{Dialed, Dialer, connect_any};
 pub use fetch::HttpClient;
 pub(crate) use fetch::{Client, describe_status};
 pub(crate) use link::Answer;
+pub(crate) use parent::request_tunnel;
 pub(crate) use pool::{Leased, Pool, Protocol};
 pub(crate) use reply::{Batch, Reply};
 pub(crate) use tls::{Roots, crypto};

@@ -1,10 +1,11 @@
 //! A company's proxy, through which everything leaves.
 
+use std::io;
 use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use http::HeaderValue;
+use http::{HeaderValue, Response};
 use secrecy::ExposeSecret;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tollgate_policy::{Destination, ParentCredentials, ParentProxy};
@@ -57,26 +58,40 @@ impl Parent {
                 format_args!("the parent proxy {} opened no tunnel to {destination}: {cause}.", self.destination);
             Refusal::upstream("parent_proxy_refused", message)
         };
-        let mut request = format!("CONNECT {destination} HTTP/1.1\r\nHost: {destination}\r\n").into_bytes();
-        if let Some(value) = self.authorization()? {
-            request.extend([b"Proxy-Authorization: ", value.as_bytes(), b"\r\n"].concat());
+        let answer = request_tunnel(wire, destination, self.authorization()?).await;
+        match answer.map_err(|cause| refused(&cause))?.status().as_u16() {
+            200..300 => Ok(()),
+            407 => Err(refused(&"it wants a login (407); check network.parent-proxy-auth")),
+            status => Err(refused(&format_args!("it answered {status}"))),
         }
-        request.extend(b"\r\n");
-        wire.write_all(&request).await.map_err(|error| refused(&error))?;
-
-        let mut head = Vec::with_capacity(1024);
-        while head.len() < MAX_HEAD && wire.read_buf(&mut head).await.map_err(|error| refused(&error))? > 0 {
-            let mut headers = [httparse::EMPTY_HEADER; 64];
-            let mut response = httparse::Response::new(&mut headers);
-            if let httparse::Status::Complete(length) = response.parse(&head).map_err(|error| refused(&error))? {
-                wire.unread(&head[length..]);
-                return match response.code.unwrap_or_default() {
-                    200..300 => Ok(()),
-                    407 => Err(refused(&"it wants a login (407); check network.parent-proxy-auth")),
-                    status => Err(refused(&format_args!("it answered {status}"))),
-                };
-            }
-        }
-        Err(refused(&"it gave no answer"))
     }
+}
+
+/// Sends CONNECT, and reads the head of the answer.
+pub(crate) async fn request_tunnel(
+    wire: &mut Wire,
+    destination: &Destination,
+    authorization: Option<HeaderValue>,
+) -> io::Result<Response<()>> {
+    let mut request = format!("CONNECT {destination} HTTP/1.1\r\nHost: {destination}\r\n").into_bytes();
+    if let Some(value) = authorization {
+        request.extend([b"Proxy-Authorization: ", value.as_bytes(), b"\r\n"].concat());
+    }
+    request.extend(b"\r\n");
+    wire.write_all(&request).await?;
+    wire.flush().await?;
+
+    let mut head = Vec::with_capacity(1024);
+    while head.len() < MAX_HEAD && wire.read_buf(&mut head).await? > 0 {
+        let mut headers = [httparse::EMPTY_HEADER; 64];
+        let mut response = httparse::Response::new(&mut headers);
+        if let httparse::Status::Complete(length) = response.parse(&head).map_err(io::Error::other)? {
+            wire.unread(&head[length..]);
+            let answer = Response::builder().status(response.code.unwrap_or_default());
+            let answer =
+                response.headers.iter().fold(answer, |answer, header| answer.header(header.name, header.value));
+            return answer.body(()).map_err(io::Error::other);
+        }
+    }
+    Err(io::Error::other("it gave no answer"))
 }

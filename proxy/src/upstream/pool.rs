@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tollgate_policy::{Destination, Permit, Scheme};
 
 use super::link::Link;
-use super::{Answer, Dialer};
+use super::{Answer, Dialed, Dialer};
 use crate::body::Body;
 use crate::refusal::Refusal;
 use crate::scrub::Needles;
@@ -77,6 +77,14 @@ impl Pool {
 
     pub(crate) fn destination(&self) -> &Destination {
         self.permit.destination()
+    }
+
+    /// A connection of the caller's own, with no HTTP on it yet.
+    pub(crate) async fn dial(&self) -> Result<Dialed, Refusal> {
+        if self.tls {
+            return Ok(self.dialer.connect_tls(&self.permit, Protocol::Http1).await?.0);
+        }
+        self.dialer.connect(&self.permit).await
     }
 
     pub(crate) async fn lease(self: &Arc<Self>, protocol: Protocol) -> Result<Leased, Refusal> {

@@ -86,7 +86,7 @@ async fn revoke(server: &Server, record: &RunRecord) -> Result<Response<Body>, R
     }
     Journal::new(&record.id, server.logs.clone()).event("run_revoked", json!({}));
     tracing::info!("run {} is revoked", record.id);
-    if !matches!(server.ledger.kind(), "memory" | "sqlite") {
+    if server.ledger.is_shared() {
         // Once this answer has gone, no replica takes the token.
         tokio::time::sleep(REVOCATION_SPREAD).await;
     }

@@ -94,7 +94,6 @@ pub(super) fn offer(rules: &Rules, pass: &Pass) -> Option<Offer> {
         })
     });
     Some(Offer {
-        run: pass.tenant.id.clone(),
         providers: providers.collect(),
         prices: policy.models.prices.clone(),
         aliases: policy.models.rules.aliases().clone(),

@@ -1,0 +1,74 @@
+//! SIGTERM.
+
+use std::net::TcpStream;
+
+use rustix::process::Signal;
+use serde_json::json;
+use tollgate_standin::Gate;
+use tollgate_standin::provider::{Provider, Reply};
+
+use crate::client::{Client, MESSAGES, SONNET, bearer, question};
+use crate::scene::{Run, Server, project, provider};
+use crate::support::wait_until;
+
+/// A server with one streamed call that waits for the gate.
+fn in_mid_stream(policy: &str) -> (Provider, Gate, Server, Run, Client) {
+    let (gate, mut body) = (Gate::closed(), question(SONNET));
+    let held = gate.clone();
+    let provider = Provider::replying(move |_| Reply::default().held_after(2, &held)).unwrap();
+    let server = Server::start(project(&provider).policy(policy));
+    let (run, mut client) = (server.run(), server.connect());
+    body["stream"] = json!(true);
+    client.send(MESSAGES, &[&bearer(&run.token)], &body);
+    client.head().with_status(200);
+    (provider, gate, server, run, client)
+}
+
+#[test]
+fn a_call_in_flight_ends_and_is_stored_before_the_server_does() {
+    let (provider, gate, server, run, client) = in_mid_stream("");
+    server.probe("/readyz").with_status(200);
+    server.process.signal(Signal::TERM);
+    wait_until("it stops accepting", || TcpStream::connect(server.address).is_err());
+    server.probe("/readyz").with_status(503);
+    server.probe("/healthz").with_status(200);
+    gate.open();
+    assert!(client.until_closed().contains("message_stop"));
+    let (project, outcome) = server.ended();
+    assert_eq!(outcome.credits(), provider.bill().credits());
+    let server = Server::start(project);
+    assert_eq!(server.status_of(&run.id)["ai_credits"], provider.bill().credits());
+    server.call(&run.token).with_status(200);
+}
+
+#[test]
+fn readiness_fails_first_while_calls_are_still_taken() {
+    let provider = provider();
+    let server = Server::start(project(&provider).policy("server.drain-delay = '10m'"));
+    let (token, admin) = (server.run().token, server.admin_address.to_string());
+    server.project.cli(["health", "--admin-listen", &admin]).succeeded();
+    server.process.signal(Signal::TERM);
+    wait_until("it is not ready", || server.probe("/readyz").status == 503);
+    assert!(server.project.cli(["health", "--admin-listen", &admin]).exited(1).stderr.contains("draining"));
+    server.call(&token).with_status(200);
+    let (project, outcome) = server.stop();
+    assert_eq!(outcome.usage().len(), 1);
+    assert!(project.cli(["health", "--admin-listen", &admin]).exited(1).stderr.contains("not ready"));
+}
+
+#[test]
+fn a_call_that_outlasts_the_drain_is_charged_an_estimate() {
+    let (provider, _gate, server, run, _client) = in_mid_stream("server.drain-timeout = '0s'");
+    let (project, outcome) = server.stop();
+    assert!(outcome.usage()[0]["estimated"] == true && outcome.credits() >= provider.bill().credits());
+    assert_eq!(Server::start(project).status_of(&run.id)["ai_credits"], outcome.credits());
+}
+
+#[test]
+fn a_call_cut_by_revocation_is_still_settled_on_its_real_usage() {
+    let (provider, gate, server, run, client) = in_mid_stream("");
+    server.operate(&["revoke", &run.id]).succeeded();
+    assert!(!client.until_closed().contains("message_stop"));
+    gate.open();
+    assert_eq!(server.stop().1.credits(), provider.bill().credits());
+}

@@ -1,0 +1,101 @@
+//! No client can starve the others.
+
+use serde_json::{Value, json};
+use tollgate_standin::provider::{Provider, Reply};
+
+use crate::client::{Client, MESSAGES, SONNET, bearer, question};
+use crate::scene::{Server, project, provider};
+use crate::support::wait_until;
+
+fn seated(server: &Server, token: &str) -> Client {
+    let mut client = server.connect();
+    client.ask("GET /health", &[&bearer(token)], &Value::Null).with_status(200);
+    client
+}
+
+#[test]
+fn connections_are_limited_for_each_run_and_overall() {
+    let provider = provider();
+    let server = Server::start(project(&provider).policy("server = { max-connections = 5, max-run-connections = 3 }"));
+    let (greedy, other) = (server.run(), server.run());
+    let held = [(); 3].map(|()| seated(&server, &greedy.token));
+    server.call(&greedy.token).with_status(503).refused("too_many_connections");
+    server.tunnel("site.example:443", &greedy.token).1.refused("too_many_connections");
+    let _others = [(); 2].map(|()| seated(&server, &other.token));
+    server.call(&other.token).with_status(503).refused("server_busy");
+    assert_eq!(server.status_of(&greedy.id)["turns"], 0, "the operator still gets in");
+    drop(held);
+    wait_until("there is room again", || server.call(&greedy.token).status == 200);
+}
+
+#[test]
+fn connections_without_a_token_take_no_runs_room_and_time_out() {
+    let provider = provider();
+    let server = Server::start(
+        project(&provider).policy("server = { max-connections = 2, max-run-connections = 2, client-timeout = '2s' }"),
+    );
+    let token = server.run().token;
+    let mut own = seated(&server, &token);
+    let mut strangers = [(); 60].map(|()| server.connect());
+    strangers[0].write("GET / HTT");
+    strangers[1].ask("GET /", &[], &Value::Null).with_status(401);
+    server.call(&token).with_status(200);
+    strangers.into_iter().for_each(|stranger| drop(stranger.until_closed()));
+    own.ask(MESSAGES, &[&bearer(&token)], &question(SONNET)).with_status(200);
+}
+
+#[test]
+fn stalled_uploads_fill_only_their_own_runs_memory() {
+    let provider = provider();
+    let server = Server::start(project(&provider).policy("server.max-buffered-mib = 128"));
+    let (greedy, other) = (server.run(), server.run());
+    let head =
+        format!("{MESSAGES} HTTP/1.1\r\nhost: x\r\n{}\r\ncontent-length: {}\r\n", bearer(&greedy.token), 64 << 20);
+    let mut uploads = [(); 4].map(|()| server.connect());
+    uploads[0].write(&format!("{head}expect: 100-continue\r\n\r\n"));
+    uploads[0].head().with_status(100);
+    uploads[1..].iter_mut().for_each(|upload| upload.write(&format!("{head}\r\n")));
+    let mut waiting = server.connect();
+    waiting.send(MESSAGES, &[&bearer(&greedy.token)], &question(SONNET));
+    (0..5).for_each(|_| drop(server.call(&other.token).with_status(200)));
+    assert_eq!(provider.calls().len(), 5);
+    drop(uploads);
+    waiting.answer().with_status(200);
+}
+
+#[test]
+fn a_client_that_stops_reading_loses_its_connection_and_its_call_is_settled() {
+    let provider =
+        Provider::replying(|_| Reply::text(format!("{} ", "x".repeat(32 << 10)).repeat(400)).output_tokens(50))
+            .unwrap();
+    let server = Server::start(project(&provider).policy("server.client-timeout = '1s'"));
+    let run = server.run();
+    let mut body = question(SONNET);
+    body["stream"] = json!(true);
+    let mut client = server.connect();
+    client.send(MESSAGES, &[&bearer(&run.token)], &body);
+    wait_until("the call is settled", || server.status_of(&run.id)["turns"] == 1);
+    let status = server.status_of(&run.id);
+    assert_eq!(
+        (&status["ai_credits"], &status["reserved_ai_credits"]),
+        (&json!(provider.bill().credits()), &json!(0.0))
+    );
+    assert!(!client.until_closed().contains("message_stop"));
+}
+
+#[test]
+fn an_idle_run_leaves_memory_and_comes_back_with_its_spend() {
+    let provider = provider();
+    let server = Server::start(project(&provider).policy("server.client-timeout = '1s'\nbudget.max-turns = 2"));
+    let run = server.run();
+    server.call(&run.token).with_status(200);
+    // Only a run in memory has a table of models.
+    wait_until("the run has left memory", || {
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        server.status_of(&run.id)["models"] == json!({})
+    });
+    server.call(&run.token).with_status(200);
+    server.call(&run.token).refused("out_of_turns");
+    let ids = Vec::from_iter(server.stop().1.usage().iter().map(|record| record["request_id"].clone()));
+    assert_ne!(ids[0], ids[1]);
+}
