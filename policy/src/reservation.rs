@@ -321,6 +321,24 @@ mod tests {
     }
 
     #[test]
+    fn the_tightest_shared_cap_shortens_delays_or_refuses_a_call() {
+        let allowance = |cap, spent, reserved| {
+            let [cap, spent, reserved] = [cap, spent, reserved].map(Nanos::whole_credits);
+            Allowance { cap: Some(cap), spent, reserved }
+        };
+        let under = |daily, overall_monthly| {
+            let (scope, overall) = ([daily, Allowance::default()], [Allowance::default(), overall_monthly]);
+            Standing { run: budget(9, 1000), scope, overall, frozen: false }.plan(&demand(4, 64_000))
+        };
+        let ample = allowance(5000, 0, 0);
+        assert_eq!(under(ample, ample), plan(&budget(9, 1000), &demand(4, 64_000)));
+        assert_eq!(under(allowance(50, 40, 0), ample), plan(&budget(9, 10), &demand(4, 64_000)));
+        assert_eq!(under(allowance(500, 0, 0), allowance(5000, 0, 4990)), Plan::Wait);
+        assert_eq!(under(allowance(50, 48, 0), ample), Plan::Refuse(Exhausted::Daily));
+        assert_eq!(under(allowance(50, 50, 0), allowance(50, 51, 0)), Plan::Refuse(Exhausted::OverallMonthly));
+    }
+
+    #[test]
     fn thresholds_follow_whichever_limit_is_nearer() {
         let reached = |turns, spent| {
             Balance { turns, spent: Nanos::whole_credits(spent), ..budget(10, 100) }.highest_reached(&[80, 90])

@@ -180,6 +180,19 @@ impl Ledger {
         Ok(RunPage { runs, next })
     }
 
+    /// Puts a run under other daily and monthly caps, as after a change of policy. Free if they are the same.
+    pub async fn set_caps(
+        &self,
+        run: &RunRecord,
+        scope_caps: PeriodCaps,
+        overall_caps: PeriodCaps,
+    ) -> Result<(), Error> {
+        if (run.scope_caps, run.overall_caps) == (scope_caps, overall_caps) {
+            return Ok(());
+        }
+        on_store!(self, store => store.store_caps(RunRecord { scope_caps, overall_caps, ..run.clone() }).await)
+    }
+
     /// Ends every token of a run. Calls in flight are still settled.
     pub async fn revoke(&self, id: &str) -> Result<RunRecord, Error> {
         let run = on_store!(self, store => store.revoke(id.to_owned(), self.now()).await)?.ok_or_else(no_such_run)?;

@@ -41,13 +41,15 @@ pub struct NewRun {
     pub expires_at: Timestamp,
 }
 
-impl NewRun {
-    /// The id, name and caps of each scope that the run belongs to.
-    pub(super) fn scopes(&self) -> impl Iterator<Item = (&str, &str, PeriodCaps)> {
-        let name = self.labels.get("repository").or(self.labels.get("namespace"));
-        let own = self.scope.as_ref().map(|id| (id.as_str(), name.unwrap_or(id).as_str(), self.scope_caps));
-        own.into_iter().chain([(OVERALL, OVERALL, self.overall_caps)])
-    }
+/// The id, name and caps of each scope that a run belongs to. `caps` are its own scope's and the overall ones.
+pub(super) fn scopes_of<'a>(
+    scope: Option<&'a str>,
+    labels: &'a BTreeMap<String, String>,
+    caps: [PeriodCaps; 2],
+) -> impl Iterator<Item = (&'a str, &'a str, PeriodCaps)> {
+    let name = labels.get("repository").or(labels.get("namespace"));
+    let own = scope.map(|id| (id, name.map_or(id, String::as_str), caps[0]));
+    own.into_iter().chain([(OVERALL, OVERALL, caps[1])])
 }
 
 pub(super) fn workflow(labels: &BTreeMap<String, String>) -> &str {

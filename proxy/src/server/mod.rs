@@ -179,10 +179,14 @@ impl Server {
     }
 
     async fn upkeep(self: Arc<Self>) {
-        let mut health = Ok(());
+        let (mut health, mut applied) = (Ok(()), self.rules());
         loop {
             tokio::time::sleep(Duration::from_millis(500)).await;
             self.metrics.sample(self.ledger.now());
+            let rules = self.rules();
+            if !Arc::ptr_eq(&rules, &applied) && self.apply_caps_to_all().await.is_ok() {
+                applied = rules;
+            }
             self.strangers.close_older_than(self.rules().settings.client_timeout);
             if let Some(error) = self.logs.as_ref().and_then(|logs| logs.take_error()) {
                 self.complain(format_args!("log lines were lost: {error}"));

@@ -10,6 +10,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use secrecy::SecretString;
 use tokio_rustls::TlsAcceptor;
 use tollgate_policy::Policy;
+use tollgate_policy::server::Periods;
 use tollgate_policy::server::{KeyPair, Server as Settings};
 
 use super::login::Logins;
@@ -42,6 +43,8 @@ pub(super) struct Terms {
     pub(super) gate: Arc<Gate>,
     /// Providers that take the caller's own key.
     pub(super) lent: Vec<Arc<Upstream>>,
+    /// Of the run's repository or namespace.
+    pub(super) caps: Periods,
 }
 
 impl Rules {
@@ -78,10 +81,11 @@ impl Rules {
                 |name: &String| !settings.keyless.contains(name) && providers.is_none_or(|names| names.contains(name));
             let lent = whole.providers.iter().filter(|provider| caller_keys.contains(&provider.config.name));
             let gate = whole.serving(policy, offers, &url, &authority, environment)?;
-            Ok::<_, String>(Terms { gate, lent: lent.cloned().collect() })
+            Ok::<_, String>(Terms { gate, lent: lent.cloned().collect(), caps: Periods::default() })
         };
         let by_login = policy.logins.iter().map(|login| {
-            Ok((login.name.clone(), terms(policy.for_login(login), Some(&login.providers), &login.caller_keys)?))
+            let terms = terms(policy.for_login(login), Some(&login.providers), &login.caller_keys)?;
+            Ok((login.name.clone(), Terms { caps: login.caps, ..terms }))
         });
         let admin_token = settings.admin_token.as_ref().map(|source| StoredSecret::load(source, environment));
         let admin_token =

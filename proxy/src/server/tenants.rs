@@ -6,15 +6,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
+use super::api::caps;
 use super::roster::Roster;
 use super::rules::Rules;
 use super::{Server, token};
 use crate::journal::Journal;
-use crate::ledger::{RunRecord, TokenHash};
+use crate::ledger::{self, RunRecord, TokenHash};
 use crate::provider::Upstream;
 use crate::refusal::Refusal;
 use crate::run::{Room, Run};
@@ -167,6 +169,7 @@ impl Server {
         let (Some(record), Ok(token)) = (self.ledger.find_token(&hash).await?, Secret::new(token, None)) else {
             return Ok(None);
         };
+        self.apply_caps(&record).await?;
         let mut tables = self.tenants.tables.lock();
         let key = (record.id.clone(), record.generation);
         let Some(tenant) =
@@ -185,6 +188,19 @@ impl Server {
             }
         }
         Ok(tenant.is_open().then_some(pass))
+    }
+
+    /// The policy's daily and monthly caps may have changed since the run logged in.
+    async fn apply_caps(&self, record: &RunRecord) -> Result<(), ledger::Error> {
+        let rules = self.rules();
+        let Some(terms) = rules.terms(record.login.as_deref()) else { return Ok(()) };
+        self.ledger.set_caps(record, caps(terms.caps), caps(rules.settings.caps)).await
+    }
+
+    pub(super) async fn apply_caps_to_all(&self) -> Result<(), ledger::Error> {
+        let ids: Vec<_> = self.tenants.tables.lock().by_run.keys().map(|(id, _)| id.clone()).collect();
+        let records = try_join_all(ids.iter().map(|id| self.ledger.run(id)).collect::<Vec<_>>()).await?;
+        try_join_all(records.iter().flatten().map(|record| self.apply_caps(record)).collect::<Vec<_>>()).await.map(drop)
     }
 
     /// Called with the tables locked, so that a reload cannot pass between reading the rules and listing the run.

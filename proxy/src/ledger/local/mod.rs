@@ -102,6 +102,10 @@ impl Store {
         self.shared.records(move |db| tables::list_runs(db, scope.as_deref(), live_at, page)).await
     }
 
+    pub(super) async fn store_caps(&self, run: RunRecord) -> Result<(), Error> {
+        self.shared.records(move |db| tables::store_caps(db, &run)).await.map(drop)
+    }
+
     pub(super) async fn revoke(&self, id: String, now: Timestamp) -> Result<Option<RunRecord>, Error> {
         self.shared.records(move |db| tables::revoke(db, &id, now)).await
     }

@@ -11,7 +11,7 @@ use tollgate_policy::reservation::Balance;
 
 use super::books::Books;
 use crate::ledger::period::{Period, Totals};
-use crate::ledger::records::workflow;
+use crate::ledger::records::{scopes_of, workflow};
 use crate::ledger::{Error, FORMAT_VERSION, NewRun, Page, PeriodCaps, RunRecord, SpendRow, TokenHash};
 
 /// Marks the file as ours: "Toll".
@@ -157,14 +157,28 @@ pub(super) fn start_run(db: &Connection, id: &str, run: &NewRun, now: Timestamp)
         int(started.number),
         run.expires_at.as_millisecond()
     ])?;
-    for (id, name, caps) in run.scopes() {
-        db.prepare_cached(
-            "INSERT INTO scopes VALUES (?1, ?2, 0, ?3, ?4) ON CONFLICT DO UPDATE SET name = ?2, daily = ?3, monthly = ?4",
-        )?
-        .execute(params![id, name, cap(caps.daily), cap(caps.monthly)])?;
-    }
+    describe_scopes(db, scopes_of(run.scope.as_deref(), &run.labels, [run.scope_caps, run.overall_caps]))?;
     transaction.commit()?;
     Ok(started)
+}
+
+fn describe_scopes<'a>(db: &Connection, scopes: impl Iterator<Item = (&'a str, &'a str, PeriodCaps)>) -> Result<()> {
+    let sql =
+        "INSERT INTO scopes VALUES (?1, ?2, 0, ?3, ?4) ON CONFLICT DO UPDATE SET name = ?2, daily = ?3, monthly = ?4";
+    for (id, name, caps) in scopes {
+        db.prepare_cached(sql)?.execute(params![id, name, cap(caps.daily), cap(caps.monthly)])?;
+    }
+    Ok(())
+}
+
+pub(super) fn store_caps(db: &Connection, record: &RunRecord) -> Result<Option<RunRecord>> {
+    let (own, all) = (record.scope_caps, record.overall_caps);
+    describe_scopes(db, scopes_of(record.scope.as_deref(), &record.labels, [own, all]))?;
+    db.prepare_cached(
+        "UPDATE runs SET scope_daily = ?2, scope_monthly = ?3, overall_daily = ?4, overall_monthly = ?5 WHERE id = ?1",
+    )?
+    .execute(params![record.id, cap(own.daily), cap(own.monthly), cap(all.daily), cap(all.monthly)])?;
+    run(db, &record.id)
 }
 
 pub(super) fn find_token(db: &Connection, hash: TokenHash) -> Result<Option<RunRecord>> {
@@ -190,7 +204,8 @@ pub(super) fn list_runs(
     page: Page,
 ) -> Result<Vec<RunRecord>> {
     let source = match (live_at, scope) {
-        (Some(_), _) => "INDEXED BY live_runs WHERE live AND expires_at > ?1 AND (?2 IS NULL OR scope = ?2) AND",
+        (Some(_), Some(_)) => "INDEXED BY live_runs_by_scope WHERE live AND expires_at > ?1 AND scope = ?2 AND",
+        (Some(_), None) => "INDEXED BY live_runs WHERE live AND expires_at > ?1 AND",
         (None, Some(_)) => "WHERE scope = ?2 AND",
         (None, None) => "WHERE",
     };

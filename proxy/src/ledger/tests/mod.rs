@@ -45,6 +45,7 @@ on_every_store! {
     conformance::a_first_burst_of_fifty_gets_only_the_calls_that_are_funded,
     conformance::runs_share_their_scopes_cap_and_the_overall_one,
     conformance::caps_turn_over_at_midnight_and_a_hold_settles_in_its_own_period,
+    conformance::a_cap_set_later_counts_earlier_spend_and_binds_open_accounts,
     conformance::a_call_waits_for_holds_on_another_replica,
     conformance::hosted_tool_calls_run_one_at_a_time_across_replicas,
     conformance::an_abandoned_reservation_is_released,

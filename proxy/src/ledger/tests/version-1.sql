@@ -28,7 +28,7 @@ CREATE TABLE runs (
     login TEXT,
     started_at INTEGER NOT NULL,
     expires_at INTEGER NOT NULL,
-    live INTEGER NOT NULL DEFAULT 1, -- cleared soon after expires_at, for the two indexes below
+    live INTEGER NOT NULL DEFAULT 1, -- cleared soon after expires_at, for the indexes below
     revoked INTEGER NOT NULL DEFAULT 0,
     generation INTEGER NOT NULL DEFAULT 0,
     max_turns INTEGER,
@@ -72,6 +72,7 @@ INSERT INTO "tokens" VALUES(X'01010101010101010101010101010101010101010101010101
 CREATE INDEX runs_by_scope ON runs (scope, number);
 CREATE INDEX runs_by_expiry ON runs (expires_at);
 CREATE INDEX live_runs ON runs (number) WHERE live;
+CREATE INDEX live_runs_by_scope ON runs (scope, number) WHERE live;
 CREATE INDEX live_runs_by_expiry ON runs (expires_at) WHERE live;
 CREATE INDEX tokens_by_run ON tokens (run);
 DELETE FROM "sqlite_sequence";

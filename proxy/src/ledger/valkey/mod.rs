@@ -21,7 +21,7 @@ use tollgate_policy::reservation::Balance;
 pub(super) use self::handle::Handle;
 use self::link::{Kind, Link, Words, garbled, words};
 use super::period::{Period, Totals};
-use super::records::workflow;
+use super::records::{scopes_of, workflow};
 use super::{Clock, Error, NewRun, OVERALL, Options, Page, PeriodCaps, RunRecord, ScopeRecord, SpendRow, TokenHash};
 
 /// How long closing waits for a store that is down.
@@ -76,16 +76,7 @@ impl Store {
     }
 
     pub(super) async fn start_run(&self, id: String, run: NewRun, now: Timestamp) -> Result<RunRecord, Error> {
-        let cap = |cap: Option<Nanos>| optional(cap.map(|cap| cap.0));
         let (started_at, expires_at) = (now.as_millisecond(), run.expires_at.as_millisecond());
-        let scopes = run.scopes().flat_map(|(id, name, caps)| words![id, json!((name, caps))]);
-        let fields = [
-            ("login", run.login.clone().unwrap_or_default()),
-            ("scope_daily", cap(run.scope_caps.daily)),
-            ("scope_monthly", cap(run.scope_caps.monthly)),
-            ("overall_daily", cap(run.overall_caps.daily)),
-            ("overall_monthly", cap(run.overall_caps.monthly)),
-        ];
         let new = json!({
             "id": id,
             "key": run.key.as_deref().unwrap_or_default(),
@@ -94,8 +85,8 @@ impl Store {
             "max_turns": optional(run.max_turns),
             "max_credits": cap(run.max_credits),
             "replace_limits": run.replace_limits,
-            "fields": fields.iter().flat_map(|(name, value)| [*name, value]).collect::<Vec<&str>>(),
-            "scopes": scopes.collect::<Words>(),
+            "login": run.login.as_deref().unwrap_or_default(),
+            "caps": caps(run.scope.as_deref(), &run.labels, [run.scope_caps, run.overall_caps]),
             "token": BASE64_URL_SAFE_NO_PAD.encode(run.token_hash),
             "token_life": ((expires_at - started_at).max(0) + TOKEN_SLACK).to_string(),
             "expires_at": expires_at.to_string(),
@@ -125,6 +116,11 @@ impl Store {
         let (scope, before) = (scope.as_deref().unwrap_or(OVERALL), page.before.unwrap_or(LARGEST));
         let runs: Vec<Fields> = self.ask(words!["list_runs", scope, live_at, before, page.limit]).await?;
         runs.iter().map(record).collect()
+    }
+
+    pub(super) async fn store_caps(&self, run: RunRecord) -> Result<(), Error> {
+        let caps = caps(run.scope.as_deref(), &run.labels, [run.scope_caps, run.overall_caps]);
+        self.ask(words!["store_caps", run.id, caps]).await
     }
 
     pub(super) async fn revoke(&self, id: String, now: Timestamp) -> Result<Option<RunRecord>, Error> {
@@ -203,6 +199,19 @@ impl Store {
 /// The script takes an empty text for none.
 fn optional(number: Option<u64>) -> String {
     number.map(|number| number.min(LARGEST).to_string()).unwrap_or_default()
+}
+
+fn cap(cap: Option<Nanos>) -> String {
+    optional(cap.map(|cap| cap.0))
+}
+
+/// A run's daily and monthly caps, as fields and values for its own hash and for that of the scopes.
+fn caps(scope: Option<&str>, labels: &BTreeMap<String, String>, caps: [PeriodCaps; 2]) -> serde_json::Value {
+    let run = ["scope", "overall"].into_iter().zip(caps).flat_map(|(owner, caps)| {
+        [format!("{owner}_daily"), cap(caps.daily), format!("{owner}_monthly"), cap(caps.monthly)]
+    });
+    let scopes = scopes_of(scope, labels, caps).flat_map(|(id, name, caps)| words![id, json!((name, caps))]);
+    json!({ "run": Words::from_iter(run), "scopes": Words::from_iter(scopes) })
 }
 
 fn spend_row(scope: &str, labels: &BTreeMap<String, String>) -> String {

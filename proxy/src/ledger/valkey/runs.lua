@@ -48,6 +48,16 @@ local function tighter(old, new)
   return (old and old ~= '' and (new == '' or tonumber(old) < tonumber(new))) and old or new
 end
 
+local function store_caps(id, caps)
+  write('HSET', run_key(id), unpack(caps.run))
+  write('HSET', P .. 'scopes', unpack(caps.scopes))
+end
+
+function ops.store_caps(id, json)
+  if ops.generation(id) then store_caps(id, cjson.decode(json)) end
+  return 0
+end
+
 function ops.start_run(json)
   local new = cjson.decode(json)
   local id = new.key ~= '' and call('HGET', P .. 'keys', new.key)
@@ -64,13 +74,13 @@ function ops.start_run(json)
     unpack(call('HMGET', key, 'scope', 'number', 'generation', 'expires_at', 'max_turns', 'max_credits'))
   if new.replace_limits then max_turns, max_credits = nil, nil end
   call('HSET', key, 'max_turns', tighter(max_turns, new.max_turns), 'max_credits',
-    tighter(max_credits, new.max_credits), 'revoked', 0, unpack(new.fields))
+    tighter(max_credits, new.max_credits), 'revoked', 0, 'login', new.login)
   expires_at = text(math.max(tonumber(expires_at), tonumber(new.expires_at)))
   set_expiry(id, expires_at)
   call('ZADD', P .. 'live_expiries', expires_at, id)
   index('live:', id, scope, number)
   call('SET', P .. 'token:' .. new.token, cjson.encode({ id, generation, new.expires_at }), 'PX', new.token_life)
-  call('HSET', P .. 'scopes', unpack(new.scopes))
+  store_caps(id, new.caps)
   return record(id)
 end
 

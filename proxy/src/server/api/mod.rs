@@ -12,7 +12,7 @@ use hyper::body::Incoming;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-pub(super) use self::start::ready_run;
+pub(super) use self::start::{caps, ready_run};
 use super::connection::Connection;
 use super::front::{no_token, not_found};
 use super::tenants::Pass;

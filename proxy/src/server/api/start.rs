@@ -101,7 +101,7 @@ fn new_run(server: &Server, budget: &Budget, token_hash: TokenHash, lifetime: Du
     }
 }
 
-fn caps(Periods { daily, monthly }: Periods) -> PeriodCaps {
+pub(crate) fn caps(Periods { daily, monthly }: Periods) -> PeriodCaps {
     PeriodCaps { daily, monthly }
 }
 
