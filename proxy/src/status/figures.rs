@@ -46,7 +46,7 @@ pub(super) fn percent(share: f64) -> String {
     format!("{:.1}%", share * 100.0)
 }
 
-/// What is used is solid, and what is reserved hatched. With no cap the track stays empty.
+/// What is used is solid, and what is reserved hatched.
 pub(super) fn bar(used: u64, reserved: u64, cap: Option<u64>) -> Markup {
     let [used, reserved] = [used, reserved].map(|amount| cap.map_or(0.0, |cap| share(amount, cap)));
     html! {

@@ -105,6 +105,9 @@ fn spend(allowance: Allowance) -> Markup {
 
 fn gauge(bar: Markup, used: &str, cap: Option<String>) -> Markup {
     html! {
-        td { div.gauge { (bar) span { (used) span.dim { " / " (cap.as_deref().unwrap_or("no cap")) } } } }
+        @match cap {
+            Some(cap) => td { div.gauge { (bar) span { (used) span.dim { " / " (cap) } } } },
+            None => td { (used) span.dim { " with no cap" } },
+        }
     }
 }
