@@ -1,0 +1,7 @@
+apiVersion: v2
+name: tollgate
+description: A shared egress firewall and credential proxy for AI agents
+type: application
+version: 0.1.0
+appVersion: "0.1.0"
+keywords: [agents, budget, firewall, proxy]
