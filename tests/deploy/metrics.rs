@@ -1,0 +1,87 @@
+//! `/metrics`, read as text.
+
+use std::fs;
+
+use serde_json::json;
+use tollgate_standin::provider::{Provider, Reply};
+
+use crate::proxy::{MODEL, Proxy};
+use crate::support::{Tollgate, isolated, tool, wait_until};
+use crate::words;
+
+#[test]
+fn metrics_agree_with_the_ledger_and_the_bill() {
+    let provider = Provider::replying(|_| Reply::text("hello").output_tokens(300)).unwrap();
+    let proxy = Proxy::start(&Tollgate::new().provider(&provider).policy("server.budget.daily-ai-credits = 100"));
+    let token =
+        proxy.start_run(&json!({ "max_turns": 3, "labels": { "repository": "acme/app", "workflow": "triage" } }));
+    assert_eq!(proxy.ask(&token, "no-such-model", "hi"), 402);
+    assert_eq!([(); 4].map(|()| proxy.ask(&token, MODEL, "hi")), [200, 200, 200, 402]);
+    assert_eq!(proxy.ask("a-forged-token", MODEL, "hi"), 401);
+    assert_eq!(proxy.fetch(&token, "http://unlisted.example/"), 403);
+
+    let (bill, run) = (provider.bill().credits(), proxy.api(&token, "runs/current", &[]));
+    assert_eq!(run["ai_credits"], bill);
+    for (series, value) in [
+        ("ai_credits_total", bill),
+        (r#"month_ai_credits{repository="acme/app",workflow="triage"}"#, bill),
+        (r#"budget_spent_ai_credits{period="day",repository="acme/app""#, bill),
+        (r#"budget_cap_ai_credits{period="day",repository="*""#, 100.0),
+        ("turns_total", 3.0),
+        (r#"tokens_total{kind="output""#, 900.0),
+        (r#"upstream_responses_total{provider="anthropic",status="200"}"#, 3.0),
+        ("upstream_first_byte_seconds_count", 3.0),
+        ("upstream_duration_seconds_count", 3.0),
+        (r#"refusals_total{code="model_unpriced"}"#, 1.0),
+        (r#"refusals_total{code="out_of_turns"}"#, 1.0),
+        (r#"refusals_total{code="unauthenticated"}"#, 1.0),
+        (r#"egress_total{decision="refused"}"#, 1.0),
+        ("runs_near_cap", 1.0),
+    ] {
+        assert_eq!(proxy.metric(&format!("tollgate_{series}")), [value], "{series}");
+    }
+    let text = proxy.page("metrics");
+    for private in [run["id"].as_str().unwrap(), &token, &provider.key(), "unlisted.example", "no-such-model"] {
+        assert!(!text.contains(private), "{private}");
+    }
+}
+
+#[test]
+fn a_bad_policy_shows_until_it_is_mended() {
+    let project = Tollgate::new().env("TOLLGATE_ADMIN_TOKEN", "a-long-enough-admin-token").file("p.toml", "[budget]");
+    let serve = words("serve --listen=127.0.0.1:0 --admin-listen=127.0.0.1:0 --policy=p.toml");
+    let proxy = Proxy::of(project.launch(env!("CARGO_BIN_EXE_tollgate"), &serve));
+    for (policy, failed) in [("[budgte]", 1.0), ("[network]", 0.0)] {
+        fs::write(project.workspace().join("p.toml"), policy).unwrap();
+        wait_until("the gauge follows", || proxy.metric("tollgate_policy_reload_failed") == [failed]);
+    }
+}
+
+#[test]
+#[ignore = "needs valkey-server"]
+fn replicas_report_the_same_budget_and_none_while_the_store_is_down() {
+    isolated(|| {
+        let provider = Provider::replying(|_| Reply::text("hello")).unwrap();
+        let policy = "server = { ledger = 'redis://127.0.0.1:6379', budget.daily-ai-credits = 100 }";
+        let project = Tollgate::new().provider(&provider).policy(policy);
+        let mut store = project.launch(tool("valkey/bin/valkey-server"), &words("--bind 127.0.0.1 --appendonly yes"));
+        store.wait_for_output("Ready to accept");
+        let replicas = [Proxy::start(&project), Proxy::start(&project)];
+        let token = replicas[0].start_run(&json!({}));
+        assert_eq!([(); 5].map(|()| replicas[0].ask(&token, MODEL, "hi")), [200; 5]);
+
+        let left = 100.0 - provider.bill().credits();
+        for replica in &replicas {
+            let agrees = || (replica.metric("tollgate_budget_left_ai_credits")[0] - left).abs() < 1e-9;
+            wait_until("the replica shows what is left", agrees);
+        }
+        drop(store);
+        for replica in &replicas {
+            let text = replica.page("metrics");
+            assert!(text.contains("\ntollgate_ledger_up 0\n") && !text.contains("tollgate_budget_"), "{text}");
+            let page = replica.page("");
+            assert!(page.contains("spend is unknown") && !page.contains("Spent today"), "{page}");
+        }
+        assert_eq!(replicas[0].metric("tollgate_ai_credits_total"), [provider.bill().credits()]);
+    });
+}
