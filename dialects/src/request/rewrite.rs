@@ -85,6 +85,10 @@ impl Request {
         if self.found.caps.iter().any(|given| binding.contains(&given.name)) {
             return;
         }
+        // Copilot serves OpenAI's models, which refuse a request that has both fields.
+        if self.route.server == Server::Copilot {
+            splices.extend(self.found.caps.iter().map(|other| Splice::Remove(other.member.clone())));
+        }
         match (self.dialect, &self.found.generation_config) {
             (Dialect::Gemini, Some(config)) => {
                 self.remove_null("max_output_tokens", splices);

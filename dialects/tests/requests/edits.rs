@@ -33,6 +33,11 @@ fn the_cap_goes_where_the_server_obeys_it() {
         ),
         (copilot, json!({}), json!({"max_completion_tokens": 2000})),
         (copilot, json!({"model": "gpt-4o"}), json!({"model": "gpt-4o", "max_tokens": 2000})),
+        (
+            copilot,
+            json!({"model": "gpt-4o", "max_completion_tokens": 9000}),
+            json!({"model": "gpt-4o", "max_tokens": 2000}),
+        ),
         (azure, json!({"model": "other"}), json!({"model": "d", "max_completion_tokens": 2000})),
         (GEMINI, json!({}), json!({"generationConfig": {"maxOutputTokens": 2000}})),
         (GEMINI, json!({"generation_config": null}), json!({"generationConfig": {"maxOutputTokens": 2000}})),
