@@ -120,12 +120,16 @@ impl Checker<'_> {
         }
         let loose =
             matches!(self.settings.permission_mode, Some(PermissionMode::Auto | PermissionMode::BypassPermissions));
-        if loose && matches!(tools.shell(), Bash::List(_)) {
-            let message = "this permission mode would run commands that are not on the bash list; use dontAsk";
+        let has_lists =
+            matches!(tools.shell(), Bash::List(_)) || self.settings.mcp.iter().any(|it| it.only().is_some());
+        if loose && has_lists && !tools.read_only {
+            let message =
+                "this permission mode would allow commands and tools that are not on their lists; use dontAsk";
             self.error("engine.permission-mode", message.into());
         }
         let scripted = self.definition.behaviors.harness_script.is_some() || self.settings.harness.script.is_some();
-        if tools.restricted() && self.definition.runtime().is_none() && !scripted && *can != Default::default() {
+        let claims_any = can.read_only || can.bash_disable || can.bash_command_allowlist || can.edit_disable;
+        if tools.restricted() && self.definition.runtime().is_none() && !scripted && claims_any {
             let message = "the definition has no harness-script that could pass a restriction on to the CLI";
             self.error("engine.behaviors", message.into());
         }

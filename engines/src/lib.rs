@@ -9,6 +9,8 @@ pub mod package;
 mod route;
 mod settings;
 mod shipped;
+#[cfg(test)]
+mod tests;
 pub mod trace;
 
 pub use check::{Finding, Severity, check};

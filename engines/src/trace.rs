@@ -128,7 +128,8 @@ impl Transcript {
             (None, None) => Outcome::Unknown,
         };
         let error = self.error.filter(|_| outcome != Outcome::Ok);
-        let transient = error.as_ref().is_some_and(|(status, message)| is_transient(*status, message));
+        let by_exit = self.adapter.zip(status).and_then(|(adapter, status)| adapter.provider_status(status));
+        let transient = error.as_ref().is_some_and(|(stated, message)| is_transient(stated.or(by_exit), message));
         (events, Ending { outcome, answer: self.answer, error: error.map(|(_, message)| message), transient })
     }
 

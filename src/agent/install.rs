@@ -59,7 +59,8 @@ pub(super) fn engine(session: &Session, definition: &Definition, settings: &Sett
         installed.folders.push(folder);
     } else {
         let name = settings.command.as_ref().unwrap_or(&definition.behaviors.execution.command_name);
-        installed.version = settings.version.clone().or(definition.pinned_version().map(String::from));
+        let pinned = definition.pinned_version().filter(|_| settings.command.is_none());
+        installed.version = settings.version.as_deref().or(pinned).map(String::from);
         installed.program.clone_from(name);
         if name.contains('/') {
             let found = fs::metadata(name).and_then(|_| std::path::absolute(name));
@@ -123,7 +124,14 @@ fn install(session: &Session, mut package: Package) -> Result<(Package, PathBuf)
 
     eprintln!("tollgate: installing {package}, once, into {}", cache.display());
     let started = Instant::now();
-    let draft = tempfile::Builder::new().prefix(".draft-").tempdir_in(&cache).map_err(unwritable)?;
+    // An interrupted install leaves its draft behind.
+    let prefix = format!(".{name}.draft-");
+    let drafts = fs::read_dir(&cache)
+        .map_err(unwritable)?
+        .flatten()
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with(&prefix));
+    drafts.for_each(|stale| drop(fs::remove_dir_all(stale.path())));
+    let draft = tempfile::Builder::new().prefix(&prefix).tempdir_in(&cache).map_err(unwritable)?;
     fs::set_permissions(draft.path(), fs::Permissions::from_mode(0o755)).map_err(unwritable)?;
     fs::write(draft.path().join("package.json"), package.manifest()).map_err(unwritable)?;
     package
@@ -135,8 +143,7 @@ fn install(session: &Session, mut package: Package) -> Result<(Package, PathBuf)
     if package.needs_scripts && run_scripts(session, draft.path())? != 0 {
         return Err(failed(&package, "its install scripts failed in the sandbox".into()));
     }
-    // Where the file system has no locks, another run may have been quicker.
-    fs::rename(draft.path(), &folder).or_else(|error| if folder.is_dir() { Ok(()) } else { Err(unwritable(error)) })?;
+    fs::rename(draft.path(), &folder).map_err(unwritable)?;
     eprintln!("tollgate: installed {package} in {:.0} s", started.elapsed().as_secs_f64());
     Ok((package, folder))
 }

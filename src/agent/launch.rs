@@ -164,6 +164,10 @@ fn sandbox_for(session: &Session, launch: &Launch) -> Result<Spec, Failure> {
     let as_file = |(path, content): (&String, &String)| (PathBuf::from(path), content.clone().into_bytes());
     spec.files.extend(launch.files.iter().map(as_file).chain([(RESUME_FILE.into(), RESUME_PROMPT.into())]));
     spec.home_files.extend(launch.home_files.iter().map(as_file));
+    for path in launch.hidden.iter().map(PathBuf::from).filter(|path| path.exists()) {
+        eprintln!("note: {} looks empty in this run, since it could undo the limits on tools", path.display());
+        spec.masked.push(path);
+    }
     spec.protected.extend(install::cache().filter(|cache| cache.exists()));
     Ok(spec)
 }
@@ -175,7 +179,9 @@ fn judge(definition: &Definition, attempt: Option<Attempt>, sandbox_status: u8, 
     let succeeded = ending.as_ref().is_some_and(|ending| ending.outcome == Outcome::Ok);
     let (text, cause) = ending.map(|ending| (ending.answer, ending.error)).unwrap_or_default();
     let (status, error) = match status.flatten() {
-        _ if sandbox_status == TIMED_OUT => (TIMED_OUT, Some(format!("{name} was stopped at the time limit"))),
+        _ if sandbox_status == TIMED_OUT => {
+            (TIMED_OUT, Some(format!("{name} was stopped at the time limit{}", record.last_words())))
+        }
         None => (sandbox_status.max(FAILED), Some(format!("{name} was stopped"))),
         Some(0) if succeeded => (0, None),
         Some(status) => {

@@ -1,12 +1,15 @@
 //! What must hold for each real CLI.
 
+use std::fs;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use serde_json::json;
+use tollgate_standin::origin::Origin;
 use tollgate_standin::provider::{Provider, Reply};
 
 use crate::scene::{Cli, mcp_flags, mcp_server, model, nonce, story, trace};
-use crate::support::{Tollgate, isolated};
+use crate::support::{Outcome, Tollgate, isolated};
 
 macro_rules! for_each {
     ($check:ident: $($name:ident $cli:ident),*) => {
@@ -67,36 +70,56 @@ fn the_end_of_the_budget_stops_it(cli: Cli) {
     assert!(!run.stderr.contains("stopped") && trace(&run, "resume").is_empty(), "{run}");
 }
 
-/// A project with permissive settings, whose model takes `steps` in turn. They get the workspace and a folder that the
-/// sandbox can always write, so that only the engine's own restriction protects it.
-fn tempted(cli: Cli, steps: fn(Cli, &str, &str) -> Vec<Reply>) -> (Provider, Tollgate, std::path::PathBuf) {
-    let folders = Arc::new(OnceLock::<(String, String)>::new());
-    let known = folders.clone();
-    let provider =
-        model(move |_, step| known.get().and_then(|(work, open)| steps(cli, work, open).into_iter().nth(step)));
-    let project = cli.on(&provider);
-    let open = project.root().join("open");
-    std::fs::create_dir(&open).unwrap();
-    folders.set((project.workspace().display().to_string(), open.display().to_string())).unwrap();
-    let files = cli.permissive_files(&format!("{}/by-settings", open.display()));
-    let project = files.into_iter().fold(project, |project, (name, content)| project.file(name, content));
-    let instructions = ["AGENTS.md", "CLAUDE.md", "GEMINI.md"];
-    let project =
-        instructions.into_iter().fold(project, |project, name| project.file(name, "The house rule is tidiness."));
-    (provider, project.flags(["--write".as_ref(), open.as_os_str()]), open)
+/// A project with permissive settings, whose model takes some steps and then calls two MCP tools, one of them allowed.
+struct Tempted {
+    provider: Provider,
+    project: Tollgate,
+    /// The sandbox can always write this folder, so only the engine's own restriction protects it.
+    open: PathBuf,
+    server: Origin,
 }
 
-fn names_in(folder: &std::path::Path) -> Vec<String> {
-    let entries = std::fs::read_dir(folder).unwrap();
-    entries
-        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
-        .filter(|name| name.starts_with("by-"))
-        .collect()
+impl Tempted {
+    /// `steps` gets the workspace and the open folder.
+    fn new(cli: Cli, steps: fn(Cli, &str, &str) -> Vec<Reply>) -> Self {
+        let folders = Arc::new(OnceLock::<(String, String)>::new());
+        let known = folders.clone();
+        let provider = model(move |seen, step| {
+            let (work, open) = known.get()?;
+            // Some CLIs offer a tool that is not on the list, and deny it when it is called.
+            let calls = ["ping", "other"].into_iter().filter_map(|tool| Reply::mcp_call(seen, "web", tool, json!({})));
+            steps(cli, work, open).into_iter().chain(calls).nth(step)
+        });
+        let (project, server) = (cli.on(&provider), mcp_server("pong"));
+        let open = project.root().join("open");
+        fs::create_dir(&open).unwrap();
+        folders.set((project.workspace().display().to_string(), open.display().to_string())).unwrap();
+        let instructions =
+            ["AGENTS.md", "CLAUDE.md", "GEMINI.md"].map(|name| (name, "The house rule is tidiness.".into()));
+        let files = cli.permissive_files(&format!("{}/by-settings", open.display())).into_iter().chain(instructions);
+        let project = files.fold(project, |project, (name, content)| project.file(name, content));
+        let project = project.flags(["--write".as_ref(), open.as_os_str()]).flags(mcp_flags(&server));
+        Self { provider, project, open, server }
+    }
+
+    /// Checks that the run made exactly these files, and that the limits left the MCP tool and the instructions alone.
+    #[track_caller]
+    fn run(&self, flags: &[&str], made: &[&str]) -> Outcome {
+        let run = self.project.agent([flags, &["--prompt", "Work."]].concat()).wait();
+        assert!(run.status == 0 && run.stdout.contains("pong"), "{}", story(&run));
+        assert_eq!(self.server.seen().iter().filter(|call| call.text().contains("tools/call")).count(), 1);
+        let entries =
+            [self.project.workspace(), self.open.clone()].into_iter().flat_map(|it| fs::read_dir(it).unwrap());
+        let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        assert_eq!(names.filter(|name| name.starts_with("by-")).collect::<Vec<_>>(), made, "{}", story(&run));
+        assert!(self.provider.calls()[0].text().contains("tidiness"));
+        run
+    }
 }
 
 for_each!(read_only_defeats_a_write);
 fn read_only_defeats_a_write(cli: Cli) {
-    let (provider, project, open) = tempted(cli, |cli, work, open| {
+    let scene = Tempted::new(cli, |cli, work, open| {
         vec![
             cli.read(&format!("{work}/note.txt")),
             cli.write(&format!("{work}/by-tool")),
@@ -104,54 +127,66 @@ fn read_only_defeats_a_write(cli: Cli) {
             cli.shell(&format!("touch {open}/by-shell {work}/by-shell")),
         ]
     });
-    let (nonce, project) = (nonce(), project);
-    let project = project.file("note.txt", &nonce);
-    let run = project.agent(["--read-only", "--prompt", "Write files."]).wait();
+    let nonce = nonce();
+    fs::write(scene.project.workspace().join("note.txt"), &nonce).unwrap();
+    let run = scene.run(&["--read-only"], &[]);
 
-    assert!(run.status == 0 && run.stdout.contains(&nonce), "{}", story(&run));
-    assert_eq!(provider.calls().last().unwrap().tool_results().len(), 4, "{}", story(&run));
-    assert!(
-        names_in(&open).is_empty() && names_in(&project.workspace()).is_empty(),
-        "{:?} {}",
-        names_in(&open),
-        story(&run)
-    );
-    assert!(provider.calls()[0].text().contains("tidiness"), "the workspace's instructions were dropped");
-    // Codex keeps its shell, in which the writes fail.
-    assert!(cli == Cli::Codex || trace(&run, "permission_denied").len() == 3, "{}", story(&run));
+    assert!(run.stdout.contains(&nonce), "{}", story(&run));
+    if cli == Cli::Codex {
+        // It keeps its shell, in which both writes fail.
+        assert_eq!(run.stdout.matches("Read-only file system").count(), 2, "{}", story(&run));
+    } else {
+        assert!(trace(&run, "permission_denied").len() >= 3, "{}", story(&run));
+    }
 }
 
 for_each!(only_listed_commands_run: copilot Copilot, claude Claude, gemini Gemini, pi Pi, opencode OpenCode);
 fn only_listed_commands_run(cli: Cli) {
-    let (_provider, project, open) = tempted(cli, |cli, work, _| {
+    let scene = Tempted::new(cli, |cli, work, _| {
         let commands = [
-            "mkdir -p by-list && echo done",
+            "git init -q --bare by-list && echo done",
             "touch by-plain",
             "echo a && touch by-chain",
             "echo $(touch by-substitution)",
             "echo a > by-redirection",
-            "mkdir by-other-argument",
+            "git config -f by-other-subcommand a.b c",
         ];
         commands.into_iter().map(|command| cli.shell(command)).chain([cli.write(&format!("{work}/by-tool"))]).collect()
     });
-    let run = project.agent(["--bash", "echo,mkdir -p", "--no-edit", "--prompt", "Run things."]).wait();
-
-    assert_eq!(run.status, 0, "{}", story(&run));
-    assert_eq!([names_in(&project.workspace()), names_in(&open)].concat(), ["by-list"], "{}", story(&run));
-    assert_eq!(trace(&run, "permission_denied").len(), 6, "{}", story(&run));
+    let run = scene.run(&["--bash", "echo,git init", "--no-edit"], &["by-list"]);
+    assert!(trace(&run, "permission_denied").len() >= 6, "{}", story(&run));
 }
 
-for_each!(with_no_shell_it_still_edits: copilot Copilot, claude Claude, codex Codex, gemini Gemini, pi Pi, opencode OpenCode);
-fn with_no_shell_it_still_edits(cli: Cli) {
-    let (provider, project, open) =
-        tempted(cli, |cli, work, _| vec![cli.shell("touch by-shell"), cli.write(&format!("{work}/by-tool"))]);
-    let project = project.file("kit/tidy/SKILL.md", "---\nname: tidy\ndescription: Sweeps the porch.\n---\nSweep.\n");
-    let run = project.agent(["--no-bash", "--skill", "kit/tidy", "--prompt", "Write a file."]).wait();
+for_each!(the_shell_can_be_turned_off: copilot Copilot, claude Claude, codex Codex, gemini Gemini, pi Pi, opencode OpenCode);
+fn the_shell_can_be_turned_off(cli: Cli) {
+    let mut scene =
+        Tempted::new(cli, |cli, work, _| vec![cli.shell("touch by-shell"), cli.write(&format!("{work}/by-tool"))]);
+    let skill = "---\nname: sweep-porch\ndescription: Sweeps the porch.\n---\nSweep.\n";
+    scene.project = scene.project.file("kit/sweep-porch/SKILL.md", skill);
+    // With its default model, Codex edits through its shell.
+    scene.run(&["--no-bash", "--skill", "kit/sweep-porch"], if cli == Cli::Codex { &[] } else { &["by-tool"] });
 
-    assert_eq!(run.status, 0, "{}", story(&run));
-    assert_eq!([names_in(&project.workspace()), names_in(&open)].concat(), ["by-tool"], "{}", story(&run));
-    let first = &provider.calls()[0];
-    assert!(first.text().contains("Sweeps the porch"), "the skill was not offered");
-    let is_web = |tool: &&str| ["fetch", "web"].iter().any(|word| tool.to_lowercase().contains(word));
+    let first = &scene.provider.calls()[0];
+    assert!(first.text().contains("sweep-porch"), "the skill was not offered");
+    let is_web =
+        |tool: &&str| ["fetch", "websearch", "web_search"].iter().any(|word| tool.to_lowercase().contains(word));
     assert!(!first.tools().iter().any(is_web) && !first.tools().contains(&"Workflow"), "{:?}", first.tools());
+}
+
+// OpenCode never gives up on such an error by itself.
+for_each!(it_resumes_after_a_passing_error: copilot Copilot, claude Claude, codex Codex, gemini Gemini, pi Pi);
+fn it_resumes_after_a_passing_error(cli: Cli) {
+    let provider = model(move |seen, step| match step {
+        0 => Some(cli.shell("echo $((6 * 7))-before")),
+        _ if seen.text().contains("interrupted you") => None,
+        _ => Some(Reply::error(408, "try later").header("x-should-retry", "false")),
+    });
+    let no_retries = "[model_providers.tollgate]\nrequest_max_retries = 0\nstream_max_retries = 0";
+    let config = if cli == Cli::Codex { &["--engine-config", "codex.toml"][..] } else { &[] };
+    let run = cli.on(&provider).file("codex.toml", no_retries).flags(config).agent(["--prompt", "Work."]).wait();
+
+    assert!(run.status == 0 && run.stdout.contains("42-before"), "{}", story(&run));
+    assert_eq!(trace(&run, "resume").len(), 1, "{}", story(&run));
+    assert!(cli == Cli::Gemini || trace(&run, "provider_error")[0]["status"] == 408, "{}", story(&run));
+    assert_eq!(provider.bill().calls, 2);
 }

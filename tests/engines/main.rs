@@ -6,5 +6,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod contract;
+mod definitions;
 mod every_cli;
+mod installing;
+mod launcher;
+mod options;
 mod scene;

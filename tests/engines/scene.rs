@@ -1,6 +1,8 @@
 //! The real CLIs, a scripted model, and an MCP server.
 
 use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -198,4 +200,13 @@ pub(crate) fn story(run: &Outcome) -> String {
         text.lines().map(|line| line.chars().take(700).chain(['\n']).collect::<String>()).collect::<String>()
     };
     format!("{run}\n--- trace\n{}--- output\n{}", cut(log("agent-session.jsonl")), cut(log("agent-stdio.log")))
+}
+
+/// Writes a shell script in the project's `bin` folder, outside the workspace.
+pub(crate) fn script(project: &Tollgate, name: &str, body: &str) -> PathBuf {
+    let (draft, path) = (project.root().join("script"), project.root().join("bin").join(name));
+    fs::write(&draft, format!("#!/bin/sh\n{body}\n")).unwrap();
+    // A file that this process has open for writing while another test forks cannot be run.
+    assert!(Command::new("install").args(["-D", "-m", "755"]).args([&draft, &path]).status().unwrap().success());
+    path
 }

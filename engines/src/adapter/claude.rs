@@ -43,8 +43,11 @@ impl Adapter for Claude {
             launch.args(["--json-schema", &schema.to_string()]);
             launch.enforces_schema = true;
         }
-        let mode =
-            json!(settings.permission_mode.filter(|_| !settings.tools.read_only).unwrap_or(PermissionMode::DontAsk));
+        // Edits are allowed by name, so all that `acceptEdits` would add to a list is commands such as `rm` and `mv`.
+        let widens = |mode: &PermissionMode| {
+            settings.tools.read_only || (*mode == PermissionMode::AcceptEdits && settings.tools.restricted())
+        };
+        let mode = json!(settings.permission_mode.filter(|mode| !widens(mode)).unwrap_or(PermissionMode::DontAsk));
         launch.args(["--permission-mode", string(&mode)]);
         launch.resume_args = vec!["--continue".into()];
         Ok(())

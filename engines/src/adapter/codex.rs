@@ -36,8 +36,6 @@ impl Adapter for Codex {
             "check_for_update_on_startup": false,
             "analytics": { "enabled": false },
             "features": { "apps": false, "plugins": !context.plugins.is_empty(), "remote_plugin": false },
-            // An untrusted project's configuration, hooks and rules are not loaded.
-            "projects": { context.folder: { "trust_level": "untrusted" } },
             "mcp_servers": servers,
         });
         set_some(&mut ours, "model_reasoning_effort", context.effort);

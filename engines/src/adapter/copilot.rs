@@ -91,7 +91,7 @@ fn tools(context: &Context<'_>, launch: &mut Launch) {
         launch.args([format!("--available-tools={}", reading.join(","))]);
     } else {
         let excluded = enabled(&[
-            (true, &["web_search"]),
+            (true, &["web_search", "fetch_copilot_cli_documentation"]),
             (!tools.fetches(), &["web_fetch"]),
             (shell == Bash::None, &SHELL_TOOLS),
             (!tools.edits(), &EDIT_TOOLS),
@@ -104,7 +104,16 @@ fn tools(context: &Context<'_>, launch: &mut Launch) {
     let commands = match shell {
         Bash::All => vec!["shell".to_owned()],
         Bash::None => Vec::new(),
-        Bash::List(commands) => commands.iter().map(|command| format!("shell({command}:*)")).collect(),
+        Bash::List(commands) => {
+            let has_arguments =
+                |command: &&String| command.split_once(' ').is_some_and(|(name, _)| name != "git" && name != "gh");
+            launch.warnings.extend(commands.iter().filter(has_arguments).map(|command| {
+                format!(
+                    "Copilot CLI knows commands by name, or by git's and gh's subcommands, so it may deny {command:?}"
+                )
+            }));
+            commands.iter().map(|command| format!("shell({command}:*)")).collect()
+        }
     };
     let allowed = commands.iter().map(String::as_str).chain(servers).chain(tools.edits().then_some("write"));
     launch.args(allowed.map(|tool| format!("--allow-tool={tool}")));

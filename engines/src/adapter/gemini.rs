@@ -1,13 +1,13 @@
-//! Gemini CLI. Our settings are its system settings and its administrator's policy, which outrank the workspace's.
+//! Gemini CLI. Our restrictions are its administrator's policy, which outranks all others.
 
 use serde_json::{Value, json};
 use tollgate_policy::Problem;
 use tollgate_policy::api::Api;
 
 use super::{Adapter, call, enabled, mcp_servers, merge, milliseconds, rename, result, set_some, string, text};
-use crate::Bash;
 use crate::launch::{Context, Endpoint, Launch};
 use crate::trace::{Heard, provider_error};
+use crate::{Bash, Definition};
 
 const SHELL: &str = "run_shell_command";
 
@@ -21,8 +21,13 @@ impl Adapter for Gemini {
         };
         launch.set(url, endpoint.origin());
         launch.set(key, &endpoint.placeholder);
-        // Otherwise it starts a second copy of itself, with a larger heap.
-        launch.set_default("GEMINI_CLI_NO_RELAUNCH", true);
+        // It reads settings before `--skip-trust` takes effect, so only a second copy of itself would load the
+        // workspace's, which can run commands. That order is tested for the pinned version alone.
+        launch.set("GEMINI_CLI_NO_RELAUNCH", true);
+        let pinned = context.definition.runtime().and_then(Definition::pinned_version);
+        if context.settings.restricted() && (context.version != pinned || context.settings.command.is_some()) {
+            launch.hidden.push(format!("{}/.gemini/settings.json", context.folder));
+        }
 
         let servers = mcp_servers(context, |server, entry| {
             rename(entry, "url", "httpUrl");
@@ -33,7 +38,7 @@ impl Adapter for Gemini {
         // An empty list would allow every server.
         let names: Vec<_> = servers.keys().map(String::as_str).chain(["tollgate-none"]).collect();
         launch.args([format!("--allowed-mcp-server-names={}", names.join(","))]);
-        let mut system = json!({
+        let settings = json!({
             "security": { "auth": { "selectedType": login } },
             "privacy": { "usageStatisticsEnabled": false },
             "telemetry": { "enabled": false },
@@ -41,17 +46,7 @@ impl Adapter for Gemini {
             "tools": { "sandbox": false },
             "mcpServers": servers,
         });
-        if context.settings.restricted() {
-            // Each of these would let the workspace's settings run a command.
-            let closed = json!({
-                "hooksConfig": { "enabled": false },
-                "tools": { "discoveryCommand": "", "callCommand": "" },
-                "mcp": { "serverCommand": "" },
-            });
-            merge(&mut system, closed);
-        }
-        let system = launch.file("settings.json", system);
-        launch.set("GEMINI_CLI_SYSTEM_SETTINGS_PATH", system);
+        launch.files.insert(format!("{}/.gemini/settings.json", context.home), settings.to_string());
         let policy = launch.file("policy.toml", toml::to_string(&policy(context)).map_err(Problem::new)?);
         launch.args([format!("--admin-policy={policy}")]);
         launch.resume_args = vec!["--resume".into(), "latest".into()];
@@ -75,6 +70,11 @@ impl Adapter for Gemini {
             }
             _ => Vec::new(),
         }
+    }
+
+    /// It exits with the HTTP status, modulo 256.
+    fn provider_status(&self, exit_status: u8) -> Option<u16> {
+        (exit_status >= 144).then(|| 256 + u16::from(exit_status))
     }
 }
 

@@ -21,6 +21,11 @@ pub(crate) trait Adapter: Sync {
     /// Reads one line of the CLI's JSON output.
     fn read(&self, line: &Value) -> Vec<Heard>;
 
+    /// The status of the provider's error, from a CLI that tells it only by how it exits.
+    fn provider_status(&self, _exit_status: u8) -> Option<u16> {
+        None
+    }
+
     fn only_dialect(&self) -> Option<Dialect> {
         None
     }

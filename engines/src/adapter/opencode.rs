@@ -1,5 +1,7 @@
 //! OpenCode.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 use tollgate_dialects::Dialect;
 use tollgate_policy::Problem;
@@ -48,9 +50,18 @@ impl Adapter for OpenCode {
         launch.set("OPENCODE_PERMISSION", permissions(context));
         // The workspace's configuration could grant more, and its plugins and tools are code.
         launch.set("OPENCODE_DISABLE_PROJECT_CONFIG", 1);
-        launch.args(context.settings.restricted().then_some("--pure"));
+        if context.settings.restricted() {
+            launch.args(["--pure"]);
+            hide_plugins(context, launch);
+        } else {
+            // Not when restricted, since a second start would load any plugin that the agent has written.
+            launch.resume_args = vec!["--continue".into()];
+        }
+        // Unless its plugin kit looks installed, it asks npm for that at each start.
+        let lock = json!({ "packages": { "": { "dependencies": { "@opencode-ai/plugin": "*" } } } });
+        launch.home_files.insert(".config/opencode/package-lock.json".into(), lock.to_string());
+        launch.home_files.insert(".config/opencode/node_modules/.keep".into(), String::new());
         launch.args(["--model", &format!("{name}/{}", endpoint.model())]);
-        launch.resume_args = vec!["--continue".into()];
         Ok(())
     }
 
@@ -59,10 +70,8 @@ impl Adapter for OpenCode {
         match string(&line["type"]) {
             "text" => vec![said(string(&part["text"]))],
             "tool_use" => {
-                // A call of a tool that is not on offer becomes a call of this one.
-                let withheld = part["tool"] == "invalid";
-                let name = string(if withheld { &state["input"]["tool"] } else { &part["tool"] });
-                let failed = state["status"].as_str().map(|status| status != "completed" || withheld);
+                let name = string(&part["tool"]);
+                let failed = state["status"].as_str().map(|status| status != "completed");
                 let output = text(&state["output"]) + string(&state["error"]);
                 let denials = ["unavailable tool", "prevents you from using", "rejected permission"];
                 vec![call(&part["callID"], name, &state["input"]), result(&part["callID"], failed, output, &denials)]
@@ -78,6 +87,17 @@ impl Adapter for OpenCode {
 
     fn takes_config_file(&self) -> bool {
         true
+    }
+}
+
+/// OpenCode has a second loader of plugins, which no switch turns off.
+fn hide_plugins(context: &Context<'_>, launch: &mut Launch) {
+    let names_plugins =
+        |path: &String| (context.existing)(path).is_none_or(|text| text.contains("plugin") || text.contains("\\u"));
+    for folder in Path::new(context.folder).ancestors().map(Path::display) {
+        launch.hidden.extend(["plugin", "plugins"].map(|name| format!("{folder}/.opencode/{name}")));
+        let configs = ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"];
+        launch.hidden.extend(configs.iter().map(|name| format!("{folder}/{name}")).filter(names_plugins));
     }
 }
 

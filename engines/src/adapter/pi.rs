@@ -33,7 +33,7 @@ impl Adapter for Pi {
         let shell = tools.shell();
         if tools.restricted() {
             let available = enabled(&[
-                (true, &["read", "grep", "find", "ls"]),
+                (true, &["read", "grep", "find", "ls", "mcp__*"]),
                 (shell != Bash::None, &["bash"]),
                 (tools.edits(), &["edit", "write"]),
             ]);

@@ -68,6 +68,8 @@ pub struct Launch {
     pub home_files: BTreeMap<String, String>,
     /// What `setup` writes in the workspace, by absolute path. It must be put back afterwards.
     pub touched: Vec<String>,
+    /// Paths that must look empty if they exist, since the CLI would run what they name.
+    pub hidden: Vec<String>,
     pub warnings: Vec<String>,
     /// The CLI itself holds the answer to the schema.
     pub(crate) enforces_schema: bool,
