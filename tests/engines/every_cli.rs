@@ -91,6 +91,7 @@ impl Tempted {
             steps(cli, work, open).into_iter().chain(calls).nth(step)
         });
         let (project, server) = (cli.on(&provider), mcp_server("pong"));
+        assert!(project.outside("git").args(["init", "-q"]).status().unwrap().success());
         let open = project.root().join("open");
         fs::create_dir(&open).unwrap();
         folders.set((project.workspace().display().to_string(), open.display().to_string())).unwrap();

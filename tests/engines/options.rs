@@ -121,6 +121,7 @@ fn the_models_prefix_picks_the_route() {
     isolated(|| {
         let routes = [
             (Cli::Pi, "auto", Vendor::Copilot, Dialect::Messages, "claude-sonnet-5.5"),
+            (Cli::Pi, "copilot/gemini-2.5-pro", Vendor::Copilot, Dialect::Chat, "gemini-2.5-pro"),
             (Cli::Pi, "copilot/gpt-4.1", Vendor::Copilot, Dialect::Chat, "gpt-4.1"),
             (Cli::Pi, "openai/gpt-5.4", Vendor::OpenAi, Dialect::Responses, "gpt-5.4"),
             (Cli::Pi, "google/gemini-pro", Vendor::Gemini, Dialect::Gemini, "gemini-2.5-pro"),

@@ -23,6 +23,7 @@ impl Adapter for OpenCode {
             Dialect::Responses => ("openai", "@ai-sdk/openai"),
             _ => ("tollgate", "@ai-sdk/openai-compatible"),
         };
+        let model = endpoint.well_known_model();
         let options = json!({ "baseURL": endpoint.versioned(), "apiKey": endpoint.placeholder });
         let servers = mcp_servers(context, |_, entry| {
             if entry["url"].is_null() {
@@ -41,7 +42,7 @@ impl Adapter for OpenCode {
             "snapshot": false,
             "enabled_providers": [name],
             "disabled_providers": [],
-            "provider": { name: { "npm": package, "options": options, "models": { endpoint.model(): {} } } },
+            "provider": { name: { "npm": package, "options": options, "models": { &model: {} } } },
             "instructions": [format!("{}/AGENTS.md", context.folder)],
             "mcp": servers,
         });
@@ -61,7 +62,7 @@ impl Adapter for OpenCode {
         let lock = json!({ "packages": { "": { "dependencies": { "@opencode-ai/plugin": "*" } } } });
         launch.home_files.insert(".config/opencode/package-lock.json".into(), lock.to_string());
         launch.home_files.insert(".config/opencode/node_modules/.keep".into(), String::new());
-        launch.args(["--model", &format!("{name}/{}", endpoint.model())]);
+        launch.args(["--model", &format!("{name}/{model}")]);
         Ok(())
     }
 

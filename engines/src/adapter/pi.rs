@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 use tollgate_dialects::Dialect;
 use tollgate_policy::Problem;
-use tollgate_policy::api::Api;
 
 use super::{Adapter, call, enabled, mcp_servers, result, said, set_some, string, text};
 use crate::Bash;
@@ -28,7 +27,7 @@ impl Adapter for Pi {
         let folder = format!("{}/.pi/agent", context.home);
         launch.files.insert(format!("{folder}/models.json"), json!({ "providers": { name: provider } }).to_string());
         launch.files.insert(format!("{folder}/mcp.json"), json!({ "mcpServers": servers }).to_string());
-        launch.args(["--provider", name, "--model", endpoint.model()]);
+        launch.args(["--provider", name, "--model", &endpoint.well_known_model()]);
 
         let shell = tools.shell();
         if tools.restricted() {
@@ -71,15 +70,16 @@ impl Adapter for Pi {
 
 /// Pi ignores base-URL variables. Under a provider's own name it still knows each model's limits.
 fn provider(context: &Context<'_>, endpoint: &Endpoint) -> (&'static str, Value) {
-    let (name, api, base) = match endpoint.dialect() {
-        Dialect::Messages => ("anthropic", "anthropic-messages", endpoint.origin()),
-        Dialect::Gemini => ("google", "google-generative-ai", endpoint.versioned()),
-        Dialect::Responses => ("openai", "openai-responses", endpoint.versioned()),
-        _ => ("tollgate", "openai-completions", endpoint.versioned()),
+    let (name, base) = match endpoint.dialect() {
+        Dialect::Messages => ("anthropic", endpoint.origin()),
+        Dialect::Gemini => ("google", endpoint.versioned()),
+        Dialect::Responses => ("openai", endpoint.versioned()),
+        _ => ("tollgate", endpoint.versioned()),
     };
     let mut provider = json!({ "baseUrl": base, "apiKey": endpoint.placeholder });
-    if name == "tollgate" || (endpoint.api == Api::Copilot && name == "anthropic") {
-        let model = json!({ "id": endpoint.model(), "api": api, "reasoning": context.effort.is_some() });
+    if name == "tollgate" {
+        let model =
+            json!({ "id": endpoint.model(), "api": "openai-completions", "reasoning": context.effort.is_some() });
         provider["models"] = json!([model]);
     }
     (name, provider)

@@ -205,6 +205,13 @@ impl Endpoint {
         self.model.as_deref().unwrap_or("auto")
     }
 
+    /// A CLI knows a Claude model's limits under Anthropic's spelling. The proxy spells it as Copilot's list does.
+    pub(crate) fn well_known_model(&self) -> String {
+        let model = self.model();
+        let is_listed_claude = model.starts_with("claude") && self.offered.iter().any(|offered| offered == model);
+        if is_listed_claude { model.replace('.', "-") } else { model.to_owned() }
+    }
+
     /// The dialect that suits the model, for a CLI that speaks several.
     pub(crate) fn dialect(&self) -> Dialect {
         let model = self.model();
