@@ -4,12 +4,14 @@
 
 mod agent;
 mod check;
+mod compile;
 mod completions;
 mod doctor;
 mod ecosystems;
 mod failure;
 mod fetch;
 mod health;
+mod init;
 mod mock;
 mod policy_args;
 mod remote;
@@ -50,6 +52,10 @@ enum Command {
     Check(check::Args),
     /// Show the spend and traffic of a run
     Report(report::Args),
+    /// Turn agentic workflows into lock files for GitHub Actions
+    Compile(compile::Args),
+    /// Set up a repository for agentic workflows, with a working example
+    Init(init::Args),
     /// Check that this machine can run the sandbox, and say how to fix it if not
     Doctor(doctor::Args),
     /// Print a script that completes commands and flags in a shell
@@ -66,6 +72,8 @@ fn main() -> ExitCode {
         Command::Health(args) => health::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Report(args) => report::run(&args),
+        Command::Compile(args) => compile::run(&args),
+        Command::Init(args) => init::run(&args),
         Command::Doctor(args) => doctor::run(&args),
         Command::Completions(args) => completions::run(&args),
     };

@@ -38,7 +38,7 @@ impl From<crate::host::BadAuthority> for Problem {
 }
 
 /// The word that `typed` is most likely a slip for. Case and the choice of `-`, `_` or camel case do not count.
-pub(crate) fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let letters = |word: &str| word.chars().filter(char::is_ascii_alphanumeric).take(64).collect::<String>();
     let typed = letters(typed).to_ascii_lowercase();
     let distance = |word: &'a str| {

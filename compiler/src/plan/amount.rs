@@ -45,3 +45,9 @@ impl Amount {
         }
     }
 }
+
+impl From<String> for Amount {
+    fn from(text: String) -> Self {
+        text.parse().map_or(Self::Text(text), Self::Number)
+    }
+}

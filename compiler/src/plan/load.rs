@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use tollgate_policy::Document;
 
 use super::{Amount, Budget, Plan};
-use crate::Env;
+use crate::{Env, yaml};
 
 pub const PLAN_VARIABLE: &str = "TOLLGATE_PLAN";
 pub const POLICY_VARIABLE: &str = "TOLLGATE_POLICY_TOML";
@@ -37,7 +37,11 @@ impl Step {
             Self::Activate => &[
                 "workflow",
                 "activation",
-                "prompt",
+                "prompt.imports",
+                "prompt.inlined",
+                "prompt.also-from",
+                "prompt.hash",
+                "prompt.hash-bodies",
                 "outputs.messages",
                 "outputs.activation-comments",
                 "gates.label-command",
@@ -92,9 +96,8 @@ impl Loaded {
     pub fn from_env(step: Step, env: Env<'_>) -> Result<Self, String> {
         let text =
             |name: &str| env(name).ok_or_else(|| format!("{name} is not set; only a lock file runs this command"));
-        let mut options = serde_saphyr::Options::default();
-        options.strict_booleans = true;
-        let plan: Value = serde_saphyr::from_str_with_options(&text(PLAN_VARIABLE)?, options).map_err(unreadable)?;
+        let plan: Value =
+            serde_saphyr::from_str_with_options(&text(PLAN_VARIABLE)?, yaml::options()).map_err(unreadable)?;
         let policy: Value = toml::from_str(&text(POLICY_VARIABLE)?).map_err(unreadable)?;
         let (mut plan, mut policy) = (select(&plan, step.reads()), select(&policy, step.reads_of_policy()));
         for tree in [&mut plan, &mut policy] {
@@ -148,7 +151,7 @@ pub(crate) fn replace_text<E>(tree: &mut Value, replace: &mut dyn FnMut(&str) ->
 }
 
 /// One pass, so that a value is never read as a placeholder.
-pub(crate) fn bind(text: &str, env: Env<'_>) -> Result<String, String> {
+fn bind(text: &str, env: Env<'_>) -> Result<String, String> {
     let opening = format!("$({VALUE_PREFIX}");
     let (mut bound, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once(&opening) {

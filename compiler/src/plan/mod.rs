@@ -1,22 +1,11 @@
 //! What a lock file tells the `tollgate workflow` steps.
 
-/// A part of the plan: every field has a default, and defaults are not written.
-macro_rules! section {
-    ($(#[$meta:meta])* pub struct $name:ident { $($(#[$field_meta:meta])* pub $field:ident: $type:ty,)* }) => {
-        $(#[$meta])*
-        #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
-        #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-        pub struct $name {
-            $($(#[$field_meta])* #[serde(skip_serializing_if = "crate::plan::is_default")] pub $field: $type,)*
-        }
-    };
-}
-
 mod amount;
 mod gates;
 mod load;
 mod tools;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tollgate_engines::Settings;
@@ -25,10 +14,12 @@ use tollgate_outputs::Config;
 pub use self::amount::Amount;
 pub use self::gates::{Activation, Checks, Gates, LabelCommand, RateLimit, Search, SlashCommand, StatusComment};
 pub use self::load::{Loaded, PLAN_VARIABLE, POLICY_VARIABLE, Step};
+pub(crate) use self::load::{VALUE_PREFIX, replace_text, select};
 pub use self::tools::{
     CacheMemory, GitHubMode, GitHubTool, Integrity, Launch, McpScript, McpServer, Memory, Playwright, RepoMemory,
     ScriptInput, ScriptLanguage, Tools,
 };
+use crate::prompt::Template;
 
 const DEFAULT_TIMEOUT_MINUTES: u64 = 20;
 
@@ -82,8 +73,10 @@ section! {
     /// Where the prompt's text is. The imports come first, then the workflow's own body.
     pub struct Prompt {
         pub imports: Vec<PromptImport>,
-        /// With `inlined-imports`: the whole prompt, in base64 so that Actions leaves its expressions alone.
-        pub inlined: Option<String>,
+        /// By file: what `github.aw.import-inputs` holds there.
+        pub inputs: BTreeMap<String, serde_json::Value>,
+        /// With `inlined-imports`: the whole prompt.
+        pub inlined: Option<Template>,
         /// The files whose frontmatter the lock was made from, besides the workflow and `imports`.
         pub also_from: Vec<String>,
         /// Of all that frontmatter. `None` with `stale-check: false`.
@@ -99,8 +92,6 @@ section! {
     pub struct PromptImport {
         pub file: String,
         pub section: Option<String>,
-        /// What `github.aw.import-inputs` holds in this file.
-        pub inputs: serde_json::Map<String, serde_json::Value>,
     }
 }
 
@@ -177,8 +168,4 @@ section! {
         pub continue_on_error: bool,
         pub report_as_issue: bool,
     }
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

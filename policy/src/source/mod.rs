@@ -115,7 +115,7 @@ fn decode(bytes: &[u8]) -> Result<&str, Problem> {
 }
 
 /// What pasting from a page or a chat leaves in a line. Parsers do not name these, and some cannot be seen.
-fn paste_hint(line: &str) -> Option<&'static str> {
+pub fn paste_hint(line: &str) -> Option<&'static str> {
     if line.contains(['“', '”', '‘', '’', '„']) {
         Some("there are curly quotes; replace them with straight ones (\")")
     } else if line.contains(|c: char| !c.is_ascii() && (c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}'))) {

@@ -1,0 +1,57 @@
+//! Turns, credits and time.
+
+use tollgate_policy::Document;
+
+use super::{Checker, Workflow};
+use crate::expression;
+use crate::plan::{Amount, Budget};
+use crate::yaml::Field;
+
+const DEFAULT_TURNS: i64 = 500;
+const DEFAULT_CREDITS: f64 = 1000.0;
+const DEFAULT_DETECTION_CREDITS: f64 = 400.0;
+
+impl Checker<'_> {
+    pub(super) fn budget(&self, workflow: &mut Workflow) {
+        let top = self.top;
+        let turns = self.renamed(top.get("max-turns"), top.get("max-runs")).or(top.get("engine").child("max-turns"));
+        let usual_turns =
+            self.options.default_max_turns.clone().map(|text| Amount::from(text).turns("GH_AW_DEFAULT_MAX_TURNS"));
+        let usual_turns = usual_turns.and_then(|it| it.map_err(|why| top.field.error(why, "")).ok());
+        let (limits, plan) = (&mut workflow.policy.budget, &mut workflow.plan);
+        limits.max_turns = literal(&turns, Amount::turns).or(usual_turns).or(Some(DEFAULT_TURNS));
+        limits.max_ai_credits = literal(&top.get("max-ai-credits"), Amount::credits).or(Some(DEFAULT_CREDITS));
+        plan.agent.budget = Budget {
+            max_turns: at_run_time(&turns, "GH_AW_DEFAULT_MAX_TURNS"),
+            max_ai_credits: at_run_time(&top.get("max-ai-credits"), "GH_AW_DEFAULT_MAX_AI_CREDITS"),
+        };
+
+        let daily = top.get("max-daily-ai-credits");
+        literal(&daily, Amount::credits);
+        plan.activation.max_daily_ai_credits = match daily.text() {
+            Some(written) => Some(written.into()),
+            None if self.is_shared() => Some("-1".to_owned().into()),
+            None => at_run_time(&daily, "GH_AW_DEFAULT_MAX_DAILY_AI_CREDITS"),
+        };
+
+        let timeout = self.renamed(top.get("timeout-minutes"), top.get("timeout_minutes"));
+        literal(&timeout, Amount::count);
+        plan.agent.timeout_minutes = timeout.text().map(Amount::from);
+    }
+}
+
+pub(super) fn for_detection(credits: &Field<'_>, policy: &mut Document) -> Budget {
+    policy.budget.max_ai_credits = literal(credits, Amount::credits).or(Some(DEFAULT_DETECTION_CREDITS));
+    Budget { max_turns: None, max_ai_credits: at_run_time(credits, "GH_AW_DEFAULT_DETECTION_MAX_AI_CREDITS") }
+}
+
+fn literal<T>(field: &Field<'_>, read: fn(&Amount, &str) -> Result<T, String>) -> Option<T> {
+    let text = field.text().filter(|text| !expression::is_in(text))?;
+    read(&text.into(), &field.name).map_err(|why| field.error(why, "")).ok()
+}
+
+/// The author's expression, or the repository's variable if the author is silent.
+fn at_run_time(field: &Field<'_>, variable: &str) -> Option<Amount> {
+    let text = field.text().unwrap_or_else(|| expression::wrap(&format!("vars.{variable}")));
+    expression::is_in(&text).then_some(Amount::Text(text))
+}

@@ -1,0 +1,165 @@
+//! The settings that shape jobs, and the author's own jobs.
+
+use tollgate_engines::Settings;
+
+use super::{Checker, Workflow, permissions, steps};
+use crate::expression;
+use crate::host::is_made_of;
+use crate::yaml::{Field, Node, Table, map};
+
+pub(crate) const BUILT_IN_JOBS: [&str; 8] = [
+    "pre_activation",
+    "activation",
+    "agent",
+    "detection",
+    "safe_outputs",
+    "update_cache_memory",
+    "push_repo_memory",
+    "conclusion",
+];
+
+pub(super) const DEFAULT_RUNNER: &str = "ubuntu-latest";
+
+const JOB_KEYS: [&str; 17] = [
+    "name",
+    "needs",
+    "if",
+    "runs-on",
+    "permissions",
+    "environment",
+    "concurrency",
+    "timeout-minutes",
+    "continue-on-error",
+    "strategy",
+    "container",
+    "services",
+    "outputs",
+    "env",
+    "defaults",
+    "uses",
+    "with",
+];
+
+impl Checker<'_> {
+    pub(super) fn jobs(&self, workflow: &mut Workflow) {
+        let top = self.top;
+        workflow.condition = top.get("if").text().and(top.get("if").cloned());
+        workflow.small_runner = top.get("runs-on-slim").cloned().unwrap_or(DEFAULT_RUNNER.into());
+        workflow.concurrency = concurrency(&top.get("concurrency"), workflow);
+        self.env(workflow);
+        let agent = &mut workflow.agent;
+        let settings = top.pass(&["runs-on", "environment", "container", "services"]);
+        agent.settings = map!["runs-on" => DEFAULT_RUNNER].with(&settings);
+        require_linux(&top.get("runs-on"));
+        if top.get("container").is_set() {
+            let hint = "Docker refuses them by default; `tollgate doctor` in the container prints the options to add";
+            top.get("container").warn("the sandbox needs user namespaces inside this container", hint);
+        }
+        agent.pre_steps = self.agent_steps(&top.get("pre-steps"));
+        agent.steps =
+            [top.get("steps"), top.get("pre-agent-steps")].iter().flat_map(|it| self.agent_steps(it)).collect();
+        let last = [top.get("secret-masking").table().get("steps"), top.get("post-steps")];
+        agent.post_steps = last.iter().flat_map(|field| self.agent_steps(field)).collect();
+        workflow.jobs = top.get("jobs").entries().iter().map(|(name, job)| self.job(name, job)).collect();
+    }
+
+    fn env(&self, workflow: &mut Workflow) {
+        let env = self.top.get("env");
+        self.refuse_secrets(&env, "give it to the step or the MCP server that needs it");
+        let agent = &mut workflow.plan.agent;
+        agent.excluded_env = self.top.get("excluded-env").texts();
+        for (name, value) in env.entries() {
+            if name.starts_with("TOLLGATE_") {
+                value.error("names that start with `TOLLGATE_` are Tollgate's own", "");
+            }
+            let is_secret = value.text().is_some_and(|text| text.contains("secrets.") || text.contains("github.token"));
+            if is_secret { &mut agent.excluded_env } else { &mut agent.env }.push(name.into());
+        }
+        workflow.env = env.cloned().unwrap_or_default();
+    }
+
+    fn job(&self, name: &str, field: &Field<'_>) -> (String, Node) {
+        let table = field.table();
+        let built_in = name.replace('-', "_");
+        if !BUILT_IN_JOBS.contains(&built_in.as_str()) {
+            return (name.into(), custom_job(name, &table));
+        }
+        let mut additions = table.pass(&["needs", "if", "outputs", "timeout-minutes", "permissions"]);
+        let runs_model = matches!(&*built_in, "agent" | "detection");
+        if runs_model {
+            permissions::read_without_writes(&table.get("permissions"));
+        }
+        for key in ["setup-steps", "pre-steps", "steps"] {
+            let steps = if runs_model { self.agent_steps(&table.get(key)) } else { steps::read(&table.get(key)) };
+            additions.set_some(key, Node::from(steps).filled());
+        }
+        (built_in, Node { span: field.span(), ..additions })
+    }
+}
+
+pub(super) fn custom_job(name: &str, table: &Table<'_>) -> Node {
+    if !is_made_of(name, "-_") || name.starts_with(|first: char| first.is_ascii_digit() || first == '-') {
+        table.field.error("a job's name starts with a letter, and has only letters, digits, `-` and `_`", "");
+    }
+    let mut job = Node { span: table.field.span(), ..table.pass(&JOB_KEYS).with(&table.pass(&["secrets"])) };
+    let steps =
+        Vec::from_iter(["setup-steps", "pre-steps", "steps"].iter().flat_map(|key| steps::read(&table.get(key))));
+    if steps.is_empty() != table.get("uses").is_set() {
+        table.field.error("a job needs either `steps` or `uses`", "");
+    }
+    if !steps.is_empty() {
+        job.set("runs-on", table.get("runs-on").cloned().unwrap_or(DEFAULT_RUNNER.into()));
+        job.set("steps", steps);
+    }
+    job
+}
+
+pub(super) fn require_linux(runner: &Field<'_>) {
+    let labels = runner.value().map_or(&[][..], Node::items).iter().filter_map(Node::text).map(str::to_ascii_lowercase);
+    if labels.into_iter().any(|label| label.starts_with("macos") || label.starts_with("windows")) {
+        runner.error("the sandbox needs Linux", "use `ubuntu-latest`, and do the other work in a job of its own");
+    }
+}
+
+/// Runs about different issues, pull requests or branches do not wait for each other.
+fn concurrency(field: &Field<'_>, workflow: &Workflow) -> Node {
+    if field.value().is_some() && !field.is_map() {
+        return field.text().into();
+    }
+    let has = |events: &[&str]| events.iter().any(|event| workflow.triggers.events.get(event).is_some());
+    let on_pull_requests =
+        has(&["pull_request", "pull_request_target", "pull_request_review", "pull_request_review_comment"]);
+    let subjects = [
+        (has(&["issues", "issue_comment"]), "github.event.issue.number"),
+        (on_pull_requests, "github.event.pull_request.number"),
+        (has(&["discussion", "discussion_comment"]), "github.event.discussion.number"),
+    ];
+    let mut subjects = Vec::from_iter(subjects.into_iter().filter_map(|(applies, number)| applies.then_some(number)));
+    if !subjects.is_empty() || has(&["workflow_call"]) {
+        subjects.push("github.run_id");
+    } else if has(&["push"]) {
+        subjects.push("github.ref");
+    }
+    let table = field.table();
+    // In a called workflow `github.workflow` is the caller's name, and sharing its group would deadlock.
+    let name =
+        if has(&["workflow_call"]) { workflow.plan.workflow.id().into() } else { expression::wrap("github.workflow") };
+    let subject = (!subjects.is_empty()).then(|| expression::wrap(&subjects.join(" || ")));
+    let parts = [Some("gh-aw".into()), Some(name), subject, table.get("job-discriminator").text()];
+    let is_command = !workflow.plan.workflow.commands.is_empty() || workflow.plan.gates.label_command.is_some();
+    let is_superseded = has(&["pull_request", "pull_request_target"]) && !is_command && !table.get("group").is_set();
+    table.get("queue").choice(&["single", "max"]);
+    let group = Vec::from_iter(parts.into_iter().flatten()).join("-");
+    map!["group" => group, "cancel-in-progress" => is_superseded.then_some(true)].with(&table.pass(&[
+        "group",
+        "cancel-in-progress",
+        "queue",
+    ]))
+}
+
+/// The step that provides Node, for an engine that is not a program of its own.
+pub(super) fn node_for(settings: &Settings) -> Option<Node> {
+    let behaviors = settings.definition().ok()?.behaviors;
+    let installation = behaviors.installation.filter(|_| settings.command.is_none())?;
+    (installation.minimum_node.is_some() || installation.include_node_setup).then(super::runtimes::node)
+}

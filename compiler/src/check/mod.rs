@@ -1,0 +1,223 @@
+//! From the merged frontmatter to a typed workflow. Every key is read here, or refused.
+
+mod budget;
+mod checkout;
+mod engine;
+mod jobs;
+mod memory;
+mod models;
+mod network;
+mod outputs;
+pub(crate) mod permissions;
+mod provider;
+mod runtimes;
+mod sandbox;
+mod servers;
+mod steps;
+mod token;
+mod tools;
+mod triggers;
+
+use tollgate_policy::Document;
+
+pub(crate) use self::checkout::CheckoutStep;
+pub(crate) use self::jobs::BUILT_IN_JOBS;
+pub(crate) use self::memory::CacheKey;
+pub(crate) use self::outputs::{DetectionJob, OutputsJob};
+pub(crate) use self::permissions::Permissions;
+pub(crate) use self::provider::Keys;
+pub(crate) use self::token::Token;
+pub(crate) use self::triggers::{SHORTHAND, Triggers};
+use crate::expression::{self, Expression};
+use crate::host::{Workspace, is_made_of};
+use crate::plan::{self, Plan, VALUE_PREFIX};
+use crate::report::{Report, Severity};
+use crate::resolve::Resolved;
+use crate::setup::{Placement, Setup};
+use crate::yaml::{Field, Node, Table, map};
+use crate::{Options, prompt};
+
+/// Any text in it may still hold Actions expressions.
+#[derive(Default)]
+pub(crate) struct Workflow {
+    pub plan: Plan,
+    pub policy: Document,
+    pub description: Option<String>,
+    pub labels: Vec<String>,
+    pub redirect: Option<String>,
+    pub run_name: Option<String>,
+    pub triggers: Triggers,
+    /// The top-level `if`.
+    pub condition: Option<Node>,
+    pub concurrency: Node,
+    pub env: Node,
+    /// For the jobs that run no model.
+    pub small_runner: Node,
+    pub agent: AgentJob,
+    pub detection: Option<DetectionJob>,
+    pub outputs: OutputsJob,
+    /// The author's own jobs, and additions to those with a built-in name.
+    pub jobs: Node,
+}
+
+#[derive(Default)]
+pub(crate) struct AgentJob {
+    pub permissions: Permissions,
+    /// `runs-on`, `environment`, `container`, `services` and `concurrency`, as written.
+    pub settings: Node,
+    pub pre_steps: Vec<Node>,
+    pub checkouts: Vec<CheckoutStep>,
+    /// Runtimes and caches.
+    pub setup: Vec<Node>,
+    pub caches: Vec<CacheKey>,
+    pub steps: Vec<Node>,
+    pub post_steps: Vec<Node>,
+    pub keys: Keys,
+    pub github_token: Token,
+}
+
+/// What the checks of one workflow share.
+struct Checker<'a> {
+    top: &'a Table<'a>,
+    path: &'a str,
+    options: &'a Options,
+    workspace: &'a Workspace<'a>,
+    setup: &'a Setup,
+    /// An error in strict mode, and otherwise a warning.
+    strict: Severity,
+    /// For rules that many working files are older than: an error only under `--strict`.
+    newly_strict: Severity,
+}
+
+impl Checker<'_> {
+    /// The setting under its present name, or else under its old one.
+    fn renamed<'f>(&self, new: Field<'f>, old: Field<'f>) -> Field<'f> {
+        if old.is_set() {
+            old.add(self.strict, format!("`{}` is an old name", old.name), &format!("write `{}`", new.name));
+        }
+        new.or(old)
+    }
+
+    fn is_shared(&self) -> bool {
+        matches!(self.setup.placement, Placement::Shared { .. })
+    }
+}
+
+pub(crate) fn check(
+    path: &str,
+    resolved: Resolved,
+    (options, setup): (&Options, &Setup),
+    workspace: &Workspace<'_>,
+    report: &Report,
+) -> Workflow {
+    let Resolved { frontmatter, definitions, prompt } = resolved;
+    check_expressions(&frontmatter, report);
+    let top = Field::root(&frontmatter, report).table();
+    let severity = |is_error| if is_error { Severity::Error } else { Severity::Warning };
+    let strict = severity(top.get("strict").flag().unwrap_or(true) || options.strict);
+    let checker =
+        Checker { top: &top, path, options, workspace, setup, strict, newly_strict: severity(options.strict) };
+    let mut workflow = Workflow { plan: Plan { prompt, ..Plan::default() }, ..Workflow::default() };
+    checker.identity(&mut workflow);
+    checker.triggers(&mut workflow);
+    checker.permissions(&mut workflow);
+    checker.jobs(&mut workflow);
+    checker.checkout(&mut workflow);
+    checker.outputs(&mut workflow);
+    checker.tools(&mut workflow);
+    let mut hosts = checker.runtimes(&mut workflow);
+    checker.models(&mut workflow);
+    hosts.extend(checker.engine(&mut workflow, &definitions));
+    checker.budget(&mut workflow);
+    checker.sandbox(&mut workflow);
+    checker.network(&mut workflow, hosts);
+    checker.unsupported();
+    checker.prompt(&mut workflow);
+    workflow
+}
+
+fn check_expressions(frontmatter: &Node, report: &Report) {
+    frontmatter.visit("", &mut |key, node| {
+        let text = node.text().filter(|_| key != "description").unwrap_or_default();
+        let end_of_last = expression::find(text).last().map_or(0, |(range, _)| range.end);
+        if expression::is_in(&text[end_of_last..]) {
+            report.error(node.span, "an expression here is not closed", "end it with `}}`");
+        }
+        for source in expression::sources(key, text) {
+            if let Err(why) = Expression::parse(source) {
+                report.error(node.span, format!("`{}` is not an expression: {why}", source.trim()), "");
+            }
+        }
+        if text.contains(VALUE_PREFIX) {
+            report.error(node.span, format!("names that start with `{VALUE_PREFIX}` are Tollgate's own"), "");
+        }
+    });
+}
+
+impl Checker<'_> {
+    fn identity(&self, workflow: &mut Workflow) {
+        let top = self.top;
+        let tracker = top.get("tracker-id");
+        workflow.plan.workflow = plan::Workflow {
+            file: self.path.into(),
+            title: top.get("name").text(),
+            emoji: top.get("emoji").text(),
+            source: top.get("source").text(),
+            tracker_id: tracker.text(),
+            commands: Vec::new(),
+        };
+        if tracker.text().is_some_and(|id| id.len() < 8 || !is_made_of(&id, "-_")) {
+            tracker.expected::<()>("8 or more letters, digits, `-` and `_`");
+        }
+        workflow.run_name = top.get("run-name").text();
+        workflow.description = top.get("description").text();
+        workflow.labels = top.get("labels").texts();
+        workflow.redirect = top.get("redirect").text();
+        // These are for the tools that install workflows. Tollgate never checks for updates.
+        let _ = (top.get("resources").texts(), top.get("metadata").text_map());
+        let _ = (top.get("private").flag(), top.get("check-for-updates").flag());
+    }
+
+    fn unsupported(&self) {
+        for (key, hint) in [
+            ("experiments", "make a workflow for each variant"),
+            ("enclaves", "run the private work in a job of its own"),
+            ("runner", "the sandbox needs no Docker; remove it, and choose the machine with `runs-on`"),
+            ("max-tool-denials", "bound the run with `max-turns`"),
+            ("max-turn-cache-misses", "bound the run with `max-ai-credits`, which is a hard ceiling"),
+        ] {
+            self.top.get(key).refuse(hint);
+        }
+        for (key, why) in [
+            ("observability", "no traces are exported; the logs are in the `agent` artifact"),
+            ("evals", "the run is not graded"),
+            ("lsp", "no language server is started"),
+            ("threat-detection-suppress", "every finding counts"),
+            ("secrets", "name a secret where it is used"),
+            ("import-schema", "it is read only when the file is imported"),
+        ] {
+            self.top.get(key).ignore(why);
+        }
+    }
+
+    fn prompt(&self, workflow: &mut Workflow) {
+        let (plan, report) = (&mut workflow.plan, self.top.field.report);
+        let inlined = self.top.get("inlined-imports").flag() == Some(true);
+        let template = prompt::Template::read(plan, self.workspace, report, inlined);
+        if template.is_blank() {
+            report.error(self.top.field.span(), "the workflow has no prompt", "write it below the frontmatter");
+        }
+        plan.prompt.hash_bodies |= inlined;
+        plan.prompt.inlined = inlined.then_some(template);
+        // A called workflow runs in its caller's repository, where its own source is not.
+        let travels = inlined && workflow.triggers.events.get("workflow_call").is_some();
+        if workflow.triggers.stale_check && !travels {
+            plan.prompt.hash = prompt::hash(plan, self.workspace).ok();
+        }
+    }
+}
+
+/// An `actions/*` step, or another that is pinned when the lock is written.
+pub(crate) fn action(uses: &str, with: Node) -> Node {
+    map!["uses" => crate::emit::versioned(uses), "with" => with.filled()]
+}

@@ -1,0 +1,210 @@
+//! Where an engine's calls go, and which key pays for them.
+
+use std::collections::BTreeMap;
+
+use tollgate_engines::{Definition, Settings, route};
+use tollgate_policy::api::Api;
+use tollgate_policy::document::{CredentialTable, Key, OidcTable, ProviderTable};
+use tollgate_policy::{BaseUrl, Document, USUAL_KEY_VARIABLES};
+
+use super::{Checker, Permissions};
+use crate::expression;
+use crate::setup::Placement;
+use crate::yaml::{Field, Table};
+
+const OWN_URL: &str = "COPILOT_PROVIDER_BASE_URL";
+const OWN_KEYS: [&str; 2] = ["COPILOT_PROVIDER_BEARER_TOKEN", "COPILOT_PROVIDER_API_KEY"];
+
+/// The secrets of the step that runs a proxy, as variables and their expressions.
+#[derive(Clone, Default)]
+pub(crate) struct Keys {
+    pub provider: Option<(String, String)>,
+    /// The provider's key is the job's own token.
+    pub from_job: bool,
+    /// The provider's key is had in exchange for the job's OIDC token.
+    pub federated: bool,
+    /// Those of an engine that calls a service of its own.
+    pub others: BTreeMap<String, String>,
+}
+
+impl Checker<'_> {
+    /// Moves keys and endpoints out of the engine's environment, and into the policy.
+    pub(super) fn provider(
+        &self,
+        engine: &Table<'_>,
+        settings: &mut Settings,
+        granted: &Permissions,
+        policy: &mut Document,
+    ) -> Keys {
+        let (env, target) = (engine.get("env"), engine.get("api-target"));
+        let definition = settings.definition().unwrap_or_default();
+        let own_type = own_provider(settings);
+        let oidc = federation(&engine.get("auth"), settings, granted);
+        let api = route(&definition, settings).api;
+        let mut keys = Keys { others: own_secrets(&definition, settings, api, policy), ..Keys::default() };
+        let names = OWN_KEYS.into_iter().chain(USUAL_KEY_VARIABLES.map(|(_, name)| name));
+        let rebound = Vec::from_iter(names.filter_map(|name| Some((name, settings.env.remove(name)?))));
+        policy.providers = Some(BTreeMap::new());
+        let Some(api) = api else { return keys };
+
+        let mut table = ProviderTable {
+            hosted_tools: settings.tools.searches() && definition.capabilities().web_search,
+            ..ProviderTable::default()
+        };
+        let url_variable = if own_type.is_some() { OWN_URL } else { url_variable(api) };
+        let written_url = settings.env.get_mut(url_variable).map(|value| {
+            // The engine only needs to know that there is one.
+            if expression::is_in(value) { std::mem::take(value) } else { value.clone() }
+        });
+        table.base_url = target.text().map(|host| target_url(api, &host)).or(written_url).or(vertex_url(api, settings));
+        if let Some(url) = table.base_url.as_ref().filter(|url| !expression::is_in(url)) {
+            target.clone().or(env.child(url_variable)).check(url.parse::<BaseUrl>());
+        }
+        for (_, value) in
+            env.entries().iter().filter(|(name, _)| settings.env.get(*name).is_some_and(|it| !it.is_empty()))
+        {
+            self.refuse_secrets(value, "give it to an MCP server, which runs apart from the agent");
+        }
+
+        let is_for_api =
+            |name: &str| USUAL_KEY_VARIABLES.contains(&(api, name)) || (own_type.is_some() && OWN_KEYS.contains(&name));
+        let chosen = rebound.iter().find(|(name, _)| is_for_api(name));
+        for (name, _) in rebound.iter().filter(|(name, _)| !is_for_api(name)) {
+            env.child(name).ignore(&format!("the engine's calls go to {}", api.name()));
+        }
+        let is_azure_key = own_type.as_deref() == Some("azure") && chosen.is_some_and(|(name, _)| *name == OWN_KEYS[1]);
+        table.header = is_azure_key.then(|| "api-key".into());
+        keys.from_job = api == Api::Copilot && granted.contains_key("copilot-requests");
+        keys.federated = oidc.is_some();
+        let value = match chosen {
+            _ if keys.from_job => Some(expression::wrap("github.token")),
+            Some((_, value)) => Some(value.clone()),
+            None if own_type.is_some() => None,
+            None if api == Api::OpenAi => Some(expression::wrap("secrets.CODEX_API_KEY || secrets.OPENAI_API_KEY")),
+            None => Some(expression::wrap(&format!("secrets.{}", key_variable(api)))),
+        };
+        table.key = oidc.map(|oidc| Key::Oidc(oidc.into())).or(value.is_none().then_some(Key::None));
+        keys.provider = value.filter(|_| !keys.federated).map(|value| (key_variable(api).into(), value));
+        self.check_placement(&engine.field, &table, &keys);
+        policy.providers = Some([(api.name().into(), table)].into());
+        keys
+    }
+
+    fn check_placement(&self, engine: &Field<'_>, table: &ProviderTable, keys: &Keys) {
+        let hint = "change `placement` in .github/tollgate.toml, or remove the setting";
+        match self.setup.placement {
+            Placement::Sidecar { .. } if keys.federated || table.base_url.as_deref().is_some_and(expression::is_in) => {
+                engine.error("a sidecar cannot use `engine.auth`, or an endpoint from an expression", hint);
+            }
+            Placement::Shared { .. } if keys.federated || table.base_url.is_some() => {
+                engine.error("the shared proxy's own policy sets the provider's endpoint and key", hint);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn key_variable(api: Api) -> &'static str {
+    USUAL_KEY_VARIABLES.iter().find(|(owner, _)| *owner == api).map_or("", |(_, name)| name)
+}
+
+fn url_variable(api: Api) -> &'static str {
+    match api {
+        Api::Anthropic => "ANTHROPIC_BASE_URL",
+        Api::OpenAi => "OPENAI_BASE_URL",
+        Api::Copilot => "GITHUB_COPILOT_BASE_URL",
+        Api::Gemini => "GEMINI_API_BASE_URL",
+        Api::Vertex => "GOOGLE_VERTEX_BASE_URL",
+    }
+}
+
+fn target_url(api: Api, host: &str) -> String {
+    match host {
+        url if url.contains("://") => url.into(),
+        _ if api == Api::OpenAi => format!("https://{host}/v1"),
+        _ => format!("https://{host}"),
+    }
+}
+
+fn vertex_url(api: Api, settings: &Settings) -> Option<String> {
+    let location = settings.env.get("GOOGLE_CLOUD_LOCATION").filter(|name| api == Api::Vertex && *name != "global")?;
+    Some(format!("https://{location}-aiplatform.googleapis.com"))
+}
+
+/// Copilot's CLI on another provider. Returns that provider's type.
+fn own_provider(settings: &mut Settings) -> Option<String> {
+    settings.env.get(OWN_URL)?;
+    let kind = settings.env.get("COPILOT_PROVIDER_TYPE").map_or("openai", String::as_str).to_owned();
+    settings.model_provider.get_or_insert(if kind == "anthropic" { "anthropic" } else { "openai" }.into());
+    settings.model = settings.model.take().or(settings.env.remove("COPILOT_MODEL"));
+    Some(kind)
+}
+
+/// The secrets that a definition names stay outside too: the engine gets placeholders, swapped on its own hosts.
+fn own_secrets(
+    definition: &Definition,
+    settings: &mut Settings,
+    api: Option<Api>,
+    policy: &mut Document,
+) -> BTreeMap<String, String> {
+    let network = &definition.behaviors.network;
+    let is_own = |host: &String| {
+        !host.contains('*') && !host.ends_with("github.com") && !host.ends_with("githubusercontent.com")
+    };
+    let mut hosts = Vec::from_iter(definition.hosts().into_iter().filter(is_own));
+    hosts.extend(
+        network.provider_domains.values().filter(|host| api.is_none() && !network.defaults.contains(host)).cloned(),
+    );
+    let names = definition.auth.iter().map(|auth| &auth.secret);
+    let names = names.filter(|name| !USUAL_KEY_VARIABLES.iter().any(|(_, usual)| usual == name));
+    let bind = |name: &String| {
+        policy.credentials.push(CredentialTable {
+            name: name.clone(),
+            hosts: hosts.clone(),
+            ..CredentialTable::default()
+        });
+        (name.clone(), settings.env.remove(name).unwrap_or_else(|| expression::wrap(&format!("secrets.{name}"))))
+    };
+    names.map(bind).collect()
+}
+
+fn federation(field: &Field<'_>, settings: &mut Settings, granted: &Permissions) -> Option<OidcTable> {
+    if field.value().is_none() || (field.is_list() && matches!(settings.engine, tollgate_engines::Engine::Inline(_))) {
+        return None;
+    }
+    let table = field.table();
+    let (text, required) = (|key| table.get(key).text(), |key| table.get(key).required().text());
+    table.get("type").required().choice(&["github-oidc"]);
+    if !granted.contains_key("id-token") {
+        field.error("keyless sign-in needs the job's OIDC token", "add `id-token: write` to `permissions`");
+    }
+    let provider = table.get("provider").choice(&["anthropic", "gcp", "azure"]);
+    let audience = table.get("audience").or(table.get("oidc-audience")).text();
+    let mut oidc = OidcTable { audience, token_url: text("token-url"), ..OidcTable::default() };
+    match provider.unwrap_or(if field.child("federation-rule-id").is_set() { "anthropic" } else { "azure" }) {
+        "anthropic" => {
+            oidc.federation_rule_id = required("federation-rule-id");
+            oidc.organization_id = required("organization-id");
+            oidc.service_account_id = required("service-account-id");
+            oidc.workspace_id = text("workspace-id");
+        }
+        "gcp" => {
+            oidc.workload_identity_provider = required("workload-identity-provider");
+            oidc.service_account = text("service-account");
+            let variables = [
+                ("GOOGLE_GENAI_USE_VERTEXAI", "true".into()),
+                ("GOOGLE_CLOUD_PROJECT", required("project").unwrap_or_default()),
+                ("GOOGLE_CLOUD_LOCATION", text("location").unwrap_or("us-central1".into())),
+            ];
+            settings.env.extend(variables.map(|(name, value)| (name.into(), value)));
+        }
+        _ => {
+            oidc.tenant_id = required("azure-tenant-id");
+            oidc.client_id = required("azure-client-id");
+            oidc.scope = text("azure-scope");
+            let cloud = table.get("azure-cloud").choice(&["public", "usgovernment", "china"]);
+            oidc.cloud = cloud.and_then(|name| serde_json::from_value(name.replace("usg", "us-g").into()).ok());
+        }
+    }
+    Some(oidc)
+}

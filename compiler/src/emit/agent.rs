@@ -1,0 +1,153 @@
+//! The two jobs that run a model: `agent` and `detection`.
+
+use tollgate_outputs::Access;
+use tollgate_policy::Document;
+
+use super::before::TOKEN;
+use super::graph::Job;
+use super::variables::policy_text;
+use super::{Emitter, steps};
+use crate::check::{DetectionJob, Keys, Permissions, action};
+use crate::expression::{self, wrap};
+use crate::plan::{Budget, POLICY_VARIABLE, Step};
+use crate::setup::Placement;
+use crate::yaml::{Node, map};
+
+const SIDECAR_PORT: u16 = 3128;
+const USUAL_JOB_MINUTES: u64 = 60;
+/// What the job may take besides the agent's own time.
+const OVERHEAD_MINUTES: u64 = 40;
+const DETECTION_MINUTES: u64 = 30;
+
+impl Emitter<'_> {
+    /// `earlier` are the jobs whose outputs the prompt may read.
+    pub(super) fn agent(&self, earlier: &[String]) -> Result<Job, String> {
+        let (plan, own) = (&self.workflow.plan, &self.workflow.agent);
+        let mut job =
+            Job::new(["activation"].into_iter().chain(earlier.iter().map(String::as_str)), own.settings.clone());
+        job.conditions.push("needs.activation.outputs.activated == 'true'".into());
+        let minutes =
+            plan.agent.timeout().ok().map(|time| USUAL_JOB_MINUTES.max(time.as_secs() / 60 + OVERHEAD_MINUTES));
+        job.settings.set_some("timeout-minutes", minutes);
+        job.permissions = own.permissions.clone();
+        job.steps.extend(own.pre_steps.iter().cloned());
+        let checkout_tokens = self.checkouts(&mut job.steps);
+        job.steps.push(steps::download("activation"));
+        job.steps.extend(own.setup.iter().cloned());
+        for (memory, key) in plan.memory.cache.iter().zip(&own.caches) {
+            let prefixes = Vec::from_iter([key.prefix.as_str()].into_iter().chain(key.wider_prefix.as_deref()));
+            let with = map!["path" => memory.folder(), "key" => key.whole(), "restore-keys" => prefixes.join("\n")];
+            job.steps.push(action("actions/cache/restore", with));
+        }
+        let elsewhere = plan.memory.repo.iter().any(|memory| memory.repository.is_some());
+        let token = wrap(if elsewhere { "secrets.GH_AW_GITHUB_TOKEN || github.token" } else { "github.token" });
+        let env = map![TOKEN => token].with(&checkout_tokens).with(&self.variables.for_step(Step::Prepare));
+        job.steps.push(steps::command(None, "prepare", env));
+        job.steps.extend(own.steps.iter().map(|step| self.with_engine_version(step)));
+
+        let token = steps::token(&own.github_token, &own.permissions, &mut job.steps);
+        let has_command = plan.gates.slash_command.is_some() || plan.gates.label_command.is_some();
+        let context = |name: &str, applies: bool| applies.then(|| wrap(&format!("toJSON({name})")));
+        let prompt = map![
+            "TOLLGATE_NEEDS" => context("needs", has_command || !earlier.is_empty()),
+            "TOLLGATE_STEPS" => context("steps", own.pre_steps.iter().chain(&own.steps).any(|step| step.get("id").is_some())),
+            "TOLLGATE_INPUTS" => context("inputs", self.workflow.triggers.events.get("workflow_call").is_some()),
+        ];
+        let env = self.proxy(&own.keys, &self.workflow.policy, &plan.agent.budget, &mut job)?;
+        let env = env.with(&map![TOKEN => token]).with(&prompt).with(&self.variables.for_step(Step::Agent));
+        job.steps.push(steps::command(Some("agent"), "agent", env));
+        job.steps.extend(own.post_steps.iter().cloned());
+        job.steps.push(steps::upload("agent", "always()", &map!["include-hidden-files" => true]));
+        Ok(job)
+    }
+
+    /// Returns the variables with the tokens that `prepare` needs.
+    fn checkouts(&self, steps: &mut Vec<Node>) -> Node {
+        let mut variables = Node::empty_map();
+        for checkout in &self.workflow.agent.checkouts {
+            let reading = Permissions::from([("contents", Access::Read)]);
+            let token = checkout.token.as_ref().map(|token| steps::token(token, &reading, steps));
+            checkout.token_variable.iter().for_each(|name| variables.set_some(name, token.clone()));
+            steps.push(steps::checkout(&checkout.with.clone().with(&map!["token" => token])));
+        }
+        variables
+    }
+
+    /// A definition may install its CLI in a step of its own.
+    fn with_engine_version(&self, step: &Node) -> Node {
+        const VARIABLE: &str = "GH_AW_ENGINE_VERSION";
+        let (engine, mut step) = (&self.workflow.plan.engine, step.clone());
+        if step.get("run").and_then(Node::text).is_some_and(|script| script.contains(VARIABLE)) {
+            let pinned = || Some(engine.definition().ok()?.pinned_version()?.to_owned());
+            step.slot("env").set(VARIABLE, engine.version.clone().or_else(pinned).unwrap_or_default());
+        }
+        step
+    }
+
+    pub(super) fn detection(&self, own: &DetectionJob) -> Result<Job, String> {
+        let plan = &self.workflow.plan;
+        let mut job = Job::new(["agent"], own.settings.clone().with(&map!["timeout-minutes" => DETECTION_MINUTES]));
+        let has_memory = !plan.memory.cache.is_empty() || !plan.memory.repo.is_empty();
+        let has_work =
+            if has_memory { "needs.agent.result != 'skipped'" } else { "needs.agent.outputs.output_types != ''" };
+        job.conditions = vec!["!cancelled()".into(), has_work.into()];
+        job.permissions.extend(own.keys.from_job.then_some(("copilot-requests", Access::Write)));
+        job.permissions.extend(own.keys.federated.then_some(("id-token", Access::Write)));
+        job.steps.push(steps::download("agent"));
+        job.steps.extend(own.steps.iter().cloned());
+        let mut env = Node::empty_map();
+        if let Some(detection) = plan.detection.as_ref().filter(|detection| !detection.no_model) {
+            job.steps.push(steps::command(
+                None,
+                "prepare --detection",
+                self.variables.for_step(Step::PrepareDetection),
+            ));
+            env = self.proxy(&own.keys, &own.policy, &detection.budget, &mut job)?;
+        }
+        env.set(POLICY_VARIABLE, self.variables.detection_policy_text()?);
+        job.steps.push(steps::command(Some("detect"), "detect", env.with(&self.variables.for_step(Step::Detect))));
+        job.steps.extend(own.post_steps.iter().cloned());
+        job.steps.push(steps::upload("detection", "always()", &Node::default()));
+        Ok(job)
+    }
+
+    /// Places the proxy. Returns the variables of the one step that runs the model.
+    fn proxy(&self, keys: &Keys, policy: &Document, at_run_time: &Budget, job: &mut Job) -> Result<Node, String> {
+        let key = Node::from_iter(keys.provider.clone());
+        let own = match &self.setup.placement {
+            Placement::Embedded => key,
+            Placement::Shared { url, audience } => {
+                job.permissions.insert("id-token", Access::Write);
+                let remote = map!["TOLLGATE_REMOTE" => url.as_str(), "TOLLGATE_AUDIENCE" => audience.clone()];
+                if keys.from_job { remote.with(&key) } else { remote }
+            }
+            Placement::Sidecar { image } => {
+                // A service starts before any step could make a token. The job's own is secret, and ends with the job.
+                let run_token = map!["TOLLGATE_RUN_TOKEN" => wrap("github.token")];
+                let env = map![
+                    "TOLLGATE_LISTEN" => format!("0.0.0.0:{SIDECAR_PORT}"),
+                    "TOLLGATE_LEDGER" => "memory",
+                    POLICY_VARIABLE => policy_text(&for_sidecar(policy, at_run_time))?,
+                ];
+                let ports = vec![format!("127.0.0.1:{SIDECAR_PORT}:{SIDECAR_PORT}")];
+                let service =
+                    map!["image" => image.as_str(), "ports" => ports, "env" => key.with(&run_token).with(&env)];
+                job.settings.slot("services").set("tollgate", service);
+                let host = if job.settings.get("container").is_some() { "tollgate" } else { "127.0.0.1" };
+                map!["TOLLGATE_REMOTE" => format!("http://{host}:{SIDECAR_PORT}")].with(&run_token)
+            }
+        };
+        Ok(own.with(&Node::from_iter(keys.others.clone())))
+    }
+}
+
+/// The sidecar holds the key. A limit that only the run knows is left to the step's own proxy, which has the whole policy.
+fn for_sidecar(policy: &Document, at_run_time: &Budget) -> Document {
+    let mut sidecar = Document { providers: policy.providers.clone(), ..Document::default() };
+    sidecar.models.prices.clone_from(&policy.models.prices);
+    sidecar.models.prices.retain(|name, _| !expression::is_in(name));
+    sidecar.budget.max_turns = at_run_time.max_turns.as_ref().map_or(policy.budget.max_turns, |_| Some(-1));
+    sidecar.budget.max_ai_credits =
+        at_run_time.max_ai_credits.as_ref().map_or(policy.budget.max_ai_credits, |_| Some(-1.0));
+    sidecar
+}

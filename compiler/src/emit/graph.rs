@@ -1,0 +1,311 @@
+//! Which jobs there are, what each waits for, and what each passes on.
+
+use std::collections::BTreeSet;
+
+use super::before::PASSED_GATES;
+use super::{Emitter, steps};
+use crate::check::{BUILT_IN_JOBS, Permissions, permissions};
+use crate::expression::{self, wrap};
+use crate::plan::Step;
+use crate::report::Span;
+use crate::yaml::{Entry, Field, Node, map};
+
+/// A generated job. Its steps follow the one that installs Tollgate.
+pub(super) struct Job {
+    pub needs: Vec<String>,
+    pub conditions: Vec<String>,
+    pub settings: Node,
+    pub permissions: Permissions,
+    /// Those to pass on even if no expression names them.
+    pub outputs: Vec<String>,
+    pub steps: Vec<Node>,
+}
+
+impl Job {
+    pub(super) fn new<'n>(needs: impl IntoIterator<Item = &'n str>, settings: Node) -> Self {
+        let needs = needs.into_iter().map(String::from).collect();
+        Self {
+            needs,
+            conditions: Vec::new(),
+            settings,
+            permissions: Permissions::new(),
+            outputs: Vec::new(),
+            steps: Vec::new(),
+        }
+    }
+}
+
+impl Emitter<'_> {
+    pub(super) fn jobs(&self) -> Result<Node, String> {
+        let workflow = self.workflow;
+        let mut jobs = Node::empty_map();
+        let mut agent_conditions = Vec::new();
+        let earlier = self.jobs_before_agent(&mut jobs, &mut agent_conditions);
+        let has_conclusion = !self.conclusion_permissions().is_empty() || self.is_named("conclusion");
+        let mut agent = self.agent(&earlier)?;
+        agent.conditions.extend(agent_conditions);
+        agent.outputs.extend(has_conclusion.then(|| "failure".into()));
+        self.add(&mut jobs, "agent", agent);
+        if let Some(own) = &workflow.detection {
+            let outputs =
+                ["conclusion", "reason"][..if has_conclusion { 2 } else { 1 }].iter().map(|name| (*name).into());
+            self.add(&mut jobs, "detection", Job { outputs: outputs.collect(), ..self.detection(own)? });
+        }
+        if let Some(config) = &workflow.plan.outputs {
+            self.add(&mut jobs, "safe_outputs", self.safe_outputs(config));
+            let custom = workflow
+                .outputs
+                .jobs
+                .iter()
+                .map(|(tool, job)| Ok((tool.clone(), self.custom_output(tool, job, config))));
+            let calls = config
+                .called_workflows()
+                .into_iter()
+                .map(|name| Ok((format!("call-{}", name.replace('.', "-")), self.call(name)?)));
+            for (name, job) in custom.chain(calls).collect::<Result<Vec<_>, String>>()? {
+                if jobs.get(&name).is_some() || BUILT_IN_JOBS.contains(&name.as_str()) {
+                    self.report.error(job.span, format!("there is already a job named `{name}`"), "rename this one");
+                }
+                jobs.set(&name, job);
+            }
+        }
+        self.update_cache_memory().into_iter().for_each(|job| self.add(&mut jobs, "update_cache_memory", job));
+        self.push_repo_memory().into_iter().for_each(|job| self.add(&mut jobs, "push_repo_memory", job));
+        if has_conclusion {
+            let is_generated =
+                |job: &&Entry| workflow.jobs.get(&job.key).is_none() || BUILT_IN_JOBS.contains(&&*job.key);
+            let generated = jobs.entries().iter().filter(is_generated).filter(|job| job.key != "pre_activation");
+            let earlier =
+                generated.filter(|job| !waits_for(&jobs, &job.key, &["conclusion"])).map(|job| job.key.clone());
+            let conclusion = self.conclusion(&Vec::from_iter(earlier));
+            self.add(&mut jobs, "conclusion", conclusion);
+            for name in ["comment_id", "comment_url", "comment_repo", "issue_locked"] {
+                self.pass_on(&mut jobs, "activation", name);
+            }
+        }
+        for unused in workflow.jobs.entries().iter().filter(|job| jobs.get(&job.key).is_none()) {
+            self.report.warn(
+                unused.value.span,
+                format!("this has no effect: the lock has no `{}` job", unused.key),
+                "",
+            );
+        }
+        Ok(jobs)
+    }
+
+    /// Adds the author's jobs and those that decide on the run. Returns what the agent waits for besides `activation`.
+    fn jobs_before_agent(&self, jobs: &mut Node, agent_conditions: &mut Vec<String>) -> Vec<String> {
+        let triggers = &self.workflow.triggers;
+        let custom =
+            Vec::from_iter(self.workflow.jobs.entries().iter().filter(|job| !BUILT_IN_JOBS.contains(&&*job.key)));
+        // Another job, or a person who approves, must not start before the gates have spoken.
+        let must_wait = (!custom.is_empty() && (self.has_gates() || !triggers.conditions.is_empty()))
+            || (triggers.approval.is_some() && self.has_gates());
+        let has_own_job =
+            must_wait || !triggers.steps.is_empty() || !triggers.needs.is_empty() || self.is_named("pre_activation");
+        let (condition, read_by_condition) = self.condition().unzip();
+        let read_by_condition = read_by_condition.unwrap_or_default();
+
+        let mut first = triggers.needs.iter().filter_map(Node::text).map(String::from).collect::<Vec<_>>();
+        first.extend(self.wanted_by("pre_activation", Step::Gate).into_iter().filter(|_| has_own_job));
+        let early = [read_by_condition.clone(), self.wanted_by("activation", Step::Activate)].concat();
+        let is_among = |names: &[String], job: &str| {
+            names.iter().any(|it| it == job || waits_for(&self.workflow.jobs, it, &[job]))
+        };
+        for Entry { key: name, value, .. } in &custom {
+            let mut job = value.clone();
+            if job.get("needs").is_none() && !is_among(&first, name) {
+                if !is_among(&early, name) {
+                    add_needs(&mut job, ["activation"]);
+                } else if has_own_job {
+                    add_needs(&mut job, ["pre_activation"]);
+                    add_conditions(&mut job, vec![PASSED_GATES.into()]);
+                }
+            }
+            jobs.set(name, job);
+        }
+
+        let mut activation = self.activation(self.has_gates() && !has_own_job);
+        if has_own_job {
+            let mut job = Job { conditions: triggers.conditions.clone(), ..self.pre_activation() };
+            job.conditions.extend(condition.clone().filter(|_| read_by_condition.is_empty()));
+            self.add(jobs, "pre_activation", job);
+            activation.conditions.push(PASSED_GATES.into());
+        } else {
+            activation.conditions.clone_from(&triggers.conditions);
+        }
+        let later = &BUILT_IN_JOBS[1..];
+        let is_gate = |name: &&String| waits_for(jobs, name, &["pre_activation"]) && !waits_for(jobs, name, later);
+        activation.needs.extend(custom.iter().map(|job| &job.key).filter(is_gate).cloned());
+        if read_by_condition.iter().any(|name| name == "activation" || waits_for(jobs, name, later)) {
+            agent_conditions.extend(condition);
+        } else if !has_own_job || !read_by_condition.is_empty() {
+            activation.conditions.extend(condition);
+        }
+        self.add(jobs, "activation", activation);
+
+        let outputs = &self.workflow.outputs.jobs;
+        let after =
+            Vec::from_iter(BUILT_IN_JOBS[2..].iter().copied().chain(outputs.iter().map(|(name, _)| name.as_str())));
+        let before = custom.iter().map(|job| job.key.clone()).filter(|name| !waits_for(jobs, name, &after));
+        has_own_job.then(|| "pre_activation".into()).into_iter().chain(before).collect()
+    }
+
+    /// The jobs that the built-in job `name` is told to wait for, or reads in `step`.
+    fn wanted_by(&self, name: &str, step: Step) -> Vec<String> {
+        let additions = self.workflow.jobs.get(name).cloned().unwrap_or_default();
+        let listed = needs_of(&additions).map(String::from);
+        listed.chain(expression::jobs(&self.variables.for_step(step))).chain(expression::jobs(&additions)).collect()
+    }
+
+    /// Whether the author adds to a built-in job, waits for it or reads from it.
+    fn is_named(&self, name: &str) -> bool {
+        let (workflow, agent) = (self.workflow, &self.workflow.agent);
+        let own_jobs = workflow
+            .jobs
+            .entries()
+            .iter()
+            .map(|job| &job.value)
+            .chain(workflow.outputs.jobs.iter().map(|(_, job)| job));
+        let values = [Step::Activate, Step::Agent, Step::Detect].map(|step| self.variables.for_step(step));
+        let steps = agent.pre_steps.iter().chain(&agent.steps).chain(&agent.post_steps).chain(&workflow.outputs.steps);
+        let mut written = own_jobs.chain(steps).chain(&values).chain(agent.checkouts.iter().map(|it| &it.with));
+        workflow.jobs.get(name).is_some()
+            || self.condition().is_some_and(|(_, jobs)| jobs.iter().any(|job| job == name))
+            || written.any(|node| {
+                needs_of(node).any(|job| job == name) || expression::jobs(node).iter().any(|job| job == name)
+            })
+    }
+
+    /// Adds a generated job, with what the author adds to it.
+    fn add(&self, jobs: &mut Node, name: &str, mut job: Job) {
+        let additions = self.workflow.jobs.get(name).cloned().unwrap_or_default();
+        let added = |key| additions.get(key).map_or(&[][..], Node::items).to_vec();
+        permissions::grant(
+            &mut job.permissions,
+            permissions::read(&Field::root(&additions, self.report).child("permissions")),
+        );
+        job.conditions.extend(additions.get("if").and_then(Node::text).map(expression::condition));
+        // A gate of the author's goes after Tollgate's own, and the steps of other jobs before their work.
+        let (early, late) =
+            if name == "pre_activation" { (Vec::new(), added("steps")) } else { (added("steps"), Vec::new()) };
+        let steps = [added("setup-steps"), vec![steps::install()], added("pre-steps"), early, job.steps, late].concat();
+        let rest = map![
+            "timeout-minutes" => additions.get("timeout-minutes").cloned(),
+            "permissions" => permissions::to_node(&job.permissions),
+            "outputs" => additions.get("outputs").cloned(),
+            "steps" => steps,
+        ];
+        let mut node = map!["if" => expression::all(&job.conditions)].with(&job.settings).with(&rest);
+        let read = expression::jobs(&node);
+        add_needs(
+            &mut node,
+            job.needs.iter().map(String::as_str).chain(needs_of(&additions)).chain(read.iter().map(String::as_str)),
+        );
+        jobs.set(name, Node { span: additions.span, ..node });
+        job.outputs.iter().for_each(|output| self.pass_on(jobs, name, output));
+    }
+
+    /// Gives the generated jobs the outputs that others read, and puts all in the order in which they run.
+    pub(super) fn wire(&self, jobs: &mut Node, events: &Node) {
+        for path in [expression::references(jobs, "needs"), expression::references(events, "jobs")].concat() {
+            if let [job, outputs, name, ..] = &path[..]
+                && outputs == "outputs"
+            {
+                self.pass_on(jobs, job, name);
+            }
+        }
+        let mut order = Vec::new();
+        jobs.entries().iter().for_each(|job| self.visit(jobs, &job.key, &mut Vec::new(), &mut order));
+        *jobs = order.iter().filter_map(|name| Some((name, tidy(jobs.get(name)?.clone())))).collect();
+    }
+
+    fn pass_on(&self, jobs: &mut Node, job: &str, name: &str) {
+        let Some(node) = jobs.get_mut(job).filter(|_| BUILT_IN_JOBS.contains(&job)) else { return };
+        if node.get("outputs").is_some_and(|outputs| outputs.get(name).is_some()) {
+            return;
+        }
+        let source = output_source(job, name, self.workflow.plan.outputs.as_ref()).map(|source| wrap(&source));
+        if source.is_none() {
+            self.report.warn(Span::default(), format!("`needs.{job}.outputs.{name}` is always empty"), "");
+        }
+        node.slot("outputs").set(name, source.unwrap_or_default());
+    }
+
+    fn visit(&self, jobs: &Node, name: &str, within: &mut Vec<String>, order: &mut Vec<String>) {
+        let span_of = |name: &String| jobs.get(name).map(|job| job.span).filter(|span| span.end > 0);
+        let span = within.iter().rev().find_map(span_of).unwrap_or_default();
+        if within.iter().any(|outer| outer == name) {
+            return self.report.error(span, format!("jobs wait for each other: {} → {name}", within.join(" → ")), "");
+        }
+        let Some(job) = jobs.get(name) else {
+            let known = Vec::from_iter(jobs.entries().iter().map(|job| job.key.as_str())).join(", ");
+            return self.report.error(span, format!("there is no job `{name}`"), &format!("the jobs are {known}"));
+        };
+        if !order.iter().any(|done| done == name) {
+            within.push(name.into());
+            needs_of(job).for_each(|needed| self.visit(jobs, needed, within, order));
+            order.extend(within.pop());
+        }
+    }
+}
+
+/// The expression for an output of a generated job.
+fn output_source(job: &str, name: &str, config: Option<&tollgate_outputs::Config>) -> Option<String> {
+    let (step, names) = match (job, name) {
+        ("pre_activation", _) if name.ends_with("_result") => {
+            return Some(format!("steps.{}.outcome", name.strip_suffix("_result")?));
+        }
+        ("detection", "success" | "detection_success") => return Some("steps.detect.outcome == 'success'".into()),
+        ("detection", "detection_conclusion" | "detection_reason") => {
+            return output_source(job, name.strip_prefix("detection_")?, config);
+        }
+        ("pre_activation", _) => ("gate", vec!["activated", "matched_command"]),
+        ("activation", _) => {
+            let names = "activated text title body slash_command label_command comment_id comment_url comment_repo issue_locked";
+            ("activate", names.split(' ').collect())
+        }
+        ("agent", _) => ("agent", vec!["output", "output_types", "has_patch", "failure"]),
+        ("detection", _) => ("detect", vec!["conclusion", "reason"]),
+        ("safe_outputs", _) => ("apply", config?.output_names()),
+        _ => return None,
+    };
+    names.contains(&name).then(|| format!("steps.{step}.outputs.{name}"))
+}
+
+fn needs_of(job: &Node) -> impl Iterator<Item = &str> {
+    job.get("needs").map_or(&[][..], Node::items).iter().filter_map(Node::text)
+}
+
+/// Whether `name` waits for one of `targets`, directly or not.
+fn waits_for(jobs: &Node, name: &str, targets: &[&str]) -> bool {
+    let (mut seen, mut pending) = (BTreeSet::new(), vec![name]);
+    while let Some(next) = pending.pop() {
+        pending.extend(jobs.get(next).into_iter().flat_map(needs_of).filter(|needed| seen.insert(*needed)));
+    }
+    targets.iter().any(|target| seen.contains(target))
+}
+
+pub(super) fn add_needs<'n>(job: &mut Node, more: impl IntoIterator<Item = &'n str>) {
+    let mut seen = BTreeSet::new();
+    let all = needs_of(job).map(String::from).chain(more.into_iter().map(String::from));
+    let needs = Vec::from_iter(all.filter(|name| seen.insert(name.clone())));
+    job.set_some("needs", Node::from(needs).filled());
+}
+
+pub(super) fn add_conditions(job: &mut Node, mut conditions: Vec<String>) {
+    conditions.extend(job.get("if").and_then(Node::text).map(expression::condition));
+    job.set_some("if", expression::all(&conditions));
+}
+
+/// When a job runs comes first, and its steps last.
+fn tidy(mut job: Node) -> Node {
+    let rank = |key: &str| {
+        ["name", "needs", "if", "runs-on"]
+            .iter()
+            .position(|first| *first == key)
+            .unwrap_or(4 + usize::from(key == "steps"))
+    };
+    job.entries_mut().sort_by_key(|entry| rank(&entry.key));
+    job
+}

@@ -1,0 +1,62 @@
+//! The steps that several jobs share.
+
+use crate::check::{Permissions, Token, action};
+use crate::expression::wrap;
+use crate::setup::Setup;
+use crate::yaml::{Node, map};
+
+pub(super) fn install_variables(setup: &Setup) -> Node {
+    let script = include_str!("install.sh").split_inclusive('\n').filter(|line| !line.starts_with('#'));
+    map![
+        "TOLLGATE_SOURCE" => setup.source.clone().unwrap_or_else(|| wrap("vars.TOLLGATE_SOURCE")),
+        "TOLLGATE_INSTALL" => String::from_iter(script),
+    ]
+}
+
+pub(super) fn install() -> Node {
+    map!["run" => "bash -c \"$TOLLGATE_INSTALL\""]
+}
+
+pub(super) fn command(id: Option<&str>, arguments: &str, env: Node) -> Node {
+    map!["id" => id, "run" => format!("tollgate workflow {arguments}"), "env" => env.filled()]
+}
+
+pub(super) fn when(condition: &str, step: &Node) -> Node {
+    map!["if" => condition].with(step)
+}
+
+fn artifact(name: &str) -> Node {
+    map!["name" => name, "path" => format!("{}/tollgate/{name}", wrap("runner.temp"))]
+}
+
+pub(super) fn download(name: &str) -> Node {
+    action("actions/download-artifact", artifact(name))
+}
+
+pub(super) fn upload(name: &str, condition: &str, more: &Node) -> Node {
+    when(condition, &action("actions/upload-artifact", artifact(name).with(more)))
+}
+
+pub(super) fn checkout(with: &Node) -> Node {
+    action("actions/checkout", map!["persist-credentials" => false].with(with))
+}
+
+/// The token as an expression. For an App, the step that mints it with `permissions` is added to `steps`.
+pub(super) fn token(token: &Token, permissions: &Permissions, steps: &mut Vec<Node>) -> String {
+    match token {
+        Token::Expression(expression) => expression.clone(),
+        Token::App(inputs) => {
+            let id = format!("tollgate-token-{}", steps.len());
+            let is_an_apps =
+                |scope: &str| !matches!(scope, "id-token" | "copilot-requests" | "models" | "attestations");
+            let scopes = permissions.iter().filter(|(scope, _)| is_an_apps(scope));
+            let scopes =
+                Node::from_iter(scopes.map(|(scope, access)| (format!("permission-{scope}"), access.as_str())));
+            // With no scope named, the token would have all that the App has.
+            let scopes = scopes.filled().unwrap_or_else(|| map!["permission-metadata" => "read"]);
+            let with = inputs.clone().with(&scopes.with(inputs));
+            steps.push(map!["id" => id.as_str()].with(&action("actions/create-github-app-token", with)));
+            wrap(&format!("steps.{id}.outputs.token"))
+        }
+    }
+}

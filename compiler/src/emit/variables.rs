@@ -1,0 +1,140 @@
+//! The plan and the policies as text, with each expression moved into a numbered variable.
+
+use std::convert::Infallible;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tollgate_policy::Document;
+
+use crate::check::Workflow;
+use crate::expression;
+use crate::plan::{Step, VALUE_PREFIX, replace_text, select};
+use crate::yaml::{self, Node};
+
+/// Linux refuses to start a program with a longer variable.
+const MAX_VARIABLE_BYTES: usize = 128_000;
+const PLAN_MARGIN: usize = 4;
+const LIST_WIDTH: usize = 116;
+
+/// In the order in which a run uses them.
+const SECTIONS: [&str; 12] = [
+    "workflow",
+    "gates",
+    "activation",
+    "prompt",
+    "checkout",
+    "engine",
+    "agent",
+    "tools",
+    "memory",
+    "outputs",
+    "link-hosts",
+    "detection",
+];
+
+/// The only parts that are read by the step that runs the proxy, and by no other.
+const MAY_HOLD_SECRETS: [&str; 5] =
+    ["/tools/servers", "/tools/scripts", "/engine/env", "/detection/engine/env", "/outputs"];
+
+pub(super) struct Variables {
+    /// The expression of `TOLLGATE_VALUE_1` and so on.
+    expressions: Vec<String>,
+    plan: Value,
+    policy: Value,
+    detection_policy: Value,
+}
+
+impl Variables {
+    pub(super) fn lift(workflow: &Workflow) -> Result<Self, String> {
+        let detection_policy = json!(workflow.detection.as_ref().map(|job| &job.policy));
+        let (mut plan, mut policy, mut detection_policy) =
+            (json!(workflow.plan), json!(workflow.policy), detection_policy);
+        refuse_stray_secrets(plan.clone())?;
+        let mut expressions: Vec<String> = Vec::new();
+        let mut placeholder = |source: &str| {
+            let index = expressions.iter().position(|known| known == source).unwrap_or(expressions.len());
+            expressions.extend((index == expressions.len()).then(|| source.to_owned()));
+            Some(format!("$({VALUE_PREFIX}{})", index + 1))
+        };
+        for tree in [&mut plan, &mut policy, &mut detection_policy] {
+            let Ok(()) =
+                replace_text(tree, &mut |text| Ok::<_, Infallible>(expression::replace(text, &mut placeholder)));
+        }
+        Ok(Self { expressions, plan, policy, detection_policy })
+    }
+
+    /// The variables that `step` needs.
+    pub(super) fn for_step(&self, step: Step) -> Node {
+        let policy = if step == Step::Detect { &self.detection_policy } else { &self.policy };
+        let read = format!("{}{}", select(&self.plan, step.reads()), select(policy, step.reads_of_policy()));
+        let all = self
+            .expressions
+            .iter()
+            .zip(1..)
+            .map(|(source, number)| (format!("{VALUE_PREFIX}{number}"), expression::wrap(source)));
+        all.filter(|(name, _)| read.contains(&format!("$({name})"))).collect()
+    }
+
+    pub(super) fn plan_text(&self) -> Result<String, String> {
+        let plan = Node::from_iter(SECTIONS.into_iter().filter_map(|name| Some((name, self.plan.get(name)?))));
+        let text = yaml::write(&plan, PLAN_MARGIN)?;
+        yaml::check_round_trip(&text, &Node::from(&self.plan))?;
+        fit(text, "plan")
+    }
+
+    pub(super) fn policy_text(&self) -> Result<String, String> {
+        policy_text(&Document::deserialize(&self.policy).map_err(|error| error.to_string())?)
+    }
+
+    pub(super) fn detection_policy_text(&self) -> Result<String, String> {
+        policy_text(&Document::deserialize(&self.detection_policy).map_err(|error| error.to_string())?)
+    }
+}
+
+fn refuse_stray_secrets(mut plan: Value) -> Result<(), String> {
+    MAY_HOLD_SECRETS.iter().for_each(|pointer| drop(plan.pointer_mut(pointer).map(Value::take)));
+    for section in SECTIONS {
+        if let Some(name) = expression::secrets(&Node::from(&plan[section])).first() {
+            return Err(format!(
+                "the secret `{name}` is among the settings of `{section}`, which the agent may see; use a variable"
+            ));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn policy_text(policy: &Document) -> Result<String, String> {
+    let text = toml::to_string(policy).map_err(|error| error.to_string())?;
+    let lines = text.lines().filter(|line| !line.is_empty()).map(wrap_hosts);
+    fit(lines.map(|line| line + "\n").collect(), "policy")
+}
+
+/// A host has no spaces, so a long list of them can break at any.
+fn wrap_hosts(line: &str) -> String {
+    if !line.starts_with("allow = [") && !line.starts_with("block = [") {
+        return line.into();
+    }
+    let (mut wrapped, mut line_start) = (String::new(), 0);
+    for entry in line.split_inclusive("\", ") {
+        if wrapped.len() - line_start + entry.len() > LIST_WIDTH && !wrapped.is_empty() {
+            wrapped.pop();
+            line_start = wrapped.len();
+            wrapped += "\n  ";
+        }
+        wrapped += entry;
+    }
+    wrapped
+}
+
+fn fit(text: String, what: &str) -> Result<String, String> {
+    if expression::is_in(&text) {
+        return Err("an expression cannot be used as a key, or within an inlined prompt's text".into());
+    }
+    if text.len() > MAX_VARIABLE_BYTES {
+        return Err(format!(
+            "the {what} has {} bytes, and a variable holds {MAX_VARIABLE_BYTES}; inline less, or list less",
+            text.len()
+        ));
+    }
+    Ok(text)
+}

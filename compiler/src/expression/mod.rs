@@ -1,0 +1,132 @@
+//! Actions expressions: finding them in text, and what they refer to.
+
+mod evaluate;
+mod parse;
+
+use std::ops::Range;
+
+use serde_json::Value;
+
+pub(crate) use self::evaluate::{Lookup, descend, to_text};
+use crate::yaml::Node;
+
+pub(crate) const OPENING: &str = "${{";
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Expression {
+    Literal(Value),
+    /// Such as `github.event.issue.number`. An index that is a literal is one more part.
+    Path(Vec<String>),
+    Index(Box<Self>, Box<Self>),
+    Not(Box<Self>),
+    Binary(&'static str, Box<Self>, Box<Self>),
+    Call(String, Vec<Self>),
+}
+
+impl Expression {
+    pub(crate) fn visit<'a>(&'a self, visit: &mut dyn FnMut(&'a Self)) {
+        visit(self);
+        match self {
+            Self::Literal(_) | Self::Path(_) => {}
+            Self::Not(inner) => inner.visit(visit),
+            Self::Index(left, right) | Self::Binary(_, left, right) => {
+                [left, right].iter().for_each(|it| it.visit(visit))
+            }
+            Self::Call(_, arguments) => arguments.iter().for_each(|argument| argument.visit(visit)),
+        }
+    }
+}
+
+pub(crate) fn is_in(text: &str) -> bool {
+    text.contains(OPENING)
+}
+
+pub(crate) fn wrap(source: &str) -> String {
+    format!("{OPENING} {source} }}}}")
+}
+
+pub(crate) fn quote(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+/// The length and the inside of the expression that `text` starts with. `None` if it is not closed.
+pub(crate) fn leading(text: &str) -> Option<(usize, &str)> {
+    let rest = text.strip_prefix(OPENING)?;
+    let mut quoted = false;
+    let end = rest.as_bytes().windows(2).take(parse::MAX_LENGTH).position(|pair| {
+        quoted ^= pair[0] == b'\'';
+        !quoted && pair == b"}}"
+    })?;
+    Some((OPENING.len() + end + 2, rest[..end].trim()))
+}
+
+/// Each expression up to the first that is not closed.
+pub(crate) fn find(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
+    let mut position = 0;
+    std::iter::from_fn(move || {
+        let start = position + text[position..].find(OPENING)?;
+        let (length, source) = leading(&text[start..])?;
+        position = start + length;
+        Some((start..position, source))
+    })
+}
+
+/// The inside of `text`, if that is one expression and nothing else.
+pub(crate) fn whole(text: &str) -> Option<&str> {
+    leading(text.trim()).filter(|(length, _)| *length == text.trim().len()).map(|(_, source)| source)
+}
+
+/// What an `if` says, on one line and without braces.
+pub(crate) fn condition(text: &str) -> String {
+    let bare = whole(text).map_or_else(|| replace(text, |source| Some(format!("({source})"))), String::from);
+    Vec::from_iter(bare.trim().lines().map(str::trim)).join(" ")
+}
+
+/// One pass. An expression stays where `replacement` gives `None`.
+pub(crate) fn replace(text: &str, mut replacement: impl FnMut(&str) -> Option<String>) -> String {
+    let (mut replaced, mut position) = (String::new(), 0);
+    for (range, source) in find(text) {
+        if let Some(new) = replacement(source) {
+            replaced += &text[position..range.start];
+            replaced += &new;
+            position = range.end;
+        }
+    }
+    replaced + &text[position..]
+}
+
+/// The expressions in the value of `key`.
+pub(crate) fn sources<'a>(key: &str, text: &'a str) -> Vec<&'a str> {
+    if key == "if" && !is_in(text) { vec![text] } else { find(text).map(|(_, source)| source).collect() }
+}
+
+/// What follows `context` in each path below `node` that starts with it.
+pub(crate) fn references(node: &Node, context: &str) -> Vec<Vec<String>> {
+    let mut found = Vec::new();
+    node.visit("", &mut |key, scalar| {
+        for expression in sources(key, scalar.text().unwrap_or_default()).into_iter().flat_map(Expression::parse) {
+            expression.visit(&mut |part| match part {
+                Expression::Path(path) if path[0].eq_ignore_ascii_case(context) => found.push(path[1..].to_vec()),
+                _ => {}
+            });
+        }
+    });
+    found
+}
+
+/// The secrets that `node` reads, but for the job's own token. `*` stands for any.
+pub(crate) fn secrets(node: &Node) -> Vec<String> {
+    let name = |path: Vec<String>| path.first().map_or("*".into(), |name| name.to_ascii_uppercase());
+    references(node, "secrets").into_iter().map(name).filter(|name| name != "GITHUB_TOKEN").collect()
+}
+
+/// The jobs whose results `node` reads.
+pub(crate) fn jobs(node: &Node) -> Vec<String> {
+    references(node, "needs").into_iter().filter_map(|path| path.into_iter().next()).filter(|job| job != "*").collect()
+}
+
+/// `None` for no condition at all.
+pub(crate) fn all(conditions: &[String]) -> Option<String> {
+    let grouped = |it: &String| if it.contains("||") && conditions.len() > 1 { format!("({it})") } else { it.clone() };
+    (!conditions.is_empty()).then(|| Vec::from_iter(conditions.iter().map(grouped)).join(" && "))
+}

@@ -1,0 +1,96 @@
+//! A workflow for a run outside Actions, with its expressions worked out here.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tollgate_policy::Document;
+
+use crate::expression::{self, Expression, to_text};
+use crate::host::Workspace;
+use crate::plan::replace_text;
+use crate::prompt::{Context, Template};
+use crate::report::Report;
+use crate::yaml::Node;
+use crate::{Diagnostic, Env, Host, Options, Outcome, Plan};
+
+pub struct Local {
+    pub plan: Plan,
+    pub policy: Document,
+    pub detection_policy: Option<Document>,
+    pub template: Template,
+    /// The given event, with the defaults of `workflow_dispatch` inputs filled in.
+    pub event: Value,
+    /// The workflow's own `env`, with its values.
+    pub env: BTreeMap<String, String>,
+    /// The author's steps that run before the agent in Actions. A local run has none.
+    pub skipped_steps: usize,
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// `secrets.NAME` and `vars.NAME` are the variable `NAME`, and `github.token` is `GITHUB_TOKEN` or `GH_TOKEN`.
+pub fn local(path: &str, host: &dyn Host, options: &Options, event: &Value, env: Env<'_>) -> Result<Local, String> {
+    let (report, workspace) = (Report::default(), Workspace::new(host));
+    let workflow = match crate::read(path, &workspace, options, &report) {
+        Ok((workflow, _)) => workflow,
+        Err(Outcome::Component) if !report.failed() => {
+            return Err(format!("{path} has no `on`, so it can only be imported"));
+        }
+        Err(_) => return Err(report.into_result(()).err().unwrap_or_default()),
+    };
+    let event = with_input_defaults(event, &workflow.triggers.events);
+    let own_env = |name: &str| workflow.env.get(name).map(|value| value.text().unwrap_or_default().to_owned());
+    let outer = Context::new(&workflow.plan, event.clone(), env, &str::to_owned);
+    let lookup = |path: &[String]| match Vec::from_iter(path.iter().map(String::as_str))[..] {
+        ["github", "token"] | ["secrets", "GITHUB_TOKEN"] => env("GITHUB_TOKEN").or_else(|| env("GH_TOKEN")).into(),
+        ["secrets" | "vars", name] => env(name).into(),
+        ["github", name] if name != "event" => env(&format!("GITHUB_{}", name.to_uppercase())).into(),
+        _ => outer.lookup(path),
+    };
+    let variables = workflow.env.entries().iter().filter_map(|it| Some((it.key.clone(), own_env(&it.key)?)));
+    let variables: BTreeMap<String, String> = bind(&variables.collect(), &lookup)?;
+    let lookup = |path: &[String]| match path {
+        [context, name] if context == "env" => variables.get(name).cloned().into(),
+        _ => lookup(path),
+    };
+
+    let plan: Plan = bind(&workflow.plan, &lookup)?;
+    let mut policy = bind(&workflow.policy, &lookup)?;
+    plan.agent.budget.apply(&mut policy)?;
+    let mut detection_policy = bind(&workflow.detection.map(|job| job.policy), &lookup)?;
+    if let (Some(detection), Some(policy)) = (&plan.detection, &mut detection_policy) {
+        detection.budget.apply(policy)?;
+    }
+    let template = Template::assemble(&plan, &workspace)?;
+    let skipped_steps = workflow.agent.pre_steps.len() + workflow.agent.steps.len();
+    Ok(Local {
+        plan,
+        policy,
+        detection_policy,
+        template,
+        event,
+        env: variables,
+        skipped_steps,
+        warnings: report.finish(),
+    })
+}
+
+fn with_input_defaults(event: &Value, events: &Node) -> Value {
+    let mut event = if event.is_object() { event.clone() } else { json!({}) };
+    let declared = events.get("workflow_dispatch").and_then(|dispatch| dispatch.get("inputs"));
+    let mut inputs = event["inputs"].as_object().cloned().unwrap_or_default();
+    for input in declared.map_or(&[][..], Node::entries) {
+        input.value.get("default").map(|default| inputs.entry(&input.key).or_insert(default.to_json()));
+    }
+    event["inputs"] = inputs.into();
+    event
+}
+
+fn bind<T: Serialize + DeserializeOwned>(value: &T, lookup: expression::Lookup<'_>) -> Result<T, String> {
+    let mut tree = json!(value);
+    let value_of = |source: &str| Some(to_text(&Expression::parse(source).ok()?.evaluate(lookup)));
+    let Ok(()) = replace_text(&mut tree, &mut |text| Ok::<_, Infallible>(expression::replace(text, value_of)));
+    serde_json::from_value(tree).map_err(|error| format!("an expression's value does not fit here: {error}"))
+}

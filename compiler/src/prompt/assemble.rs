@@ -1,0 +1,241 @@
+//! Reads the prompt's files into a template, with runtime imports in place.
+
+use std::ops::Range;
+
+use super::{Part, Piece, Template, allowed, markdown};
+use crate::report::{Report, Span};
+use crate::source::{Source, folder_of, is_in_trusted_folder, join, lines};
+use crate::{Files, Plan, expression};
+
+const MAX_RUNTIME_IMPORTS: usize = 200;
+const MAX_PROMPT_BYTES: usize = 8 << 20;
+const MAX_TAG_BYTES: usize = 2_000;
+
+impl Template {
+    pub fn assemble(plan: &Plan, files: &dyn Files) -> Result<Self, String> {
+        let report = Report::default();
+        let template = plan.prompt.inlined.clone().unwrap_or_else(|| Self::read(plan, files, &report, true));
+        report.into_result(template)
+    }
+
+    /// Unless it `is_final`, URLs are not fetched, and a missing file may still turn up.
+    pub(crate) fn read(plan: &Plan, files: &dyn Files, report: &Report, is_final: bool) -> Self {
+        let mut reader =
+            Reader { files, report, is_final, pieces: Vec::new(), within: Vec::new(), imports: 0, bytes: 0 };
+        let imports = plan.prompt.imports.iter().map(|import| (&import.file, import.section.as_deref()));
+        let mut parts = Vec::new();
+        for (path, title) in imports.chain([(&plan.workflow.file, None)]) {
+            let Some(source) = Source::open(path, files, report) else { continue };
+            let body = source.body();
+            match title.map_or(Some(0..body.len()), |title| markdown::section(&source.text[body.clone()], title)) {
+                Some(range) => reader.file(path, &source, body.start + range.start..body.start + range.end),
+                None => report.error(source.span(0..0), format!("there is no section `{}`", title.unwrap_or("")), ""),
+            }
+            let inputs_of = plan.prompt.inputs.contains_key(path).then(|| path.clone());
+            parts.push(Part { inputs_of, pieces: std::mem::take(&mut reader.pieces) });
+        }
+        Self { parts }
+    }
+
+    pub(crate) fn is_blank(&self) -> bool {
+        let mut pieces = self.parts.iter().flat_map(|part| &part.pieces);
+        pieces.all(|piece| matches!(piece, Piece::Text(text) if text.trim().is_empty()))
+    }
+}
+
+struct Reader<'a> {
+    files: &'a dyn Files,
+    report: &'a Report,
+    is_final: bool,
+    pieces: Vec<Piece>,
+    /// The files being read, outermost first.
+    within: Vec<String>,
+    imports: usize,
+    bytes: usize,
+}
+
+/// Where a piece of syntax starts.
+struct Spot<'a> {
+    source: &'a Source,
+    start: usize,
+    rest: &'a str,
+    /// In code, what is not valid syntax is an example of some other template language.
+    in_code: bool,
+}
+
+impl Spot<'_> {
+    fn span(&self, length: usize) -> Span {
+        self.source.span(self.start..self.start + length)
+    }
+}
+
+impl Reader<'_> {
+    fn file(&mut self, path: &str, source: &Source, range: Range<usize>) {
+        self.within.push(path.into());
+        self.bytes += range.len();
+        let text = &source.text[range.clone()];
+        let code = markdown::code(text);
+        let last_comment_end = text.rfind("-->").unwrap_or(0);
+        let (mut copied, mut open) = (0, Vec::new());
+        for (start, _) in text.match_indices(['$', '{', '<']) {
+            if start < copied {
+                continue;
+            }
+            let in_code = code.get(code.partition_point(|it| it.end <= start)).is_some_and(|it| it.start <= start);
+            let spot = Spot { source, start: range.start + start, rest: &text[start..], in_code };
+            let before = self.pieces.len();
+            let length = match spot.rest.as_bytes() {
+                [b'$', b'{', b'{', ..] => self.value(&spot),
+                [b'{', b'{', b'#' | b'/' | b'e', ..] => self.tag(&spot, &mut open),
+                [b'<', b'!', b'-', b'-', ..] if !in_code && start < last_comment_end => {
+                    spot.rest.find("-->").map(|end| end + 3)
+                }
+                _ => None,
+            };
+            if let Some(length) = length {
+                self.pieces.insert(before, Piece::Text(text[copied..start].into()));
+                copied = start + length;
+            }
+        }
+        self.pieces.push(Piece::Text(text[copied..].into()));
+        for span in open {
+            self.report.error(span, "this `{{#if}}` is not closed", "end it with `{{/if}}`");
+        }
+        self.within.pop();
+    }
+
+    fn value(&mut self, spot: &Spot<'_>) -> Option<usize> {
+        let Some((length, source)) = expression::leading(spot.rest) else {
+            self.report.error(spot.span(3), "this expression is not closed", "end it with `}}`");
+            return Some(spot.rest.len());
+        };
+        match allowed::check(source) {
+            Ok(()) => self.pieces.push(Piece::Value(source.into())),
+            Err((message, hint)) => self.report.error(spot.span(length), message, hint),
+        }
+        Some(length)
+    }
+
+    /// `open` holds the `{{#if}}` tags that await their end.
+    fn tag(&mut self, spot: &Spot<'_>, open: &mut Vec<Span>) -> Option<usize> {
+        let (length, name, argument) = split_tag(spot.rest)?;
+        let span = spot.span(length);
+        let argument = expression::whole(argument).unwrap_or(argument);
+        let (piece, condition) = match name {
+            "#runtime-import" | "#runtime-import?" | "#import" | "#import?" if !argument.is_empty() => {
+                return self.import(argument, name.ends_with('?'), span, spot.in_code).then_some(length);
+            }
+            "#if" => (Piece::If(argument.into()), Some(argument)),
+            "#elseif" | "#else-if" | "#else_if" | "elseif" => (Piece::ElseIf(argument.into()), Some(argument)),
+            "#else" | "else" if argument.is_empty() => (Piece::Else, None),
+            "/if" | "#endif" => (Piece::End, None),
+            _ => return None,
+        };
+        let is_stray = name != "#if" && open.is_empty();
+        let fault = condition.and_then(|source| allowed::check(source).err());
+        let fault = fault.or(is_stray.then(|| (format!("`{{{{{name}}}}}` has no `{{{{#if}}}}` before it"), "")));
+        match fault {
+            Some(_) if spot.in_code => return None,
+            Some((message, hint)) => self.report.error(span, message, hint),
+            None => {}
+        }
+        match piece {
+            Piece::If(_) => open.push(span),
+            Piece::End => drop(open.pop()),
+            _ => {}
+        }
+        self.pieces.push(piece);
+        Some(length)
+    }
+
+    /// Whether the tag is used up. In code, one that names no file is only an example.
+    fn import(&mut self, argument: &str, is_optional: bool, span: Span, in_code: bool) -> bool {
+        let (target, line_range) = split_line_range(argument);
+        self.imports += 1;
+        if self.imports > MAX_RUNTIME_IMPORTS || self.bytes > MAX_PROMPT_BYTES {
+            let message = format!("a prompt can have {MAX_RUNTIME_IMPORTS} runtime imports and 8 MiB of text");
+            self.report.error(Span::default(), message, "");
+            return true;
+        }
+        match self.find(target, is_optional) {
+            Ok(Some((path, _))) if self.within.contains(&path) => {
+                self.report.error(
+                    span,
+                    format!("runtime imports form a cycle: {} → {path}", self.within.join(" → ")),
+                    "",
+                );
+            }
+            Ok(Some((path, source))) => match line_range.map_or(Some(source.body()), |range| select(&source, range)) {
+                Some(range) => {
+                    if line_range.is_none() && source.has_frontmatter() {
+                        let hint = "list the file under `imports` to use its settings";
+                        self.report.warn(span, format!("the frontmatter of {path} is left out"), hint);
+                    }
+                    self.file(&path, &source, range);
+                }
+                None => self.report.error(span, format!("{path} does not have these lines"), ""),
+            },
+            Ok(None) if is_optional || target.starts_with("https://") => {}
+            Ok(None) | Err(_) if in_code => return false,
+            Ok(None) => {
+                let (message, hint) =
+                    (format!("there is no file {target}"), "write `{{#runtime-import?` if it is optional");
+                if self.is_final {
+                    self.report.error(span, message, hint)
+                } else {
+                    self.report.warn(span, message, hint)
+                }
+            }
+            Err(why) => self.report.error(span, why, ""),
+        }
+        true
+    }
+
+    fn find(&self, target: &str, is_optional: bool) -> Result<Option<(String, Source)>, String> {
+        if target.starts_with("https://") {
+            return match self.is_final.then(|| self.files.get(target)) {
+                Some(Ok(bytes)) => Ok(Some((target.into(), Source::new(target, &bytes, self.report)?))),
+                Some(Err(why)) if !is_optional => Err(format!("{target} cannot be fetched: {why}")),
+                _ => Ok(None),
+            };
+        }
+        let beside = self.within.first().map_or("", |outermost| folder_of(outermost));
+        let folders: &[&str] = if is_in_trusted_folder(target) { &[""] } else { &[".github", beside] };
+        let paths = folders.iter().filter_map(|folder| join(folder, target)).filter(|path| is_in_trusted_folder(path));
+        let paths = Vec::from_iter(paths);
+        if paths.is_empty() || target.contains("://") {
+            return Err("a runtime import is an https:// URL, or a file in `.github` or `.agents`".into());
+        }
+        for path in paths {
+            if let Some(source) = Source::read(&path, self.files, self.report)? {
+                return Ok(Some((path, source)));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The length, name and argument of the `{{…}}` that `text` starts with. The argument may be in `${{ }}`.
+fn split_tag(text: &str) -> Option<(usize, &str, &str)> {
+    let line = text[..text.floor_char_boundary(MAX_TAG_BYTES)].lines().next()?;
+    let first_end = line.find("}}")?;
+    let from =
+        expression::find(line).next().filter(|(inner, _)| inner.start < first_end).map_or(0, |(inner, _)| inner.end);
+    let end = from + line[from..].find("}}")?;
+    let (name, argument) = line[2..end].split_once([' ', '\t', ':']).unwrap_or((&line[2..end], ""));
+    Some((end + 2, name, argument.trim()))
+}
+
+fn split_line_range(argument: &str) -> (&str, Option<(usize, usize)>) {
+    let split = || {
+        let (target, range) = argument.rsplit_once(':')?;
+        let (first, last) = range.split_once('-')?;
+        Some((target, Some((first.parse().ok()?, last.parse().ok()?))))
+    };
+    split().unwrap_or((argument, None))
+}
+
+fn select(source: &Source, (first, last): (usize, usize)) -> Option<Range<usize>> {
+    let line = |number: usize| Some(lines(&source.text).nth(number.checked_sub(1)?)?.0);
+    Some(line(first)?.start..line(last).filter(|_| first <= last)?.end)
+}

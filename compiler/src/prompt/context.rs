@@ -1,0 +1,76 @@
+//! The values that expressions read, taken from the event and the runner's variables.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value, json};
+
+use super::allowed::GITHUB;
+use crate::expression::{Expression, descend, to_text};
+use crate::{Env, Plan};
+
+/// What the event's author wrote, not yet sanitised.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct EventText {
+    pub text: String,
+    pub title: String,
+    pub body: String,
+}
+
+pub fn event_text(event: &Value) -> EventText {
+    let subject =
+        ["comment", "review", "issue", "pull_request", "discussion"].into_iter().find_map(|key| event.get(key));
+    let [title, body] = ["title", "body"].map(|key| subject.map(|subject| to_text(&subject[key])).unwrap_or_default());
+    let text = if title.is_empty() { body.clone() } else { format!("{title}\n\n{body}") };
+    EventText { text, title, body }
+}
+
+pub struct Context {
+    values: Value,
+    import_inputs: BTreeMap<String, Value>,
+}
+
+impl Context {
+    /// `sanitize` is applied to the event's text and titles.
+    pub fn new(plan: &Plan, mut event: Value, env: Env<'_>, sanitize: &dyn Fn(&str) -> String) -> Self {
+        let EventText { text, title, body } = event_text(&event);
+        let sanitized = [("text", text), ("title", title), ("body", body)].map(|(name, raw)| (name, sanitize(&raw)));
+        for pointer in ["/issue/title", "/pull_request/title", "/discussion/title", "/release/name"] {
+            if let Some(Value::String(title)) = event.pointer_mut(pointer) {
+                *title = sanitize(title);
+            }
+        }
+        let map_in = |name: &str| env(name).and_then(|text| serde_json::from_str::<Map<_, _>>(&text).ok());
+        let own_variables = plan.agent.env.iter().filter(|name| !plan.agent.excluded_env.contains(name));
+        let mut values = json!({
+            "github": Value::from_iter(GITHUB.map(|name| (name, env(&format!("GITHUB_{}", name.to_uppercase()))))),
+            "env": Value::from_iter(own_variables.map(|name| (name, env(name)))),
+            "inputs": map_in("TOLLGATE_INPUTS").map_or_else(|| event["inputs"].clone(), Value::Object),
+            "needs": map_in("TOLLGATE_NEEDS"),
+            "steps": map_in("TOLLGATE_STEPS"),
+        });
+        values["github"]["owner"] = values["github"]["repository_owner"].clone();
+        values["github"]["event"] = event;
+        for (name, text) in sanitized {
+            values["steps"]["sanitized"]["outputs"][name] = text.as_str().into();
+            values["needs"]["activation"]["outputs"][name] = text.into();
+        }
+        // The gates are often part of `activation`, and the prompt need not know.
+        let command = values["needs"]["activation"]["outputs"]["slash_command"].clone();
+        values["needs"]["pre_activation"]["outputs"]["matched_command"] = command;
+        values["needs"]["pre_activation"]["outputs"]["activated"] = "true".into();
+        Self { values, import_inputs: plan.prompt.inputs.clone() }
+    }
+
+    pub(crate) fn lookup(&self, path: &[String]) -> Value {
+        descend(&self.values, path)
+    }
+
+    pub(super) fn text_of(&self, source: &str, import: Option<&str>) -> String {
+        let inputs = import.and_then(|file| self.import_inputs.get(file)).unwrap_or(&Value::Null);
+        let lookup = |path: &[String]| match path {
+            [github, aw, _, rest @ ..] if github == "github" && aw == "aw" => descend(inputs, rest),
+            _ => self.lookup(path),
+        };
+        Expression::parse(source).map(|expression| to_text(&expression.evaluate(&lookup))).unwrap_or_default()
+    }
+}

@@ -1,0 +1,46 @@
+//! The little of Markdown's structure that a template depends on.
+
+use std::ops::Range;
+
+use crate::source::lines;
+
+/// Each line, and whether it is part of a fenced block.
+fn fenced_lines(text: &str) -> impl Iterator<Item = (Range<usize>, &str, bool)> {
+    let mut open: Option<&str> = None;
+    lines(text).map(move |(range, line)| {
+        let trimmed = line.trim();
+        let mark = if trimmed.starts_with('~') { '~' } else { '`' };
+        let (fence, after) = trimmed.split_at(trimmed.len() - trimmed.trim_start_matches(mark).len());
+        let was_open = open.is_some();
+        match open {
+            Some(opening) if fence.starts_with(opening) && after.is_empty() => open = None,
+            None if fence.len() >= 3 && !after.contains('`') => open = Some(fence),
+            _ => {}
+        }
+        (range, line, was_open || open.is_some())
+    })
+}
+
+/// The fenced blocks and the code spans, in order.
+pub(super) fn code(text: &str) -> Vec<Range<usize>> {
+    let mut code = Vec::new();
+    for (range, line, is_fenced) in fenced_lines(text) {
+        if is_fenced {
+            code.push(range);
+        } else {
+            let ticks = Vec::from_iter(line.match_indices('`').map(|(index, _)| range.start + index));
+            code.extend(ticks.chunks_exact(2).map(|pair| pair[0]..pair[1]));
+        }
+    }
+    code
+}
+
+/// From the heading `title` to the next one that is as high.
+pub(crate) fn section(text: &str, title: &str) -> Option<Range<usize>> {
+    let mut headings = fenced_lines(text).filter(|(.., is_fenced)| !is_fenced).filter_map(|(range, line, _)| {
+        let (marks, name) = line.split_once(' ')?;
+        (!marks.is_empty() && marks.bytes().all(|byte| byte == b'#')).then(|| (range.start, marks.len(), name.trim()))
+    });
+    let (start, level, _) = headings.find(|(.., name)| *name == title)?;
+    Some(start..headings.find(|(_, next, _)| *next <= level).map_or(text.len(), |(end, ..)| end))
+}
