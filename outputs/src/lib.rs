@@ -1,8 +1,40 @@
 //! Safe outputs. The agent proposes writes to GitHub; a later job, which has no model, checks and applies them.
+//!
+//! | When | What to call |
+//! |---|---|
+//! | Compiling | [`Config::from_frontmatter`], then [`Config::permissions`] and [`Config::secrets`] |
+//! | Building the prompt | [`Config::instructions`]; [`Sanitizer::for_event`] for the event's text |
+//! | While the agent runs | [`Recorder::open`], then [`mcp::serve`] |
+//! | After it | [`Recorder::collect`] writes `agent_output.json`; [`preview`] shows it |
+//! | In the job that may write | [`apply`]; [`Outputs::recheck`] before a custom job reads the file |
+//! | At the end, and on a schedule | [`report_failure`], [`close_expired`] |
+//!
+//! One folder, out of the agent's reach, holds the record, `agent_output.json`, patches and uploads. It travels to the
+//! later jobs as an artifact.
 
-#![allow(dead_code)]
-
+mod apply;
 mod catalog;
+mod changes;
+mod check;
 mod config;
+mod context;
+mod folder;
+pub mod github;
+mod glob;
+mod item;
+pub mod mcp;
+mod preview;
+mod record;
+mod sanitize;
+mod template;
+mod tools;
 
+pub use apply::{Clients, Entry, Report, Status, apply, close_expired, report_failure};
+pub use catalog::reference;
 pub use config::{Access, COMPILER_KEYS, Config, CustomJob, DEFAULT_TOKEN, Finding, Permissions, Severity, Token};
+pub use context::{Context, ItemKind, Trigger};
+pub use item::{Item, OUTPUT_FILE, Outputs};
+pub use preview::preview;
+pub use record::{Recorder, Workspace};
+pub use sanitize::Sanitizer;
+pub use tools::{Tool, arguments_from_flags};

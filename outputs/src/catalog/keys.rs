@@ -65,7 +65,7 @@ keys! {
     STAGED = "staged", Flag(false), "Show a preview and write nothing";
     GITHUB_TOKEN = "github-token", Token, "The token to write with, as an expression";
     GITHUB_APP = "github-app", App, "A GitHub App whose token is used instead";
-    FOOTER = "footer", Choice(&["always", "none", "if-body"]), "When to add the line that names the workflow; `true` and `false` work too";
+    FOOTER = "footer", Choice(&["always", "none", "if-body"]), "Whether a line names the workflow and the run. `true`, `false`, or a word";
     TARGET = "target", Target, "`triggering` (default), `*` for the agent's choice, or a number";
     TARGET_REPO = "target-repo", Repository, "The repository to write to, or `*` for the agent's choice";
     ALLOWED_REPOS = "allowed-repos", List, "Other repositories that the agent may name; patterns";
@@ -111,12 +111,11 @@ keys! {
     STATUS = "status", Flag(false), "The agent may open or close the issue";
     TITLE = "title", Flag(false), "The agent may change the title";
     BODY = "body", Flag(true), "The agent may change the body";
-    STATE_REASON = "state-reason", Choices(STATE_REASONS), "The reasons that may be given; the first is the default";
+    STATE_REASON = "state-reason", Choices(STATE_REASONS), "The reasons that may be given, with the default first";
     ALLOW_BODY = "allow-body", Flag(true), "Post the agent's closing comment";
     UNASSIGN_FIRST = "unassign-first", Flag(false), "Remove the present assignees";
     AUTO_CREATE = "auto_create", Flag(false), "Create a milestone that `allowed` lists and the repository lacks";
     AGENT_NAME = "name", Text, "The default agent: `copilot`";
-    MODEL = "model", Text, "The coding agent's model";
     CUSTOM_AGENT = "custom-agent", Text, "The coding agent's profile";
     CUSTOM_INSTRUCTIONS = "custom-instructions", Text, "Given to the coding agent";
     IGNORE_IF_ERROR = "ignore-if-error", Flag(false), "A failure does not fail the job";

@@ -2,10 +2,12 @@
 
 pub(crate) mod arguments;
 pub(crate) mod keys;
+mod reference;
 mod types;
 
 use arguments::{Argument, Form, optional};
 use keys::Key;
+pub use reference::reference;
 pub(crate) use types::TYPES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

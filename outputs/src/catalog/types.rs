@@ -329,7 +329,7 @@ pub(crate) static TYPES: [Type; 28] = [
         max: 1,
         writes: &[],
         reach: Reach::Item("issue_number", Subject::Any),
-        own_keys: &[&[AGENT_NAME, ALLOWED, MODEL, CUSTOM_AGENT, CUSTOM_INSTRUCTIONS, BASE_BRANCH, IGNORE_IF_ERROR]],
+        own_keys: &[&[AGENT_NAME, ALLOWED, CUSTOM_AGENT, CUSTOM_INSTRUCTIONS, BASE_BRANCH, IGNORE_IF_ERROR]],
         own_arguments: &[optional("agent", Name(128), "The agent's name")],
     },
     Type {

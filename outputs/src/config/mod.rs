@@ -1,6 +1,6 @@
 //! A workflow's `safe-outputs`, checked and normalised.
 
-mod coerce;
+pub(crate) mod coerce;
 mod custom;
 mod grants;
 mod instructions;
@@ -12,6 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Map, Value};
 
 pub use self::custom::CustomJob;
+pub(crate) use self::grants::AGENT_TOKEN;
 pub use self::grants::{Access, DEFAULT_TOKEN, Permissions, Token};
 use self::reader::{Origin, Reader};
 pub(crate) use self::settings::{Output, Settings};
@@ -159,6 +160,10 @@ impl Config {
             let enabled = own.map_or(r#type.is_report(), Value::is_object);
             enabled.then(|| Output::new(r#type, Settings::new(own.and_then(Value::as_object), Some(&self.values))))
         })
+    }
+
+    pub(crate) fn output_for(&self, tool: &str) -> Option<Output<'_>> {
+        self.outputs().find(|output| output.r#type.tool() == tool)
     }
 
     pub(crate) fn output(&self, kind: Kind) -> Option<Output<'_>> {

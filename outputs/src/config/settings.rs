@@ -91,6 +91,14 @@ impl<'a> Output<'a> {
         self.flag(&keys::STAGED) || Settings::new(self.inherited, None).flag(&keys::STAGED)
     }
 
+    pub(crate) fn max_patch_bytes(&self) -> usize {
+        kilobytes(self.count(&keys::MAX_PATCH_SIZE).unwrap_or(4096))
+    }
+
+    pub(crate) fn max_asset_bytes(&self) -> usize {
+        kilobytes(self.count(&keys::MAX_SIZE).unwrap_or(10_240))
+    }
+
     pub(crate) fn file_policy(&self) -> &'static str {
         self.section(&keys::PROTECTED_FILES).choice(&keys::POLICY)
     }
@@ -102,4 +110,9 @@ impl<'a> Deref for Output<'a> {
     fn deref(&self) -> &Settings<'a> {
         &self.settings
     }
+}
+
+/// In bytes, and at most 50 MB.
+fn kilobytes(count: u64) -> usize {
+    count.min(50 * 1024) as usize * 1024
 }

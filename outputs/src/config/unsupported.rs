@@ -43,6 +43,7 @@ const KEYS: &[(&[&str], Severity, &str)] = &[
         Error,
         "the coding agent works in the issue's repository; remove it",
     ),
+    (&["model"], Error, "GitHub's API takes no model; set it in the profile that `custom-agent` names"),
     (&["stacked"], Warning, "a base other than the usual one needs `allowed-base-branches`"),
     (&["allowed-fields"], Warning, "the agent cannot set issue fields at all"),
     (&["issue-intent", "issue-intents"], Warning, "changes are applied directly, with no stated confidence"),

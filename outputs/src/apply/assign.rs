@@ -1,0 +1,106 @@
+//! Assignees and milestones.
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::Status;
+use super::step::{MAX_LISTED, Place, Step, each, has_name};
+use crate::catalog::keys;
+use crate::check::is_listed;
+use crate::github::Error;
+use crate::item::quoted;
+
+const CODING_AGENT: &str = "copilot-swe-agent[bot]";
+
+impl Step<'_> {
+    pub(super) async fn assign_to_user(&mut self) -> Result<Status, Error> {
+        let target = self.target().await?;
+        let wanted = self.item.names("assignees");
+        let mut others = each(&target.data["assignees"], "login");
+        others.retain(|login| !has_name(&wanted, login));
+        self.assign_people(&target.place, &wanted).await?;
+        self.note(format!("assigned {} to #{}", wanted.join(", "), target.place.number));
+        if self.output.flag(&keys::UNASSIGN_FIRST) && !others.is_empty() {
+            self.github
+                .write(Method::DELETE, &target.place.issue_path("/assignees"), json!({"assignees": others}))
+                .await?;
+        }
+        Ok(Status::Applied)
+    }
+
+    pub(super) async fn assign_to_agent(&mut self) -> Result<Status, Error> {
+        let target = self.target().await?;
+        self.assign_coding_agent(&target.place, &target.data).await
+    }
+
+    /// The workflow's own list for a new item, in which `copilot` is the coding agent.
+    pub(super) async fn assign(&self, place: &Place, issue: &Value, names: Vec<&str>) -> Result<(), Error> {
+        let (agents, people): (Vec<&str>, Vec<&str>) =
+            names.into_iter().partition(|name| name.eq_ignore_ascii_case("copilot"));
+        if !people.is_empty() {
+            self.assign_people(place, &people).await?;
+        }
+        if !agents.is_empty() {
+            self.assign_coding_agent(place, issue).await?;
+        }
+        Ok(())
+    }
+
+    /// GitHub passes over someone who cannot be assigned, and still reports success.
+    async fn assign_people(&self, place: &Place, logins: &[&str]) -> Result<(), Error> {
+        let issue = self.github.post(&place.issue_path("/assignees"), json!({"assignees": logins})).await?;
+        match logins.iter().find(|login| !has_name(&each(&issue["assignees"], "login"), login)) {
+            Some(login) => Err(format!("GitHub did not assign {}, who may lack access", quoted(login)).into()),
+            None => Ok(()),
+        }
+    }
+
+    async fn assign_coding_agent(&self, place: &Place, issue: &Value) -> Result<Status, Error> {
+        const ASSIGN: &str = "mutation AssignAgent($id: ID!, $logins: [String!], $agent: AgentAssignmentInput) {
+            replaceActorsForAssignable(input: {assignableId: $id, actorLogins: $logins, agentAssignment: $agent}) { clientMutationId } }";
+        let mut logins = each(&issue["assignees"], "login");
+        if has_name(&logins, "copilot") || has_name(&logins, CODING_AGENT) {
+            return Ok(Status::Already);
+        }
+        logins.push(CODING_AGENT);
+        let setting = |key| self.output.text(&key);
+        let agent = json!({
+            "baseRef": setting(keys::BASE_BRANCH),
+            "customAgent": setting(keys::CUSTOM_AGENT),
+            "customInstructions": setting(keys::CUSTOM_INSTRUCTIONS),
+        });
+        let github = self.run.clients.for_coding_agent(&self.output)?;
+        match github.graphql(ASSIGN, json!({"id": issue["node_id"], "logins": logins, "agent": agent})).await {
+            Err(error) if matches!(error.status(), Some(403 | 404 | 422)) => Err(format!(
+                "{error}; assigning Copilot to #{} needs a person's token in GH_AW_AGENT_TOKEN",
+                place.number
+            )
+            .into()),
+            result => result.map(|_| Status::Applied),
+        }
+    }
+
+    pub(super) async fn assign_milestone(&mut self) -> Result<Status, Error> {
+        let target = self.target().await?;
+        let (title, number) = (self.item.text("milestone_title"), self.item.number("milestone_number"));
+        let milestones = self.github.list(&self.path("/milestones?state=all"), MAX_LISTED).await?;
+        let is_meant = |milestone: &Value| match title {
+            Some(title) => has_name(&[title], milestone["title"].as_str().unwrap_or_default()),
+            None => milestone["number"].as_u64() == number,
+        };
+        let may_create =
+            |title: &&str| self.output.flag(&keys::AUTO_CREATE) && self.output.list(&keys::ALLOWED).contains(title);
+        let milestone = match (milestones.into_iter().find(is_meant), title.filter(may_create)) {
+            (Some(milestone), _) => milestone,
+            (None, Some(title)) => self.github.post(&self.path("/milestones"), json!({"title": title})).await?,
+            (None, None) => return Err("the repository has no such milestone".into()),
+        };
+        let title = milestone["title"].as_str().unwrap_or_default();
+        if ![title, &milestone["number"].to_string()].iter().any(|name| is_listed(&self.output, &keys::ALLOWED, name)) {
+            return Err(format!("the milestone {} is not allowed", quoted(title)).into());
+        }
+        self.github.patch(&target.place.issue_path(""), json!({"milestone": milestone["number"]})).await?;
+        self.note(format!("put #{} in {title}", target.place.number));
+        Ok(Status::Applied)
+    }
+}

@@ -1,0 +1,115 @@
+//! Code changes. The agent's patch is applied to an index in a bare, empty repository, so no file of the project is
+//! ever written to disk and none of its hooks, filters or settings can act. What is checked is the resulting tree.
+
+mod publish;
+mod pull_request;
+mod push;
+mod scratch;
+
+use self::scratch::Scratch;
+use super::Status;
+use super::step::Step;
+use super::text::{Frame, MAX_BODY};
+use crate::catalog::keys;
+use crate::changes::{self, Change};
+use crate::github::Error;
+use crate::glob;
+
+/// The size of all changed files together. A small patch can unpack into something huge.
+const MAX_CONTENT_BYTES: u64 = 100 << 20;
+
+/// A change that applies and has passed inspection.
+struct Prepared {
+    scratch: Scratch,
+    parent: String,
+    tree: String,
+    changes: Vec<Change>,
+    protected: Vec<String>,
+}
+
+impl Step<'_> {
+    /// `None` if the patch does not apply to `parent`, which must be a commit that GitHub has vouched for.
+    async fn prepare(&self, parent: &str) -> Result<Option<Prepared>, Error> {
+        let patch =
+            self.run.folder.attachment(self.item.text("patch").unwrap_or_default(), self.output.max_patch_bytes())?;
+        if unpacked_size(&patch) > MAX_CONTENT_BYTES {
+            return Err("the patch unpacks to more than 100 MB".into());
+        }
+        let url = format!("{}/{}.git", self.run.context.server_url, self.repository);
+        let scratch = Scratch::fetch(url, self.github.token(), parent).await?;
+        if !scratch.apply(&patch).await? {
+            return Ok(None);
+        }
+        let excluded = self.output.list(&keys::EXCLUDED_FILES);
+        let (_, changes) = scratch.changes(parent).await?;
+        scratch.undo(changes.iter().filter(|change| glob::any_path(&excluded, &change.path))).await?;
+        let (tree, changes) = scratch.changes(parent).await?;
+
+        let is_guarded = |path: &str| {
+            let as_folder = format!("{path}/x");
+            [path, &as_folder].iter().any(|path| changes::is_protected(path) && !changes::is_exempt(&self.output, path))
+        };
+        let protected = changes::inspect(&self.output, &changes, &scratch.link_targets(parent, is_guarded).await?)?;
+        if scratch.size(&changes).await? > MAX_CONTENT_BYTES {
+            return Err("the changed files come to more than 100 MB".into());
+        }
+        Ok(Some(Prepared { scratch, parent: parent.into(), tree, changes, protected }))
+    }
+
+    /// The commit that the agent says it built on, if `tip` descends from it. Any other commit, even one that GitHub
+    /// has, could bring in changes that were never inspected.
+    async fn trusted_base(&self, tip: &str) -> Result<Option<&str>, Error> {
+        let is_hash = |base: &&str| matches!(base.len(), 40 | 64) && base.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let Some(base) = self.item.text("base_commit").filter(is_hash) else { return Ok(None) };
+        if base == tip {
+            return Ok(Some(base));
+        }
+        let comparison = self.github.find(&self.path(&format!("/compare/{tip}...{base}?per_page=1"))).await?;
+        Ok(comparison.filter(|comparison| comparison["status"] == "behind").map(|_| base))
+    }
+
+    fn no_changes(&mut self) -> Result<Status, Error> {
+        match self.output.choice(&keys::IF_NO_CHANGES) {
+            "error" => return Err("there are no changes, and `if-no-changes` is `error`".into()),
+            "warn" => self.note("there are no changes"),
+            _ => {}
+        }
+        Ok(Status::Skipped)
+    }
+
+    /// Keeps the agent's work in an issue when it cannot become a commit.
+    async fn hand_over(&mut self, title: &str, text: &str, why: &str) -> Result<Status, Error> {
+        let context = self.run.context;
+        let (status, issue) = match self.earlier_issue().await? {
+            Some(issue) => (Status::Already, issue),
+            None => {
+                let before = format!("> [!WARNING]\n> {}", self.agent_text(why, MAX_BODY / 8).replace('\n', " "));
+                let patch = self.item.text("patch").unwrap_or_default();
+                let after = format!(
+                    "The change is `{patch}` in the artifacts of [the run]({}). Read it before you `git apply` it.",
+                    context.run_url()
+                );
+                let body = self.framed(text, &Frame { before: &before, after: &after, ..Frame::default() });
+                (Status::Applied, self.open_issue(title, body, self.output.restriction(&keys::FALLBACK_LABELS)).await?)
+            }
+        };
+        self.note(why);
+        let place = self.opened("issue", &issue)?;
+        self.optional("assign it", self.assign(&place, &issue, self.output.list(&keys::ASSIGNEES)).await)?;
+        Ok(status)
+    }
+}
+
+impl Prepared {
+    fn warning(&self) -> String {
+        format!("The change touches protected files: {}.", changes::listed(&self.protected))
+    }
+}
+
+/// What a patch's binary parts say they unpack to. Git holds them to it.
+fn unpacked_size(patch: &[u8]) -> u64 {
+    let sizes = patch
+        .split(|byte| *byte == b'\n')
+        .filter_map(|line| line.strip_prefix(b"literal ").or(line.strip_prefix(b"delta ")));
+    sizes.map(|size| String::from_utf8_lossy(size).parse().unwrap_or(u64::MAX)).fold(0, u64::saturating_add)
+}

@@ -1,0 +1,167 @@
+//! Opening a pull request.
+
+use serde_json::{Value, json};
+
+use super::Prepared;
+use crate::ItemKind;
+use crate::apply::Status;
+use crate::apply::step::{Place, Step, is_pull};
+use crate::apply::text::{Frame, labels, paragraphs, title};
+use crate::catalog::keys;
+use crate::check::branch_name;
+use crate::github::Error;
+
+const AUTO_MERGE: &str = "mutation AutoMerge($id: ID!, $method: PullRequestMergeMethod) {
+    enablePullRequestAutoMerge(input: {pullRequestId: $id, mergeMethod: $method}) { clientMutationId } }";
+const REVIEW_BOT: &str = "copilot-pull-request-reviewer[bot]";
+
+impl Step<'_> {
+    pub(in crate::apply) async fn create_pull_request(&mut self) -> Result<Status, Error> {
+        if let Some(earlier) = self.earlier_issue().await? {
+            if !is_pull(&earlier) {
+                return self.opened("issue", &earlier).map(|_| Status::Already);
+            }
+            // Whether it touches protected files is not known here, so auto-merge is left as it is.
+            return self.finish_pull_request(&earlier, false).await.map(|()| Status::Already);
+        }
+        let base = self.base().await?;
+        let change = self.prepare_on(&base).await?;
+        if change.changes.is_empty() && !self.output.flag(&keys::ALLOW_EMPTY) {
+            return self.no_changes();
+        }
+        let (title, text) = (title(&self.output, self.item), self.item.text("body").unwrap_or_default());
+        if !change.protected.is_empty() && self.output.file_policy() == "fallback-to-issue" {
+            return self.hand_over(&title, text, &change.warning()).await;
+        }
+
+        let branch = self.new_branch_name();
+        let exists = self.claim(&branch, &base).await?;
+        let pull = match self.open_pull_request(&change, &branch, exists, &base).await {
+            Err(error)
+                if !error.is_transient()
+                    && !matches!(error, Error::RateLimited(_))
+                    && self.output.flag(&keys::FALLBACK_AS_ISSUE) =>
+            {
+                let done = self.progress.notes.join("; ");
+                return self
+                    .hand_over(
+                        &title,
+                        text,
+                        paragraphs(&[&format!("No pull request could be opened: {error}."), &done]).trim(),
+                    )
+                    .await;
+            }
+            result => result?,
+        };
+        self.finish_pull_request(&pull, change.protected.is_empty()).await?;
+        self.start_checks(&branch).await?;
+        Ok(Status::Applied)
+    }
+
+    async fn base(&self) -> Result<String, Error> {
+        let context = self.run.context;
+        let own = context.base_branch().filter(|_| context.is_own(&self.repository));
+        match self.item.text("base").or(self.output.text(&keys::BASE_BRANCH)).or(own) {
+            Some(base) => Ok(base.into()),
+            None => self.default_branch().await,
+        }
+    }
+
+    /// On the commit that the agent worked from, or else on the base's newest.
+    async fn prepare_on(&self, base: &str) -> Result<Prepared, Error> {
+        let tip = self.tip(base).await?.ok_or_else(|| format!("{} has no branch `{base}`", self.repository))?.commit;
+        let parent = self.trusted_base(&tip).await?.unwrap_or(&tip);
+        self.prepare(parent).await?.ok_or_else(|| format!("the change does not apply to `{base}`").into())
+    }
+
+    fn new_branch_name(&self) -> String {
+        let prefix = self.output.text(&keys::BRANCH_PREFIX).unwrap_or_default();
+        let wish = self.item.text("branch").unwrap_or_default();
+        let name = branch_name(&format!("{prefix}{}", wish.strip_prefix(prefix).unwrap_or(wish)));
+        if self.output.flag(&keys::PRESERVE_BRANCH) { name } else { format!("{name}-{}", self.stamp.suffix()) }
+    }
+
+    /// Whether the branch exists. It is an error if it does and is not ours to overwrite.
+    pub(super) async fn claim(&self, branch: &str, base: &str) -> Result<bool, Error> {
+        let Some(tip) = self.tip(branch).await? else { return Ok(false) };
+        let is_free = self.stamp.is_in(&tip.message) || self.output.flag(&keys::RECREATE_REF);
+        if !is_free || tip.is_protected || branch == base || branch == self.default_branch().await? {
+            return Err(format!("the branch `{branch}` exists already").into());
+        }
+        Ok(true)
+    }
+
+    async fn open_pull_request(
+        &mut self,
+        change: &Prepared,
+        branch: &str,
+        exists: bool,
+        base: &str,
+    ) -> Result<Value, Error> {
+        let title = title(&self.output, self.item);
+        let message = self.item.text("commit_message").filter(|message| !message.is_empty()).unwrap_or(&title);
+        self.write_commit(change, message, branch, exists, exists).await?;
+        self.note(format!("pushed the branch `{branch}`"));
+
+        let context = self.run.context;
+        let needs_review = !change.protected.is_empty();
+        let before = if needs_review {
+            format!("> [!CAUTION]\n> {} Review them with care.", change.warning())
+        } else {
+            String::new()
+        };
+        let issue = context
+            .trigger
+            .filter(|trigger| trigger.kind == Some(ItemKind::Issue) && self.output.flag(&keys::AUTO_CLOSE_ISSUE));
+        let issue = issue.map(|trigger| Place { repository: context.repository.clone(), number: trigger.number });
+        let after = issue.map(|issue| format!("Fixes {}", issue.seen_from(&self.repository))).unwrap_or_default();
+        let body = self.framed(
+            self.item.text("body").unwrap_or_default(),
+            &Frame { before: &before, after: &after, ..Frame::default() },
+        );
+        let draft = needs_review || self.output.flag(&keys::DRAFT);
+        self.github
+            .post(
+                &self.path("/pulls"),
+                json!({"title": title, "body": body, "head": branch, "base": base, "draft": draft}),
+            )
+            .await
+    }
+
+    async fn finish_pull_request(&mut self, pull: &Value, may_merge: bool) -> Result<(), Error> {
+        let place = self.opened("pull request", pull)?;
+        self.publish(["created_pr_number", "created_pr_url"], place.number);
+        let labels = self.labels_to_add(labels(&self.output, self.item)).await?;
+        if !labels.is_empty() {
+            self.optional("label it", self.github.post(&place.issue_path("/labels"), json!({"labels": labels})).await)?;
+        }
+        self.optional("assign it", self.assign(&place, pull, self.output.list(&keys::ASSIGNEES)).await)?;
+
+        let reviewer = |name| if str::eq_ignore_ascii_case(name, "copilot") { REVIEW_BOT } else { name };
+        let reviewers: Vec<&str> = self.output.list(&keys::REVIEWERS).into_iter().map(reviewer).collect();
+        let teams = self.output.list(&keys::TEAM_REVIEWERS);
+        if !reviewers.is_empty() || !teams.is_empty() {
+            let request = json!({"reviewers": reviewers, "team_reviewers": teams});
+            self.optional(
+                "ask for reviews",
+                self.github.post(&place.pull_path("/requested_reviewers"), request).await,
+            )?;
+        }
+        if may_merge && self.output.flag(&keys::AUTO_MERGE) {
+            self.optional("turn on auto-merge", self.auto_merge(pull).await)?;
+        }
+        if self.output.flag(&keys::CLOSE_OLDER_PULLS) {
+            let closed = self.close_older(&place, true).await;
+            self.optional("close older pull requests", closed)?;
+        }
+        Ok(())
+    }
+
+    async fn auto_merge(&self, pull: &Value) -> Result<Value, Error> {
+        let repository = self.github.get(&self.path("")).await?;
+        let methods =
+            [("allow_merge_commit", "MERGE"), ("allow_squash_merge", "SQUASH"), ("allow_rebase_merge", "REBASE")];
+        let method = methods.into_iter().find(|(setting, _)| repository[setting] != false).map(|(_, method)| method);
+        self.github.graphql(AUTO_MERGE, json!({"id": pull["node_id"], "method": method})).await
+    }
+}

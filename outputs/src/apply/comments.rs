@@ -1,0 +1,130 @@
+//! Adding and hiding comments.
+
+use serde_json::{Value, json};
+
+use super::step::{Found, MAX_LISTED, Place, Step, meets, text};
+use super::{Status, marks};
+use crate::catalog::keys;
+use crate::github::Error;
+use crate::{ItemKind, check};
+
+const HIDE: &str = "mutation Hide($id: ID!, $reason: ReportedContentClassifiers!) {
+    minimizeComment(input: {subjectId: $id, classifier: $reason}) { minimizedComment { isMinimized } } }";
+const LOCATE: &str = "query Comment($id: ID!) { node(id: $id) {
+    ... on IssueComment { url } ... on PullRequestReviewComment { url } ... on DiscussionComment { url } } }";
+
+/// Hiding is cheap to repeat, and those before these were hidden by earlier runs.
+const MAX_HIDDEN: usize = 10;
+
+impl Step<'_> {
+    pub(super) async fn add_comment(&mut self) -> Result<Status, Error> {
+        let target = self.target().await?;
+        let listed = self.comments(&target).await?;
+        let (status, comment) = match self.item.number("comment_id") {
+            Some(id) if !listed.iter().any(|comment| comment["id"] == id) => {
+                return Err(format!("#{} has no comment {id}", target.place.number).into());
+            }
+            Some(id) => (
+                Status::Applied,
+                self.github.patch(&self.path(&format!("/issues/comments/{id}")), json!({"body": self.body()})).await?,
+            ),
+            None => self.comment_once(&target, &listed, self.body()).await?,
+        };
+        self.link(&comment);
+        self.note(format!("commented on {}", target.place.seen_from(&self.run.context.repository)));
+        self.publish(
+            ["comment_id", "comment_url"],
+            comment["id"].as_str().map_or_else(|| comment["id"].to_string(), String::from),
+        );
+
+        let hiding = self.output.section(&keys::HIDE_OLDER);
+        if self.output.get(&keys::HIDE_OLDER).is_some() && hiding.flag(&keys::ENABLED) {
+            let older = listed.into_iter().take_while(|other| other["id"] != comment["id"]).collect();
+            self.optional("hide older comments", self.hide_older(older, hiding.list(&keys::MATCH)).await)?;
+        }
+        Ok(status)
+    }
+
+    /// The oldest first.
+    pub(super) async fn comments(&self, target: &Found) -> Result<Vec<Value>, Error> {
+        match target.kind {
+            ItemKind::Discussion => self.discussion_comments(&target.place).await,
+            _ => self.github.list(&target.place.issue_path("/comments"), MAX_LISTED).await,
+        }
+    }
+
+    pub(super) async fn comment_once(
+        &self,
+        target: &Found,
+        listed: &[Value],
+        body: String,
+    ) -> Result<(Status, Value), Error> {
+        match target.kind {
+            ItemKind::Discussion => self.comment_on_discussion(target, listed, body).await,
+            _ => self.post_once(listed, &target.place.issue_path("/comments"), json!({"body": body})).await,
+        }
+    }
+
+    /// Posts the item's `body`, if it has one.
+    pub(super) async fn closing_comment(&mut self, target: &Found) -> Result<(), Error> {
+        if self.item.text("body").is_some_and(|body| !body.is_empty()) {
+            self.comment_once(target, &self.comments(target).await?, self.body()).await?;
+            self.note("posted the closing comment");
+        }
+        Ok(())
+    }
+
+    async fn hide_older(&self, comments: Vec<Value>, other_workflows: Vec<&str>) -> Result<(), Error> {
+        let workflows: Vec<String> =
+            other_workflows.into_iter().chain([self.run.context.workflow_id.as_str()]).map(marks::workflow).collect();
+        let is_older =
+            |body: &str| workflows.iter().any(|mark| body.contains(mark)) && !self.stamp.shares_run_with(body);
+        for comment in marks::ours(self.github, comments, is_older).await?.iter().rev().take(MAX_HIDDEN) {
+            self.hide(comment["node_id"].as_str().map_or_else(|| text(&comment["id"]), Ok)?, None).await?;
+        }
+        Ok(())
+    }
+
+    async fn hide(&self, id: &str, reason: Option<&str>) -> Result<(), Error> {
+        let allowed = self.output.restriction(&keys::ALLOWED_REASONS).unwrap_or_else(|| vec!["outdated"]);
+        let usual = allowed.iter().find(|reason| **reason == "outdated").or(allowed.first()).copied();
+        let reason = reason.or(usual).ok_or("`allowed-reasons` is empty")?.to_ascii_uppercase();
+        self.github.graphql(HIDE, json!({"id": id, "reason": reason})).await.map(drop)
+    }
+
+    /// A node id can name a comment anywhere, so GitHub is asked where it is.
+    pub(super) async fn hide_comment(&mut self) -> Result<Status, Error> {
+        let id = self.item.text("comment_id").unwrap_or_default();
+        let located = self.github.graphql(LOCATE, json!({"id": id})).await?;
+        let url = located["node"]["url"].as_str().ok_or("that id is not a comment's")?;
+        let (kind, place) = home_of(url)
+            .filter(|(_, place)| place.repository.eq_ignore_ascii_case(&self.repository))
+            .ok_or_else(|| format!("that comment is not in {}", self.repository))?;
+        check::check_kind(&self.output, kind, place.number)?;
+        let only = match self.output.text(&keys::TARGET) {
+            Some("triggering") => Some(self.run.context.trigger.ok_or("there is no triggering item")?.number),
+            _ => self.output.count(&keys::TARGET),
+        };
+        if let Some(only) = only.filter(|only| *only != place.number) {
+            return Err(format!("that comment is not on #{only}").into());
+        }
+        meets(&self.output, &self.look_up(place).await?, [keys::REQUIRED_LABELS, keys::REQUIRED_TITLE_PREFIX])?;
+        self.hide(id, self.item.text("reason")).await?;
+        self.link(&located["node"]);
+        Ok(Status::Applied)
+    }
+}
+
+/// From an address such as `https://github.com/acme/widgets/issues/7#issuecomment-1`.
+fn home_of(url: &str) -> Option<(ItemKind, Place)> {
+    let [_, _, _, owner, name, section, number, ..] = url.split(['/', '#']).collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let kind = match section {
+        "issues" => ItemKind::Issue,
+        "pull" => ItemKind::PullRequest,
+        "discussions" => ItemKind::Discussion,
+        _ => return None,
+    };
+    Some((kind, Place { repository: format!("{owner}/{name}"), number: number.parse().ok()? }))
+}

@@ -1,0 +1,227 @@
+//! Discussions, which have only a GraphQL API.
+
+use serde_json::{Value, json};
+
+use super::issues::MAX_CLOSED;
+use super::step::{Found, MAX_LISTED, Place, Step, has_name, text};
+use super::text::{Frame, labels, title};
+use super::{Status, marks};
+use crate::catalog::keys;
+use crate::github::{Error, GitHub};
+use crate::item::quoted;
+
+const CATEGORIES: &str = "query Categories($owner: String!, $name: String!) { repository(owner: $owner, name: $name) {
+    id hasDiscussionsEnabled discussionCategories(first: 100) { nodes { id name slug } } } }";
+const LIST: &str = "query Discussions($owner: String!, $name: String!, $states: [DiscussionState!], $after: String) {
+    repository(owner: $owner, name: $name) {
+        discussions(first: 50, after: $after, states: $states, orderBy: {field: CREATED_AT, direction: DESC}) {
+            nodes { id number url body closed viewerDidAuthor category { id name slug } } pageInfo { hasNextPage endCursor } } } }";
+const ONE: &str = "query Discussion($owner: String!, $name: String!, $number: Int!) { repository(owner: $owner, name: $name) {
+    discussion(number: $number) { id url title closed category { id name slug } labels(first: 100) { nodes { name } } } } }";
+const COMMENTS: &str = "query DiscussionComments($owner: String!, $name: String!, $number: Int!, $after: String) {
+    repository(owner: $owner, name: $name) { discussion(number: $number) { comments(first: 50, after: $after) {
+        nodes { id url body viewerDidAuthor replies(last: 50) { nodes { id url body viewerDidAuthor } } }
+        pageInfo { hasNextPage endCursor } } } } }";
+const CREATE: &str = "mutation CreateDiscussion($repository: ID!, $category: ID!, $title: String!, $body: String!) {
+    createDiscussion(input: {repositoryId: $repository, categoryId: $category, title: $title, body: $body}) {
+        discussion { id number url } } }";
+const COMMENT: &str = "mutation AddDiscussionComment($id: ID!, $body: String!, $replyTo: ID) {
+    addDiscussionComment(input: {discussionId: $id, body: $body, replyToId: $replyTo}) { comment { id url } } }";
+const CLOSE: &str = "mutation CloseDiscussion($id: ID!, $reason: DiscussionCloseReason) {
+    closeDiscussion(input: {discussionId: $id, reason: $reason}) { discussion { id } } }";
+const LABEL: &str = "mutation AddLabels($id: ID!, $labels: [ID!]!) {
+    addLabelsToLabelable(input: {labelableId: $id, labelIds: $labels}) { clientMutationId } }";
+
+/// The variables that name a repository, with `more`.
+fn within(repository: &str, mut more: Value) -> Value {
+    let (owner, name) = repository.split_once('/').unwrap_or_default();
+    (more["owner"], more["name"]) = (owner.into(), name.into());
+    more
+}
+
+/// The ones that this token started, the newest first.
+pub(super) async fn own_discussions(
+    github: &GitHub,
+    repository: &str,
+    states: &[&str],
+    limit: usize,
+) -> Result<Vec<Value>, Error> {
+    let listed = github
+        .graphql_list(LIST, within(repository, json!({"states": states})), "/repository/discussions", limit)
+        .await?;
+    marks::ours(github, listed, |_| true).await
+}
+
+pub(super) async fn retire_discussion(github: &GitHub, discussion: &Value, reason: &str) -> Result<(), Error> {
+    github.graphql(CLOSE, json!({"id": discussion["id"], "reason": "OUTDATED"})).await?;
+    github.graphql(COMMENT, json!({"id": discussion["id"], "body": reason})).await.map(drop)
+}
+
+fn is_category(category: &Value, wanted: &str) -> bool {
+    has_name(&["id", "name", "slug"].map(|field| category[field].as_str().unwrap_or_default()), wanted)
+}
+
+impl Step<'_> {
+    pub(super) async fn create_discussion(&mut self) -> Result<Status, Error> {
+        let (status, discussion) = match self.start_discussion().await {
+            Err(error)
+                if matches!(error.status(), Some(403 | 404 | 410)) && self.output.flag(&keys::FALLBACK_TO_ISSUE) =>
+            {
+                self.note(format!("no discussion was started: {error}"));
+                return self.discussion_as_issue().await;
+            }
+            result => result?,
+        };
+        let place = self.opened("discussion", &discussion)?;
+        let labelled = self.label_discussion(&discussion).await;
+        self.optional("label it", labelled)?;
+        if self.output.flag(&keys::CLOSE_OLDER_DISCUSSIONS) {
+            let closed = self.close_older_discussions(&place).await;
+            self.optional("close older discussions", closed)?;
+        }
+        Ok(status)
+    }
+
+    async fn start_discussion(&mut self) -> Result<(Status, Value), Error> {
+        let repository = &self.github.graphql(CATEGORIES, within(&self.repository, json!({}))).await?["repository"];
+        let categories = repository["discussionCategories"]["nodes"]
+            .as_array()
+            .filter(|_| repository["hasDiscussionsEnabled"] == true);
+        let Some((categories, first)) = categories.and_then(|categories| Some((categories, categories.first()?)))
+        else {
+            return Err(Error::Status {
+                status: 410,
+                request: "query Categories".into(),
+                message: "discussions are turned off".into(),
+            });
+        };
+        let limit = if self.run.context.run_attempt > 1 { MAX_LISTED } else { 50 };
+        let own = own_discussions(self.github, &self.repository, &["OPEN", "CLOSED"], limit).await?;
+        if let Some(earlier) = own.into_iter().find(|discussion| self.stamp.is_in(marks::body(discussion))) {
+            return Ok((Status::Already, earlier));
+        }
+        let wanted = self.output.text(&keys::CATEGORY).or(self.item.text("category"));
+        let category = wanted.and_then(|wanted| categories.iter().find(|category| is_category(category, wanted)));
+        if let Some(wanted) = wanted.filter(|_| category.is_none()) {
+            self.note(format!("there is no category {}, so it is in {}", quoted(wanted), first["name"]));
+        }
+        let title = title(&self.output, self.item);
+        let variables = json!({"repository": repository["id"], "category": category.unwrap_or(first)["id"], "title": title, "body": self.body()});
+        Ok((Status::Applied, self.github.graphql(CREATE, variables).await?["createDiscussion"]["discussion"].clone()))
+    }
+
+    async fn discussion_as_issue(&mut self) -> Result<Status, Error> {
+        let frame =
+            Frame { before: "> This is an issue because a discussion could not be started.", ..Frame::default() };
+        let body = self.framed(self.item.text("body").unwrap_or_default(), &frame);
+        let (status, issue) = match self.earlier_issue().await? {
+            Some(issue) => (Status::Already, issue),
+            None => (Status::Applied, self.open_issue(&title(&self.output, self.item), body, None).await?),
+        };
+        let place = self.opened("issue", &issue)?;
+        if self.output.flag(&keys::CLOSE_OLDER_DISCUSSIONS) {
+            let closed = self.close_older(&place, false).await;
+            self.optional("close older issues", closed)?;
+        }
+        Ok(status)
+    }
+
+    async fn label_discussion(&mut self, discussion: &Value) -> Result<(), Error> {
+        let wanted = labels(&self.output, self.item);
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        let existing = self.github.list(&self.path("/labels"), MAX_LISTED).await?;
+        let mut ids = Vec::new();
+        for name in wanted {
+            match existing.iter().find(|label| has_name(&[name], label["name"].as_str().unwrap_or_default())) {
+                Some(label) => ids.push(&label["node_id"]),
+                None => self.note(format!("the repository has no label {}", quoted(name))),
+            }
+        }
+        if !ids.is_empty() {
+            self.github.graphql(LABEL, json!({"id": discussion["id"], "labels": ids})).await?;
+        }
+        Ok(())
+    }
+
+    async fn close_older_discussions(&mut self, new: &Place) -> Result<(), Error> {
+        let series = marks::series(&self.output, self.run.context);
+        let mut older = own_discussions(self.github, &self.repository, &["OPEN"], MAX_LISTED).await?;
+        older.retain(|other| {
+            let body = marks::body(other);
+            body.contains(&series)
+                && !self.stamp.shares_run_with(body)
+                && other["number"].as_u64() < Some(new.number)
+                && self.is_in_category(other)
+        });
+        for discussion in older.iter().take(MAX_CLOSED) {
+            retire_discussion(self.github, discussion, &format!("Replaced by #{}.", new.number)).await?;
+            self.note(format!("closed #{}", discussion["number"]));
+        }
+        Ok(())
+    }
+
+    fn is_in_category(&self, discussion: &Value) -> bool {
+        self.output.text(&keys::REQUIRED_CATEGORY).is_none_or(|wanted| is_category(&discussion["category"], wanted))
+    }
+
+    pub(super) async fn close_discussion(&mut self) -> Result<Status, Error> {
+        let target = self.target().await?;
+        if !self.is_in_category(&target.data) {
+            return Err(
+                format!("#{} is not in the category that `required-category` asks for", target.place.number).into()
+            );
+        }
+        if target.data["closed"] == true {
+            return Ok(Status::Already);
+        }
+        self.closing_comment(&target).await?;
+        // GitHub has no such reason as ANSWERED.
+        let reason = self.item.text("reason").filter(|reason| *reason != "ANSWERED").unwrap_or("RESOLVED");
+        self.github.graphql(CLOSE, json!({"id": target.data["id"], "reason": reason})).await?;
+        self.note(format!("closed #{}", target.place.number));
+        Ok(Status::Applied)
+    }
+
+    pub(super) async fn discussion(&self, place: &Place) -> Result<Value, Error> {
+        let data = self.github.graphql(ONE, within(&place.repository, json!({"number": place.number}))).await?;
+        Ok(data["repository"]["discussion"].clone())
+    }
+
+    /// Replies follow their comment, and name it in `thread`.
+    pub(super) async fn discussion_comments(&self, place: &Place) -> Result<Vec<Value>, Error> {
+        let variables = within(&place.repository, json!({"number": place.number}));
+        let mut all = Vec::new();
+        for comment in
+            self.github.graphql_list(COMMENTS, variables, "/repository/discussion/comments", MAX_LISTED).await?
+        {
+            for entry in [&comment].into_iter().chain(comment["replies"]["nodes"].as_array().into_iter().flatten()) {
+                all.push(json!({"id": entry["id"], "url": entry["url"], "body": entry["body"], "viewerDidAuthor": entry["viewerDidAuthor"], "thread": comment["id"]}));
+            }
+        }
+        Ok(all)
+    }
+
+    pub(super) async fn comment_on_discussion(
+        &self,
+        target: &Found,
+        listed: &[Value],
+        body: String,
+    ) -> Result<(Status, Value), Error> {
+        if let Some(earlier) = marks::ours(self.github, listed.to_vec(), |text| self.stamp.is_in(text)).await?.pop() {
+            return Ok((Status::Already, earlier));
+        }
+        // Only a top-level comment can be answered.
+        let thread = |id: &str| listed.iter().find(|comment| comment["id"] == id).map(|comment| &comment["thread"]);
+        let reply_to = match self.item.text("reply_to_id") {
+            Some(id) => Some(thread(id).ok_or("`reply_to_id` is not a comment of this discussion")?),
+            None => self.run.context.event["comment"]["node_id"].as_str().and_then(thread),
+        };
+        let added = self
+            .github
+            .graphql(COMMENT, json!({"id": text(&target.data["id"])?, "body": body, "replyTo": reply_to}))
+            .await?;
+        Ok((Status::Applied, added["addDiscussionComment"]["comment"].clone()))
+    }
+}

@@ -1,0 +1,172 @@
+//! Changes to existing issues, pull requests and releases.
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::step::{MAX_LISTED, Step, each, has_name, meets};
+use super::text::{Frame, MAX_BODY, paragraphs};
+use super::{Status, marks};
+use crate::ItemKind;
+use crate::catalog::keys;
+use crate::github::{Error, encode};
+use crate::item::quoted;
+
+impl Step<'_> {
+    pub(super) async fn add_labels(&mut self) -> Result<Status, Error> {
+        let target = self.target().await?;
+        let labels = self.labels_to_add(self.item.names("labels")).await?;
+        if labels.is_empty() {
+            return Err("no label was added".into());
+        }
+        self.github.post(&target.place.issue_path("/labels"), json!({"labels": labels})).await?;
+        self.note(format!("labelled #{} with {}", target.place.number, labels.join(", ")));
+        Ok(Status::Applied)
+    }
+
+    /// GitHub creates a label that it does not know. So one that the workflow does not spell out has to exist.
+    pub(super) async fn labels_to_add(&mut self, wanted: Vec<&str>) -> Result<Vec<String>, Error> {
+        let spelled = [keys::LABELS, keys::ALLOWED, keys::ALLOWED_LABELS].map(|key| self.output.list(&key)).concat();
+        let is_vouched = |label: &str| self.output.flag(&keys::CREATE_IF_MISSING) || has_name(&spelled, label);
+        let existing = match wanted.iter().all(|label| is_vouched(label)) {
+            true => Value::Null,
+            false => self.github.list(&self.path("/labels"), MAX_LISTED).await?.into(),
+        };
+        let existing = each(&existing, "name");
+        let (kept, unknown): (Vec<&str>, Vec<&str>) =
+            wanted.into_iter().partition(|label| is_vouched(label) || has_name(&existing, label));
+        for label in unknown {
+            self.note(format!("the repository has no label {}", quoted(label)));
+        }
+        Ok(kept.into_iter().map(String::from).collect())
+    }
+
+    pub(super) async fn remove_labels(&mut self) -> Result<Status, Error> {
+        let target = self.target().await?;
+        let mut status = Status::Skipped;
+        for label in
+            each(&target.data["labels"], "name").into_iter().filter(|label| has_name(&self.item.names("labels"), label))
+        {
+            self.github
+                .write(Method::DELETE, &target.place.issue_path(&format!("/labels/{}", encode(label))), Value::Null)
+                .await?;
+            self.note(format!("removed {label} from #{}", target.place.number));
+            status = Status::Applied;
+        }
+        Ok(status)
+    }
+
+    pub(super) async fn update_issue(&mut self) -> Result<Status, Error> {
+        let target = self.target().await?;
+        if self.stamp.is_in(marks::body(&target.data)) {
+            return Ok(Status::Already);
+        }
+        let mut change = json!({});
+        if let Some(state) = self.item.text("status") {
+            change["state"] = state.into();
+        }
+        if let Some(title) = self.item.text("title") {
+            // Without the prefix, the workflow could never update this issue again.
+            let prefix = self.output.text(&keys::REQUIRED_TITLE_PREFIX).filter(|prefix| !title.starts_with(prefix));
+            change["title"] = format!("{}{title}", prefix.unwrap_or_default()).into();
+        }
+        if self.item.has("body") {
+            change["body"] = self.edited(marks::body(&target.data))?.into();
+        }
+        self.github.patch(&target.place.issue_path(""), change).await?;
+        self.note(format!("updated #{}", target.place.number));
+        Ok(Status::Applied)
+    }
+
+    pub(super) async fn update_release(&mut self) -> Result<Status, Error> {
+        let triggering = &self.run.context.event["release"];
+        let path = match (self.item.text("tag"), triggering["id"].as_u64()) {
+            // Only its id finds a draft.
+            (tag, Some(id))
+                if self.run.context.is_own(&self.repository) && tag.is_none_or(|tag| triggering["tag_name"] == tag) =>
+            {
+                format!("/releases/{id}")
+            }
+            (tag, _) => {
+                let tag = tag.or(triggering["tag_name"].as_str()).filter(|tag| !tag.starts_with('.'));
+                format!("/releases/tags/{}", encode(tag.ok_or("there is no such tag")?))
+            }
+        };
+        let release = self.github.get(&self.path(&path)).await?;
+        self.link(&release);
+        if self.stamp.is_in(marks::body(&release)) {
+            return Ok(Status::Already);
+        }
+        let body = self.edited(marks::body(&release))?;
+        self.github.patch(&self.path(&format!("/releases/{}", release["id"])), json!({"body": body})).await?;
+        Ok(Status::Applied)
+    }
+
+    /// `old` with the item's text put in, as its `operation` says.
+    fn edited(&self, old: &str) -> Result<String, Error> {
+        let id = &self.run.context.workflow_id;
+        let (start, end) = (marks::mark("gh-aw-island-start", id), marks::mark("gh-aw-island-end", id));
+        let island = old.split_once(&start).and_then(|(before, rest)| Some((before, rest.split_once(&end)?.1)));
+        let (before, after) = match self.item.text("operation").unwrap_or("append") {
+            "replace" => (String::new(), marks::lasting(old).join("\n")),
+            "prepend" => (String::new(), paragraphs(&[if old.is_empty() { "" } else { "---" }, old])),
+            "replace-island" => {
+                let (before, after) = island.unwrap_or((old, ""));
+                (paragraphs(&[before, &start]), end + after)
+            }
+            _ => (paragraphs(&[old, if old.is_empty() { "" } else { "---" }]), String::new()),
+        };
+        let (text, taken) =
+            (self.item.text("body").unwrap_or_default(), before.chars().count() + after.chars().count());
+        if taken + text.chars().count().min(1000) + 500 > MAX_BODY {
+            return Err("the body is full; it can only be replaced".into());
+        }
+        Ok(paragraphs(&[&before, &self.framed(text, &Frame { taken, is_guest: true, ..Frame::default() }), &after]))
+    }
+
+    pub(super) async fn close_issue(&mut self) -> Result<Status, Error> {
+        let target = self.target().await?;
+        if target.data["state"] == "closed" {
+            self.note(format!("#{} is closed already", target.place.number));
+            return Ok(Status::Already);
+        }
+        let allowed = self.output.restriction(&keys::STATE_REASON);
+        let implied =
+            self.item.has("duplicate_of") && allowed.as_ref().is_none_or(|allowed| allowed.contains(&"duplicate"));
+        let usual = allowed.and_then(|allowed| allowed.first().copied()).unwrap_or("completed");
+        let reason = self.item.text("state_reason").unwrap_or(if implied { "duplicate" } else { usual });
+        let mut change = json!({"state": "closed", "state_reason": reason});
+        if let Some(original) = self.argument_place("duplicate_of")?.filter(|_| reason == "duplicate") {
+            change["duplicate_issue_id"] = self.look_up(original).await?.data["id"].clone();
+        }
+        self.closing_comment(&target).await?;
+        self.github.patch(&target.place.issue_path(""), change).await?;
+        self.note(format!("closed #{} as {reason}", target.place.number));
+        Ok(Status::Applied)
+    }
+
+    pub(super) async fn set_issue_type(&mut self) -> Result<Status, Error> {
+        let target = self.target().await?;
+        let name = self.item.text("issue_type").filter(|name| !name.is_empty());
+        let issue = self.github.patch(&target.place.issue_path(""), json!({"type": name})).await?;
+        // GitHub drops a type that it cannot set, and still reports success.
+        if name.is_some() && issue["type"].is_null() {
+            return Err("GitHub did not set the type; the organisation may not have it".into());
+        }
+        Ok(Status::Applied)
+    }
+
+    pub(super) async fn link_sub_issue(&mut self) -> Result<Status, Error> {
+        let issue = async |argument, conditions| {
+            let found = self.look_up(self.argument_place(argument)?.ok_or("an issue's number is missing")?).await?;
+            if found.kind != ItemKind::Issue {
+                return Err(Error::from(format!("#{} is not an issue", found.place.number)));
+            }
+            meets(&self.output, &found, conditions).map(|()| found)
+        };
+        let parent = issue("parent_issue_number", [keys::PARENT_LABELS, keys::PARENT_PREFIX]).await?;
+        let child = issue("sub_issue_number", [keys::SUB_LABELS, keys::SUB_PREFIX]).await?;
+        let status = self.link_issues(&parent.place, &child.place, &child.data).await?;
+        self.note(format!("#{} is a sub-issue of #{}", child.place.number, parent.place.number));
+        Ok(status)
+    }
+}

@@ -1,0 +1,279 @@
+//! One item on its way to GitHub, and the look-ups that handlers share.
+
+use serde_json::Value;
+
+use super::marks::{self, Stamp};
+use super::{Run, Status};
+use crate::ItemKind;
+use crate::catalog::keys::{self, Key};
+use crate::catalog::{Reach, Subject};
+use crate::check::{self, Reference};
+use crate::config::Output;
+use crate::github::{Error, GitHub, encode};
+use crate::item::Item;
+
+/// How far back a list is read.
+pub(super) const MAX_LISTED: usize = 3000;
+
+/// An issue, pull request or discussion.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Place {
+    pub(super) repository: String,
+    pub(super) number: u64,
+}
+
+impl Place {
+    pub(super) fn issue_path(&self, rest: &str) -> String {
+        format!("/repos/{}/issues/{}{rest}", self.repository, self.number)
+    }
+
+    pub(super) fn pull_path(&self, rest: &str) -> String {
+        format!("/repos/{}/pulls/{}{rest}", self.repository, self.number)
+    }
+
+    /// As text in `repository` refers to it.
+    pub(super) fn seen_from(&self, repository: &str) -> String {
+        let is_near = self.repository.eq_ignore_ascii_case(repository);
+        format!("{}#{}", if is_near { "" } else { &self.repository }, self.number)
+    }
+}
+
+/// An existing item that has passed the workflow's conditions.
+pub(super) struct Found {
+    pub(super) place: Place,
+    pub(super) kind: ItemKind,
+    pub(super) data: Value,
+}
+
+/// It outlasts a failure, so that the report can say how far the step got.
+#[derive(Default)]
+pub(super) struct Progress {
+    pub(super) notes: Vec<String>,
+    pub(super) url: Option<String>,
+    pub(super) made: Option<Place>,
+    pub(super) outputs: Vec<(&'static str, String)>,
+    /// Members of the batch that could not go with the rest, by position.
+    pub(super) left_out: Vec<(usize, String)>,
+}
+
+pub(super) struct Step<'a> {
+    pub(super) run: &'a Run<'a>,
+    pub(super) output: Output<'a>,
+    pub(super) item: &'a Item,
+    pub(super) batch: &'a [&'a Item],
+    pub(super) github: &'a GitHub,
+    pub(super) repository: String,
+    number: Option<u64>,
+    pub(super) stamp: Stamp,
+    pub(super) progress: Progress,
+}
+
+impl<'a> Step<'a> {
+    pub(super) fn new(
+        run: &'a Run<'a>,
+        output: Output<'a>,
+        batch: &'a [&'a Item],
+        stamp: Stamp,
+    ) -> Result<Self, Error> {
+        let item = *batch.first().ok_or("there is no item")?;
+        let target = check::target(&output, item, run.context)?;
+        if target.repository.is_empty() && output.needs_token() {
+            return Err("the repository is not known; set GITHUB_REPOSITORY".into());
+        }
+        let github = run.clients.for_output(&output)?;
+        let mut step = Self {
+            run,
+            output,
+            item,
+            batch,
+            github,
+            repository: target.repository,
+            number: None,
+            stamp,
+            progress: Progress::default(),
+        };
+        if let Some(reference) = target.item {
+            step.number = Some(step.resolve(&reference)?.number);
+        }
+        Ok(step)
+    }
+
+    /// A temporary id cannot carry one output into a repository that only another may use.
+    pub(super) fn resolve(&self, reference: &Reference) -> Result<Place, Error> {
+        match reference {
+            Reference::Number(number) => Ok(self.place(*number)),
+            Reference::Temporary(id) => match self.run.made.get(id) {
+                Some(place) if place.repository.eq_ignore_ascii_case(&self.repository) => Ok(place.clone()),
+                Some(place) => {
+                    Err(format!("{reference} is in {}, not in {}", place.repository, self.repository).into())
+                }
+                None => Err(format!("nothing was created with the temporary id {reference}").into()),
+            },
+        }
+    }
+
+    pub(super) fn argument_place(&self, name: &str) -> Result<Option<Place>, Error> {
+        Reference::of(self.item, name).map(|reference| self.resolve(&reference)).transpose()
+    }
+
+    pub(super) fn place(&self, number: u64) -> Place {
+        Place { repository: self.repository.clone(), number }
+    }
+
+    pub(super) fn path(&self, rest: &str) -> String {
+        format!("/repos/{}{rest}", self.repository)
+    }
+
+    pub(super) fn note(&mut self, note: impl Into<String>) {
+        let note = note.into();
+        if !self.progress.notes.contains(&note) {
+            self.progress.notes.push(note);
+        }
+    }
+
+    /// For a side task: GitHub's refusal is reported, and the item still counts as applied.
+    pub(super) fn optional<T>(&mut self, task: &str, result: Result<T, Error>) -> Result<(), Error> {
+        match result {
+            Err(error) if error.is_transient() || matches!(error, Error::RateLimited(_)) => return Err(error),
+            Err(error) => self.note(format!("could not {task}: {error}")),
+            Ok(_) => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn link(&mut self, written: &Value) {
+        self.progress.url = written["html_url"].as_str().or(written["url"].as_str()).map(String::from);
+    }
+
+    /// Records a new issue, pull request or discussion.
+    pub(super) fn opened(&mut self, noun: &str, created: &Value) -> Result<Place, Error> {
+        let place = self.place(created["number"].as_u64().ok_or("GitHub's reply has no number")?);
+        self.link(created);
+        self.note(format!("opened {noun} {}", place.seen_from(&self.run.context.repository)));
+        self.progress.made = Some(place.clone());
+        Ok(place)
+    }
+
+    /// Sets a pair of step outputs: `value`, and the link.
+    pub(super) fn publish(&mut self, [name, url_name]: [&'static str; 2], value: impl ToString) {
+        self.progress
+            .outputs
+            .extend([(name, value.to_string()), (url_name, self.progress.url.clone().unwrap_or_default())]);
+    }
+
+    /// The target, if it is of the right kind and meets the workflow's conditions.
+    pub(super) async fn target(&mut self) -> Result<Found, Error> {
+        let place = self.place(self.number.ok_or("there is no triggering item; give an event with `--event FILE`")?);
+        let found = self.look_up(place).await?;
+        self.link(&found.data);
+        check::check_kind(&self.output, found.kind, found.place.number)?;
+        meets(&self.output, &found, [keys::REQUIRED_LABELS, keys::REQUIRED_TITLE_PREFIX])?;
+        Ok(found)
+    }
+
+    /// Discussions share their numbers with issues, but have an API of their own.
+    pub(super) async fn look_up(&self, place: Place) -> Result<Found, Error> {
+        let only_discussion = matches!(self.output.r#type.reach, Reach::Item(_, Subject::Discussion));
+        let trigger = self
+            .run
+            .context
+            .trigger
+            .filter(|trigger| trigger.number == place.number && self.run.context.is_own(&place.repository));
+        let is_discussion =
+            only_discussion || trigger.is_some_and(|trigger| trigger.kind == Some(ItemKind::Discussion));
+        let issue = if is_discussion { None } else { self.github.find(&place.issue_path("")).await? };
+        match issue {
+            // A transferred issue answers from its new home.
+            Some(data) if !is_in_repository(&data, &place) => {
+                Err(format!("#{} has moved out of {}", place.number, place.repository).into())
+            }
+            Some(data) => {
+                Ok(Found { kind: if is_pull(&data) { ItemKind::PullRequest } else { ItemKind::Issue }, place, data })
+            }
+            None if is_discussion || self.output.flag(&keys::DISCUSSIONS) => {
+                Ok(Found { kind: ItemKind::Discussion, data: self.discussion(&place).await?, place })
+            }
+            None => Err(format!("{} has no issue or pull request #{}", place.repository, place.number).into()),
+        }
+    }
+
+    /// The issue or pull request that an earlier try of this step opened.
+    pub(super) async fn earlier_issue(&self) -> Result<Option<Value>, Error> {
+        // A run can be repeated for 30 days, but within one attempt it is among the newest.
+        let limit = if self.run.context.run_attempt > 1 { MAX_LISTED } else { 100 };
+        let issues = own_issues(self.github, &self.repository, "all", limit).await?;
+        Ok(issues.into_iter().find(|issue| self.stamp.is_in(marks::body(issue))))
+    }
+
+    /// The entry of the list at `path` that an earlier try of this step wrote, or else a new one.
+    pub(super) async fn post_once(&self, listed: &[Value], path: &str, body: Value) -> Result<(Status, Value), Error> {
+        match marks::ours(self.github, listed.to_vec(), |text| self.stamp.is_in(text)).await?.pop() {
+            Some(earlier) => Ok((Status::Already, earlier)),
+            None => Ok((Status::Applied, self.github.post(path, body).await?)),
+        }
+    }
+
+    pub(super) async fn default_branch(&self) -> Result<String, Error> {
+        Ok(text(&self.github.get(&self.path("")).await?["default_branch"])?.into())
+    }
+}
+
+/// The issues and pull requests that this token opened, the newest first.
+pub(super) async fn own_issues(
+    github: &GitHub,
+    repository: &str,
+    state: &str,
+    limit: usize,
+) -> Result<Vec<Value>, Error> {
+    let viewer = github.viewer().await?;
+    let path =
+        format!("/repos/{repository}/issues?creator={}&state={state}&sort=created&direction=desc", encode(viewer));
+    let mut issues = github.list(&path, limit).await?;
+    issues.retain(|issue| issue["user"]["login"] == viewer);
+    Ok(issues)
+}
+
+pub(super) fn is_pull(issue: &Value) -> bool {
+    issue["pull_request"].is_object()
+}
+
+fn is_in_repository(issue: &Value, place: &Place) -> bool {
+    issue["repository_url"]
+        .as_str()
+        .is_none_or(|url| url.to_lowercase().ends_with(&format!("/{}", place.repository.to_lowercase())))
+}
+
+/// A part of GitHub's reply that has to be there.
+pub(super) fn text(value: &Value) -> Result<&str, Error> {
+    value.as_str().ok_or_else(|| "GitHub's reply lacks a field that it should have".into())
+}
+
+/// The `field` of each entry of a REST list or a GraphQL connection.
+pub(super) fn each<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
+    list.as_array()
+        .or(list["nodes"].as_array())
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry[field].as_str())
+        .collect()
+}
+
+pub(super) fn has_name(names: &[&str], name: &str) -> bool {
+    let name = name.to_lowercase();
+    names.iter().any(|other| other.to_lowercase() == name)
+}
+
+pub(super) fn meets(output: &Output<'_>, found: &Found, [labels, prefix]: [Key; 2]) -> Result<(), Error> {
+    let number = found.place.number;
+    let present = each(&found.data["labels"], "name");
+    if let Some(missing) = output.list(&labels).into_iter().find(|label| !has_name(&present, label)) {
+        return Err(format!("#{number} lacks the label `{missing}`, which `{}` asks for", labels.name).into());
+    }
+    match output.text(&prefix) {
+        Some(start) if !found.data["title"].as_str().unwrap_or_default().starts_with(start) => {
+            Err(format!("the title of #{number} does not start with `{start}`, which `{}` asks for", prefix.name)
+                .into())
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,121 @@
+//! The checks on one request. They need no I/O, and run when the agent calls, when outputs are collected, and again
+//! before anything is applied.
+
+mod rules;
+mod target;
+mod values;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub(crate) use self::rules::{branch_name, extension, full_ref, is_listed};
+pub(crate) use self::target::{Reference, Target, check_kind, repository, target};
+use self::values::Values;
+use crate::catalog::{Kind, Reach, keys};
+use crate::config::Output;
+use crate::item::{Item, quoted};
+use crate::{Config, Context, Sanitizer};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Source {
+    /// The agent, or a custom step. It cannot give the arguments that the server fills in.
+    Caller,
+    Record,
+}
+
+pub(crate) struct Checker {
+    pub(crate) config: Config,
+    pub(crate) context: Context,
+    sanitizer: Sanitizer,
+    pub(crate) silenced: BTreeSet<String>,
+    counts: BTreeMap<String, u64>,
+    temporary_ids: BTreeSet<String>,
+    /// The labels or people asked for so far, in lower case, by tool and target.
+    names: BTreeMap<(String, Target), BTreeSet<String>>,
+}
+
+impl Checker {
+    pub(crate) fn new(config: Config, context: Context) -> Self {
+        Self {
+            sanitizer: Sanitizer::new(&config, &context),
+            config,
+            context,
+            silenced: BTreeSet::new(),
+            counts: BTreeMap::new(),
+            temporary_ids: BTreeSet::new(),
+            names: BTreeMap::new(),
+        }
+    }
+
+    /// The request in its sanitised form. A part that can be left out without harm to the rest goes to `dropped`.
+    /// It counts towards the limits once it is [admitted](Self::admit).
+    pub(crate) fn check(&mut self, raw: &Item, source: Source, dropped: &mut Vec<String>) -> Result<Item, String> {
+        let tool = raw.tool.replace('-', "_");
+        let (output, job) = (self.config.output_for(&tool), self.config.jobs().iter().find(|job| job.tool == tool));
+        let Some(max) = output.map(|output| output.max()).or(job.map(|job| job.max)) else {
+            let tools: Vec<String> = self.config.tools().into_iter().map(|tool| tool.name).collect();
+            return Err(format!("{} is not an output of this workflow; it has {}", quoted(&tool), tools.join(", ")));
+        };
+        if self.counts.get(&tool).copied().unwrap_or(0) >= max {
+            return Err(format!("{tool}: this run's limit of {max} is reached; do not call it again"));
+        }
+        let repository = output.and_then(|output| repository(&output, raw, &self.context).ok());
+        let mut values = Values {
+            sanitizer: &self.sanitizer,
+            repository: repository.as_deref().unwrap_or(&self.context.repository),
+            silenced: &mut self.silenced,
+            dropped,
+        };
+        let checked = match (output, job) {
+            (Some(output), _) => {
+                values.built_in(&output, raw, source).and_then(|item| self.apply_rules(&output, item, dropped))
+            }
+            (_, job) => values.custom(job, raw),
+        };
+        dropped.iter_mut().for_each(|problem| *problem = format!("{tool}: {problem}"));
+        match checked {
+            Ok(item) => Ok(Item { tool, ..item }),
+            Err(problem) => Err(format!("{tool}: {problem}")),
+        }
+    }
+
+    pub(crate) fn admit(&mut self, item: &Item) {
+        *self.counts.entry(item.tool.clone()).or_default() += 1;
+        self.temporary_ids.extend(item.text("temporary_id").map(String::from));
+        if let Some(output) = self.config.output_for(&item.tool)
+            && let Some(list) = counted_list(&output)
+            && let Ok(target) = target(&output, item, &self.context)
+        {
+            self.names
+                .entry((item.tool.clone(), target))
+                .or_default()
+                .extend(item.names(list).iter().map(|name| name.to_lowercase()));
+        }
+    }
+
+    fn apply_rules(&self, output: &Output<'_>, mut item: Item, dropped: &mut Vec<String>) -> Result<Item, String> {
+        repository(output, &item, &self.context)?;
+        match item.text("temporary_id") {
+            Some(id) if self.temporary_ids.contains(id) => return Err(format!("the temporary id `{id}` is taken")),
+            None if output.flag(&keys::REQUIRE_TEMPORARY_ID) => return Err("`temporary_id` is required".into()),
+            _ => {}
+        }
+        if let Reach::Item(..) = output.r#type.reach {
+            let target = target(output, &item, &self.context)?;
+            if let Some(list) = counted_list(output) {
+                let earlier = self.names.get(&(output.r#type.tool(), target));
+                rules::limit_names(output, &mut item, list, earlier, dropped)?;
+            }
+        }
+        rules::check(output, &mut item, &self.context, dropped)?;
+        Ok(item)
+    }
+}
+
+/// For these types `max` also limits how many names one target gets.
+fn counted_list(output: &Output<'_>) -> Option<&'static str> {
+    match output.r#type.kind {
+        Kind::AddLabels | Kind::RemoveLabels => Some("labels"),
+        Kind::AssignToUser => Some("assignees"),
+        _ => None,
+    }
+}

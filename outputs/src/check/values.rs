@@ -1,0 +1,190 @@
+//! Brings each argument into its form. Models and shells send numbers and lists as text, so text is read too.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Map, Value};
+
+use super::Source;
+use crate::catalog::Reach;
+use crate::catalog::arguments::{Argument, Form};
+use crate::config::coerce::{choose, list, one_of, scalar};
+use crate::config::{CustomJob, Output};
+use crate::item::{Item, quoted};
+use crate::sanitize::{Field, Sanitizer, is_hidden};
+
+const MAX_NAMES: usize = 10_000;
+const MAX_INPUT_CHARACTERS: usize = 524_288;
+
+/// Models mix these up, and only one can be meant.
+const NUMBER_NAMES: &[&str] =
+    &["item_number", "issue_number", "pull_request_number", "discussion_number", "pull_number", "pr_number", "pr"];
+
+pub(super) struct Values<'a> {
+    pub(super) sanitizer: &'a Sanitizer,
+    pub(super) repository: &'a str,
+    pub(super) silenced: &'a mut BTreeSet<String>,
+    pub(super) dropped: &'a mut Vec<String>,
+}
+
+impl Values<'_> {
+    pub(super) fn built_in(&mut self, output: &Output<'_>, raw: &Item, source: Source) -> Result<Item, String> {
+        let mut arguments = output.r#type.arguments();
+        arguments.retain(|argument| !argument.internal || source == Source::Record);
+        let mut item = Item::default();
+        for (given, value) in raw.arguments.iter().filter(|(_, value)| !value.is_null()) {
+            let name = given.replace('-', "_");
+            let name = match output.r#type.reach {
+                Reach::Item(number, _) if NUMBER_NAMES.contains(&name.as_str()) => number,
+                _ if name == "assignee" => "assignees",
+                _ => &name,
+            };
+            match arguments.iter().find(|argument| argument.name == name) {
+                // Some models fill every optional argument with an empty value.
+                Some(argument) if !argument.required && (value == "" || value == 0) => {}
+                Some(argument) => {
+                    let value = self.value(argument, value).map_err(|problem| format!("`{name}` {problem}"))?;
+                    if item.arguments.insert(name.into(), value.clone()).is_some_and(|other| other != value) {
+                        return Err(format!("`{name}` is given twice"));
+                    }
+                }
+                None => self.unknown(given),
+            }
+        }
+        match arguments.iter().find(|argument| argument.required && !item.has(argument.name)) {
+            Some(missing) => Err(format!("`{}` is required", missing.name)),
+            None => Ok(item),
+        }
+    }
+
+    pub(super) fn custom(&mut self, job: Option<&CustomJob>, raw: &Item) -> Result<Item, String> {
+        let inputs = &job.ok_or("there is no such job")?.inputs;
+        raw.arguments.keys().filter(|name| !inputs.contains_key(*name)).for_each(|name| self.unknown(name));
+        let mut item = Item::default();
+        for (name, input) in inputs {
+            let given = raw.arguments.get(name).filter(|value| !value.is_null());
+            let text = given.map(|value| scalar(value).unwrap_or_else(|| value.to_string()));
+            let Some(text) = text.or_else(|| input.default.clone()) else {
+                if input.required {
+                    return Err(format!("`{name}` is required"));
+                }
+                continue;
+            };
+            let options: Vec<&str> = input.options.iter().map(String::as_str).collect();
+            let value = match input.r#type.as_str() {
+                "number" => text.parse().map(Value::Number).map_err(|_| "must be a number".to_owned()),
+                "boolean" => text.parse().map(Value::Bool).map_err(|_| "must be true or false".to_owned()),
+                _ if options.is_empty() => self.input_text(&text).map(Value::from),
+                _ if options.contains(&text.as_str()) => Ok(text.into()),
+                _ => Err(format!("must be {}", one_of(&options))),
+            };
+            item.set(name, value.map_err(|problem| format!("`{name}` {problem}"))?);
+        }
+        Ok(item)
+    }
+
+    fn unknown(&mut self, name: &str) {
+        if self.dropped.len() < 10 {
+            self.dropped.push(format!("{} was left out, as there is no such argument", quoted(name)));
+        }
+    }
+
+    fn value(&mut self, argument: &Argument, value: &Value) -> Result<Value, String> {
+        let text = || scalar(value).ok_or("must be text");
+        let number = || {
+            text().ok()?.trim().trim_start_matches('#').trim_end_matches(".0").parse::<u64>().ok().filter(|n| *n > 0)
+        };
+        Ok(match argument.form {
+            Form::Markdown(least, most) => self.text(&text()?, least, most, false)?.into(),
+            Form::Line(most) => self.text(&text()?, 1, most, true)?.into(),
+            Form::Name(most) => name(&text()?, most)?.into(),
+            Form::Names(most) => {
+                // A label may also come as `{"name": …}`.
+                let unwrap = |entry: &Value| entry.get("name").unwrap_or(entry).clone();
+                let value =
+                    value.as_array().map_or_else(|| value.clone(), |entries| entries.iter().map(unwrap).collect());
+                let names = list(&value).filter(|names| names.len() <= MAX_NAMES).ok_or("must be a list of names")?;
+                names.iter().map(|entry| name(entry, most)).collect::<Result<Vec<_>, _>>()?.into()
+            }
+            Form::Number => number().ok_or("must be a whole number from 1")?.into(),
+            Form::Reference => number()
+                .map(Value::from)
+                .or_else(|| temporary_id(&text().ok()?))
+                .ok_or("must be a number or a temporary id")?,
+            Form::TemporaryId => temporary_id(&text()?).ok_or("must be `aw_` and 3 to 12 letters, digits or `_`")?,
+            Form::Choice(words) => choose(words, &text()?).ok_or_else(|| format!("must be {}", one_of(words)))?.into(),
+            Form::Inputs => self.inputs(value)?.into(),
+        })
+    }
+
+    fn text(&mut self, text: &str, least: usize, limit: usize, one_line: bool) -> Result<String, String> {
+        let length = text.chars().count();
+        if length > limit {
+            return Err(format!("has {length} characters, and may have {limit}; shorten it"));
+        }
+        let clean = self.sanitizer.fit(text, Field { limit, one_line, repository: self.repository }, self.silenced);
+        match clean.chars().count() {
+            0 if least > 0 => Err("is empty".into()),
+            length if length < least => Err(format!("needs at least {least} characters")),
+            _ => Ok(clean),
+        }
+    }
+
+    fn inputs(&mut self, value: &Value) -> Result<Map<String, Value>, String> {
+        let parsed = value.as_str().and_then(|json| serde_json::from_str::<Value>(json).ok());
+        let inputs = parsed.as_ref().unwrap_or(value).as_object().filter(|inputs| inputs.len() <= 25);
+        let mut checked = Map::new();
+        for (key, value) in inputs.ok_or("must be an object of at most 25 names")? {
+            let value = match value {
+                Value::Null => continue,
+                Value::Number(_) | Value::Bool(_) => value.clone(),
+                _ => self.input_text(&scalar(value).unwrap_or_else(|| value.to_string()))?.into(),
+            };
+            // It names the item that another workflow will treat as its trigger.
+            if key == "aw_context" {
+                return Err("cannot set `aw_context`".into());
+            }
+            checked.insert(name(key, 100)?, value);
+        }
+        Ok(checked)
+    }
+
+    /// JSON stays JSON: the strings in it are sanitised one by one.
+    fn input_text(&mut self, text: &str) -> Result<String, String> {
+        match serde_json::from_str(text) {
+            Ok(json @ (Value::Object(_) | Value::Array(_))) if text.len() <= MAX_INPUT_CHARACTERS => {
+                Ok(self.json(json)?.to_string())
+            }
+            _ => self.text(text, 0, MAX_INPUT_CHARACTERS, false),
+        }
+    }
+
+    fn json(&mut self, value: Value) -> Result<Value, String> {
+        Ok(match value {
+            Value::String(text) => self.text(&text, 0, MAX_INPUT_CHARACTERS, false)?.into(),
+            Value::Array(entries) => entries.into_iter().map(|entry| self.json(entry)).collect::<Result<_, _>>()?,
+            Value::Object(entries) => {
+                let entry = |(key, value): (String, Value)| Ok((self.text(&key, 0, 4096, true)?, self.json(value)?));
+                entries.into_iter().map(entry).collect::<Result<_, String>>()?
+            }
+            other => other,
+        })
+    }
+}
+
+fn name(text: &str, limit: usize) -> Result<String, String> {
+    // The joiner is part of many emoji, and labels have emoji.
+    if text.chars().any(|c| is_hidden(c) && c != '\u{200d}') {
+        Err("has a control or invisible character".into())
+    } else if text.chars().count() > limit {
+        Err(format!("may have at most {limit} characters"))
+    } else {
+        Ok(text.trim().into())
+    }
+}
+
+fn temporary_id(text: &str) -> Option<Value> {
+    let id = text.trim().trim_start_matches('#').to_ascii_lowercase();
+    let tail = id.strip_prefix("aw_")?;
+    ((3..=12).contains(&tail.len()) && tail.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'))
+        .then(|| id.as_str().into())
+}

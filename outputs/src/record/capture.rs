@@ -1,0 +1,129 @@
+//! Takes a code change or a file out of the agent's tree.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Workspace;
+use crate::catalog::arguments::BODY_LIMIT;
+use crate::catalog::{Kind, keys};
+use crate::config::Output;
+use crate::folder::Folder;
+use crate::item::Item;
+use crate::{Config, Context, changes, check};
+
+/// Room for the list of files and the commit messages.
+const OVERHEAD: usize = 1 << 20;
+
+pub(super) struct Capture {
+    workspace: Arc<dyn Workspace>,
+    folder: Folder,
+    /// By checkout: the commit that the agent started from.
+    starts: BTreeMap<String, String>,
+    /// Commits that an earlier push of this run carries.
+    pushed: Vec<String>,
+}
+
+impl Capture {
+    pub(super) fn new(workspace: Arc<dyn Workspace>, folder: Folder, config: &Config, context: &Context) -> Self {
+        let checkouts = context.checkouts.values().map(String::as_str).chain(["."]).filter(|_| config.changes_code());
+        // A folder that is no repository is reported when the agent asks for its changes.
+        let start = |path: &str| {
+            let head = workspace.run(&["git", "-C", path, "rev-parse", "HEAD"], 1024).ok()?;
+            Some((path.to_owned(), String::from_utf8_lossy(&head).trim().to_owned()))
+        };
+        let starts = checkouts.filter_map(start).collect();
+        Self { workspace, folder, starts, pushed: Vec::new() }
+    }
+
+    /// Fills in the item's patch, and may give a remark for the agent.
+    pub(super) fn code(
+        &mut self,
+        output: &Output<'_>,
+        item: &mut Item,
+        context: &Context,
+    ) -> Result<Option<String>, String> {
+        let repository = check::repository(output, item, context)?;
+        let checkout = context
+            .checkouts
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(&repository))
+            .map_or(".", |(_, path)| path);
+        let is_push = output.r#type.kind == Kind::Push;
+        let known: Vec<&str> = self
+            .starts
+            .get(checkout)
+            .into_iter()
+            .chain(self.pushed.iter().filter(|_| is_push))
+            .map(String::as_str)
+            .collect();
+        let known = known.join(" ");
+        let excluded: Vec<String> =
+            output.list(&keys::EXCLUDED_FILES).iter().map(|pattern| format!(":(exclude,glob){pattern}")).collect();
+        let script = [
+            "sh",
+            "-c",
+            include_str!("capture.sh"),
+            "capture",
+            checkout,
+            item.text("branch").unwrap_or_default(),
+            &known,
+        ];
+        let command: Vec<&str> = script.into_iter().chain(excluded.iter().map(String::as_str)).collect();
+        let limit = output.max_patch_bytes();
+        let printed = self
+            .workspace
+            .run(&command, limit + OVERHEAD)
+            .map_err(|error| format!("cannot read your changes: {error}"))?;
+
+        let (head, rest) = printed.split_at(printed.iter().position(|byte| *byte == 0).unwrap_or(0));
+        let head = String::from_utf8_lossy(head);
+        let [base, tip, current, merges, left_out, messages] =
+            head.splitn(6, '\n').map(str::trim).collect::<Vec<_>>()[..]
+        else {
+            return Err("cannot read your changes: git printed something unexpected".into());
+        };
+        let (changes, patch) = changes::parse(&rest[1..])?;
+        let patch = patch.get(1..).unwrap_or_default();
+        if printed.len() > limit + OVERHEAD || patch.len() > limit {
+            return Err(format!("the change is larger than `max-patch-size`, {} KB", limit / 1024));
+        }
+        if merges != "0" {
+            return Err(
+                "your commits include a merge, which cannot be carried over; put your change in ordinary commits"
+                    .into(),
+            );
+        }
+        // With `error` the empty request is kept, so that it fails the job that applies it.
+        if changes.is_empty() && !output.flag(&keys::ALLOW_EMPTY) && output.choice(&keys::IF_NO_CHANGES) != "error" {
+            return Err("there are no changes; edit and commit first, or call `noop` if none are needed".into());
+        }
+        changes::inspect(output, &changes, &[])?;
+
+        item.set("patch", self.folder.attach(patch, "patch")?);
+        item.set("base_commit", base);
+        item.set("files", changes.into_iter().map(|change| change.path).collect::<Vec<_>>());
+        if is_push {
+            self.pushed.extend(tip.bytes().all(|byte| byte.is_ascii_hexdigit()).then(|| tip.to_owned()));
+        } else {
+            item.set("commit_message", messages.chars().take(BODY_LIMIT / 2).collect::<String>());
+            item.arguments.entry("branch").or_insert_with(|| check::branch_name(current).into());
+        }
+        Ok((left_out != "0")
+            .then(|| "Only your commits were taken. Uncommitted files are not part of the change.".into()))
+    }
+
+    pub(super) fn asset(&self, output: &Output<'_>, item: &mut Item) -> Result<(), String> {
+        const READ: &str = r#"[ -f "$1" ] || { echo "there is no such file" >&2; exit 1; }; cat <"$1""#;
+        let (path, limit) = (item.text("path").unwrap_or_default(), output.max_asset_bytes());
+        let bytes = self.workspace.run(&["sh", "-c", READ, "read", path], limit);
+        let bytes = bytes.map_err(|error| {
+            format!("cannot read the file: {error}; it must be in the workspace or under /tmp/gh-aw")
+        })?;
+        if bytes.len() > limit {
+            return Err(format!("the file is larger than `max-size`, {} KB", limit / 1024));
+        }
+        let name = self.folder.attach(&bytes, &check::extension(path).unwrap_or_default())?;
+        item.set("asset", name);
+        Ok(())
+    }
+}

@@ -1,0 +1,148 @@
+//! Makes untrusted Markdown safe to post, or to show to a model.
+//!
+//! One rewrite can uncover the need for another: taking out a comment may join the halves of a URL. So the steps run
+//! until the text stops changing, which also means that sanitising twice changes nothing. Each round takes linear
+//! time and their number is fixed. Text that has not settled by then is cut down to plain words.
+
+mod characters;
+mod layout;
+mod markup;
+mod tags;
+mod urls;
+
+use std::collections::BTreeSet;
+
+pub(crate) use self::characters::{clean, is_hidden};
+use self::layout::Layout;
+pub(crate) use self::markup::is_closing_phrase;
+use self::urls::Hosts;
+use crate::catalog::keys;
+use crate::{Config, Context};
+
+const MAX_CHARACTERS: usize = 524_288;
+const MAX_LINES: usize = 65_000;
+const MAX_ROUNDS: usize = 12;
+const CUT_NOTICE: &str = "\n\n(Cut short: the text was too long.)";
+
+pub struct Sanitizer {
+    hosts: Hosts,
+    spare_urls_in_code: bool,
+    commands: Vec<String>,
+    /// In lower case.
+    mentions: BTreeSet<String>,
+    max_mentions: u64,
+    references: Option<Vec<String>>,
+    own_repository: String,
+    max_keywords: u64,
+}
+
+/// What a text has to fit into.
+#[derive(Clone, Copy)]
+pub(crate) struct Field<'a> {
+    pub(crate) limit: usize,
+    pub(crate) one_line: bool,
+    /// Where it will be posted, which is what `#1` refers to.
+    pub(crate) repository: &'a str,
+}
+
+impl Sanitizer {
+    /// For the agent's text.
+    pub fn new(config: &Config, context: &Context) -> Self {
+        let mut sanitizer = Self::for_event(config, context);
+        let mentions = config.global().section(&keys::MENTIONS);
+        if mentions.flag(&keys::ENABLED) {
+            sanitizer.allow_mentions(mentions.list(&keys::ALLOWED));
+            sanitizer.allow_mentions(context.participants().filter(|_| mentions.flag(&keys::ALLOW_CONTEXT)));
+        }
+        sanitizer
+    }
+
+    /// For the title and body of an event, on their way into a prompt. No mention stays live.
+    pub fn for_event(config: &Config, context: &Context) -> Self {
+        let global = config.global();
+        Self {
+            hosts: Hosts::new(config, context),
+            spare_urls_in_code: global.choice(&keys::URLS) == "allowed-or-code-region",
+            commands: context.commands.clone(),
+            mentions: BTreeSet::new(),
+            max_mentions: global.section(&keys::MENTIONS).count(&keys::MAX).unwrap_or(50),
+            references: global
+                .restriction(&keys::ALLOWED_REFERENCES)
+                .map(|list| list.into_iter().map(String::from).collect()),
+            own_repository: context.repository.clone(),
+            max_keywords: global.count(&keys::MAX_BOT_MENTIONS).unwrap_or(10),
+        }
+    }
+
+    pub fn sanitize(&self, text: &str) -> String {
+        let field = Field { limit: MAX_CHARACTERS, one_line: false, repository: &self.own_repository };
+        self.fit(text, field, &mut BTreeSet::new())
+    }
+
+    pub(crate) fn allow_mentions<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) {
+        self.mentions.extend(names.into_iter().map(|name| name.trim_start_matches('@').to_ascii_lowercase()));
+    }
+
+    /// Adds the names that it put in backticks to `silenced`.
+    pub(crate) fn fit(&self, text: &str, field: Field<'_>, silenced: &mut BTreeSet<String>) -> String {
+        let mut text = cut(text.into(), Field { limit: MAX_CHARACTERS, ..field });
+        for _ in 0..MAX_ROUNDS {
+            let next = self.round(&text, field, silenced);
+            if next == text {
+                return next;
+            }
+            text = next;
+        }
+        plain_words(&text, field.limit)
+    }
+
+    fn round(&self, text: &str, field: Field<'_>, silenced: &mut BTreeSet<String>) -> String {
+        let mut text = clean(text);
+        if field.one_line {
+            text = text.replace(['\n', '\t'], " ");
+        }
+        let mut text = cut(text.trim().into(), field);
+        let mut layout = Layout::of(&text, &self.hosts);
+        if let Some(redacted) = urls::redact(&text, &layout, &self.hosts, self.spare_urls_in_code) {
+            text = redacted;
+            layout = Layout::of(&text, &self.hosts);
+        }
+        // Even in code, since a marker is found by searching a body's source.
+        markup::rewrite(&text, &layout, self, field, silenced)
+            .replace("<!-- gh-aw-", "<!-- gh_aw-")
+            .replace("<!-- tollgate-", "<!-- tollgate_")
+    }
+
+    /// Takes the backticks off each code span whose content is `wanted`. The result must be sanitised again.
+    pub(crate) fn unwrap_spans(&self, text: &str, mut wanted: impl FnMut(&str) -> bool) -> String {
+        let mut unwrapped = String::with_capacity(text.len());
+        let mut done = 0;
+        for span in Layout::of(text, &self.hosts).spans {
+            if let Some(inner) = text.get(span.start + 1..span.end - 1).filter(|inner| wanted(inner)) {
+                unwrapped.extend([&text[done..span.start], inner]);
+                done = span.end;
+            }
+        }
+        unwrapped + &text[done..]
+    }
+}
+
+/// Leaves room for the notice, and for the next round to close a code block.
+fn cut(text: String, field: Field<'_>) -> String {
+    let end_of_line = |n| text.match_indices('\n').nth(n).map(|(at, _)| at);
+    let end_of_character = |n| text.char_indices().nth(n).map(|(at, _)| at);
+    if end_of_character(field.limit).is_none() && end_of_line(MAX_LINES - 1).is_none() {
+        return text;
+    }
+    let notice = if field.one_line { "..." } else { CUT_NOTICE };
+    let kept = field.limit.saturating_sub(notice.len() + field.limit / 50 + 4);
+    let end = [end_of_character(kept), end_of_line(MAX_LINES - 100)].into_iter().flatten().min().unwrap_or(0);
+    format!("{}{notice}", text[..end].trim_end())
+}
+
+fn plain_words(text: &str, limit: usize) -> String {
+    let words: Vec<&str> = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let mut plain = words.join(" ");
+    plain.truncate(limit);
+    plain.trim_end().into()
+}
