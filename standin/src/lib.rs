@@ -6,6 +6,7 @@
 mod ca;
 mod delivery;
 mod gate;
+pub mod github;
 mod journal;
 mod listener;
 pub mod oidc;

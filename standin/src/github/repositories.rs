@@ -1,0 +1,56 @@
+//! A repository itself, and its labels, milestones, releases and collaborators.
+
+use serde_json::{Value, json};
+
+use super::{
+    Repository,
+    service::{Call, Reply, not_found},
+    state::{label, user},
+};
+
+pub(super) fn route(repository: &mut Repository, call: &Call<'_>, path: &[&str]) -> Reply {
+    let milestone = |(title, number): (&String, usize)| json!({"number": number, "title": title});
+    match (call.method, path) {
+        ("GET", []) => Ok((200, json!({"full_name": repository.name, "default_branch": "main", "private": false}))),
+        ("GET", ["labels"]) => Ok((200, repository.labels.iter().map(|name| label(name)).collect())),
+        ("GET", ["milestones"]) => Ok((200, repository.milestones.iter().zip(1..).map(milestone).collect())),
+        ("POST", ["milestones"]) => {
+            call.may_write("issues")?;
+            let title = call.text("title")?.to_owned();
+            repository.milestones.push(title.clone());
+            Ok((201, milestone((&title, repository.milestones.len()))))
+        }
+        ("GET", ["collaborators", login, "permission"]) => {
+            // Anyone can read a public repository.
+            let role = repository.collaborators.get(*login).map_or("read", String::as_str);
+            let permission = match role {
+                "maintain" => "write",
+                "triage" => "read",
+                other => other,
+            };
+            Ok((200, json!({"permission": permission, "role_name": role, "user": user(login)})))
+        }
+        ("GET", ["releases", "tags", tag]) => Ok((
+            200,
+            repository.releases.iter().find(|release| release["tag_name"] == *tag).ok_or_else(not_found)?.clone(),
+        )),
+        ("GET" | "PATCH", ["releases", id]) => {
+            let release = repository
+                .releases
+                .iter_mut()
+                .find(|release| release["id"].as_u64() == id.parse().ok())
+                .ok_or_else(not_found)?;
+            if call.method == "PATCH" {
+                call.may_write("contents")?;
+                release["body"] = call.text("body")?.into();
+            }
+            Ok((200, release.clone()))
+        }
+        ("POST", ["code-scanning", "sarifs"]) => {
+            call.may_write("security-events")?;
+            repository.sarif_uploads.push(call.body.clone());
+            Ok((202, json!({"id": Value::from(repository.sarif_uploads.len()).to_string()})))
+        }
+        _ => Err(not_found()),
+    }
+}
