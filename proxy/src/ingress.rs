@@ -27,7 +27,8 @@ use crate::wire::Wire;
 
 /// Longer than clients keep a connection, so that it is they who close it.
 const IDLE_TIME: Duration = Duration::from_secs(300);
-const MAX_READ_AHEAD: usize = 256 * 1024;
+/// A connection keeps its read buffer while the reply streams, so this is no larger than a head needs.
+const MAX_READ_AHEAD: usize = head::MAX_HEAD;
 const MAX_STREAMS: u32 = 256;
 
 /// What a listener is for.

@@ -1,8 +1,9 @@
 //! One type for every byte stream, so that HTTP and TLS code is compiled once.
 
+use std::cell::RefCell;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
@@ -18,6 +19,7 @@ pub(crate) struct Wire {
     unread: Bytes,
     transport: Transport,
     watch: Option<Box<Watch>>,
+    reads_ahead: bool,
 }
 
 struct Watch {
@@ -37,11 +39,31 @@ impl Wire {
     pub(crate) fn tcp(stream: TcpStream) -> Self {
         // Events are small and must not wait for each other. A socket that refuses this is about to fail anyway.
         let _ = stream.set_nodelay(true);
-        Self { unread: Bytes::new(), transport: Transport::Tcp(stream), watch: None }
+        Self { unread: Bytes::new(), transport: Transport::Tcp(stream), watch: None, reads_ahead: false }
     }
 
     pub(crate) fn layered(io: impl Io + 'static) -> Self {
-        Self { unread: Bytes::new(), transport: Transport::Layered(Box::new(io)), watch: None }
+        Self { unread: Bytes::new(), transport: Transport::Layered(Box::new(io)), watch: None, reads_ahead: false }
+    }
+
+    /// For rustls, which asks for 4 KiB at a time: that is many system calls for one burst of events.
+    pub(crate) fn reading_ahead(self) -> Self {
+        Self { reads_ahead: true, ..self }
+    }
+
+    /// The buffer is the thread's, so a connection that is waiting holds none.
+    fn read_ahead(&mut self, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        thread_local! {
+            static SCRATCH: RefCell<Vec<u8>> = RefCell::new(vec![0; 64 * 1024]);
+        }
+        SCRATCH.with_borrow_mut(|scratch| {
+            let mut scratch = ReadBuf::new(scratch);
+            ready!(self.io().poll_read(cx, &mut scratch))?;
+            let (now, later) = scratch.filled().split_at(scratch.filled().len().min(buf.remaining()));
+            buf.put_slice(now);
+            self.unread = Bytes::copy_from_slice(later);
+            Poll::Ready(Ok(()))
+        })
     }
 
     /// Fails a write that the peer keeps waiting for `patience`. `held` lives as long as the connection does.
@@ -90,7 +112,8 @@ impl Wire {
 impl AsyncRead for Wire {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         if self.unread.is_empty() {
-            return self.io().poll_read(cx, buf);
+            let is_bare = matches!(self.transport, Transport::Tcp(_));
+            return if self.reads_ahead && is_bare { self.read_ahead(cx, buf) } else { self.io().poll_read(cx, buf) };
         }
         let count = self.unread.len().min(buf.remaining());
         buf.put_slice(&self.unread[..count]);

@@ -79,7 +79,7 @@ fn paced(cores: Cores) -> Vec<Figure> {
 }
 
 fn memory(cores: Cores) -> Vec<Figure> {
-    let recording = Recording::new(&conversation::small(true), 1);
+    let recording = Recording::new(&conversation::turn(), 1);
     let rounds = Rounds::run(API_PROXIES, || Scene::open_streams(cores, &recording, OPEN_STREAMS));
     let peak = |measurement: &Measurement| {
         assert_eq!(measurement.tally.most_open_replies, OPEN_STREAMS, "the streams were not all open at once");

@@ -48,6 +48,9 @@ pub(super) fn variables(run: &Run) -> Vec<(String, String)> {
     set(&["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"], &format!("http://127.0.0.1:{PROXY_PORT}"));
     set(&["NO_PROXY", "no_proxy"], &format!("localhost,127.0.0.1,::1,0.0.0.0,{AWF_NAME},{AWF_ADDRESS}"));
 
+    // Its telemetry and update checks would only be refused, and fill the summary.
+    set(&["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"], "1");
+
     for slot in Slot::all(&run.gate).iter().filter(|slot| slot.upstream.is_some()) {
         let placeholder = format!("{}tollgate{}", wiring(slot.api).key_prefix, random_text(28));
         wire_provider(slot, &run.gate.url_of(slot), &placeholder, &mut set);

@@ -12,7 +12,7 @@ use rustls::pki_types::pem::PemObject;
 use super::Fittings;
 use crate::gate::Gate;
 
-const BUNDLE: &str = "/run/tollgate/ca-bundle.pem";
+const OWN_BUNDLE: &str = "/run/tollgate/ca-bundle.pem";
 const ADDED_ROOTS: &str = "/run/tollgate/ca.pem";
 /// Where Debian, Fedora, openSUSE and Alpine keep theirs.
 const SYSTEM_BUNDLES: [&str; 4] = [
@@ -60,10 +60,11 @@ pub(super) fn add(gate: &Gate, fittings: &mut Fittings, java_homes: impl FnOnce(
             fittings.files.extend(stores.into_iter().map(|store| (store, keystore.clone())));
         }
     }
-    fittings.variables.extend(BUNDLE_VARIABLES.map(|name| (name.to_owned(), BUNDLE.to_owned())));
+    // It takes the system's place, for programs that read none of these variables.
+    let bundle_path = system.map_or_else(|| OWN_BUNDLE.into(), |(path, _)| path);
+    fittings.variables.extend(BUNDLE_VARIABLES.map(|name| (name.to_owned(), bundle_path.display().to_string())));
     fittings.variables.push(("NODE_EXTRA_CA_CERTS".to_owned(), ADDED_ROOTS.to_owned()));
-    fittings.files.extend(system.map(|(path, _)| (path, bundle.clone())));
-    fittings.files.extend([(BUNDLE.into(), bundle), (ADDED_ROOTS.into(), added.into())]);
+    fittings.files.extend([(bundle_path, bundle), (ADDED_ROOTS.into(), added.into())]);
 }
 
 pub(crate) fn pem(certificate: &CertificateDer<'_>) -> String {

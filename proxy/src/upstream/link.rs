@@ -7,6 +7,7 @@ use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 
 use bytes::Bytes;
@@ -21,7 +22,7 @@ use super::{Dialed, Pool};
 use crate::body::Body;
 
 /// Bounds both the size of a reply's head and how far a connection reads ahead.
-const MAX_BUFFER: usize = 128 * 1024;
+const MAX_BUFFER: usize = 64 * 1024;
 
 pub(super) struct Link {
     sender: SendRequest<Body>,
@@ -65,6 +66,7 @@ impl Link {
     }
 
     fn drive(&mut self) {
+        self.relay.is_due.store(false, Ordering::SeqCst);
         // An error also reaches whoever waits for the response or its body.
         let cx = &mut Context::from_waker(&self.waker);
         if self.connection.as_mut().is_some_and(|connection| connection.as_mut().poll(cx).is_ready()) {
@@ -82,6 +84,8 @@ thread_local! {
 #[derive(Default)]
 struct Relay {
     task: AtomicWaker,
+    /// The connection has been woken since it was last driven.
+    is_due: AtomicBool,
 }
 
 impl Wake for Relay {
@@ -90,6 +94,7 @@ impl Wake for Relay {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
+        self.is_due.store(true, Ordering::SeqCst);
         if !TAKING_FRAME.get() {
             self.task.wake();
         }
@@ -121,7 +126,10 @@ impl Answer {
             let polled = match &mut self.lease {
                 None => Pin::new(&mut self.body).poll_frame(cx),
                 Some((link, _)) => {
-                    link.drive();
+                    // The client's connection asks for more several times in each of its turns.
+                    if link.relay.is_due.load(Ordering::SeqCst) {
+                        link.drive();
+                    }
                     TAKING_FRAME.set(true);
                     let polled = Pin::new(&mut self.body).poll_frame(&mut Context::from_waker(Waker::noop()));
                     TAKING_FRAME.set(false);

@@ -8,16 +8,12 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
-use tokio::io::BufReader;
 use tokio_rustls::TlsConnector;
 use tollgate_policy::host::{Destination, Host};
 
 use super::Protocol;
 use crate::refusal::Refusal;
 use crate::wire::Wire;
-
-/// rustls asks the socket for 4 KiB at a time, which is many system calls for one burst of events.
-const READ_AHEAD: usize = 32 * 1024;
 
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds and starts much faster than aws-lc")]
 pub(crate) fn crypto() -> Arc<CryptoProvider> {
@@ -75,7 +71,7 @@ impl Roots {
         };
         let connectors = self.connectors.get_or_init(|| self.connectors());
         let connector = if offered == Protocol::Http2 { &connectors.either } else { &connectors.http1 };
-        let stream = connector.connect(name, BufReader::with_capacity(READ_AHEAD, wire)).await.map_err(failed)?;
+        let stream = connector.connect(name, wire.reading_ahead()).await.map_err(failed)?;
         let agreed = if stream.get_ref().1.alpn_protocol() == Some(b"h2") { Protocol::Http2 } else { Protocol::Http1 };
         Ok((Wire::layered(stream), agreed))
     }
