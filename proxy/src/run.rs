@@ -22,7 +22,7 @@ use crate::secret::{Secret, random_text};
 /// More connections than this are refused.
 const MAX_CONNECTIONS: usize = 16_384;
 /// The provider requests of one run that may be in memory at once, in bytes. Further ones wait.
-const MAX_BUFFERED: usize = 512 << 20;
+const MAX_BUFFERED: usize = 96 << 20;
 
 /// When a shared proxy reloads its policy, a run goes on as a new `Run` that shares all but the gate.
 pub struct Run {

@@ -40,6 +40,17 @@ fn the_status_is_the_commands_own_or_124_after_the_time_limit() {
 }
 
 #[test]
+fn output_that_shares_a_file_with_other_writers_loses_nothing() {
+    let tollgate = Tollgate::new();
+    let inside = "touch started; until [ -e written ]; do sleep 0.01; done; echo inside";
+    let script =
+        r#""$0" run -- sh -c "$1" & until [ -e started ]; do sleep 0.01; done; echo outside; touch written; wait"#;
+    let mut shell = tollgate.outside("sh");
+    shell.args(["-c", script]).arg(tollgate.command().get_program()).arg(inside);
+    assert_eq!(tollgate.start(shell).wait().stdout, "outside\ninside\n");
+}
+
+#[test]
 fn a_bad_flag_exits_2_and_starts_nothing() {
     for flag in [
         "--timeout=20",

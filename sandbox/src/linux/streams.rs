@@ -52,7 +52,9 @@ impl Loan {
                     _ => {
                         let (mut reader, writer) = io::pipe()?;
                         fchown(&writer, Some(uid), None)?;
-                        loan.relays.push(thread::Builder::new().spawn(move || drop(io::copy(&mut reader, &mut file)))?);
+                        // As `dyn`, it is read and not spliced: a splice that waits undoes other writers' progress.
+                        let relay = move || drop(io::copy(&mut reader as &mut dyn io::Read, &mut file));
+                        loan.relays.push(thread::Builder::new().spawn(relay)?);
                         writer.into()
                     }
                 };
