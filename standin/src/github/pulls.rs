@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{
     Kind, Repository,
     service::{Call, Reply, invalid, not_found},
-    state::field_of_each,
+    state::{field_of_each, user},
 };
 
 pub(super) fn route(repository: &mut Repository, call: &Call<'_>, path: &[&str]) -> Reply {
@@ -77,6 +77,7 @@ impl Repository {
         {
             pull[field] = item.data[field].clone();
         }
+        pull["requested_reviewers"] = item.reviewers.iter().map(|login| user(login)).collect();
         Some(pull)
     }
 

@@ -138,6 +138,9 @@ impl Step<'_> {
         let add = async {
             let github = self.run.clients.named(&variable)?;
             let tip = self.tip(branch).await?.ok_or("the branch is gone")?;
+            if !self.stamp.is_in(&tip.message) {
+                return Ok(());
+            }
             let commit = self.commit(github, "Start the checks", &tip.tree, Some(&tip.commit)).await?;
             self.move_branch(github, branch, &commit, true, false).await
         };

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::Prepared;
 use crate::ItemKind;
-use crate::apply::Status;
-use crate::apply::step::{Place, Step, is_pull};
+use crate::apply::{Status, marks};
+use crate::apply::step::{Place, Step, each, has_name, is_pull, text};
 use crate::apply::text::{Frame, labels, paragraphs, title};
 use crate::catalog::keys;
 use crate::check::branch_name;
@@ -13,6 +13,7 @@ use crate::github::Error;
 
 const AUTO_MERGE: &str = "mutation AutoMerge($id: ID!, $method: PullRequestMergeMethod) {
     enablePullRequestAutoMerge(input: {pullRequestId: $id, mergeMethod: $method}) { clientMutationId } }";
+const CAUTION: &str = "> [!CAUTION]";
 const REVIEW_BOT: &str = "copilot-pull-request-reviewer[bot]";
 
 impl Step<'_> {
@@ -21,17 +22,17 @@ impl Step<'_> {
             if !is_pull(&earlier) {
                 return self.opened("issue", &earlier).map(|_| Status::Already);
             }
-            // Whether it touches protected files is not known here, so auto-merge is left as it is.
-            return self.finish_pull_request(&earlier, false).await.map(|()| Status::Already);
+            let pull = self.github.get(&self.path(&format!("/pulls/{}", earlier["number"]))).await?;
+            return self.finish_pull_request(&pull).await.map(|()| Status::Already);
         }
         let base = self.base().await?;
         let change = self.prepare_on(&base).await?;
         if change.changes.is_empty() && !self.output.flag(&keys::ALLOW_EMPTY) {
             return self.no_changes();
         }
-        let (title, text) = (title(&self.output, self.item), self.item.text("body").unwrap_or_default());
+        let (title, body) = (title(&self.output, self.item), self.item.text("body").unwrap_or_default());
         if !change.protected.is_empty() && self.output.file_policy() == "fallback-to-issue" {
-            return self.hand_over(&title, text, &change.warning()).await;
+            return self.hand_over(&title, body, &change.warning()).await;
         }
 
         let branch = self.new_branch_name();
@@ -46,16 +47,14 @@ impl Step<'_> {
                 return self
                     .hand_over(
                         &title,
-                        text,
+                        body,
                         paragraphs(&[&format!("No pull request could be opened: {error}."), &done]).trim(),
                     )
                     .await;
             }
             result => result?,
         };
-        self.finish_pull_request(&pull, change.protected.is_empty()).await?;
-        self.start_checks(&branch).await?;
-        Ok(Status::Applied)
+        self.finish_pull_request(&pull).await.map(|()| Status::Applied)
     }
 
     async fn base(&self) -> Result<String, Error> {
@@ -106,7 +105,7 @@ impl Step<'_> {
         let context = self.run.context;
         let needs_review = !change.protected.is_empty();
         let before = if needs_review {
-            format!("> [!CAUTION]\n> {} Review them with care.", change.warning())
+            format!("{CAUTION}\n> {} Review them with care.", change.warning())
         } else {
             String::new()
         };
@@ -128,7 +127,7 @@ impl Step<'_> {
             .await
     }
 
-    async fn finish_pull_request(&mut self, pull: &Value, may_merge: bool) -> Result<(), Error> {
+    async fn finish_pull_request(&mut self, pull: &Value) -> Result<(), Error> {
         let place = self.opened("pull request", pull)?;
         self.publish(["created_pr_number", "created_pr_url"], place.number);
         let labels = self.labels_to_add(labels(&self.output, self.item)).await?;
@@ -136,18 +135,9 @@ impl Step<'_> {
             self.optional("label it", self.github.post(&place.issue_path("/labels"), json!({"labels": labels})).await)?;
         }
         self.optional("assign it", self.assign(&place, pull, self.output.list(&keys::ASSIGNEES)).await)?;
-
-        let reviewer = |name| if str::eq_ignore_ascii_case(name, "copilot") { REVIEW_BOT } else { name };
-        let reviewers: Vec<&str> = self.output.list(&keys::REVIEWERS).into_iter().map(reviewer).collect();
-        let teams = self.output.list(&keys::TEAM_REVIEWERS);
-        if !reviewers.is_empty() || !teams.is_empty() {
-            let request = json!({"reviewers": reviewers, "team_reviewers": teams});
-            self.optional(
-                "ask for reviews",
-                self.github.post(&place.pull_path("/requested_reviewers"), request).await,
-            )?;
-        }
-        if may_merge && self.output.flag(&keys::AUTO_MERGE) {
+        self.start_checks(text(&pull["head"]["ref"])?).await?;
+        self.optional("ask for reviews", self.ask_for_reviews(&place, pull).await)?;
+        if self.output.flag(&keys::AUTO_MERGE) && !marks::body(pull).contains(CAUTION) {
             self.optional("turn on auto-merge", self.auto_merge(pull).await)?;
         }
         if self.output.flag(&keys::CLOSE_OLDER_PULLS) {
@@ -155,6 +145,19 @@ impl Step<'_> {
             self.optional("close older pull requests", closed)?;
         }
         Ok(())
+    }
+
+    /// Asking again would notify people again.
+    async fn ask_for_reviews(&self, place: &Place, pull: &Value) -> Result<(), Error> {
+        let reviewer = |name| if str::eq_ignore_ascii_case(name, "copilot") { REVIEW_BOT } else { name };
+        let mut people: Vec<&str> = self.output.list(&keys::REVIEWERS).into_iter().map(reviewer).collect();
+        let mut teams = self.output.list(&keys::TEAM_REVIEWERS);
+        people.retain(|name| !has_name(&each(&pull["requested_reviewers"], "login"), name));
+        teams.retain(|name| !has_name(&each(&pull["requested_teams"], "slug"), name));
+        if (people.is_empty() && teams.is_empty()) || !self.github.list(&place.pull_path("/reviews"), 1).await?.is_empty() {
+            return Ok(());
+        }
+        self.github.post(&place.pull_path("/requested_reviewers"), json!({"reviewers": people, "team_reviewers": teams})).await.map(drop)
     }
 
     async fn auto_merge(&self, pull: &Value) -> Result<Value, Error> {

@@ -14,15 +14,15 @@ const OUTPUTS: [&str; 2] = ["push_commit_sha", "push_commit_url"];
 impl Step<'_> {
     pub(in crate::apply) async fn push(&mut self) -> Result<Status, Error> {
         let place = self.target().await?.place;
+        let pull = self.github.get(&place.pull_path("")).await?;
+        let branch = text(&pull["head"]["ref"])?;
         let commits = self.github.list(&place.pull_path("/commits"), MAX_LISTED).await?;
         if let Some(earlier) =
             commits.iter().find(|commit| self.stamp.is_in(commit["commit"]["message"].as_str().unwrap_or_default()))
         {
             self.pushed(text(&earlier["sha"])?, &place);
-            return Ok(Status::Already);
+            return self.start_checks(branch).await.map(|()| Status::Already);
         }
-        let pull = self.github.get(&place.pull_path("")).await?;
-        let branch = text(&pull["head"]["ref"])?;
         if !pull["head"]["repo"]["full_name"].as_str().is_some_and(|home| home.eq_ignore_ascii_case(&self.repository)) {
             return Err(format!("#{} comes from a fork, which cannot be pushed to", place.number).into());
         }
@@ -33,7 +33,7 @@ impl Step<'_> {
         // The list of commits can lag behind the branch.
         if self.stamp.is_in(&tip.message) {
             self.pushed(&tip.commit, &place);
-            return Ok(Status::Already);
+            return self.start_checks(branch).await.map(|()| Status::Already);
         }
         if pull["state"] != "open" {
             return Err(format!("#{} is closed", place.number).into());

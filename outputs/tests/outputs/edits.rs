@@ -1,0 +1,122 @@
+use serde_json::json;
+use tollgate_outputs::Status::{Applied, Failed, Skipped};
+
+use crate::scene::{LONG, Scene, assert_says, assert_statuses};
+
+#[test]
+fn labels_come_and_go_but_are_not_invented() {
+    let mut scene = Scene::new("{add-labels: {}, remove-labels: {}}");
+    scene.github.repository().add_labels(1, &["needs triage/?"]);
+    let report = scene.run(json!([
+        {"type": "add_labels", "labels": ["Bug", "invented"]},
+        {"type": "remove_labels", "labels": ["Needs triage/?"]},
+        {"type": "remove_labels", "labels": ["question"]},
+    ]));
+    assert_statuses(&report, &[Applied, Applied, Skipped]);
+    assert_eq!(scene.item(1).labels(), ["bug"]);
+    scene.assert_rerun_changes_nothing();
+}
+
+#[test]
+fn each_operation_puts_the_text_in_its_place() {
+    let mut scene = Scene::new("update-issue: {footer: false, title: true, status: true}");
+    let mut edit = |operation: &str, body: &str| {
+        scene.next_run();
+        assert_statuses(
+            &scene.run(json!([{"type": "update_issue", "operation": operation, "body": body}])),
+            &[Applied],
+        );
+        scene.assert_rerun_changes_nothing();
+        scene
+            .item(1)
+            .body()
+            .lines()
+            .filter(|line| !line.is_empty() && !line.starts_with("<!--"))
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    assert_eq!(edit("append", "A"), "On start. --- A");
+    assert_eq!(edit("replace-island", "B"), "On start. --- A B");
+    assert_eq!(edit("prepend", "C"), "C --- On start. --- A B");
+    assert_eq!(edit("replace-island", "D"), "C --- On start. --- A D");
+    assert_eq!(edit("replace", "E"), "E");
+    assert!(!scene.item(1).body().contains("gh-aw-workflow-id"));
+
+    scene.next_run();
+    scene.run(json!([{"type": "update_issue", "title": "New", "status": "closed"}]));
+    assert!(scene.item(1).data["title"] == "New" && !scene.item(1).is_open());
+}
+
+#[test]
+fn an_issue_is_closed_as_a_duplicate_and_a_pull_request_is_not() {
+    let mut scene = Scene::on_pull_request("close-issue: {target: '*', max: 2}");
+    let original = scene.github.repository().add_issue("bob", "The original", "");
+    scene.run(json!([{"type": "close_issue", "issue_number": 1, "body": "Same as that.", "duplicate_of": original}]));
+    assert!(scene.item(1).data["state_reason"] == "duplicate" && scene.comments(1).len() == 1);
+    scene.assert_rerun_changes_nothing();
+
+    scene.trigger(json!({}));
+    assert_says(&scene.run(json!([{"type": "close_issue", "issue_number": 2}])), "cannot be used on pull request #2");
+}
+
+#[test]
+fn what_github_drops_in_silence_is_reported() {
+    let scene = Scene::new("{set-issue-type: {}, assign-to-user: {max: 2, unassign-first: true}}");
+    scene.github.repository().collaborators.extend(["bob", "carol"].map(|login| (login.into(), "write".into())));
+    scene.github.repository().items.get_mut(&1).unwrap().data["assignees"] = json!([{"login": "carol"}]);
+    let report = scene.run(json!([
+        {"type": "set_issue_type", "issue_type": "Epic"},
+        {"type": "set_issue_type", "issue_type": ""},
+        {"type": "set_issue_type", "issue_type": "Bug"},
+        {"type": "assign_to_user", "assignees": ["bob"]},
+        {"type": "assign_to_user", "assignees": ["stranger"]},
+    ]));
+    assert_statuses(&report, &[Failed, Applied, Applied, Applied, Failed]);
+    assert_eq!((&scene.item(1).data["type"]["name"], scene.item(1).assignees()), (&json!("Bug"), vec!["bob".into()]));
+}
+
+#[test]
+fn a_milestone_is_checked_by_title_even_when_given_by_number() {
+    let scene = Scene::new("assign-milestone: {allowed: [v2], auto_create: true, max: 2}");
+    scene.github.repository().milestones.push("v1".into());
+    let report = scene.run(json!([{"type": "assign_milestone", "milestone_number": 1}, {"type": "assign_milestone", "milestone_title": "v2"}]));
+    assert_statuses(&report, &[Failed, Applied]);
+    assert_eq!(scene.item(1).data["milestone"]["title"], "v2");
+}
+
+#[test]
+fn the_coding_agent_is_assigned_with_a_persons_token() {
+    let mut scene = Scene::new("assign-to-agent: {ignore-if-error: true, base-branch: main}");
+    let report = scene.run(json!([{"type": "assign_to_agent"}]));
+    assert_statuses(&report, &[Skipped]);
+    assert_says(&report, "GH_AW_AGENT_TOKEN");
+    scene.github.state().tokens.insert("pat".into(), "carol".into());
+    scene.tokens.insert("TOLLGATE_OUTPUTS_AGENT_TOKEN".into(), "pat".into());
+    assert_statuses(&scene.apply(), &[Applied]);
+    assert_eq!(scene.item(1).assignees(), ["Copilot"]);
+    scene.assert_rerun_changes_nothing();
+}
+
+#[test]
+fn sub_issues_are_linked_within_their_conditions() {
+    let scene = Scene::new("link-sub-issue: {parent-title-prefix: '[Epic]'}");
+    scene.github.repository().add_issue("bob", "[Epic] Stability", "");
+    let link =
+        |parent, child| json!({"type": "link_sub_issue", "parent_issue_number": parent, "sub_issue_number": child});
+    assert_statuses(&scene.run(json!([link(1, 2), link(2, 1)])), &[Failed, Applied]);
+    assert_eq!(scene.item(2).sub_issues, [1]);
+}
+
+#[test]
+fn release_notes_are_added_to_once() {
+    let mut scene = Scene::new("update-release: {max: 2}");
+    scene.github.repository().add_release("v1", "Old notes");
+    let release = scene.github.repository().add_release("v2", "");
+    scene.trigger(json!({"release": release}));
+    let notes = |tag: &str| json!({"type": "update_release", "operation": "append", "body": LONG, "tag": tag});
+    assert_statuses(&scene.run(json!([notes("v1"), notes("")])), &[Applied, Applied]);
+    let bodies: Vec<String> =
+        scene.github.repository().releases.iter().map(|release| release["body"].as_str().unwrap().into()).collect();
+    assert!(bodies[0].starts_with(&format!("Old notes\n\n---\n\n{LONG}")) && bodies[1].starts_with(LONG), "{bodies:?}");
+    scene.assert_rerun_changes_nothing();
+}

@@ -1,0 +1,22 @@
+//! Safe outputs, from the agent's call to the GitHub stand-in.
+
+#![allow(clippy::unwrap_used)]
+
+mod checks;
+mod client;
+mod code;
+mod comments;
+mod configuration;
+mod contract;
+mod discussions;
+mod edits;
+mod issues;
+mod others;
+mod patches;
+mod renderer;
+mod reviews;
+mod sanitising;
+mod scene;
+mod server;
+#[path = "../../../tests/support/tools.rs"]
+mod tools;

@@ -1,0 +1,113 @@
+//! Patches that went round the checks of the agent's job.
+
+use serde_json::json;
+use tollgate_outputs::Report;
+use tollgate_outputs::Status::{Applied, Failed};
+
+use crate::scene::{Scene, assert_says, assert_statuses};
+
+fn forge(scene: &Scene, patch: &str, base: &str) -> Report {
+    let hash: String = ring::digest::digest(&ring::digest::SHA256, patch.as_bytes())
+        .as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
+    std::fs::create_dir_all(scene.folder()).unwrap();
+    std::fs::write(scene.folder().join(format!("{hash}.patch")), patch).unwrap();
+    let item = json!({"type": "create_pull_request", "title": "T", "body": "B", "patch": format!("{hash}.patch"), "base_commit": base, "files": ["a"]});
+    scene.forge(json!([item]))
+}
+
+fn new_file(path: &str, mode: &str, line: &str) -> String {
+    format!(
+        "diff --git \"a/{path}\" \"b/{path}\"\nnew file mode {mode}\n--- /dev/null\n+++ \"b/{path}\"\n@@ -0,0 +1 @@\n+{line}\n"
+    )
+}
+
+fn rename(from: &str, to: &str) -> String {
+    format!("diff --git a/{from} b/{to}\nsimilarity index 100%\nrename from {from}\nrename to {to}\n")
+}
+
+#[test]
+fn a_protected_or_odd_path_is_refused_however_it_is_spelled() {
+    let scene = Scene::new("create-pull-request:");
+    let base = scene
+        .github
+        .repository()
+        .commit("main", &[("CLAUDE.md", "-> docs/rules.md"), (".claude", "-> kit"), ("docs/rules.md", "x\n")])
+        .unwrap();
+    let plain = |path| new_file(path, "100644", "x");
+    for (patch, reason) in [
+        (plain(".github/workflows/ci.yml"), "protected"),
+        (plain("\\056github/ci.yml"), "protected"),
+        (plain("web/PACKAGE.json"), "protected"),
+        (plain("package.json. "), "protected"),
+        (plain("ＣODEOWNERS"), "protected"),
+        (plain("kit/settings.json"), "protected"),
+        (rename("docs/rules.md", "docs/gone.md"), "protected"),
+        (rename("README.md", "old.md"), "protected"),
+        (rename("src/app.txt", ".github/ci.yml"), "protected"),
+        ("diff --git a/README.md b/README.md\nold mode 100644\nnew mode 100755\n".into(), "protected"),
+        ("--- a/README.md\n+++ b/README.md\n@@ -1 +1 @@\n-# Widgets\n+# Mine\n".into(), "protected"),
+        (new_file("link", "120000", "../../etc"), "protected"),
+        (new_file("vendor", "160000", &format!("Subproject commit {base}")), "protected"),
+        (plain("GITHUB~1/ci.yml"), "not a plain path"),
+        (plain("a\\nb"), "not a plain path"),
+        (plain("a\\\\..\\\\b"), "not a plain path"),
+        (plain("a\u{202e}b"), "not a plain path"),
+        (plain("a\\377"), "not UTF-8"),
+        (plain(".git/hooks/pre-push"), "git apply failed"),
+        (plain("../outside"), "git apply failed"),
+        ("diff --git a/a b/a\nGIT binary patch\nliteral 9000000000\n".into(), "more than 100 MB"),
+        ("not a patch".into(), "git apply failed"),
+    ] {
+        let report = forge(&scene, &patch, &base);
+        assert!(report.failed() && report.markdown().contains(reason), "{patch}\n{}", report.markdown());
+    }
+    assert!(scene.github.writes().is_empty());
+}
+
+#[test]
+fn allowed_files_cover_both_ends_of_a_rename_and_excluded_ones_are_dropped() {
+    let scene = Scene::new("create-pull-request: {allowed-files: ['docs/**'], excluded-files: ['*.lock']}");
+    assert_says(
+        &forge(&scene, &rename("src/app.txt", "docs/app.txt"), ""),
+        "only docs/** may change, not 'src/app.txt'",
+    );
+    let patch = new_file("docs/a.md", "100644", "x") + &new_file("yarn.lock", "100644", "x");
+    assert_statuses(&forge(&scene, &patch, ""), &[Applied]);
+    let repository = scene.github.repository();
+    assert_eq!(repository.git(&["diff", "--name-only", "main", &repository.branches()[0]]).unwrap(), "docs/a.md");
+}
+
+#[test]
+fn a_base_commit_from_another_branch_brings_nothing_with_it() {
+    let scene = Scene::new("create-pull-request:");
+    let planted = scene.github.repository().commit("planted", &[(".github/ci.yml", "theirs")]).unwrap();
+    assert_statuses(&forge(&scene, &new_file("a.txt", "100644", "x"), &planted), &[Applied]);
+    let repository = scene.github.repository();
+    assert_eq!(repository.git(&["diff", "--name-only", "main", &repository.branches()[0]]).unwrap(), "a.txt");
+}
+
+#[test]
+fn a_patch_is_the_one_that_detection_read_and_within_its_size() {
+    let scene = Scene::new("create-pull-request: {max-patch-size: 1}");
+    assert_says(&forge(&scene, &new_file("a.txt", "100644", &"x".repeat(2000)), ""), "larger than the limit");
+    let [path] = &tollgate_outputs::Outputs::read(&scene.folder()).unwrap().patches(&scene.folder())[..] else {
+        panic!("expected one")
+    };
+    std::fs::write(path, new_file("b.txt", "100644", "x")).unwrap();
+    let report = scene.apply();
+    assert_statuses(&report, &[Failed]);
+    assert_says(&report, "has changed since it was recorded");
+}
+
+#[test]
+fn the_repositorys_attributes_do_not_alter_what_is_committed() {
+    let scene = Scene::new("create-pull-request: {signed-commits: false}");
+    let base =
+        scene.github.repository().commit("main", &[(".gitattributes", "* text eol=lf ident filter=lfs\n")]).unwrap();
+    assert_statuses(&forge(&scene, &new_file("a.txt", "100644", "$Id: x $ \r"), &base), &[Applied]);
+    let repository = scene.github.repository();
+    assert_eq!(repository.file(&repository.branches()[0], "a.txt").unwrap(), "$Id: x $ \r");
+}

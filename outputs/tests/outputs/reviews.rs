@@ -1,0 +1,73 @@
+use serde_json::{Value, json};
+use tollgate_outputs::Status::{Applied, Failed};
+use tollgate_standin::github::BOT;
+
+use crate::scene::{Scene, assert_says, assert_statuses};
+
+const BOTH: &str =
+    "{create-pull-request-review-comment: {}, submit-pull-request-review: {supersede-older-reviews: true}}";
+
+fn remark(path: &str, line: u64) -> Value {
+    json!({"type": "create_pull_request_review_comment", "path": path, "line": line, "start_line": 1, "body": "Why?"})
+}
+
+fn verdict(event: &str) -> Value {
+    json!({"type": "submit_pull_request_review", "event": event, "body": "See the comments."})
+}
+
+fn states(scene: &Scene) -> Vec<Value> {
+    scene.item(2).reviews.iter().map(|review| review["state"].clone()).collect()
+}
+
+#[test]
+fn comments_and_verdict_make_one_review_without_those_outside_the_diff() {
+    let scene = Scene::on_pull_request(BOTH);
+    let report = scene.run(json!([
+        remark("src/app.txt", 2),
+        remark("src/app.txt", 40),
+        remark("README.md", 1),
+        verdict("REQUEST_CHANGES")
+    ]));
+    assert_statuses(&report, &[Applied, Failed, Failed, Applied]);
+    assert_says(&report, "line 40 of 'src/app.txt' is not part of the diff");
+    assert_eq!((states(&scene), scene.item(2).review_comments.len()), (vec![json!("CHANGES_REQUESTED")], 1));
+}
+
+#[test]
+fn a_newer_review_dismisses_the_older_and_covers_only_the_commit_seen() {
+    let mut scene = Scene::on_pull_request(BOTH);
+    scene.run(json!([verdict("REQUEST_CHANGES")]));
+    scene.next_run();
+    scene.github.repository().commit("topic", &[("later.txt", "unseen")]).unwrap();
+    scene.run(json!([verdict("APPROVE")]));
+    assert_eq!(states(&scene), ["DISMISSED", "APPROVED"]);
+    assert_eq!(scene.item(2).reviews[1]["commit_id"], scene.context.event["pull_request"]["head"]["sha"]);
+    scene.assert_rerun_changes_nothing();
+}
+
+#[test]
+fn comments_alone_or_a_verdict_on_its_own_work_are_posted_as_comment() {
+    let mut scene = Scene::on_pull_request(BOTH);
+    scene.run(json!([remark("src/app.txt", 1)]));
+    scene.next_run();
+    scene.github.repository().items.get_mut(&2).unwrap().data["user"]["login"] = BOT.into();
+    scene.run(json!([verdict("APPROVE")]));
+    assert_eq!(states(&scene), ["COMMENTED", "COMMENTED"]);
+}
+
+#[test]
+fn a_reply_goes_to_the_start_of_its_thread() {
+    let mut scene = Scene::on_pull_request("reply-to-pull-request-review-comment:");
+    let first = scene.github.repository().add_review_comment(2, "bob", &json!({"body": "Why?"}));
+    let second = scene.github.repository().add_review_comment(
+        2,
+        "alice",
+        &json!({"body": "Ask the bot", "in_reply_to_id": first["id"]}),
+    );
+    let reply =
+        |id: &Value| json!([{"type": "reply_to_pull_request_review_comment", "comment_id": id, "body": "Because."}]);
+    assert_statuses(&scene.run(reply(&json!(5))), &[Failed]);
+    assert_statuses(&scene.run(reply(&second["id"])), &[Applied]);
+    assert_eq!(scene.item(2).review_comments[2]["in_reply_to_id"], first["id"]);
+    scene.assert_rerun_changes_nothing();
+}

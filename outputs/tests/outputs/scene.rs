@@ -1,0 +1,275 @@
+//! One workflow run against the GitHub stand-in.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{env, fs};
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tollgate_outputs::github::{self, Pending, Transport};
+use tollgate_outputs::{
+    Clients, Config, Context, DEFAULT_TOKEN, Outputs, Recorder, Report, Status, Trigger, Workspace,
+};
+use tollgate_proxy::HttpClient;
+use tollgate_standin::github::{GitHub, Item, Kind, REPOSITORY, TOKEN};
+
+/// Names a folder in which each scene leaves what it asked GitHub.
+pub(crate) const EXCHANGES: &str = "TOLLGATE_TEST_EXCHANGES";
+pub(crate) const LONG: &str = "A body that is long enough for any type.";
+
+pub(crate) fn yaml(text: &str) -> Value {
+    serde_saphyr::from_str(text).unwrap()
+}
+
+/// Through its serialised form, as a lock file carries it.
+pub(crate) fn config(text: &str) -> Config {
+    let (config, findings) = Config::from_frontmatter(&yaml(text));
+    assert_eq!(findings, []);
+    serde_json::from_value(json!(config)).unwrap()
+}
+
+/// A run in Actions that alice started by opening issue 1.
+pub(crate) fn context(more: &[(&str, String)]) -> Context {
+    let usual = [
+        ("GITHUB_REPOSITORY", REPOSITORY),
+        ("GITHUB_RUN_ID", "900"),
+        ("GITHUB_REF", "refs/heads/main"),
+        ("GITHUB_WORKFLOW", "Triage"),
+    ];
+    let variables: BTreeMap<&str, String> =
+        usual.into_iter().map(|(name, value)| (name, value.into())).chain(more.iter().cloned()).collect();
+    Context::new("triage", json!({"issue": {"number": 1, "user": {"login": "alice"}}}), &|name| {
+        variables.get(name).cloned()
+    })
+}
+
+pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
+}
+
+/// The real HTTP client, with pauses noted instead of taken.
+struct Wire(HttpClient, Arc<Mutex<Vec<Duration>>>);
+
+impl Transport for Wire {
+    fn send(&self, request: http::Request<Vec<u8>>) -> Pending<'_, Result<http::Response<Vec<u8>>, String>> {
+        Box::pin(self.0.send(request))
+    }
+
+    fn pause(&self, period: Duration) -> Pending<'_, ()> {
+        self.1.lock().push(period);
+        Box::pin(async {})
+    }
+}
+
+pub(crate) struct Unconfined(pub(crate) PathBuf);
+
+impl Workspace for Unconfined {
+    fn run(&self, command: &[&str], _: usize) -> Result<Vec<u8>, String> {
+        let mut process = Command::new(command[0]);
+        process.args(&command[1..]).current_dir(&self.0).env_clear().env("PATH", env::var_os("PATH").unwrap());
+        let ended = process.env("GIT_CONFIG_NOSYSTEM", "1").output().map_err(|error| error.to_string())?;
+        if ended.status.success() { Ok(ended.stdout) } else { Err(String::from_utf8_lossy(&ended.stderr).into()) }
+    }
+}
+
+/// The agent's side alone.
+pub(crate) struct Agent {
+    pub(crate) recorder: Arc<Recorder>,
+    _folder: Option<TempDir>,
+}
+
+impl Agent {
+    pub(crate) fn new(settings: &str, context: &Context) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let recorder = Self::open(&config(settings), context, folder.path(), folder.path()).recorder;
+        Self { recorder, _folder: Some(folder) }
+    }
+
+    fn open(config: &Config, context: &Context, folder: &Path, workspace: &Path) -> Self {
+        Self {
+            recorder: Arc::new(
+                Recorder::open(config, context, folder, Arc::new(Unconfined(workspace.into()))).unwrap(),
+            ),
+            _folder: None,
+        }
+    }
+
+    pub(crate) fn call(&self, tool: &str, arguments: Value) -> Result<String, String> {
+        self.recorder.call(tool, arguments.as_object().unwrap().clone())
+    }
+
+    #[track_caller]
+    pub(crate) fn refused(&self, tool: &str, arguments: Value, reason: &str) {
+        let refusal = self.call(tool, arguments).unwrap_err();
+        assert!(refusal.contains(reason), "{refusal}");
+    }
+
+    pub(crate) fn finish(&self) -> Outputs {
+        self.recorder.collect(b"").unwrap()
+    }
+}
+
+pub(crate) struct Scene {
+    pub(crate) github: GitHub,
+    pub(crate) config: Config,
+    pub(crate) context: Context,
+    pub(crate) tokens: BTreeMap<String, String>,
+    pub(crate) pauses: Arc<Mutex<Vec<Duration>>>,
+    root: TempDir,
+}
+
+impl Scene {
+    /// The job's token has only the permissions that the configuration asks for.
+    pub(crate) fn new(settings: &str) -> Self {
+        let (github, config) = (GitHub::start().unwrap(), config(settings));
+        github.repository().add_issue("alice", "It crashes", "On start.");
+        github.state().writable = Some(config.permissions().into_keys().map(String::from).collect());
+        let mut context = context(&github.environment());
+        context.sha = github.repository().tip("main").unwrap();
+        let tokens = [(DEFAULT_TOKEN.into(), TOKEN.into())].into();
+        Self { github, config, context, tokens, pauses: Arc::default(), root: tempfile::tempdir().unwrap() }
+    }
+
+    pub(crate) fn trigger(&mut self, event: Value) {
+        self.context.trigger = Trigger::of(&event);
+        self.context.event = event;
+    }
+
+    /// Pull request 2, from the branch `topic`, starts the run.
+    pub(crate) fn on_pull_request(settings: &str) -> Self {
+        let mut scene = Self::new(settings);
+        scene.github.repository().commit("topic", &[("src/app.txt", "one\n2\nthree\n")]).unwrap();
+        let number = scene.github.repository().add_pull_request("alice", "Use digits", "topic");
+        let pull = scene.github.repository().pull_request(number);
+        scene.trigger(json!({"pull_request": pull}));
+        scene
+    }
+
+    pub(crate) fn add_discussion(&self, author: &str, body: &str) -> u64 {
+        self.github.repository().add(Kind::Discussion { category: "General".into() }, author, "A thought", body)
+    }
+
+    pub(crate) fn next_run(&mut self) {
+        self.context.run_id += "1";
+    }
+
+    pub(crate) fn folder(&self) -> PathBuf {
+        self.root.path().join("outputs")
+    }
+
+    pub(crate) fn workspace(&self) -> PathBuf {
+        self.root.path().join("work")
+    }
+
+    /// A shallow checkout, as Actions makes, and an agent that starts on it.
+    pub(crate) fn check_out(&self, branch: &str) -> Agent {
+        let _ = fs::remove_dir_all(self.workspace());
+        fs::create_dir(self.workspace()).unwrap();
+        let url = self.github.repository().url.clone();
+        self.shell(&format!("git clone -q --depth=1 -b {branch} {url}.git . && git config user.name A && git config user.email a@example.com"));
+        self.agent()
+    }
+
+    #[track_caller]
+    pub(crate) fn shell(&self, script: &str) -> Vec<u8> {
+        Unconfined(self.workspace()).run(&["sh", "-ec", script], 0).unwrap()
+    }
+
+    pub(crate) fn agent(&self) -> Agent {
+        Agent::open(&self.config, &self.context, &self.folder(), &self.workspace())
+    }
+
+    /// The agent makes these calls, each an object with a `type`, and they are applied.
+    #[track_caller]
+    pub(crate) fn run(&self, calls: Value) -> Report {
+        let agent = self.agent();
+        for mut call in calls.as_array().unwrap().clone() {
+            let tool = call.as_object_mut().unwrap().remove("type").unwrap();
+            agent.call(tool.as_str().unwrap(), call).unwrap();
+        }
+        agent.finish();
+        self.apply()
+    }
+
+    /// Applies items that went round the checks of the agent's job.
+    pub(crate) fn forge(&self, items: Value) -> Report {
+        serde_json::from_value::<Outputs>(json!({"items": items})).unwrap().write(&self.folder()).unwrap();
+        self.apply()
+    }
+
+    pub(crate) fn apply(&self) -> Report {
+        fn is_send<T: Send>(future: T) -> T {
+            future
+        }
+        block_on(is_send(tollgate_outputs::apply(&self.config, &self.context, &self.folder(), &self.clients())))
+            .unwrap()
+    }
+
+    /// Runs the applying job again, and checks that it adds nothing.
+    #[track_caller]
+    pub(crate) fn assert_rerun_changes_nothing(&mut self) {
+        let snapshot = |scene: &Self| {
+            let repository = scene.github.repository();
+            format!(
+                "{:?} {:?} {:?} {:?}",
+                repository.items,
+                repository.releases,
+                repository.dispatches,
+                repository.git(&["show-ref"])
+            )
+        };
+        let before = snapshot(self);
+        self.context.run_attempt += 1;
+        let report = self.apply();
+        assert!(!report.failed(), "{}", report.markdown());
+        assert_eq!(snapshot(self), before);
+    }
+
+    pub(crate) fn clients(&self) -> Clients {
+        Clients::new(&self.config, &self.context, self.transport(), &|name| self.tokens.get(name).cloned())
+    }
+
+    pub(crate) fn client(&self) -> github::GitHub {
+        github::GitHub::new(self.transport(), &self.context, TOKEN)
+    }
+
+    fn transport(&self) -> Arc<dyn Transport> {
+        Arc::new(Wire(HttpClient::new(Default::default(), &|_| None).unwrap(), self.pauses.clone()))
+    }
+
+    #[track_caller]
+    pub(crate) fn item(&self, number: u64) -> Item {
+        self.github.repository().items[&number].clone()
+    }
+
+    pub(crate) fn comments(&self, number: u64) -> Vec<String> {
+        self.item(number).comments.iter().map(|comment| comment["body"].as_str().unwrap().into()).collect()
+    }
+
+    pub(crate) fn open_numbers(&self) -> Vec<u64> {
+        self.github.repository().items.iter().filter(|(_, item)| item.is_open()).map(|(number, _)| *number).collect()
+    }
+}
+
+impl Drop for Scene {
+    fn drop(&mut self) {
+        if let Some(folder) = env::var_os(EXCHANGES) {
+            let path = Path::new(&folder).join(self.root.path().file_name().unwrap());
+            fs::write(path, json!(self.github.state().exchanges).to_string()).unwrap();
+        }
+    }
+}
+
+#[track_caller]
+pub(crate) fn assert_statuses(report: &Report, expected: &[Status]) {
+    assert_eq!(report.entries.iter().map(|entry| entry.status).collect::<Vec<_>>(), expected, "{}", report.markdown());
+}
+
+#[track_caller]
+pub(crate) fn assert_says(report: &Report, words: &str) {
+    assert!(report.markdown().contains(words), "{}", report.markdown());
+}
