@@ -5,6 +5,7 @@ use std::fmt;
 use std::rc::Rc;
 
 use annotate_snippets::{AnnotationKind, Element, Level, Origin, Renderer, Snippet};
+use tollgate_policy::{looks_like_a_key, mask_keys};
 
 /// Past this, more would only bury the first.
 const MAX_DIAGNOSTICS: usize = 100;
@@ -45,7 +46,7 @@ impl Diagnostic {
     /// About a file as a whole. An empty hint is none.
     pub fn new(severity: Severity, file: &str, message: impl Into<String>, hint: &str) -> Self {
         let hint = (!hint.is_empty()).then(|| hint.into());
-        Self { severity, message: message.into(), hint, file: file.into(), place: None }
+        Self { severity, message: hide_keys(&message.into()), hint, file: file.into(), place: None }
     }
 
     pub fn is_error(&self) -> bool {
@@ -134,5 +135,11 @@ fn place(text: &str, span: Span) -> Place {
     let line_start = text[..start].rfind('\n').map_or(0, |newline| newline + 1);
     let line = text[line_start..].lines().next().unwrap_or_default();
     let end = line.floor_char_boundary(span.end.max(start) - line_start);
-    Place { line: text[..start].matches('\n').count() + 1, text: line.into(), underlined: start - line_start..end }
+    Place { line: text[..start].matches('\n').count() + 1, text: hide_keys(line), underlined: start - line_start..end }
+}
+
+/// Errors end up in CI logs. Masking hides commits too, so it is done only where there is a key.
+fn hide_keys(text: &str) -> String {
+    let mut words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c));
+    if words.any(looks_like_a_key) { mask_keys(text) } else { text.into() }
 }

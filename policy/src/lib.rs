@@ -31,5 +31,5 @@ pub use policy::{Budget, Credential, Models, Policy};
 pub use problem::{Problem, nearest};
 pub use provider::{KeySource, Oidc, Provider, SecretSource, USUAL_KEY_VARIABLES};
 pub use resolve::{Context, ecosystems_wanted};
-pub use source::{MAX_POLICY_BYTES, PolicyError, Source, paste_hint};
+pub use source::{MAX_POLICY_BYTES, PolicyError, Source, looks_like_a_key, mask_keys, paste_hint};
 pub use suggest::suggest;

@@ -18,6 +18,8 @@ use crate::policy_args::variable;
 
 pub(crate) const WORKFLOWS: &str = ".github/workflows";
 
+const NEWER_THAN_ACTIONLINT: &[&str] = &["-ignore", "unknown permission scope \"copilot-requests\""];
+
 #[derive(Default, clap::Args)]
 pub(crate) struct Args {
     /// Names or files [default: every workflow in the folder]
@@ -204,7 +206,8 @@ fn compile_all(args: &Args) -> Result<u8, Failure> {
     for (program, _) in
         [("actionlint", args.actionlint), ("zizmor", args.zizmor)].iter().filter(|(_, on)| *on && !locks.is_empty())
     {
-        let status = Command::new(program).args(&locks).stdout(std::io::stderr()).status();
+        let allowance = if *program == "actionlint" { NEWER_THAN_ACTIONLINT } else { &[] };
+        let status = Command::new(program).args(allowance).args(&locks).stdout(std::io::stderr()).status();
         passed &= status.map_err(|error| Failure::usage(format!("cannot run {program}: {error}")))?.success();
     }
     Ok(u8::from(!passed))

@@ -20,6 +20,8 @@ pub(crate) const BUILT_IN_JOBS: [&str; 8] = [
 
 pub(super) const DEFAULT_RUNNER: &str = "ubuntu-latest";
 
+const MAX_JOBS: usize = 256;
+
 const JOB_KEYS: [&str; 17] = [
     "name",
     "needs",
@@ -60,6 +62,9 @@ impl Checker<'_> {
             [top.get("steps"), top.get("pre-agent-steps")].iter().flat_map(|it| self.agent_steps(it)).collect();
         let last = [top.get("secret-masking").table().get("steps"), top.get("post-steps")];
         agent.post_steps = last.iter().flat_map(|field| self.agent_steps(field)).collect();
+        if top.get("jobs").entries().len() > MAX_JOBS {
+            top.get("jobs").error(format!("a workflow can have at most {MAX_JOBS} jobs"), "");
+        }
         workflow.jobs = top.get("jobs").entries().iter().map(|(name, job)| self.job(name, job)).collect();
     }
 

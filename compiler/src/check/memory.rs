@@ -3,7 +3,7 @@
 use super::{Checker, Workflow};
 use crate::host::is_made_of;
 use crate::plan::{CacheMemory, RepoMemory};
-use crate::yaml::{Field, Table};
+use crate::yaml::{Field, Node, Table, map};
 
 const RUN_ID: &str = "${{ github.run_id }}";
 
@@ -33,15 +33,17 @@ pub(super) fn read(checker: &Checker<'_>, tools: &Table<'_>, workflow: &mut Work
             scope.add(checker.strict, "another workflow could plant what this one remembers", "remove `scope`");
         }
         table.get("retention-days").ignore("Actions keeps a cache for as long as it is used");
-        table.get("validation").refuse("check the files in `post-steps`");
+
         let prefix = format!("{}-", key.trim_end_matches(RUN_ID).trim_end_matches('-'));
         workflow.agent.caches.push(CacheKey { prefix, wider_prefix: is_wide.then_some(base) });
-        workflow.plan.memory.cache.push(CacheMemory {
+        let memory = CacheMemory {
             id,
             description: table.get("description").text(),
             allowed_extensions: table.get("allowed-extensions").texts(),
             restore_only: table.get("restore-only").flag() == Some(true),
-        });
+        };
+        workflow.agent.post_steps.extend(validation(&table.get("validation"), &memory.folder()));
+        workflow.plan.memory.cache.push(memory);
     }
     for (id, table) in entries(&tools.get("repo-memory")) {
         let limit = |key, usual| table.get(key).count(1..=100 << 20).unwrap_or(usual);
@@ -56,8 +58,8 @@ pub(super) fn read(checker: &Checker<'_>, tools: &Table<'_>, workflow: &mut Work
             table.get("create-orphan").ignore("a missing branch is always made");
         }
         table.get("format-json").ignore("files are kept as the agent wrote them");
-        table.get("validation").refuse("check the files in `post-steps`");
-        workflow.plan.memory.repo.push(RepoMemory {
+
+        let memory = RepoMemory {
             id,
             branch: table.get("branch-name").text().unwrap_or(usual),
             repository: table.get("target-repo").text(),
@@ -68,8 +70,24 @@ pub(super) fn read(checker: &Checker<'_>, tools: &Table<'_>, workflow: &mut Work
             max_file_size: limit("max-file-size", 102_400),
             max_file_count: limit("max-file-count", 100),
             max_patch_size: limit("max-patch-size", 10_240),
-        });
+        };
+        workflow.agent.post_steps.extend(validation(&table.get("validation"), &memory.folder()));
+        workflow.plan.memory.repo.push(memory);
     }
+}
+
+/// The author's script as a step. If it throws or returns false the job fails, and so no memory is saved.
+fn validation(field: &Field<'_>, folder: &str) -> Option<Node> {
+    const RUN: &str = "node -e 'memoryRoot = memoryDir = process.env.FOLDER; \
+        (async () => {}).constructor(process.env.SCRIPT)().then(ok => process.exit(+(ok === false)))'";
+    field.value()?;
+    let table = field.table();
+    Some(map![
+        "name" => format!("Validate {folder}"),
+        "timeout-minutes" => table.get("timeout-minutes").count(1..=360).unwrap_or(1),
+        "run" => RUN,
+        "env" => map!["FOLDER" => folder, "SCRIPT" => table.get("script").required().text()],
+    ])
 }
 
 fn entries<'a>(field: &Field<'a>) -> Vec<(String, Table<'a>)> {

@@ -173,8 +173,8 @@ impl Checker<'_> {
         workflow.description = top.get("description").text();
         workflow.labels = top.get("labels").texts();
         workflow.redirect = top.get("redirect").text();
-        // These are for the tools that install workflows. Tollgate never checks for updates.
-        let _ = (top.get("resources").texts(), top.get("metadata").text_map());
+        // These are for readers, and for the tools that install workflows. Tollgate never checks for updates.
+        let _ = (top.get("intent").text(), top.get("resources").texts(), top.get("metadata").text_map());
         let _ = (top.get("private").flag(), top.get("check-for-updates").flag());
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tollgate_engines::{Definition, Settings, route};
 use tollgate_policy::api::Api;
 use tollgate_policy::document::{CredentialTable, Key, OidcTable, ProviderTable};
-use tollgate_policy::{BaseUrl, Document, USUAL_KEY_VARIABLES};
+use tollgate_policy::{BaseUrl, Document, USUAL_KEY_VARIABLES, looks_like_a_key};
 
 use super::{Checker, Permissions};
 use crate::expression;
@@ -44,6 +44,10 @@ impl Checker<'_> {
         let mut keys = Keys { others: own_secrets(&definition, settings, api, policy), ..Keys::default() };
         let names = OWN_KEYS.into_iter().chain(USUAL_KEY_VARIABLES.map(|(_, name)| name));
         let rebound = Vec::from_iter(names.filter_map(|name| Some((name, settings.env.remove(name)?))));
+        for (name, _) in rebound.iter().filter(|(_, value)| !expression::is_in(value) && looks_like_a_key(value)) {
+            env.child(name)
+                .error("this would put a key in the lock", "store it as a secret, and write `${{ secrets.NAME }}`");
+        }
         policy.providers = Some(BTreeMap::new());
         let Some(api) = api else { return keys };
 
@@ -148,13 +152,12 @@ fn own_secrets(
     policy: &mut Document,
 ) -> BTreeMap<String, String> {
     let network = &definition.behaviors.network;
-    let is_own = |host: &String| {
-        !host.contains('*') && !host.ends_with("github.com") && !host.ends_with("githubusercontent.com")
-    };
+    let is_own = |host: &String| !host.ends_with("github.com") && !host.ends_with("githubusercontent.com");
     let mut hosts = Vec::from_iter(definition.hosts().into_iter().filter(is_own));
     hosts.extend(
         network.provider_domains.values().filter(|host| api.is_none() && !network.defaults.contains(host)).cloned(),
     );
+    hosts.retain(|host| !host.contains('*'));
     let names = definition.auth.iter().map(|auth| &auth.secret);
     let names = names.filter(|name| !USUAL_KEY_VARIABLES.iter().any(|(_, usual)| usual == name));
     let bind = |name: &String| {

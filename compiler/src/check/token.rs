@@ -26,9 +26,8 @@ impl Token {
     pub(super) fn expression(field: &Field<'_>) -> Option<Self> {
         let text = field.text()?;
         if expression::whole(&text).is_none() {
-            // The line is not shown, in case it holds a real token.
             let message = format!("`{}` must be an expression such as ${{{{ secrets.NAME }}}}", field.name);
-            field.report.error(crate::report::Span { end: 0, ..field.span() }, message, "");
+            field.error(message, "store the token as a secret");
         }
         Some(Self::Expression(text))
     }

@@ -26,7 +26,7 @@ impl Checker<'_> {
         tools.github = github;
         workflow.agent.github_token = token;
         tools.playwright = playwright(&table.get("playwright"));
-        tools.cli_proxy = table.get("cli-proxy").switch() == Some(true);
+        tools.cli_proxy = table.get("cli-proxy").table().field.is_on();
         self.servers(workflow);
         memory::read(self, &table, workflow);
 
@@ -53,9 +53,9 @@ impl Checker<'_> {
             _ => Bash::List(BASE_COMMANDS.map(String::from).into_iter().chain(bash.texts()).chain(needed).collect()),
         };
         own.bash = own.shell();
-        own.edit = table.get("edit").switch() != Some(false) || changes_code;
-        own.web_fetch = table.get("web-fetch").switch() == Some(true);
-        own.web_search = table.get("web-search").switch() == Some(true);
+        own.edit = !table.get("edit").table().field.is(false) || changes_code;
+        own.web_fetch = table.get("web-fetch").table().field.is_on();
+        own.web_search = table.get("web-search").table().field.is_on();
         if own.web_search {
             let message =
                 "a provider's own search gets round the host list, and one such call can pass `max-ai-credits`";

@@ -10,7 +10,7 @@ use crate::expression::{self, quote, wrap};
 use crate::host::is_made_of;
 use crate::report::{Report, Span};
 use crate::source::Source;
-use crate::yaml::{self, Field, Node, map};
+use crate::yaml::{self, Field, Kind, Node, map};
 use crate::{Files, Options};
 
 const FOLDER: &str = ".github/workflows";
@@ -61,7 +61,7 @@ impl Emitter<'_> {
             "needs" => vec!["safe_outputs"],
             "if" => format!("!cancelled() && needs.safe_outputs.outputs.call_workflow_name == {}", quote(name)),
             "permissions" => permissions::to_node(&granted),
-            "uses" => format!("./{path}"),
+            "uses" => Kind::Noted(format!("./{path}"), "zizmor: ignore[self-repository] it comes from this commit".into()),
             "with" => Node::from_iter(names("inputs").map(input)).filled(),
             "secrets" => Node::from_iter(names("secrets").map(|name| (name, wrap(&format!("secrets.{name}"))))).filled(),
         ])

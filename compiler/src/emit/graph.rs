@@ -1,6 +1,6 @@
 //! Which jobs there are, what each waits for, and what each passes on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::before::PASSED_GATES;
 use super::{Emitter, steps};
@@ -215,9 +215,25 @@ impl Emitter<'_> {
                 self.pass_on(jobs, job, name);
             }
         }
+        jobs.entries().iter().for_each(|job| self.check_step_ids(job));
         let mut order = Vec::new();
         jobs.entries().iter().for_each(|job| self.visit(jobs, &job.key, &mut Vec::new(), &mut order));
         *jobs = order.iter().filter_map(|name| Some((name, tidy(jobs.get(name)?.clone())))).collect();
+    }
+
+    fn check_step_ids(&self, job: &Entry) {
+        let mut seen = BTreeMap::new();
+        for id in job.value.get("steps").map_or(&[][..], Node::items).iter().filter_map(|step| step.get("id")) {
+            let name = id.text().unwrap_or_default();
+            if let Some(first) = seen.insert(name, id.span) {
+                let span = if id.span.end > 0 { id.span } else { first };
+                self.report.error(
+                    span,
+                    format!("two steps of the job `{}` have the id `{name}`", job.key),
+                    "rename this one",
+                );
+            }
+        }
     }
 
     fn pass_on(&self, jobs: &mut Node, job: &str, name: &str) {

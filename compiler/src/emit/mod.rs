@@ -97,7 +97,26 @@ impl Emitter<'_> {
         let description = workflow.description.iter().flat_map(|text| text.lines()).take(MAX_DESCRIPTION_LINES);
         let notes = Vec::from_iter(description.chain(workflow.triggers.deadline_note.as_deref()));
         let text = write(&node, &format!("{}. Edit that file, then run `tollgate compile`", identity.file), &notes)?;
+        let text = self.mark_guarded_triggers(&text);
+        yaml::check_round_trip(&text, &node)?;
         Ok(Emitted { node, text })
+    }
+
+    /// zizmor objects to these events wherever it finds them, since it cannot see a guard.
+    fn mark_guarded_triggers(&self, text: &str) -> String {
+        let checks_roles = !self.workflow.plan.gates.roles.is_empty();
+        let guards = [
+            ("issue_comment", "the gate checks the author's role", checks_roles),
+            ("workflow_run", "runs from forks are skipped", true),
+        ];
+        let mark = |line: &str| {
+            let guard = guards.iter().find(|(event, _, holds)| *holds && line.starts_with(&format!("  {event}:")));
+            guard.map_or_else(
+                || format!("{line}\n"),
+                |(_, why, _)| format!("{line} # zizmor: ignore[dangerous-triggers] {why}\n"),
+            )
+        };
+        text.split_terminator('\n').map(mark).collect()
     }
 
     /// It depends on no workflow, so compiling one or all gives the same file.
@@ -131,13 +150,10 @@ impl Emitter<'_> {
     }
 }
 
-/// The text is read back, so that a fault in quoting can never become a different workflow.
 fn write(node: &Node, from: &str, notes: &[&str]) -> Result<String, String> {
     let comment =
         |text: &str| text.replace(|c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}'), " ");
     let mut text = format!("{MARK} from {}.\n", comment(from));
     text.extend(notes.iter().map(|note| format!("# {}", comment(note)).trim_end().to_owned() + "\n"));
-    text += &yaml::write(node, 0)?;
-    yaml::check_round_trip(&text, node)?;
-    Ok(text)
+    Ok(text + &yaml::write(node, 0)?)
 }

@@ -13,6 +13,7 @@ use crate::yaml::{self, Node};
 
 /// Linux refuses to start a program with a longer variable.
 const MAX_VARIABLE_BYTES: usize = 128_000;
+const MAX_EXPRESSIONS: usize = 500;
 const PLAN_MARGIN: usize = 4;
 const LIST_WIDTH: usize = 116;
 
@@ -33,8 +34,7 @@ const SECTIONS: [&str; 12] = [
 ];
 
 /// The only parts that are read by the step that runs the proxy, and by no other.
-const MAY_HOLD_SECRETS: [&str; 5] =
-    ["/tools/servers", "/tools/scripts", "/engine/env", "/detection/engine/env", "/outputs"];
+const MAY_HOLD_SECRETS: [&str; 4] = ["/tools/servers", "/tools/scripts", "/engine/env", "/detection/engine/env"];
 
 pub(super) struct Variables {
     /// The expression of `TOLLGATE_VALUE_1` and so on.
@@ -53,12 +53,15 @@ impl Variables {
         let mut expressions: Vec<String> = Vec::new();
         let mut placeholder = |source: &str| {
             let index = expressions.iter().position(|known| known == source).unwrap_or(expressions.len());
-            expressions.extend((index == expressions.len()).then(|| source.to_owned()));
+            expressions.extend((index == expressions.len() && index <= MAX_EXPRESSIONS).then(|| source.to_owned()));
             Some(format!("$({VALUE_PREFIX}{})", index + 1))
         };
         for tree in [&mut plan, &mut policy, &mut detection_policy] {
             let Ok(()) =
                 replace_text(tree, &mut |text| Ok::<_, Infallible>(expression::replace(text, &mut placeholder)));
+        }
+        if expressions.len() > MAX_EXPRESSIONS {
+            return Err(format!("the settings hold more than {MAX_EXPRESSIONS} different expressions"));
         }
         Ok(Self { expressions, plan, policy, detection_policy })
     }

@@ -20,7 +20,7 @@ const FIRST: &str = "github-app model max-turns max-runs max-ai-credits max-dail
 const OWN_RULE: &str =
     "on engine permissions env safe-outputs jobs services mcp-servers mcp-scripts safe-inputs checkout";
 /// These tell of the imported file itself.
-const DESCRIPTIVE: &str = "name description emoji source redirect labels resources metadata private";
+const DESCRIPTIVE: &str = "name description intent emoji source redirect labels resources metadata private";
 const NOT_IMPORTED: &str = "run-name tracker-id strict timeout-minutes timeout_minutes runs-on runs-on-slim if \
     concurrency environment container secrets inlined-imports check-for-updates github-token";
 

@@ -130,11 +130,6 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// As [`flag`](Self::flag), where the key alone means `true`.
-    pub(crate) fn switch(&self) -> Option<bool> {
-        self.node.map(|_| self.flag().unwrap_or(true))
-    }
-
     pub(crate) fn text(&self) -> Option<String> {
         self.value()?.text().map(String::from).or_else(|| self.expected("text"))
     }

@@ -71,6 +71,7 @@ impl Serialize for Laid<'_> {
     }
 }
 
+/// So that a fault in quoting can never become a different workflow.
 pub(crate) fn check_round_trip(text: &str, node: &Node) -> Result<(), String> {
     match serde_saphyr::from_str_with_options::<serde_json::Value>(text, super::options()) {
         Ok(read) if read == node.to_json() => Ok(()),

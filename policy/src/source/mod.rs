@@ -12,7 +12,7 @@ mod yaml;
 use std::path::{Path, PathBuf};
 
 pub use self::error::PolicyError;
-pub(crate) use self::redact::looks_like_a_key;
+pub use self::redact::{looks_like_a_key, mask_keys};
 pub(crate) use self::spots::At;
 use self::spots::{Spot, Spots, Text};
 use crate::document::Document;

@@ -37,12 +37,12 @@ fn compile(pattern: &str) -> Regex {
 }
 
 /// Whether a variable's name or a path is really the key itself.
-pub(crate) fn looks_like_a_key(text: &str) -> bool {
+pub fn looks_like_a_key(text: &str) -> bool {
     KNOWN_KEY.is_match(text)
 }
 
 /// Hides whatever has the shape of a key.
-pub(super) fn mask_keys(text: &str) -> String {
+pub fn mask_keys(text: &str) -> String {
     mask(text, [&*ANY_KEY])
 }
 

@@ -1,6 +1,6 @@
 //! Actions' events, less the keys that become conditions.
 
-use super::{Checker, Triggers, Workflow, schedule};
+use super::{Checker, Triggers, Workflow, schedule, shapes};
 use crate::expression::quote;
 use crate::yaml::{Field, Node, Table, map};
 
@@ -11,26 +11,14 @@ pub(super) const EVENTS: &str = "branch_protection_rule check_run check_suite cr
 
 const FROM_FORKS: [&str; 2] = ["pull_request", "pull_request_target"];
 
-fn own_keys(event: &str) -> &'static [&'static str] {
-    match event {
-        "push" => &["branches", "branches-ignore", "tags", "tags-ignore", "paths", "paths-ignore"],
-        "pull_request" | "pull_request_target" => &["types", "branches", "branches-ignore", "paths", "paths-ignore"],
-        "workflow_run" => &["types", "workflows", "branches", "branches-ignore"],
-        "merge_group" => &["types", "branches", "branches-ignore"],
-        "workflow_dispatch" => &["inputs"],
-        "workflow_call" => &["inputs", "outputs", "secrets"],
-        "image_version" => &["types", "names", "versions"],
-        _ => &["types"],
-    }
-}
-
 impl Checker<'_> {
     pub(super) fn events(&self, on: &Table<'_>, workflow: &mut Workflow) {
         on.pass(&Vec::from_iter(EVENTS.split(' ')));
         let written = on.field.entries();
         for (event, field) in written.iter().filter(|(key, _)| EVENTS.split(' ').any(|event| event == *key)) {
             let table = field.table();
-            workflow.triggers.events.set(event, table.pass(own_keys(event)).filled());
+            workflow.triggers.events.set(event, table.pass(shapes::keys(event)).filled());
+            shapes::check(event, &table);
             self.filters(event, &table, workflow);
         }
         let triggers = &mut workflow.triggers;

@@ -6,6 +6,7 @@ mod events;
 mod gates;
 mod phrases;
 mod schedule;
+mod shapes;
 
 use tollgate_outputs::Access;
 

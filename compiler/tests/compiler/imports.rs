@@ -1,0 +1,92 @@
+use serde_json::json;
+use tollgate_compiler::plan::Launch;
+use tollgate_compiler::prompt::{Context, Template};
+
+use crate::{Repository, assert_has, workflow};
+
+fn prompt(repository: &Repository) -> String {
+    let plan = repository.lock().agent().plan;
+    Template::assemble(&plan, repository).unwrap().render(&Context::new(&plan, json!({}), &|_| None, &str::to_owned))
+}
+
+#[test]
+fn each_key_merges_by_its_own_rule() {
+    let repository = workflow(
+        "imports: [shared/a.md]\nnetwork: {allowed: [main.example]}\ntools: {github: {toolsets: [issues]}}\nenv: {A: main}\n\
+         steps: [{run: main}]\npost-steps: [{run: main-post}]\nsafe-outputs: {add-comment: {max: 1}}\nmcp-servers: {s: {command: main}}",
+    )
+    .shared(
+        "a",
+        "imports: [b.md]\nnetwork: {allowed: [a.example]}\ntools: {github: {toolsets: [repos, issues]}}\nenv: {A: a, B: a}\nmax-ai-credits: 5\n\
+         steps: [{run: a}]\npost-steps: [{run: a-post}]\nsafe-outputs: {add-comment: {max: 9}, add-labels: }\nmcp-servers: {s: {command: a}}",
+        "From a.",
+    )
+    .shared("b", "steps: [{run: b}]\nmcp-servers: {s: {command: b}}\ntimeout-minutes: 1", "From b.");
+    let (lock, loaded) = (repository.lock(), repository.lock().agent());
+    assert_eq!(loaded.policy.network.allow, ["a.example", "main.example"]);
+    assert_eq!(loaded.policy.budget.max_ai_credits, Some(5.0));
+    assert_eq!(loaded.plan.tools.github.unwrap().toolsets, ["issues", "repos"]);
+    assert!(matches!(&loaded.plan.tools.servers["s"].launch, Launch::Stdio { command, .. } if command == "a"));
+    assert_eq!(json!(loaded.plan.outputs), json!({"add-comment": {"max": 1}, "add-labels": {}}));
+    assert_eq!([&lock.yaml["env"]["A"], &lock.yaml["env"]["B"]], ["main", "a"]);
+    let scripts = lock.steps().filter_map(|step| step["run"].as_str()).filter(|script| !script.contains(' '));
+    assert_eq!(Vec::from_iter(scripts), ["b", "a", "main", "main-post", "a-post"]);
+    assert_has(&lock.warnings, "`timeout-minutes` has no effect");
+    assert_eq!(prompt(&repository), "From a.\n\nFrom b.\n\nDo it.\n");
+}
+
+#[test]
+fn conflicts_and_missing_files_are_errors() {
+    let both = |frontmatter| {
+        workflow("imports: [shared/a.md, shared/b.md]").shared("a", frontmatter, "").shared("b", frontmatter, "")
+    };
+    assert_has(&both("env: {A: 1}").errors(), "set by two imports");
+    assert_has(&both("safe-outputs: {add-comment: }").errors(), "set by two imports");
+    assert_has(&both("services: {db: {image: x}}").errors(), "defined twice");
+    assert_has(&both("permissions: {issues: read}").errors(), "this import needs `issues: read`");
+    assert_has(&both("imports: [a.md, b.md]").errors(), "imports form a cycle");
+    assert_has(&both("tools: {zzz: }").errors(), "shared/a.md:2:9");
+    assert_has(&workflow("imports: [shared/c.md]").errors(), "there is no file .github/workflows/shared/c.md");
+    assert_has(&workflow("imports: [../../README.md]").file("README.md", "").errors(), "outside `.github`");
+    assert_has(&workflow("imports: [a/b/../../x.md@main]").errors(), "a remote import is written");
+}
+
+#[test]
+fn a_section_or_an_optional_file_can_be_imported() {
+    let repository = workflow("imports: ['shared/a.md#Two', 'shared/none.md?']").shared(
+        "a",
+        "",
+        "# One\n1\n## Two\n```\n# no\n```\n## Three\n3",
+    );
+    assert_eq!(prompt(&repository), "## Two\n```\n# no\n```\n\nDo it.\n");
+}
+
+#[test]
+fn inputs_are_checked_and_fill_the_frontmatter_and_the_body() {
+    let given = |with: &str| {
+        let schema = "import-schema: {hosts: {type: array, required: true}, tone: {type: choice, options: [dry, warm], default: dry}}\n\
+                      network:\n  allowed: ${{ github.aw.import-inputs.hosts }}";
+        workflow(&format!("network: {{}}\nimports: [{{uses: shared/a.md, with: {with}}}]")).shared(
+            "a",
+            schema,
+            "Be ${{ github.aw.import-inputs.tone }}.",
+        )
+    };
+    assert_eq!(given("{hosts: [a.example]}").lock().agent().policy.network.allow, ["a.example"]);
+    assert_eq!(prompt(&given("{hosts: []}")), "Be dry.\n\nDo it.\n");
+    assert_has(&given("{}").errors(), "needs the input `hosts`");
+    assert_has(&given("{hosts: [], tone: loud}").errors(), "one of dry, warm");
+    assert_has(&given("{hosts: [], other: 1}").errors(), "no input `other`");
+}
+
+#[test]
+fn an_imported_engine_brings_its_hosts_and_its_secret_stays_outside() {
+    let definition = "engine:\n  id: own\n  auth: [{role: api-key, secret: OWN_KEY}]\n  behaviors:\n    \
+                      network: {defaults: [api.own.example]}\n    execution: {command-name: own}";
+    let lock = workflow("engine: own\nnetwork: {}\nimports: [shared/own.md]").shared("own", definition, "").lock();
+    let loaded = lock.agent();
+    assert_eq!(loaded.policy.network.allow, ["api.own.example"]);
+    assert_eq!(json!(loaded.policy.credentials)[0]["hosts"], json!(["api.own.example"]));
+    assert!(loaded.plan.engine.env.is_empty());
+    assert_eq!(lock.step("agent")["env"]["OWN_KEY"], "${{ secrets.OWN_KEY }}");
+}

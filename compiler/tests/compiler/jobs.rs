@@ -1,0 +1,126 @@
+use serde_json::json;
+
+use crate::{assert_has, workflow};
+
+#[test]
+fn only_the_needed_jobs_are_emitted() {
+    for (frontmatter, more) in [
+        ("on: issues", ""),
+        ("safe-outputs: {add-comment: }", "detection safe_outputs"),
+        (
+            "safe-outputs: {add-comment: , threat-detection: false, report-failure-as-issue: true}",
+            "conclusion safe_outputs",
+        ),
+        ("tools: {cache-memory: true, repo-memory: true}", "push_repo_memory update_cache_memory"),
+        ("on: {issues: , manual-approval: live}", "pre_activation"),
+    ] {
+        assert_eq!(workflow(frontmatter).lock().job_names().join(" "), format!("activation agent {more}").trim());
+    }
+}
+
+#[test]
+fn the_lock_page_shows_a_real_lock() {
+    let page = include_str!("../../../docs/lock-file.md");
+    let block = |language: &str| page.split_once(&format!("```{language}\n")).unwrap().1.split_once("```").unwrap().0;
+    let lock = workflow("").file(crate::WORKFLOW, block("markdown")).lock().text;
+    assert_eq!(lock.replace("w.md", "triage.md").replace("name: w\n", "name: triage\n"), block("yaml"));
+    assert!(lock.lines().count() < 150);
+}
+
+#[test]
+fn the_authors_jobs_run_after_the_gates_and_on_the_right_side_of_the_agent() {
+    let lock = workflow(
+        "on: issues\nif: needs.gate.outputs.go == 'yes'\nsafe-outputs: {create-issue: }\njobs:\n  gate: {steps: [{run: a}]}\n  \
+         data: {steps: [{run: a}]}\n  after: {needs: safe_outputs, steps: [{run: a, env: {N: '${{ needs.safe_outputs.outputs.created_issue_number }}'}}]}",
+    )
+    .lock();
+    assert_eq!(lock.job("gate")["if"], "needs.pre_activation.outputs.activated == 'true'");
+    assert_eq!(lock.job("activation")["needs"], json!(["gate", "pre_activation"]));
+    assert_has(lock.job("activation")["if"].as_str().unwrap(), "needs.gate.outputs.go == 'yes'");
+    assert_eq!(lock.job("data")["needs"], json!(["activation"]));
+    assert_eq!(lock.job("agent")["needs"], json!(["activation", "pre_activation", "gate", "data"]));
+    assert_eq!(
+        lock.job("safe_outputs")["outputs"],
+        json!({"created_issue_number": "${{ steps.apply.outputs.created_issue_number }}"})
+    );
+}
+
+#[test]
+fn a_step_under_on_can_decide_the_run() {
+    let lock = workflow(
+        "on: {push: , steps: [{id: check, run: a}]}\nif: needs.pre_activation.outputs.check_result == 'success'",
+    )
+    .lock();
+    assert_eq!(lock.job("pre_activation")["outputs"]["check_result"], "${{ steps.check.outcome }}");
+    assert_eq!(lock.job("pre_activation")["steps"][2]["continue-on-error"], true);
+}
+
+#[test]
+fn a_custom_output_runs_only_after_detection_and_when_asked_for() {
+    let lock = workflow("safe-outputs: {jobs: {send-mail: {if: a || b, steps: [{run: a}]}}}").lock();
+    let condition = lock.job("send_mail")["if"].as_str().unwrap();
+    assert_has(condition, "needs.detection.result == 'success' && contains(");
+    assert_has(condition, "',send_mail,') && (a || b)");
+    assert!(lock.job("send_mail")["env"]["GH_AW_AGENT_OUTPUT"].is_string());
+}
+
+#[test]
+fn a_called_workflow_gets_its_inputs_secrets_and_permissions() {
+    let callee = "---\non: {workflow_call: {inputs: {topic: {type: string}}}}\nengine: claude\nsafe-outputs: {create-issue: }\n---\nGo.";
+    let lock = workflow("safe-outputs: {call-workflow: [worker]}").file(".github/workflows/worker.md", callee).lock();
+    let job = lock.job("call-worker");
+    assert_eq!(job["uses"], "./.github/workflows/worker.lock.yml");
+    assert_eq!(job["permissions"], json!({"actions": "read", "contents": "read", "issues": "write"}));
+    assert!(job["with"]["topic"].is_string() && job["secrets"]["ANTHROPIC_API_KEY"].is_string(), "{job}");
+}
+
+#[test]
+fn an_apps_token_is_minted_with_no_more_than_the_job_needs() {
+    let lock = workflow(
+        "safe-outputs: {create-issue: , github-app: {app-id: '${{ vars.I }}', private-key: '${{ secrets.K }}'}}",
+    )
+    .lock();
+    let mint = lock.steps().find(|step| step["uses"].to_string().contains("create-github-app-token")).unwrap();
+    assert_eq!(
+        mint["with"],
+        json!({"client-id": "${{ vars.I }}", "private-key": "${{ secrets.K }}", "permission-issues": "write"})
+    );
+    assert_has(lock.step("apply")["env"]["TOLLGATE_OUTPUTS_TOKEN"].as_str().unwrap(), mint["id"].as_str().unwrap());
+}
+
+#[test]
+fn the_authors_text_passes_through_unchanged() {
+    let texts = [
+        "no",
+        "1.10",
+        "a: b # c",
+        " lead",
+        "tail \n",
+        "\n\n  a\n\tb\n\n",
+        "*x",
+        "é\u{2028}\u{85}\u{7f}",
+        "'\"\\",
+        "null",
+        "",
+        "a\r\nb",
+    ];
+    let steps = json!(texts.map(|text| json!({"name": text, "run": text, "env": {"A": text}})));
+    let lock = workflow(&format!(
+        "description: \"a\\u2028b: c\"\npre-steps: {}",
+        steps.to_string().replace('\u{7f}', "\\x7f")
+    ))
+    .lock();
+    assert_eq!(lock.job("agent")["steps"].as_array().unwrap()[1..=texts.len()], steps.as_array().unwrap()[..]);
+}
+
+#[test]
+fn actions_are_pinned_from_the_record_and_otherwise_draw_a_warning() {
+    let commit = "a".repeat(40);
+    let record = json!({"entries": {"acme/x@v1": {"sha": commit}}}).to_string();
+    let steps = "steps: [{uses: acme/x@v1}, {uses: acme/y@v2}, {uses: actions/github-script@v9}]\nruntimes: {go: {version: 1.20}}";
+    let lock = workflow(steps).file(tollgate_compiler::PINS_FILE, record).lock();
+    assert_has(&lock.text, &format!("acme/x@{commit} # v1\n"));
+    assert_has(&lock.text, "go-version: \"1.20\"");
+    assert_has(&lock.warnings, "`acme/y@v2` is not pinned");
+    assert_eq!(lock.steps().filter(|step| step["uses"].to_string().contains("@v")).count(), 1);
+}

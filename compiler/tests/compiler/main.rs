@@ -1,0 +1,137 @@
+//! The compiler over a repository in memory.
+
+#![allow(clippy::unwrap_used, reason = "test code, though outside test functions")]
+
+mod errors;
+mod imports;
+mod jobs;
+mod policy;
+mod prompts;
+mod triggers;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+use tollgate_compiler::{Compiled, Files, Host, Loaded, Options, Outcome, Step, compile};
+use tollgate_policy::Catalogue;
+
+const WORKFLOW: &str = ".github/workflows/w.md";
+
+#[derive(Default)]
+struct Repository {
+    files: BTreeMap<String, Vec<u8>>,
+    options: Options,
+}
+
+/// A workflow with this frontmatter, which runs on dispatch unless it says otherwise.
+fn workflow(frontmatter: &str) -> Repository {
+    let on = if frontmatter.lines().any(|line| line.starts_with("on:")) { "" } else { "\non: workflow_dispatch" };
+    Repository::default().file(WORKFLOW, format!("---\n{frontmatter}{on}\n---\nDo it.\n"))
+}
+
+impl Repository {
+    fn file(mut self, path: &str, content: impl Into<Vec<u8>>) -> Self {
+        self.files.insert(path.into(), content.into());
+        self
+    }
+
+    fn shared(self, name: &str, frontmatter: &str, body: &str) -> Self {
+        self.file(&format!(".github/workflows/shared/{name}.md"), format!("---\n{frontmatter}\n---\n{body}\n"))
+    }
+
+    fn compile(&self) -> Compiled {
+        compile(WORKFLOW, self, &self.options)
+    }
+
+    #[track_caller]
+    fn lock(&self) -> Lock {
+        let compiled = self.compile();
+        let shown = String::from_iter(compiled.diagnostics.iter().map(|it| format!("{it}\n")));
+        let Outcome::Lock(lock) = compiled.outcome else { panic!("{shown}") };
+        let mut options = serde_saphyr::Options::default();
+        options.strict_booleans = true;
+        Lock {
+            yaml: serde_saphyr::from_str_with_options(&lock.text, options).unwrap(),
+            text: lock.text,
+            warnings: shown,
+        }
+    }
+
+    #[track_caller]
+    fn errors(&self) -> String {
+        let compiled = self.compile();
+        assert!(matches!(compiled.outcome, Outcome::Failed), "{compiled:#?}");
+        compiled.diagnostics.iter().filter(|it| it.is_error()).map(|it| format!("{it}\n")).collect()
+    }
+}
+
+impl Files for Repository {
+    fn read(&self, path: &str) -> Result<Option<Vec<u8>>, String> {
+        Ok(self.files.get(path).cloned())
+    }
+
+    fn get(&self, https_url: &str) -> Result<Vec<u8>, String> {
+        self.files.get(https_url).cloned().ok_or("offline".into())
+    }
+}
+
+impl Host for Repository {
+    fn catalogue(&self, _: &BTreeSet<String>) -> Result<Catalogue, String> {
+        Ok(Catalogue::parse(br#"{"zig": ["zig.example"], "go": ["go.example"]}"#).unwrap())
+    }
+
+    fn commit(&self, _: &str, _: &str) -> Result<String, String> {
+        Err("offline".into())
+    }
+
+    fn download(&self, _: &str, _: &str, _: &str) -> Result<Option<Vec<u8>>, String> {
+        Err("offline".into())
+    }
+}
+
+struct Lock {
+    text: String,
+    yaml: Value,
+    warnings: String,
+}
+
+impl Lock {
+    fn job(&self, name: &str) -> &Value {
+        &self.yaml["jobs"][name]
+    }
+
+    fn job_names(&self) -> Vec<&str> {
+        self.yaml["jobs"].as_object().unwrap().keys().map(String::as_str).collect()
+    }
+
+    fn steps(&self) -> impl Iterator<Item = &Value> {
+        self.yaml["jobs"].as_object().unwrap().values().filter_map(|job| job["steps"].as_array()).flatten()
+    }
+
+    /// The step that runs `tollgate workflow ARGUMENTS`.
+    #[track_caller]
+    fn step(&self, arguments: &str) -> &Value {
+        self.steps().find(|step| step["run"] == format!("tollgate workflow {arguments}")).unwrap()
+    }
+
+    /// What that step loads, when each expression has the value given for it, or else is empty.
+    #[track_caller]
+    fn try_load(&self, arguments: &str, step: Step, values: &[(&str, &str)]) -> Result<Loaded, String> {
+        let own = &self.step(arguments)["env"];
+        Loaded::from_env(step, &|name| {
+            let text = own.get(name).or(self.yaml["env"].get(name))?.as_str()?;
+            let Some(expression) = text.strip_prefix("${{ ") else { return Some(text.into()) };
+            Some(values.iter().find(|(source, _)| expression.starts_with(source)).map_or("", |(_, value)| value).into())
+        })
+    }
+
+    #[track_caller]
+    fn agent(&self) -> Loaded {
+        self.try_load("agent", Step::Agent, &[]).unwrap()
+    }
+}
+
+#[track_caller]
+fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "no `{part}` in:\n{text}");
+}

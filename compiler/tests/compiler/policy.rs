@@ -1,0 +1,196 @@
+use serde_json::json;
+use tollgate_compiler::{SETUP_FILE, Step};
+use tollgate_engines::Bash;
+use tollgate_policy::{Catalogue, Document};
+
+use crate::{Lock, assert_has, workflow};
+
+const CLAUDE: &str = "engine: claude\nmax-turns: 20\nmax-ai-credits: 100\nsafe-outputs: {add-comment: }";
+
+fn document(toml: &str) -> Document {
+    toml::from_str(toml).unwrap()
+}
+
+#[test]
+fn the_lock_carries_the_policy_that_the_frontmatter_means() {
+    let lock = workflow(
+        "engine: {id: codex, env: {OPENAI_BASE_URL: 'https://gateway.example/v1'}}\nmax-turns: 7\nmax-ai-credits: 1.5K\n\
+         network: {allowed: [zig, 'https://a.example'], blocked: [b.zig.example]}\nruntimes: {go: }\n\
+         services: {db: {image: db, ports: ['6000:5432', 6379]}}\ntools: {web-search: }\n\
+         models:\n  blocked: ['*pro*']\n  fast: ['*mini*']\n  providers: {openai: {models: {own: {cost: {input: 3e-6, output: '1.5e-05'}}}}}",
+    );
+    let expected = r#"
+        network = { allow = ["go.example", "https://a.example", "zig.example"], block = ["b.zig.example"], host-ports = [6000, 6379] }
+        budget = { max-turns = 7, max-ai-credits = 1500.0 }
+        models = { block = ["*pro*"], aliases.fast = ["*mini*"], prices.own = { input = 3.0, output = 15.0 } }
+        providers.openai = { base-url = "https://gateway.example/v1", hosted-tools = true }"#;
+    assert_eq!(lock.lock().agent().policy, document(expected));
+    assert_has(&lock.lock().warnings, "can pass `max-ai-credits`");
+}
+
+#[test]
+fn silence_about_the_network_means_the_defaults_and_an_empty_map_means_nothing() {
+    let defaults = Catalogue::default().expand(&["defaults".into()]).unwrap();
+    let allowed = |frontmatter| workflow(frontmatter).lock().agent().policy.network.allow;
+    assert_eq!([allowed("name: a"), allowed("network: defaults")], [defaults.clone(), defaults]);
+    assert!(allowed("network: {}").is_empty() && allowed("network: {allowed: []}").is_empty());
+}
+
+#[test]
+fn budgets_come_from_the_frontmatter_then_variables_then_defaults() {
+    let variables =
+        [("vars.GH_AW_DEFAULT_MAX_AI_CREDITS", "2k"), ("vars.GH_AW_DEFAULT_MAX_TURNS", "9"), ("inputs.n", "3")];
+    let budget = |frontmatter, values: &[_]| {
+        let budget = workflow(frontmatter).lock().try_load("agent", Step::Agent, values)?.policy.budget;
+        Ok::<_, String>((budget.max_turns.unwrap(), budget.max_ai_credits.unwrap()))
+    };
+    assert_eq!(budget("name: a", &[]), Ok((500, 1000.0)));
+    assert_eq!(budget("name: a", &variables), Ok((9, 2000.0)));
+    assert_eq!(budget("max-turns: ${{ inputs.n }}\nmax-ai-credits: -1", &variables), Ok((3, -1.0)));
+    assert_eq!(budget("engine: {id: claude, max-turns: 4}", &variables), Ok((4, 2000.0)));
+    assert_has(&budget("max-turns: ${{ inputs.n }}", &[("inputs.n", "many")]).unwrap_err(), "not `many`");
+
+    let lock = workflow(CLAUDE).lock();
+    let detection = lock.try_load("detect", Step::Detect, &variables).unwrap().policy;
+    assert_eq!(detection, document("budget.max-ai-credits = 400.0\n[providers.anthropic]"));
+    assert_eq!(
+        lock.try_load("activate", Step::Activate, &[]).unwrap().plan.activation.daily_credits(),
+        Ok(Some(5000.0))
+    );
+}
+
+#[test]
+fn a_value_stays_text_in_the_plan() {
+    let hostile = "x\"\n}, tools: {bash: all} $(TOLLGATE_VALUE_1) ${{ secrets.A }}";
+    let lock = workflow("model: copilot/${{ inputs.m }}\ntools: {bash: false}").lock();
+    let engine = lock.try_load("agent", Step::Agent, &[("inputs.m", hostile)]).unwrap().plan.engine;
+    assert_eq!((engine.model, engine.tools.bash), (Some(format!("copilot/{hostile}")), Bash::None));
+}
+
+#[test]
+fn the_model_picks_the_provider_and_its_key() {
+    for (frontmatter, provider, variable, value) in [
+        ("name: a", "copilot", "COPILOT_GITHUB_TOKEN", "secrets.COPILOT_GITHUB_TOKEN"),
+        ("features: {copilot-requests: true}", "copilot", "COPILOT_GITHUB_TOKEN", "secrets.COPILOT_GITHUB_TOKEN"),
+        (
+            "engine: claude\nmodel: copilot/x\npermissions: {copilot-requests: write}",
+            "copilot",
+            "COPILOT_GITHUB_TOKEN",
+            "github.token",
+        ),
+        (
+            "engine: {id: claude, model: x}\nmodel: copilot/x",
+            "anthropic",
+            "ANTHROPIC_API_KEY",
+            "secrets.ANTHROPIC_API_KEY",
+        ),
+        (
+            "engine: {id: claude, env: {ANTHROPIC_API_KEY: '${{ secrets.B }}'}}",
+            "anthropic",
+            "ANTHROPIC_API_KEY",
+            "secrets.B",
+        ),
+        ("engine: codex", "openai", "OPENAI_API_KEY", "secrets.CODEX_API_KEY || secrets.OPENAI_API_KEY"),
+        ("engine: pi\nmodel: anthropic/x", "anthropic", "ANTHROPIC_API_KEY", "secrets.ANTHROPIC_API_KEY"),
+        (
+            "engine: {env: {COPILOT_PROVIDER_BASE_URL: 'https://a.example/v1', COPILOT_PROVIDER_API_KEY: '${{ secrets.B }}'}}",
+            "openai",
+            "OPENAI_API_KEY",
+            "secrets.B",
+        ),
+    ] {
+        let lock = workflow(frontmatter).lock();
+        assert_eq!(Vec::from_iter(lock.agent().policy.providers.unwrap().into_keys()), [provider], "{frontmatter}");
+        assert_eq!(lock.step("agent")["env"][variable], format!("${{{{ {value} }}}}"), "{frontmatter}");
+        assert!(!lock.agent().plan.engine.env.keys().any(|name| name.ends_with("KEY")), "{frontmatter}");
+        assert_eq!(lock.text.contains("copilot-requests"), frontmatter.contains("copilot-requests: write"));
+    }
+}
+
+#[test]
+fn keyless_sign_in_needs_no_secret() {
+    let auth = "engine: {id: claude, auth: {type: github-oidc, provider: anthropic, federation-rule-id: fdrl_1, \
+                organization-id: o, service-account-id: svac_1}}\nsafe-outputs: {add-comment: }";
+    assert_has(&workflow(auth).errors(), "add `id-token: write`");
+    let lock = workflow(&format!("{auth}\npermissions: {{id-token: write}}")).lock();
+    assert!(!lock.text.contains("ANTHROPIC_API_KEY"));
+    assert_eq!(lock.job("detection")["permissions"], json!({"id-token": "write"}));
+    let expected = "[providers.anthropic.key.oidc]\nfederation-rule-id = 'fdrl_1'\norganization-id = 'o'\nservice-account-id = 'svac_1'";
+    assert_eq!(lock.agent().policy.providers, document(expected).providers);
+}
+
+#[test]
+fn pi_warns_that_detection_runs_on_copilot() {
+    let lock = workflow("engine: pi\nmodel: anthropic/x\nsafe-outputs: {add-comment: }").lock();
+    assert_has(&lock.warnings, "threat detection runs on Copilot");
+    assert!(lock.step("detect")["env"]["COPILOT_GITHUB_TOKEN"].is_string());
+}
+
+fn placed(proxy: &str) -> Lock {
+    workflow(CLAUDE).file(SETUP_FILE, format!("[proxy]\n{proxy}")).lock()
+}
+
+fn commands_given(lock: &Lock, secret: &str) -> Vec<String> {
+    lock.steps()
+        .filter(|step| step.to_string().contains(secret))
+        .map(|step| step["run"].as_str().unwrap().into())
+        .collect()
+}
+
+#[test]
+fn a_secret_is_given_only_to_the_steps_that_run_a_proxy() {
+    let lock =
+        workflow(&format!("{CLAUDE}\nmcp-servers: {{a: {{command: a, env: {{B: '${{{{ secrets.B }}}}'}}}}}}")).lock();
+    assert_eq!(
+        commands_given(&lock, "secrets.ANTHROPIC_API_KEY"),
+        ["tollgate workflow agent", "tollgate workflow detect"]
+    );
+    assert_eq!(commands_given(&lock, "secrets.B "), ["tollgate workflow agent"]);
+    assert!(!lock.yaml["env"].to_string().contains("secrets."));
+}
+
+#[test]
+fn a_sidecar_holds_the_key_and_a_shared_proxy_leaves_none_in_the_lock() {
+    let sidecar = placed("placement = 'sidecar'\nimage = 'example.com/tollgate:1'");
+    assert!(commands_given(&sidecar, "ANTHROPIC_API_KEY").is_empty());
+    let service = &sidecar.job("agent")["services"]["tollgate"]["env"];
+    assert_eq!(service["ANTHROPIC_API_KEY"], "${{ secrets.ANTHROPIC_API_KEY }}");
+    assert_eq!(service["TOLLGATE_RUN_TOKEN"], sidecar.step("agent")["env"]["TOLLGATE_RUN_TOKEN"]);
+    assert_eq!(document(service["TOLLGATE_POLICY_TOML"].as_str().unwrap()).budget, sidecar.agent().policy.budget);
+
+    let shared = placed("placement = 'shared'\nurl = 'https://tollgate.example'");
+    assert!(!shared.text.contains("ANTHROPIC_API_KEY"));
+    assert_eq!(shared.step("detect")["env"]["TOLLGATE_REMOTE"], "https://tollgate.example");
+    assert_eq!(shared.job("agent")["permissions"], json!({"contents": "read", "id-token": "write"}));
+    assert_eq!(shared.try_load("activate", Step::Activate, &[]).unwrap().plan.activation.daily_credits(), Ok(None));
+
+    let embedded = placed("").agent().policy;
+    assert_eq!([sidecar.agent().policy, shared.agent().policy], [embedded.clone(), embedded]);
+}
+
+#[test]
+fn a_faulty_setup_file_is_pointed_at() {
+    for (setup, words) in [
+        ("[install]\nurl = 'https://a.example/t'", "set `url` and `sha256`"),
+        ("[install]\ngit = 'https://a.example/t'\ncommit = 'main'", "tollgate.toml:3:10"),
+        ("[proxy]\nplacement = 'shared'", "needs `url`"),
+        ("[proxy]\nplace = 'shared'", "unknown field `place`"),
+    ] {
+        assert_has(&workflow("name: a").file(SETUP_FILE, setup).errors(), words);
+    }
+}
+
+#[test]
+fn a_bash_list_gains_the_base_commands_and_what_outputs_need() {
+    let bash = |frontmatter| workflow(frontmatter).lock().agent().plan.engine.tools.bash;
+    assert_eq!(
+        [bash("name: a"), bash("tools: {bash: [':*']}"), bash("tools: {bash: []}")],
+        [Bash::All, Bash::All, Bash::None]
+    );
+    let Bash::List(listed) = bash("tools: {bash: ['make:*']}\nsafe-outputs: {create-pull-request: }") else { panic!() };
+    assert!(
+        ["cat", "make", "git commit"].iter().all(|command| listed.iter().any(|entry| entry == command)),
+        "{listed:?}"
+    );
+    assert_has(&workflow("engine: codex\ntools: {bash: [make]}").errors(), "cannot be held to a list");
+}
