@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use tollgate_policy::PolicyError;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub(crate) struct Failure {
     message: String,

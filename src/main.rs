@@ -20,6 +20,7 @@ mod run;
 mod runs;
 mod runtime;
 mod serve;
+mod workflow;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -42,6 +43,8 @@ enum Command {
     Run(run::Args),
     /// Run an agent CLI in that sandbox, and print its answer
     Agent(Box<agent::Args>),
+    /// Run one step of a compiled workflow; lock files call this
+    Workflow(workflow::Args),
     /// Run the long-lived proxy, shared or as a sidecar
     Serve(serve::Args),
     /// Operate a shared proxy: list, revoke, freeze, top up, export
@@ -67,6 +70,7 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::run(args),
         Command::Agent(args) => agent::run(*args),
+        Command::Workflow(args) => workflow::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Runs(args) => runs::run(&args),
         Command::Health(args) => health::run(&args),

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use tollgate_policy::{Context, Document, MAX_POLICY_BYTES, Policy, Source, ecosystems_wanted};
+use tollgate_policy::{Context, Document, MAX_POLICY_BYTES, Network, Policy, Source, ecosystems_wanted};
 
 use crate::ecosystems::catalogue_for;
 use crate::failure::Failure;
@@ -52,9 +52,44 @@ impl PolicyArgs {
     pub(crate) fn load_with(&self, all_providers: bool, other_flags: Document) -> Result<Policy, Failure> {
         let mut sources = Vec::from_iter(main_source(self.policy.as_deref())?);
         sources.push(self.flags(other_flags));
-        let catalogue = catalogue_for(&ecosystems_wanted(&sources), self.ecosystems_file().as_deref())?;
+        self.resolve(&sources, all_providers)
+    }
+
+    pub(crate) fn of_file(policy: Option<PathBuf>) -> Self {
+        Self { policy, ..Self::default() }
+    }
+
+    /// For a workflow. The file's providers replace the workflow's, lists add up, and the tighter budget wins.
+    pub(crate) fn load_over(&self, mut workflow: Document, all_providers: bool) -> Result<Policy, Failure> {
+        let mut file = self.policy.as_deref().map(read_source).transpose()?;
+        if let Some(Source { document, .. }) = &mut file {
+            workflow.providers.take_if(|_| document.providers.is_some());
+            let (own, other) = (&mut document.budget, &workflow.budget);
+            own.max_turns.take_if(|own| is_looser(*own, other.max_turns));
+            own.max_ai_credits.take_if(|own| is_looser(*own, other.max_ai_credits));
+        }
+        let workflow = Source::from_document("the workflow", workflow, &std::env::current_dir().unwrap_or_default());
+        self.resolve(
+            &Vec::from_iter([workflow].into_iter().chain(file).chain([self.flags(Document::default())])),
+            all_providers,
+        )
+    }
+
+    /// How Tollgate's own requests leave: by the named file's parent proxy, roots and pins, or else the environment's.
+    pub(crate) fn own_network(&self) -> Result<Network, Failure> {
+        let file = self.policy.as_deref().map(read_source).transpose()?.map(|mut source| {
+            source.document = Document { network: source.document.network, ..Document::default() };
+            let network = &mut source.document.network;
+            (network.allow, network.block, network.rules) = Default::default();
+            source
+        });
+        self.resolve(file.as_slice(), false).map(|policy| policy.network)
+    }
+
+    fn resolve(&self, sources: &[Source], all_providers: bool) -> Result<Policy, Failure> {
+        let catalogue = catalogue_for(&ecosystems_wanted(sources), self.ecosystems_file().as_deref())?;
         let env = |name: &str| std::env::var(name).ok();
-        Ok(Policy::resolve(&sources, Context { env: &env, catalogue: &catalogue, all_providers })?)
+        Ok(Policy::resolve(sources, Context { env: &env, catalogue: &catalogue, all_providers })?)
     }
 
     pub(crate) fn ecosystems_file(&self) -> Option<PathBuf> {
@@ -70,6 +105,12 @@ impl PolicyArgs {
         document.budget.max_ai_credits = self.max_ai_credits;
         Source::from_flags(document)
     }
+}
+
+/// -1 is no limit. Any other value below zero stays, to be reported.
+fn is_looser<T: Copy + PartialOrd + From<i8>>(limit: T, other: Option<T>) -> bool {
+    let none = T::from(-1);
+    other.is_some_and(|other| other != none && (limit == none || limit > other))
 }
 
 /// A list may come from a multi-line input of a workflow, or end in a comma.

@@ -1,13 +1,13 @@
 //! Patterns for names and for paths. Matching takes time in proportion to pattern times text, and never more.
 
 /// Whatever the case. `*` is any run of characters.
-pub(crate) fn any_name(patterns: &[&str], name: &str) -> bool {
+pub fn any_name(patterns: &[&str], name: &str) -> bool {
     let name = name.to_lowercase();
     patterns.iter().any(|pattern| matches(&pattern.to_lowercase().replace('*', "***"), &name))
 }
 
 /// `*` stays within a folder and `**` does not. A pattern that ends in `/` covers all below it.
-pub(crate) fn any_path(patterns: &[&str], path: &str) -> bool {
+pub fn any_path(patterns: &[&str], path: &str) -> bool {
     patterns
         .iter()
         .map(|pattern| pattern.trim_start_matches("./"))

@@ -20,7 +20,7 @@ mod config;
 mod context;
 mod folder;
 pub mod github;
-mod glob;
+pub mod glob;
 mod item;
 pub mod mcp;
 mod preview;

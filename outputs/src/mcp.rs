@@ -5,6 +5,8 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::{Request, Response};
+use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -28,19 +30,40 @@ const MAX_REQUEST_BYTES: usize = 4 << 20;
 
 /// Answers on any path of `listener`, a loopback socket of the sandbox, until the future is dropped.
 pub async fn serve(listener: std::net::TcpListener, recorder: Arc<Recorder>) -> io::Result<Infallible> {
-    listener.set_nonblocking(true)?;
-    let listener = tokio::net::TcpListener::from_std(listener)?;
+    serve_handler(listener, Server(recorder)).await
+}
+
+/// The same for any MCP server.
+pub async fn serve_handler(
+    listener: std::net::TcpListener,
+    handler: impl ServerHandler + Clone,
+) -> io::Result<Infallible> {
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
         .with_json_response(true)
         .with_max_request_body_bytes(MAX_REQUEST_BYTES)
         // A page in the agent's browser must not be able to call the tools.
         .enforce_origin_validation();
-    let service = StreamableHttpService::new(
-        move || Ok(Server(recorder.clone())),
-        Arc::new(NeverSessionManager::default()),
-        config,
-    );
+    let service =
+        StreamableHttpService::new(move || Ok(handler.clone()), Arc::new(NeverSessionManager::default()), config);
+    listen(listener, move |request| {
+        let service = service.clone();
+        async move { service.handle(request).await }
+    })
+    .await
+}
+
+/// Plain HTTP for a sandbox, with a bound on its connections.
+pub async fn listen<Reply, Content>(
+    listener: std::net::TcpListener,
+    answer: impl Fn(Request<Incoming>) -> Reply + Clone + Send + 'static,
+) -> io::Result<Infallible>
+where
+    Reply: Future<Output = Response<Content>> + Send + 'static,
+    Content: Body<Data: Send, Error = Infallible> + Send + 'static,
+{
+    listener.set_nonblocking(true)?;
+    let listener = tokio::net::TcpListener::from_std(listener)?;
     let mut connections = JoinSet::new();
     loop {
         while connections.try_join_next().is_some() {}
@@ -51,15 +74,16 @@ pub async fn serve(listener: std::net::TcpListener, recorder: Arc<Recorder>) -> 
             tokio::time::sleep(Duration::from_millis(10)).await;
             continue;
         };
-        let service = service.clone();
+        let answer = answer.clone();
         let answer = service_fn(move |request| {
-            let service = service.clone();
-            async move { Ok::<_, Infallible>(service.handle(request).await) }
+            let reply = answer(request);
+            async move { Ok::<_, Infallible>(reply.await) }
         });
         connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), answer));
     }
 }
 
+#[derive(Clone)]
 struct Server(Arc<Recorder>);
 
 impl ServerHandler for Server {

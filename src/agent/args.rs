@@ -11,6 +11,7 @@ use tollgate_engines::{Bash, Definition, Engine, Harness, McpServer, PermissionM
 
 use crate::failure::Failure;
 use crate::run::RunOptions;
+use crate::workflow::LocalArgs;
 
 #[derive(clap::Args)]
 #[command(
@@ -30,6 +31,8 @@ pub(crate) struct Args {
     /// Install the engine and stop
     #[arg(long)]
     pub(super) install_only: bool,
+    #[command(flatten)]
+    pub(super) local: LocalArgs,
     #[command(flatten)]
     pub(super) options: RunOptions,
     #[command(flatten, next_help_heading = "Engine")]
@@ -143,6 +146,27 @@ impl Args {
 }
 
 impl EngineArgs {
+    /// Puts the flags' engine, version and model in a workflow's settings. Gives whether the provider may have changed.
+    pub(crate) fn overrule(&self, settings: &mut Settings) -> Result<bool, Failure> {
+        let Settings { engine, version, command, model, model_provider, effort, .. } = self.settings()?;
+        let allowed = Settings { engine, version, command, model, model_provider, effort, ..Settings::default() };
+        if allowed != self.settings()? {
+            return Err(Failure::usage(
+                "a workflow sets its engine's tools and options itself. Only --engine, --engine-version, --command, \
+                 --model, --model-provider and --effort can be given with one.",
+            ));
+        }
+        if self.engine.is_some() && allowed.engine != settings.engine {
+            *settings = Settings { engine: allowed.engine, tools: settings.tools.clone(), ..Settings::default() };
+        }
+        settings.version = allowed.version.or(settings.version.take());
+        settings.command = allowed.command.or(settings.command.take());
+        settings.model = allowed.model.or(settings.model.take());
+        settings.model_provider = allowed.model_provider.or(settings.model_provider.take());
+        settings.effort = allowed.effort.or(settings.effort.take());
+        Ok(self.engine.is_some() || self.model.is_some() || self.model_provider.is_some())
+    }
+
     pub(super) fn settings(&self) -> Result<Settings, Failure> {
         let bash = if self.no_bash { Bash::None } else { self.bash.clone().map_or(Bash::All, Bash::List) };
         let servers: Result<Vec<_>, _> = self.mcp_config.iter().map(|config| servers(config)).collect();

@@ -29,7 +29,7 @@ const FOR_NPM: [&str; 9] = [
 ];
 
 #[derive(Default)]
-pub(super) struct Installed {
+pub(crate) struct Installed {
     /// A path, or a name to find on `PATH`.
     pub(super) program: String,
     pub(super) version: Option<String>,
@@ -45,7 +45,7 @@ pub(super) fn cache() -> Option<PathBuf> {
     chosen.or_else(|| Some(crate::ecosystems::cache_folder()?.join("engines")))
 }
 
-pub(super) fn engine(session: &Session, definition: &Definition, settings: &Settings) -> Result<Installed, Failure> {
+pub(crate) fn engine(session: &Session, definition: &Definition, settings: &Settings) -> Result<Installed, Failure> {
     let mut installed = Installed::default();
     let package = Package::of(definition, settings.version.as_deref()).map_err(Failure::usage)?;
     if let Some(package) = package.filter(|_| settings.command.is_none()) {
@@ -75,6 +75,11 @@ pub(super) fn engine(session: &Session, definition: &Definition, settings: &Sett
         installed.folders.push(folder);
     }
     Ok(installed)
+}
+
+/// Gives the folder whose `node_modules` holds `NAME@VERSION`.
+pub(crate) fn package(session: &Session, named: &str) -> Result<PathBuf, Failure> {
+    install(session, Package::parse(named).map_err(Failure::usage)?).map(|(_, folder)| folder)
 }
 
 fn check_node(session: &Session, definition: &Definition) -> Result<(), Failure> {

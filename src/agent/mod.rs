@@ -3,7 +3,7 @@
 mod args;
 mod conduct;
 mod endpoint;
-mod install;
+pub(crate) mod install;
 mod launch;
 mod print;
 mod record;
@@ -13,14 +13,19 @@ mod workspace;
 use tollgate_engines::{Definition, Settings, check};
 use tollgate_policy::Policy;
 
-pub(crate) use args::{Args, definition_named};
+pub(crate) use args::{Args, EngineArgs, definition_named};
 pub(crate) use endpoint::missing_key;
 pub(crate) use launch::{Answer, launch};
+pub(crate) use print::{answer as print_answer, append_to_runner_file, runner_values, step_outputs};
+pub(crate) use shell::quote;
 
 use crate::failure::Failure;
 use crate::run::Session;
 
 pub(crate) fn run(mut args: Args) -> Result<u8, Failure> {
+    if let Some(workflow) = &args.local.workflow {
+        return crate::workflow::run_locally(workflow, &args.local, &args.engine, args.options);
+    }
     let settings = args.engine.settings()?;
     let definition = settings.definition().map_err(Failure::usage)?;
     args.options.policy.allow.extend(definition.hosts());

@@ -11,7 +11,7 @@ use super::record::tail;
 use crate::failure::Failure;
 
 /// Stdout gets an answer only from a run that succeeded.
-pub(super) fn answer(answer: &Answer) -> Result<(), Failure> {
+pub(crate) fn answer(answer: &Answer) -> Result<(), Failure> {
     if let Some(error) = &answer.error {
         let last = answer.text.as_deref().map(|text| format!("\nIts last message:{}", tail(text))).unwrap_or_default();
         eprintln!("error: {error}{last}");
@@ -47,13 +47,22 @@ fn without_commands(text: &str) -> String {
 }
 
 /// Outside Actions this does nothing.
-pub(super) fn step_outputs(outputs: &[(&str, &str)]) -> Result<(), Failure> {
-    let Some(path) = env::var_os("GITHUB_OUTPUT").filter(|path| !path.is_empty()) else { return Ok(()) };
+pub(crate) fn step_outputs(outputs: &[(&str, &str)]) -> Result<(), Failure> {
+    runner_values("GITHUB_OUTPUT", outputs)
+}
+
+/// `file` is the variable that names one of the runner's files.
+pub(crate) fn runner_values(file: &str, values: &[(&str, &str)]) -> Result<(), Failure> {
     let end = format!("tollgate-{}", random_text(32));
-    let text: String = outputs.iter().map(|(name, value)| format!("{name}<<{end}\n{value}\n{end}\n")).collect();
+    let text: String = values.iter().map(|(name, value)| format!("{name}<<{end}\n{value}\n{end}\n")).collect();
+    append_to_runner_file(file, &text)
+}
+
+pub(crate) fn append_to_runner_file(file: &str, text: &str) -> Result<(), Failure> {
+    let Some(path) = env::var_os(file).filter(|path| !path.is_empty()) else { return Ok(()) };
     let written =
         OpenOptions::new().append(true).create(true).open(path).and_then(|mut file| file.write_all(text.as_bytes()));
-    written.map_err(|error| Failure::internal(format!("GITHUB_OUTPUT cannot be written: {error}")))
+    written.map_err(|error| Failure::internal(format!("{file} cannot be written: {error}")))
 }
 
 #[cfg(test)]

@@ -40,6 +40,11 @@ enum Format {
     Json,
 }
 
+/// The last run in a log folder, for a job summary.
+pub(crate) fn markdown(folder: &std::path::Path) -> Result<String, Failure> {
+    read::Report::read(folder, false).map(|report| markdown::full(&report))
+}
+
 pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
     let report = read::Report::read(&args.folder, args.all)?;
     if report.unreadable_lines > 0 {

@@ -14,6 +14,7 @@ use crate::policy_args::PolicyArgs;
 use crate::remote::RemoteArgs;
 
 pub(crate) use session::Session;
+pub(crate) use supervise::Attach;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -25,7 +26,7 @@ pub(crate) struct Args {
 }
 
 /// The flags that `run` and `agent` share.
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub(crate) struct RunOptions {
     #[command(flatten)]
     pub(crate) policy: PolicyArgs,

@@ -15,7 +15,7 @@ use tollgate_sandbox::{Handle, Spec};
 
 use super::environment::{RUNNER_FILES, Selection};
 use super::secrets::Secrets;
-use super::{RunOptions, supervise};
+use super::{Attach, RunOptions, supervise};
 use crate::failure::Failure;
 use crate::mock::Mock;
 use crate::{report, runtime};
@@ -29,6 +29,8 @@ pub(crate) struct Session<'a> {
     logs: Option<Arc<Logs>>,
     mock: Option<Mock>,
     secrets: Secrets,
+    /// The proxy's come first.
+    listeners: Vec<Attach>,
     runtime: Runtime,
 }
 
@@ -54,7 +56,8 @@ impl<'a> Session<'a> {
         });
         let logs = logs.transpose()?;
         let run = runtime.block_on(async { Run::start(gate, logs.clone()) });
-        Ok(Self { options, run, logs, mock, secrets, runtime })
+        let listeners = vec![supervise::attacher(&runtime, &run)];
+        Ok(Self { options, run, logs, mock, secrets, listeners, runtime })
     }
 
     /// The sandbox that the flags and the policy describe.
@@ -100,7 +103,22 @@ impl<'a> Session<'a> {
 
     /// The same, and `started` gets a way to stop the sandbox.
     pub(crate) fn execute_watched(&self, spec: Spec, started: impl FnOnce(Handle)) -> Result<u8, Failure> {
-        supervise::execute(&self.runtime, &self.run, spec, self.options.timeout, started)
+        supervise::execute(&self.runtime, &self.listeners, spec, self.options.timeout, started)
+    }
+
+    /// Adds listeners to every sandbox that is executed from now on.
+    pub(crate) fn listen_inside(&mut self, attach: Attach) {
+        self.listeners.push(attach);
+    }
+
+    /// Puts a sandbox that the caller runs itself on this run's proxy.
+    pub(crate) fn attacher(&self) -> Attach {
+        supervise::attacher(&self.runtime, &self.run)
+    }
+
+    /// Treats one more value as a key that must stay outside.
+    pub(crate) fn keep_out(&mut self, secret: &str) {
+        self.secrets.add(vec![secret.into()]);
     }
 
     pub(crate) fn run(&self) -> &Arc<Run> {

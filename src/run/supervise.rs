@@ -19,9 +19,20 @@ const TIMED_OUT: u8 = 124;
 /// Between asking a command to stop and killing it.
 const GRACE: Duration = Duration::from_secs(10);
 
+/// Binds listeners in a sandbox that has not started yet.
+pub(crate) type Attach = Arc<dyn Fn(&tollgate_sandbox::Binder) -> io::Result<()> + Send + Sync>;
+
+pub(super) fn attacher(runtime: &Runtime, run: &Arc<Run>) -> Attach {
+    let (runtime, run) = (runtime.handle().clone(), run.clone());
+    Arc::new(move |binder| {
+        let _inside_runtime = runtime.enter();
+        run.attach(Arc::new(Sockets(binder.clone())))
+    })
+}
+
 pub(super) fn execute(
     runtime: &Runtime,
-    run: &Arc<Run>,
+    listeners: &[Attach],
     spec: Spec,
     timeout: Option<Duration>,
     started: impl FnOnce(Handle),
@@ -33,7 +44,9 @@ pub(super) fn execute(
     // Only now, so that the command keeps the limit that it would have had.
     runtime::raise_descriptor_limit();
     let _inside_runtime = runtime.enter();
-    run.attach(Arc::new(Sockets(sandbox.binder())))
+    listeners
+        .iter()
+        .try_for_each(|attach| attach(&sandbox.binder()))
         .map_err(|error| Failure::internal(format!("the proxy cannot listen inside the sandbox: {error}")))?;
     let mut signals =
         Signals::catch().map_err(|error| Failure::internal(format!("signals cannot be caught: {error}")))?;

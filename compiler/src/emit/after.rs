@@ -18,7 +18,7 @@ impl Emitter<'_> {
     fn once_cleared(&self) -> (Vec<&'static str>, Vec<String>) {
         let (needs, condition) = match self.workflow.detection {
             Some(_) => (vec!["agent", "detection"], "needs.detection.result == 'success'"),
-            None => (vec!["agent"], "needs.agent.outputs.output_types != ''"),
+            None => (vec!["agent"], super::agent::HAS_OUTPUTS),
         };
         (needs, vec!["!cancelled()".into(), condition.into()])
     }

@@ -13,6 +13,8 @@ use crate::plan::{Budget, POLICY_VARIABLE, Step};
 use crate::setup::Placement;
 use crate::yaml::{Node, map};
 
+/// Under `act`, a skipped job's outputs are their expressions, and so not empty.
+pub(super) const HAS_OUTPUTS: &str = "needs.agent.result != 'skipped' && needs.agent.outputs.output_types != ''";
 const SIDECAR_PORT: u16 = 3128;
 const USUAL_JOB_MINUTES: u64 = 60;
 /// What the job may take besides the agent's own time.
@@ -88,8 +90,7 @@ impl Emitter<'_> {
         let plan = &self.workflow.plan;
         let mut job = Job::new(["agent"], own.settings.clone().with(&map!["timeout-minutes" => DETECTION_MINUTES]));
         let has_memory = !plan.memory.cache.is_empty() || !plan.memory.repo.is_empty();
-        let has_work =
-            if has_memory { "needs.agent.result != 'skipped'" } else { "needs.agent.outputs.output_types != ''" };
+        let has_work = if has_memory { "needs.agent.result != 'skipped'" } else { HAS_OUTPUTS };
         job.conditions = vec!["!cancelled()".into(), has_work.into()];
         job.permissions.extend(own.keys.from_job.then_some(("copilot-requests", Access::Write)));
         job.permissions.extend(own.keys.federated.then_some(("id-token", Access::Write)));

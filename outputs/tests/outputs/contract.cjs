@@ -66,7 +66,7 @@ function checkRest({ method, path: url, query, body, status, reply }) {
   const problems = [...new URLSearchParams(query ?? "")].flatMap(([name, value]) => {
     const parameter = operation.parameters.find((known) => known.in === "query" && known.name === name);
     if (!parameter) return [`the query has ${name}`];
-    return misfits(parameter.schema.type === "integer" ? Number(value) : value, parameter.schema, name);
+    return misfits(["integer", "boolean"].includes(parameter.schema.type) ? JSON.parse(value) : value, parameter.schema, name);
   });
   const request = operation.requestBody?.content["application/json"].schema;
   if (body !== null) problems.push(...(request ? misfits(body, request, "body") : ["it takes no body"]));

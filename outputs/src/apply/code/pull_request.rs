@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::Prepared;
 use crate::ItemKind;
-use crate::apply::{Status, marks};
 use crate::apply::step::{Place, Step, each, has_name, is_pull, text};
 use crate::apply::text::{Frame, labels, paragraphs, title};
+use crate::apply::{Status, marks};
 use crate::catalog::keys;
 use crate::check::branch_name;
 use crate::github::Error;
@@ -154,10 +154,15 @@ impl Step<'_> {
         let mut teams = self.output.list(&keys::TEAM_REVIEWERS);
         people.retain(|name| !has_name(&each(&pull["requested_reviewers"], "login"), name));
         teams.retain(|name| !has_name(&each(&pull["requested_teams"], "slug"), name));
-        if (people.is_empty() && teams.is_empty()) || !self.github.list(&place.pull_path("/reviews"), 1).await?.is_empty() {
+        if (people.is_empty() && teams.is_empty())
+            || !self.github.list(&place.pull_path("/reviews"), 1).await?.is_empty()
+        {
             return Ok(());
         }
-        self.github.post(&place.pull_path("/requested_reviewers"), json!({"reviewers": people, "team_reviewers": teams})).await.map(drop)
+        self.github
+            .post(&place.pull_path("/requested_reviewers"), json!({"reviewers": people, "team_reviewers": teams}))
+            .await
+            .map(drop)
     }
 
     async fn auto_merge(&self, pull: &Value) -> Result<Value, Error> {

@@ -1,0 +1,104 @@
+//! `apply`, `save-memory` and `expire`: the steps that write, in jobs that run no model.
+
+use std::path::Path;
+
+use tollgate_compiler::{Loaded, Plan};
+use tollgate_outputs::{Clients, Report, Status, close_expired};
+use tollgate_policy::Document;
+use tollgate_proxy::journal::Summary;
+use tollgate_workflow::daily::SUMMARY_FILE;
+use tollgate_workflow::memory::{self, Branch};
+
+use super::job::{Job, TOKEN_VARIABLE};
+use super::{FAILED, actions};
+use crate::failure::Failure;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(super) enum MemoryKind {
+    Cache,
+    Repo,
+}
+
+pub(super) fn step(mut job: Job) -> Result<u8, Failure> {
+    let (needs, folder) = (job.needs(), job.state("agent")?);
+    // The job's `if` says the same, but a lock can be edited.
+    if needs.get("detection").is_some_and(|detection| detection["result"] != "success") {
+        return Err(Failure::usage("threat detection did not pass, so nothing is written"));
+    }
+    for name in ["conclusion", "reason"] {
+        let value = needs["detection"]["outputs"][name].as_str().unwrap_or_default();
+        job.context.placeholders.insert(format!("detection_{name}"), value.into());
+    }
+    let spent =
+        std::fs::read(folder.join(SUMMARY_FILE)).ok().and_then(|json| serde_json::from_slice::<Summary>(&json).ok());
+    if let Some(Summary { ai_credits, .. }) = spent {
+        let values = [
+            ("ai_credits", format!("{ai_credits:.1}")),
+            ("ai_credits_suffix", format!(" · {ai_credits:.1} AI credits")),
+        ];
+        job.context.placeholders.extend(values.map(|(name, value)| (name.into(), value)));
+    }
+    apply(&job, &folder)
+}
+
+pub(super) fn clients(job: &Job) -> Clients {
+    Clients::new(&job.config(), &job.context, job.transport.clone(), &|name| job.variable(name))
+}
+
+pub(super) fn apply(job: &Job, folder: &Path) -> Result<u8, Failure> {
+    let report = job.block_on(tollgate_outputs::apply(&job.config(), &job.context, folder, &clients(job)));
+    announce(&report.map_err(Failure::internal)?)
+}
+
+pub(super) fn expire() -> Result<u8, Failure> {
+    let job = Job::on_runner(Loaded { plan: Plan::default(), policy: Document::default() })?;
+    announce(&job.block_on(close_expired(clients(&job).general().map_err(Failure::usage)?, &job.context)))
+}
+
+fn announce(report: &Report) -> Result<u8, Failure> {
+    for entry in &report.entries {
+        let line = format!(
+            "{}: {}. {} {}",
+            entry.tool,
+            entry.status.as_str(),
+            entry.detail,
+            entry.url.as_deref().unwrap_or_default()
+        );
+        if entry.status == Status::Failed { actions::error(line) } else { actions::note(line) }
+    }
+    report.refused.iter().for_each(|why| actions::warn(format_args!("refused: {why}")));
+    actions::step_outputs(&Vec::from_iter(report.outputs.iter().map(|(name, value)| (*name, value.as_str()))))?;
+    actions::summarise(&report.markdown())?;
+    Ok(if report.failed() { FAILED } else { 0 })
+}
+
+/// One memory's failure does not stop the others.
+pub(super) fn save_memory(job: &Job, kind: MemoryKind) -> Result<u8, Failure> {
+    let (artifact, memory) = (job.state("agent")?, &job.plan.memory);
+    let results: Vec<_> = match kind {
+        MemoryKind::Cache => {
+            let kept = memory.cache.iter().filter(|cache| !cache.restore_only);
+            kept.map(|cache| {
+                (&cache.id, memory::stage_cache(cache, &artifact).map(|()| "is ready to be cached".to_owned()))
+            })
+            .collect()
+        }
+        MemoryKind::Repo => {
+            let (remote, message) =
+                (job.remote(TOKEN_VARIABLE), format!("Update memory from run {}", job.context.run_id));
+            let save = |repo| Branch::open(repo, &remote, &job.context)?.save(&artifact, &message);
+            memory
+                .repo
+                .iter()
+                .map(|repo| (&repo.id, save(repo).map(|count| format!("has {count} changed files on {}", repo.branch))))
+                .collect()
+        }
+    };
+    for (id, result) in &results {
+        match result {
+            Ok(state) => actions::note(format_args!("the memory `{id}` {state}")),
+            Err(why) => actions::error(format_args!("the memory `{id}` was not saved: {why}")),
+        }
+    }
+    Ok(if results.iter().all(|(_, result)| result.is_ok()) { 0 } else { FAILED })
+}

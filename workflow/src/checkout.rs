@@ -1,0 +1,197 @@
+//! What is done to the workspace after `actions/checkout`, and before the agent starts.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tollgate_compiler::plan::{Amount, Launch, Plan, Repository};
+use tollgate_outputs::github::{Error, GitHub};
+use tollgate_outputs::{Context, ItemKind};
+
+use crate::git::Git;
+use crate::{Remote, files, text};
+
+const OPEN_PULL_REQUESTS: &str = "refs/pulls/open/*";
+const MAX_PULL_REQUESTS: usize = 1000;
+const BASE_REF: &str = "refs/remotes/tollgate/base";
+
+/// Fetches the refs that `checkout.fetch` names.
+pub async fn fetch(
+    workspace: &Path,
+    checkout: &Repository,
+    remote: &Remote,
+    github: &GitHub,
+    context: &Context,
+) -> Result<(), Error> {
+    let repository = checkout.repository.as_deref().unwrap_or(&context.repository);
+    let mut refspecs = Vec::new();
+    for pattern in &checkout.fetch {
+        if pattern == OPEN_PULL_REQUESTS {
+            let open = github.list(&format!("/repos/{repository}/pulls?state=open"), MAX_PULL_REQUESTS).await?;
+            refspecs.extend(open.iter().filter_map(|pull| pull["number"].as_u64()).map(pull_refspec));
+        } else {
+            let branch = pattern.trim_start_matches("refs/heads/");
+            refspecs.push(format!("+refs/heads/{branch}:refs/remotes/origin/{branch}"));
+        }
+    }
+    let depth = match Amount::given(&checkout.fetch_depth) {
+        Some(depth) => depth.count("fetch-depth").ok(),
+        None => Some(1),
+    };
+    let git = Git::at(&workspace.join(checkout.path.as_deref().unwrap_or(".")));
+    Ok(fetch_refs(&git.signed_in(remote), &remote.url(repository), depth, &refspecs)?)
+}
+
+fn pull_refspec(number: u64) -> String {
+    format!("+refs/pull/{number}/head:refs/remotes/origin/pull/{number}/head")
+}
+
+/// A complete clone stays complete.
+fn fetch_refs(git: &Git, url: &str, depth: Option<u64>, refspecs: &[String]) -> Result<(), String> {
+    if refspecs.is_empty() {
+        return Ok(());
+    }
+    let is_shallow = git.run(&["rev-parse", "--is-shallow-repository"])? == "true";
+    let depth = depth.filter(|_| is_shallow).map(|depth| format!("--depth={depth}"));
+    let words = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"].into_iter().chain(depth.as_deref());
+    git.run(&Vec::from_iter(words.chain(["--", url]).chain(refspecs.iter().map(String::as_str)))).map(drop)
+}
+
+/// The pull request that a run is about, once its head and base are in the workspace's repository.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PullRequest {
+    number: u64,
+    branch: String,
+    pub is_from_fork: bool,
+}
+
+impl PullRequest {
+    pub async fn fetch(
+        workspace: &Path,
+        remote: &Remote,
+        github: &GitHub,
+        context: &Context,
+    ) -> Result<Option<Self>, Error> {
+        let Some(trigger) =
+            context.trigger.filter(|trigger| matches!(trigger.kind, Some(ItemKind::PullRequest) | None))
+        else {
+            return Ok(None);
+        };
+        let pull = match &context.event["pull_request"] {
+            pull if pull["head"].is_object() => Some(pull.clone()),
+            _ if trigger.kind.is_some() => {
+                Some(github.get(&format!("/repos/{}/pulls/{}", context.repository, trigger.number)).await?)
+            }
+            _ => github.find(&format!("/repos/{}/pulls/{}", context.repository, trigger.number)).await?,
+        };
+        let Some(pull) = pull else { return Ok(None) };
+        let (git, url) = (Git::at(workspace).signed_in(remote), remote.url(&context.repository));
+        fetch_refs(&git, &url, Some(1), &[format!("+refs/heads/{}:{BASE_REF}", text(&pull["base"]["ref"]))])?;
+        let depth = pull["commits"].as_u64().unwrap_or(1).saturating_add(1);
+        fetch_refs(&git, &url, Some(depth), &[pull_refspec(trigger.number)])?;
+        Ok(Some(Self::of(trigger.number, &pull, context)))
+    }
+
+    fn of(number: u64, pull: &Value, context: &Context) -> Self {
+        let is_from_fork = !text(&pull["head"]["repo"]["full_name"]).eq_ignore_ascii_case(&context.repository);
+        // A fork's branch may be called `main`, or anything else.
+        let branch = if is_from_fork { format!("pr-{number}") } else { text(&pull["head"]["ref"]).into() };
+        Self { number, branch, is_from_fork }
+    }
+
+    pub fn switch(&self, workspace: &Path) -> Result<(), String> {
+        let head = format!("refs/remotes/origin/pull/{}/head", self.number);
+        Git::at(workspace).run(&["checkout", "--quiet", "--no-track", "-B", &self.branch, &head, "--"]).map(drop)
+    }
+}
+
+/// What must not come from a pull request: the engine's `manifest`, and the files that the workflow has started.
+pub fn trusted_names(plan: &Plan, manifest: &[String]) -> Vec<String> {
+    let engine = &plan.engine;
+    let named = [manifest, &plan.checkout.ambient_folders, &engine.skills, &engine.plugins].into_iter().flatten();
+    let servers = plan.tools.servers.values().flat_map(|server| match &server.launch {
+        Launch::Stdio { command, args, .. } => [command].into_iter().chain(args).collect(),
+        Launch::Http { .. } => Vec::new(),
+    });
+    let programs =
+        servers.chain(&engine.command).chain(&engine.harness.script).filter(|word| word.contains(['.', '/']));
+    let is_inside =
+        |name: &&String| !name.starts_with('/') && !name.contains("..") && !name.trim_matches(['.', '/']).is_empty();
+    named.chain(programs).filter(is_inside).cloned().collect()
+}
+
+/// Puts the base branch's version of `names` in the work tree, in any folder, and gives the paths that differed.
+/// Git is told to overlook them, so the agent's commits do not undo the pull request's own changes.
+pub fn restore_from_base(workspace: &Path, names: &[String]) -> Result<Vec<String>, String> {
+    let git = Git::at(workspace);
+    let names = names.iter().map(|name| name.trim_start_matches("./").trim_end_matches('/'));
+    let patterns: Vec<_> = names.flat_map(patterns_for).collect();
+    if patterns.is_empty() {
+        return Ok(Vec::new());
+    }
+    let changed = |filter: &str| {
+        let words = ["diff", "--name-only", "-z", "--no-renames", filter, BASE_REF, "HEAD", "--"];
+        git.feed(&Vec::from_iter(words.into_iter().chain(patterns.iter().map(String::as_str))), &[])
+    };
+    let (added, altered, deleted) =
+        (changed("--diff-filter=A")?, changed("--diff-filter=MT")?, changed("--diff-filter=D")?);
+    let literal = git.with("GIT_LITERAL_PATHSPECS", "1");
+    // What was added goes first: it may be a link in the place of one of the base's folders.
+    for paths in [&added, &altered, &deleted].into_iter().filter(|paths| !paths.is_empty()) {
+        literal.feed(
+            &["restore", "--source", BASE_REF, "--worktree", "--pathspec-from-file=-", "--pathspec-file-nul"],
+            paths,
+        )?;
+    }
+    git.feed(&["update-index", "--skip-worktree", "-z", "--stdin"], &[added.as_slice(), &altered].concat())?;
+    let listed = |paths: &[u8]| Vec::from_iter(String::from_utf8_lossy(paths).split_terminator('\0').map(String::from));
+    let exclude = workspace.join(git.run(&["rev-parse", "--git-path", "info/exclude"])?);
+    let lines: String = listed(&deleted).iter().map(|path| format!("\n/{path}")).collect();
+    files::write(&exclude, &[files::read(&exclude).unwrap_or_default(), lines.into(), "\n".into()].concat())?;
+    Ok(listed(&[added, altered, deleted].concat()))
+}
+
+/// The name, what is below it, and each folder above it, which could have been replaced by a link.
+fn patterns_for(name: &str) -> Vec<String> {
+    let above = name.match_indices('/').map(|(at, _)| &name[..at]);
+    above.chain([name, &format!("{name}/**")]).map(|pattern| format!(":(glob,icase)**/{pattern}")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::git::commit;
+
+    #[test]
+    fn the_engine_s_configuration_is_the_base_s_and_git_sees_no_change() {
+        let folder = tempfile::tempdir().unwrap();
+        let (root, git) = (folder.path(), Git::at(folder.path()));
+        let base = commit(
+            root,
+            &[("AGENTS.md", "base"), (".claude/rules.md", "base"), (".github/hooks/a", "base"), ("code", "base")],
+        );
+        git.run(&["update-ref", BASE_REF, &base]).unwrap();
+        fs::remove_dir_all(root.join(".github")).unwrap();
+        std::os::unix::fs::symlink("other", root.join(".github")).unwrap();
+        let theirs = [
+            ("AGENTS.md", "pr"),
+            (".claude/rules.md", ""),
+            (".claude/settings.json", "pr"),
+            ("src/AGENTS.md", "pr"),
+            ("other/hooks/a", "pr"),
+            ("code", "pr"),
+        ];
+        commit(root, &theirs);
+
+        restore_from_base(root, &["AGENTS.md", ".claude/", ".github/hooks/"].map(String::from)).unwrap();
+        let read = |name| fs::read_to_string(root.join(name)).unwrap_or_default();
+        assert_eq!(
+            ["AGENTS.md", ".claude/rules.md", ".github/hooks/a", "code"].map(read),
+            ["base", "base", "base", "pr"]
+        );
+        assert_eq!([".claude/settings.json", "src/AGENTS.md"].map(read), ["", ""]);
+        assert_eq!(git.run(&["status", "--porcelain"]).unwrap(), "");
+    }
+}

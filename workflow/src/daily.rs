@@ -1,0 +1,106 @@
+//! What a workflow has spent in the last day, by the summaries in its runs' artifacts.
+
+use std::collections::BTreeSet;
+use std::io::{Cursor, Read};
+
+use jiff::SignedDuration;
+use serde_json::Value;
+use tollgate_outputs::github::Error;
+use zip::ZipArchive;
+use zip::result::ZipError;
+
+use crate::gates::rules::is_within;
+use crate::gates::{LONGEST_JOB, Occasion};
+use crate::items;
+
+pub const SUMMARY_FILE: &str = "logs/summary.json";
+const DAY: SignedDuration = SignedDuration::from_hours(24);
+const MAX_SUMMARY_BYTES: u64 = 16 << 20;
+const PAGE: usize = 100;
+
+/// In AI credits. It stops adding once it has reached `limit`.
+pub async fn spent(occasion: &Occasion<'_>, limit: f64) -> Result<f64, Error> {
+    let Occasion { github, context, .. } = *occasion;
+    // This run counts too: an earlier attempt at it may have spent.
+    let runs = occasion.runs_within(DAY + LONGEST_JOB, "").await?;
+    let runs: BTreeSet<u64> = runs.iter().filter_map(|run| run["id"].as_u64()).collect();
+    let (artifacts, mut total) = (format!("/repos/{}/actions/artifacts", context.repository), 0.0);
+    for name in ["agent", "detection"].into_iter().filter(|_| !runs.is_empty()) {
+        for page in 1.. {
+            let listed = github.get(&format!("{artifacts}?name={name}&per_page={PAGE}&page={page}")).await?;
+            let is_recent = |artifact: &&Value| is_within(&artifact["created_at"], DAY, context.now);
+            let recent: Vec<_> = items(&listed["artifacts"]).iter().filter(is_recent).collect();
+            let is_ours =
+                |artifact: &Value| artifact["workflow_run"]["id"].as_u64().is_some_and(|run| runs.contains(&run));
+            // A fork's run has no keys, and could claim any spend to shut the workflow down.
+            let is_trusted = |run: &Value| run["head_repository_id"] == run["repository_id"];
+            for artifact in
+                recent.iter().filter(|it| is_ours(it) && it["expired"] != true && is_trusted(&it["workflow_run"]))
+            {
+                let archive = github.download(&format!("{artifacts}/{}/zip", artifact["id"])).await?;
+                total +=
+                    credits_in(&archive).map_err(|why| format!("artifact {} cannot be read: {why}", artifact["id"]))?;
+                if total >= limit {
+                    return Ok(total);
+                }
+            }
+            // The newest come first.
+            if recent.len() < PAGE {
+                break;
+            }
+        }
+    }
+    Ok(total)
+}
+
+/// An artifact with no summary is from a job that started no model.
+fn credits_in(archive: &[u8]) -> Result<f64, Box<dyn std::error::Error>> {
+    let mut archive = ZipArchive::new(Cursor::new(archive))?;
+    let summary: Value = match archive.by_name(SUMMARY_FILE) {
+        Err(ZipError::FileNotFound) => return Ok(0.0),
+        file => serde_json::from_reader(file?.take(MAX_SUMMARY_BYTES))?,
+    };
+    let credits = |key: &str| summary[key].as_f64().unwrap_or_default().max(0.0);
+    Ok(credits("ai_credits") + credits("reserved_ai_credits"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::{Canned, context};
+
+    fn archive(credits: f64) -> Vec<u8> {
+        let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
+        zip.start_file(SUMMARY_FILE, zip::write::SimpleFileOptions::default()).unwrap();
+        zip.write_all(json!({"ai_credits": credits}).to_string().as_bytes()).unwrap();
+        zip.finish().unwrap().into_inner()
+    }
+
+    #[tokio::test]
+    async fn only_this_workflow_s_last_day_is_added_up() {
+        let artifact =
+            |id: u64, run: u64, time: &str| json!({"id": id, "workflow_run": {"id": run}, "created_at": time});
+        let (recent, old) = ("2030-01-02T01:00:00Z", "2030-01-01T11:59:00Z");
+        let mut canned = Canned::json([
+            (
+                "/repos/acme/shop/actions/workflows/triage.lock.yml/runs",
+                json!({"workflow_runs": [{"id": 48}, {"id": 49}]}),
+            ),
+            (
+                "/repos/acme/shop/actions/artifacts?name=agent",
+                json!({"artifacts": [artifact(1, 49, recent), artifact(3, 7, recent), artifact(4, 48, old)]}),
+            ),
+            ("/repos/acme/shop/actions/artifacts?name=detection", json!({"artifacts": [artifact(2, 49, recent)]})),
+        ]);
+        canned.replies.push(("/repos/acme/shop/actions/artifacts/1/zip", archive(120.5)));
+        canned.replies.push(("/repos/acme/shop/actions/artifacts/2/zip", archive(4.0)));
+        let (github, context) = (canned.client().1, context("schedule", json!({})));
+        let occasion =
+            Occasion { github: &github, context: &context, actor: "ada", lock_name: "triage.lock.yml".into() };
+        assert_eq!(spent(&occasion, 5000.0).await.unwrap(), 124.5);
+    }
+}

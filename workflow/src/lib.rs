@@ -1,0 +1,90 @@
+//! What a compiled workflow does at run time, apart from the sandbox and the command line.
+//!
+//! | Job | Modules |
+//! |---|---|
+//! | `activation` | [`gates`], [`daily`], [`status`] |
+//! | `agent` | [`checkout`], [`scratch`], [`memory`], [`instructions`], [`github`], [`mcp`], [`ending`] |
+//! | `detection` | [`verdict`] |
+
+pub mod checkout;
+pub mod daily;
+pub mod ending;
+mod files;
+pub mod gates;
+mod git;
+pub mod github;
+pub mod instructions;
+pub mod mcp;
+pub mod memory;
+pub mod scratch;
+pub mod status;
+pub mod verdict;
+
+pub use git::Remote;
+
+use serde_json::Value;
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// GitHub's names are the same in any case.
+fn is_among(names: &[impl AsRef<str>], name: &str) -> bool {
+    names.iter().any(|listed| listed.as_ref().eq_ignore_ascii_case(name))
+}
+
+#[cfg(test)]
+mod testing {
+    use std::sync::Arc;
+
+    use parking_lot::Mutex;
+    use serde_json::Value;
+    use tollgate_outputs::Context;
+    use tollgate_outputs::github::{GitHub, Pending, Transport};
+
+    pub(crate) fn context(event_name: &str, event: Value) -> Context {
+        let mut context = Context::new("triage", event, &|_| None);
+        (context.repository, context.event_name, context.run_id) = ("acme/shop".into(), event_name.into(), "50".into());
+        context.now = "2030-01-02T12:00:00Z".parse().unwrap();
+        context
+    }
+
+    /// Answers by path, and with 404 otherwise.
+    #[derive(Default)]
+    pub(crate) struct Canned {
+        pub(crate) replies: Vec<(&'static str, Vec<u8>)>,
+        /// As `contract.cjs` reads them, with no reply to check.
+        pub(crate) seen: Mutex<Vec<Value>>,
+    }
+
+    impl Canned {
+        pub(crate) fn json(replies: impl IntoIterator<Item = (&'static str, Value)>) -> Self {
+            let replies = replies.into_iter().map(|(path, reply)| (path, reply.to_string().into())).collect();
+            Self { replies, ..Self::default() }
+        }
+
+        pub(crate) fn client(self) -> (Arc<Self>, GitHub) {
+            let canned = Arc::new(self);
+            (canned.clone(), GitHub::new(canned, &context("", Value::Null), "token"))
+        }
+    }
+
+    impl Transport for Canned {
+        fn send(&self, request: http::Request<Vec<u8>>) -> Pending<'_, Result<http::Response<Vec<u8>>, String>> {
+            let target = request.uri().path_and_query().unwrap().to_string();
+            self.seen.lock().push(serde_json::json!({
+                "method": request.method().as_str(), "path": request.uri().path(), "query": request.uri().query(),
+                "body": serde_json::from_slice::<Value>(request.body()).ok(), "status": 404, "reply": {},
+            }));
+            let fits =
+                |start: &str| start == request.uri().path() || (start.contains('?') && target.starts_with(start));
+            let reply = self.replies.iter().find(|(start, _)| fits(start));
+            let (status, body) = reply.map_or((404, Vec::new()), |(_, body)| (200, body.clone()));
+            Box::pin(async move { Ok(http::Response::builder().status(status).body(body).unwrap()) })
+        }
+    }
+}

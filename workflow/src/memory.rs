@@ -1,0 +1,326 @@
+//! Files that outlive a run: in the Actions cache, or on a branch.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+use tollgate_compiler::plan::{CacheMemory, Memory, RepoMemory};
+use tollgate_outputs::{Context, glob};
+
+use crate::Remote;
+use crate::files::{self, failed};
+use crate::git::Git;
+
+const MAX_FILES: usize = 100_000;
+const MAX_BYTES: u64 = 1 << 30;
+const PUSH_ATTEMPTS: usize = 3;
+pub const BOT_NAME: &str = "github-actions[bot]";
+pub const BOT_EMAIL: &str = "41898282+github-actions[bot]@users.noreply.github.com";
+
+fn stored(artifact: &Path, kind: &str, id: &str) -> PathBuf {
+    artifact.join("memory").join(kind).join(id)
+}
+
+/// Present once the folder has been collected, even an empty one, which an artifact would lose.
+fn receipt(artifact: &Path, kind: &str, id: &str) -> PathBuf {
+    stored(artifact, kind, &format!("{id}.collected"))
+}
+
+/// Holds the commit that the agent's copy came from.
+fn base_file(artifact: &Path, id: &str) -> PathBuf {
+    stored(artifact, "repo", &format!("{id}.base"))
+}
+
+pub fn make_folders(memory: &Memory) -> Result<(), String> {
+    let folders = memory.cache.iter().map(CacheMemory::folder).chain(memory.repo.iter().map(RepoMemory::folder));
+    folders.into_iter().try_for_each(|folder| fs::create_dir_all(&folder).map_err(failed(folder.as_ref())))
+}
+
+/// Copies what the agent left into the artifact. Call it after the scratch folder has been swept.
+pub fn collect(memory: &Memory, artifact: &Path) -> Result<(), String> {
+    let caches =
+        memory.cache.iter().filter(|cache| !cache.restore_only).map(|cache| ("cache", &cache.id, cache.folder()));
+    for (kind, id, folder) in caches.chain(memory.repo.iter().map(|repo| ("repo", &repo.id, repo.folder()))) {
+        copy(folder.as_ref(), &stored(artifact, kind, id))?;
+        files::write(&receipt(artifact, kind, id), b"\n")?;
+    }
+    Ok(())
+}
+
+/// Every collected file, each after its name, for threat detection to read.
+pub(crate) fn as_text(artifact: &Path) -> Result<Vec<u8>, String> {
+    let (root, mut text) = (artifact.join("memory"), Vec::new());
+    // KIND/ID/FILE: the notes beside the folders are our own.
+    for (path, _) in files::walk(&root)?.into_iter().filter(|(path, _)| path.iter().count() > 2) {
+        text.extend([format!("\n==> {} <==\n", path.display()).into(), files::read(&root.join(path))?].concat());
+    }
+    Ok(text)
+}
+
+/// Plain files only, and nothing that git would take for a repository.
+fn copy(from: &Path, to: &Path) -> Result<(), String> {
+    let is_git = |path: &Path| path.iter().any(|part| part.eq_ignore_ascii_case(".git"));
+    let mut found = files::walk(from)?;
+    found.retain(|(path, about)| about.is_file() && !is_git(path));
+    if found.len() > MAX_FILES
+        || found.iter().fold(0, |sum: u64, (_, about)| sum.saturating_add(about.len())) > MAX_BYTES
+    {
+        return Err(format!("{} holds more than {MAX_FILES} files or 1 GiB, and was not saved", from.display()));
+    }
+    files::renew(to)?;
+    found.iter().try_for_each(|(path, _)| files::write(&to.join(path), &files::read(&from.join(path))?))
+}
+
+fn check_extension(path: &str, allowed: &[String]) -> Result<(), String> {
+    let fits = |extension: &String| {
+        path.to_lowercase().ends_with(&format!(".{}", extension.trim_start_matches('.').to_lowercase()))
+    };
+    if allowed.is_empty() || allowed.iter().any(fits) {
+        return Ok(());
+    }
+    Err(format!("{path:?} does not end in one of `allowed-extensions`: {}", allowed.join(", ")))
+}
+
+fn require_collected(artifact: &Path, kind: &str, id: &str) -> Result<PathBuf, String> {
+    files::read(&receipt(artifact, kind, id)).map_err(|_| "the agent's job did not hand it over".to_owned())?;
+    Ok(stored(artifact, kind, id))
+}
+
+/// Puts a checked cache where `actions/cache/save` finds it.
+pub fn stage_cache(cache: &CacheMemory, artifact: &Path) -> Result<(), String> {
+    let source = require_collected(artifact, "cache", &cache.id)?;
+    files::walk(&source)?
+        .iter()
+        .try_for_each(|(path, _)| check_extension(&path.to_string_lossy(), &cache.allowed_extensions))?;
+    copy(&source, cache.folder().as_ref())
+}
+
+/// A memory's branch, in a bare repository of our own.
+pub struct Branch<'a> {
+    memory: &'a RepoMemory,
+    url: String,
+    git: Git,
+    folder: TempDir,
+}
+
+impl<'a> Branch<'a> {
+    pub fn open(memory: &'a RepoMemory, remote: &Remote, context: &Context) -> Result<Self, String> {
+        let repository = memory.repository.as_deref().unwrap_or(&context.repository);
+        let url = remote.url(&format!("{repository}{}", if memory.wiki { ".wiki" } else { "" }));
+        let folder = tempfile::tempdir().map_err(|error| format!("there is no temporary folder: {error}"))?;
+        let git = Git::at(folder.path()).signed_in(remote).with("GIT_DIR", folder.path());
+        git.run(&["init", "--quiet", "--bare"])?;
+        // The agent's `.gitattributes` must not start a filter or change a byte.
+        files::write(&folder.path().join("info/attributes"), b"* -filter -text -ident -working-tree-encoding diff\n")?;
+        Ok(Self { memory, url, git, folder })
+    }
+
+    /// `None`: the branch is yet to be made.
+    fn fetch(&self) -> Result<Option<String>, String> {
+        let name = format!("refs/heads/{}", self.memory.branch);
+        if self.git.run(&["ls-remote", "--", &self.url, &name])?.is_empty() {
+            return Ok(None);
+        }
+        self.git.run(&["fetch", "--quiet", "--no-tags", "--", &self.url, &name])?;
+        self.git.run(&["rev-parse", "FETCH_HEAD"]).map(Some)
+    }
+
+    /// Fills `target` with the branch's files, and notes their commit in the artifact.
+    pub fn restore(&self, target: &Path, artifact: &Path) -> Result<(), String> {
+        files::renew(target)?;
+        let tip = self.fetch()?;
+        if let Some(tip) = &tip {
+            self.git.with("GIT_WORK_TREE", target).run(&[
+                "-c",
+                "core.symlinks=false",
+                "read-tree",
+                "--reset",
+                "-u",
+                tip,
+            ])?;
+        }
+        files::write(&base_file(artifact, &self.memory.id), tip.unwrap_or_default().as_bytes())
+    }
+
+    /// Commits the files that the agent changed on top of the branch as it is now. Gives their number.
+    pub fn save(&self, artifact: &Path, message: &str) -> Result<usize, String> {
+        let mut tip = self.fetch()?;
+        let changes = self.changes(artifact)?;
+        let entries: String =
+            changes.iter().map(|change| format!("{} {}\t{}\0", change.mode, change.blob, change.path)).collect();
+        let git = ["GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME"]
+            .into_iter()
+            .fold(self.git.clone(), |git, name| git.with(name, BOT_NAME));
+        let git = git.with("GIT_AUTHOR_EMAIL", BOT_EMAIL).with("GIT_COMMITTER_EMAIL", BOT_EMAIL);
+        for attempt in (1..=PUSH_ATTEMPTS).filter(|_| !changes.is_empty()) {
+            git.run(&["read-tree", tip.as_deref().unwrap_or("--empty")])?;
+            git.feed(&["update-index", "-z", "--index-info"], entries.as_bytes())?;
+            let tree = git.run(&["write-tree"])?;
+            if tip.as_ref().is_some_and(|tip| git.run(&["diff-tree", "--quiet", tip, &tree]).is_ok()) {
+                return Ok(0);
+            }
+            let parent = tip.iter().flat_map(|tip| ["-p", tip]);
+            let commit = git.run(&Vec::from_iter(["commit-tree", &tree, "-m", message].into_iter().chain(parent)))?;
+            match git.run(&["push", "--quiet", "--", &self.url, &format!("{commit}:refs/heads/{}", self.memory.branch)])
+            {
+                Ok(_) => break,
+                Err(error) if attempt == PUSH_ATTEMPTS => return Err(error),
+                Err(_) => tip = self.fetch()?,
+            }
+        }
+        Ok(changes.len())
+    }
+
+    fn changes(&self, artifact: &Path) -> Result<Vec<Change>, String> {
+        let (memory, work) = (self.memory, self.folder.path().join("work"));
+        copy(&require_collected(artifact, "repo", &memory.id)?, &work)?;
+        let base = match String::from_utf8_lossy(&files::read(&base_file(artifact, &memory.id))?).into_owned() {
+            none if none.is_empty() => self.git.run(&["mktree"])?,
+            commit if commit.bytes().all(|byte| byte.is_ascii_hexdigit()) => commit,
+            _ => return Err("its base is not a commit".into()),
+        };
+        self.git.run(&["read-tree", &base])?;
+        self.git.with("GIT_WORK_TREE", &work).run(&[
+            "-c",
+            "core.fileMode=false",
+            "-c",
+            "core.symlinks=false",
+            "add",
+            "--all",
+            "--force",
+        ])?;
+        let tree = self.git.run(&["write-tree"])?;
+        let raw = String::from_utf8(self.git.feed(&["diff-tree", "-r", "-z", "--no-renames", &base, &tree], &[])?);
+        let changes = Change::parse(&raw.map_err(|_| "a file's name is not UTF-8")?);
+        let patch = self.git.feed(&["diff-tree", "-r", "--patch", "--unified=0", "--no-renames", &base, &tree], &[])?;
+        let sizes: Vec<_> = files::walk(&work)?.into_iter().map(|(path, about)| (path, about.len())).collect();
+        check_limits(memory, &changes, &sizes, added_bytes(&patch)).map(|()| changes)
+    }
+}
+
+struct Change {
+    /// All zeros for a deletion.
+    mode: String,
+    blob: String,
+    path: String,
+}
+
+impl Change {
+    fn parse(raw: &str) -> Vec<Self> {
+        let fields: Vec<_> = raw.split_terminator('\0').collect();
+        let change = |pair: &[&str]| match pair[0].split(' ').collect::<Vec<_>>()[..] {
+            [_, mode, _, blob, _] => Some(Self { mode: mode.into(), blob: blob.into(), path: pair[1].into() }),
+            _ => None,
+        };
+        fields.chunks_exact(2).filter_map(change).collect()
+    }
+}
+
+fn added_bytes(patch: &[u8]) -> u64 {
+    let mut in_hunk = false;
+    let added = patch.split(|byte| *byte == b'\n').filter(|line| {
+        in_hunk = line.starts_with(b"@@") || (in_hunk && !line.starts_with(b"diff "));
+        in_hunk && line.starts_with(b"+")
+    });
+    added.map(|line| line.len() as u64).sum()
+}
+
+fn check_limits(memory: &RepoMemory, changes: &[Change], sizes: &[(PathBuf, u64)], added: u64) -> Result<(), String> {
+    // A pattern with no folder in it fits a file in any folder.
+    let globs: Vec<_> = memory
+        .file_globs
+        .iter()
+        .map(|glob| if glob.contains('/') { glob.clone() } else { format!("**/{glob}") })
+        .collect();
+    let globs: Vec<_> = globs.iter().map(String::as_str).collect();
+    for Change { path, .. } in changes {
+        check_extension(path, &memory.allowed_extensions)?;
+        if !globs.is_empty()
+            && !glob::any_path(&globs, path)
+            && !glob::any_path(&globs, &format!("{}/{path}", memory.branch))
+        {
+            return Err(format!("{path:?} does not fit `file-glob`: {}", memory.file_globs.join(", ")));
+        }
+        if sizes.iter().any(|(file, size)| file == Path::new(path) && *size > memory.max_file_size) {
+            return Err(format!("{path:?} is larger than `max-file-size`, {} bytes", memory.max_file_size));
+        }
+    }
+    if changes.len() as u64 > memory.max_file_count {
+        Err(format!("{} files changed, and `max-file-count` is {}", changes.len(), memory.max_file_count))
+    } else if added > memory.max_patch_size {
+        Err(format!("{added} bytes were added, and `max-patch-size` is {}", memory.max_patch_size))
+    } else {
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::context;
+
+    struct Scene {
+        root: TempDir,
+        memory: RepoMemory,
+    }
+
+    impl Scene {
+        fn new() -> Self {
+            let root = tempfile::tempdir().unwrap();
+            Git::at(root.path()).run(&["init", "-q", "--bare", "acme/shop.git"]).unwrap();
+            let limits =
+                RepoMemory { max_file_size: 100, max_file_count: 3, max_patch_size: 120, ..RepoMemory::default() };
+            Self {
+                root,
+                memory: RepoMemory {
+                    id: "default".into(),
+                    branch: "memory/triage".into(),
+                    file_globs: vec!["*.md".into()],
+                    ..limits
+                },
+            }
+        }
+
+        fn branch(&self) -> Branch<'_> {
+            let remote = Remote { server_url: self.root.path().display().to_string(), token: "".into() };
+            Branch::open(&self.memory, &remote, &context("schedule", serde_json::json!({}))).unwrap()
+        }
+
+        /// Starts a run whose agent writes `files`, and gives its artifact.
+        fn run(&self, name: &str, files: &[(&str, &str)]) -> PathBuf {
+            let (folder, artifact) = (self.root.path().join(name), self.root.path().join(format!("{name}-artifact")));
+            self.branch().restore(&folder, &artifact).unwrap();
+            files.iter().for_each(|(path, text)| files::write(&folder.join(path), text.as_bytes()).unwrap());
+            std::os::unix::fs::symlink(self.root.path().join("acme/shop.git/HEAD"), folder.join("link.md")).unwrap();
+            copy(&folder, &stored(&artifact, "repo", "default")).unwrap();
+            files::write(&receipt(&artifact, "repo", "default"), b"").unwrap();
+            artifact
+        }
+    }
+
+    #[test]
+    fn runs_side_by_side_keep_each_other_s_files_and_no_links() {
+        let scene = Scene::new();
+        let (first, second) = (scene.run("first", &[("a.md", "a")]), scene.run("second", &[("deep/b.md", "b")]));
+        assert_eq!(
+            [&first, &second, &second].map(|artifact| scene.branch().save(artifact, "m")),
+            [Ok(1), Ok(1), Ok(0)]
+        );
+        let kept = files::walk(&stored(&scene.run("third", &[]), "repo", "default")).unwrap();
+        assert_eq!(kept.iter().map(|(path, _)| path.to_str().unwrap()).collect::<Vec<_>>(), ["a.md", "deep/b.md"]);
+    }
+
+    #[test]
+    fn a_change_past_a_limit_is_refused_by_its_name() {
+        let (scene, long) = (Scene::new(), "x".repeat(101));
+        let cases: [(&str, &[(&str, &str)]); 4] = [
+            ("file-glob", &[("run.sh", "x")]),
+            ("max-file-size", &[("a.md", &long)]),
+            ("max-file-count", &[("a.md", "x"), ("b.md", "x"), ("c.md", "x"), ("d.md", "x")]),
+            ("max-patch-size", &[("a.md", &long[..70]), ("b.md", &long[..70])]),
+        ];
+        for (limit, files) in cases {
+            assert!(scene.branch().save(&scene.run(limit, files), "m").unwrap_err().contains(limit), "{limit}");
+        }
+    }
+}
