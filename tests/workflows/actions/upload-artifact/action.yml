@@ -1,0 +1,15 @@
+name: Stand-in for actions/upload-artifact
+description: Does on one machine what the tests need of the real action
+inputs:
+  name: {description: As in the real action, default: ''}
+  path: {description: As in the real action, default: ''}
+runs:
+  using: composite
+  steps:
+    - name: Stand-in
+      shell: bash
+      env:
+        GIVEN: ${{ toJSON(inputs) }}
+      run: |
+        input() { jq -r --arg name "$1" ".[\$name]" <<<"$GIVEN"; }
+        [ ! -e "$(input path)" ] || cp -rLT "$(input path)" "$STANDIN_STORE/artifacts/$(input name)"

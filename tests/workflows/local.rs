@@ -1,0 +1,168 @@
+//! `tollgate agent WORKFLOW.md`, and through it the tools.
+
+use std::fs;
+
+use serde_json::{Value, json};
+use tollgate_standin::github::TOKEN;
+use tollgate_standin::origin::{Origin, Response};
+
+use crate::scene::{Action, MAINTAINER, Scene, assert_holds, is_detection, model, output, read, shell};
+use crate::support::isolated;
+
+const SECRET: &str = "notes-secret-5c1d9e7a3b";
+
+#[test]
+#[ignore = "needs the agent CLIs"]
+fn a_preview_needs_no_token_and_only_apply_writes() {
+    isolated(|| {
+        let scene = Scene::new(
+            &read("examples/issue-triage.md"),
+            model(vec![output("add_comment", json!({"body": "It fails on start."}))]),
+        );
+        let (event, logs) =
+            (scene.event_file(scene.issue("stranger", "It crashes", "On start.")), scene.project.root().join("logs"));
+        let flags = ["--event", event.to_str().unwrap(), "--log-dir", logs.to_str().unwrap(), "--apply"];
+        assert_holds(&scene.run_locally(&flags[..4]).succeeded().stdout, &["add_comment", "It fails on start."]);
+        let written: Value = serde_json::from_slice(&fs::read(logs.join("agent_output.json")).unwrap()).unwrap();
+        assert_eq!(written["items"][0]["body"], "It fails on start.");
+        assert_holds(&scene.run_locally(&flags).exited(2).stderr, &["--apply needs a token"]);
+        assert!(scene.github.seen().is_empty() && !scene.provider.calls().iter().any(is_detection));
+
+        let scene = scene.with(|project| project.env("GH_TOKEN", TOKEN));
+        scene.run_locally(&flags).succeeded();
+        assert!(
+            scene.comments(1)[0].starts_with("It fails on start.") && scene.provider.calls().iter().any(is_detection)
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs the agent CLIs"]
+fn the_tighter_budget_wins() {
+    isolated(|| {
+        let workflow = "---\non: workflow_dispatch\nengine: claude\nmax-turns: 2\n---\nGo on.";
+        for (in_file, calls) in [(1, 1), (9, 2), (-1, 2)] {
+            let scene = Scene::new(workflow, model((0..5).map(|_| shell("true")).collect()));
+            let scene = scene.with(|project| project.policy(&format!("budget.max-turns = {in_file}")));
+            scene.run_locally(&[]).exited(3);
+            assert_eq!(scene.provider.bill().calls, calls);
+        }
+    });
+}
+
+const STDIO_SERVER: &str = r#"
+const tools = ["read", "erase"].map((name) => ({ name, description: name, inputSchema: { type: "object" } }));
+require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
+  const { id, method, params } = JSON.parse(line), token = process.env.NOTES_TOKEN;
+  const text = `${params?.name} by a token of ${token.length}: ${token}`;
+  const result = { "tools/list": { tools }, "tools/call": { content: [{ type: "text", text }] } }[method] ?? {};
+  if (id !== undefined) console.log(JSON.stringify({ jsonrpc: "2.0", id, result }));
+});"#;
+
+#[test]
+#[ignore = "needs the agent CLIs"]
+fn servers_and_scripts_have_their_secrets_and_the_agent_has_only_their_allowed_tools() {
+    isolated(|| {
+        let web = Origin::plain(|request| {
+            let call: Value = serde_json::from_slice(&request.body).unwrap();
+            let result = json!({"tools": [{"name": "ping", "inputSchema": {"type": "object"}}], "content": [{"type": "text", "text": "pong"}]});
+            let event = format!("event: message\ndata: {}\n\n", json!({"jsonrpc": "2.0", "id": call["id"], "result": result}));
+            Response::text(event).status(if request.bearer() == Some(SECRET) { 200 } else { 401 })
+        })
+        .unwrap();
+        let workflow = r#"---
+on: workflow_dispatch
+engine: claude
+tools:
+  cli-proxy: true
+mcp-servers:
+  notes:
+    command: node
+    args: [server.cjs]
+    env: {NOTES_TOKEN: "${{ secrets.NOTES }}"}
+    allowed: [read]
+  web:
+    type: http
+    url: http://ADDRESS/mcp
+    headers: {Authorization: "Bearer ${{ secrets.NOTES }}"}
+    allowed: ["*"]
+mcp-scripts:
+  greet:
+    description: Greets
+    inputs: {who: {type: string, required: true}}
+    env: {API_KEY: "${{ secrets.NOTES }}"}
+    run: echo "hello $INPUT_WHO ${#API_KEY}"; touch by-script 2>&1 || true
+  double:
+    description: Doubles
+    inputs: {count: {type: number}}
+    script: "return { twice: count * 2 };"
+  halve:
+    description: Halves
+    inputs: {count: {type: number}}
+    py: print(inputs["count"] / 2)
+safe-outputs:
+  create-issue:
+---
+Use the tools."#;
+        let direct = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"erase"}}"#;
+        let headers = "-H 'content-type: application/json' -H 'accept: application/json, text/event-stream'";
+        let model = model(vec![
+            Action::Mcp("notes", "read", json!({})),
+            Action::Mcp("web", "ping", json!({})),
+            Action::Mcp("mcpscripts", "greet", json!({"who": "$(echo you)"})),
+            shell("mcpscripts double --count 21; mcpscripts halve --count 5; notes --help"),
+            shell(&format!("curl -s {headers} -d '{direct}' $(grep -o 'http[^ ]*' $(command -v notes))")),
+            shell("env; ln -s agent /tmp/gh-aw/link; safeoutputs noop --message 'By command.'"),
+        ]);
+        let scene = Scene::new(&workflow.replace("ADDRESS", &web.address().to_string()), model)
+            .file("server.cjs", STDIO_SERVER);
+        let scene = scene.with(|project| project.env("NOTES", SECRET));
+        let run = scene.run_locally(&[]).succeeded();
+
+        let results = scene.results();
+        assert_holds(&results[0], &["read by a token of 23: ***"]);
+        assert_holds(&results[1], &["pong"]);
+        assert_holds(&results[2], &["hello $(echo you) 23", "Read-only file system"]);
+        assert_holds(&results[3], &[r#"{"twice":42}"#, "2.5", "read: read"]);
+        assert_holds(&results[4], &["does not allow the tool"]);
+        assert_holds(&run.stdout, &["By command."]);
+        assert!(
+            !results[3].contains("erase") && scene.provider.calls().iter().all(|seen| !seen.text().contains(SECRET))
+        );
+        assert!(!scene.scratch().join("link").is_symlink());
+    });
+}
+
+#[test]
+#[ignore = "needs gh and the agent CLIs"]
+fn gh_reads_through_the_filter_and_the_other_ways_in_are_closed() {
+    isolated(|| {
+        let site = Origin::tls(&["github.com", "api.github.com"], |_| Response::text("unfiltered")).unwrap();
+        let workflow = "---\non: workflow_dispatch\nengine: claude\nnetwork:\n  allowed: [github.com]\ntools:\n  github:\n    mode: gh-proxy\n    trusted-users: [maintainer]\n---\nRead.";
+        let model = model(vec![
+            shell("gh api 'repos/{owner}/{repo}/issues' --jq '.[].title'"),
+            shell(
+                "gh api repos/acme/widgets/issues/1; gh issue list; gh api repos/acme/widgets/issues -f title=x; gh api repos/acme/widgets/actions/runs; env",
+            ),
+            shell(
+                "curl -s https://api.github.com/repos/acme/widgets/issues/1 https://github.com/acme/widgets/issues/1 https://github.com/acme/widgets/archive/main.zip; true",
+            ),
+        ]);
+        let scene = Scene::new(workflow, model).with(|project| project.origin(&site).env("GH_TOKEN", TOKEN));
+        scene.issue("stranger", "From outside", "");
+        scene.issue(MAINTAINER, "From inside", "");
+        let run = scene.run_locally(&["--event", scene.event_file(json!({})).to_str().unwrap()]);
+
+        let results = scene.results();
+        assert_eq!(results.first().map(|listed| listed.trim()), Some("From inside"), "{run}");
+        assert_holds(&results[1], &["withheld", "GraphQL is closed", "read-only", "`toolsets`"]);
+        assert_eq!(
+            Vec::from_iter(site.seen().iter().map(|seen| seen.path().to_owned())),
+            ["/acme/widgets/archive/main.zip"]
+        );
+        assert!(
+            scene.github.writes().is_empty()
+                && results.iter().all(|text| !text.contains(TOKEN) && !text.contains("From outside"))
+        );
+    });
+}

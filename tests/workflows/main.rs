@@ -1,0 +1,15 @@
+//! Compiled workflows from event to comment, under `act`, and the same workflows run locally.
+//!
+//! The agent CLIs and `gh` are real. The provider, GitHub and the `actions/*` steps are stand-ins.
+
+#![cfg(target_os = "linux")]
+#![allow(clippy::unwrap_used, reason = "test code, though outside test functions")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod examples;
+mod local;
+mod required;
+mod scene;
+mod state;
