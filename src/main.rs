@@ -1,6 +1,16 @@
 //! The `tollgate` command: arguments, wiring and printing.
 
-#![expect(clippy::print_stderr, reason = "this is the one crate that talks to the user")]
+// The standard ones panic once stderr is closed or its disk is full, which would cost a run its logs and its status.
+macro_rules! eprint {
+    ($($text:tt)*) => {
+        drop(std::io::Write::write_fmt(&mut std::io::stderr(), format_args!($($text)*)))
+    };
+}
+macro_rules! eprintln {
+    ($($text:tt)*) => {
+        eprint!("{}\n", format_args!($($text)*))
+    };
+}
 
 mod agent;
 mod check;

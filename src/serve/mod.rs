@@ -72,7 +72,8 @@ impl Args {
 }
 
 pub(crate) fn run(args: Args) -> Result<u8, Failure> {
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    // It would report a failed write to stderr on stderr, and panic.
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false).init();
     tollgate_sandbox::guard_own_memory();
     runtime::raise_descriptor_limit();
     let mut loader = Loader::new(args);

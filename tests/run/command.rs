@@ -92,3 +92,13 @@ fn the_policy_the_logs_and_the_runners_files_cannot_be_written() {
     command.args(["run", "--policy", "policy.toml", "--log-dir", "logs", "--", "sh", "-c", script]);
     assert_eq!(tollgate.start(command).wait().succeeded().stdout, "");
 }
+
+#[test]
+fn a_closed_stderr_changes_neither_the_status_nor_the_logs() {
+    let (tollgate, (reader, writer)) = (Tollgate::new(), std::io::pipe().unwrap());
+    drop(reader);
+    let (logs, mut command) = (tollgate.root().join("logs"), tollgate.command());
+    command.args(["run", "--timeout", "200ms", "--log-dir"]).arg(&logs).args(["--", "sleep", "100"]);
+    assert_eq!(command.stdin(std::process::Stdio::null()).stderr(writer).status().unwrap().code(), Some(124));
+    assert!(logs.join("summary.json").exists());
+}
