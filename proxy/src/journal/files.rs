@@ -117,7 +117,7 @@ impl Logs {
     fn write_pending(&self) {
         for (index, (file, lines)) in self.files.lock().iter_mut().enumerate() {
             std::mem::swap(lines, &mut self.unwritten.lock()[index]);
-            if let Err(error) = file.write_all(lines) {
+            if let Err(error) = write_whole_lines(file, lines) {
                 self.note(error);
             }
             lines.clear();
@@ -134,6 +134,22 @@ impl Drop for Logs {
         self.write_pending();
         self.writer.unpark();
     }
+}
+
+/// A full disk takes a part of a line, which would spoil the next one too. That part is taken back.
+fn write_whole_lines(file: &mut File, lines: &[u8]) -> io::Result<()> {
+    let mut written = 0;
+    while written < lines.len() {
+        match file.write(&lines[written..]) {
+            Ok(count @ 1..) => written += count,
+            failed => {
+                let torn = lines[..written].iter().rev().take_while(|byte| **byte != b'\n').count();
+                let _ = file.metadata().and_then(|now| file.set_len(now.len().saturating_sub(torn as u64)));
+                return failed.and(Err(io::ErrorKind::WriteZero.into()));
+            }
+        }
+    }
+    Ok(())
 }
 
 fn write_in_groups(logs: &Weak<Logs>) {

@@ -4,10 +4,12 @@
 //! No prompt, reply, header or query string is ever recorded.
 
 mod files;
+mod flood;
 mod records;
 mod summary;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -16,6 +18,7 @@ use tollgate_policy::reservation::{Balance, Exhausted};
 
 use files::Log;
 pub use files::{AUDIT_LOG, EVENT_LOG, Logs, SUMMARY_FILE, USAGE_LOG};
+use flood::{Flood, Verdict};
 pub(crate) use records::{Access, Charge};
 pub use records::{AccessRecord, UsageRecord};
 pub use summary::{ModelSpend, Rejection, Summary};
@@ -27,12 +30,19 @@ pub(crate) struct Journal {
     run: String,
     summary: Mutex<Summary>,
     logs: Option<Arc<Logs>>,
+    flood: Mutex<Flood>,
     metrics: Option<RunMetrics>,
 }
 
 impl Journal {
     pub(crate) fn new(run: &str, logs: Option<Arc<Logs>>) -> Self {
-        Self { run: run.to_owned(), summary: Mutex::new(Summary::new(run)), logs, metrics: None }
+        Self {
+            run: run.to_owned(),
+            summary: Mutex::new(Summary::new(run)),
+            logs,
+            flood: Mutex::default(),
+            metrics: None,
+        }
     }
 
     pub(crate) fn with_metrics(self, metrics: RunMetrics) -> Self {
@@ -54,7 +64,10 @@ impl Journal {
         if let Some(metrics) = &self.metrics {
             metrics.access(&record);
         }
-        if let Some(logs) = &self.logs {
+        // Whatever may have left is always logged.
+        if let Some(logs) = &self.logs
+            && refusal.is_none_or(|refusal| refusal.is_failure() || self.has_room_for(refusal.code))
+        {
             logs.append(Log::Audit, &record);
         }
     }
@@ -105,12 +118,22 @@ impl Journal {
         if let Some(metrics) = &self.metrics {
             metrics.event(kind);
         }
-        if let (Some(logs), Some(record)) = (&self.logs, fields.as_object_mut()) {
+        if let (Some(logs), Some(record)) = (&self.logs, fields.as_object_mut())
+            && self.has_room_for(kind)
+        {
             let common =
                 [("type", kind), ("event", kind), ("run", &self.run), ("timestamp", &records::stamp(Timestamp::now()))];
             record.extend(common.map(|(name, value)| (name.to_owned(), value.into())));
             logs.append(Log::Events, record);
         }
+    }
+
+    fn has_room_for(&self, kind: &'static str) -> bool {
+        let verdict = self.flood.lock().count(kind, Instant::now());
+        if verdict == Verdict::FirstLeftOut {
+            self.event("log_lines_left_out", json!({ "of": kind }));
+        }
+        verdict == Verdict::Write
     }
 }
 
