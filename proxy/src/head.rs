@@ -3,11 +3,11 @@
 //! That lets a tunnel keep its bare socket, and gives a malformed request a refusal with a code. The server answers
 //! later ones on the same connection with a bare 400, and nothing is ever forwarded with the framing that it came in.
 
-use std::io;
 use std::time::Duration;
 
 use http::{HeaderValue, StatusCode};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::timeout;
 
 use crate::refusal::Refusal;
 use crate::secret::sensitive;
@@ -18,6 +18,9 @@ pub(crate) const MAX_HEAD: usize = 64 * 1024;
 const MAX_HEADERS: usize = 100;
 /// For a client to say what it wants: a request's head, or a TLS handshake.
 pub(crate) const OPENING_TIME: Duration = Duration::from_secs(20);
+/// How long a client that has been answered may go on sending, and how long it may pause in that.
+const LINGER_TIME: Duration = Duration::from_secs(30);
+const LINGER_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Opening {
@@ -46,7 +49,7 @@ pub(crate) async fn read(wire: &mut Wire) -> Result<Opening, Refusal> {
         }
         Ok(Opening::Nothing)
     };
-    match tokio::time::timeout(OPENING_TIME, reading).await {
+    match timeout(OPENING_TIME, reading).await {
         Ok(opening) => opening,
         Err(_) if bytes.is_empty() => Ok(Opening::Nothing),
         Err(_) => Err(too_slow("request's head")),
@@ -106,11 +109,23 @@ pub(crate) async fn refuse(mut wire: Wire, refusal: &Refusal) {
     let response = format!("HTTP/1.1 {status}\r\n{headers}content-length: {length}\r\nconnection: close\r\n\r\n{text}");
     let farewell = async {
         wire.write_all(response.as_bytes()).await?;
-        wire.shutdown().await?;
-        // Closing with bytes unread would reset the connection, and the client might never see the answer.
-        tokio::io::copy(&mut wire, &mut tokio::io::sink()).await
+        wire.shutdown().await
     };
-    let _: Result<io::Result<u64>, _> = tokio::time::timeout(Duration::from_secs(1), farewell).await;
+    if matches!(timeout(LINGER_PAUSE, farewell).await, Ok(Ok(()))) {
+        linger(wire).await;
+    }
+}
+
+/// Discards what the client still sends after our last word. Closing with bytes unread would reset the connection, and
+/// a client that was refused in mid-upload would see that in place of the reason.
+pub(crate) async fn linger(mut wire: Wire) {
+    let mut unwanted = Vec::with_capacity(16 * 1024);
+    let discarding = async {
+        while matches!(timeout(LINGER_PAUSE, wire.read_buf(&mut unwanted)).await, Ok(Ok(1..))) {
+            unwanted.clear();
+        }
+    };
+    let _ = timeout(LINGER_TIME, discarding).await;
 }
 
 #[cfg(test)]

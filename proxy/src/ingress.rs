@@ -130,8 +130,13 @@ pub(crate) fn http1_builder() -> http1::Builder {
 async fn http1_server(visitor: Visitor, wire: Wire, handler: Handler) {
     let (context, builder) = (Arc::new((visitor, handler)), http1_builder());
     let service = service_fn(|request| respond(context.clone(), request));
+    let mut serving = builder.serve_connection(TokioIo::new(wire), service).with_upgrades();
     // An error here is the client's own doing, and there is nobody left to tell.
-    let _ = builder.serve_connection(TokioIo::new(wire), service).with_upgrades().await;
+    if (&mut serving).await.is_ok()
+        && let Some(wire) = serving.into_parts().map(|parts| parts.io.into_inner())
+    {
+        Box::pin(head::linger(wire)).await;
+    }
 }
 
 pub(crate) async fn serve_http2(visitor: Visitor, wire: Wire, handler: Handler) {

@@ -127,6 +127,14 @@ impl Run {
         next
     }
 
+    /// Ends when a reload brings a gate that `allows` does not hold for.
+    pub(crate) async fn withdrawn(&self, allows: impl Fn(&Gate) -> bool) {
+        let mut run = self.successor.wait().await;
+        while allows(&run.gate) {
+            run = run.successor.wait().await;
+        }
+    }
+
     pub fn gate(&self) -> &Arc<Gate> {
         &self.gate
     }

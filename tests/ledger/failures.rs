@@ -125,6 +125,27 @@ fn an_emptied_store_is_refused_until_an_operator_acknowledges_it() {
 
 #[test]
 #[ignore = "needs valkey-server"]
+fn the_ready_made_run_outlives_a_reset_but_not_its_revocation() {
+    let site = Site::on_valkey();
+    let run = Run { id: String::new(), token: "the-token-of-the-ready-made-run".into() };
+    let site = Site { tollgate: site.tollgate.env("TOLLGATE_RUN_TOKEN", &run.token), ..site };
+    let mut replicas = site.replicas();
+    assert_eq!(replicas[0].call(&run, "hello").status, 200);
+    site.valkey.as_ref().unwrap().command(&["FLUSHALL"]).unwrap();
+    assert_all_refuse(&replicas[..1], &run, "ledger_emptied");
+    replicas.push(site.replica());
+
+    site.runs(&replicas[2], &["acknowledge-reset"]);
+    wait_until_served(&replicas);
+    assert!(replicas.iter().all(|replica| replica.call(&run, "hello").status == 200));
+    let runs = replicas[0].get("/v1/runs").json()["runs"].clone();
+    assert_eq!(runs.as_array().unwrap().len(), 1);
+    site.runs(&replicas[0], &["revoke", runs[0]["id"].as_str().unwrap()]);
+    assert!(replicas.iter().all(|replica| replica.call(&run, "hello").status == 401));
+}
+
+#[test]
+#[ignore = "needs valkey-server"]
 fn a_store_behind_tls_needs_a_trusted_certificate_and_its_password() {
     let site = Site::on_sqlite();
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();

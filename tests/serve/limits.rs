@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 use tollgate_standin::provider::{Provider, Reply};
 
-use crate::client::{Client, MESSAGES, SONNET, bearer, question};
-use crate::scene::{Server, project, provider};
+use crate::client::{Client, MESSAGES, SONNET, bearer, proxy_login, question};
+use crate::login::log_in;
+use crate::scene::{Server, issuer, login_rule, project, provider};
 use crate::support::wait_until;
 
 fn seated(server: &Server, token: &str) -> Client {
@@ -98,4 +99,30 @@ fn an_idle_run_leaves_memory_and_comes_back_with_its_spend() {
     server.call(&run.token).refused("out_of_turns");
     let ids = Vec::from_iter(server.stop().1.usage().iter().map(|record| record["request_id"].clone()));
     assert_ne!(ids[0], ids[1]);
+}
+
+#[test]
+fn a_loop_of_refusals_is_counted_in_full_and_logged_in_part() {
+    let provider = provider();
+    let server = Server::start(project(&provider));
+    let (run, mut client) = (server.run(), server.connect());
+    for _ in 0..2500 {
+        client.ask("GET http://unlisted.example/", &[&proxy_login(&run.token)], &Value::Null).with_status(403);
+    }
+    server.call(&run.token).with_status(200);
+    assert_eq!(server.status_of(&run.id)["hosts_refused"]["unlisted.example"]["count"], 2500);
+    let logs = server.stop().1;
+    assert_eq!((logs.audit().len(), &logs.audit()[1000]["status"]), (1001, &json!(200)));
+    assert_eq!(logs.events().iter().filter(|event| event["type"] == "log_lines_left_out").count(), 1);
+}
+
+#[test]
+fn a_job_that_logs_in_without_end_is_slowed_and_others_are_not() {
+    let (provider, issuer) = (provider(), issuer());
+    let server = Server::start(project(&provider).policy(&login_rule(&issuer)));
+    let (proof, mut client) = (bearer(&issuer.id_token("tollgate", &Value::Null)), server.connect());
+    let answers = (0..2000).map(|_| client.ask("POST /v1/runs", &[&proof], &Value::Null));
+    let (granted, answer) = answers.enumerate().find(|(_, answer)| answer.status != 201).unwrap();
+    assert!(granted >= 300 && answer.with_status(429).refused("too_many_logins").headers["retry-after"] == "1");
+    log_in(&server, &issuer, json!({ "run_id": "1" }));
 }

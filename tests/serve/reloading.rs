@@ -5,8 +5,9 @@ use std::os::unix::fs::symlink;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use tollgate_standin::origin::{Origin, Response};
 
-use crate::client::{MESSAGES, SONNET, bearer, question};
+use crate::client::{MESSAGES, SONNET, bearer, proxy_login, question};
 use crate::login::log_in;
 use crate::scene::{Server, issuer, login_rule, project, provider, site};
 
@@ -49,6 +50,25 @@ fn a_reload_reaches_open_connections_and_keeps_the_spend() {
     calls.ask(MESSAGES, &[&bearer(&run.token)], &question(SONNET)).refused("model_blocked");
     let status = server.status_of(&run.id);
     assert_eq!((&status["turns"], &status["models"][SONNET]["calls"]), (&json!(1), &json!(1)));
+}
+
+#[test]
+fn a_reload_closes_a_websocket_and_a_silent_tunnel_that_it_forbids() {
+    let (provider, site) = (provider(), Origin::plain(|_| Response::websocket_echo()).unwrap());
+    let project = project(&provider).pin("gone.example:8000", site.address());
+    let server = Server::start(project.policy("network = { allow = ['gone.example:8000'], block = ['a.example'] }"));
+    let token = server.run().token;
+    let (silent, mut websocket) = (server.tunnel("gone.example:8000", &token).0, server.connect());
+    let upgrade = [
+        &proxy_login(&token),
+        "connection: upgrade",
+        "upgrade: websocket",
+        "sec-websocket-version: 13",
+        "sec-websocket-key: AAAAAAAAAAAAAAAAAAAAAA==",
+    ];
+    websocket.ask("GET http://gone.example:8000/", &upgrade, &Value::Null).with_status(101);
+    edit(&server, "\"a.example\"", "\"gone.example\"");
+    assert_eq!([silent.until_closed(), websocket.until_closed()], ["", ""]);
 }
 
 #[test]

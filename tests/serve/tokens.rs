@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 
 use crate::client::{MESSAGES, SONNET, bearer, proxy_login, question};
 use crate::scene::{ADMIN, Server, project, provider, site};
-use crate::support::wait_until;
 
 #[test]
 fn nothing_is_served_without_a_live_token() {
@@ -140,8 +139,8 @@ fn a_token_that_is_in_use_still_expires() {
     let run = server.run();
     let (tunnel, answer) = server.tunnel("site.example:8000", &run.token);
     answer.with_status(200);
-    wait_until("the token has expired", || server.fetch("http://site.example:8000/", &run.token).status == 407);
     tunnel.until_closed();
+    server.fetch("http://site.example:8000/", &run.token).with_status(407);
     server.call(&run.token).with_status(401);
     assert_eq!(server.status_of(&run.id)["state"], "expired");
 }

@@ -25,7 +25,7 @@ use crate::provider::{self, Upstream};
 use crate::refusal::Refusal;
 use crate::relay::Relay;
 use crate::remote;
-use crate::run::Visitor;
+use crate::run::{Run, Visitor};
 use crate::slot::Slot;
 use crate::upstream::{Pool, Protocol, Reply};
 
@@ -98,7 +98,7 @@ impl Forwarder {
         let permit = decide(&run.gate, site, &request)?;
         access.unlisted = permit.unlisted();
         let is_websocket = headers::has_token(request.headers(), &UPGRADE, "websocket");
-        let client_upgrade = is_websocket.then(|| hyper::upgrade::on(&mut request));
+        let client_upgrade = is_websocket.then(|| (hyper::upgrade::on(&mut request), withdrawal(run, site, &request)));
         let protocol = match request.version() {
             _ if is_websocket => Protocol::Upgrade,
             Version::HTTP_2 => Protocol::Http2,
@@ -130,9 +130,15 @@ impl Forwarder {
 
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
             let unasked = || Refusal::upstream("upstream_reset", "the server switched protocols unasked.");
-            let (client, server) = (client_upgrade.ok_or_else(unasked)?, hyper::upgrade::on(&mut response));
+            let ((client, withdrawn), server) =
+                (client_upgrade.ok_or_else(unasked)?, hyper::upgrade::on(&mut response));
             let (head, reply) = Reply::open(response, needles.clone(), MAX_SILENCE)?.into_parts();
-            run.spawn_for_client(websocket::join(client, server, reply, needles));
+            run.spawn_for_client(async {
+                tokio::select! {
+                    _ = websocket::join(client, server, reply, needles) => {}
+                    () = withdrawn => {}
+                }
+            });
             let mut response = Response::from_parts(head, body::full(""));
             announce_websocket(response.headers_mut());
             return Ok(response);
@@ -207,6 +213,13 @@ fn decide<B>(gate: &Gate, site: &Site, request: &Request<B>) -> Result<Permit, R
     }
     network.decide_request(host, request.method().as_str(), request.uri().path())?;
     Ok(permit)
+}
+
+/// Ends when a reloaded policy would refuse `request`.
+fn withdrawal(run: &Arc<Run>, site: &Site, request: &Request<Incoming>) -> impl Future<Output = ()> + use<> {
+    let (run, site, mut asked) = (run.clone(), site.clone(), Request::new(()));
+    (*asked.method_mut(), *asked.uri_mut()) = (request.method().clone(), request.uri().clone());
+    Box::pin(async move { run.withdrawn(|gate| decide(gate, &site, &asked).is_ok()).await })
 }
 
 pub(super) fn unconfigured_provider(gate: &Gate, destination: &Destination) -> Refusal {

@@ -12,7 +12,7 @@ use crate::gate::Gate;
 use crate::head;
 use crate::journal::{Access, Entry};
 use crate::refusal::Refusal;
-use crate::run::{Run, Visitor};
+use crate::run::Visitor;
 use crate::slot::Slot;
 use crate::upstream::connect_any;
 use crate::wire::Wire;
@@ -78,24 +78,17 @@ async fn open(visitor: Visitor, mut client: Wire, destination: Destination, aske
         Err(refusal) => return refuse(tunnel, client, gate.explain(refusal), asked).await,
     };
     tunnel.access.peer = Some(server.peer);
-    if client.write_all(greeting).await.is_ok() {
-        match hello::check(&mut client, &mut server.wire, permit.destination(), tls_only).await {
-            Ok(()) => tokio::select! {
-                () = pump::join(client, server.wire) => {}
-                () = withdrawn(&visitor.run, permit.destination()) => {}
-            },
-            Err(refusal) => tunnel.refusal = Some(refusal),
+    let destination = permit.destination();
+    let passing = async {
+        if client.write_all(greeting).await.is_ok() {
+            hello::check(&mut client, &mut server.wire, destination, tls_only).await?;
+            pump::join(client, server.wire).await;
         }
-    }
-}
-
-/// Ends when a reloaded policy no longer lets this tunnel through blind.
-async fn withdrawn(mut run: &Run, destination: &Destination) {
-    loop {
-        run = run.successor.wait().await;
-        if !matches!(handling(&run.gate, destination), Ok(Handling::Tunnel { .. })) {
-            return;
-        }
+        Ok(())
+    };
+    tokio::select! {
+        passed = passing => tunnel.refusal = passed.err(),
+        () = visitor.run.withdrawn(|gate| matches!(handling(gate, destination), Ok(Handling::Tunnel { .. }))) => {}
     }
 }
 

@@ -141,6 +141,11 @@ impl Ledger {
         on_store!(self, store => store.health())
     }
 
+    /// Changes when a loss of data has been acknowledged.
+    pub(crate) fn epoch(&self) -> u64 {
+        on_store!(self, store => store.revocation_stamp().0)
+    }
+
     /// Starts a run, or gives the run that has its key one more token.
     pub async fn start_run(&self, run: NewRun) -> Result<RunRecord, Error> {
         if matches!(run.scope.as_deref(), Some("" | OVERALL)) {

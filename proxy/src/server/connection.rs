@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::net::IpAddr;
-use std::pin::pin;
+use std::pin::Pin;
 use std::sync::Arc;
 
 use futures_util::future::{AbortHandle, Abortable};
@@ -79,19 +79,26 @@ impl Connection {
     }
 
     async fn serve_requests(self: Arc<Self>, wire: Wire) {
-        let (_counted, draining) = (self.server.exchanges.token(), self.server.draining.child_token());
+        let (counted, draining) = (self.server.exchanges.token(), self.server.draining.child_token());
         let service = service_fn(move |request| {
             let connection = self.clone();
             async move { Ok::<_, Infallible>(front::answer(&connection, request).await) }
         });
-        let mut serving = pin!(http1_builder().serve_connection(TokioIo::new(wire), service).with_upgrades());
+        let mut serving = http1_builder().serve_connection(TokioIo::new(wire), service).with_upgrades();
         // An error here is the client's own doing, and there is nobody left to tell.
-        tokio::select! {
+        let ended_well = tokio::select! {
             biased;
-            _ = &mut serving => return,
-            () = draining.cancelled() => serving.as_mut().graceful_shutdown(),
+            ending = &mut serving => Some(ending.is_ok()),
+            () = draining.cancelled() => None,
+        };
+        let Some(ended_well) = ended_well else {
+            Pin::new(&mut serving).graceful_shutdown();
+            return drop((&mut serving).await);
+        };
+        drop(counted);
+        if ended_well && let Some(wire) = serving.into_parts().map(|parts| parts.io.into_inner()) {
+            Box::pin(head::linger(wire)).await;
         }
-        let _ = serving.await;
     }
 
     async fn serve_tunnel(&self, wire: Wire, authority: String, authorization: Option<HeaderValue>) {

@@ -4,7 +4,9 @@ mod admin;
 mod api;
 mod connection;
 mod front;
+mod limits;
 mod login;
+mod ready;
 mod roster;
 mod rules;
 mod tenants;
@@ -13,20 +15,19 @@ mod token;
 use std::io;
 use std::net::TcpListener;
 use std::num::NonZeroU32;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use governor::{DefaultDirectRateLimiter, DefaultKeyedRateLimiter, Quota, RateLimiter};
 use parking_lot::RwLock;
-use rustix::process::{Resource, getrlimit};
-use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use tollgate_policy::server::Server as Settings;
 
+use self::limits::Limits;
+use self::ready::ReadyRun;
 use self::roster::Roster;
 pub use self::rules::Rules;
 use self::tenants::Tenants;
@@ -34,15 +35,17 @@ use crate::ingress::accept_each;
 use crate::journal::Logs;
 use crate::ledger::Ledger;
 use crate::metrics::Metrics;
-use crate::secret::Secret;
+use crate::upstream::keep_alive;
 
 /// An idle tunnel looks just like a busy one, so in a drain all get this long once the model calls have ended.
 const TUNNEL_GRACE: Duration = Duration::from_secs(5);
+const LOGIN_BURST: NonZeroU32 = NonZeroU32::new(300).unwrap();
 
 pub struct Server {
     pub(crate) ledger: Ledger,
     rules: RwLock<Arc<Rules>>,
     tenants: Tenants,
+    ready_run: OnceLock<ReadyRun>,
     logs: Option<Arc<Logs>>,
     metrics: Arc<Metrics>,
     limits: Limits,
@@ -56,31 +59,8 @@ pub struct Server {
     draining: CancellationToken,
     /// Anybody can be turned away, so not every time is logged.
     complaints: DefaultDirectRateLimiter,
-}
-
-struct Limits {
-    connections: Arc<Semaphore>,
-    run_connections: usize,
-    strangers: usize,
-    buffered: Arc<Semaphore>,
-    run_buffered: usize,
-}
-
-impl Limits {
-    fn new(settings: &Settings) -> Self {
-        // A run's connection takes two descriptors, and a stranger's one.
-        let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).saturating_sub(128);
-        let affordable = (descriptors / 5 * 2).clamp(32, 65_536) as usize;
-        let connections = settings.max_connections.map_or(affordable, |most| most as usize);
-        let buffered = (settings.max_buffered_mib as usize) << 20;
-        Self {
-            connections: Arc::new(Semaphore::new(connections)),
-            run_connections: settings.max_run_connections.map_or(connections.div_ceil(4), |most| most as usize),
-            strangers: (affordable / 2).min(4096),
-            buffered: Arc::new(Semaphore::new(buffered)),
-            run_buffered: (buffered / 4).max(crate::provider::MAX_BODY),
-        }
-    }
+    /// By a run's key. Each login stores a token, so one job could otherwise fill the ledger that all share.
+    logins: DefaultKeyedRateLimiter<String>,
 }
 
 impl Server {
@@ -102,26 +82,17 @@ impl Server {
             metrics: Metrics::new(ledger.now()),
             draining: CancellationToken::new(),
             complaints: RateLimiter::direct(Quota::per_minute(NonZeroU32::MIN.saturating_add(59))),
+            logins: RateLimiter::keyed(Quota::per_second(NonZeroU32::MIN).allow_burst(LOGIN_BURST)),
+            ready_run: OnceLock::new(),
             ledger,
             logs,
         })
     }
 
-    /// Starts a run under the general policy, with a token that the operator chose. A restart finds its spend again.
-    pub async fn add_ready_run(&self, token: &str) -> Result<(), String> {
-        let token = Secret::new(token, None).map_err(|fault| format!("it {fault}"))?;
-        let hash = token::hash(token.expose());
-        if self.rules().is_admin(&hash) {
-            return Err("it is also the admin token, and an agent gets to hold it; use another".into());
-        }
-        self.ledger.start_run(api::ready_run(self, hash)).await.map_err(|error| error.to_string())?;
-        rules::warn_if_short("the run token", token.expose());
-        self.tenants.expect(hash);
-        Ok(())
-    }
-
     /// Must be called inside a Tokio runtime.
     pub fn serve(self: &Arc<Self>, agents: TcpListener, admin: TcpListener) -> io::Result<()> {
+        // Each connection inherits it, so the seat of a client whose machine has vanished comes free.
+        keep_alive(&agents);
         let (for_agents, for_admin) = (self.clone(), self.clone());
         let accepting = accept_each(agents, move |stream, peer| connection::open(&for_agents, stream, peer.ip()))?;
         tokio::spawn(self.draining.clone().run_until_cancelled_owned(accepting));
@@ -187,6 +158,9 @@ impl Server {
             if !Arc::ptr_eq(&rules, &applied) && self.apply_caps_to_all().await.is_ok() {
                 applied = rules;
             }
+            // A failure shows in the ledger's health, and the next round tries again.
+            let _ = self.restore_ready_run().await;
+            self.logins.retain_recent();
             self.strangers.close_older_than(self.rules().settings.client_timeout);
             if let Some(error) = self.logs.as_ref().and_then(|logs| logs.take_error()) {
                 self.complain(format_args!("log lines were lost: {error}"));

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
@@ -55,8 +55,6 @@ pub(super) struct Pass {
 pub(super) struct Tenants {
     tables: Mutex<Tables>,
     lookups: Semaphore,
-    /// The one token that need not have our shape.
-    ready_made: OnceLock<TokenHash>,
 }
 
 #[derive(Default)]
@@ -68,7 +66,7 @@ struct Tables {
 
 impl Default for Tenants {
     fn default() -> Self {
-        Self { tables: Mutex::default(), lookups: Semaphore::new(MAX_LOOKUPS), ready_made: OnceLock::new() }
+        Self { tables: Mutex::default(), lookups: Semaphore::new(MAX_LOOKUPS) }
     }
 }
 
@@ -102,8 +100,8 @@ impl Tenant {
 }
 
 impl Tenants {
-    pub(super) fn expect(&self, ready_made: TokenHash) {
-        self.ready_made.get_or_init(|| ready_made);
+    pub(super) fn forget(&self, token: &TokenHash) {
+        self.tables.lock().by_token.remove(token);
     }
 
     pub(super) fn runs(&self) -> Vec<Arc<Run>> {
@@ -145,11 +143,12 @@ impl Server {
     pub(super) async fn identify(self: &Arc<Self>, tokens: &[Cow<'_, str>]) -> Result<Option<Pass>, Refusal> {
         for token in tokens {
             let hash = token::hash(token);
-            if !token::could_be_ours(token) && self.tenants.ready_made.get() != Some(&hash) {
+            if !token::could_be_ours(token) && !self.is_ready_token(&hash) {
                 continue;
             }
             // While the store is away, a revocation on another replica would go unseen.
             self.ledger.health().map_err(Refusal::from).inspect_err(|refusal| self.metrics.count_refusal(refusal))?;
+            self.restore_ready_run().await?;
             let pass = match self.tenants.cached(&hash, self.ledger.now()) {
                 Some(pass) => Some(pass),
                 None => Box::pin(self.look_up(token, hash)).await?,
@@ -265,7 +264,9 @@ impl Server {
 
     async fn idleness(&self, tenant: &Tenant) {
         loop {
-            tokio::time::sleep(self.rules().settings.client_timeout * IDLE_TIMEOUTS).await;
+            // Read apart, so that the sleep does not keep replaced rules and their connections alive.
+            let patience = self.rules().settings.client_timeout * IDLE_TIMEOUTS;
+            tokio::time::sleep(patience).await;
             let _tables = self.tenants.tables.lock();
             if !tenant.was_used.swap(false, Ordering::Relaxed) && tenant.connections.is_empty() {
                 return tenant.close();

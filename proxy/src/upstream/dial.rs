@@ -2,11 +2,13 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use rustix::net::sockopt::{set_socket_keepalive, set_tcp_keepidle};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use tollgate_dialects::errors::ErrorKind;
@@ -27,6 +29,8 @@ const STEP_TIMEOUT: Duration = Duration::from_secs(10);
 const ADVISORY_LOOKUP: Duration = Duration::from_secs(1);
 /// The head start that an address gets before the next is tried too (RFC 8305).
 const HEAD_START: Duration = Duration::from_millis(250);
+/// Well within the few minutes after which a cloud's NAT forgets a quiet connection.
+const PROBE_AFTER: Duration = Duration::from_secs(60);
 
 pub(crate) struct Dialer {
     network: Arc<Network>,
@@ -133,7 +137,10 @@ pub(crate) async fn connect_any(destination: &Destination, addresses: Vec<Socket
             tokio::select! {
                 biased;
                 attempt = attempts.next() => match attempt {
-                    Some((peer, Ok(stream))) => return Ok(Dialed { wire: Wire::tcp(stream), peer }),
+                    Some((peer, Ok(stream))) => {
+                        keep_alive(&stream);
+                        return Ok(Dialed { wire: Wire::tcp(stream), peer });
+                    }
                     Some((_, Err(error))) => failure = error,
                     None => return Err(connect_failure(destination, &failure)),
                 },
@@ -142,6 +149,12 @@ pub(crate) async fn connect_any(destination: &Destination, addresses: Vec<Socket
         }
     };
     in_time(destination, "no connection was made", race).await
+}
+
+/// A model can think for minutes without a byte. SDKs have the kernel probe such a connection, but theirs now ends here.
+pub(crate) fn keep_alive(socket: impl AsFd) {
+    // A socket that refuses this still works.
+    let _ = set_socket_keepalive(&socket, true).and_then(|()| set_tcp_keepidle(&socket, PROBE_AFTER));
 }
 
 fn connect_failure(destination: &Destination, error: &io::Error) -> Refusal {
@@ -163,4 +176,22 @@ async fn in_time<T>(
         let message = format_args!("{destination} timed out: {what} within {} seconds.", STEP_TIMEOUT.as_secs());
         Err(Refusal::new(ErrorKind::UpstreamTimeout, "connect_timeout", message))
     })
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use rustix::net::sockopt::{socket_keepalive, tcp_keepidle};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn quiet_connections_are_probed_whether_dialled_or_accepted() {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        keep_alive(&listener);
+        let destination = Destination::parse("a.example:443", None).unwrap();
+        let dialed = connect_any(&destination, vec![listener.local_addr().unwrap()]).await.unwrap();
+        for socket in [dialed.wire.bare().unwrap(), &listener.accept().await.unwrap().0] {
+            assert_eq!((socket_keepalive(socket), tcp_keepidle(socket)), (Ok(true), Ok(PROBE_AFTER)));
+        }
+    }
 }

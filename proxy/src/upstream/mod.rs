@@ -9,7 +9,7 @@ mod reply;
 mod resolve;
 mod tls;
 
-pub(crate) use dial::{Dialed, Dialer, connect_any};
+pub(crate) use dial::{Dialed, Dialer, connect_any, keep_alive};
 pub use fetch::HttpClient;
 pub(crate) use fetch::{Client, describe_status};
 pub(crate) use link::Answer;

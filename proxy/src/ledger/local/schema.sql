@@ -34,7 +34,7 @@ CREATE TABLE tokens (
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
     expires_at INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX tokens_by_run ON tokens (run);
+CREATE INDEX tokens_by_run ON tokens (run, expires_at);
 
 CREATE TABLE scopes (
     id TEXT PRIMARY KEY,

@@ -10,6 +10,7 @@ use http::{HeaderValue, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use serde::Deserialize;
 use serde_json::json;
+use tollgate_dialects::errors::ErrorKind;
 use tollgate_policy::Budget;
 use tollgate_policy::money::Nanos;
 use tollgate_policy::server::{Claims, Identity, Login, Periods, Purpose};
@@ -59,6 +60,7 @@ pub(super) async fn answer(
     run.labels.insert("purpose".into(), purpose.name().into());
     if let Some((login, claims)) = &login {
         let identity = Identity::of(claims, purpose).map_err(|cause| refuse_login(connection, &cause))?;
+        connection.server.logins.check_key(&identity.key).map_err(|_| connection.turn_away(too_many_logins()))?;
         run.labels.retain(|name, _| !SIGNED_LABELS.contains(&name.as_str()));
         run.labels.extend(identity.labels);
         (run.key, run.scope) = (Some(identity.key), Some(identity.scope));
@@ -125,6 +127,11 @@ fn refuse_login(connection: &Connection, cause: &str) -> Refusal {
     connection.server.complain(format_args!("a login from {} is refused: {cause:.600}", connection.client));
     let message = "this proxy does not accept the token. Its operator finds the cause in the proxy's log.";
     connection.turn_away(Refusal::new(no_token().kind, no_token().code, message))
+}
+
+fn too_many_logins() -> Refusal {
+    let message = "this job has logged in hundreds of times in a row. Wait a second, or use a token that it has again.";
+    Refusal::new(ErrorKind::RateLimited, "too_many_logins", message).with_retry_after(Duration::ZERO)
 }
 
 impl Wish {
