@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "test code, though outside test functions")]
 
+mod canary;
 mod client;
 mod draining;
 mod egress;
@@ -11,6 +12,8 @@ mod operating;
 mod reloading;
 #[cfg(target_os = "linux")]
 mod remote;
+#[cfg(target_os = "linux")]
+mod scarcity;
 mod scene;
 mod starting;
 #[path = "../support/mod.rs"]

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::process::Command;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -68,6 +69,18 @@ impl Server {
     pub(crate) fn with_arguments(project: Tollgate, arguments: &[&str]) -> Self {
         let mut command = project.command();
         command.arg("serve").args(arguments);
+        Self::of(project, command)
+    }
+
+    /// With the limits that the shell commands in `setup` set.
+    pub(crate) fn limited(project: Tollgate, setup: &str) -> Self {
+        let mut command = project.outside("sh");
+        command.args(["-c", &format!(r#"{setup} && exec "$0" serve "$@""#), env!("CARGO_BIN_EXE_tollgate")]);
+        command.arg("--policy").arg(project.policy_file()).args(FREE_PORTS);
+        Self::of(project, command)
+    }
+
+    pub(crate) fn of(project: Tollgate, command: Command) -> Self {
         let mut process = project.start(command);
         let address_after = |process: &Running, words: &str| {
             let log = process.stderr();

@@ -1,0 +1,23 @@
+//! `tollgate serve` under a long, bounded mix of calls and failures. `docs/soak.md` says what is checked.
+//!
+//! `cargo bench --bench soak -- [CALLS]`
+
+#![allow(clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr)]
+
+#[allow(dead_code, reason = "the soak uses a part")]
+#[path = "../../tests/serve/client.rs"]
+mod client;
+#[cfg(target_os = "linux")]
+mod linux;
+#[allow(dead_code, reason = "the soak uses a part")]
+#[path = "../../tests/serve/scene.rs"]
+mod scene;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+fn main() -> std::process::ExitCode {
+    #[cfg(target_os = "linux")]
+    return linux::main();
+    #[cfg(not(target_os = "linux"))]
+    panic!("the soak needs Linux");
+}
