@@ -16,7 +16,9 @@ use secrecy::SecretString;
 pub use error::Error;
 #[cfg(target_os = "linux")]
 use linux as platform;
-pub use platform::{Binder, Handle, Sandbox, diagnose, enter_if_init, guard_own_memory, invoking_user, prepare};
+pub use platform::{
+    Binder, Handle, Sandbox, diagnose, enter_if_init, guard_own_memory, invoking_user, prepare, warm_up,
+};
 #[cfg(not(target_os = "linux"))]
 use unsupported as platform;
 

@@ -34,6 +34,8 @@ pub fn enter_if_init() {}
 
 pub fn guard_own_memory() {}
 
+pub fn warm_up() {}
+
 pub fn invoking_user() -> Option<(u32, u32)> {
     None
 }

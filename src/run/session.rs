@@ -37,6 +37,7 @@ pub(crate) struct Session<'a> {
 impl<'a> Session<'a> {
     pub(crate) fn open(options: &'a RunOptions, mut policy: Policy) -> Result<Self, Failure> {
         tollgate_sandbox::guard_own_memory();
+        tollgate_sandbox::warm_up();
         policy.notices.iter().for_each(|notice| eprintln!("note: {notice}"));
         // Listed before the stand-in replaces them: real keys stay hidden in a mock run too.
         let mut secrets = Secrets::named_by(&policy);

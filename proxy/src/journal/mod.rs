@@ -72,6 +72,13 @@ impl Journal {
         }
     }
 
+    /// A provider took a paid call. Its line comes later, in the usage log.
+    pub(crate) fn accepted(&self, access: &Access) {
+        if let Some((metrics, provider)) = self.metrics.as_ref().zip(access.provider.as_ref()) {
+            metrics.answered(provider, access.status);
+        }
+    }
+
     pub(crate) fn entry(&self, access: Access) -> Entry<'_> {
         Entry { journal: self, access, refusal: None }
     }

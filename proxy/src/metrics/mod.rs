@@ -125,6 +125,10 @@ pub(crate) struct RunMetrics {
 }
 
 impl RunMetrics {
+    pub(crate) fn answered(&self, provider: &str, status: u16) {
+        self.metrics.traffic.answered(provider, status);
+    }
+
     pub(crate) fn access(&self, record: &AccessRecord<'_>) {
         let metrics = &self.metrics;
         metrics.traffic.access(record);

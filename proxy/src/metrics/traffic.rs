@@ -30,12 +30,15 @@ impl Traffic {
         }
     }
 
+    pub(super) fn answered(&self, provider: &str, status: u16) {
+        if let Ok(status) = StatusCode::from_u16(status) {
+            self.responses.with([provider, status.as_str()]).inc();
+        }
+    }
+
     pub(super) fn access(&self, record: &AccessRecord<'_>) {
         let decision = match (record.provider.as_deref(), record.code.as_deref()) {
-            (Some(provider), None) => {
-                let Ok(status) = StatusCode::from_u16(record.status) else { return };
-                return self.responses.with([provider, status.as_str()]).inc();
-            }
+            (Some(provider), None) => return self.answered(provider, record.status),
             (Some(_), Some(code)) if record.is_denied() => return self.refusal(code),
             (Some(provider), Some(code)) => return self.failures.with([provider, code]).inc(),
             (None, Some(code)) if record.is_denied() => {

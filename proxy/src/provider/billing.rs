@@ -46,7 +46,7 @@ impl Bill {
     }
 
     /// The provider answered with an error status, which costs nothing.
-    pub(super) fn waive(mut self) {
+    pub(super) fn waive(mut self: Box<Self>) {
         self.open = None;
     }
 

@@ -78,7 +78,9 @@ impl Call<'_> {
         };
         let bytes = intake::read(self.visitor, &head.headers, body).await?;
         admit::check_rate(run)?;
+        // What is large is boxed, since a future copies what it holds at each step.
         let mut request = Request::parse(provider.api, &route, bytes, provider.hosted_tools)
+            .map(Box::new)
             .map_err(|refusal| Refusal::bad_request(refusal.code(), refusal))?;
         run.landing.restore(&mut request);
         let named = route.model.as_deref().or(request.model()).unwrap_or_default();
@@ -125,7 +127,7 @@ impl Call<'_> {
         route: &Route,
         dialect: Dialect,
         head: Parts,
-        request: Request,
+        request: Box<Request>,
         model: String,
         is_renamed: bool,
     ) -> Result<Response<Body>, Refusal> {
@@ -171,6 +173,6 @@ impl Call<'_> {
             streaming,
             lowered_cap,
         };
-        relay::send(ready, bill, hide_usage).await
+        relay::send(ready, Box::new(bill), hide_usage).await
     }
 }

@@ -21,19 +21,21 @@ use crate::upstream::{Batch, Reply};
 
 /// `hide_usage` is for a client that did not ask for the usage event that we turned on.
 pub(super) fn send(
-    ready: Ready,
-    bill: Bill,
+    ready: Box<Ready>,
+    bill: Box<Bill>,
     hide_usage: bool,
 ) -> impl Future<Output = Result<Response<Body>, Refusal>> {
     Outliving { run: bill.run.clone(), work: Some(Box::pin(exchange(ready, bill, hide_usage))) }
 }
 
-async fn exchange(ready: Ready, mut bill: Bill, hide_usage: bool) -> Result<Response<Body>, Refusal> {
+async fn exchange(ready: Box<Ready>, mut bill: Box<Bill>, hide_usage: bool) -> Result<Response<Body>, Refusal> {
     let (status, response) = ready.send().await?;
     bill.access.status = status.as_u16();
     let journal = &bill.run.journal;
-    if response.is_ok() {
-        journal.access(&bill.access, None);
+    match response {
+        Ok(_) if status.is_success() => journal.accepted(&bill.access),
+        Ok(_) => journal.access(&bill.access, None),
+        Err(_) => {}
     }
     if !status.is_success() {
         // A shared proxy's refusal is not the provider's error.
@@ -59,7 +61,7 @@ async fn exchange(ready: Ready, mut bill: Bill, hide_usage: bool) -> Result<Resp
 }
 
 struct Metering {
-    bill: Bill,
+    bill: Box<Bill>,
     filter: Option<UsageChunkFilter>,
 }
 

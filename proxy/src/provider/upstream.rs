@@ -119,9 +119,13 @@ impl Upstream {
         });
     }
 
-    pub(super) async fn prepare(self: &Arc<Self>, outgoing: Outgoing, _: Entitlement<'_>) -> Result<Ready, Refusal> {
+    pub(super) async fn prepare(
+        self: &Arc<Self>,
+        outgoing: Outgoing,
+        _: Entitlement<'_>,
+    ) -> Result<Box<Ready>, Refusal> {
         let (request, key) = self.authorise(outgoing).await?;
-        Ok(Ready { upstream: self.clone(), request, key, leased: self.pool.lease(Protocol::Http1).await? })
+        Ok(Box::new(Ready { upstream: self.clone(), request, key, leased: self.pool.lease(Protocol::Http1).await? }))
     }
 
     /// Asks a free route for Tollgate's own use.
@@ -174,8 +178,8 @@ impl Outgoing {
 
 impl Ready {
     /// The status is returned apart, since it decides whether the call is billed even when the body cannot be used.
-    pub(super) async fn send(self) -> Result<(StatusCode, Result<Response<Reply>, Refusal>), Refusal> {
-        let Self { upstream, request, key, leased } = self;
+    pub(super) async fn send(self: Box<Self>) -> Result<(StatusCode, Result<Response<Reply>, Refusal>), Refusal> {
+        let Self { upstream, request, key, leased } = *self;
         let patience = upstream.config.timeout;
         let response = tokio::time::timeout(patience, leased.send(request)).await.map_err(|_| {
             let (name, seconds) = (&upstream.config.name, patience.as_secs());

@@ -135,7 +135,11 @@ impl Reply {
             Source::Plain(answer) => answer
                 .poll_frames(cx, |frame| {
                     match frame.into_data() {
-                        Ok(data) => bytes.extend_from_slice(&data),
+                        Ok(data) => {
+                            // A second frame means a burst, so grow once and not step by step.
+                            bytes.reserve(if bytes.is_empty() { 0 } else { MAX_BATCH.saturating_sub(bytes.len()) });
+                            bytes.extend_from_slice(&data);
+                        }
                         Err(frame) => self.trailers = frame.into_trailers().ok(),
                     }
                     bytes.len() < MAX_BATCH

@@ -50,6 +50,14 @@ pub fn guard_own_memory() {
     let _ = process::set_dumpable_behavior(DumpableBehavior::NotDumpable);
 }
 
+static SPARE_INIT: Mutex<Option<(Init, Channel)>> = Mutex::new(None);
+
+/// Starts the first process of the next sandbox now, so that it loads while the caller is still working out the
+/// [`Spec`]. A failure is left for [`prepare`] to meet and report.
+pub fn warm_up() {
+    *SPARE_INIT.lock() = Init::spawn().ok();
+}
+
 /// A sandbox that is ready to start its command, or running it. Dropping it ends every process inside.
 pub struct Sandbox {
     // Dropped first: the fields below tidy up after processes that must be gone by then.
@@ -73,15 +81,14 @@ pub fn prepare(mut spec: Spec) -> Result<Sandbox, Error> {
     let failed = |error| Step::Namespaces.failed(error);
     // Declared before `init` and `streams`, so that on an error it is dropped after them.
     let loan;
-    let (events, theirs) = Channel::pair().map_err(failed)?;
     // Init loads and makes its network while we plan. A bad path is still reported ahead of a bad machine.
-    let init = sys::spawn_init(theirs.as_fd()).map(|pid| Init(Some(pid)));
-    drop(theirs);
+    let spare = SPARE_INIT.lock().take();
+    let init = spare.map_or_else(Init::spawn, Ok);
     let mut streams = streams::take(&mut spec).map_err(failed)?;
     let terminal = Terminal::among(&streams);
     let mut identity = Identity::choose();
     let layout = Layout::plan(&mut spec, &mut identity, terminal.as_ref().and_then(Terminal::path))?;
-    let init = init.map_err(failed)?;
+    let (init, events) = init.map_err(failed)?;
 
     let mapped = match (identity.mode, init.0) {
         (Mode::Sudo | Mode::StandIn, Some(pid)) => identity::map_all_ids(pid),
@@ -213,6 +220,11 @@ impl Drop for Sandbox {
 struct Init(Option<Pid>);
 
 impl Init {
+    fn spawn() -> io::Result<(Self, Channel)> {
+        let (events, theirs) = Channel::pair()?;
+        Ok((Self(Some(sys::spawn_init(theirs.as_fd())?)), events))
+    }
+
     fn kill(&mut self) {
         if let Some(pid) = self.0.take() {
             let _ = process::kill_process(pid, Signal::KILL);
