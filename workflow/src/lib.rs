@@ -83,7 +83,11 @@ mod testing {
             let fits =
                 |start: &str| start == request.uri().path() || (start.contains('?') && target.starts_with(start));
             let reply = self.replies.iter().find(|(start, _)| fits(start));
-            let (status, body) = reply.map_or((404, Vec::new()), |(_, body)| (200, body.clone()));
+            let range = request.headers().get("range").and_then(|range| range.to_str().ok()?[6..].split_once('-'));
+            let part = |body: &[u8]| {
+                range.map_or(body, |(first, last)| &body[first.parse().unwrap()..=last.parse().unwrap()]).to_vec()
+            };
+            let (status, body) = reply.map_or((404, Vec::new()), |(_, body)| (200, part(body)));
             Box::pin(async move { Ok(http::Response::builder().status(status).body(body).unwrap()) })
         }
     }

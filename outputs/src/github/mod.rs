@@ -83,12 +83,13 @@ pub struct GitHub {
     graphql_url: String,
     token: SecretString,
     viewer: Arc<OnceCell<String>>,
+    range: Option<String>,
 }
 
 impl GitHub {
     pub fn new(transport: Arc<dyn Transport>, context: &Context, token: &str) -> Self {
         let (api_url, graphql_url) = (context.api_url.clone(), context.graphql_url.clone());
-        Self { transport, api_url, graphql_url, token: token.trim().into(), viewer: Arc::default() }
+        Self { transport, api_url, graphql_url, token: token.trim().into(), viewer: Arc::default(), range: None }
     }
 
     pub async fn get(&self, path: &str) -> Result<Value, Error> {
@@ -106,6 +107,11 @@ impl GitHub {
     /// The bytes at `path`, such as an artifact. The token does not follow a redirect to another host.
     pub async fn download(&self, path: &str) -> Result<Vec<u8>, Error> {
         self.read(self.url(path)).await.map(Response::into_body)
+    }
+
+    /// The bytes from `first` to `last`, both included, of a download that is too large to take whole.
+    pub async fn download_part(&self, path: &str, first: u64, last: u64) -> Result<Vec<u8>, Error> {
+        Self { range: Some(format!("bytes={first}-{last}")), ..self.clone() }.download(path).await
     }
 
     /// Follows pages until there are `limit` entries. A reply such as `{"total_count", "items": […]}` is unwrapped.
@@ -244,6 +250,9 @@ impl GitHub {
             .header(ACCEPT, "application/vnd.github+json")
             .header(USER_AGENT, concat!("tollgate/", env!("CARGO_PKG_VERSION")))
             .header("x-github-api-version", "2022-11-28");
+        if let Some(range) = &self.range {
+            request = request.header(http::header::RANGE, range);
+        }
         if self.is_api(url) && !self.token.expose_secret().is_empty() {
             let bearer = HeaderValue::try_from(format!("Bearer {}", self.token.expose_secret()));
             let mut bearer = bearer.map_err(|_| "the GitHub token has characters that a header cannot hold")?;
