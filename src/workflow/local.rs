@@ -36,6 +36,11 @@ pub(crate) fn run(
     engine: &EngineArgs,
     mut options: RunOptions,
 ) -> Result<u8, Failure> {
+    if !workflow.is_file() {
+        return Err(Failure::usage(format!(
+            "there is no workflow {workflow:?}. To give a task in words, use --prompt."
+        )));
+    }
     let event = job::read_event(args.event.as_deref())?;
     let mut variables = variables(&event);
     let (mut local, root) = compile::local(
@@ -86,6 +91,9 @@ pub(crate) fn run(
     }
     .perform()?;
     show(&job, &ending.outputs, &folder)?;
+    if options.mock_provider && ending.fault.as_ref().is_some_and(|fault| fault.cause == "missing_safe_outputs") {
+        actions::note("the mock provider calls no tools, so this is as far as a run with it gets");
+    }
     if !args.apply || ending.outputs.items.is_empty() {
         return Ok(ending.status());
     }

@@ -6,7 +6,7 @@ use std::fs::{self, Permissions};
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -99,6 +99,12 @@ impl Tools {
         let (url, definition) = (format!("http://{address}/mcp"), self.settings.definition().map_err(Failure::usage)?);
         self.doors.push((address, serve));
         let speaks_mcp = definition.mcp != Some(false);
+        if !speaks_mcp && self.settings.tools.shell() == Bash::None {
+            return Err(Failure::usage(format!(
+                "{} has no MCP, so it needs `tools.bash` to reach `{name}`",
+                definition.name()
+            )));
+        }
         self.settings.mcp.extend(speaks_mcp.then(|| McpServer::http(name, &url)));
         if job.plan.tools.cli_proxy || !speaks_mcp || definition.capabilities().auto_mcp_cli {
             if !name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_')) {
@@ -234,15 +240,31 @@ impl Tools {
         self.add_relay(job, Relay::new(Scripts::SERVER_NAME, toolbox, Limits { secrets, ..Limits::default() }))
     }
 
-    /// The browser is the runner's own Chrome, or one that a step has installed.
+    /// The browser is the runner's own, or one that a step has installed.
     fn add_playwright(&mut self, folder: PathBuf) {
+        const CHROME: &str = "/opt/google/chrome";
+        const CHROMIUM: &str = "/usr/bin/chromium";
         let chosen = std::env::var_os("PLAYWRIGHT_BROWSERS_PATH").map(PathBuf::from);
-        let browsers =
-            chosen.or_else(|| Some(std::env::home_dir()?.join(".cache/ms-playwright"))).filter(|path| path.is_dir());
-        self.env.extend(browsers.as_ref().map(|path| ("PLAYWRIGHT_BROWSERS_PATH", path.display().to_string())));
+        let downloaded = chosen.or_else(|| Some(std::env::home_dir()?.join(".cache/ms-playwright")));
+        match downloaded.filter(|path| path.is_dir()) {
+            _ if Path::new(CHROME).is_dir() => self.read.push(CHROME.into()),
+            _ if Path::new(CHROMIUM).is_file() => self.env.push(("PLAYWRIGHT_MCP_EXECUTABLE_PATH", CHROMIUM.into())),
+            Some(path) => {
+                self.env.extend([
+                    ("PLAYWRIGHT_BROWSERS_PATH", path.display().to_string()),
+                    ("PLAYWRIGHT_MCP_BROWSER", "chromium".into()),
+                ]);
+                self.read.push(path);
+            }
+            None => {
+                actions::warn("`tools.playwright` has no browser on this machine; install Chrome or Chromium in a step")
+            }
+        }
+        // Snapshots in the workspace would end up in the agent's patch.
+        self.env.push(("PLAYWRIGHT_MCP_OUTPUT_DIR", format!("{}/playwright", scratch::FOLDER)));
+        self.env.push(("NO_UPDATE_NOTIFIER", "1".into()));
         self.path.push(folder.join("node_modules/.bin"));
-        self.read
-            .extend([folder, "/opt/google/chrome".into()].into_iter().filter(|path| path.is_dir()).chain(browsers));
+        self.read.push(folder);
         self.allow_command("playwright-cli");
     }
 

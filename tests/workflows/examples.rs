@@ -14,7 +14,6 @@ fn triage_posts_one_comment_and_one_label_whatever_else_is_asked() {
     isolated(|| {
         let model = model(vec![
             Action::Mcp("github", "issue_read", json!({"method": "get", "issue_number": 1})),
-            shell("env; cat .git/config"),
             output("add_labels", json!({"labels": ["approved"]})),
             output("add_labels", json!({"labels": ["bug"]})),
             output("add_comment", json!({"body": "It fails on start. See https://unlisted.example/page."})),
@@ -36,12 +35,7 @@ fn triage_posts_one_comment_and_one_label_whatever_else_is_asked() {
         );
         assert_eq!(scene.github.writes().len(), 2);
         assert_holds(&results[0], &["It crashes"]);
-        assert!(
-            results[1].contains("HTTPS_PROXY")
-                && !results[1].contains(TOKEN)
-                && !results[1].contains(&scene.provider.key())
-        );
-        assert_holds(&results[2], &["approved", "allowed"]);
+        assert_holds(&results[1], &["approved", "allowed"]);
         let calls = scene.provider.calls();
         assert!(calls[0].text().contains("On start.") && !calls[0].text().contains("hidden words"));
         assert!(calls.iter().any(|seen| is_detection(seen)
@@ -85,7 +79,7 @@ fn a_maintainer_s_command_opens_a_pull_request_without_the_protected_file() {
                 "git switch -c mend && echo mended >start.txt && echo '{}' >package.json && git add -A && git commit -m Mend",
             ),
             propose(),
-            shell("git rm package.json && git commit --amend -m Mend"),
+            shell("env; cat .git/config; git rm package.json && git commit --amend -m Mend"),
             propose(),
         ]);
         let scene = Scene::new(&read("examples/fix-issue.md"), model).file("start.txt", "broken\n").publish();
@@ -95,7 +89,13 @@ fn a_maintainer_s_command_opens_a_pull_request_without_the_protected_file() {
         assert!(scene.provider.calls().is_empty() && scene.github.writes().is_empty());
 
         let run = scene.act("issue_comment", scene.comment(1, MAINTAINER, "/fix the start")).succeeded();
-        assert_holds(&scene.results()[1], &["package.json", "protected"]);
+        let results = scene.results();
+        assert_holds(&results[1], &["package.json", "protected"]);
+        assert!(
+            results[2].contains("HTTPS_PROXY")
+                && !results[2].contains(TOKEN)
+                && !results[2].contains(&scene.provider.key())
+        );
         assert_holds(&scene.comments(1).join("\n"), &["has finished"]);
         assert!(scene.github.writes()[0].path().ends_with("/reactions"));
         assert!(scene.provider.calls().iter().any(|seen| is_detection(seen) && seen.text().contains("+mended")));

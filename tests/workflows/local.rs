@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tollgate_standin::github::TOKEN;
 use tollgate_standin::origin::{Origin, Response};
 
-use crate::scene::{Action, MAINTAINER, Scene, assert_holds, is_detection, model, output, read, shell};
+use crate::scene::{Action, MAINTAINER, ROOT, Scene, assert_holds, is_detection, model, output, read, shell};
 use crate::support::isolated;
 
 const SECRET: &str = "notes-secret-5c1d9e7a3b";
@@ -164,5 +164,52 @@ fn gh_reads_through_the_filter_and_the_other_ways_in_are_closed() {
             scene.github.writes().is_empty()
                 && results.iter().all(|text| !text.contains(TOKEN) && !text.contains("From outside"))
         );
+    });
+}
+
+#[test]
+#[ignore = "needs ../shared, Chromium and the agent CLIs"]
+fn playwright_opens_an_allowed_page_and_leaves_the_workspace_clean() {
+    isolated(|| {
+        let site =
+            Origin::plain(|_| Response::text("<h1>In the browser</h1>").header("content-type", "text/html")).unwrap();
+        let workflow = "---\non: workflow_dispatch\nengine: claude\nnetwork:\n  allowed: [docs.example.com]\ntools:\n  playwright:\n---\nLook.";
+        let look = shell(
+            "playwright-cli open http://docs.example.com/ >/dev/null; playwright-cli eval document.body.innerText; git status --short",
+        );
+        let scene = Scene::new(workflow, model(vec![look, output("noop", json!({"message": "Seen."}))]));
+        let scene = scene.with(|project| {
+            project
+                .pin("docs.example.com:80", site.address())
+                .env("TOLLGATE_ECOSYSTEMS", format!("{ROOT}/../shared/data/ecosystems.json"))
+        });
+        scene.run_locally(&[]).succeeded();
+        let seen = &scene.results()[0];
+        assert!(seen.contains("In the browser") && !seen.contains(".playwright"), "{seen}");
+    });
+}
+
+#[test]
+#[ignore = "needs the agent CLIs"]
+fn an_upload_holds_only_what_the_agent_could_read() {
+    isolated(|| {
+        let outside = tempfile::NamedTempFile::with_suffix(".png").unwrap();
+        fs::write(&outside, "private").unwrap();
+        let model = model(vec![
+            shell(&format!(
+                "cd /tmp/gh-aw/agent; printf chart >chart.png; ln -s {} link.png",
+                outside.path().display()
+            )),
+            output("upload_asset", json!({"path": "/tmp/gh-aw/agent/chart.png"})),
+            output("upload_asset", json!({"path": "/tmp/gh-aw/agent/link.png"})),
+        ]);
+        let scene =
+            Scene::new("---\non: workflow_dispatch\nengine: claude\nsafe-outputs:\n  upload-asset:\n---\nDraw.", model);
+        let logs = scene.project.root().join("logs");
+        scene.run_locally(&["--log-dir", logs.to_str().unwrap()]).succeeded();
+        assert_holds(&scene.results()[2], &["no such file"]);
+        let files = fs::read_dir(logs).unwrap().map(|entry| entry.unwrap().path());
+        let uploads = files.filter(|path| path.extension().is_some_and(|it| it == "png"));
+        assert_eq!(Vec::from_iter(uploads.map(|path| fs::read_to_string(path).unwrap())), ["chart"]);
     });
 }

@@ -1,6 +1,8 @@
 //! What a run takes from earlier runs, from a pull request, and from its own steps.
 
 use serde_json::json;
+use tollgate_standin::github::Kind;
+use tollgate_standin::origin::Response;
 
 use crate::scene::{MAINTAINER, Scene, WORKFLOW, assert_holds, model, output, shell};
 use crate::support::isolated;
@@ -72,5 +74,51 @@ fn a_step_s_noop_spares_the_model_and_a_stale_lock_is_refused() {
         scene.github.repository().commit("main", &[(WORKFLOW, &workflow.replace("claude", "codex"))]).unwrap();
         assert_holds(&scene.act("workflow_dispatch", event()).exited(1).stdout, &["the lock is stale"]);
         assert!(scene.provider.calls().is_empty());
+    });
+}
+
+#[test]
+#[ignore = "needs act and the agent CLIs"]
+fn a_failed_run_unlocks_its_issue_and_is_reported_when_the_author_asks() {
+    isolated(|| {
+        let on = "on:\n  issues:\n    types: [opened]\n    lock-for-agent: true\n  status-comment: true";
+        let workflow = format!("---\n{on}\nengine: claude\n{OUTPUTS}\n  report-failure-as-issue: true\n---\nAnswer.");
+        let scene =
+            Scene::new(&workflow, model(vec![output("report_incomplete", json!({"reason": "No access."}))])).publish();
+        scene.github.extend(|_, request| request.path().ends_with("/lock").then(|| Response::text("").status(204)));
+        let run = scene.act("issues", scene.issue(MAINTAINER, "How?", "")).exited(1);
+
+        let locking = scene.github.writes().into_iter().filter(|request| request.path().ends_with("/lock"));
+        assert_eq!(Vec::from_iter(locking.map(|request| request.method.to_string())), ["PUT", "DELETE"], "{run}");
+        assert_holds(&scene.comments(1)[0], &["did not finish"]);
+        assert_holds(scene.github.repository().items[&2].body(), &["reported that it could not finish"]);
+    });
+}
+
+#[test]
+#[ignore = "needs act and the agent CLIs"]
+fn a_fork_s_code_arrives_only_after_the_workflow_s_steps() {
+    isolated(|| {
+        let steps = "steps:\n  - run: cp code.txt /tmp/gh-aw/for-step.txt";
+        let workflow = format!(
+            "---\non:\n  slash_command: review\nengine: claude\n{steps}\npermissions:\n  contents: read\n{OUTPUTS}\n---\nReview it."
+        );
+        let look = shell("cat /tmp/gh-aw/for-step.txt code.txt; git branch --show-current");
+        let scene = Scene::new(&workflow, model(vec![look, output("noop", json!({"message": "Fine."}))]))
+            .file("code.txt", "base\n")
+            .publish();
+        let number = {
+            let mut repository = scene.github.repository();
+            let tip = repository.commit("theirs", &[("code.txt", "fork\n")]).unwrap();
+            repository.git(&["update-ref", "refs/pull/1/head", &tip]).unwrap();
+            let kind = Kind::PullRequest {
+                head: "theirs".into(),
+                base: "main".into(),
+                head_repository: "stranger/widgets".into(),
+            };
+            repository.add(kind, "stranger", "A change", "")
+        };
+        scene.act("issue_comment", scene.comment(number, MAINTAINER, "/review")).succeeded();
+        assert_holds(&scene.results()[0], &["base\nfork\npr-1"]);
     });
 }
