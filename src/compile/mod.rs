@@ -18,7 +18,8 @@ use crate::policy_args::variable;
 
 pub(crate) const WORKFLOWS: &str = ".github/workflows";
 
-const NEWER_THAN_ACTIONLINT: &[&str] = &["-ignore", "unknown permission scope \"copilot-requests\""];
+const NEWER_THAN_ACTIONLINT: &[&str] =
+    &["-ignore", r#"scope "(copilot-requests|vulnerability-alerts|code-quality)"|key "queue" for "concurrency""#];
 
 #[derive(Default, clap::Args)]
 pub(crate) struct Args {

@@ -93,7 +93,7 @@ impl Checker<'_> {
     /// The setting under its present name, or else under its old one.
     fn renamed<'f>(&self, new: Field<'f>, old: Field<'f>) -> Field<'f> {
         if old.is_set() {
-            old.add(self.strict, format!("`{}` is an old name", old.name), &format!("write `{}`", new.name));
+            old.add(self.newly_strict, format!("`{}` is an old name", old.name), &format!("write `{}`", new.name));
         }
         new.or(old)
     }

@@ -116,7 +116,11 @@ impl Checker<'_> {
     pub(super) fn common_token(&self) -> Option<Token> {
         let old = self.top.get("github-token");
         if old.is_set() {
-            old.add(self.strict, "`github-token` has moved", "set it under `on`, `tools.github` or `safe-outputs`");
+            old.add(
+                self.newly_strict,
+                "`github-token` has moved",
+                "set it under `on`, `tools.github` or `safe-outputs`",
+            );
         }
         Token::app(&self.top.get("github-app")).or(Token::expression(&old))
     }

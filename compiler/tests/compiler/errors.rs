@@ -78,7 +78,6 @@ fn strict_rules_only_warn_with_strict_false_unless_the_flag_is_given() {
         ("engine: {env: {A: '${{ secrets.A }}'}}", "the secret `A`"),
         ("steps: [{run: 'echo ${{ secrets.A }}'}]", "the secret `A`"),
         ("steps: [{run: 'echo A=$A >> $GITHUB_ENV', env: {A: '${{ secrets.A }}'}}]", "the secret `A`"),
-        ("timeout_minutes: 5", "old name"),
         ("safe-outputs: {mentions: true}", "notify anyone"),
         ("tools: {cache-memory: {scope: repo}}", "another workflow"),
     ] {
@@ -88,6 +87,22 @@ fn strict_rules_only_warn_with_strict_false_unless_the_flag_is_given() {
         lenient.options.strict = true;
         assert_has(&lenient.errors(), words);
     }
+}
+
+#[test]
+fn rules_that_working_files_are_older_than_fail_only_with_the_flag() {
+    for (frontmatter, words) in [
+        ("timeout_minutes: 5", "old name"),
+        ("tools: {github: {min-integrity: none}}", "has a shell by default"),
+        ("tools: {bash: false}", "without bash"),
+        ("on: {workflow_run: {workflows: [a]}}", "any branch"),
+    ] {
+        let mut repository = workflow(frontmatter);
+        assert_has(&repository.lock().warnings, words);
+        repository.options.strict = true;
+        assert_has(&repository.errors(), words);
+    }
+    assert_eq!(workflow("max-runs: 5").lock().agent().policy.budget.max_turns, Some(5));
 }
 
 #[test]
