@@ -12,4 +12,5 @@ mod every_cli;
 mod installing;
 mod launcher;
 mod options;
+mod safe_outputs;
 mod scene;

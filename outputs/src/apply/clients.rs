@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::config::{AGENT_TOKEN, DEFAULT_TOKEN, Output};
+use crate::config::{AGENT_TOKEN, CI_TOKEN, DEFAULT_TOKEN, Output};
 use crate::github::{Error, GitHub, Transport};
 use crate::{Config, Context};
 
@@ -24,10 +24,15 @@ impl Clients {
         let read = |name: &str| environment(name).filter(|token| !token.trim().is_empty());
         let personal = || read("GH_TOKEN").or_else(|| read("GITHUB_TOKEN")).filter(|_| context.local);
         let own = config.outputs().flat_map(|output| [output.own_token(), output.ci_token()]).flatten();
-        let by_variable = own.chain([DEFAULT_TOKEN.into(), AGENT_TOKEN.into()]).filter_map(|variable| {
-            let github = GitHub::new(transport.clone(), context, &read(&variable).or_else(personal)?);
-            Some((variable, github))
-        });
+        let by_variable =
+            own.chain([DEFAULT_TOKEN.into(), AGENT_TOKEN.into(), CI_TOKEN.into()]).filter_map(|variable| {
+                let github = GitHub::new(
+                    transport.clone(),
+                    context,
+                    &read(&variable).or_else(|| personal().filter(|_| variable != CI_TOKEN))?,
+                );
+                Some((variable, github))
+            });
         Self { by_variable: by_variable.collect(), anonymous: GitHub::new(transport.clone(), context, "") }
     }
 
@@ -36,7 +41,7 @@ impl Clients {
         self.named(DEFAULT_TOKEN)
     }
 
-    pub(super) fn named(&self, variable: &str) -> Result<&GitHub, Error> {
+    fn named(&self, variable: &str) -> Result<&GitHub, Error> {
         let missing = || {
             format!(
                 "there is no token in {variable}; set the secret that the workflow names, or GH_TOKEN for a local run"
@@ -51,6 +56,10 @@ impl Clients {
             Some(variable) => self.named(&variable),
             None => self.general(),
         }
+    }
+
+    pub(super) fn for_starting_checks(&self, output: &Output<'_>) -> Option<Result<&GitHub, Error>> {
+        output.ci_token().map(|variable| self.named(&variable)).or_else(|| self.by_variable.get(CI_TOKEN).map(Ok))
     }
 
     pub(super) fn for_coding_agent(&self, output: &Output<'_>) -> Result<&GitHub, Error> {

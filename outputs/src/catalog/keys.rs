@@ -104,7 +104,7 @@ keys! {
 keys! {
     ENABLED = "enabled", Flag(true), "";
     MATCH = "match", List, "";
-    HIDE_OLDER = "hide-older-comments", Table(&[ENABLED, MATCH]), "Hide this workflow's earlier comments; `match` lists other workflows too";
+    HIDE_OLDER = "hide-older-comments", Table(&[ENABLED, MATCH]), "Hide this workflow's earlier comments; `match` lists other workflows' ids";
     ALLOWED_REASONS = "allowed-reasons", Choices(HIDE_REASONS), "The reasons that may be given for hiding";
     COMMENT_IDS = "allows-comment-ids", List, "Comments that the agent may rewrite by giving `comment_id`";
     CREATE_IF_MISSING = "create-if-missing", Flag(false), "Allow labels that the repository lacks and `allowed` does not spell out";
@@ -149,7 +149,7 @@ keys! {
     IF_NO_CHANGES = "if-no-changes", Choice(&["warn", "error", "ignore"]), "What an empty change leads to";
     SIGNED_COMMITS = "signed-commits", Flag(true), "Let GitHub make and sign the commit; `false` uses `git push`";
     PATCH_FORMAT = "patch-format", Choice(&["bundle", "am"]), "Either gives the same result: one commit";
-    CI_TOKEN = "github-token-for-extra-empty-commit", Token, "Add an empty commit with this token, so that CI starts";
+    CI_TOKEN = "github-token-for-extra-empty-commit", Token, "Add an empty commit with this token, so that CI starts; by default the secret `GH_AW_CI_TRIGGER_TOKEN`, if there is one";
     ALLOW_WORKFLOWS = "allow-workflows", Flag(false), "Ask for `workflows: write` on the App's token";
     DRAFT = "draft", Flag(true), "Open it as a draft";
     REVIEWERS = "reviewers", List, "Asked to review; `copilot` is the review bot";
@@ -161,7 +161,7 @@ keys! {
     PRESERVE_BRANCH = "preserve-branch-name", Flag(false), "Add no suffix to the branch name";
     RECREATE_REF = "recreate-ref", Flag(false), "Overwrite a branch of that name, unless it is protected, the default or the base";
     ALLOW_EMPTY = "allow-empty", Flag(false), "Open a pull request even with no change";
-    AUTO_MERGE = "auto-merge", Flag(false), "Turn on auto-merge";
+    AUTO_MERGE = "auto-merge", Choice(&["none", "always", "merge", "squash", "rebase"]), "Turn on auto-merge. `true`, `false`, or a word";
     AUTO_CLOSE_ISSUE = "auto-close-issue", Flag(true), "Add `Fixes #N` for the triggering issue";
     FALLBACK_AS_ISSUE = "fallback-as-issue", Flag(true), "Open an issue if GitHub refuses the branch or the pull request";
     FALLBACK_LABELS = "fallback-labels", List, "Labels for that issue, in place of `labels`";

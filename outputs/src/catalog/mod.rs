@@ -78,7 +78,7 @@ pub(crate) struct Type {
 pub(crate) const COMMON_KEYS: &[Key] = &[keys::MAX, keys::STAGED, keys::GITHUB_TOKEN, keys::GITHUB_APP, keys::FOOTER];
 pub(crate) const REPOSITORY_KEYS: &[Key] = &[keys::TARGET_REPO, keys::ALLOWED_REPOS];
 pub(crate) const ITEM_KEYS: &[Key] =
-    &[keys::TARGET, keys::REQUIRED_LABELS.or("labels"), keys::REQUIRED_TITLE_PREFIX.or("title-prefix")];
+    &[keys::TARGET, keys::REQUIRED_LABELS, keys::REQUIRED_TITLE_PREFIX.or("title-prefix")];
 
 impl Type {
     pub(crate) fn named(name: &str) -> Option<&'static Self> {

@@ -196,7 +196,10 @@ pub(crate) static TYPES: [Type; 28] = [
         max: 1,
         writes: &["contents", "pull-requests"],
         reach: PULL_REQUEST,
-        own_keys: &[CODE, &[COMMIT_SUFFIX, FALLBACK_AS_PULL, IGNORE_MISSING_BRANCH, CHECK_PROTECTION]],
+        own_keys: &[
+            CODE,
+            &[REQUIRED_LABELS.or("labels"), COMMIT_SUFFIX, FALLBACK_AS_PULL, IGNORE_MISSING_BRANCH, CHECK_PROTECTION],
+        ],
         own_arguments: &[
             required("message", Markdown(1, BODY_LIMIT), "The commit message"),
             LOCAL_BRANCH,

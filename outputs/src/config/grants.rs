@@ -14,6 +14,9 @@ pub const DEFAULT_TOKEN: &str = "TOLLGATE_OUTPUTS_TOKEN";
 /// Only a person's token can assign the coding agent.
 pub(crate) const AGENT_TOKEN: &str = "TOLLGATE_OUTPUTS_AGENT_TOKEN";
 
+/// For the empty commit that starts CI, where a type names no token for it.
+pub(crate) const CI_TOKEN: &str = "TOLLGATE_OUTPUTS_CI_TOKEN";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
     Read,
@@ -81,6 +84,9 @@ impl Config {
         let mut tokens = vec![usual(DEFAULT_TOKEN, "secrets.GH_AW_GITHUB_TOKEN || secrets.GITHUB_TOKEN")];
         if self.outputs().any(|output| output.assigns_agent()) {
             tokens.push(usual(AGENT_TOKEN, "secrets.GH_AW_AGENT_TOKEN"));
+        }
+        if self.outputs().any(|output| output.r#type.changes_code() && output.ci_token().is_none()) {
+            tokens.push(usual(CI_TOKEN, "secrets.GH_AW_CI_TRIGGER_TOKEN"));
         }
         for token in &self.tokens {
             match tokens.iter_mut().find(|known| known.variable == token.variable) {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Map, Value};
 
 pub use self::custom::CustomJob;
-pub(crate) use self::grants::AGENT_TOKEN;
+pub(crate) use self::grants::{AGENT_TOKEN, CI_TOKEN};
 pub use self::grants::{Access, DEFAULT_TOKEN, Permissions, Token};
 use self::reader::{Origin, Reader};
 pub(crate) use self::settings::{Output, Settings};

@@ -62,6 +62,14 @@ impl Reader {
             let hint = "an entry of `safe-outputs.jobs` can do the same with steps of your own";
             self.error(format!("Tollgate does not have the safe output `{name}`"), Some(hint.into()));
             None
+        } else if name == keys::MENTIONS.name && value == true {
+            let hint = "list people or teams under `allowed` or `allowed-teams`";
+            self.report(
+                Severity::Warning,
+                "`mentions: true` does not let the agent notify everyone".into(),
+                Some(hint.into()),
+            );
+            None
         } else {
             let others: Vec<&str> =
                 TYPES.iter().map(|r#type| r#type.name).chain(COMPILER_KEYS.iter().copied()).chain(["jobs"]).collect();

@@ -97,7 +97,7 @@ fn find(text: &str, at: usize, in_code: bool) -> Option<Found> {
     let goes_on = |n: usize| rest.get(n).is_some_and(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii());
     let Some(colon) = [":", "%3a", "%253a"].into_iter().find(|colon| starts(colon)) else {
         let is_www = starts("www.")
-            && goes_on(4)
+            && rest.get(4).is_some_and(|next| !next.is_ascii_whitespace())
             && before.last().is_none_or(|last| !last.is_ascii_alphanumeric() && !b"./-".contains(last));
         let lacks_scheme = starts("//") && goes_on(2) && (before.ends_with(b"](") || before.ends_with(b"=\""));
         let authority = Some(at + if lacks_scheme { 2 } else { 0 });

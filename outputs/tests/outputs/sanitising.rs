@@ -228,10 +228,14 @@ const PIECES: &[&str] = &[
     "＠",
 ];
 
-/// Texts made of the pieces that matter to Markdown and HTML.
+/// Texts made of the pieces that matter to Markdown and HTML. Each draws on only some, so that those meet often.
 pub(crate) fn awkward_texts(seed: u64, count: usize) -> impl Iterator<Item = String> {
     let mut random = fastrand::Rng::with_seed(seed);
-    (0..count).map(move |_| (0..random.usize(1..30)).map(|_| PIECES[random.usize(..PIECES.len())]).collect())
+    (0..count).map(move |_| {
+        let mut pieces = vec!["@eve", "`", "\n", " "];
+        pieces.extend((0..random.usize(2..20)).map(|_| PIECES[random.usize(..PIECES.len())]));
+        (0..random.usize(1..30)).map(|_| pieces[random.usize(..pieces.len())]).collect()
+    })
 }
 
 #[test]

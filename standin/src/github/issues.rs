@@ -97,7 +97,8 @@ fn one(repository: &mut Repository, call: &Call<'_>, number: u64, path: &[&str])
                 named.into_iter().filter(|login| call.method == "POST" && repository.collaborators.contains_key(login)),
             );
             repository.issue(number)?.data["assignees"] = assignees.iter().map(|login| user(login)).collect();
-            Ok((if call.method == "POST" { 201 } else { 200 }, repository.shown(number)))
+            let shown = json!({"number": number, "assignees": repository.shown(number)["assignees"]});
+            Ok((if call.method == "POST" { 201 } else { 200 }, shown))
         }
         ("GET", ["sub_issues"]) => {
             Ok((200, item.sub_issues.clone().into_iter().map(|child| repository.shown(child)).collect()))

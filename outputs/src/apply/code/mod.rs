@@ -98,11 +98,13 @@ impl Step<'_> {
         self.optional("assign it", self.assign(&place, &issue, self.output.list(&keys::ASSIGNEES)).await)?;
         Ok(status)
     }
-}
 
-impl Prepared {
-    fn warning(&self) -> String {
-        format!("The change touches protected files: {}.", changes::listed(&self.protected))
+    /// The agent chose the files' names.
+    fn warning(&self, change: &Prepared) -> String {
+        self.agent_text(
+            &format!("The change touches protected files: {}.", changes::listed(&change.protected)),
+            MAX_BODY,
+        )
     }
 }
 

@@ -134,9 +134,9 @@ impl Step<'_> {
 
     /// What the job's own token writes starts no workflow, so another token adds a commit that does.
     pub(super) async fn start_checks(&mut self, branch: &str) -> Result<(), Error> {
-        let Some(variable) = self.output.ci_token() else { return Ok(()) };
+        let Some(github) = self.run.clients.for_starting_checks(&self.output) else { return Ok(()) };
         let add = async {
-            let github = self.run.clients.named(&variable)?;
+            let github = github?;
             let tip = self.tip(branch).await?.ok_or("the branch is gone")?;
             if !self.stamp.is_in(&tip.message) {
                 return Ok(());

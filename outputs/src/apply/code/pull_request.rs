@@ -32,7 +32,7 @@ impl Step<'_> {
         }
         let (title, body) = (title(&self.output, self.item), self.item.text("body").unwrap_or_default());
         if !change.protected.is_empty() && self.output.file_policy() == "fallback-to-issue" {
-            return self.hand_over(&title, body, &change.warning()).await;
+            return self.hand_over(&title, body, &self.warning(&change)).await;
         }
 
         let branch = self.new_branch_name();
@@ -105,7 +105,7 @@ impl Step<'_> {
         let context = self.run.context;
         let needs_review = !change.protected.is_empty();
         let before = if needs_review {
-            format!("{CAUTION}\n> {} Review them with care.", change.warning())
+            format!("{CAUTION}\n> {} Review them with care.", self.warning(change))
         } else {
             String::new()
         };
@@ -137,7 +137,7 @@ impl Step<'_> {
         self.optional("assign it", self.assign(&place, pull, self.output.list(&keys::ASSIGNEES)).await)?;
         self.start_checks(text(&pull["head"]["ref"])?).await?;
         self.optional("ask for reviews", self.ask_for_reviews(&place, pull).await)?;
-        if self.output.flag(&keys::AUTO_MERGE) && !marks::body(pull).contains(CAUTION) {
+        if self.output.choice(&keys::AUTO_MERGE) != "none" && !marks::body(pull).contains(CAUTION) {
             self.optional("turn on auto-merge", self.auto_merge(pull).await)?;
         }
         if self.output.flag(&keys::CLOSE_OLDER_PULLS) {
@@ -169,7 +169,10 @@ impl Step<'_> {
         let repository = self.github.get(&self.path("")).await?;
         let methods =
             [("allow_merge_commit", "MERGE"), ("allow_squash_merge", "SQUASH"), ("allow_rebase_merge", "REBASE")];
-        let method = methods.into_iter().find(|(setting, _)| repository[setting] != false).map(|(_, method)| method);
+        let chosen =
+            methods.iter().find(|(_, method)| method.eq_ignore_ascii_case(self.output.choice(&keys::AUTO_MERGE)));
+        let method =
+            chosen.or(methods.iter().find(|(setting, _)| repository[setting] != false)).map(|(_, method)| method);
         self.github.graphql(AUTO_MERGE, json!({"id": pull["node_id"], "method": method})).await
     }
 }

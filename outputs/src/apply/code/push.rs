@@ -56,7 +56,7 @@ impl Step<'_> {
         let (subject, rest) = message.split_at(message.find('\n').unwrap_or(message.len()));
         let title = format!("Change for #{}: {}", place.number, subject.chars().take(128).collect::<String>());
         if !change.protected.is_empty() && self.output.file_policy() == "fallback-to-issue" {
-            return self.hand_over(&title, message, &change.warning()).await;
+            return self.hand_over(&title, message, &self.warning(&change)).await;
         }
         let full_message = format!("{subject}{}{rest}", self.output.text(&keys::COMMIT_SUFFIX).unwrap_or_default());
         if change.parent != tip.commit || !change.protected.is_empty() {
@@ -86,7 +86,7 @@ impl Step<'_> {
         let why = if change.protected.is_empty() {
             "The branch has moved, and the change conflicts with it.".into()
         } else {
-            change.warning()
+            self.warning(change)
         };
         let body = self.framed(message, &Frame { before: &format!("> [!WARNING]\n> {why}"), ..Frame::default() });
         let pull = self
