@@ -46,14 +46,15 @@ pub(crate) const fn internal(name: &'static str, form: Form) -> Argument {
 }
 
 impl Argument {
-    /// One plain type for each argument: some providers refuse a schema with alternatives.
+    /// Some clients check a call against this, and the model then never hears our own reason. So it has no lengths.
     pub(crate) fn schema(&self) -> Value {
         let mut schema = match self.form {
-            Form::Markdown(..) | Form::Line(_) | Form::Name(_) | Form::TemporaryId | Form::Reference => {
+            Form::Markdown(..) | Form::Line(_) | Form::Name(_) | Form::TemporaryId => {
                 json!({"type": "string"})
             }
             Form::Names(_) => json!({"type": "array", "items": {"type": "string"}}),
             Form::Number => json!({"type": "integer"}),
+            Form::Reference => json!({"type": ["integer", "string"]}),
             Form::Choice(words) => json!({"type": "string", "enum": words}),
             Form::Inputs => json!({"type": "object"}),
         };
