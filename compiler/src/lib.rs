@@ -44,6 +44,8 @@ pub type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 pub struct Options {
     /// Overrides `strict: false`.
     pub strict: bool,
+    /// Read the lock and its plan back, and compare them with what was meant.
+    pub validate: bool,
     /// Accept new secrets and actions.
     pub approve: bool,
     /// Replaces the workflow's engine.

@@ -1,11 +1,14 @@
 //! Errors and warnings that point at their source.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::rc::Rc;
 
 use annotate_snippets::{AnnotationKind, Element, Level, Origin, Renderer, Snippet};
 use tollgate_policy::{looks_like_a_key, mask_keys};
+
+use crate::yaml::Node;
 
 /// Past this, more would only bury the first.
 const MAX_DIAGNOSTICS: usize = 100;
@@ -76,6 +79,8 @@ impl fmt::Display for Diagnostic {
 #[derive(Default)]
 pub(crate) struct Report {
     files: RefCell<Vec<(String, Rc<str>)>>,
+    /// By file, so that each is parsed once.
+    pub frontmatters: RefCell<BTreeMap<usize, Node>>,
     diagnostics: RefCell<Vec<Diagnostic>>,
 }
 
@@ -84,6 +89,15 @@ impl Report {
         let mut files = self.files.borrow_mut();
         files.push((name.into(), text));
         files.len() - 1
+    }
+
+    pub(crate) fn find_file(&self, name: &str) -> Option<(usize, Rc<str>)> {
+        self.files
+            .borrow()
+            .iter()
+            .enumerate()
+            .find(|(_, (known, _))| known == name)
+            .map(|(file, (_, text))| (file, text.clone()))
     }
 
     pub(crate) fn error(&self, span: Span, message: impl Into<String>, hint: &str) {

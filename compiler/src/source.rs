@@ -18,6 +18,9 @@ pub(crate) struct Source {
 impl Source {
     /// `Ok(None)`: there is no such file.
     pub(crate) fn read(path: &str, files: &dyn Files, report: &Report) -> Result<Option<Self>, String> {
+        if let Some((file, text)) = report.find_file(path) {
+            return Ok(Some(Self { file, text }));
+        }
         files.read(path)?.map(|bytes| Self::new(path, &bytes, report)).transpose()
     }
 
@@ -60,6 +63,9 @@ impl Source {
 
     /// A map, which is empty if the file has no frontmatter. `None` once an error is reported.
     pub(crate) fn frontmatter(&self, report: &Report) -> Option<Node> {
+        if let Some(known) = report.frontmatters.borrow().get(&self.file) {
+            return Some(known.clone());
+        }
         match self.fences() {
             (None, _) => Some(Node::empty_map()),
             (Some(opening), None) => {
@@ -68,7 +74,9 @@ impl Source {
             }
             (Some(opening), Some(closing)) => {
                 let map = yaml::parse_map(self, opening.end..closing.start, report)?;
-                Some(Node { span: self.span(opening), ..map })
+                let map = Node { span: self.span(opening), ..map };
+                report.frontmatters.borrow_mut().insert(self.file, map.clone());
+                Some(map)
             }
         }
     }

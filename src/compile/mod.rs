@@ -32,7 +32,7 @@ pub(crate) struct Args {
     /// Apply every strict rule, even to a workflow with `strict: false`
     #[arg(long)]
     pub strict: bool,
-    /// Check the result as well as the source. This is always done
+    /// Also read each lock back, and compare it with what was meant
     #[arg(long)]
     pub validate: bool,
     /// Write nothing
@@ -152,6 +152,7 @@ impl Args {
         }
         let options = Options {
             strict: self.strict,
+            validate: self.validate || self.check,
             approve: self.approve,
             engine: self.engine.clone(),
             staged: self.staged,

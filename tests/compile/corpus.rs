@@ -42,7 +42,7 @@ fn compiled(folder: &str, flags: &str) -> Compiled {
 }
 
 fn finish(project: Tollgate, flags: &str) -> Compiled {
-    let results = compile(&project, &format!("--offline --json {flags}")).succeeded().stdout_json();
+    let results = compile(&project, &format!("--offline --validate --json {flags}")).succeeded().stdout_json();
     let with_source = |result: &Value| {
         let lock = project.workspace().join(result["compiled_file"].as_str()?);
         let source = fs::read_to_string(lock.with_file_name(result["workflow"].as_str()?)).unwrap();
@@ -126,7 +126,7 @@ fn lines(lock: &Path) -> usize {
 #[test]
 #[ignore = "needs ../shared, actionlint and zizmor"]
 fn the_required_workflows_compile_strictly_into_short_clean_locks() {
-    let required = compiled(REQUIRED, "--strict --validate");
+    let required = compiled(REQUIRED, "--strict");
     assert_eq!(required.locks.len(), 4);
     required.lint();
     for (lock, frontmatter) in &required.locks {

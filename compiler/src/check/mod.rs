@@ -212,7 +212,7 @@ impl Checker<'_> {
         // A called workflow runs in its caller's repository, where its own source is not.
         let travels = inlined && workflow.triggers.events.get("workflow_call").is_some();
         if workflow.triggers.stale_check && !travels {
-            plan.prompt.hash = prompt::hash(plan, self.workspace).ok();
+            plan.prompt.hash = prompt::hash(plan, self.workspace, report).ok();
         }
     }
 }

@@ -98,7 +98,10 @@ impl Emitter<'_> {
         let notes = Vec::from_iter(description.chain(workflow.triggers.deadline_note.as_deref()));
         let text = write(&node, &format!("{}. Edit that file, then run `tollgate compile`", identity.file), &notes)?;
         let text = self.mark_guarded_triggers(&text);
-        yaml::check_round_trip(&text, &node)?;
+        if self.options.validate {
+            yaml::check_round_trip(&text, &node)?;
+            self.variables.check_plan()?;
+        }
         Ok(Emitted { node, text })
     }
 

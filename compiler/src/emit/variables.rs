@@ -80,9 +80,11 @@ impl Variables {
 
     pub(super) fn plan_text(&self) -> Result<String, String> {
         let plan = Node::from_iter(SECTIONS.into_iter().filter_map(|name| Some((name, self.plan.get(name)?))));
-        let text = yaml::write(&plan, PLAN_MARGIN)?;
-        yaml::check_round_trip(&text, &Node::from(&self.plan))?;
-        fit(text, "plan")
+        fit(yaml::write(&plan, PLAN_MARGIN)?, "plan")
+    }
+
+    pub(super) fn check_plan(&self) -> Result<(), String> {
+        yaml::check_round_trip(&self.plan_text()?, &Node::from(&self.plan))
     }
 
     pub(super) fn policy_text(&self) -> Result<String, String> {

@@ -104,7 +104,10 @@ pub(crate) fn sources<'a>(key: &str, text: &'a str) -> Vec<&'a str> {
 pub(crate) fn references(node: &Node, context: &str) -> Vec<Vec<String>> {
     let mut found = Vec::new();
     node.visit("", &mut |key, scalar| {
-        for expression in sources(key, scalar.text().unwrap_or_default()).into_iter().flat_map(Expression::parse) {
+        let sources = sources(key, scalar.text().unwrap_or_default()).into_iter();
+        for expression in
+            sources.filter(|source| source.to_ascii_lowercase().contains(context)).flat_map(Expression::parse)
+        {
             expression.visit(&mut |part| match part {
                 Expression::Path(path) if path[0].eq_ignore_ascii_case(context) => found.push(path[1..].to_vec()),
                 _ => {}

@@ -1,5 +1,6 @@
 //! Reads the prompt's files into a template, with runtime imports in place.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::{Part, Piece, Template, allowed, markdown};
@@ -20,8 +21,16 @@ impl Template {
 
     /// Unless it `is_final`, URLs are not fetched, and a missing file may still turn up.
     pub(crate) fn read(plan: &Plan, files: &dyn Files, report: &Report, is_final: bool) -> Self {
-        let mut reader =
-            Reader { files, report, is_final, pieces: Vec::new(), within: Vec::new(), imports: 0, bytes: 0 };
+        let mut reader = Reader {
+            files,
+            report,
+            is_final,
+            pieces: Vec::new(),
+            within: Vec::new(),
+            allowed: BTreeSet::new(),
+            imports: 0,
+            bytes: 0,
+        };
         let imports = plan.prompt.imports.iter().map(|import| (&import.file, import.section.as_deref()));
         let mut parts = Vec::new();
         for (path, title) in imports.chain([(&plan.workflow.file, None)]) {
@@ -50,6 +59,8 @@ struct Reader<'a> {
     pieces: Vec<Piece>,
     /// The files being read, outermost first.
     within: Vec<String>,
+    /// The expressions that have already passed.
+    allowed: BTreeSet<String>,
     imports: usize,
     bytes: usize,
 }
@@ -109,10 +120,13 @@ impl Reader<'_> {
             self.report.error(spot.span(3), "this expression is not closed", "end it with `}}`");
             return Some(spot.rest.len());
         };
-        match allowed::check(source) {
-            Ok(()) => self.pieces.push(Piece::Value(source.into())),
-            Err((message, hint)) => self.report.error(spot.span(length), message, hint),
+        if !self.allowed.contains(source) {
+            match allowed::check(source) {
+                Ok(()) => drop(self.allowed.insert(source.into())),
+                Err((message, hint)) => self.report.error(spot.span(length), message, hint),
+            }
         }
+        self.pieces.push(Piece::Value(source.into()));
         Some(length)
     }
 

@@ -10,8 +10,11 @@ use crate::{Files, Plan};
 const HASH_BYTES: usize = 12;
 
 pub fn check_fresh(plan: &Plan, files: &dyn Files) -> Result<(), String> {
-    match &plan.prompt.hash {
-        Some(compiled) if *compiled != hash(plan, files)? => Err(format!(
+    let Some(compiled) = &plan.prompt.hash else { return Ok(()) };
+    let report = Report::default();
+    let present = hash(plan, files, &report)?;
+    match report.into_result(present)? {
+        present if present != *compiled => Err(format!(
             "the lock is stale: {} or one of its imports has changed. Run `tollgate compile` and commit {}.",
             plan.workflow.file,
             plan.workflow.lock_file()
@@ -21,12 +24,12 @@ pub fn check_fresh(plan: &Plan, files: &dyn Files) -> Result<(), String> {
 }
 
 /// Of the settings and not their text, so comments and line ends do not count.
-pub(crate) fn hash(plan: &Plan, files: &dyn Files) -> Result<String, String> {
-    let (report, mut digest) = (Report::default(), Context::new(&SHA256));
+pub(crate) fn hash(plan: &Plan, files: &dyn Files, report: &Report) -> Result<String, String> {
+    let mut digest = Context::new(&SHA256);
     let imports = plan.prompt.imports.iter().map(|import| &import.file);
     for path in [&plan.workflow.file].into_iter().chain(imports).chain(&plan.prompt.also_from) {
-        if let Some(source) = Source::read(path, files, &report)? {
-            let settings = source.frontmatter(&report).unwrap_or_default().to_json();
+        if let Some(source) = Source::read(path, files, report)? {
+            let settings = source.frontmatter(report).unwrap_or_default().to_json();
             digest.update(settings.to_string().as_bytes());
             if plan.prompt.hash_bodies || !path.ends_with(".md") {
                 digest.update(source.text[source.body()].trim().as_bytes());
@@ -34,5 +37,5 @@ pub(crate) fn hash(plan: &Plan, files: &dyn Files) -> Result<String, String> {
         }
         digest.update(b"\0");
     }
-    report.into_result(digest.finish().as_ref()[..HASH_BYTES].iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(digest.finish().as_ref()[..HASH_BYTES].iter().map(|byte| format!("{byte:02x}")).collect())
 }

@@ -40,7 +40,7 @@ impl Repository {
     }
 
     fn compile(&self) -> Compiled {
-        compile(WORKFLOW, self, &self.options)
+        compile(WORKFLOW, self, &Options { validate: true, ..self.options.clone() })
     }
 
     #[track_caller]
