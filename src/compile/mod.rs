@@ -106,7 +106,6 @@ pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
 }
 
 /// A workflow for `tollgate agent`, and the root of its repository.
-#[allow(dead_code, reason = "`tollgate agent WORKFLOW.md` is its caller")]
 pub(crate) fn local(
     file: &Path,
     event: &Value,
