@@ -154,6 +154,7 @@ fn claude_on_copilot_is_held_beside_a_sidecar() {
                         .as_str()
                     {
                         "TOLLGATE_POLICY_TOML" => server.policy(&value),
+                        "GITHUB_SERVER_URL" => server.env(name, "https://github.com"),
                         _ => server.env(name, value),
                     });
                 let proxy = serve(&server, &["--policy", server.policy_file().to_str().unwrap()]);

@@ -128,6 +128,8 @@ impl Emitter<'_> {
                 let env = map![
                     "TOLLGATE_LISTEN" => format!("0.0.0.0:{SIDECAR_PORT}"),
                     "TOLLGATE_LEDGER" => "memory",
+                    // It chooses Copilot's host, and an Enterprise token must not go to the public one.
+                    "GITHUB_SERVER_URL" => wrap("github.server_url"),
                     POLICY_VARIABLE => policy_text(&for_sidecar(policy, at_run_time))?,
                 ];
                 let ports = vec![format!("127.0.0.1:{SIDECAR_PORT}:{SIDECAR_PORT}")];

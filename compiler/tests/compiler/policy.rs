@@ -155,6 +155,7 @@ fn a_sidecar_holds_the_key_and_a_shared_proxy_leaves_none_in_the_lock() {
     assert!(commands_given(&sidecar, "ANTHROPIC_API_KEY").is_empty());
     let service = &sidecar.job("agent")["services"]["tollgate"]["env"];
     assert_eq!(service["ANTHROPIC_API_KEY"], "${{ secrets.ANTHROPIC_API_KEY }}");
+    assert_eq!(service["GITHUB_SERVER_URL"], "${{ github.server_url }}");
     assert_eq!(service["TOLLGATE_RUN_TOKEN"], sidecar.step("agent")["env"]["TOLLGATE_RUN_TOKEN"]);
     assert_eq!(document(service["TOLLGATE_POLICY_TOML"].as_str().unwrap()).budget, sidecar.agent().policy.budget);
 
