@@ -39,10 +39,6 @@ use clap::{Parser, Subcommand};
 
 use crate::failure::Failure;
 
-/// A call makes many small allocations, which this serves faster than the C library does.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Run an AI agent that cannot see a real key, reach an unlisted host or spend past its budget.
 #[derive(Parser)]
 #[command(version)]

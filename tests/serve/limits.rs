@@ -112,7 +112,7 @@ fn a_loop_of_refusals_is_counted_in_full_and_logged_in_part() {
     server.call(&run.token).with_status(200);
     assert_eq!(server.status_of(&run.id)["hosts_refused"]["unlisted.example"]["count"], 2500);
     let logs = server.stop().1;
-    assert_eq!((logs.audit().len(), &logs.audit()[1000]["status"]), (1001, &json!(200)));
+    assert_eq!((logs.audit().len(), logs.usage().len()), (1000, 1));
     assert_eq!(logs.events().iter().filter(|event| event["type"] == "log_lines_left_out").count(), 1);
 }
 
