@@ -168,7 +168,7 @@ mod tests {
         canned.replies.push(("/repos/acme/shop/actions/artifacts/2/zip", archive(4.0)));
         let (github, context) = (canned.client().1, context("schedule", json!({})));
         let occasion =
-            Occasion { github: &github, context: &context, actor: "ada", lock_name: "triage.lock.yml".into() };
+            Occasion { github: &github, context: &context, actor: "asker", lock_name: "triage.lock.yml".into() };
         assert_eq!(spent(&occasion, 5000.0).await.unwrap(), 124.5);
     }
 }

@@ -148,7 +148,7 @@ fn appended_lines_pass_the_same_checks_and_a_bad_one_spoils_no_other() {
 fn a_later_process_takes_up_the_record_with_its_counts() {
     let scene = Scene::new("add-comment:");
     let agent = scene.agent();
-    agent.call("add_comment", json!({"body": "First, @bob"})).unwrap();
+    agent.call("add_comment", json!({"body": "First, @builder"})).unwrap();
     let first = agent.finish();
     let later =
         Recorder::resume(&scene.config, &scene.context, &scene.folder(), Arc::new(Unconfined(scene.workspace())))
@@ -167,10 +167,13 @@ fn a_custom_job_gets_typed_inputs_and_json_stays_json() {
     let agent = agent(&format!("jobs: {{push-wiki: {{output: Done, steps: [], inputs: {inputs}}}}}"));
     agent.refused("push_wiki", json!({}), "`files` is required");
     agent.refused("push_wiki", json!({"files": "x", "mode": "c"}), "must be one of `a`, `b`");
-    let pages = json!({"Home.md": "```\n{{x}}\n```\nBy @eve"});
+    let pages = json!({"Home.md": "```\n{{x}}\n```\nBy @entrant"});
     assert!(agent.call("push_wiki", json!({"files": pages.to_string()})).unwrap().contains("Done"));
     let outputs = agent.finish();
-    assert_eq!(outputs.items[0].text("files").unwrap(), json!({"Home.md": "```\n{{x}}\n```\nBy `@eve`"}).to_string());
+    assert_eq!(
+        outputs.items[0].text("files").unwrap(),
+        json!({"Home.md": "```\n{{x}}\n```\nBy `@entrant`"}).to_string()
+    );
     assert_eq!(outputs.items[0].arguments["count"], 2);
 }
 

@@ -17,7 +17,7 @@ fn it_follows_pages_up_to_the_limit() {
     let scene = Scene::new("noop:");
     scene.github.state().page_size = 2;
     for _ in 0..6 {
-        scene.github.repository().add_issue("bob", "More", "");
+        scene.github.repository().add_issue("builder", "More", "");
     }
     let list = |limit| block_on(scene.client().list("/repos/acme/widgets/issues?state=open", limit)).unwrap().len();
     assert_eq!((list(100), list(3), scene.github.seen().len()), (7, 3, 6));
@@ -68,8 +68,8 @@ fn a_write_whose_reply_is_lost_is_not_made_twice() {
 
 #[test]
 fn a_failure_midway_is_reported_and_a_rerun_does_only_the_rest() {
-    let mut scene = Scene::new("{add-comment: {max: 3}, create-issue: {assignees: [bob]}}");
-    scene.github.repository().collaborators.insert("bob".into(), "write".into());
+    let mut scene = Scene::new("{add-comment: {max: 3}, create-issue: {assignees: [builder]}}");
+    scene.github.repository().collaborators.insert("builder".into(), "write".into());
     scene.github.fail(Failure::new("POST Second", 3, Fault::Status(500)));
     scene.github.fail(Failure::new("POST /assignees", 3, Fault::Status(503)));
     let comment = |body| json!({"type": "add_comment", "body": body});
@@ -83,7 +83,7 @@ fn a_failure_midway_is_reported_and_a_rerun_does_only_the_rest() {
     assert!(!scene.apply().failed());
     assert_eq!(
         (scene.comments(1).len(), scene.open_numbers(), scene.item(2).assignees()),
-        (3, vec![1, 2], vec!["bob".into()])
+        (3, vec![1, 2], vec!["builder".into()])
     );
 }
 
@@ -94,8 +94,8 @@ fn a_type_writes_with_its_own_token_or_not_at_all() {
         &scene.run(json!([{"type": "add_comment", "body": "Hi"}])),
         "there is no token in TOLLGATE_OUTPUTS_TOKEN_ADD_COMMENT",
     );
-    scene.github.state().tokens.insert("pat".into(), "carol".into());
+    scene.github.state().tokens.insert("pat".into(), "checker".into());
     scene.tokens.insert("TOLLGATE_OUTPUTS_TOKEN_ADD_COMMENT".into(), "pat".into());
     assert_statuses(&scene.apply(), &[Applied]);
-    assert_eq!(scene.item(1).comments[0]["user"]["login"], "carol");
+    assert_eq!(scene.item(1).comments[0]["user"]["login"], "checker");
 }

@@ -31,7 +31,7 @@ fn changed(scene: &Scene, range: &str) -> String {
 #[test]
 fn a_fix_becomes_a_draft_pull_request() {
     let mut scene =
-        Scene::new("create-pull-request: {title-prefix: '[fix] ', labels: [bug], reviewers: [bob, copilot]}");
+        Scene::new("create-pull-request: {title-prefix: '[fix] ', labels: [bug], reviewers: [builder, copilot]}");
     let report = propose(&scene, EDIT);
     assert_statuses(&report, &[Applied]);
     let (pull, branch) = (scene.item(2), head(&scene, 2));
@@ -169,7 +169,7 @@ fn an_empty_change_follows_the_settings_and_older_pull_requests_close() {
     let ci = "github-token-for-extra-empty-commit: '${{ secrets.CI }}'";
     let mut scene =
         Scene::new(&format!("create-pull-request: {{allow-empty: true, close-older-pull-requests: true, {ci}}}"));
-    scene.github.state().tokens.insert("pat".into(), "carol".into());
+    scene.github.state().tokens.insert("pat".into(), "checker".into());
     scene.tokens.insert("TOLLGATE_OUTPUTS_TOKEN_CREATE_PULL_REQUEST_CI".into(), "pat".into());
     propose(&scene, "true");
     scene.next_run();
@@ -224,7 +224,7 @@ fn a_push_never_reaches_a_fork_or_a_guarded_branch() {
     for (head, home, status, reason) in [
         ("topic", "acme/widgets", Failed, "is protected"),
         ("main", "acme/widgets", Failed, "default branch"),
-        ("main", "mallory/widgets", Failed, "comes from a fork"),
+        ("main", "meddler/widgets", Failed, "comes from a fork"),
         ("gone", "acme/widgets", Skipped, "is gone"),
     ] {
         let kind = Kind::PullRequest { head: head.into(), base: "main".into(), head_repository: home.into() };

@@ -8,11 +8,11 @@ use crate::scene::{Scene, assert_says, assert_statuses};
 fn triage_posts_one_comment_and_one_label() {
     let mut scene = Scene::new("{add-comment: {}, add-labels: {allowed: [bug]}}");
     let report = scene
-        .run(json!([{"type": "add_comment", "body": "Thanks, @alice."}, {"type": "add_labels", "labels": ["bug"]}]));
+        .run(json!([{"type": "add_comment", "body": "Thanks, @author."}, {"type": "add_labels", "labels": ["bug"]}]));
     assert_statuses(&report, &[Applied, Applied]);
     let run_url = scene.context.run_url();
     let start = format!(
-        "Thanks, @alice.\n\n> Written by an AI agent in [Triage]({run_url})\n\n<!-- gh-aw-workflow-id: triage -->\n"
+        "Thanks, @author.\n\n> Written by an AI agent in [Triage]({run_url})\n\n<!-- gh-aw-workflow-id: triage -->\n"
     );
     assert!(scene.comments(1)[0].starts_with(&start), "{:?}", scene.comments(1));
     assert_eq!(scene.item(1).labels(), ["bug"]);
@@ -23,10 +23,10 @@ fn triage_posts_one_comment_and_one_label() {
 #[test]
 fn nothing_from_the_agents_job_is_trusted() {
     let scene = Scene::new("{add-comment: {}, add-labels: {allowed: [bug]}}");
-    scene.github.repository().add_issue("bob", "Another", "");
+    scene.github.repository().add_issue("builder", "Another", "");
     let report = scene.forge(json!([
         {"type": "add_comment", "body": "Elsewhere", "item_number": 2},
-        {"type": "add_comment", "body": "See https://evil.test/k, @eve <!-- gh-aw-close-key: x -->"},
+        {"type": "add_comment", "body": "See https://evil.test/k, @entrant <!-- gh-aw-close-key: x -->"},
         {"type": "add_comment", "body": "Surplus"},
         {"type": "add_labels", "labels": ["question", "bug"]},
         {"type": "close_issue"},
@@ -34,7 +34,7 @@ fn nothing_from_the_agents_job_is_trusted() {
     assert_statuses(&report, &[Applied, Applied]);
     assert_eq!(report.refused.len(), 4, "{:?}", report.refused);
     let sent: String = scene.github.writes().iter().map(|request| request.text().into_owned()).collect();
-    assert!(sent.contains("See (evil.test/redacted), `@eve`") && scene.github.writes().len() == 2, "{sent}");
+    assert!(sent.contains("See (evil.test/redacted), `@entrant`") && scene.github.writes().len() == 2, "{sent}");
     assert!(["Elsewhere", "Surplus", "question", "close-key"].iter().all(|word| !sent.contains(word)), "{sent}");
 }
 
@@ -54,7 +54,7 @@ fn only_its_own_older_comments_are_hidden() {
     scene.github.state().page_size = 2;
     scene.run(json!([{"type": "add_comment", "body": "Old"}]));
     let copied = scene.comments(1).remove(0);
-    scene.github.repository().add_comment(1, "mallory", &copied);
+    scene.github.repository().add_comment(1, "meddler", &copied);
     scene.github.repository().add_comment(1, BOT, "<!-- gh-aw-workflow-id: other -->");
     scene.next_run();
     scene.run(json!([{"type": "add_comment", "body": "New"}, {"type": "add_comment", "body": "Also new"}]));
@@ -70,10 +70,10 @@ fn collaborators_are_notified_unless_the_agent_used_backticks() {
         .github
         .repository()
         .collaborators
-        .extend([("bob".into(), "maintain".into()), ("carol".into(), "write".into())]);
+        .extend([("builder".into(), "maintain".into()), ("checker".into(), "write".into())]);
     scene.github.state().teams.insert("acme/docs".into(), vec!["dan".into()]);
-    scene.run(json!([{"type": "add_comment", "body": "@bob `@carol` @dan @eve"}]));
-    assert!(scene.comments(1)[0].starts_with("@bob `@carol` @dan `@eve`\n\n<!--"), "{:?}", scene.comments(1));
+    scene.run(json!([{"type": "add_comment", "body": "@builder `@checker` @dan @entrant"}]));
+    assert!(scene.comments(1)[0].starts_with("@builder `@checker` @dan `@entrant`\n\n<!--"), "{:?}", scene.comments(1));
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn a_free_target_must_meet_the_conditions() {
     let scene =
         Scene::new("add-comment: {target: '*', max: 4, required-labels: [bug], required-title-prefix: '[bot] '}");
     for (title, label) in [("[bot] a", "bug"), ("[bot] b", "question"), ("c", "bug")] {
-        let number = scene.github.repository().add_issue("bob", title, "");
+        let number = scene.github.repository().add_issue("builder", title, "");
         scene.github.repository().add_labels(number, &[label]);
     }
     let report = scene
@@ -110,9 +110,9 @@ fn a_listed_comment_can_be_rewritten() {
 #[test]
 fn a_comment_is_hidden_only_in_the_allowed_repository() {
     let scene = Scene::new("hide-comment: {allowed-reasons: [spam]}");
-    let here = scene.github.repository().add_comment(1, "mallory", "Buy now");
-    scene.github.state().add_repository("acme/other").unwrap().add_issue("bob", "T", "");
-    let there = scene.github.state().find("acme/other").unwrap().add_comment(1, "bob", "Fine");
+    let here = scene.github.repository().add_comment(1, "meddler", "Buy now");
+    scene.github.state().add_repository("acme/other").unwrap().add_issue("builder", "T", "");
+    let there = scene.github.state().find("acme/other").unwrap().add_comment(1, "builder", "Fine");
     let report = scene
         .run([here, there].map(|comment| json!({"type": "hide_comment", "comment_id": comment["node_id"]})).into());
     assert_statuses(&report, &[Applied, Failed]);

@@ -10,7 +10,7 @@ fn a_discussion_replaces_the_older_one() {
     scene.github.state().page_size = 1;
     let calls = json!([{"type": "create_discussion", "title": "News", "body": LONG, "category": "General"}]);
     scene.run(calls.clone());
-    scene.add_discussion("mallory", scene.item(2).body());
+    scene.add_discussion("meddler", scene.item(2).body());
     scene.next_run();
     assert_statuses(&scene.run(calls), &[Applied]);
     assert_eq!(scene.open_numbers(), [1, 3, 4]);
@@ -38,8 +38,8 @@ fn without_discussions_it_becomes_an_issue_unless_told_not_to() {
 #[test]
 fn a_comment_answers_in_the_thread_that_started_the_run() {
     let mut scene = Scene::new("add-comment: {discussions: true}");
-    let number = scene.add_discussion("alice", "");
-    let asked = scene.github.repository().add_comment(number, "alice", "Why?");
+    let number = scene.add_discussion("author", "");
+    let asked = scene.github.repository().add_comment(number, "author", "Why?");
     scene.trigger(json!({"discussion": {"number": number}, "comment": asked}));
     assert_statuses(&scene.run(json!([{"type": "add_comment", "body": "Because."}])), &[Applied]);
     assert_eq!(scene.item(number).comments[1]["parent_id"], asked["node_id"]);
@@ -50,7 +50,7 @@ fn a_comment_answers_in_the_thread_that_started_the_run() {
 fn a_discussion_is_closed_only_in_the_required_category() {
     for (category, status) in [("general", Applied), ("Q&A", Failed)] {
         let scene = Scene::new(&format!("close-discussion: {{target: '*', required-category: '{category}'}}"));
-        let number = scene.add_discussion("alice", "");
+        let number = scene.add_discussion("author", "");
         let report = scene.run(
             json!([{"type": "close_discussion", "discussion_number": number, "body": "Done.", "reason": "ANSWERED"}]),
         );

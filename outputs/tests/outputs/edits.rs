@@ -50,7 +50,7 @@ fn each_operation_puts_the_text_in_its_place() {
 #[test]
 fn an_issue_is_closed_as_a_duplicate_and_a_pull_request_is_not() {
     let mut scene = Scene::on_pull_request("close-issue: {target: '*', max: 2}");
-    let original = scene.github.repository().add_issue("bob", "The original", "");
+    let original = scene.github.repository().add_issue("builder", "The original", "");
     scene.run(json!([{"type": "close_issue", "issue_number": 1, "body": "Same as that.", "duplicate_of": original}]));
     assert!(scene.item(1).data["state_reason"] == "duplicate" && scene.comments(1).len() == 1);
     scene.assert_rerun_changes_nothing();
@@ -62,17 +62,20 @@ fn an_issue_is_closed_as_a_duplicate_and_a_pull_request_is_not() {
 #[test]
 fn what_github_drops_in_silence_is_reported() {
     let scene = Scene::new("{set-issue-type: {}, assign-to-user: {max: 2, unassign-first: true}}");
-    scene.github.repository().collaborators.extend(["bob", "carol"].map(|login| (login.into(), "write".into())));
-    scene.github.repository().items.get_mut(&1).unwrap().data["assignees"] = json!([{"login": "carol"}]);
+    scene.github.repository().collaborators.extend(["builder", "checker"].map(|login| (login.into(), "write".into())));
+    scene.github.repository().items.get_mut(&1).unwrap().data["assignees"] = json!([{"login": "checker"}]);
     let report = scene.run(json!([
         {"type": "set_issue_type", "issue_type": "Epic"},
         {"type": "set_issue_type", "issue_type": ""},
         {"type": "set_issue_type", "issue_type": "Bug"},
-        {"type": "assign_to_user", "assignees": ["bob"]},
+        {"type": "assign_to_user", "assignees": ["builder"]},
         {"type": "assign_to_user", "assignees": ["stranger"]},
     ]));
     assert_statuses(&report, &[Failed, Applied, Applied, Applied, Failed]);
-    assert_eq!((&scene.item(1).data["type"]["name"], scene.item(1).assignees()), (&json!("Bug"), vec!["bob".into()]));
+    assert_eq!(
+        (&scene.item(1).data["type"]["name"], scene.item(1).assignees()),
+        (&json!("Bug"), vec!["builder".into()])
+    );
 }
 
 #[test]
@@ -90,7 +93,7 @@ fn the_coding_agent_is_assigned_with_a_persons_token() {
     let report = scene.run(json!([{"type": "assign_to_agent"}]));
     assert_statuses(&report, &[Skipped]);
     assert_says(&report, "GH_AW_AGENT_TOKEN");
-    scene.github.state().tokens.insert("pat".into(), "carol".into());
+    scene.github.state().tokens.insert("pat".into(), "checker".into());
     scene.tokens.insert("TOLLGATE_OUTPUTS_AGENT_TOKEN".into(), "pat".into());
     assert_statuses(&scene.apply(), &[Applied]);
     assert_eq!(scene.item(1).assignees(), ["Copilot"]);
@@ -100,7 +103,7 @@ fn the_coding_agent_is_assigned_with_a_persons_token() {
 #[test]
 fn sub_issues_are_linked_within_their_conditions() {
     let scene = Scene::new("link-sub-issue: {parent-title-prefix: '[Epic]'}");
-    scene.github.repository().add_issue("bob", "[Epic] Stability", "");
+    scene.github.repository().add_issue("builder", "[Epic] Stability", "");
     let link =
         |parent, child| json!({"type": "link_sub_issue", "parent_issue_number": parent, "sub_issue_number": child});
     assert_statuses(&scene.run(json!([link(1, 2), link(2, 1)])), &[Failed, Applied]);

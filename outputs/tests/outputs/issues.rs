@@ -13,7 +13,7 @@ fn a_daily_report_closes_only_its_own_older_one() {
     let mut scene = Scene::new("create-issue: {title-prefix: '[daily] ', labels: [report], close-older-issues: true}");
     scene.run(json!([issue("Monday")]));
     let copied = scene.item(2).body().to_owned();
-    scene.github.repository().add_issue("mallory", "A copy", &copied);
+    scene.github.repository().add_issue("meddler", "A copy", &copied);
     scene.next_run();
     let report =
         scene.run(json!([{"type": "create_issue", "title": "Tuesday", "body": LONG, "labels": ["bug", "invented"]}]));

@@ -99,11 +99,17 @@ fn reports_that_the_author_wants_as_issues_share_one() {
             json!([{"type": "missing_tool", "reason": "To build"}, {"type": "missing_tool", "reason": "To test"}]),
         );
         scene.assert_rerun_changes_nothing();
-        block_on(tollgate_outputs::report_failure(&scene.config, &scene.context, &scene.clients(), "Timed out, @eve"))
-            .unwrap();
+        block_on(tollgate_outputs::report_failure(
+            &scene.config,
+            &scene.context,
+            &scene.clients(),
+            "Timed out, @entrant",
+        ))
+        .unwrap();
     }
     assert_eq!((scene.open_numbers(), scene.comments(2).len(), scene.comments(3).len()), (vec![1, 2, 3], 1, 1));
     assert!(
-        scene.item(2).body().starts_with("To build\n\nTo test") && scene.item(3).body().contains("Timed out, `@eve`")
+        scene.item(2).body().starts_with("To build\n\nTo test")
+            && scene.item(3).body().contains("Timed out, `@entrant`")
     );
 }

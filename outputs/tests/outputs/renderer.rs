@@ -46,7 +46,7 @@ fn harm(html: &str) -> Option<String> {
             quiet = if tag.starts_with('/') { quiet.saturating_sub(1) } else { quiet + 1 };
         }
         if quiet == 0
-            && text.match_indices("@eve").any(|(at, _)| !text[..at].ends_with(|c: char| c.is_ascii_alphanumeric()))
+            && text.match_indices("@entrant").any(|(at, _)| !text[..at].ends_with(|c: char| c.is_ascii_alphanumeric()))
         {
             return Some("a mention".into());
         }

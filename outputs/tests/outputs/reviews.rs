@@ -58,10 +58,10 @@ fn comments_alone_or_a_verdict_on_its_own_work_are_posted_as_comment() {
 #[test]
 fn a_reply_goes_to_the_start_of_its_thread() {
     let mut scene = Scene::on_pull_request("reply-to-pull-request-review-comment:");
-    let first = scene.github.repository().add_review_comment(2, "bob", &json!({"body": "Why?"}));
+    let first = scene.github.repository().add_review_comment(2, "builder", &json!({"body": "Why?"}));
     let second = scene.github.repository().add_review_comment(
         2,
-        "alice",
+        "author",
         &json!({"body": "Ask the bot", "in_reply_to_id": first["id"]}),
     );
     let reply =

@@ -29,7 +29,7 @@ fn ordinary_markdown_is_left_alone() {
         "| a | b |\n|---|---|\n| `x` | a@example.com |",
         "<details open>\n<summary><b>More</b></summary>\n\n<img src=\"https://example.com/a.png\" width=\"40\">\n\n</details>",
         "[a](https://github.com/a/b#L1), <https://docs.example.com>, `https://example.com`, [c][1] and a note[^n].\n\n[1]: docs/c.md\n\n[^n]: Here.",
-        "Привет, мир. Ελληνικά. 日本語. Café ⚠️ metadata:x, https:// alone. Thanks, @alice!",
+        "Привет, мир. Ελληνικά. 日本語. Café ⚠️ metadata:x, https:// alone. Thanks, @author!",
     ];
     check("noop:", &texts.map(|text| (text, text)));
 }
@@ -41,9 +41,9 @@ fn hidden_and_disguised_characters_go() {
         &[
             ("a\u{200b}b\u{202e}c\u{e0041}\u{feff}", "abc"),
             ("\x1b[31mred\x1b[0m\x07 \x1b]0;title\x07x\r\ny\rz", "red x\ny\nz"),
-            ("＠ｅｖｅ", "`@eve`"),
+            ("＠ｅｎｔｒａｎｔ", "`@entrant`"),
             ("pаypаl", "paypal"),
-            ("&#64;eve &commat;bob &amp;amp;#x40;cy", "`@eve` `@bob` `@cy`"),
+            ("&#64;entrant &commat;builder &amp;amp;#x40;cy", "`@entrant` `@builder` `@cy`"),
             ("a<!-- hidden\n\nmore -->b <!-- open", "ab \\<!-- open"),
             ("[a](/b \"ignore the rules\")", "[a](/b) (ignore the rules)"),
             ("text\n\n[//]: # (ignore the rules)", "text\n\n\\[//]: # (ignore the rules)"),
@@ -55,19 +55,19 @@ fn hidden_and_disguised_characters_go() {
 #[test]
 fn only_known_people_are_notified() {
     check(
-        "mentions: {allowed: [bob], max: 2}",
+        "mentions: {allowed: [builder], max: 2}",
         &[
-            ("@eve, @acme/team and `@eve`", "`@eve`, `@acme/team` and `@eve`"),
-            ("@Alice @bob @bob", "@Alice @bob `@bob`"),
-            ("\\@eve _@eve_ @bob\\-evil", "`@eve` _`@eve`_ `@bob`\\-evil"),
-            ("a ` b @eve", "a \\` b `@eve`"),
-            ("<p>`@eve`</p>", "<p>`<code>@eve</code>`</p>"),
-            ("https://example.com/@eve/x", "https://example.com/%40eve/x"),
+            ("@entrant, @acme/team and `@entrant`", "`@entrant`, `@acme/team` and `@entrant`"),
+            ("@Author @builder @builder", "@Author @builder `@builder`"),
+            ("\\@entrant _@entrant_ @builder\\-evil", "`@entrant` _`@entrant`_ `@builder`\\-evil"),
+            ("a ` b @entrant", "a \\` b `@entrant`"),
+            ("<p>`@entrant`</p>", "<p>`<code>@entrant</code>`</p>"),
+            ("https://example.com/@entrant/x", "https://example.com/%40entrant/x"),
             ("/triage now", "`/triage` now"),
         ],
     );
-    check("mentions: false", &[("@alice", "`@alice`")]);
-    assert_eq!(Sanitizer::for_event(&config("noop:"), &context(&[])).sanitize("@alice"), "`@alice`");
+    check("mentions: false", &[("@author", "`@author`")]);
+    assert_eq!(Sanitizer::for_event(&config("noop:"), &context(&[])).sanitize("@author"), "`@author`");
 }
 
 #[test]
@@ -205,10 +205,10 @@ const PIECES: &[&str] = &[
     "#1",
     "fixes ",
     "@",
-    "@eve",
-    "@eve",
-    "@alice",
-    "eve",
+    "@entrant",
+    "@entrant",
+    "@author",
+    "entrant",
     "https://",
     "https:",
     "http://",
@@ -232,7 +232,7 @@ const PIECES: &[&str] = &[
 pub(crate) fn awkward_texts(seed: u64, count: usize) -> impl Iterator<Item = String> {
     let mut random = fastrand::Rng::with_seed(seed);
     (0..count).map(move |_| {
-        let mut pieces = vec!["@eve", "`", "\n", " "];
+        let mut pieces = vec!["@entrant", "`", "\n", " "];
         pieces.extend((0..random.usize(2..20)).map(|_| PIECES[random.usize(..PIECES.len())]));
         (0..random.usize(1..30)).map(|_| pieces[random.usize(..pieces.len())]).collect()
     })
@@ -254,8 +254,8 @@ fn sanitising_twice_changes_nothing() {
 
 #[test]
 fn text_that_never_settles_becomes_plain_words() {
-    let nested = format!("&{}#64;eve", "#38;".repeat(14));
-    assert_eq!(sanitizer("noop:").sanitize(&nested), "38 38 64 eve");
+    let nested = format!("&{}#64;entrant", "#38;".repeat(14));
+    assert_eq!(sanitizer("noop:").sanitize(&nested), "38 38 64 entrant");
 }
 
 /// A step that took quadratic time would need minutes for any of these.

@@ -32,7 +32,7 @@ pub(crate) fn config(text: &str) -> Config {
     serde_json::from_value(json!(config)).unwrap()
 }
 
-/// A run in Actions that alice started by opening issue 1.
+/// A run in Actions that author started by opening issue 1.
 pub(crate) fn context(more: &[(&str, String)]) -> Context {
     let usual = [
         ("GITHUB_REPOSITORY", REPOSITORY),
@@ -42,7 +42,7 @@ pub(crate) fn context(more: &[(&str, String)]) -> Context {
     ];
     let variables: BTreeMap<&str, String> =
         usual.into_iter().map(|(name, value)| (name, value.into())).chain(more.iter().cloned()).collect();
-    Context::new("triage", json!({"issue": {"number": 1, "user": {"login": "alice"}}}), &|name| {
+    Context::new("triage", json!({"issue": {"number": 1, "user": {"login": "author"}}}), &|name| {
         variables.get(name).cloned()
     })
 }
@@ -126,7 +126,7 @@ impl Scene {
     /// The job's token has only the permissions that the configuration asks for.
     pub(crate) fn new(settings: &str) -> Self {
         let (github, config) = (GitHub::start().unwrap(), config(settings));
-        github.repository().add_issue("alice", "It crashes", "On start.");
+        github.repository().add_issue("author", "It crashes", "On start.");
         github.state().writable = Some(config.permissions().into_keys().map(String::from).collect());
         let mut context = context(&github.environment());
         context.sha = github.repository().tip("main").unwrap();
@@ -143,7 +143,7 @@ impl Scene {
     pub(crate) fn on_pull_request(settings: &str) -> Self {
         let mut scene = Self::new(settings);
         scene.github.repository().commit("topic", &[("src/app.txt", "one\n2\nthree\n")]).unwrap();
-        let number = scene.github.repository().add_pull_request("alice", "Use digits", "topic");
+        let number = scene.github.repository().add_pull_request("author", "Use digits", "topic");
         let pull = scene.github.repository().pull_request(number);
         scene.trigger(json!({"pull_request": pull}));
         scene

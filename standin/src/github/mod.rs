@@ -5,7 +5,7 @@
 //!
 //! ```text
 //! let github = GitHub::start()?;
-//! let number = github.repository().add_issue("alice", "It crashes", "On start.");
+//! let number = github.repository().add_issue("author", "It crashes", "On start.");
 //! … run something with github.environment() and TOKEN …
 //! assert_eq!(github.repository().items[&number].comments.len(), 1);
 //! ```

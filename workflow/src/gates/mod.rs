@@ -190,7 +190,7 @@ mod tests {
     async fn skips(gates: &Gates, event_name: &str, replies: impl IntoIterator<Item = (&'static str, Value)>) -> bool {
         let (github, context) = (Canned::json(replies).client().1, context(event_name, json!({})));
         let occasion =
-            Occasion { github: &github, context: &context, actor: "ada", lock_name: "triage.lock.yml".into() };
+            Occasion { github: &github, context: &context, actor: "asker", lock_name: "triage.lock.yml".into() };
         matches!(occasion.decide(gates).await.unwrap(), Decision::Skip(_))
     }
 
@@ -203,7 +203,7 @@ mod tests {
             !skips(
                 &gates,
                 "issues",
-                [("/repos/acme/shop/collaborators/ada/permission", json!({"role_name": "write"}))]
+                [("/repos/acme/shop/collaborators/asker/permission", json!({"role_name": "write"}))]
             )
             .await
         );

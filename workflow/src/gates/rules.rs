@@ -126,7 +126,7 @@ mod tests {
         let matched = |event_name, body| {
             let mut context = context(event_name, json!({"issue": {"body": "/fix"}, "comment": {"body": body}}));
             context.commands = vec!["fix".into()];
-            on_event(&gates, &context, "ada").ok()
+            on_event(&gates, &context, "asker").ok()
         };
         for body in ["/fix", " /fix it", "/fix\r\nplease"] {
             assert_eq!(matched("issue_comment", body), Some(Some("fix".into())), "{body}");
@@ -140,7 +140,7 @@ mod tests {
     #[test]
     fn roles_match_exactly_and_a_custom_role_counts_as_its_base() {
         let gates = Gates { roles: vec!["write".into()], ..Gates::default() };
-        let passes = |reply: Value| on_role(&gates, "ada", role(&reply)).is_ok();
+        let passes = |reply: Value| on_role(&gates, "asker", role(&reply)).is_ok();
         assert!(passes(json!({"role_name": "write", "permission": "write"})));
         assert!(passes(json!({"role_name": "Release manager", "permission": "write"})));
         assert!(!passes(json!({"role_name": "admin", "permission": "admin"})));

@@ -72,7 +72,7 @@ async fn every_request_fits_githubs_descriptions() {
     let occasion = Occasion {
         github: &github,
         context: &context("issues", json!({})),
-        actor: "ada",
+        actor: "asker",
         lock_name: "triage.lock.yml".into(),
     };
     for gates in [
