@@ -12,8 +12,12 @@ if [[ $(uname -s) != Linux || ! -f $roots ]]; then
 fi
 
 # These flags reach the last crate alone, so no dependency is built again.
-binary=$(cargo rustc --locked --profile "${1:-release}" --bin tollgate --message-format json-render-diagnostics \
-    -- -C target-feature=+crt-static -C strip=symbols | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')
+profile=${1:-release}
+flags=(-C target-feature=+crt-static -C strip=symbols)
+# Linking for size keeps the image under 30 MB.
+[[ $profile != release ]] || flags+=(-C opt-level=s)
+binary=$(cargo rustc --locked --profile "$profile" --bin tollgate --message-format json-render-diagnostics \
+    -- "${flags[@]}" | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')
 
 umask 022
 root=target/image/root

@@ -3,6 +3,7 @@
 //! A [`Gate`] is a policy with its secrets. A [`Run`] is one budget under a gate, and serves a sandbox's listeners.
 
 mod body;
+mod cancel;
 mod egress;
 mod gate;
 mod head;

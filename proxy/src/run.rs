@@ -12,6 +12,7 @@ use tokio::sync::{Semaphore, SetOnce};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::cancel::until_cancelled;
 use crate::egress::placeholder_for;
 use crate::gate::Gate;
 use crate::journal::{Journal, Logs, Summary};
@@ -155,13 +156,12 @@ impl Run {
 
     /// Runs `work` until it or the run ends.
     pub(crate) fn spawn(&self, work: impl Future<Output: Send> + Send + 'static) {
-        self.tasks
-            .spawn_on(self.ended.clone().run_until_cancelled_owned(async move { drop(work.await) }), &self.runtime);
+        self.tasks.spawn_on(until_cancelled(self.ended.clone(), work), &self.runtime);
     }
 
     /// Runs `work` until it ends or the run's clients are shut out.
     pub(crate) fn spawn_for_client(&self, work: impl Future<Output: Send> + Send + 'static) {
-        self.spawn(self.closed.clone().run_until_cancelled_owned(work));
+        self.spawn(until_cancelled(self.closed.clone(), work));
     }
 }
 

@@ -11,6 +11,8 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::Sleep;
 
+const SMALL_WRITE: usize = 4096;
+
 pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
 
@@ -136,7 +138,14 @@ impl AsyncWrite for Wire {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let written = self.io().poll_write_vectored(cx, bufs);
+        // A vectored write goes through the kernel's file layer, which costs more than joining a few small pieces.
+        let written = match bufs {
+            [only] => self.io().poll_write(cx, only),
+            [head, body] if head.len() + body.len() <= SMALL_WRITE => {
+                self.io().poll_write(cx, &[&**head, body].concat())
+            }
+            _ => self.io().poll_write_vectored(cx, bufs),
+        };
         self.timed(cx, written)
     }
 
