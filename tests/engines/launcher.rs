@@ -129,7 +129,8 @@ fn a_hung_engine_is_stopped_at_the_time_limit_with_its_logs_kept() {
 
 #[test]
 fn an_interrupt_reaches_the_engine() {
-    let (_provider, project) = claude("trap 'touch tidied; exit 0' INT; touch started; sleep 600");
+    // Short sleeps, since a shell runs its trap only between commands, and one that is just starting misses the signal.
+    let (_provider, project) = claude("trap 'touch tidied; exit 0' INT; touch started; while :; do sleep 0.05; done");
     let running = project.agent(["--prompt", "Hi."]);
     wait_until("the engine starts", || project.workspace().join("started").exists());
     running.signal(Signal::INT);
