@@ -13,7 +13,7 @@ use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
 use tokio::io::{AsyncBufRead, AsyncRead};
 
-pub(crate) type Body = UnsyncBoxBody<Bytes, io::Error>;
+pub type Body = UnsyncBoxBody<Bytes, io::Error>;
 
 /// A body of known length, sent from its pieces without joining them. Each piece is freed once it is sent.
 pub(crate) fn from_pieces(pieces: Vec<Bytes>) -> Body {
@@ -21,18 +21,18 @@ pub(crate) fn from_pieces(pieces: Vec<Bytes>) -> Body {
     Pieces { pieces: pieces.into_iter(), left }.boxed_unsync()
 }
 
-pub(crate) fn full(bytes: impl Into<Bytes>) -> Body {
+pub fn full(bytes: impl Into<Bytes>) -> Body {
     from_pieces(vec![bytes.into()])
 }
 
-pub(crate) fn response(status: StatusCode, content_type: &'static str, bytes: impl Into<Bytes>) -> Response<Body> {
+pub fn response(status: StatusCode, content_type: &'static str, bytes: impl Into<Bytes>) -> Response<Body> {
     let mut response = Response::new(full(bytes));
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
 
-pub(crate) fn json(status: StatusCode, value: &serde_json::Value) -> Response<Body> {
+pub fn json(status: StatusCode, value: &serde_json::Value) -> Response<Body> {
     response(status, "application/json", format!("{value}\n"))
 }
 

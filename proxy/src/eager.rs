@@ -31,7 +31,7 @@ impl Wake for Alarm {
 }
 
 /// Must stay in the task that first polls it.
-pub(crate) async fn eagerly<F: Future + Unpin>(mut work: F) -> F::Output {
+pub async fn eagerly<F: Future + Unpin>(mut work: F) -> F::Output {
     let task = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
     let alarm = Arc::new(Alarm { state: AtomicU8::new(WOKEN), task });
     let waker = Waker::from(alarm.clone());

@@ -17,11 +17,11 @@ use crate::upstream::Dialer;
 
 /// What all runs under one policy share.
 pub struct Gate {
-    pub(crate) policy: Policy,
+    pub policy: Policy,
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) dialer: Arc<Dialer>,
     /// Those of `policy.providers` that may be called.
-    pub(crate) providers: Vec<Arc<Upstream>>,
+    pub providers: Vec<Arc<Upstream>>,
     /// Set on a shared proxy, where no loopback address leads to a provider.
     pub(crate) server_url: Option<String>,
     /// The shared proxy that makes this gate's model calls.
@@ -63,7 +63,7 @@ impl Gate {
 
     /// A gate of a shared proxy at `url`. It holds runs to `policy`, which narrows this gate's, and shares this gate's
     /// keys and connections.
-    pub(crate) fn serving(
+    pub fn serving(
         &self,
         policy: Policy,
         offers: impl Fn(&String) -> bool,
@@ -86,7 +86,7 @@ impl Gate {
     }
 
     /// From now on a key file that has become unusable leaves the last good key in force.
-    pub(crate) fn keep_last_good_keys(&self) {
+    pub fn keep_last_good_keys(&self) {
         let keys = self.providers.iter().filter_map(|provider| provider.key_store());
         keys.chain(self.credentials.iter().map(Arc::as_ref)).for_each(StoredSecret::keep_last_good);
     }
@@ -154,6 +154,6 @@ pub(crate) fn dialer_for(
     Ok(dialer)
 }
 
-pub(crate) fn read_catalog(path: &Path) -> Result<String, String> {
+pub fn read_catalog(path: &Path) -> Result<String, String> {
     std::fs::read_to_string(path).map_err(|error| format!("models.catalog: {} cannot be read: {error}", path.display()))
 }

@@ -23,7 +23,7 @@ const LINGER_TIME: Duration = Duration::from_secs(30);
 const LINGER_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Opening {
+pub enum Opening {
     /// The head has been consumed.
     Connect { authority: String, authorization: Option<HeaderValue> },
     /// Any other request, still to be read.
@@ -32,7 +32,7 @@ pub(crate) enum Opening {
     Nothing,
 }
 
-pub(crate) async fn read(wire: &mut Wire) -> Result<Opening, Refusal> {
+pub async fn read(wire: &mut Wire) -> Result<Opening, Refusal> {
     let mut bytes = Vec::with_capacity(2048);
     let reading = async {
         while let Ok(count @ 1..) = wire.read_buf(&mut bytes).await {
@@ -101,7 +101,7 @@ pub(crate) fn too_slow(what: &str) -> Refusal {
 }
 
 /// Answers and closes a connection that no HTTP server has taken over.
-pub(crate) async fn refuse(mut wire: Wire, refusal: &Refusal) {
+pub async fn refuse(mut wire: Wire, refusal: &Refusal) {
     let (head, text) = (refusal.plain_response().into_parts().0, refusal.text());
     let line = |(name, value): (_, &HeaderValue)| format!("{name}: {}\r\n", value.to_str().unwrap_or_default());
     let headers: String = head.headers.iter().map(line).collect();
@@ -118,7 +118,7 @@ pub(crate) async fn refuse(mut wire: Wire, refusal: &Refusal) {
 
 /// Discards what the client still sends after our last word. Closing with bytes unread would reset the connection, and
 /// a client that was refused in mid-upload would see that in place of the reason.
-pub(crate) async fn linger(mut wire: Wire) {
+pub async fn linger(mut wire: Wire) {
     let mut unwanted = Vec::with_capacity(16 * 1024);
     let discarding = async {
         while matches!(timeout(LINGER_PAUSE, wire.read_buf(&mut unwanted)).await, Ok(Ok(1..))) {

@@ -16,7 +16,7 @@ pub(crate) fn has_token(headers: &HeaderMap, name: &HeaderName, wanted: &str) ->
 }
 
 /// The `user:password` of a Basic authorization.
-pub(crate) fn basic_login(value: &str) -> Option<String> {
+pub fn basic_login(value: &str) -> Option<String> {
     let (_, encoded) = value.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
     String::from_utf8(STANDARD_PAD_INDIFFERENT.decode(encoded.trim()).ok()?).ok()
 }

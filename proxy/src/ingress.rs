@@ -56,7 +56,7 @@ pub(crate) fn listen(run: &Arc<Run>, listener: TcpListener, door: Door) -> io::R
     Ok(())
 }
 
-pub(crate) fn accept_each(
+pub fn accept_each(
     listener: TcpListener,
     mut take: impl FnMut(TcpStream, SocketAddr) + Send,
 ) -> io::Result<impl Future<Output = ()> + Send> {
@@ -92,7 +92,7 @@ fn admit(visitor: Visitor, wire: Wire, door: &Door) {
     });
 }
 
-pub(crate) fn too_many_connections() -> Refusal {
+pub fn too_many_connections() -> Refusal {
     Refusal::unavailable("too_many_connections", "this run has all the connections open that it may have. Close some.")
 }
 
@@ -119,7 +119,7 @@ pub(crate) async fn serve_http1(visitor: Visitor, mut wire: Wire, handler: Handl
     }
 }
 
-pub(crate) fn http1_builder() -> http1::Builder {
+pub fn http1_builder() -> http1::Builder {
     let mut builder = http1::Builder::new();
     builder
         .timer(TokioTimer::new())
@@ -196,6 +196,6 @@ pub(crate) async fn answer_slot(visitor: &Visitor, slot: &Slot, request: Request
 }
 
 /// The path and query.
-pub(crate) fn target(uri: &http::Uri) -> &str {
+pub fn target(uri: &http::Uri) -> &str {
     uri.path_and_query().map_or("/", |target| target.as_str())
 }

@@ -13,11 +13,11 @@ impl Visitor {
         self.pass.as_ref().map(|pass| pass.expose()).filter(|token| token.len() >= SHORTEST_SECRET)
     }
 
-    pub(crate) fn conceal(&self, text: &str) -> String {
+    pub fn conceal(&self, text: &str) -> String {
         self.token().map_or_else(|| text.to_owned(), |token| text.replace(token, MASK))
     }
 
-    pub(crate) fn conceal_target<B>(&self, request: &mut Request<B>) {
+    pub fn conceal_target<B>(&self, request: &mut Request<B>) {
         let (Some(token), uri) = (self.token(), request.uri()) else { return };
         if [uri.path(), uri.query().unwrap_or_default(), uri.host().unwrap_or_default()]
             .iter()

@@ -6,6 +6,7 @@ use std::time::Duration;
 use http::header::{PROXY_AUTHENTICATE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 use tollgate_dialects::errors::{self, ErrorKind};
+use tollgate_ledger::Error as LedgerError;
 use tollgate_policy::api::Api;
 use tollgate_policy::{BadAuthority, Denial};
 
@@ -19,9 +20,9 @@ const MAX_MESSAGE: usize = 1000;
 
 /// A stable code for programs, and a message that says what to change. Neither ever holds a secret.
 #[derive(Clone, Debug)]
-pub(crate) struct Refusal {
-    pub(crate) kind: ErrorKind,
-    pub(crate) code: &'static str,
+pub struct Refusal {
+    pub kind: ErrorKind,
+    pub code: &'static str,
     pub(crate) message: String,
     /// The command-line flag that would let the request through.
     pub(crate) flag: Option<String>,
@@ -46,17 +47,17 @@ impl Side {
 
 impl Refusal {
     #[cold]
-    pub(crate) fn new(kind: ErrorKind, code: &'static str, message: impl Display) -> Self {
+    pub fn new(kind: ErrorKind, code: &'static str, message: impl Display) -> Self {
         let mut message = message.to_string().replace(char::is_control, " ");
         message.truncate(message.floor_char_boundary(MAX_MESSAGE));
         Self { kind, code, message, flag: None, side: None, status: None, retry_after: None }
     }
 
-    pub(crate) fn bad_request(code: &'static str, message: impl Display) -> Self {
+    pub fn bad_request(code: &'static str, message: impl Display) -> Self {
         Self::new(ErrorKind::BadRequest, code, message)
     }
 
-    pub(crate) fn not_allowed(code: &'static str, message: impl Display) -> Self {
+    pub fn not_allowed(code: &'static str, message: impl Display) -> Self {
         Self::new(ErrorKind::NotAllowed, code, message)
     }
 
@@ -64,7 +65,7 @@ impl Refusal {
         Self::new(ErrorKind::Upstream, code, message)
     }
 
-    pub(crate) fn unavailable(code: &'static str, message: impl Display) -> Self {
+    pub fn unavailable(code: &'static str, message: impl Display) -> Self {
         Self::new(ErrorKind::Unavailable, code, message)
     }
 
@@ -73,11 +74,11 @@ impl Refusal {
         Self { message: format!("{verb} by the {} proxy: {}", side.name(), self.message), side: Some(side), ..self }
     }
 
-    pub(crate) fn with_status(self, status: StatusCode) -> Self {
+    pub fn with_status(self, status: StatusCode) -> Self {
         Self { status: Some(status), ..self }
     }
 
-    pub(crate) fn with_retry_after(self, wait: Duration) -> Self {
+    pub fn with_retry_after(self, wait: Duration) -> Self {
         Self { retry_after: Some(wait), ..self }
     }
 
@@ -105,19 +106,19 @@ impl Refusal {
         format!("Tollgate: {}\n", self.message)
     }
 
-    pub(crate) fn plain_response(&self) -> Response<Body> {
+    pub fn plain_response(&self) -> Response<Body> {
         self.marked(body::response(self.status(), "text/plain; charset=utf-8", self.text()))
     }
 
     /// In the provider's own error shape, so that the agent shows the message and stops.
-    pub(crate) fn provider_response(&self, api: Api, path: &str) -> Response<Body> {
+    pub fn provider_response(&self, api: Api, path: &str) -> Response<Body> {
         let (status, json) = errors::render(api, path, self.kind, self.code, self.text().trim_end());
         let status = self.status.or(StatusCode::from_u16(status).ok()).unwrap_or(StatusCode::BAD_REQUEST);
         self.marked(body::response(status, "application/json", json))
     }
 
     /// For the runs API.
-    pub(crate) fn json_response(&self) -> Response<Body> {
+    pub fn json_response(&self) -> Response<Body> {
         let json = serde_json::json!({ "error": { "code": self.code, "message": self.message } });
         self.marked(body::json(self.status(), &json))
     }
@@ -149,6 +150,21 @@ impl From<Denial> for Refusal {
 impl From<BadAuthority> for Refusal {
     fn from(fault: BadAuthority) -> Self {
         Self::bad_request(fault.code(), fault)
+    }
+}
+
+impl From<LedgerError> for Refusal {
+    fn from(error: LedgerError) -> Self {
+        match error {
+            // The cause names the operator's files and addresses.
+            LedgerError::Down(_) | LedgerError::Unusable(_) => Self::unavailable(
+                "ledger_unavailable",
+                "the ledger is unavailable, so nothing can be paid for. Try again shortly.",
+            ),
+            LedgerError::Emptied => Self::unavailable("ledger_emptied", error),
+            LedgerError::NotFound(_) => Self::bad_request("not_found", error).with_status(StatusCode::NOT_FOUND),
+            LedgerError::Invalid(_) => Self::bad_request("bad_request", error),
+        }
     }
 }
 

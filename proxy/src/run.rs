@@ -12,14 +12,15 @@ use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, SetOnce};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tollgate_ledger::Account;
 
 use crate::cancel::until_cancelled;
 use crate::egress::placeholder_for;
 use crate::gate::Gate;
 use crate::journal::{Journal, Logs, Summary};
-use crate::ledger::Account;
 use crate::provider::{Anchors, Landing};
-use crate::secret::{Secret, random_text};
+use crate::random_text;
+use crate::secret::Secret;
 
 /// More connections than this are refused.
 const MAX_CONNECTIONS: usize = 16_384;
@@ -28,45 +29,45 @@ const MAX_BUFFERED: usize = 96 << 20;
 
 /// When a shared proxy reloads its policy, a run goes on as a new `Run` that shares all but the gate.
 pub struct Run {
-    pub(crate) gate: Arc<Gate>,
-    pub(crate) account: Arc<Account>,
-    pub(crate) journal: Arc<Journal>,
+    pub gate: Arc<Gate>,
+    pub account: Arc<Account>,
+    pub journal: Arc<Journal>,
     pub(crate) limiter: Option<Arc<DefaultDirectRateLimiter>>,
     pub(crate) anchors: Arc<Anchors>,
     pub(crate) landing: Arc<Landing>,
     /// For the policy's credentials, in their order.
     pub(crate) placeholders: Vec<String>,
-    pub(crate) calls: Arc<AtomicU64>,
+    pub calls: Arc<AtomicU64>,
     /// Turns in a row that read nothing from the prompt cache.
     pub(crate) cache_misses: Arc<AtomicU64>,
-    pub(crate) connections: Arc<Semaphore>,
+    pub connections: Arc<Semaphore>,
     overall_connections: Option<Arc<Semaphore>>,
     /// A request's body takes room in each, the run's own first.
     pub(crate) buffered: Vec<Arc<Semaphore>>,
     pub(crate) successor: SetOnce<Arc<Run>>,
     /// Its clients are shut out, though calls may still be settling.
-    pub(crate) closed: CancellationToken,
+    pub closed: CancellationToken,
     runtime: Handle,
     tasks: TaskTracker,
     ended: CancellationToken,
 }
 
 /// How much of the machine one run may take.
-pub(crate) struct Room {
-    pub(crate) connections: usize,
-    pub(crate) buffered: usize,
+pub struct Room {
+    pub connections: usize,
+    pub buffered: usize,
     /// What all runs may take together.
-    pub(crate) overall_connections: Option<Arc<Semaphore>>,
-    pub(crate) overall_buffered: Option<Arc<Semaphore>>,
+    pub overall_connections: Option<Arc<Semaphore>>,
+    pub overall_buffered: Option<Arc<Semaphore>>,
 }
 
 /// A run, as seen from one of its connections.
 #[derive(Clone)]
-pub(crate) struct Visitor {
-    pub(crate) run: Arc<Run>,
-    pub(crate) client: IpAddr,
+pub struct Visitor {
+    pub run: Arc<Run>,
+    pub client: IpAddr,
     /// The run's token, on a shared proxy.
-    pub(crate) pass: Option<Arc<Secret>>,
+    pub pass: Option<Arc<Secret>>,
 }
 
 impl Visitor {
@@ -93,7 +94,7 @@ impl Run {
         )
     }
 
-    pub(crate) fn open(gate: Arc<Gate>, account: Arc<Account>, journal: Journal, room: Room) -> Arc<Self> {
+    pub fn open(gate: Arc<Gate>, account: Arc<Account>, journal: Journal, room: Room) -> Arc<Self> {
         Arc::new(Self {
             account,
             journal: Arc::new(journal),
@@ -116,7 +117,7 @@ impl Run {
     }
 
     /// The same run under a reloaded policy.
-    pub(crate) fn under(&self, gate: Arc<Gate>) -> Arc<Self> {
+    pub fn under(&self, gate: Arc<Gate>) -> Arc<Self> {
         let same_rate = gate.policy.budget.requests_per_minute == self.gate.policy.budget.requests_per_minute;
         let next = Arc::new(Self {
             account: self.account.clone(),

@@ -17,7 +17,7 @@ const MASK: u8 = b'*';
 
 /// The spellings in which some secrets could come back. Deliberately not `Debug`.
 #[derive(Clone, Default)]
-pub(crate) struct Needles(Vec<Finder<'static>>);
+pub struct Needles(Vec<Finder<'static>>);
 
 impl Needles {
     pub(crate) fn add(&mut self, secret: &str) {

@@ -21,15 +21,15 @@ const MAX_SECRET_BYTES: u64 = 64 * 1024;
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// One value of a secret. It cannot be printed.
-pub(crate) struct Secret {
+pub struct Secret {
     value: SecretString,
     /// Finds this value and the one that it replaced, which may still work.
-    pub(crate) needles: Arc<Needles>,
+    pub needles: Arc<Needles>,
 }
 
 impl Secret {
     /// Takes a secret as people store it: with a byte-order mark, a line end or its scheme in front.
-    pub(crate) fn new(text: &str, replaced: Option<&Self>) -> Result<Self, &'static str> {
+    pub fn new(text: &str, replaced: Option<&Self>) -> Result<Self, &'static str> {
         let text = text.trim_start_matches('\u{feff}').trim();
         let text = ["Bearer ", "bearer ", "token "].iter().find_map(|scheme| text.strip_prefix(scheme)).unwrap_or(text);
         if text.is_empty() {
@@ -48,11 +48,11 @@ impl Secret {
         Ok(Self { value: text.into(), needles: Arc::new(needles) })
     }
 
-    pub(crate) fn expose(&self) -> &str {
+    pub fn expose(&self) -> &str {
         self.value.expose_secret()
     }
 
-    pub(crate) fn header_value(&self, scheme: &str) -> HeaderValue {
+    pub fn header_value(&self, scheme: &str) -> HeaderValue {
         sensitive([scheme, self.expose()].concat().into_bytes())
     }
 }
@@ -65,7 +65,7 @@ pub(crate) fn sensitive(bytes: Vec<u8>) -> HeaderValue {
 }
 
 /// A configured secret, kept up to date with its file.
-pub(crate) struct StoredSecret {
+pub struct StoredSecret {
     source: SecretSource,
     current: Mutex<(FileVersion, Arc<Secret>)>,
     keeps_last_good: AtomicBool,
@@ -77,7 +77,7 @@ pub(crate) struct StoredSecret {
 type FileVersion = (u64, u64, i64, i64);
 
 impl StoredSecret {
-    pub(crate) fn load(source: &SecretSource, environment: Environment<'_>) -> Result<Self, String> {
+    pub fn load(source: &SecretSource, environment: Environment<'_>) -> Result<Self, String> {
         let (version, secret) = match source {
             SecretSource::File(path) => (file_version(path)?, read_file(path, None)?),
             SecretSource::Env(name) => {
@@ -90,7 +90,7 @@ impl StoredSecret {
         Ok(Self { source: source.clone(), current, keeps_last_good: false.into(), reported: Mutex::default() })
     }
 
-    pub(crate) fn keep_last_good(&self) {
+    pub fn keep_last_good(&self) {
         self.keeps_last_good.store(true, Ordering::Relaxed);
     }
 
@@ -98,11 +98,11 @@ impl StoredSecret {
         &self.source
     }
 
-    pub(crate) fn last_read(&self) -> Arc<Secret> {
+    pub fn last_read(&self) -> Arc<Secret> {
         self.current.lock().1.clone()
     }
 
-    pub(crate) fn current(&self) -> Result<Arc<Secret>, Refusal> {
+    pub fn current(&self) -> Result<Arc<Secret>, Refusal> {
         if let SecretSource::File(path) = &self.source
             && let Err(fault) = self.refresh(path)
         {
@@ -143,15 +143,6 @@ fn read_file(path: &Path, replaced: Option<&Secret>) -> Result<Secret, String> {
 
 fn unreadable(path: &Path, error: &std::io::Error) -> String {
     format!("the key file {} cannot be read: {error}", path.display())
-}
-
-/// Letters and digits from the system's random source.
-pub fn random_text(length: usize) -> String {
-    // Thirty-two symbols, so that each byte maps without bias.
-    const SYMBOLS: &[u8; 32] = b"abcdefghijkmnpqrstuvwxyz23456789";
-    let mut bytes = vec![0; length];
-    getrandom::fill(&mut bytes).expect("the system has a random source");
-    bytes.iter().map(|byte| char::from(SYMBOLS[usize::from(byte % 32)])).collect()
 }
 
 #[cfg(test)]

@@ -16,17 +16,17 @@ pub(crate) const AWF_ADDRESS: Ipv4Addr = Ipv4Addr::new(172, 30, 0, 30);
 
 /// A port, and the provider behind it if one is configured.
 #[derive(Clone)]
-pub(crate) struct Slot {
-    pub(crate) name: String,
+pub struct Slot {
+    pub name: String,
     pub(crate) api: Api,
     pub(crate) port: u16,
-    pub(crate) upstream: Option<Arc<Upstream>>,
+    pub upstream: Option<Arc<Upstream>>,
 }
 
 impl Slot {
     /// The five usual ports, then one for each provider with a name of its own. Such a provider also takes its API's
     /// usual port where that is free, so that clients find it with no set-up.
-    pub(crate) fn all(gate: &Gate) -> Vec<Self> {
+    pub fn all(gate: &Gate) -> Vec<Self> {
         let usual = Api::ALL.map(|api| {
             let upstream = gate.providers.iter().find(|provider| provider.config.api == api).cloned();
             Self { name: api.name().to_owned(), api, port: api.port(), upstream }

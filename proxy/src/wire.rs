@@ -15,11 +15,11 @@ use tokio::time::Sleep;
 const SMALL_WRITE: usize = 4096;
 const SIP: u64 = 16 * 1024 - 1;
 
-pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
 
 /// A connection that can take back bytes which were read to look ahead.
-pub(crate) struct Wire {
+pub struct Wire {
     unread: Bytes,
     transport: Transport,
     watch: Option<Box<Watch>>,
@@ -47,13 +47,13 @@ enum Transport {
 }
 
 impl Wire {
-    pub(crate) fn tcp(stream: TcpStream) -> Self {
+    pub fn tcp(stream: TcpStream) -> Self {
         // Events are small and must not wait for each other. A socket that refuses this is about to fail anyway.
         let _ = stream.set_nodelay(true);
         Self { unread: Bytes::new(), transport: Transport::Tcp(stream), watch: None, reading: Reading::AsAsked }
     }
 
-    pub(crate) fn layered(io: impl Io + 'static) -> Self {
+    pub fn layered(io: impl Io + 'static) -> Self {
         Self {
             unread: Bytes::new(),
             transport: Transport::Layered(Box::new(io)),
@@ -68,7 +68,7 @@ impl Wire {
     }
 
     /// For hyper, which doubles its buffer whenever a read fills it, and keeps it while the reply streams.
-    pub(crate) fn reading_in_sips(self) -> Self {
+    pub fn reading_in_sips(self) -> Self {
         Self { reading: Reading::InSips, ..self }
     }
 
@@ -88,7 +88,7 @@ impl Wire {
     }
 
     /// Fails a write that the peer keeps waiting for `patience`. `held` lives as long as the connection does.
-    pub(crate) fn watched(self, patience: Duration, held: impl Send + Sync + 'static) -> Self {
+    pub fn watched(self, patience: Duration, held: impl Send + Sync + 'static) -> Self {
         Self { watch: Some(Box::new(Watch { patience, stall: None, _held: Box::new(held) })), ..self }
     }
 

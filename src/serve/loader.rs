@@ -11,7 +11,7 @@ use std::time::Duration;
 use tollgate_policy::server::Server as Settings;
 use tollgate_policy::{Policy, SecretSource};
 use tollgate_proxy::random_text;
-use tollgate_proxy::server::{Rules, Server};
+use tollgate_server::{Rules, Server};
 
 use super::Args;
 use crate::failure::Failure;

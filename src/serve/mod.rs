@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use secrecy::ExposeSecret;
 use tokio::signal::unix::{SignalKind, signal};
+use tollgate_ledger::{self as ledger, Ledger};
 use tollgate_policy::Document;
 use tollgate_proxy::journal::Logs;
-use tollgate_proxy::ledger::{self, Ledger};
-use tollgate_proxy::server::{Rules, Server};
+use tollgate_server::{Rules, Server};
 
 use self::loader::Loader;
 use crate::failure::Failure;

@@ -16,7 +16,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
 use tollgate_policy::Host;
 
 use super::signer::Signer;
-use crate::secret::random_text;
+use crate::random_text;
 use crate::upstream::crypto;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -29,7 +29,7 @@ type Error = Box<dyn std::error::Error + Send + Sync>;
 /// With the time of issue, since a server outlives its certificates.
 type Leaf = (Instant, Arc<ServerConfig>);
 
-pub(crate) struct Authority {
+pub struct Authority {
     issuer: Issuer<'static, Signer>,
     certificate: CertificateDer<'static>,
     /// By host, and by whether HTTP/2 is offered.
@@ -37,7 +37,7 @@ pub(crate) struct Authority {
 }
 
 impl Authority {
-    pub(crate) fn generate() -> Result<Self, Error> {
+    pub fn generate() -> Result<Self, Error> {
         let mut params = valid_from_yesterday(Vec::new(), &format!("Tollgate CA {}", random_text(8)))?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
@@ -47,7 +47,7 @@ impl Authority {
         Ok(Self { issuer: Issuer::new(params, signer), certificate, leaves: Mutex::default() })
     }
 
-    pub(crate) fn load(certificate: CertificateDer<'static>, key: PrivateKeyDer<'static>) -> Result<Self, Error> {
+    pub fn load(certificate: CertificateDer<'static>, key: PrivateKeyDer<'static>) -> Result<Self, Error> {
         let signer = Signer::new(key)?;
         let parsed = x509_parser::parse_x509_certificate(&certificate)?.1;
         if !parsed.is_ca() || !parsed.validity().is_valid() {
@@ -59,7 +59,7 @@ impl Authority {
         Ok(Self { issuer: Issuer::from_ca_cert_der(&certificate, signer)?, certificate, leaves: Mutex::default() })
     }
 
-    pub(crate) fn certificate(&self) -> &CertificateDer<'static> {
+    pub fn certificate(&self) -> &CertificateDer<'static> {
         &self.certificate
     }
 

@@ -33,18 +33,13 @@ const MAX_SILENCE: Duration = Duration::from_secs(3600);
 
 /// Serves one client connection, and keeps the way to its last destination open.
 #[derive(Default)]
-pub(crate) struct Forwarder {
+pub struct Forwarder {
     pool: Mutex<Option<Arc<Pool>>>,
 }
 
 impl Forwarder {
     /// `tunnel` is the site that the connection was opened to, if it was.
-    pub(crate) async fn answer(
-        &self,
-        visitor: &Visitor,
-        tunnel: Option<&Site>,
-        request: Request<Incoming>,
-    ) -> Response<Body> {
+    pub async fn answer(&self, visitor: &Visitor, tunnel: Option<&Site>, request: Request<Incoming>) -> Response<Body> {
         let (gate, uri) = (&visitor.run.gate, request.uri().clone());
         let mut access = Access::new(visitor.client, request.method().clone(), None, Scheme::Http).at_path(uri.path());
         let site = site_of(&request, tunnel);

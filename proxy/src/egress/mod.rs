@@ -12,9 +12,10 @@ mod stream;
 mod swap;
 mod websocket;
 
-pub(crate) use authority::Authority;
+pub use authority::Authority;
 pub(crate) use dns::serve_dns;
-pub(crate) use forward::Forwarder;
+pub use forward::Forwarder;
 pub(crate) use site::{Site, misplaced_connect};
-pub(crate) use stream::{open_captured, open_connect, open_host_port};
+pub use stream::open_connect;
+pub(crate) use stream::{open_captured, open_host_port};
 pub(crate) use swap::placeholder_for;

@@ -19,7 +19,7 @@ const OVERRIDES: [&str; 5] =
 
 /// Where a request goes.
 #[derive(Clone, PartialEq)]
-pub(crate) struct Site {
+pub struct Site {
     pub(crate) destination: Destination,
     pub(crate) scheme: Scheme,
 }

@@ -46,7 +46,7 @@ fn handling(gate: &Gate, destination: &Destination) -> Result<Handling, Refusal>
     }
 }
 
-pub(crate) async fn open_connect(visitor: Visitor, wire: Wire, authority: &str) {
+pub async fn open_connect(visitor: Visitor, wire: Wire, authority: &str) {
     match Destination::parse(authority, None) {
         Ok(destination) => open(visitor, wire, destination, true).await,
         Err(fault) => refuse(entry(&visitor, None), wire, fault.into(), true).await,

@@ -9,10 +9,11 @@ use http::header::Entry;
 use tollgate_policy::Destination;
 
 use crate::headers::basic_login;
+use crate::random_text;
 use crate::refusal::Refusal;
 use crate::run::Visitor;
 use crate::scrub::Needles;
-use crate::secret::{Secret, random_text, sensitive};
+use crate::secret::{Secret, sensitive};
 
 /// Public markers by which clients tell what kind of token they hold.
 const TOKEN_PREFIXES: [&str; 12] =

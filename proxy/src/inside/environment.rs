@@ -3,8 +3,8 @@
 use tollgate_policy::api::Api;
 
 use super::PROXY_PORT;
+use crate::random_text;
 use crate::run::Run;
-use crate::secret::random_text;
 use crate::slot::{AWF_ADDRESS, AWF_NAME, Slot};
 
 /// How an API's clients are pointed at it.
@@ -28,7 +28,7 @@ fn wiring(api: Api) -> Wiring {
 }
 
 /// Points a provider's clients at `base_url`, with `key` as their key.
-pub(crate) fn wire_provider(slot: &Slot, base_url: &str, key: &str, set: &mut impl FnMut(&[&str], &str)) {
+pub fn wire_provider(slot: &Slot, base_url: &str, key: &str, set: &mut impl FnMut(&[&str], &str)) {
     let wiring = wiring(slot.api);
     let url = format!("{base_url}{}", wiring.url_path);
     if slot.port == slot.api.port() {

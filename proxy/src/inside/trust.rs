@@ -67,7 +67,7 @@ pub(super) fn add(gate: &Gate, fittings: &mut Fittings, java_homes: impl FnOnce(
     fittings.files.extend([(bundle_path, bundle), (ADDED_ROOTS.into(), added.into())]);
 }
 
-pub(crate) fn pem(certificate: &CertificateDer<'_>) -> String {
+pub fn pem(certificate: &CertificateDer<'_>) -> String {
     let lines: Vec<String> = certificate.chunks(48).map(|line| STANDARD.encode(line)).collect();
     format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"))
 }

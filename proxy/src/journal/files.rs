@@ -99,7 +99,7 @@ impl Logs {
         self.take_error().map_or(Ok(()), Err)
     }
 
-    pub(crate) fn take_error(&self) -> Option<io::Error> {
+    pub fn take_error(&self) -> Option<io::Error> {
         self.first_error.lock().take()
     }
 

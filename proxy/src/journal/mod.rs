@@ -19,23 +19,31 @@ use tollgate_policy::reservation::{Balance, Exhausted};
 use files::Log;
 pub use files::{AUDIT_LOG, EVENT_LOG, Logs, SUMMARY_FILE, USAGE_LOG};
 use flood::{Flood, Verdict};
-pub(crate) use records::{Access, Charge};
+pub use records::{Access, Charge};
 pub use records::{AccessRecord, UsageRecord};
 pub use summary::{ModelSpend, Rejection, Summary};
 
-use crate::metrics::RunMetrics;
 use crate::refusal::Refusal;
 
-pub(crate) struct Journal {
+/// Is told what a run does, as it happens. A shared proxy counts its metrics this way.
+pub trait Observer: Send + Sync {
+    /// A provider took a paid call.
+    fn answered(&self, provider: &str, status: u16);
+    fn access(&self, record: &AccessRecord<'_>);
+    fn charge(&self, charge: &Charge<'_>);
+    fn event(&self, kind: &'static str);
+}
+
+pub struct Journal {
     run: String,
     summary: Mutex<Summary>,
     logs: Option<Arc<Logs>>,
     flood: Mutex<Flood>,
-    metrics: Option<RunMetrics>,
+    metrics: Option<Box<dyn Observer>>,
 }
 
 impl Journal {
-    pub(crate) fn new(run: &str, logs: Option<Arc<Logs>>) -> Self {
+    pub fn new(run: &str, logs: Option<Arc<Logs>>) -> Self {
         Self {
             run: run.to_owned(),
             summary: Mutex::new(Summary::new(run)),
@@ -45,8 +53,8 @@ impl Journal {
         }
     }
 
-    pub(crate) fn with_metrics(self, metrics: RunMetrics) -> Self {
-        Self { metrics: Some(metrics), ..self }
+    pub fn with_metrics(self, metrics: impl Observer + 'static) -> Self {
+        Self { metrics: Some(Box::new(metrics)), ..self }
     }
 
     pub(crate) fn has_metrics(&self) -> bool {
@@ -58,7 +66,7 @@ impl Journal {
     }
 
     /// A request, tunnel or lookup that has ended, allowed or not.
-    pub(crate) fn access(&self, access: &Access, refusal: Option<&Refusal>) {
+    pub fn access(&self, access: &Access, refusal: Option<&Refusal>) {
         let record = access.record(&self.run, refusal);
         self.summary.lock().count_access(&record);
         if let Some(metrics) = &self.metrics {
@@ -121,7 +129,7 @@ impl Journal {
     }
 
     /// `fields` is a JSON object.
-    pub(crate) fn event(&self, kind: &'static str, mut fields: Value) {
+    pub fn event(&self, kind: &'static str, mut fields: Value) {
         *self.summary.lock().events.entry(kind.to_owned()).or_default() += 1;
         if let Some(metrics) = &self.metrics {
             metrics.event(kind);

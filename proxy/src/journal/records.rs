@@ -34,20 +34,20 @@ fn clip(text: &str) -> &str {
 
 /// One attempt to reach the outside.
 #[derive(Clone)]
-pub(crate) struct Access {
-    pub(crate) client: IpAddr,
+pub struct Access {
+    pub client: IpAddr,
     /// `CONNECT` for any tunnel, and `DNS` for a lookup.
-    pub(crate) method: Method,
+    pub method: Method,
     /// `None` when the request named none that could be read.
-    pub(crate) destination: Option<Destination>,
-    pub(crate) scheme: Scheme,
+    pub destination: Option<Destination>,
+    pub scheme: Scheme,
     /// Empty where the request was not seen.
-    pub(crate) path: String,
-    pub(crate) peer: Option<SocketAddr>,
-    pub(crate) status: u16,
-    pub(crate) provider: Option<String>,
+    pub path: String,
+    pub peer: Option<SocketAddr>,
+    pub status: u16,
+    pub provider: Option<String>,
     /// Only audit mode let it through.
-    pub(crate) unlisted: bool,
+    pub unlisted: bool,
 }
 
 /// A line of `audit.jsonl`.
@@ -89,13 +89,13 @@ impl AccessRecord<'_> {
     }
 
     /// Without the port, if that is a usual one.
-    pub(crate) fn short_host(&self) -> &str {
+    pub fn short_host(&self) -> &str {
         self.host.strip_suffix(":443").or(self.host.strip_suffix(":80")).unwrap_or(&self.host)
     }
 }
 
 impl Access {
-    pub(crate) fn new(client: IpAddr, method: Method, destination: Option<Destination>, scheme: Scheme) -> Self {
+    pub fn new(client: IpAddr, method: Method, destination: Option<Destination>, scheme: Scheme) -> Self {
         Self {
             client,
             method,
@@ -109,7 +109,7 @@ impl Access {
         }
     }
 
-    pub(crate) fn at_path(self, path: &str) -> Self {
+    pub fn at_path(self, path: &str) -> Self {
         Self { path: clip(path).to_owned(), ..self }
     }
 
@@ -157,24 +157,24 @@ impl Access {
 }
 
 /// One billed call.
-pub(crate) struct Charge<'a> {
-    pub(crate) number: u64,
-    pub(crate) provider: &'a str,
-    pub(crate) model: &'a str,
-    pub(crate) path: &'a str,
+pub struct Charge<'a> {
+    pub number: u64,
+    pub provider: &'a str,
+    pub model: &'a str,
+    pub path: &'a str,
     /// 0 when no answer came.
-    pub(crate) status: u16,
-    pub(crate) streaming: bool,
-    pub(crate) tokens: Tokens,
-    pub(crate) duration: Duration,
+    pub status: u16,
+    pub streaming: bool,
+    pub tokens: Tokens,
+    pub duration: Duration,
     /// Of the body. Only taken for metrics.
-    pub(crate) first_byte: Option<Duration>,
-    pub(crate) response_bytes: u64,
-    pub(crate) cost: Nanos,
-    pub(crate) run_total: Nanos,
-    pub(crate) price_source: &'a str,
-    pub(crate) estimated: bool,
-    pub(crate) turn: bool,
+    pub first_byte: Option<Duration>,
+    pub response_bytes: u64,
+    pub cost: Nanos,
+    pub run_total: Nanos,
+    pub price_source: &'a str,
+    pub estimated: bool,
+    pub turn: bool,
 }
 
 /// A line of `token-usage.jsonl`.

@@ -98,7 +98,7 @@ fn has_foreign_spelling(api: Api, name: &str) -> bool {
 }
 
 pub(super) fn today() -> Date {
-    crate::ledger::utc_date(jiff::Timestamp::now())
+    tollgate_ledger::utc_date(jiff::Timestamp::now())
 }
 
 pub(super) struct Priced {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 use tollgate_dialects::meter::{Meter, Reading};
+use tollgate_ledger::Reservation;
 use tollgate_policy::api::Api;
 use tollgate_policy::money::Nanos;
 use tollgate_policy::reservation::Hold;
@@ -14,7 +15,6 @@ use tollgate_policy::usage::{Tokens, Usage};
 use super::admit::today;
 use super::reserve::Terms;
 use crate::journal::{Access, Charge};
-use crate::ledger::Reservation;
 use crate::run::Run;
 
 /// Charged for a call that was turned away under status 200. Providers bill none, but only an error status is free.

@@ -27,7 +27,7 @@ use crate::relay::Relay;
 use crate::run::Visitor;
 
 /// `target` is the request's path and query, less any prefix that chose the provider.
-pub(crate) async fn answer(
+pub async fn answer(
     visitor: &Visitor,
     upstream: &Arc<Upstream>,
     target: &str,

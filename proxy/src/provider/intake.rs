@@ -16,7 +16,7 @@ use crate::refusal::Refusal;
 use crate::run::Visitor;
 
 /// Before and after decompression. Twice what Anthropic accepts.
-pub(crate) const MAX_BODY: usize = 64 << 20;
+pub const MAX_BODY: usize = 64 << 20;
 const MAX_UPLOAD_TIME: Duration = Duration::from_secs(120);
 
 /// A body that counts against its run's memory until the last piece of it is dropped.

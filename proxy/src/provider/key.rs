@@ -16,7 +16,7 @@ use crate::secret::{Environment, Secret, StoredSecret};
 use crate::upstream::Dialer;
 
 /// Carries a caller's own key to a shared proxy.
-pub(crate) const CALLER_KEY: HeaderName = HeaderName::from_static("x-tollgate-provider-key");
+pub const CALLER_KEY: HeaderName = HeaderName::from_static("x-tollgate-provider-key");
 const ANTHROPIC_BETA: HeaderName = HeaderName::from_static("anthropic-beta");
 const OAUTH_BETA: &str = "oauth-2025-04-20";
 

@@ -16,9 +16,9 @@ mod reserve;
 mod upstream;
 
 pub(crate) use anchors::Anchors;
-pub(crate) use call::answer;
-pub(crate) use intake::MAX_BODY;
-pub(crate) use key::CALLER_KEY;
+pub use call::answer;
+pub use intake::MAX_BODY;
+pub use key::CALLER_KEY;
 pub(crate) use landing::Landing;
-pub(crate) use reflect::{health, reflect};
-pub(crate) use upstream::Upstream;
+pub use reflect::{health, reflect};
+pub use upstream::Upstream;

@@ -17,7 +17,7 @@ use crate::slot::Slot;
 const LIST_PATIENCE: Duration = Duration::from_secs(2);
 
 /// `base_url` says where the client finds each slot.
-pub(crate) async fn reflect(run: &Run, base_url: impl Fn(&Slot) -> String) -> Response<Body> {
+pub async fn reflect(run: &Run, base_url: impl Fn(&Slot) -> String) -> Response<Body> {
     let providers = &run.gate.providers;
     let _ = tokio::time::timeout(LIST_PATIENCE, join_all(providers.iter().map(|provider| provider.offer()))).await;
     let endpoints: Vec<Value> = Slot::all(&run.gate).iter().map(|slot| endpoint(slot, &base_url(slot))).collect();
@@ -94,7 +94,7 @@ fn lists_are_complete(run: &Run) -> bool {
 }
 
 /// The first port answers for the whole proxy. Each other port says whether its own provider is on.
-pub(crate) fn health(run: &Run, slot: &Slot) -> Response<Body> {
+pub fn health(run: &Run, slot: &Slot) -> Response<Body> {
     if slot.upstream.is_none() && slot.port != Api::OpenAi.port() {
         let body =
             json!({ "status": "not_configured", "service": "tollgate", "error": slot.missing(&run.gate).message });

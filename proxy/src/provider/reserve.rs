@@ -8,6 +8,7 @@ use tollgate_dialects::Dialect;
 use tollgate_dialects::errors::ErrorKind;
 use tollgate_dialects::request::{Edits, Fingerprint, InputBound, Request, counted_tokens};
 use tollgate_dialects::route::Route;
+use tollgate_ledger::{Outcome, Reservation};
 use tollgate_policy::money::{Nanos, Rate};
 use tollgate_policy::prices::{ModelPrice, Quote};
 use tollgate_policy::reservation::{AMPLE_OUTPUT, Demand, Exhausted, Output};
@@ -16,7 +17,6 @@ use tollgate_policy::usage::{Exposure, Tier};
 use super::admit::{self, Priced};
 use super::landing::Notice;
 use super::upstream::{Outgoing, Upstream};
-use crate::ledger::{Outcome, Reservation};
 use crate::refusal::Refusal;
 use crate::run::Run;
 

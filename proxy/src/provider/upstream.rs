@@ -5,6 +5,7 @@ use std::sync::Arc;
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use tollgate_dialects::route;
+use tollgate_ledger::Reservation;
 use tollgate_policy::api::Api;
 use tollgate_policy::{Provider, Scheme};
 
@@ -13,15 +14,15 @@ use super::listing::Listing;
 use crate::body::{self, Body};
 use crate::headers;
 use crate::journal::Access;
-use crate::ledger::Reservation;
+use crate::random_text;
 use crate::refusal::Refusal;
 use crate::remote::{self, Remote};
 use crate::run::Visitor;
-use crate::secret::{Environment, Secret, StoredSecret, random_text};
+use crate::secret::{Environment, Secret, StoredSecret};
 use crate::upstream::{Client, Dialer, Leased, Pool, Protocol, Reply};
 
-pub(crate) struct Upstream {
-    pub(crate) config: Provider,
+pub struct Upstream {
+    pub config: Provider,
     pub(super) listing: Listing,
     key: Key,
     pool: Arc<Pool>,
@@ -92,7 +93,7 @@ impl Upstream {
     }
 
     /// The same provider with a caller's own key, and so with that key's model list.
-    pub(crate) fn with_key(&self, secret: Arc<Secret>) -> Arc<Self> {
+    pub fn with_key(&self, secret: Arc<Secret>) -> Arc<Self> {
         Arc::new(Self {
             config: self.config.clone(),
             listing: Listing::default(),

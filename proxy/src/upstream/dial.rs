@@ -32,7 +32,7 @@ const HEAD_START: Duration = Duration::from_millis(250);
 /// Well within the few minutes after which a cloud's NAT forgets a quiet connection.
 const PROBE_AFTER: Duration = Duration::from_secs(60);
 
-pub(crate) struct Dialer {
+pub struct Dialer {
     network: Arc<Network>,
     parent: Option<Parent>,
     /// The shared proxy that everything but loopback leaves through, in place of any parent.
@@ -47,7 +47,7 @@ pub(crate) struct Dialed {
 }
 
 impl Dialer {
-    pub(crate) fn new(network: Arc<Network>, environment: Environment<'_>) -> Result<Self, String> {
+    pub fn new(network: Arc<Network>, environment: Environment<'_>) -> Result<Self, String> {
         let parent = network.parent_proxy.as_ref().map(|parent: &ParentProxy| Parent::load(parent, environment));
         let roots = Roots::load(&network.ca_files)?;
         Ok(Self { parent: parent.transpose()?, roots, network, remote: None, resolver: Resolver::default() })
@@ -152,7 +152,7 @@ pub(crate) async fn connect_any(destination: &Destination, addresses: Vec<Socket
 }
 
 /// A model can think for minutes without a byte. SDKs have the kernel probe such a connection, but theirs now ends here.
-pub(crate) fn keep_alive(socket: impl AsFd) {
+pub fn keep_alive(socket: impl AsFd) {
     // A socket that refuses this still works.
     let _ = set_socket_keepalive(&socket, true).and_then(|()| set_tcp_keepidle(&socket, PROBE_AFTER));
 }

@@ -56,23 +56,19 @@ impl HttpClient {
 }
 
 /// A status and the start of the body that came with it, which usually names the cause.
-pub(crate) fn describe_status(status: StatusCode, body: &[u8]) -> String {
+pub fn describe_status(status: StatusCode, body: &[u8]) -> String {
     format!("it answered {status}: {}", String::from_utf8_lossy(&body[..body.len().min(300)]).trim())
 }
 
-pub(crate) struct Client(pub(crate) Arc<Pool>);
+pub struct Client(pub(crate) Arc<Pool>);
 
 impl Client {
-    pub(crate) fn at(dialer: &Arc<Dialer>, endpoint: &Endpoint) -> Self {
+    pub fn at(dialer: &Arc<Dialer>, endpoint: &Endpoint) -> Self {
         Self(Pool::new(dialer.clone(), endpoint.permit(), endpoint.tls))
     }
 
     /// Returns the whole reply, with `needles` masked.
-    pub(crate) async fn send(
-        &self,
-        request: Request<Body>,
-        needles: Arc<Needles>,
-    ) -> Result<(StatusCode, Vec<u8>), Refusal> {
+    pub async fn send(&self, request: Request<Body>, needles: Arc<Needles>) -> Result<(StatusCode, Vec<u8>), Refusal> {
         self.exchange(request, needles, SHORT_WAIT).await.map(|response| (response.status(), response.into_body()))
     }
 

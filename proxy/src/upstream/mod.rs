@@ -13,10 +13,12 @@ mod tls;
 mod upload;
 
 pub(crate) use answer::Answer;
-pub(crate) use dial::{Dialed, Dialer, connect_any, keep_alive};
+pub(crate) use dial::{Dialed, connect_any};
+pub use dial::{Dialer, keep_alive};
 pub use fetch::HttpClient;
-pub(crate) use fetch::{Client, describe_status};
+pub use fetch::{Client, describe_status};
 pub(crate) use parent::request_tunnel;
 pub(crate) use pool::{Leased, Pool, Protocol};
 pub(crate) use reply::{Batch, Reply};
-pub(crate) use tls::{Roots, crypto};
+pub(crate) use tls::Roots;
+pub use tls::crypto;

@@ -16,7 +16,7 @@ use crate::refusal::Refusal;
 use crate::wire::Wire;
 
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds and starts much faster than aws-lc")]
-pub(crate) fn crypto() -> Arc<CryptoProvider> {
+pub fn crypto() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 

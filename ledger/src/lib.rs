@@ -1,0 +1,364 @@
+//! Runs, their tokens and their spend, behind one interface: in memory, in SQLite, or in Valkey or Redis.
+//!
+//! Every store decides with [`tollgate_policy::reservation`], and has a hold on record before its call goes out.
+
+mod account;
+mod error;
+mod local;
+mod period;
+mod records;
+#[cfg(test)]
+mod tests;
+mod valkey;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use jiff::civil::Date;
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
+use tollgate_policy::money::Nanos;
+use tollgate_policy::reservation::MAX_CHARGE;
+
+use self::account::Book;
+pub use self::account::{Account, Outcome, Reservation};
+pub use self::error::Error;
+pub use self::period::Clock;
+use self::period::Period;
+pub use self::period::utc_date;
+pub use self::records::*;
+
+/// Of both stored formats.
+const FORMAT_VERSION: u32 = 1;
+/// The start of the year 9999, which stands for never.
+const LATEST_EXPIRY: Timestamp = Timestamp::constant(253_370_764_800, 0);
+const UPKEEP_EVERY: Duration = Duration::from_millis(500);
+const PRUNE_EVERY: Duration = Duration::from_secs(3600);
+/// Runs pruned in one step, so that calls get through in between.
+const PRUNE_STEP: usize = 200;
+
+#[derive(Clone)]
+pub struct Options {
+    pub clock: Clock,
+    /// How long a run is kept after its last token has ended. Its spend stays in the totals for good.
+    pub keep_runs: Duration,
+    /// How long a replica may be silent before its open reservations count as spent.
+    pub lease: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            clock: Arc::new(Timestamp::now),
+            keep_runs: Duration::from_hours(35 * 24),
+            lease: Duration::from_secs(5),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Ledger(Arc<Inner>);
+
+struct Inner {
+    store: Store,
+    options: Options,
+    accounts: Mutex<HashMap<String, Weak<Account>>>,
+    /// An account was opened, from a record that a revocation may have overtaken.
+    unchecked_accounts: AtomicBool,
+}
+
+enum Store {
+    Local(local::Store),
+    Valkey(valkey::Store),
+}
+
+macro_rules! on_store {
+    ($ledger:expr, $store:ident => $call:expr) => {
+        match &$ledger.0.store {
+            Store::Local($store) => $call,
+            Store::Valkey($store) => $call,
+        }
+    };
+}
+
+impl Ledger {
+    /// A ledger that ends with the process. Must be called inside a Tokio runtime.
+    pub fn memory() -> Self {
+        let options = Options::default();
+        let store = local::Store::open(None, options.clock.clone()).expect("a database in memory needs nothing");
+        Self::start(Store::Local(store), options)
+    }
+
+    /// `url` is `memory`, `sqlite:PATH`, `redis://…` or `rediss://…`.
+    pub async fn open(url: &str, password: Option<&str>) -> Result<Self, Error> {
+        Self::open_with(url, password, Options::default()).await
+    }
+
+    pub async fn open_with(url: &str, password: Option<&str>, options: Options) -> Result<Self, Error> {
+        let clock = options.clock.clone();
+        let store = match url.trim().split_once(':').unwrap_or((url.trim(), "")) {
+            ("memory", "") | ("sqlite", ":memory:") => Store::Local(local::Store::open(None, clock)?),
+            ("sqlite", path) if !path.is_empty() => {
+                Store::Local(local::Store::open(Some(Path::new(path.strip_prefix("//").unwrap_or(path))), clock)?)
+            }
+            ("redis" | "rediss" | "valkey" | "valkeys", _) => {
+                Store::Valkey(valkey::Store::open(url.trim(), password, options.clone()).await?)
+            }
+            // The text is not repeated, since it may hold a password.
+            _ => {
+                let message = "the ledger must be `sqlite:PATH`, `redis://HOST`, `rediss://HOST` or `memory`";
+                return Err(Error::Unusable(message.into()));
+            }
+        };
+        Ok(Self::start(store, options))
+    }
+
+    fn start(store: Store, options: Options) -> Self {
+        let inner = Arc::new(Inner { store, options, accounts: Mutex::default(), unchecked_accounts: false.into() });
+        tokio::spawn(upkeep(Arc::downgrade(&inner)));
+        Self(inner)
+    }
+
+    /// `memory`, `sqlite` or `valkey`.
+    pub fn kind(&self) -> &'static str {
+        on_store!(self, store => store.kind())
+    }
+
+    /// Whether other replicas may be using the store.
+    pub fn is_shared(&self) -> bool {
+        !matches!(self.0.store, Store::Local(_))
+    }
+
+    pub fn now(&self) -> Timestamp {
+        (self.0.options.clock)()
+    }
+
+    /// Whether calls can be paid for, as of the last half second. It costs no look-up.
+    pub fn health(&self) -> Result<(), Error> {
+        on_store!(self, store => store.health())
+    }
+
+    /// Changes when a loss of data has been acknowledged.
+    pub fn epoch(&self) -> u64 {
+        on_store!(self, store => store.revocation_stamp().0)
+    }
+
+    /// Starts a run, or gives the run that has its key one more token.
+    pub async fn start_run(&self, run: NewRun) -> Result<RunRecord, Error> {
+        if matches!(run.scope.as_deref(), Some("" | OVERALL)) {
+            return Err(Error::Invalid(format!("a scope's id can be neither empty nor `{OVERALL}`")));
+        }
+        let run =
+            NewRun { expires_at: run.expires_at.min(LATEST_EXPIRY), key: run.key.filter(|key| !key.is_empty()), ..run };
+        on_store!(self, store => store.start_run(random_text(16), run, self.now()).await)
+    }
+
+    /// The run of a token that has neither expired nor been revoked. This asks the store, so keep the answer until its
+    /// `expires_at`, and watch [`Account::is_revoked`].
+    pub async fn find_token(&self, hash: &TokenHash) -> Result<Option<RunRecord>, Error> {
+        let found = on_store!(self, store => store.find_token(*hash).await)?;
+        Ok(found.filter(|run| run.expires_at > self.now()))
+    }
+
+    pub async fn run(&self, id: &str) -> Result<Option<RunRecord>, Error> {
+        on_store!(self, store => store.run(id.to_owned()).await)
+    }
+
+    pub async fn list_runs(&self, filter: &RunFilter, page: Page) -> Result<RunPage, Error> {
+        let scopes = match filter.scope.as_deref().filter(|name| *name != OVERALL) {
+            Some(name) => self.scopes_named(name).await?.into_iter().map(Some).collect(),
+            None => vec![None],
+        };
+        let limit = page.limit.clamp(1, MAX_PAGE);
+        // One more than was asked for tells whether there is a next page.
+        let (page, live_at) = (Page { limit: limit + 1, ..page }, filter.live.then(|| self.now()));
+        let mut runs = Vec::new();
+        for scope in scopes {
+            runs.extend(on_store!(self, store => store.list_runs(scope, live_at, page).await)?);
+        }
+        runs.sort_by_key(|run| std::cmp::Reverse(run.number));
+        let next = (runs.len() > limit).then(|| runs[limit - 1].number);
+        runs.truncate(limit);
+        Ok(RunPage { runs, next })
+    }
+
+    /// Puts a run under other daily and monthly caps, as after a change of policy. Free if they are the same.
+    pub async fn set_caps(
+        &self,
+        run: &RunRecord,
+        scope_caps: PeriodCaps,
+        overall_caps: PeriodCaps,
+    ) -> Result<(), Error> {
+        if (run.scope_caps, run.overall_caps) == (scope_caps, overall_caps) {
+            return Ok(());
+        }
+        on_store!(self, store => store.store_caps(RunRecord { scope_caps, overall_caps, ..run.clone() }).await)
+    }
+
+    /// Ends every token of a run. Calls in flight are still settled.
+    pub async fn revoke(&self, id: &str) -> Result<RunRecord, Error> {
+        let run = on_store!(self, store => store.revoke(id.to_owned(), self.now()).await)?.ok_or_else(no_such_run)?;
+        let account = self.0.accounts.lock().get(id).and_then(Weak::upgrade);
+        if let Some(account) = account.filter(|account| account.generation < run.generation) {
+            account.revoked.cancel();
+        }
+        Ok(run)
+    }
+
+    /// Stops or resumes the model calls of every scope with this id or name.
+    pub async fn freeze(&self, name: &str, frozen: bool) -> Result<(), Error> {
+        let scopes = self.scopes_named(name).await?;
+        if scopes.is_empty() {
+            return Err(no_such_scope());
+        }
+        for scope in scopes {
+            on_store!(self, store => store.freeze(scope, frozen).await)?;
+        }
+        Ok(())
+    }
+
+    pub async fn top_up(&self, target: TopUp<'_>, credits: Nanos) -> Result<(), Error> {
+        if credits > MAX_CHARGE {
+            return Err(Error::Invalid(format!("one top-up can be at most {MAX_CHARGE} AI credits")));
+        }
+        match target {
+            TopUp::Run(id) => {
+                let found = on_store!(self, store => store.top_up_run(id.to_owned(), credits).await)?;
+                found.map(drop).ok_or_else(no_such_run)
+            }
+            TopUp::Scope(name) => match &self.scopes_named(name).await?[..] {
+                [] => Err(no_such_scope()),
+                [scope] => on_store!(self, store => store.top_up_scope(scope.clone(), self.today(), credits).await),
+                ids => Err(Error::Invalid(format!("several scopes have that name; give an id: {}", ids.join(", ")))),
+            },
+        }
+    }
+
+    /// The spend of the month that `date` lies in, by scope and workflow.
+    pub async fn spend_in(&self, date: Date) -> Result<Vec<SpendRow>, Error> {
+        let mut rows = on_store!(self, store => store.spend_in(Period::day(date).month()).await)?;
+        rows.retain(|row| row.turns > 0 || row.spent > Nanos::ZERO);
+        rows.sort();
+        Ok(rows)
+    }
+
+    /// Every scope that has had a run, [`OVERALL`] first.
+    pub async fn scopes(&self) -> Result<Vec<ScopeRecord>, Error> {
+        let mut scopes = on_store!(self, store => store.scopes(self.today()).await)?;
+        scopes.sort_by(|a, b| (a.id != OVERALL, &a.name, &a.id).cmp(&(b.id != OVERALL, &b.name, &b.id)));
+        Ok(scopes)
+    }
+
+    /// Accepts that the store has lost data, for all replicas. Returns whether it had.
+    pub async fn acknowledge_reset(&self) -> Result<bool, Error> {
+        on_store!(self, store => store.acknowledge_reset().await)
+    }
+
+    /// Removes the runs that are older than [`Options::keep_runs`], and counts them. This also happens once an hour.
+    pub async fn prune(&self) -> Result<usize, Error> {
+        let keep = SignedDuration::try_from(self.0.options.keep_runs).unwrap_or(SignedDuration::MAX);
+        let before = self.now().checked_sub(keep).unwrap_or(Timestamp::MIN);
+        let mut total = 0;
+        loop {
+            let pruned = on_store!(self, store => store.prune(before, PRUNE_STEP).await)?;
+            total += pruned;
+            if pruned == 0 {
+                return Ok(total);
+            }
+        }
+    }
+
+    /// Stores every settlement so far and lets go of the store. Reservations still open will count as spent.
+    pub async fn close(&self) -> Result<(), Error> {
+        on_store!(self, store => store.close().await)
+    }
+
+    /// The same account for as long as anyone holds it. A run that logs in again after revocation gets a new one.
+    pub fn account(&self, run: &RunRecord) -> Arc<Account> {
+        let mut accounts = self.0.accounts.lock();
+        let known = accounts.get(&run.id).and_then(Weak::upgrade).filter(|account| !account.is_revoked());
+        if let Some(account) = known.as_ref().filter(|account| account.generation == run.generation) {
+            return account.clone();
+        }
+        let book = match &self.0.store {
+            Store::Local(store) => Book::Local(store.handle(run)),
+            Store::Valkey(store) => Book::Valkey(store.handle(run)),
+        };
+        let account = Account::in_book(book, run.generation);
+        if run.revoked || known.as_ref().is_some_and(|newer| newer.generation > run.generation) {
+            account.revoked.cancel();
+            return account;
+        }
+        if let Some(older) = known {
+            older.revoked.cancel();
+        }
+        accounts.insert(run.id.clone(), Arc::downgrade(&account));
+        self.0.unchecked_accounts.store(true, Ordering::SeqCst);
+        account
+    }
+
+    fn today(&self) -> Period {
+        Period::day_of(self.now())
+    }
+
+    /// An id names one scope. Otherwise names are compared as GitHub does, without regard to case.
+    async fn scopes_named(&self, name: &str) -> Result<Vec<String>, Error> {
+        let (mut scopes, name) = (self.scopes().await?, name.trim());
+        let is_id = scopes.iter().any(|scope| scope.id == name);
+        scopes.retain(|scope| if is_id { scope.id == name } else { scope.name.eq_ignore_ascii_case(name) });
+        Ok(scopes.into_iter().map(|scope| scope.id).collect())
+    }
+
+    async fn check_revocations(&self) -> Result<(), Error> {
+        let mut open = Vec::new();
+        self.0.accounts.lock().retain(|id, account| {
+            let account = account.upgrade().filter(|account| !account.is_revoked());
+            account.map(|account| open.push((id.clone(), account))).is_some()
+        });
+        let ids = open.iter().map(|(id, _)| id.clone()).collect();
+        let generations = on_store!(self, store => store.generations(ids).await)?;
+        for ((_, account), generation) in open.iter().zip(generations) {
+            if generation != Some(account.generation) {
+                account.revoked.cancel();
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Passes revocations on to open accounts, and prunes. Failures show in `health`, and the next round tries again.
+async fn upkeep(inner: Weak<Inner>) {
+    let (mut seen, mut next_prune) = (None, Instant::now() + Duration::from_secs(60));
+    loop {
+        tokio::time::sleep(UPKEEP_EVERY).await;
+        let Some(ledger) = inner.upgrade().map(Ledger) else { return };
+        let stamp = Some(on_store!(ledger, store => store.revocation_stamp()));
+        if ledger.0.unchecked_accounts.swap(false, Ordering::SeqCst) || stamp != seen {
+            seen = ledger.check_revocations().await.ok().and(stamp);
+        }
+        if Instant::now() >= next_prune {
+            next_prune = Instant::now() + PRUNE_EVERY;
+            tokio::spawn(async move { ledger.prune().await });
+        }
+    }
+}
+
+fn no_such_run() -> Error {
+    Error::NotFound("no run has that id".into())
+}
+
+fn no_such_scope() -> Error {
+    Error::NotFound("no repository or namespace with that name or id has had a run".into())
+}
+
+/// Letters and digits from the system's random source.
+pub fn random_text(length: usize) -> String {
+    // Thirty-two symbols, so that each byte maps without bias.
+    const SYMBOLS: &[u8; 32] = b"abcdefghijkmnpqrstuvwxyz23456789";
+    let mut bytes = vec![0; length];
+    getrandom::fill(&mut bytes).expect("the system has a random source");
+    bytes.iter().map(|byte| char::from(SYMBOLS[usize::from(byte % 32)])).collect()
+}

@@ -1,0 +1,183 @@
+//! The one thread that touches the database. It commits the books in groups, and runs queries in between.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+use rusqlite::Connection;
+use tokio::sync::{oneshot, watch};
+
+use super::books::Books;
+use super::journal::{self, Holds};
+use super::tables;
+use crate::{Clock, Error};
+
+/// Commits are at least this far apart, so that under load each serves many calls.
+const COMMIT_GAP: Duration = Duration::from_millis(1);
+/// How soon changes are stored when nobody waits for them.
+const COMMIT_WITHIN: Duration = Duration::from_millis(20);
+const POST_EVERY: Duration = Duration::from_secs(1);
+
+pub(super) type Job = Box<dyn FnOnce(&mut Writer) + Send>;
+
+pub(super) struct Shared {
+    pub(super) desk: Mutex<Desk>,
+    pub(super) wake: Condvar,
+    pub(super) progress: watch::Sender<Progress>,
+    pub(super) clock: Clock,
+}
+
+#[derive(Default)]
+pub(super) struct Desk {
+    pub(super) books: Books,
+    pub(super) jobs: Vec<Job>,
+    /// Counts the batches taken so far.
+    pub(super) batches: u64,
+    /// The books' changes should be stored at once.
+    pub(super) urgent: bool,
+    pub(super) closing: bool,
+    /// Is told when the file has been let go.
+    pub(super) closed: Option<oneshot::Sender<Result<(), Error>>>,
+}
+
+#[derive(Default)]
+pub(super) struct Progress {
+    /// The last batch that was tried.
+    pub(super) batch: u64,
+    /// Why it failed. The next batch has its changes again.
+    pub(super) fault: Option<Error>,
+}
+
+impl Shared {
+    pub(super) fn hurry(&self, desk: &mut Desk) {
+        if !std::mem::replace(&mut desk.urgent, true) {
+            self.wake.notify_one();
+        }
+    }
+}
+
+pub(super) struct Writer {
+    pub(super) db: Connection,
+    pub(super) shared: Arc<Shared>,
+    /// The file's path and inode.
+    file: Option<(PathBuf, Option<u64>)>,
+    unposted: bool,
+    /// Since it last tidied up. An idle server runs no SQL.
+    was_asked: bool,
+    checkpointed_changes: u64,
+}
+
+impl Writer {
+    pub(super) fn new(db: Connection, shared: Arc<Shared>, path: Option<&Path>) -> Self {
+        let file = path.map(|path| (path.to_owned(), inode(path)));
+        Self { db, shared, file, unposted: false, was_asked: true, checkpointed_changes: 0 }
+    }
+
+    pub(super) fn work(mut self) {
+        let (mut committed, mut posted) = (Instant::now(), Instant::now());
+        loop {
+            let (jobs, closing) = self.wait(committed, posted);
+            if self.shared.desk.lock().books.has_changes() {
+                std::thread::sleep(COMMIT_GAP.saturating_sub(committed.elapsed()));
+                committed = Instant::now();
+                // A failure is published, and tried again.
+                let _ = self.commit(true);
+            }
+            self.was_asked |= !jobs.is_empty();
+            jobs.into_iter().for_each(|job| job(&mut self));
+            if closing {
+                return self.close();
+            }
+            if posted.elapsed() >= POST_EVERY {
+                posted = Instant::now();
+                // The journal stays as it is, and holds all that is needed.
+                let _ = self.tidy();
+            }
+        }
+    }
+
+    fn wait(&self, committed: Instant, posted: Instant) -> (Vec<Job>, bool) {
+        let mut desk = self.shared.desk.lock();
+        while !desk.urgent && !desk.closing && desk.jobs.is_empty() {
+            let deadline = if desk.books.has_changes() { committed + COMMIT_WITHIN } else { posted + POST_EVERY };
+            if self.shared.wake.wait_until(&mut desk, deadline).timed_out() {
+                break;
+            }
+        }
+        (std::mem::take(&mut desk.jobs), desk.closing)
+    }
+
+    fn commit(&mut self, ahead: bool) -> Result<(), Error> {
+        let (batch, number) = {
+            let mut desk = self.shared.desk.lock();
+            desk.urgent = false;
+            desk.batches += 1;
+            (desk.books.take_batch((self.shared.clock)(), ahead), desk.batches)
+        };
+        let result = self.check_file().and_then(|()| Ok(journal::append(&self.db, &batch.entries)?));
+        self.unposted |= !batch.entries.is_empty();
+        match result {
+            Ok(()) => self.shared.desk.lock().books.batch_written(&batch),
+            Err(_) => self.shared.desk.lock().books.batch_failed(&batch),
+        }
+        self.shared.progress.send_replace(Progress { batch: number, fault: result.clone().err() });
+        result
+    }
+
+    /// Writes to a file that has been removed would succeed, and be lost.
+    fn check_file(&self) -> Result<(), Error> {
+        match &self.file {
+            Some((path, ours)) if inode(path) != *ours => Err(Error::Down(format!(
+                "{} was removed or replaced while in use. Put it back, or restart the server to go on without it.",
+                path.display()
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Brings the tables up to date with every settlement so far.
+    pub(super) fn post(&mut self) -> Result<(), Error> {
+        self.commit(true)?;
+        if self.unposted {
+            journal::post(&self.db, Holds::Carry)?;
+            self.unposted = false;
+        }
+        self.shared.desk.lock().books.drop_idle_runs();
+        Ok(())
+    }
+
+    fn tidy(&mut self) -> Result<(), Error> {
+        // Even after a failure: on a full disk, a checkpoint lets the log be used again from its start.
+        let mut posted = self.post();
+        if posted.is_ok() && std::mem::take(&mut self.was_asked) {
+            posted = tables::retire_expired(&self.db, (self.shared.clock)()).map_err(Error::from);
+        }
+        if posted.is_err() || self.db.total_changes() != self.checkpointed_changes {
+            self.db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
+            self.checkpointed_changes = self.db.total_changes();
+        }
+        posted
+    }
+
+    fn close(mut self) {
+        let result = self.commit(false);
+        let Self { db, shared, .. } = self;
+        drop(db);
+        shared.progress.send_replace(Progress { batch: u64::MAX, fault: Some(Error::closed()) });
+        if let Some(waiter) = shared.desk.lock().closed.take() {
+            let _ = waiter.send(result);
+        }
+    }
+}
+
+fn inode(path: &Path) -> Option<u64> {
+    path.metadata().ok().map(|metadata| metadata.ino())
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Down(error.to_string())
+    }
+}

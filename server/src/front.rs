@@ -1,0 +1,136 @@
+//! Sorts the requests on the agents' listener: the forward proxy, a provider's route, or the runs API.
+
+use http::header::{HOST, PROXY_AUTHORIZATION};
+use http::{Method, Request, Response, StatusCode};
+use hyper::body::Incoming;
+use tollgate_dialects::errors::ErrorKind;
+use tollgate_policy::api::Api;
+use tollgate_policy::{Destination, Scheme};
+use tollgate_proxy::host::{self, Access, Body, CALLER_KEY, Refusal, Slot, Upstream, Visitor, target};
+
+use super::connection::Connection;
+use super::tenants::Pass;
+use super::{api, token};
+
+/// The same words for a token that is missing, forged, expired or revoked.
+pub(crate) fn no_token() -> Refusal {
+    let message = "this proxy needs a token that it knows and that has not ended. Start a run with POST /v1/runs, and \
+                   use its token as the API key.";
+    Refusal::new(ErrorKind::Unauthenticated, "unauthenticated", message)
+}
+
+pub(crate) fn no_proxy_login() -> Refusal {
+    let message = "this proxy needs a live run's token as the password, with any user name.";
+    Refusal::new(ErrorKind::Unauthenticated, "unauthenticated", message)
+        .with_status(StatusCode::PROXY_AUTHENTICATION_REQUIRED)
+}
+
+pub(crate) fn not_found(message: impl std::fmt::Display) -> Refusal {
+    Refusal::bad_request("not_found", message).with_status(StatusCode::NOT_FOUND)
+}
+
+pub(crate) async fn answer(connection: &Connection, mut request: Request<Incoming>) -> Response<Body> {
+    if request.uri().authority().is_some() {
+        return Box::pin(forward(connection, request)).await;
+    }
+    if request.uri().path().starts_with("/v1/") {
+        return Box::pin(api::answer(connection, request)).await.unwrap_or_else(|refusal| refusal.json_response());
+    }
+    let pass = connection.server.identify(&token::presented(&request)).await;
+    let pass = pass.and_then(|pass| pass.ok_or_else(|| connection.turn_away(no_token())));
+    let (visitor, pass) = match pass.and_then(|pass| Ok((connection.seat(&pass)?, pass))) {
+        Ok(seated) => seated,
+        Err(refusal) => return in_dialect(&refusal, request.uri().path()),
+    };
+    visitor.conceal_target(&mut request);
+    let uri = request.uri().clone();
+    let (name, rest) = split_name(target(&uri));
+    let providers = &visitor.run.gate.providers;
+    let named = providers.iter().find(|provider| provider.config.name == name);
+    match named.or_else(|| providers.iter().find(|provider| provider.config.api.name() == name)) {
+        Some(upstream) if !request.headers().contains_key(CALLER_KEY) => {
+            host::call_provider(&visitor, upstream, rest, request).await
+        }
+        offered => Box::pin(answer_rarely(connection, &pass, &visitor, offered, request)).await,
+    }
+}
+
+async fn forward(connection: &Connection, mut request: Request<Incoming>) -> Response<Body> {
+    match connection.for_proxy(request.headers().get(PROXY_AUTHORIZATION)).await {
+        Ok(visitor) => {
+            visitor.conceal_target(&mut request);
+            connection.forwarder().answer(&visitor, None, request).await
+        }
+        Err(refusal) => refusal.plain_response(),
+    }
+}
+
+/// All but a plain call to a provider that is on.
+async fn answer_rarely(
+    connection: &Connection,
+    pass: &Pass,
+    visitor: &Visitor,
+    offered: Option<&std::sync::Arc<Upstream>>,
+    request: Request<Incoming>,
+) -> Response<Body> {
+    let (run, uri, rules) = (&visitor.run, request.uri().clone(), connection.server.rules());
+    let (name, rest) = split_name(target(&uri));
+    let terms = rules.terms(pass.tenant.login.as_deref());
+    let lent = terms.and_then(|terms| terms.lent.iter().find(|provider| provider.config.name == name));
+    let own_key = request.headers().get(CALLER_KEY).map(|key| key.to_str().unwrap_or_default());
+    let refusal = match (request.method(), uri.path(), lent.zip(own_key), offered) {
+        (&Method::GET, "/reflect", ..) => {
+            let url = base_url(connection, &request);
+            return host::reflect(run, |slot| format!("{url}/{}", slot.name)).await;
+        }
+        (&Method::GET, "/health", ..) => return host::health(run, &Slot::all(&run.gate)[0]),
+        (_, _, Some((lent, key)), _) => match pass.tenant.with_own_key(lent, key) {
+            Ok(upstream) => return host::call_provider(visitor, &upstream, rest, request).await,
+            Err(fault) => Refusal::bad_request("key_unusable", format_args!("the header {CALLER_KEY} {fault}.")),
+        },
+        (_, _, None, Some(upstream)) => return host::call_provider(visitor, upstream, rest, request).await,
+        _ if lent.is_some() => Refusal::not_allowed(
+            "caller_key_missing",
+            format_args!("this proxy has no key for {name}. Send the job's own in the header {CALLER_KEY}."),
+        ),
+        _ if usual_api(name).is_some() || run.gate.policy.providers.iter().any(|provider| provider.name == name) => {
+            let message = format_args!("this proxy does not offer {name} to this run. Its operator can add it.");
+            Refusal::not_allowed("provider_not_configured", message)
+        }
+        _ => {
+            let url = base_url(connection, &request);
+            not_found(format_args!("nothing is served at this path. {url}/reflect lists each provider's base URL."))
+        }
+    };
+    let access = Access::new(visitor.client, request.method().clone(), None, Scheme::Http).at_path(uri.path());
+    let provider = Some(usual_api(name).map_or("-", Api::name).to_owned());
+    run.journal.access(&Access { provider, ..access }, Some(&refusal));
+    in_dialect(&refusal, uri.path())
+}
+
+/// `anthropic` and `/v1/messages` of `/anthropic/v1/messages`.
+fn split_name(target: &str) -> (&str, &str) {
+    let target = target.trim_start_matches('/');
+    target.split_at(target.find(['/', '?']).unwrap_or(target.len()))
+}
+
+fn usual_api(name: &str) -> Option<Api> {
+    Api::ALL.into_iter().find(|api| api.name() == name)
+}
+
+fn in_dialect(refusal: &Refusal, path: &str) -> Response<Body> {
+    let (name, rest) = split_name(path);
+    usual_api(name).map_or_else(|| refusal.json_response(), |api| refusal.provider_response(api, rest))
+}
+
+/// Where this client finds the server.
+pub(crate) fn base_url<B>(connection: &Connection, request: &Request<B>) -> String {
+    let settings = &connection.server.rules().settings;
+    settings.public_url.clone().unwrap_or_else(|| {
+        let header = |name: &str| request.headers().get(name)?.to_str().ok();
+        let scheme = Scheme::of(settings.tls.is_some() || header("x-forwarded-proto") == Some("https"));
+        let port = scheme.default_port();
+        let host = header(HOST.as_str()).and_then(|host| Destination::parse(host, Some(port)).ok());
+        format!("{scheme}://{}", host.map_or_else(|| settings.listen.to_string(), |host| host.authority(port)))
+    })
+}

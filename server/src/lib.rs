@@ -1,0 +1,183 @@
+//! The shared proxy: many runs behind one listener, each known by its token.
+
+mod admin;
+mod api;
+mod connection;
+mod front;
+mod limits;
+mod login;
+mod metrics;
+mod ready;
+mod roster;
+mod rules;
+mod status;
+mod tenants;
+mod token;
+
+use std::io;
+use std::net::TcpListener;
+use std::num::NonZeroU32;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use governor::{DefaultDirectRateLimiter, DefaultKeyedRateLimiter, Quota, RateLimiter};
+use parking_lot::RwLock;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tollgate_ledger::Ledger;
+use tollgate_proxy::host::{accept_each, keep_alive};
+use tollgate_proxy::journal::Logs;
+
+use self::limits::Limits;
+use self::ready::ReadyRun;
+use self::roster::Roster;
+pub use self::rules::Rules;
+use self::tenants::Tenants;
+use crate::metrics::Metrics;
+
+/// An idle tunnel looks just like a busy one, so in a drain all get this long once the model calls have ended.
+const TUNNEL_GRACE: Duration = Duration::from_secs(5);
+const COMPLAINTS_PER_MINUTE: NonZeroU32 = NonZeroU32::new(60).unwrap();
+const LOGIN_BURST: NonZeroU32 = NonZeroU32::new(300).unwrap();
+
+pub struct Server {
+    pub(crate) ledger: Ledger,
+    rules: RwLock<Arc<Rules>>,
+    tenants: Tenants,
+    ready_run: OnceLock<ReadyRun>,
+    logs: Option<Arc<Logs>>,
+    metrics: Arc<Metrics>,
+    limits: Limits,
+    /// Connections that no run has taken responsibility for.
+    strangers: Arc<Roster>,
+    connections: TaskTracker,
+    /// Those of `connections` that speak HTTP to the server itself, as opposed to tunnels.
+    exchanges: TaskTracker,
+    is_ready: AtomicBool,
+    reload_failed: AtomicBool,
+    draining: CancellationToken,
+    /// Anybody can be turned away, so not every time is logged.
+    complaints: DefaultDirectRateLimiter,
+    /// By a run's key. Each login stores a token, so one job could otherwise fill the ledger that all share.
+    logins: DefaultKeyedRateLimiter<String>,
+}
+
+impl Server {
+    pub fn new(rules: Rules, ledger: Ledger, logs: Option<Arc<Logs>>) -> Arc<Self> {
+        if ledger.is_shared() && rules.settings.ca.is_none() {
+            tracing::warn!(
+                "server.ca is not set, so each replica signs intercepted hosts with an authority of its own"
+            );
+        }
+        Arc::new(Self {
+            limits: Limits::new(&rules.settings),
+            rules: RwLock::new(Arc::new(rules)),
+            tenants: Tenants::default(),
+            strangers: Arc::default(),
+            connections: TaskTracker::new(),
+            exchanges: TaskTracker::new(),
+            is_ready: true.into(),
+            reload_failed: false.into(),
+            metrics: Metrics::new(ledger.now()),
+            draining: CancellationToken::new(),
+            complaints: RateLimiter::direct(Quota::per_minute(COMPLAINTS_PER_MINUTE)),
+            logins: RateLimiter::keyed(Quota::per_second(NonZeroU32::MIN).allow_burst(LOGIN_BURST)),
+            ready_run: OnceLock::new(),
+            ledger,
+            logs,
+        })
+    }
+
+    /// Must be called inside a Tokio runtime.
+    pub fn serve(self: &Arc<Self>, agents: TcpListener, admin: TcpListener) -> io::Result<()> {
+        // Each connection inherits it, so the seat of a client whose machine has vanished comes free.
+        keep_alive(&agents);
+        let (for_agents, for_admin) = (self.clone(), self.clone());
+        let accepting = accept_each(agents, move |stream, peer| connection::open(&for_agents, stream, peer.ip()))?;
+        tokio::spawn(self.draining.clone().run_until_cancelled_owned(accepting));
+        tokio::spawn(admin::listen(for_admin, admin)?);
+        tokio::spawn(self.clone().upkeep());
+        Ok(())
+    }
+
+    pub fn rules(&self) -> Arc<Rules> {
+        self.rules.read().clone()
+    }
+
+    /// Applies to live runs too, from their next request. Tunnels that the new rules forbid are closed.
+    pub fn reload(&self, rules: Rules) {
+        *self.rules.write() = Arc::new(rules);
+        self.tenants.follow(&self.rules());
+        self.reload_failed.store(false, Ordering::Relaxed);
+    }
+
+    /// Shows in the metrics and on the status page until the next reload.
+    pub fn note_failed_reload(&self) {
+        self.reload_failed.store(true, Ordering::Relaxed);
+    }
+
+    /// Fails `/readyz`, then stops accepting, and waits for calls in flight.
+    pub async fn drain(&self) {
+        let settings = &self.rules().settings;
+        self.is_ready.store(false, Ordering::Relaxed);
+        tokio::time::sleep(settings.drain_delay).await;
+        self.draining.cancel();
+        self.exchanges.close();
+        self.connections.close();
+        let calm = async {
+            self.exchanges.wait().await;
+            join_all(self.tenants.runs().iter().map(|run| run.account.all_settled())).await;
+            let _ = timeout(TUNNEL_GRACE, self.connections.wait()).await;
+        };
+        if timeout(settings.drain_timeout, calm).await.is_err() {
+            tracing::warn!("calls were still open after drain-timeout, and are charged an estimate");
+        }
+    }
+
+    /// Cuts what is left, and stores every charge.
+    pub async fn close(&self) -> Result<(), String> {
+        self.draining.cancel();
+        self.strangers.close_all();
+        let runs = self.tenants.close_all();
+        self.connections.close();
+        // One that was changing hands just then must not hold up the exit.
+        let _ = timeout(Duration::from_secs(1), self.connections.wait()).await;
+        join_all(runs.iter().map(|run| run.finish(Duration::ZERO))).await;
+        let written = self.logs.as_ref().map_or(Ok(()), |logs| logs.flush());
+        self.ledger.close().await.map_err(|error| error.to_string())?;
+        written.map_err(|error| format!("the logs are incomplete: {error}"))
+    }
+
+    async fn upkeep(self: Arc<Self>) {
+        let (mut health, mut applied) = (Ok(()), self.rules());
+        loop {
+            tokio::time::sleep(Duration::from_millis(500)).await;
+            self.metrics.sample(self.ledger.now());
+            let rules = self.rules();
+            if !Arc::ptr_eq(&rules, &applied) && self.apply_caps_to_all().await.is_ok() {
+                applied = rules;
+            }
+            // A failure shows in the ledger's health, and the next round tries again.
+            let _ = self.restore_ready_run().await;
+            self.logins.retain_recent();
+            self.strangers.close_older_than(self.rules().settings.client_timeout);
+            if let Some(error) = self.logs.as_ref().and_then(|logs| logs.take_error()) {
+                self.complain(format_args!("log lines were lost: {error}"));
+            }
+            match (std::mem::replace(&mut health, self.ledger.health()), &health) {
+                (Ok(()), Err(error)) if !self.draining.is_cancelled() => tracing::error!("{error}"),
+                (Err(_), Ok(())) => tracing::info!("the ledger is back"),
+                _ => {}
+            }
+        }
+    }
+
+    fn complain(&self, message: std::fmt::Arguments<'_>) {
+        if self.complaints.check().is_ok() {
+            tracing::warn!("{message}");
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! An issuer's public keys, fetched when first needed and kept.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http::header::{ACCEPT, AUTHORIZATION};
+use http::{Request, StatusCode};
+use parking_lot::Mutex;
+use serde_json::Value;
+use tollgate_policy::server::{Issuer, KeysAt};
+use tollgate_policy::{Endpoint, Network};
+use tollgate_proxy::Environment;
+use tollgate_proxy::host::{self, Client, Dialer, StoredSecret, describe_status};
+
+use super::jwt::{Jwt, Key};
+
+/// After this, a key that the issuer has withdrawn stops working.
+const FRESH_FOR: Duration = Duration::from_secs(15 * 60);
+/// How long known keys outlast an outage of the issuer.
+const USABLE_FOR: Duration = Duration::from_secs(24 * 3600);
+/// However many tokens name an unknown key, the issuer is asked no more often than this.
+const FETCH_INTERVAL: Duration = Duration::from_secs(5);
+
+pub(crate) struct KeySet {
+    pub(super) issuer: Issuer,
+    dialer: Arc<Dialer>,
+    token: Option<StoredSecret>,
+    known: Mutex<Option<(Instant, Arc<[Key]>)>>,
+    /// When the next fetch may start. Locked during one.
+    next_fetch: tokio::sync::Mutex<Instant>,
+}
+
+impl KeySet {
+    pub(super) fn new(issuer: &Issuer, network: &Network, environment: Environment<'_>) -> Result<Self, String> {
+        let mut network = network.clone();
+        network.ca_files.extend(issuer.ca_file.clone());
+        let token = issuer.token.as_ref().map(|source| StoredSecret::load(source, environment));
+        Ok(Self {
+            issuer: issuer.clone(),
+            dialer: Arc::new(Dialer::new(Arc::new(network), environment)?),
+            token: token.transpose().map_err(|fault| format!("jwks-token cannot be used: {fault}"))?,
+            known: Mutex::default(),
+            next_fetch: Instant::now().into(),
+        })
+    }
+
+    /// Keeps what was fetched before a reload.
+    pub(super) fn inherit(&self, earlier: &Self) {
+        self.known.lock().clone_from(&earlier.known.lock());
+    }
+
+    /// `None` when the issuer's keys cannot be had.
+    pub(super) async fn has_signed(&self, jwt: &Jwt<'_>) -> Option<bool> {
+        let is_known = || self.younger_than(FRESH_FOR).is_some_and(|keys| keys.iter().any(|key| jwt.names(key)));
+        if !is_known() {
+            let mut next_fetch = self.next_fetch.lock().await;
+            if !is_known() && Instant::now() >= *next_fetch {
+                // Set first, so that a client cannot force more fetches by hanging up during one.
+                *next_fetch = Instant::now() + FETCH_INTERVAL;
+                match self.fetch().await {
+                    // The very first fetch is free, so that a key which is rotated right after it is found at once.
+                    Ok(keys) if self.known.lock().is_none() => {
+                        (*next_fetch, *self.known.lock()) = (Instant::now(), stamped(keys))
+                    }
+                    Ok(keys) => *self.known.lock() = stamped(keys),
+                    Err(cause) => {
+                        *next_fetch = Instant::now() + FETCH_INTERVAL;
+                        tracing::warn!("the keys of {} cannot be fetched: {cause}", self.issuer.name);
+                    }
+                }
+            }
+        }
+        Some(self.younger_than(USABLE_FOR)?.iter().any(|key| jwt.names(key) && jwt.is_signed_by(key)))
+    }
+
+    fn younger_than(&self, age: Duration) -> Option<Arc<[Key]>> {
+        self.known.lock().as_ref().filter(|(fetched, _)| fetched.elapsed() < age).map(|(_, keys)| keys.clone())
+    }
+
+    async fn fetch(&self) -> Result<Vec<Key>, String> {
+        let endpoint = match &self.issuer.keys {
+            KeysAt::Jwks(endpoint) => endpoint.clone(),
+            KeysAt::Discovery(endpoint) => {
+                let found = self.get(endpoint).await?;
+                if found["issuer"] != self.issuer.name.as_str() {
+                    return Err(format!("it calls itself {}; set `issuer` to exactly that", found["issuer"]));
+                }
+                let url = found["jwks_uri"].as_str().unwrap_or_default();
+                url.parse().map_err(|problem| format!("its jwks_uri cannot be used: {problem}"))?
+            }
+        };
+        let set = self.get(&endpoint).await?;
+        let keys: Vec<Key> = set["keys"].as_array().into_iter().flatten().filter_map(Key::from_jwk).collect();
+        if keys.is_empty() { Err(format!("{endpoint} lists no RS256 or ES256 key")) } else { Ok(keys) }
+    }
+
+    async fn get(&self, endpoint: &Endpoint) -> Result<Value, String> {
+        let token = self.token.as_ref().map(StoredSecret::current).transpose().map_err(|fault| fault.to_string())?;
+        let mut request = Request::get(&endpoint.target).header(ACCEPT, "application/json, application/jwk-set+json");
+        if let Some(token) = &token {
+            request = request.header(AUTHORIZATION, token.header_value("Bearer "));
+        }
+        let request = request.body(host::full_body("")).map_err(|error| error.to_string())?;
+        let needles = token.map(|token| token.needles.clone()).unwrap_or_default();
+        match Client::at(&self.dialer, endpoint).send(request, needles).await.map_err(|fault| fault.to_string())? {
+            (StatusCode::OK, json) => serde_json::from_slice(&json).map_err(|_| format!("{endpoint} is not JSON")),
+            (status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN), _) => {
+                Err(format!("{endpoint} answered {status}; give the login rule a `jwks-token` that may read it"))
+            }
+            (status, text) => Err(format!("{endpoint}: {}", describe_status(status, &text))),
+        }
+    }
+}
+
+fn stamped(keys: Vec<Key>) -> Option<(Instant, Arc<[Key]>)> {
+    Some((Instant::now(), keys.into()))
+}

@@ -1,0 +1,171 @@
+//! Everything that a reload replaces, read and checked in one go so that a bad file changes nothing.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use rustls::ServerConfig;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use secrecy::SecretString;
+use tokio_rustls::TlsAcceptor;
+use tollgate_ledger::TokenHash;
+use tollgate_policy::Policy;
+use tollgate_policy::server::Periods;
+use tollgate_policy::server::{KeyPair, Server as Settings};
+use tollgate_proxy::host::{Authority, StoredSecret, Upstream, crypto, read_catalog};
+use tollgate_proxy::{Environment, Gate};
+
+use super::login::Logins;
+use super::token;
+
+/// A shorter token could be guessed.
+const SAFE_TOKEN_LENGTH: usize = 16;
+
+pub struct Rules {
+    pub(crate) settings: Settings,
+    /// For runs that the operator started.
+    general: Terms,
+    by_login: HashMap<String, Terms>,
+    pub(crate) logins: Logins,
+    admin_token: Option<StoredSecret>,
+    pub(crate) authority: Arc<Authority>,
+    pub(crate) tls: Option<TlsAcceptor>,
+    /// The operator's price file, for runs that keep a budget of their own.
+    pub(crate) catalog: Option<String>,
+}
+
+/// What one kind of run may do.
+pub(crate) struct Terms {
+    pub(crate) gate: Arc<Gate>,
+    /// Providers that take the caller's own key.
+    pub(crate) lent: Vec<Arc<Upstream>>,
+    /// Of the run's repository or namespace.
+    pub(crate) caps: Periods,
+}
+
+impl Rules {
+    /// `extra_root` is as for [`Gate::new`]. What is worth keeping is taken over from `earlier`.
+    pub fn new(
+        mut policy: Policy,
+        environment: Environment<'_>,
+        extra_root: Option<&str>,
+        earlier: Option<&Self>,
+    ) -> Result<Self, String> {
+        if !std::mem::take(&mut policy.network.host_ports).is_empty() {
+            tracing::warn!("host ports are ignored: a shared proxy never opens its own loopback to runs");
+        }
+        let settings = policy.server.clone();
+        let authority = match (&settings.ca, earlier.filter(|earlier| earlier.settings.ca.is_none())) {
+            (Some(files), _) => {
+                Arc::new(authority(files).map_err(|fault| format!("server.ca cannot be used: {fault}"))?)
+            }
+            (None, Some(earlier)) => earlier.authority.clone(),
+            (None, None) => Arc::new(Authority::generate().map_err(|error| error.to_string())?),
+        };
+        let scheme = if settings.tls.is_some() { "https" } else { "http" };
+        let url = match &settings.public_url {
+            Some(url) => url.clone(),
+            None if settings.listen.ip().is_unspecified() => {
+                format!("{scheme}://THIS-PROXY:{}", settings.listen.port())
+            }
+            None => format!("{scheme}://{}", settings.listen),
+        };
+        let whole = Gate::new(policy.clone(), environment, extra_root)?;
+        whole.keep_last_good_keys();
+        let terms = |policy: Policy, providers: Option<&[String]>, caller_keys: &[String]| {
+            let offers =
+                |name: &String| !settings.keyless.contains(name) && providers.is_none_or(|names| names.contains(name));
+            let lent = whole.providers.iter().filter(|provider| caller_keys.contains(&provider.config.name));
+            let gate = whole.serving(policy, offers, &url, &authority, environment)?;
+            Ok::<_, String>(Terms { gate, lent: lent.cloned().collect(), caps: Periods::default() })
+        };
+        let by_login = policy.logins.iter().map(|login| {
+            let terms = terms(policy.for_login(login), Some(&login.providers), &login.caller_keys)?;
+            Ok((login.name.clone(), Terms { caps: login.caps, ..terms }))
+        });
+        let admin_token = settings.admin_token.as_ref().map(|source| StoredSecret::load(source, environment));
+        let admin_token =
+            admin_token.transpose().map_err(|fault| format!("server.admin-token cannot be used: {fault}"))?;
+        if let Some(token) = &admin_token {
+            token.keep_last_good();
+            warn_if_short("the admin token", token.last_read().expose());
+        }
+        Ok(Self {
+            by_login: by_login.collect::<Result<_, String>>()?,
+            logins: Logins::new(&policy, earlier.map(|earlier| &earlier.logins), environment)?,
+            tls: settings
+                .tls
+                .as_ref()
+                .map(acceptor)
+                .transpose()
+                .map_err(|fault| format!("server.tls cannot be used: {fault}"))?,
+            catalog: policy.models.catalog.as_deref().map(read_catalog).transpose()?,
+            general: terms(policy, None, &[])?,
+            admin_token,
+            authority,
+            settings,
+        })
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn ledger_password(&self, environment: Environment<'_>) -> Result<Option<SecretString>, String> {
+        let stored = self.settings.ledger_password.as_ref().map(|source| StoredSecret::load(source, environment));
+        let stored = stored.transpose().map_err(|fault| format!("server.ledger-password cannot be used: {fault}"))?;
+        Ok(stored.map(|stored| stored.last_read().expose().into()))
+    }
+
+    pub(crate) fn general(&self) -> &Terms {
+        &self.general
+    }
+
+    /// `None` once the rule that let a run in is gone.
+    pub(crate) fn terms(&self, login: Option<&str>) -> Option<&Terms> {
+        login.map_or(Some(&self.general), |name| self.by_login.get(name))
+    }
+
+    /// Hashes are compared, so the time taken tells nothing about the token.
+    pub(crate) fn is_admin(&self, hash: &TokenHash) -> bool {
+        let current = self.admin_token.as_ref().and_then(|stored| stored.current().ok());
+        current.is_some_and(|secret| token::hash(secret.expose()) == *hash)
+    }
+}
+
+pub(crate) fn warn_if_short(what: &str, token: &str) {
+    if token.len() < SAFE_TOKEN_LENGTH {
+        tracing::warn!("{what} is short enough to guess; make one with `openssl rand -hex 32`");
+    }
+}
+
+fn authority(files: &KeyPair) -> Result<Authority, String> {
+    let (mut chain, key) = read_pair(files)?;
+    Authority::load(chain.swap_remove(0), key).map_err(|error| error.to_string())
+}
+
+fn acceptor(files: &KeyPair) -> Result<TlsAcceptor, String> {
+    let (chain, key) = read_pair(files)?;
+    let builder = ServerConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions();
+    let config = builder.and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
+    let mut config = config.map_err(|error| format!("the key does not fit the certificate: {error}"))?;
+    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    Ok(Arc::new(config).into())
+}
+
+/// The chain is never empty.
+fn read_pair(files: &KeyPair) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), String> {
+    let chain: Vec<_> =
+        CertificateDer::pem_slice_iter(read_pem(&files.cert)?.as_bytes()).collect::<Result<_, _>>().unwrap_or_default();
+    if chain.is_empty() {
+        return Err(format!("{} holds no PEM certificate", files.cert.display()));
+    }
+    let key = PrivateKeyDer::from_pem_slice(read_pem(&files.key)?.as_bytes());
+    Ok((chain, key.map_err(|_| format!("{} holds no PEM key without a passphrase", files.key.display()))?))
+}
+
+fn read_pem(path: &Path) -> Result<String, String> {
+    let text = std::fs::read_to_string(path).map_err(|error| format!("{} cannot be read: {error}", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}

@@ -1,0 +1,198 @@
+//! The runs that this replica is serving now, found by token without asking the store.
+
+mod life;
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use futures_util::future::try_join_all;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tollgate_ledger::{self as ledger, RunRecord, TokenHash};
+use tollgate_proxy::Run;
+use tollgate_proxy::host::{Refusal, Secret, Upstream};
+
+use super::api::caps;
+use super::roster::Roster;
+use super::rules::Rules;
+use super::{Server, token};
+
+/// Made-up tokens cannot take more of the store than this many look-ups at a time.
+const MAX_LOOKUPS: usize = 16;
+/// A job that logs in over and over has its further tokens looked up each time.
+const MAX_CACHED_TOKENS: usize = 64;
+
+pub(crate) struct Tenant {
+    pub(crate) id: String,
+    pub(crate) login: Option<String>,
+    run: Mutex<Arc<Run>>,
+    pub(crate) connections: Arc<Roster>,
+    lent: Mutex<Vec<Lent>>,
+    tokens: Mutex<Vec<TokenHash>>,
+    was_used: AtomicBool,
+}
+
+/// A provider, a caller's own key for it, and the two combined.
+type Lent = (Arc<Upstream>, TokenHash, Arc<Upstream>);
+
+/// A token that works, and its run.
+#[derive(Clone)]
+pub(crate) struct Pass {
+    pub(crate) token: Arc<Secret>,
+    pub(crate) tenant: Arc<Tenant>,
+    pub(crate) expires_at: Timestamp,
+}
+
+pub(crate) struct Tenants {
+    tables: Mutex<Tables>,
+    lookups: Semaphore,
+}
+
+#[derive(Default)]
+struct Tables {
+    by_token: HashMap<TokenHash, Pass>,
+    /// By id and generation. Runs that have ended stay until their calls are settled.
+    by_run: HashMap<(String, u64), Arc<Tenant>>,
+}
+
+impl Default for Tenants {
+    fn default() -> Self {
+        Self { tables: Mutex::default(), lookups: Semaphore::new(MAX_LOOKUPS) }
+    }
+}
+
+impl Tenant {
+    pub(crate) fn run(&self) -> Arc<Run> {
+        self.run.lock().clone()
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        let run = self.run.lock();
+        !run.account.is_revoked() && !run.closed.is_cancelled()
+    }
+
+    pub(crate) fn close(&self) {
+        self.run().closed.cancel();
+        self.connections.close_all();
+    }
+
+    pub(crate) fn with_own_key(&self, provider: &Arc<Upstream>, key: &str) -> Result<Arc<Upstream>, &'static str> {
+        let (mut lent, hash) = (self.lent.lock(), token::hash(key));
+        if let Some((.., made)) =
+            lent.iter().find(|(original, known, _)| Arc::ptr_eq(original, provider) && *known == hash)
+        {
+            return Ok(made.clone());
+        }
+        let made = provider.with_key(Arc::new(Secret::new(key, None)?));
+        lent.retain(|(original, ..)| original.config.name != provider.config.name);
+        lent.push((provider.clone(), hash, made.clone()));
+        Ok(made)
+    }
+}
+
+impl Tenants {
+    pub(crate) fn forget(&self, token: &TokenHash) {
+        self.tables.lock().by_token.remove(token);
+    }
+
+    pub(crate) fn runs(&self) -> Vec<Arc<Run>> {
+        self.tables.lock().by_run.values().map(|tenant| tenant.run()).collect()
+    }
+
+    pub(crate) fn get(&self, record: &RunRecord) -> Option<Arc<Tenant>> {
+        self.tables.lock().by_run.get(&(record.id.clone(), record.generation)).cloned()
+    }
+
+    pub(crate) fn follow(&self, rules: &Rules) {
+        for tenant in self.tables.lock().by_run.values() {
+            match rules.terms(tenant.login.as_deref()) {
+                Some(terms) => {
+                    let mut run = tenant.run.lock();
+                    *run = run.under(terms.gate.clone());
+                }
+                None => tenant.close(),
+            }
+        }
+    }
+
+    pub(crate) fn close_all(&self) -> Vec<Arc<Run>> {
+        self.tables.lock().by_run.values().for_each(|tenant| tenant.close());
+        self.runs()
+    }
+
+    fn cached(&self, hash: &TokenHash, now: Timestamp) -> Option<Pass> {
+        let tables = self.tables.lock();
+        let pass = tables.by_token.get(hash).filter(|pass| now < pass.expires_at && pass.tenant.is_open())?;
+        // Under the lock, so that the run cannot be found idle between here and its use.
+        pass.tenant.was_used.store(true, Ordering::Relaxed);
+        Some(pass.clone())
+    }
+}
+
+impl Server {
+    /// The run of the first of `tokens` that works.
+    pub(crate) async fn identify(self: &Arc<Self>, tokens: &[Cow<'_, str>]) -> Result<Option<Pass>, Refusal> {
+        for token in tokens {
+            let hash = token::hash(token);
+            if !token::could_be_ours(token) && !self.is_ready_token(&hash) {
+                continue;
+            }
+            // While the store is away, a revocation on another replica would go unseen.
+            self.ledger.health().map_err(Refusal::from).inspect_err(|refusal| self.metrics.count_refusal(refusal))?;
+            self.restore_ready_run().await?;
+            let pass = match self.tenants.cached(&hash, self.ledger.now()) {
+                Some(pass) => Some(pass),
+                None => Box::pin(self.look_up(token, hash)).await?,
+            };
+            if pass.is_some() {
+                return Ok(pass);
+            }
+        }
+        Ok(None)
+    }
+
+    async fn look_up(self: &Arc<Self>, token: &str, hash: TokenHash) -> Result<Option<Pass>, Refusal> {
+        let _turn = self.tenants.lookups.acquire().await;
+        if let Some(pass) = self.tenants.cached(&hash, self.ledger.now()) {
+            return Ok(Some(pass));
+        }
+        let (Some(record), Ok(token)) = (self.ledger.find_token(&hash).await?, Secret::new(token, None)) else {
+            return Ok(None);
+        };
+        self.apply_caps(&record).await?;
+        let mut tables = self.tenants.tables.lock();
+        let key = (record.id.clone(), record.generation);
+        let Some(tenant) =
+            tables.by_run.get(&key).filter(|tenant| tenant.is_open()).cloned().or_else(|| self.admit(&record))
+        else {
+            return Ok(None);
+        };
+        tenant.was_used.store(true, Ordering::Relaxed);
+        tables.by_run.insert(key, tenant.clone());
+        let pass = Pass { token: Arc::new(token), tenant: tenant.clone(), expires_at: record.expires_at };
+        if tables.by_token.insert(hash, pass.clone()).is_none_or(|old| !Arc::ptr_eq(&old.tenant, &tenant)) {
+            let mut tokens = tenant.tokens.lock();
+            tokens.push(hash);
+            if tokens.len() > MAX_CACHED_TOKENS {
+                tables.by_token.remove(&tokens.remove(0));
+            }
+        }
+        Ok(tenant.is_open().then_some(pass))
+    }
+
+    /// The policy's daily and monthly caps may have changed since the run logged in.
+    async fn apply_caps(&self, record: &RunRecord) -> Result<(), ledger::Error> {
+        let rules = self.rules();
+        let Some(terms) = rules.terms(record.login.as_deref()) else { return Ok(()) };
+        self.ledger.set_caps(record, caps(terms.caps), caps(rules.settings.caps)).await
+    }
+
+    pub(crate) async fn apply_caps_to_all(&self) -> Result<(), ledger::Error> {
+        let ids: Vec<_> = self.tenants.tables.lock().by_run.keys().map(|(id, _)| id.clone()).collect();
+        let records = try_join_all(ids.iter().map(|id| self.ledger.run(id)).collect::<Vec<_>>()).await?;
+        try_join_all(records.iter().flatten().map(|record| self.apply_caps(record)).collect::<Vec<_>>()).await.map(drop)
+    }
+}
