@@ -15,6 +15,7 @@ mod linux;
 #[allow(dead_code, reason = "the benchmark uses a part")]
 #[path = "../../tests/serve/scene.rs"]
 mod scene;
+#[allow(dead_code, unused_imports, reason = "the benchmark uses a part")]
 #[path = "../../tests/support/mod.rs"]
 mod support;
 

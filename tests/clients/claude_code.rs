@@ -6,10 +6,8 @@ use tollgate_standin::{
     provider::{Provider, Reply, Seen},
 };
 
-use crate::{
-    assert_clean_and_metered,
-    support::{Outcome, Tollgate, isolated, tool},
-};
+use super::assert_clean_and_metered;
+use crate::support::{Outcome, Tollgate, isolated, tool};
 
 fn project(provider: &Provider) -> Tollgate {
     Tollgate::new().provider(provider).on_path(tool("agents/node_modules/.bin"))

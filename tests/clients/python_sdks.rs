@@ -1,9 +1,7 @@
 use tollgate_standin::provider::{Provider, Reply};
 
-use crate::{
-    assert_clean_and_metered,
-    support::{Tollgate, isolated, tool},
-};
+use super::assert_clean_and_metered;
+use crate::support::{Tollgate, isolated, tool};
 
 const ANSWER: &str = "Hello from the stand-in";
 

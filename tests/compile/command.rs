@@ -3,8 +3,8 @@ use std::fs;
 use rustix::process::Signal;
 use tollgate_standin::origin::{Origin, Response};
 
+use super::{LOCK, WORKFLOW, compile, project, read, source};
 use crate::support::{Tollgate, wait_until};
-use crate::{LOCK, WORKFLOW, compile, project, read, source};
 
 #[test]
 fn one_file_or_all_from_any_folder_give_the_same_bytes() {

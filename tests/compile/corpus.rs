@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use tollgate_compiler::{Loaded, Step};
 use tollgate_policy::{Catalogue, Policy};
 
+use super::{compile, project, yaml};
 use crate::support::{Tollgate, tool};
-use crate::{compile, project, yaml};
 
 const REQUIRED: &str = "required/.github/workflows";
 const PUBLIC: [&str; 4] = [

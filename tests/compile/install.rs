@@ -5,8 +5,8 @@
 use std::fs;
 use std::path::Path;
 
+use super::{LOCK, compile, project, read, yaml};
 use crate::support::{Outcome, Tollgate};
-use crate::{LOCK, compile, project, read, yaml};
 
 const PROGRAM: &str = "#!/bin/sh\necho installed\n";
 

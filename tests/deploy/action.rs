@@ -7,10 +7,10 @@ use serde_json::json;
 use tollgate_standin::origin::{Origin, Response};
 use tollgate_standin::provider::{Provider, Reply};
 
-use crate::scene::Server;
+use super::visits::{MODEL, message};
+use super::{in_repository, words};
+use crate::serve::scene::Server;
 use crate::support::{Outcome, Tollgate, binary, isolated, tool};
-use crate::visits::{MODEL, message};
-use crate::{in_repository, words};
 
 /// A job with the runner's files, and a server that has `program` as this version's release.
 fn job_with_release(program: &str) -> (Tollgate, Origin) {

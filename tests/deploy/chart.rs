@@ -2,8 +2,8 @@
 
 use std::fs;
 
+use super::{in_repository, words};
 use crate::support::{Outcome, Tollgate, tool};
-use crate::{in_repository, words};
 
 pub(crate) const HELM_3: &str = "clients/bin/helm";
 pub(crate) const HELM_4: &str = "kubernetes/bin/helm";

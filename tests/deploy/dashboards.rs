@@ -5,10 +5,10 @@ use std::fs;
 use serde_json::{Value, json};
 use tollgate_standin::provider::{Provider, Reply};
 
-use crate::scene::{ADMIN, Server};
+use super::visits::{MODEL, curl};
+use super::{in_repository, words};
+use crate::serve::scene::{ADMIN, Server};
 use crate::support::{Tollgate, isolated, wait_until};
-use crate::visits::{MODEL, curl};
-use crate::{in_repository, words};
 
 /// Each query with its panel's title, as Grafana would send it.
 fn queries(range: &str) -> Vec<(String, String)> {

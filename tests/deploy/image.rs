@@ -6,10 +6,10 @@ use std::{fs, thread};
 use serde_json::json;
 use tollgate_standin::provider::{Provider, Reply};
 
-use crate::scene::Server;
+use super::visits::MODEL;
+use super::{in_repository, words};
+use crate::serve::scene::Server;
 use crate::support::{Tollgate, isolated, tool};
-use crate::visits::MODEL;
-use crate::{in_repository, words};
 
 const RUN_TOKEN: &str = "the-token-of-the-sidecar-run";
 

@@ -5,10 +5,10 @@ use std::fs;
 use serde_json::{Value, json};
 use tollgate_standin::provider::{Provider, Reply};
 
-use crate::scene::{ADMIN, Server};
+use super::visits::MODEL;
+use super::words;
+use crate::serve::scene::{ADMIN, Server};
 use crate::support::{Tollgate, isolated, tool, wait_until};
-use crate::visits::MODEL;
-use crate::words;
 
 #[test]
 fn metrics_agree_with_the_ledger_and_the_bill() {

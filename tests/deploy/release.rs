@@ -3,8 +3,8 @@
 use std::env::consts::ARCH;
 use std::process::Command;
 
+use super::{in_repository, words};
 use crate::support::{Tollgate, binary};
-use crate::{in_repository, words};
 
 #[test]
 #[ignore = "needs python3, shasum and setpriv"]

@@ -4,10 +4,10 @@ use serde_json::json;
 use tollgate_standin::origin::{Origin, Response};
 use tollgate_standin::provider::{Provider, Reply};
 
-use crate::scene::{ADMIN, Server};
+use super::visits::{MODEL, curl};
+use super::words;
+use crate::serve::scene::{ADMIN, Server};
 use crate::support::{Tollgate, isolated};
-use crate::visits::{MODEL, curl};
-use crate::words;
 
 /// A run that is labelled `label`, has used two of four turns, and has been refused a host and a model of that name.
 fn used_proxy(label: &str) -> Server {

@@ -4,8 +4,8 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::client::MESSAGES;
-use crate::scene::{ADMIN, Server};
+use crate::serve::client::MESSAGES;
+use crate::serve::scene::{ADMIN, Server};
 use crate::support::Tollgate;
 
 pub(crate) const MODEL: &str = "claude-haiku-4-5";

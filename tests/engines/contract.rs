@@ -5,7 +5,7 @@ use tollgate_engines::launch::{Context, Endpoint, plan};
 use tollgate_engines::package::Package;
 use tollgate_engines::{Bash, Definition, Engine, McpServer, Settings, Tools, route};
 
-use crate::scene::{Cli, DEFINITIONS};
+use super::scene::{Cli, DEFINITIONS};
 use crate::support::{Tollgate, isolated, tool};
 
 fn all_settings(definition: &Definition) -> [Settings; 3] {

@@ -6,7 +6,7 @@ use serde_json::json;
 use tollgate_engines::{Definition, Settings, check};
 use tollgate_standin::provider::{Provider, Reply};
 
-use crate::scene::{Cli, DEFINITIONS, mcp_server, model, nonce, story, with_engines};
+use super::scene::{Cli, DEFINITIONS, mcp_server, model, nonce, story, with_engines};
 use crate::support::{Tollgate, isolated, tool};
 
 const WORKFLOWS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/data/workflows");

@@ -8,7 +8,7 @@ use serde_json::json;
 use tollgate_standin::origin::Origin;
 use tollgate_standin::provider::{Provider, Reply};
 
-use crate::scene::{Cli, mcp_flags, mcp_server, model, nonce, story, trace};
+use super::scene::{Cli, mcp_flags, mcp_server, model, nonce, story, trace};
 use crate::support::{Outcome, Tollgate, isolated};
 
 macro_rules! for_each {

@@ -4,7 +4,7 @@ use std::fs;
 
 use tollgate_standin::provider::{Provider, Reply};
 
-use crate::scene::script;
+use super::scene::script;
 use crate::support::Tollgate;
 
 /// Notes each call, and installs a `claude` that tries to write beside itself.

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use tollgate_standin::provider::{Provider, Reply};
 
-use crate::scene::{script, trace};
+use super::scene::{script, trace};
 use crate::support::{Tollgate, binary, wait_until};
 
 const CALL: &str = r#"curl -s "$ANTHROPIC_BASE_URL/v1/messages" -H 'anthropic-version: 2023-06-01' -H 'content-type: application/json' \

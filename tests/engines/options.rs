@@ -8,7 +8,7 @@ use tollgate_engines::package::Package;
 use tollgate_standin::origin::{Origin, Response};
 use tollgate_standin::provider::{Dialect, Provider, Reply, Vendor};
 
-use crate::scene::{Cli, model, nonce, story, trace, with_engines};
+use super::scene::{Cli, model, nonce, story, trace, with_engines};
 use crate::support::{Tollgate, isolated, tool};
 
 const SCHEMA: &str =

@@ -7,7 +7,7 @@ use serde_json::json;
 use tollgate_outputs::{Config, Context, Recorder, Workspace, mcp};
 use tollgate_standin::provider::Reply;
 
-use crate::scene::{Cli, model, story};
+use super::scene::{Cli, model, story};
 use crate::support::isolated;
 
 struct NoFiles;

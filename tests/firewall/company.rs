@@ -8,10 +8,10 @@ use tollgate_standin::origin::{Config, Origin, Response};
 use tollgate_standin::parent_proxy::{self, ParentProxy};
 use tollgate_standin::provider::{self, KEY, Provider};
 
-use crate::programs::{WEBSOCKET_CLIENT, with_node};
-use crate::raw::{converse, line_server};
+use super::programs::{WEBSOCKET_CLIENT, with_node};
+use super::raw::{converse, line_server};
+use super::{codes, greeter, intercepting};
 use crate::support::{Outcome, Tollgate, isolated};
-use crate::{codes, greeter, intercepting};
 
 #[test]
 #[ignore = "needs ip and node"]

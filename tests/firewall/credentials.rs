@@ -5,8 +5,8 @@ use std::time::Duration;
 use tollgate_standin::Encoding;
 use tollgate_standin::origin::{Origin, Response};
 
+use super::{TOKEN, greeter, with_token};
 use crate::support::Tollgate;
-use crate::{TOKEN, greeter, with_token};
 
 #[test]
 fn the_secret_goes_only_in_its_header_to_its_host_over_tls() {

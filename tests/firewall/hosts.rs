@@ -5,8 +5,8 @@ use std::net::TcpListener;
 use serde_json::json;
 use tollgate_standin::origin::{Config, Origin, Response};
 
+use super::{BOTH_WAYS, codes, greeter};
 use crate::support::{Tollgate, isolated};
-use crate::{BOTH_WAYS, codes, greeter};
 
 #[test]
 fn a_listed_host_is_reached_and_others_are_not_however_the_program_treats_proxy_variables() {
@@ -147,9 +147,9 @@ fn a_dead_name_on_the_list_leaves_the_firewall_on_and_each_failure_has_its_own_c
         let untrusted = greeter(&["untrusted.example"]);
         let tollgate = Tollgate::new().flags(["--allow=dead.example,closed.example"]).pin("closed.example:443", closed);
         let tollgate =
-            crate::intercepting(tollgate, "silent.example").pin("silent.example:443", silent.local_addr().unwrap());
+            super::intercepting(tollgate, "silent.example").pin("silent.example:443", silent.local_addr().unwrap());
         let tollgate =
-            crate::intercepting(tollgate, "untrusted.example").pin("untrusted.example:443", untrusted.address());
+            super::intercepting(tollgate, "untrusted.example").pin("untrusted.example:443", untrusted.address());
         let run =
             tollgate.sh("for name in dead closed silent untrusted unlisted; do curl -s https://$name.example/; done");
         assert_eq!(

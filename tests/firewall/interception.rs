@@ -2,8 +2,8 @@
 
 use tollgate_standin::origin::{Config, Origin, Response};
 
+use super::{BOTH_WAYS, codes, greeter, intercepting};
 use crate::support::Tollgate;
-use crate::{BOTH_WAYS, codes, greeter, intercepting};
 
 #[test]
 fn only_requests_that_match_a_rule_pass_and_their_bytes_are_kept() {

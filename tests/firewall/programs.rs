@@ -9,8 +9,8 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 use tollgate_standin::origin::{Origin, Response, git};
 
+use super::{TOKEN, greeter, intercepting, with_token};
 use crate::support::{Tollgate, isolated, tool};
-use crate::{TOKEN, greeter, intercepting, with_token};
 
 /// Sends one WebSocket frame, with `ping` or the second argument in it, and prints the one that comes back.
 pub(crate) const WEBSOCKET_CLIENT: &str = r#"

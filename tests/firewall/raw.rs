@@ -79,7 +79,7 @@ fn ambiguous_requests_are_refused_with_a_code() {
 
 #[test]
 fn a_head_or_handshake_that_never_ends_times_out() {
-    let origin = crate::greeter(&["example.com"]);
+    let origin = super::greeter(&["example.com"]);
     let tollgate = Tollgate::new().origin(&origin).flags(["--allow=example.com"]);
     let stall = |bytes: &str| format!("(exec 3<>/dev/tcp/127.0.0.1/3128; printf '{bytes}' >&3; cat <&3) &");
     let (head, handshake) = (
@@ -87,5 +87,5 @@ fn a_head_or_handshake_that_never_ends_times_out() {
         stall("CONNECT example.com:443 HTTP/1.1\\r\\n\\r\\n\\x16\\x03"),
     );
     let run = tollgate.run(["bash", "-c", &format!("{head} {handshake} wait")]);
-    assert_eq!(crate::codes(&run), ["request_timeout"; 2], "{run}");
+    assert_eq!(super::codes(&run), ["request_timeout"; 2], "{run}");
 }

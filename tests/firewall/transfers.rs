@@ -8,8 +8,8 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use tollgate_standin::origin::{Config, Origin, Response};
 
+use super::with_token;
 use crate::support::Tollgate;
-use crate::with_token;
 
 const MIB: usize = 1 << 20;
 const SIZE: usize = 300 * MIB;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::site::{Replica, Site, burst, nanos};
+use super::site::{Replica, Site, burst, nanos};
 use crate::support::wait_until;
 
 /// The sum of a family's series.

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use serde_json::json;
 use tollgate_standin::oidc::{self, Oidc};
 
-use crate::site::{Answer, Site, THREE_CALLS, burst};
+use super::site::{Answer, Site, THREE_CALLS, burst};
 use crate::support::wait_until;
 
 fn assert_three_passed(site: &Site, answers: &[Answer], code: &str, reason: &str) {

@@ -6,7 +6,7 @@ use std::net::TcpListener;
 use rustix::process::Signal;
 use tollgate_standin::valkey::Valkey;
 
-use crate::site::{Answer, Replica, Run, Site, THREE_CALLS, burst};
+use super::site::{Answer, Replica, Run, Site, THREE_CALLS, burst};
 use crate::support::wait_until;
 
 /// One call is settled and one is in mid-stream when `victim` is killed, so one more is funded.

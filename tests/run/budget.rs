@@ -7,7 +7,7 @@ use serde_json::json;
 use tollgate_standin::provider::{Config, Provider, Reply};
 use tollgate_standin::{Gate, origin::Response};
 
-use crate::agent::{Call, Route, SONNET, assert_close, at_once, count, in_turn, once, until_refused};
+use super::agent::{Call, Route, SONNET, assert_close, at_once, count, in_turn, once, until_refused};
 use crate::support::{Outcome, Tollgate};
 
 fn with_credits(provider: &Provider, credits: u32) -> Tollgate {

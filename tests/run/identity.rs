@@ -5,7 +5,7 @@ use std::time::Duration;
 use tollgate_standin::oidc::{self, Endpoint, Oidc};
 use tollgate_standin::provider::{Config, HOSTS, Provider};
 
-use crate::agent::{Route, count, in_turn};
+use super::agent::{Route, count, in_turn};
 use crate::support::Tollgate;
 
 const AZURE_HOST: &str = "acme.openai.azure.com";

@@ -8,7 +8,7 @@ use tollgate_standin::Encoding;
 use tollgate_standin::origin::{Origin, Response};
 use tollgate_standin::provider::{Config, KEY, Provider, Reply};
 
-use crate::agent::{Call, Route, count, in_turn, once};
+use super::agent::{Call, Route, count, in_turn, once};
 use crate::support::Tollgate;
 
 #[test]

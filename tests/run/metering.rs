@@ -9,7 +9,7 @@ use tollgate_standin::Encoding;
 use tollgate_standin::origin::Response;
 use tollgate_standin::provider::{Config, Provider, Reply};
 
-use crate::agent::{Call, Route, assert_close, count, in_turn, once};
+use super::agent::{Call, Route, assert_close, count, in_turn, once};
 use crate::support::Tollgate;
 
 #[test]

@@ -4,7 +4,7 @@ use serde_json::json;
 use tollgate_standin::Gate;
 use tollgate_standin::provider::{Config, Provider, Reply};
 
-use crate::agent::{Call, Route, SONNET, assert_close, in_turn, once};
+use super::agent::{Call, Route, SONNET, assert_close, in_turn, once};
 use crate::support::Tollgate;
 
 #[test]

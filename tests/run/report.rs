@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 use tollgate_standin::provider::{Provider, Reply};
 
-use crate::agent::{Call, Route, in_turn};
+use super::agent::{Call, Route, in_turn};
 use crate::support::{Outcome, Tollgate};
 
 fn a_run() -> (Tollgate, Outcome) {

@@ -3,7 +3,7 @@
 use serde_json::json;
 use tollgate_standin::provider::{Config, Provider, Reply};
 
-use crate::agent::{Call, Route, at_once, count, in_turn, once};
+use super::agent::{Call, Route, at_once, count, in_turn, once};
 use crate::support::Tollgate;
 
 #[test]

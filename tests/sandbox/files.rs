@@ -1,4 +1,4 @@
-use crate::scene::{KEY, each_user};
+use super::scene::{KEY, each_user};
 
 #[test]
 fn only_listed_paths_are_visible() {
@@ -51,7 +51,7 @@ fn the_root_and_the_home_cannot_be_the_workspace() {
 
 #[test]
 fn mounts_below_a_read_only_path_are_read_only() {
-    crate::scene::Scene::new(None).run(
+    super::scene::Scene::new(None).run(
         r#"mkdir -p ../ro/sub
            probe as-root unshare -m sh -ec 'mount -t tmpfs none ../ro/sub; touch ../ro/sub/file
              "$TOLLGATE" run --read ../ro -- sh -c "$INNER"'"#,

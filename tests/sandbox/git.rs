@@ -2,11 +2,11 @@
 
 use rustix::process::Signal;
 
-use crate::{
+use super::{
     processes::EXEC,
     scene::{Scene, each_user},
-    support::wait_until,
 };
+use crate::support::wait_until;
 
 const REPOSITORY: &str = "git config --global user.name Tester; git config --global user.email tester@example.com
     git config --global protocol.file.allow always

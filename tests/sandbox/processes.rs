@@ -2,10 +2,8 @@ use std::fs::File;
 
 use rustix::process::Signal;
 
-use crate::{
-    scene::{Scene, each_user},
-    support::wait_until,
-};
+use super::scene::{Scene, each_user};
+use crate::support::wait_until;
 
 /// Tollgate takes the place of the outer shell, so that a test can signal it.
 pub(crate) const EXEC: &str = r#"exec "$TOLLGATE" run --env ROOT -- sh -c "$INNER""#;

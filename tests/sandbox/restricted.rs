@@ -1,6 +1,6 @@
 //! Machines that refuse a step, imitated with a seccomp filter or a limit in a namespace of the test's own.
 
-use crate::scene::{Scene, each_user};
+use super::scene::{Scene, each_user};
 
 const RUN: &str = r#""$TOLLGATE" run -- sh -c "$INNER""#;
 

@@ -12,10 +12,8 @@ use rustix::{
     termios::{Winsize, tcsetwinsize},
 };
 
-use crate::{
-    scene::{Scene, each_user},
-    support::PATIENCE,
-};
+use super::scene::{Scene, each_user};
+use crate::support::PATIENCE;
 
 const PROMPT: &str = "outer> ";
 

@@ -1,4 +1,4 @@
-use crate::scene::each_user;
+use super::scene::each_user;
 
 #[test]
 fn toolchains_in_a_home_run_while_its_secrets_stay_out() {
@@ -50,7 +50,7 @@ fn a_virtual_environment_in_the_workspace_finds_its_interpreter() {
 
 #[test]
 fn the_toolchain_that_built_this_test_runs() {
-    let scene = crate::scene::Scene::new(None);
+    let scene = super::scene::Scene::new(None);
     let mut command = std::process::Command::new(crate::support::binary());
     let output = command.current_dir(scene.path("work")).args(["run", "--", "cargo", "--version"]).output().unwrap();
     assert!(output.stdout.starts_with(b"cargo "), "{output:?}");

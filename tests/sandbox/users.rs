@@ -1,6 +1,6 @@
 //! Who the command is. Only root can try the first three, so for anybody else they check the ordinary case.
 
-use crate::scene::{ORDINARY, Scene, each_user, is_root};
+use super::scene::{ORDINARY, Scene, each_user, is_root};
 
 const PRIVATE_TOOLS: &str = "script ../kit/bin/tool 'echo ran'; mkdir -p ../kit/lib/closed
     echo secret | tee ../kit/lib/private > ../kit/lib/closed/file; chmod 600 ../kit/lib/private; chmod 700 ../kit/lib/closed

@@ -12,7 +12,7 @@ use tollgate_standin::origin::{Origin, Response};
 use tollgate_standin::provider::{Config, Provider, Reply};
 use tollgate_standin::{Encoding, Gate};
 
-use crate::scene::{ADMIN, Server, project, provider, site};
+use super::scene::{ADMIN, Server, project, provider, site};
 use crate::support::Tollgate;
 
 const SCRIPT: &str = include_str!("canary.sh");

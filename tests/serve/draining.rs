@@ -7,8 +7,8 @@ use serde_json::json;
 use tollgate_standin::Gate;
 use tollgate_standin::provider::{Provider, Reply};
 
-use crate::client::{Client, MESSAGES, SONNET, bearer, question};
-use crate::scene::{Run, Server, project, provider};
+use super::client::{Client, MESSAGES, SONNET, bearer, question};
+use super::scene::{Run, Server, project, provider};
 use crate::support::wait_until;
 
 /// A server with one streamed call that waits for the gate.

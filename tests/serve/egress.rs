@@ -4,8 +4,8 @@ use serde_json::Value;
 use tollgate_standin::origin::{Origin, Response};
 use tollgate_standin::valkey::Valkey;
 
-use crate::client::{SONNET, bearer, proxy_login, question};
-use crate::scene::{ADMIN, Server, project, provider, site};
+use super::client::{SONNET, bearer, proxy_login, question};
+use super::scene::{ADMIN, Server, project, provider, site};
 
 #[test]
 fn only_listed_hosts_are_reached_and_they_never_see_the_token() {

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 use tollgate_standin::provider::{Provider, Reply};
 
-use crate::client::{Client, MESSAGES, SONNET, bearer, proxy_login, question};
-use crate::login::log_in;
-use crate::scene::{Server, issuer, login_rule, project, provider};
+use super::client::{Client, MESSAGES, SONNET, bearer, proxy_login, question};
+use super::login::log_in;
+use super::scene::{Server, issuer, login_rule, project, provider};
 use crate::support::wait_until;
 
 fn seated(server: &Server, token: &str) -> Client {

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use tollgate_standin::oidc::{Endpoint, Oidc};
 use tollgate_standin::origin::{Origin, Response};
 
-use crate::client::{MESSAGES, SONNET, bearer, question};
-use crate::scene::{ADMIN, Run, Server, issuer, login_rule, project, provider, site};
+use super::client::{MESSAGES, SONNET, bearer, question};
+use super::scene::{ADMIN, Run, Server, issuer, login_rule, project, provider, site};
 use crate::support::Tollgate;
 
 fn encode(value: &Value) -> String {
@@ -175,7 +175,7 @@ fn a_caller_brings_its_own_key_only_where_its_rule_says_so() {
     );
     let (job, admins) = (log_in(&server, &issuer, Value::Null), server.run());
     let chat = |token: &str, key: &str| {
-        server.connect().ask("POST /copilot/chat/completions", &[&bearer(token), key], &crate::client::chat())
+        server.connect().ask("POST /copilot/chat/completions", &[&bearer(token), key], &super::client::chat())
     };
     let own = format!("x-tollgate-provider-key: {}", provider.key());
     chat(&job.token, &own).with_status(200);

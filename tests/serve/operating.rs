@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::login::log_in;
-use crate::scene::{ADMIN, Server, issuer, login_rule, project, provider};
+use super::login::log_in;
+use super::scene::{ADMIN, Server, issuer, login_rule, project, provider};
 
 #[test]
 fn runs_are_listed_shown_and_revoked() {

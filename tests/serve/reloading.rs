@@ -7,9 +7,9 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use tollgate_standin::origin::{Origin, Response};
 
-use crate::client::{MESSAGES, SONNET, bearer, proxy_login, question};
-use crate::login::log_in;
-use crate::scene::{Server, issuer, login_rule, project, provider, site};
+use super::client::{MESSAGES, SONNET, bearer, proxy_login, question};
+use super::login::log_in;
+use super::scene::{Server, issuer, login_rule, project, provider, site};
 
 const RELOADED: &str = "the policy is reloaded";
 const KEPT: &str = "the last good policy stays in force";

@@ -9,10 +9,10 @@ use tollgate_standin::oidc::{self, Endpoint, Oidc};
 use tollgate_standin::origin::{Origin, Response};
 use tollgate_standin::provider::{Config, Provider, Reply};
 
-use crate::client::{SONNET, chat, question};
-use crate::scene::{ADMIN, Server, issuer, login_rule, project, provider, site};
+use super::client::{SONNET, chat, question};
+use super::scene::{ADMIN, Server, issuer, login_rule, project, provider, site};
+use super::tls::{self_signed, with_pair};
 use crate::support::{Tollgate, wait_until};
-use crate::tls::{self_signed, with_pair};
 
 /// A shell line that calls a model, and prints the head and the body of the answer.
 fn call(model: &str) -> String {

@@ -4,8 +4,8 @@ use std::{fs, thread};
 
 use serde_json::{Value, json};
 
-use crate::client::{Answer, MESSAGES, bearer};
-use crate::scene::{Server, project, provider};
+use super::client::{Answer, MESSAGES, bearer};
+use super::scene::{Server, project, provider};
 use crate::support::wait_until;
 
 const MIB: usize = 1 << 20;

@@ -10,7 +10,7 @@ use tollgate_standin::oidc::{self, Oidc};
 use tollgate_standin::origin::{Origin, Response};
 use tollgate_standin::provider::{Config, Provider};
 
-use crate::client::{Answer, Client, MESSAGES, SONNET, bearer, proxy_login, question};
+use super::client::{Answer, Client, MESSAGES, SONNET, bearer, proxy_login, question};
 use crate::support::{Outcome, Running, Tollgate, binary, wait_until};
 
 pub(crate) const ADMIN: &str = "admin-token-0f4c9a7d13e85b26";

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::scene::{ADMIN, FREE_PORTS, Server, project, provider};
+use super::scene::{ADMIN, FREE_PORTS, Server, project, provider};
 use crate::support::{Tollgate, binary};
 
 const RUN_TOKEN: &str = "sidecar-token-6e1d0b9c47a2";

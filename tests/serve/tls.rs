@@ -4,8 +4,8 @@ use std::fs;
 
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, KeyPair};
 
-use crate::client::{SONNET, bearer, question};
-use crate::scene::{ADMIN, Server, project, provider};
+use super::client::{SONNET, bearer, question};
+use super::scene::{ADMIN, Server, project, provider};
 use crate::support::Tollgate;
 
 /// A certificate and its key.

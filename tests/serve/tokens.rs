@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::client::{MESSAGES, SONNET, bearer, proxy_login, question};
-use crate::scene::{ADMIN, Server, project, provider, site};
+use super::client::{MESSAGES, SONNET, bearer, proxy_login, question};
+use super::scene::{ADMIN, Server, project, provider, site};
 
 #[test]
 fn nothing_is_served_without_a_live_token() {

@@ -1,14 +1,10 @@
-//! Runs the real `tollgate` binary as a user would. A test binary includes this with
-//! `#[path = "../support/mod.rs"] mod support;`.
+//! Runs the real `tollgate` binary as a user would.
 //!
 //! ```text
 //! let provider = Provider::replying(|_| Reply::text("hello")).unwrap();
 //! let run = Tollgate::new().provider(&provider).flags(["--max-turns", "1"]).sh("curl …").succeeded();
 //! assert_eq!(run.usage().len(), 1);
 //! ```
-
-#![allow(dead_code, unused_imports, reason = "each test binary uses a part")]
-#![allow(clippy::unwrap_used, clippy::print_stderr, reason = "test code, though outside test functions")]
 
 mod isolation;
 mod outcome;

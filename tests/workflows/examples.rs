@@ -3,7 +3,7 @@
 use serde_json::json;
 use tollgate_standin::github::TOKEN;
 
-use crate::scene::{
+use super::scene::{
     Action, MAINTAINER, Scene, assert_holds, is_detection, judged_model, model, output, read, shell, verdict,
 };
 use crate::support::isolated;

@@ -2,7 +2,7 @@
 
 use tollgate_standin::github::{BOT, GitHub, Kind, TOKEN};
 
-use crate::scene::assert_holds;
+use super::scene::assert_holds;
 use crate::support::Tollgate;
 
 #[test]

@@ -7,7 +7,7 @@ use tollgate_standin::github::TOKEN;
 use tollgate_standin::oidc::{self, Oidc};
 use tollgate_standin::origin::{Origin, Response};
 
-use crate::scene::{Action, MAINTAINER, ROOT, Scene, assert_holds, is_detection, model, output, read, shell};
+use super::scene::{Action, MAINTAINER, ROOT, Scene, assert_holds, is_detection, model, output, read, shell};
 use crate::support::isolated;
 
 const SECRET: &str = "notes-secret-5c1d9e7a3b";

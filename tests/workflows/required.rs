@@ -8,7 +8,7 @@ use tollgate_standin::github::{REPOSITORY, TOKEN};
 use tollgate_standin::oidc::{self, Oidc};
 use tollgate_standin::origin::{Origin, Response};
 
-use crate::scene::{Action, MAINTAINER, ROOT, Scene, assert_holds, model, output, read, shell};
+use super::scene::{Action, MAINTAINER, ROOT, Scene, assert_holds, model, output, read, shell};
 use crate::support::{Running, Tollgate, isolated, wait_until};
 
 fn required(name: &str) -> String {

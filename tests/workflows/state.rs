@@ -4,7 +4,7 @@ use serde_json::json;
 use tollgate_standin::github::Kind;
 use tollgate_standin::origin::Response;
 
-use crate::scene::{MAINTAINER, Scene, WORKFLOW, assert_holds, model, output, shell};
+use super::scene::{MAINTAINER, Scene, WORKFLOW, assert_holds, model, output, shell};
 use crate::support::isolated;
 
 const OUTPUTS: &str = "safe-outputs:\n  add-comment:\n  threat-detection: false";

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
+use crate::deploy::visits::curl;
+use crate::deploy::words;
 use crate::support::{Outcome, Running, Tollgate, tool, wait_until};
-use crate::visits::curl;
-use crate::words;
 
 pub(super) const ADDRESS: &str = "127.0.0.1:6443";
 const CERTIFICATE: &str = "certs/apiserver.crt";

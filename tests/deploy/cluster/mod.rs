@@ -9,11 +9,11 @@ use serde_json::json;
 use tollgate_standin::provider::{Provider, Reply};
 
 use self::api_server::{ADDRESS, Cluster};
-use crate::chart::{HELM_3, HELM_4, helm, with_full_values};
-use crate::in_repository;
-use crate::scene::Server;
+use super::chart::{HELM_3, HELM_4, helm, with_full_values};
+use super::in_repository;
+use super::visits::{MODEL, curl, message};
+use crate::serve::scene::Server;
 use crate::support::isolated;
-use crate::visits::{MODEL, curl, message};
 
 /// One test, since an API server is slow to start.
 #[test]

@@ -2,12 +2,6 @@
 //!
 //! The agent CLIs and `gh` are real. The provider, GitHub and the `actions/*` steps are stand-ins.
 
-#![cfg(target_os = "linux")]
-#![allow(clippy::unwrap_used, reason = "test code, though outside test functions")]
-
-#[path = "../support/mod.rs"]
-mod support;
-
 mod examples;
 mod expiry;
 mod local;

@@ -1,18 +1,13 @@
 //! Real agents and SDKs under `tollgate run`, against the provider stand-in. `.ci/install` fetches them.
 
-#![cfg(target_os = "linux")]
-#![allow(clippy::unwrap_used)]
-
 mod claude_code;
 mod python_sdks;
-#[path = "../support/mod.rs"]
-mod support;
 
 use tollgate_standin::provider::Provider;
 
 /// The key stayed outside, nothing was rejected, and Tollgate's logs agree with the provider's own bill.
 #[track_caller]
-fn assert_clean_and_metered(run: &support::Outcome, provider: &Provider) {
+fn assert_clean_and_metered(run: &crate::support::Outcome, provider: &Provider) {
     run.assert_hides(&provider.key());
     let rejections: Vec<_> = provider.seen().into_iter().filter_map(|seen| seen.rejected).collect();
     assert!(rejections.is_empty(), "{rejections:?}");

@@ -1,11 +1,5 @@
 //! Nothing leaves unlisted, through the real binary. A test that resolves a name runs in a network of its own.
 
-#![cfg(target_os = "linux")]
-#![allow(clippy::unwrap_used, reason = "test code, though outside test functions")]
-
-#[path = "../support/mod.rs"]
-mod support;
-
 mod company;
 mod credentials;
 mod hosts;
@@ -14,7 +8,7 @@ mod programs;
 mod raw;
 mod transfers;
 
-use support::{Outcome, Tollgate};
+use crate::support::{Outcome, Tollgate};
 use tollgate_standin::origin::{Origin, Response};
 
 /// The two ways to reach the proxy, as flags of curl: by its variables, and by capture.

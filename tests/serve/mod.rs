@@ -1,9 +1,7 @@
 //! `tollgate serve` and its clients, through the real binary.
 
-#![allow(clippy::unwrap_used, reason = "test code, though outside test functions")]
-
 mod canary;
-mod client;
+pub(crate) mod client;
 mod draining;
 mod egress;
 mod limits;
@@ -14,9 +12,7 @@ mod reloading;
 mod remote;
 #[cfg(target_os = "linux")]
 mod scarcity;
-mod scene;
+pub(crate) mod scene;
 mod starting;
-#[path = "../support/mod.rs"]
-mod support;
 mod tls;
 mod tokens;

@@ -1,15 +1,10 @@
 //! `tollgate compile` and `tollgate init`, as a user runs them.
 
-#![allow(clippy::unwrap_used, reason = "test code, though outside test functions")]
-
-#[path = "../support/mod.rs"]
-mod support;
-
 mod command;
 mod corpus;
 mod install;
 
-use support::{Outcome, Tollgate};
+use crate::support::{Outcome, Tollgate};
 
 const WORKFLOW: &str = ".github/workflows/w.md";
 const LOCK: &str = ".github/workflows/w.lock.yml";

@@ -1,30 +1,19 @@
 //! What a platform team deploys and watches, with the real programs that they would use.
 
-#![cfg(target_os = "linux")]
-#![allow(clippy::unwrap_used, clippy::print_stderr, reason = "test code, though outside test functions")]
-
 mod action;
 mod chart;
-#[allow(dead_code, reason = "these tests use a part")]
-#[path = "../serve/client.rs"]
-mod client;
 mod cluster;
 mod dashboards;
 mod image;
 mod metrics;
 mod release;
-#[allow(dead_code, reason = "these tests use a part")]
-#[path = "../serve/scene.rs"]
-mod scene;
 mod status;
-#[path = "../support/mod.rs"]
-mod support;
 mod visits;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use support::{Outcome, Running, Tollgate};
+use crate::support::{Outcome, Running, Tollgate};
 
 fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
