@@ -7,10 +7,9 @@ mod engine;
 use std::path::PathBuf;
 
 use tollgate_policy::{Document, Policy};
-
-use crate::failure::Failure;
-use crate::policy_args::PolicyArgs;
-use crate::print;
+use tollgate_runner::Failure;
+use tollgate_runner::options::PolicyArgs;
+use tollgate_runner::print;
 
 #[derive(clap::Args)]
 #[command(

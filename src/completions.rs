@@ -2,8 +2,7 @@
 
 use clap::CommandFactory;
 use clap_complete::Shell;
-
-use crate::failure::Failure;
+use tollgate_runner::Failure;
 
 #[derive(clap::Args)]
 #[command(after_help = "For bash, add this to ~/.bashrc:\n  source <(tollgate completions bash)")]
@@ -14,5 +13,5 @@ pub(crate) struct Args {
 pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut crate::Cli::command(), "tollgate", &mut script);
-    crate::print(&String::from_utf8_lossy(&script)).map(|()| 0)
+    tollgate_runner::print(&String::from_utf8_lossy(&script)).map(|()| 0)
 }

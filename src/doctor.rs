@@ -1,6 +1,6 @@
 //! `tollgate doctor`: can this machine sandbox, and if not, what is the fix?
 
-use crate::{failure::Failure, print};
+use tollgate_runner::{Failure, print};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -6,10 +6,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use tollgate_policy::{Context, Document, Policy, Source};
-
-use crate::failure::Failure;
-use crate::policy_args::main_source;
-use crate::report::inert;
+use tollgate_runner::Failure;
+use tollgate_runner::inert;
+use tollgate_runner::options::main_source;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -27,7 +26,7 @@ pub(crate) struct Args {
 pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
     let address = reachable(admin_address(args)?);
     let cause = match ask(address) {
-        Ok(reply) if reply.starts_with("HTTP/1.1 200 ") => return crate::print("ready\n").map(|()| 0),
+        Ok(reply) if reply.starts_with("HTTP/1.1 200 ") => return tollgate_runner::print("ready\n").map(|()| 0),
         Ok(reply) if reply.starts_with("HTTP/1.1 503 ") => inert(reply.trim_end().lines().last().unwrap_or_default()),
         Ok(_) => format!("{address} does not answer as Tollgate's admin listener does; check --admin-listen"),
         Err(error) => format!("{address} does not answer: {error}"),

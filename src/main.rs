@@ -1,48 +1,29 @@
-//! The `tollgate` command: arguments, wiring and printing.
+//! The `tollgate` command: arguments and printing.
 
 #![cfg_attr(
     not(target_os = "linux"),
     allow(unused, reason = "no sandbox can exist there, so what follows one is dead")
 )]
 
-// The standard ones panic once stderr is closed or its disk is full, which would cost a run its logs and its status.
-macro_rules! eprint {
-    ($($text:tt)*) => {
-        drop(std::io::Write::write_fmt(&mut std::io::stderr(), format_args!($($text)*)))
-    };
-}
-macro_rules! eprintln {
-    ($($text:tt)*) => {
-        eprint!("{}\n", format_args!($($text)*))
-    };
-}
+#[macro_use]
+extern crate tollgate_runner;
 
 mod agent;
 mod check;
 mod compile;
 mod completions;
 mod doctor;
-mod ecosystems;
-mod failure;
-mod fetch;
 mod health;
 mod init;
-mod mock;
-mod policy_args;
-mod remote;
 mod report;
 mod run;
 mod runs;
-mod runtime;
 mod serve;
 mod workflow;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-
-use crate::failure::Failure;
 
 /// Run an AI agent that cannot see a real key, reach an unlisted host or spend past its budget.
 #[derive(Parser)]
@@ -100,12 +81,4 @@ fn main() -> ExitCode {
         eprintln!("error: {failure}");
         failure.status()
     }))
-}
-
-/// Writes to stdout. A reader that has left, such as `head`, is no failure.
-fn print(text: &str) -> Result<(), Failure> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::internal(error)),
-        _ => Ok(()),
-    }
 }

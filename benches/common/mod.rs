@@ -14,8 +14,8 @@ use crate::support;
 pub(crate) fn isolate<Options: clap::Parser>() -> Options {
     // Cargo adds `--bench`.
     let options = Options::parse_from(env::args().filter(|argument| argument != "--bench"));
-    if !support::is_isolated() {
-        panic!("cannot start unshare: {}", support::in_own_network().args(env::args().skip(1)).exec());
+    if !support::isolation::is_isolated() {
+        panic!("cannot start unshare: {}", support::isolation::in_own_network().args(env::args().skip(1)).exec());
     }
     machine::raise_file_limit();
     options

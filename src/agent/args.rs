@@ -1,17 +1,16 @@
 //! The flags of `tollgate agent`.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use tollgate_engines::answer::Schema;
-use tollgate_engines::launch::MAX_PROMPT_BYTES;
 use tollgate_engines::{Bash, Definition, Engine, Harness, McpServer, PermissionMode, Settings, Tools};
-
-use crate::failure::Failure;
-use crate::run::RunOptions;
-use crate::workflow::LocalArgs;
+use tollgate_runner::Failure;
+use tollgate_runner::engine::read_text;
+use tollgate_runner::options::RunOptions;
+use tollgate_runner::steps::local::LocalArgs;
 
 #[derive(clap::Args)]
 #[command(
@@ -238,13 +237,4 @@ fn permission_mode(text: &str) -> Result<PermissionMode, serde_json::Error> {
 fn read_file(file: &Path, what: &str) -> Result<String, Failure> {
     let text = File::open(file).and_then(read_text);
     text.map_err(|error| Failure::usage(format!("cannot read the {what} {}: {error}", file.display())))
-}
-
-pub(super) fn read_text(source: impl Read) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    if source.take(MAX_PROMPT_BYTES as u64 + 1).read_to_end(&mut bytes)? > MAX_PROMPT_BYTES {
-        return Err(io::Error::other("it is larger than 8 MiB"));
-    }
-    let text = String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8; save it in that encoding"))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

@@ -1,36 +1,23 @@
 //! `tollgate agent`: `run` around an engine.
 
 mod args;
-mod conduct;
-mod endpoint;
-pub(crate) mod install;
-mod launch;
-mod print;
-mod record;
-mod shell;
-mod workspace;
 
-use tollgate_engines::{Definition, Settings, check};
-use tollgate_policy::Policy;
+use tollgate_runner::Failure;
+use tollgate_runner::engine::{accept, adapt_policy, install, launch, missing_key, print_answer, step_outputs};
+use tollgate_runner::session::Session;
+use tollgate_runner::steps::local;
 
-pub(crate) use args::{Args, EngineArgs, definition_named};
-pub(crate) use endpoint::missing_key;
-pub(crate) use launch::{Answer, launch};
-pub(crate) use print::{answer as print_answer, append_to_runner_file, runner_values, step_outputs};
-pub(crate) use shell::quote;
-
-use crate::failure::Failure;
-use crate::run::Session;
+pub(crate) use args::{Args, definition_named};
 
 pub(crate) fn run(mut args: Args) -> Result<u8, Failure> {
     if let Some(workflow) = &args.local.workflow {
-        return crate::workflow::run_locally(workflow, &args.local, &args.engine, args.options);
+        return local::run(workflow, &args.local, |settings| args.engine.overrule(settings), args.options);
     }
     let settings = args.engine.settings()?;
     let definition = settings.definition().map_err(Failure::usage)?;
     args.options.policy.allow.extend(definition.hosts());
     let mut policy = args.options.policy.load(args.options.needs_no_keys())?;
-    let warnings = accept(&definition, &endpoint::follow_named_provider(&policy, &settings).0)?;
+    let warnings = accept(&policy, &definition, &settings)?;
     warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
     if args.install_only {
         policy.providers.clear();
@@ -40,7 +27,7 @@ pub(crate) fn run(mut args: Args) -> Result<u8, Failure> {
     match missing_key(&policy, &definition, &settings).filter(|_| !args.options.needs_no_keys()) {
         Some(why) if args.skip_if_no_key => {
             eprintln!("tollgate: skipped: {why}");
-            return print::step_outputs(&[("skipped", "true")]).map(|()| 0);
+            return step_outputs(&[("skipped", "true")]).map(|()| 0);
         }
         Some(why) => return Err(Failure::usage(why)),
         None => {}
@@ -57,31 +44,7 @@ pub(crate) fn run(mut args: Args) -> Result<u8, Failure> {
         Ok(answer) => answer,
         Err(failure) => return session.close(Err(failure)).map(|_| 0),
     };
-    let printed = print::answer(&answer);
+    let printed = print_answer(&answer);
     session.close(Ok(answer.status))?;
     printed.map(|()| answer.status)
-}
-
-/// What an engine needs of its policy: a soft landing unless that is turned off, and hosted tools for a web search.
-/// Returns whether it turned hosted tools on.
-pub(crate) fn adapt_policy(policy: &mut Policy, settings: &Settings) -> bool {
-    policy.budget.soft_landing.get_or_insert(true);
-    let searches = |definition: &Definition| settings.tools.searches() && definition.capabilities().web_search;
-    let Some(definition) = settings.definition().ok().filter(searches) else { return false };
-    let name = endpoint::provider(policy, &definition, settings).map(|provider| provider.name.clone());
-    let provider = policy.providers.iter_mut().find(|provider| Some(&provider.name) == name.as_ref());
-    provider.is_some_and(|provider| !std::mem::replace(&mut provider.hosted_tools, true))
-}
-
-/// Refuses settings that the engine cannot honour, and returns the warnings about the rest.
-fn accept(definition: &Definition, settings: &Settings) -> Result<Vec<String>, Failure> {
-    let findings = check(definition, settings);
-    let lines = |errors: bool| -> Vec<_> {
-        let chosen = findings.iter().filter(|finding| finding.is_error() == errors);
-        chosen.map(|finding| format!("{}: {}", finding.key(), finding.message)).collect()
-    };
-    match lines(true) {
-        errors if errors.is_empty() => Ok(lines(false)),
-        errors => Err(Failure::usage(errors.join("\nerror: "))),
-    }
 }

@@ -6,10 +6,10 @@ use serde_json::{Map, Value};
 use tollgate_policy::Policy;
 use tollgate_policy::money::Nanos;
 use tollgate_policy::server::{Claims, Identity, Login, Purpose};
+use tollgate_runner::Failure;
+use tollgate_runner::options::read_bounded;
 
 use super::account;
-use crate::failure::Failure;
-use crate::policy_args::read_bounded;
 
 /// The verdict, and the policy that the run would be held to.
 pub(super) fn try_on(policy: &Policy, file: &Path) -> Result<(String, Option<Policy>), Failure> {

@@ -5,9 +5,8 @@ use std::path::Path;
 use tollgate_engines::{Definition, Settings, route};
 use tollgate_policy::provider::usual_host;
 use tollgate_policy::{Destination, Policy, Scheme};
-
-use crate::failure::Failure;
-use crate::print;
+use tollgate_runner::Failure;
+use tollgate_runner::print;
 
 pub(super) fn run(policy: &Policy, file: Option<&Path>, definition: &Definition) -> Result<u8, Failure> {
     let name = definition.name();

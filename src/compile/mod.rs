@@ -1,7 +1,5 @@
 //! `tollgate compile`: workflows to lock files.
 
-mod checkout;
-mod github;
 mod results;
 mod watch;
 
@@ -9,13 +7,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use serde_json::Value;
-use tollgate_compiler::{Compiled, Diagnostic, Env, Local, Lock, Maker, Options, Outcome, Severity};
+use tollgate_compiler::{Compiled, Diagnostic, Lock, Maker, Options, Outcome, Severity};
+use tollgate_runner::Failure;
+use tollgate_runner::options::variable;
+use tollgate_runner::repository::Checkout;
 
-pub(crate) use self::checkout::Checkout;
 use self::results::Results;
-use crate::failure::Failure;
-use crate::policy_args::variable;
 
 pub(crate) const WORKFLOWS: &str = ".github/workflows";
 
@@ -106,19 +103,6 @@ pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
     if args.watch { watch::watch(args) } else { compile_all(args) }
 }
 
-/// A workflow for `tollgate agent`, and the root of its repository.
-pub(crate) fn local(
-    file: &Path,
-    event: &Value,
-    env: Env<'_>,
-    ecosystems: Option<&Path>,
-) -> Result<(Local, PathBuf), Failure> {
-    let (checkout, path) = Checkout::holding(file)?;
-    let checkout = checkout.with_ecosystems(ecosystems);
-    let local = tollgate_compiler::local(&path, &checkout, &Options::default(), event, env).map_err(Failure::usage)?;
-    Ok((local, checkout.root().into()))
-}
-
 impl Args {
     fn folder(&self) -> Result<PathBuf, Failure> {
         let root = || Checkout::around(Path::new(".")).map(|checkout| checkout.root().to_owned());
@@ -148,7 +132,7 @@ impl Args {
     fn open(&self, checkout: Checkout) -> (Checkout, Options) {
         let checkout = checkout.with_ecosystems(self.ecosystems.as_deref());
         if self.offline {
-            checkout.github.go_offline();
+            checkout.go_offline();
         }
         let options = Options {
             strict: self.strict,

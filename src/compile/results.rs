@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 use tollgate_compiler::{Compiled, Diagnostic, Outcome, SETUP_FILE};
+use tollgate_runner::Failure;
+use tollgate_runner::print;
 
 use super::has_failed;
-use crate::failure::Failure;
-use crate::print;
 
 #[derive(Default)]
 pub(super) struct Results {

@@ -5,8 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use tollgate_runner::Failure;
+
 use super::{Args, Checkout, compile_all};
-use crate::failure::Failure;
 
 const INTERVAL: Duration = Duration::from_millis(200);
 

@@ -5,10 +5,11 @@ use std::path::Path;
 use clap::builder::PossibleValuesParser;
 use tollgate_compiler::{Files, SETUP_FILE};
 use tollgate_engines::{BUILT_IN, DEFAULT_ENGINE};
+use tollgate_runner::Failure;
+use tollgate_runner::print;
+use tollgate_runner::repository::Checkout;
 
-use crate::compile::{self, Checkout, WORKFLOWS};
-use crate::failure::Failure;
-use crate::print;
+use crate::compile::{self, WORKFLOWS};
 
 const ATTRIBUTES_FILE: &str = ".gitattributes";
 const ATTRIBUTES: &str = ".github/workflows/*.lock.yml linguist-generated=true merge=ours";

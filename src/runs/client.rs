@@ -6,11 +6,11 @@ use serde_json::Value;
 use tokio::runtime::Runtime;
 use tollgate_policy::BaseUrl;
 use tollgate_proxy::HttpClient;
+use tollgate_runner::Failure;
+use tollgate_runner::options::{read_bounded, variable};
+use tollgate_runner::{fetch, runtime};
 
 use super::Args;
-use crate::failure::Failure;
-use crate::policy_args::{read_bounded, variable};
-use crate::{fetch, runtime};
 
 const DEFAULT_URL: &str = "http://127.0.0.1:3128";
 

@@ -8,10 +8,10 @@ use std::path::PathBuf;
 use clap::builder::NonEmptyStringValueParser;
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
+use tollgate_runner::Failure;
+use tollgate_runner::print;
 
 use self::client::{Client, Fault};
-use crate::failure::Failure;
-use crate::print;
 
 #[derive(clap::Args)]
 #[command(after_help = "The admin token is read from TOLLGATE_ADMIN_TOKEN.\n\
@@ -105,7 +105,7 @@ pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
         Ok((json, _)) if args.json && !json.is_null() => print(&format!("{json:#}\n")).map(|()| 0),
         Ok((_, text)) => print(&text).map(|()| 0),
         Err(fault) => {
-            eprintln!("error: {}", crate::report::inert(&fault.message));
+            eprintln!("error: {}", tollgate_runner::inert(&fault.message));
             Ok(1)
         }
     }

@@ -1,8 +1,7 @@
 //! The API's lists, as columns.
 
 use serde_json::Value;
-
-use crate::report::inert;
+use tollgate_runner::inert;
 
 pub(super) fn runs(reply: &Value) -> String {
     let row = |run: &Value| {

@@ -11,12 +11,12 @@ use std::time::Duration;
 use tollgate_policy::server::Server as Settings;
 use tollgate_policy::{Policy, SecretSource};
 use tollgate_proxy::random_text;
+use tollgate_runner::Failure;
+use tollgate_runner::mock::Mock;
+use tollgate_runner::options::variable;
 use tollgate_server::{Rules, Server};
 
 use super::Args;
-use crate::failure::Failure;
-use crate::mock::Mock;
-use crate::policy_args::variable;
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(500);
 const ADMIN_TOKEN: &str = "TOLLGATE_ADMIN_TOKEN";

@@ -11,12 +11,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use tollgate_ledger::{self as ledger, Ledger};
 use tollgate_policy::Document;
 use tollgate_proxy::journal::Logs;
+use tollgate_runner::Failure;
+use tollgate_runner::options::{PolicyArgs, variable};
+use tollgate_runner::runtime;
 use tollgate_server::{Rules, Server};
 
 use self::loader::Loader;
-use crate::failure::Failure;
-use crate::policy_args::{PolicyArgs, variable};
-use crate::runtime;
 
 const DEFAULT_LEDGER_FILE: &str = "tollgate.db";
 
@@ -97,7 +97,7 @@ pub(crate) fn run(args: Args) -> Result<u8, Failure> {
         tracing::info!("admin listener on http://{admin_address}");
         tracing::info!("listening on {scheme}://{agents_address}");
         if loader.args.mock_provider {
-            crate::print(&tour::text(scheme, agents_address, loader.made_admin_token()))?;
+            tollgate_runner::print(&tour::text(scheme, agents_address, loader.made_admin_token()))?;
         }
         let reloads = loader.watch(server.clone(), agents_address);
         while !signals.next_is_stop().await {

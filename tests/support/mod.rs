@@ -6,19 +6,19 @@
 //! assert_eq!(run.usage().len(), 1);
 //! ```
 
-mod isolation;
+pub(crate) mod isolation;
 mod outcome;
 mod process;
 mod tollgate;
-mod tools;
+pub(crate) mod tools;
 
 use std::time::{Duration, Instant};
 
-pub(crate) use isolation::{in_own_network, is_isolated, isolated};
+pub(crate) use isolation::isolated;
 pub(crate) use outcome::Outcome;
 pub(crate) use process::Running;
 pub(crate) use tollgate::{Tollgate, binary};
-pub(crate) use tools::{tool, tools_folder};
+pub(crate) use tools::tool;
 
 /// Long enough for a busy machine. No test should come near it.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(120);

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     common::api::Api,
-    support::{Tollgate, tool, tools_folder, wait_until},
+    support::{Tollgate, tool, tools::tools_folder, wait_until},
 };
 
 /// The network is the benchmark's own, so any port is free.

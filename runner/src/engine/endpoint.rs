@@ -1,0 +1,101 @@
+//! Which of the policy's providers an engine uses, and which of its models.
+
+use std::env;
+
+use tollgate_engines::launch::{Endpoint, dialect};
+use tollgate_engines::{Definition, Settings, provider_named, route};
+use tollgate_policy::api::Api;
+use tollgate_policy::{KeySource, Policy, Provider, SecretSource, USUAL_KEY_VARIABLES};
+use tollgate_proxy::random_text;
+
+use crate::Failure;
+use crate::session::Session;
+
+/// A model's prefix may also be the name of a provider of the policy's own. The settings then get its API's prefix.
+pub(super) fn follow_named_provider<'a>(policy: &'a Policy, settings: &Settings) -> (Settings, Option<&'a Provider>) {
+    let mut settings = settings.clone();
+    let named = |name: &str| policy.providers.iter().find(|it| it.name == name && provider_named(name).is_none());
+    let model = settings.model.clone().unwrap_or_default();
+    let prefixed = model.split_once('/').and_then(|(prefix, rest)| Some((named(prefix)?, rest)));
+    if let Some((provider, rest)) = prefixed {
+        settings.model = Some(format!("{}/{rest}", provider.api.name()));
+    }
+    let chosen = settings.model_provider.as_deref().map(named);
+    if let Some(Some(provider)) = chosen {
+        settings.model_provider = Some(provider.api.name().into());
+    }
+    (settings, chosen.unwrap_or(prefixed.map(|(provider, _)| provider)))
+}
+
+pub(super) fn provider<'a>(policy: &'a Policy, definition: &Definition, settings: &Settings) -> Option<&'a Provider> {
+    let (settings, named) = follow_named_provider(policy, settings);
+    let api = route(definition, &settings).api?;
+    let speaking = || policy.providers.iter().filter(|provider| provider.api == api);
+    named.or_else(|| speaking().find(|provider| provider.name == api.name())).or_else(|| speaking().next())
+}
+
+/// Says which variable to set, if the engine's provider has no key.
+pub fn missing_key(policy: &Policy, definition: &Definition, settings: &Settings) -> Option<String> {
+    let is_unset = |name: &str| env::var(name).map_or(true, |value| value.trim().is_empty());
+    let Some(api) = route(definition, settings).api else {
+        let name = definition.auth.iter().map(|auth| &auth.secret).find(|name| is_unset(name))?;
+        return Some(format!("{name} is not set, and {} needs it", definition.name()));
+    };
+    match provider(policy, definition, settings).map(|provider| &provider.key) {
+        Some(KeySource::Secret(SecretSource::Env(name))) if is_unset(name) => {
+            Some(format!("{name} is not set, and {} needs it", definition.name()))
+        }
+        Some(_) => None,
+        None => Some(no_provider(policy, definition, api)),
+    }
+}
+
+fn no_provider(policy: &Policy, definition: &Definition, api: Api) -> String {
+    let variable = USUAL_KEY_VARIABLES.iter().find(|(its, _)| *its == api).map_or("its key", |(_, name)| name);
+    let spoken = &definition.behaviors.providers;
+    let other = policy.providers.iter().find(|provider| spoken.is_empty() || spoken.contains(&provider.api));
+    let other = other.map(|other| format!(", or use --model {}/auto", other.name)).unwrap_or_default();
+    let (engine, api) = (definition.name(), api.name());
+    format!("{engine} has no key for {api}. Set {variable}, or add [providers.{api}] to the policy{other}.")
+}
+
+/// Resolves the model now, so that a run without one fails before anything is installed or spent.
+pub(super) fn choose(
+    session: &Session,
+    definition: &Definition,
+    settings: &Settings,
+) -> Result<Option<Endpoint>, Failure> {
+    let (run, policy) = (session.run(), session.run().gate().policy());
+    let route = route(definition, &follow_named_provider(policy, settings).0);
+    let Some(api) = route.api else { return unmetered(policy, definition).map(|()| None) };
+    let provider = provider(policy, definition, settings);
+    let provider = provider.ok_or_else(|| Failure::usage(no_provider(policy, definition, api)))?;
+
+    // An engine that names a model of its own cannot use just any that `auto` might pick.
+    let own = definition.model.as_deref().filter(|_| route.model.as_deref() == Some("auto"));
+    let own = own.map(|model| model.rsplit('/').next().unwrap_or(model));
+    let chosen = own.or(route.model.as_deref()).map(|name| run.choose_model(&provider.name, dialect(definition), name));
+    let model = chosen.map(|choice| session.block_on(choice)).transpose().map_err(Failure::usage)?;
+    let offered = if api == Api::Copilot { session.block_on(run.offered_models(&provider.name)) } else { Vec::new() };
+    let port = run.provider_port(&provider.name).unwrap_or(api.port());
+    Ok(Some(Endpoint { api, port, placeholder: format!("tollgate-{}", random_text(28)), model, offered }))
+}
+
+/// An engine with a service of its own can run only where no promise depends on the meter.
+fn unmetered(policy: &Policy, definition: &Definition) -> Result<(), Failure> {
+    let name = definition.name();
+    if policy.budget.max_turns.is_some() || policy.budget.max_credits.is_some() {
+        return Err(Failure::usage(format!(
+            "{name} calls a service that Tollgate cannot meter, so no budget can hold. To run it without one, pass \
+             --max-turns -1 --max-ai-credits -1."
+        )));
+    }
+    let mut secrets = definition.auth.iter().map(|auth| &auth.secret);
+    match secrets.find(|secret| policy.credentials.iter().all(|credential| credential.name != **secret)) {
+        Some(secret) => Err(Failure::usage(format!(
+            "{name} needs {secret}, and keys stay outside the sandbox. Bind it to its hosts under [[credentials]] in \
+             the policy, and the engine gets a placeholder that works."
+        ))),
+        None => Ok(()),
+    }
+}

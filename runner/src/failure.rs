@@ -1,0 +1,34 @@
+//! Why a command could not do its job, and whose fault that is.
+
+use std::fmt::Display;
+
+use tollgate_policy::PolicyError;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    message: String,
+    status: u8,
+}
+
+impl Failure {
+    /// A bad flag or policy. Exits with 2.
+    pub fn usage(message: impl Display) -> Self {
+        Self { message: message.to_string(), status: 2 }
+    }
+
+    /// Tollgate itself failed. Exits with 125.
+    pub fn internal(message: impl Display) -> Self {
+        Self { message: message.to_string(), status: 125 }
+    }
+
+    pub fn status(&self) -> u8 {
+        self.status
+    }
+}
+
+impl From<PolicyError> for Failure {
+    fn from(error: PolicyError) -> Self {
+        Self::usage(error)
+    }
+}

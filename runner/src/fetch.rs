@@ -1,0 +1,24 @@
+//! Tollgate's own downloads.
+
+use std::path::PathBuf;
+
+use tollgate_policy::{Catalogue, Context, Policy};
+use tollgate_proxy::HttpClient;
+
+/// A client that leaves this machine as its other programs do: through the proxy that the environment names.
+pub fn client() -> Result<HttpClient, String> {
+    client_trusting(None)
+}
+
+pub fn client_trusting(ca_file: Option<PathBuf>) -> Result<HttpClient, String> {
+    let env = |name: &str| std::env::var(name).ok();
+    let defaults = Policy::resolve(&[], Context { env: &env, catalogue: &Catalogue::default(), all_providers: true });
+    let mut network = defaults.map_err(|error| error.to_string())?.network;
+    network.ca_files.extend(ca_file);
+    HttpClient::new(network, &env)
+}
+
+/// Must not be called from inside a runtime.
+pub fn fetch(client: &HttpClient, url: &str) -> Result<Vec<u8>, String> {
+    crate::runtime::wait_for(client.get(url))?
+}

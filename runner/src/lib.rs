@@ -1,0 +1,33 @@
+//! One run from start to end: its sandbox, its proxy and its engine.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`options`] | What a run is asked for, and the policy that results |
+//! | [`session`] | Starts the proxy, runs sandboxes on it, and closes the logs |
+//! | [`engine`] | Installs an agent CLI, and runs it in a session |
+//! | [`steps`] | The steps of a compiled workflow, on a runner or on a laptop |
+//! | [`repository`] | A repository on disk, as the compiler reads and writes it |
+//! | [`report`] | Adds up a run's logs |
+
+#![cfg_attr(
+    not(target_os = "linux"),
+    allow(unused, reason = "no sandbox can exist there, so what follows one is dead")
+)]
+
+#[macro_use]
+mod console;
+
+pub mod ecosystems;
+pub mod engine;
+mod failure;
+pub mod fetch;
+pub mod mock;
+pub mod options;
+pub mod report;
+pub mod repository;
+pub mod runtime;
+pub mod session;
+pub mod steps;
+
+pub use console::{inert, print};
+pub use failure::Failure;

@@ -1,0 +1,57 @@
+//! What a run is asked for. The fields are also the flags, so that each option is written down once.
+
+mod policy;
+mod remote;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use policy::{PolicyArgs, main_source, read_bounded, variable};
+pub use remote::RemoteArgs;
+
+/// The flags that `run` and `agent` share.
+#[derive(Default, clap::Args)]
+pub struct RunOptions {
+    #[command(flatten)]
+    pub policy: PolicyArgs,
+    /// Stop the command after this long, such as 20m, and exit 124
+    #[arg(long, value_name = "TIME", value_parser = parse_timeout)]
+    pub timeout: Option<Duration>,
+    /// Write the audit log, the usage log and summary.json here
+    #[arg(long, value_name = "DIR")]
+    pub log_dir: Option<PathBuf>,
+    /// Pass a variable in, or set one
+    #[arg(long, short = 'e', value_name = "NAME[=VALUE]")]
+    pub env: Vec<OsString>,
+    /// Pass in every variable, except known secrets
+    #[arg(long)]
+    pub env_all: bool,
+    /// Let the command read this path
+    #[arg(long, value_name = "PATH")]
+    pub read: Vec<PathBuf>,
+    /// Let the command write this path
+    #[arg(long, value_name = "PATH")]
+    pub write: Vec<PathBuf>,
+    /// Answer model calls with the built-in stand-in: no key, no bill
+    #[arg(long)]
+    pub mock_provider: bool,
+    #[command(flatten)]
+    pub remote: RemoteArgs,
+}
+
+impl RunOptions {
+    /// Whether model calls can be made with no key on this machine.
+    pub fn needs_no_keys(&self) -> bool {
+        self.mock_provider || self.remote.remote.is_some()
+    }
+}
+
+fn parse_timeout(text: &str) -> Result<Duration, String> {
+    let time = humantime::parse_duration(text).map_err(|error| format!("{error}; write it like 90s, 20m or 2h"))?;
+    if time.is_zero() {
+        Err("the time must be more than zero; leave the flag out for no limit".to_owned())
+    } else {
+        Ok(time)
+    }
+}

@@ -1,0 +1,17 @@
+//! Adds up a run's logs, and words the result for a terminal or a job summary.
+
+pub mod markdown;
+mod read;
+mod session;
+pub mod terminal;
+mod view;
+
+pub use read::Report;
+pub(crate) use terminal::brief;
+
+use crate::Failure;
+
+/// The last run in a log folder, for a job summary.
+pub(crate) fn markdown(folder: &std::path::Path) -> Result<String, Failure> {
+    Report::read(folder, false).map(|report| markdown::full(&report))
+}

@@ -1,0 +1,66 @@
+//! Reports as plain text.
+
+use tollgate_proxy::journal::Summary;
+
+use super::read::Report;
+use super::view::{self, Table};
+use crate::inert;
+
+/// Of each kind, in the summary at the end of a run.
+const MAX_BRIEF_ROWS: usize = 8;
+
+/// A few lines for the end of a run.
+pub(crate) fn brief(summary: &Summary) -> String {
+    let mut lines = Vec::new();
+    let mut list = |label: &str, rows: Vec<String>| {
+        let more =
+            rows.len().checked_sub(MAX_BRIEF_ROWS).filter(|more| *more > 0).map(|more| format!("and {more} more"));
+        lines.extend(rows.into_iter().take(MAX_BRIEF_ROWS).chain(more).map(|row| format!("{label:<8} {row}")));
+    };
+    let models = summary.models.iter();
+    list(
+        "model",
+        models
+            .map(|(name, spend)| format!("{name} ×{}: {} credits", spend.calls, view::credits(spend.ai_credits)))
+            .collect(),
+    );
+    list("allowed", summary.hosts_allowed.iter().map(|(host, count)| format!("{host} ×{count}")).collect());
+    for (label, rejections) in
+        [("refused", &summary.hosts_refused), ("failed", &summary.hosts_failed), ("refused", &summary.calls_refused)]
+    {
+        // The end of the budget has a remark of its own.
+        let rows = rejections.iter().filter(|(_, rejection)| !rejection.code.starts_with("out_of_"));
+        list(
+            label,
+            rows.map(|(name, rejection)| format!("{name} ×{}: {}", rejection.count, view::advice(rejection))).collect(),
+        );
+    }
+    lines.extend(view::remarks(summary));
+    let details: String = lines.iter().map(|line| format!("  {}\n", inert(line))).collect();
+    format!("tollgate: {}\n{details}", view::headline(summary))
+}
+
+pub fn full(report: &Report) -> String {
+    let opening =
+        [vec![view::headline(&report.summary)], view::trends(report), view::remarks(&report.summary)].concat();
+    let tables = view::tables(report);
+    [opening.join("\n")].into_iter().chain(tables.iter().map(aligned)).collect::<Vec<_>>().join("\n\n") + "\n"
+}
+
+fn aligned(table: &Table) -> String {
+    let heading = table.heading.iter().map(|title| (*title).to_owned()).collect();
+    let rows: Vec<Vec<String>> = [heading]
+        .into_iter()
+        .chain(table.rows.iter().map(|row| row.iter().map(|cell| inert(cell)).collect()))
+        .collect();
+    let widths: Vec<usize> = (0..table.heading.len())
+        .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0))
+        .collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, width))| {
+            if column < table.text_columns { format!("{cell:<width$}") } else { format!("{cell:>width$}") }
+        });
+        format!("  {}", cells.collect::<Vec<_>>().join("  "))
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,144 @@
+//! A repository on disk, for the compiler.
+
+mod github;
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+use std::fs::{self, File, Metadata, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tollgate_compiler::{Files, Host, MAX_FILE_BYTES};
+use tollgate_policy::Catalogue;
+
+use self::github::GitHub;
+use crate::Failure;
+use crate::ecosystems::catalogue_for;
+use crate::fetch::{client, fetch};
+use crate::options::variable;
+
+pub struct Checkout {
+    root: PathBuf,
+    ecosystems: Option<PathBuf>,
+    catalogue: OnceCell<Result<Catalogue, String>>,
+    slug: OnceCell<String>,
+    github: GitHub,
+}
+
+impl Checkout {
+    pub fn at(root: PathBuf) -> Self {
+        let root = root.canonicalize().unwrap_or(root);
+        let ecosystems = variable("TOLLGATE_ECOSYSTEMS").map(PathBuf::from);
+        Self { root, ecosystems, catalogue: OnceCell::new(), slug: OnceCell::new(), github: GitHub::default() }
+    }
+
+    /// The repository that `folder` is in, or else the folder itself.
+    pub fn around(folder: &Path) -> Result<Self, Failure> {
+        let folder = folder.canonicalize().map_err(|error| Failure::usage(format!("{}: {error}", folder.display())))?;
+        let is_root = |candidate: &&Path| [".git", ".github"].iter().any(|name| candidate.join(name).exists());
+        Ok(Self::at(folder.ancestors().find(is_root).unwrap_or(&folder).to_owned()))
+    }
+
+    /// The repository that `file` is in, and the file's path there.
+    pub fn holding(file: &Path) -> Result<(Self, String), Failure> {
+        let file = std::path::absolute(file).map_err(Failure::usage)?;
+        let folder = file.parent().unwrap_or(&file);
+        let checkout = Self::around(folder)?;
+        let whole = folder.canonicalize().map_err(Failure::usage)?.join(file.file_name().unwrap_or_default());
+        let path = whole.strip_prefix(&checkout.root).ok().and_then(Path::to_str).map(String::from);
+        Ok((checkout, path.ok_or_else(|| Failure::usage(format!("{} is not a UTF-8 name", file.display())))?))
+    }
+
+    pub fn with_ecosystems(self, file: Option<&Path>) -> Self {
+        Self { ecosystems: file.map(PathBuf::from).or(self.ecosystems), ..self }
+    }
+
+    pub fn go_offline(&self) {
+        self.github.go_offline();
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// `owner/name` of the remote `origin`. Empty if there is none.
+    fn ask_git_for_slug(&self) -> String {
+        let config = self.root.join(".git").exists().then(|| {
+            Command::new("git").arg("-C").arg(&self.root).args(["config", "--get", "remote.origin.url"]).output().ok()
+        });
+        let url =
+            config.flatten().map(|output| String::from_utf8_lossy(&output.stdout).to_lowercase()).unwrap_or_default();
+        let mut parts = url.trim().trim_end_matches('/').trim_end_matches(".git").rsplit(['/', ':']);
+        parts.next().zip(parts.next()).map(|(name, owner)| format!("{owner}/{name}")).unwrap_or_default()
+    }
+
+    /// Whether the file holds `content`, in either kind of line end.
+    pub fn holds(&self, path: &str, content: &[u8]) -> bool {
+        let plain = |bytes: &[u8]| Vec::from_iter(bytes.iter().copied().filter(|byte| *byte != b'\r'));
+        fs::read(self.root.join(path)).is_ok_and(|found| found == content || plain(&found) == plain(content))
+    }
+
+    /// The file is replaced whole or not at all.
+    pub fn write(&self, path: &str, content: &[u8]) -> Result<(), Failure> {
+        let file = self.root.join(path);
+        let folder = file.parent().unwrap_or(&self.root);
+        let write = || {
+            self.confine(folder.ancestors().find(|known| known.exists()).unwrap_or(folder))?;
+            fs::create_dir_all(folder)?;
+            let mut draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+            draft.write_all(content)?;
+            draft.persist(&file).map(drop).map_err(io::Error::from)
+        };
+        write().map_err(|error| Failure::internal(format!("cannot write {path}: {error}")))
+    }
+
+    /// A link in a pull request must not lead to the runner's files, or to a token in `.git`.
+    fn confine(&self, file: &Path) -> io::Result<PathBuf> {
+        let real = file.canonicalize()?;
+        let is_inside = real.strip_prefix(&self.root).is_ok_and(|inside| !inside.starts_with(".git"));
+        if is_inside { Ok(real) } else { Err(io::Error::other("it is a link that leads out of the repository")) }
+    }
+}
+
+impl Files for Checkout {
+    fn read(&self, path: &str) -> Result<Option<Vec<u8>>, String> {
+        let read = || {
+            let file = self.confine(&self.root.join(path))?;
+            let about = Some(file.metadata()?).filter(Metadata::is_file).ok_or(io::Error::other("it is not a file"))?;
+            // The compiler reports one that is too long.
+            let most = MAX_FILE_BYTES as u64 + 1;
+            let mut bytes = Vec::with_capacity(about.len().min(most) as usize);
+            File::open(file)?.take(most).read_to_end(&mut bytes).map(|_| bytes)
+        };
+        match read() {
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+            other => other.map(Some).map_err(|error| format!("cannot read {path}: {error}")),
+        }
+    }
+
+    fn get(&self, https_url: &str) -> Result<Vec<u8>, String> {
+        fetch(&client()?, https_url)
+    }
+}
+
+impl Host for Checkout {
+    fn slug(&self) -> &str {
+        self.slug.get_or_init(|| self.ask_git_for_slug())
+    }
+
+    fn catalogue(&self, wanted: &BTreeSet<String>) -> Result<Catalogue, String> {
+        let load = || catalogue_for(wanted, self.ecosystems.as_deref(), client).map_err(|failure| failure.to_string());
+        let is_published = wanted.iter().any(|name| tollgate_policy::ecosystem::is_published(name));
+        if is_published { self.catalogue.get_or_init(load).clone() } else { load() }
+    }
+
+    fn commit(&self, repository: &str, reference: &str) -> Result<String, String> {
+        self.github.commit(repository, reference)
+    }
+
+    fn download(&self, repository: &str, commit: &str, path: &str) -> Result<Option<Vec<u8>>, String> {
+        self.github.download(repository, commit, path)
+    }
+}

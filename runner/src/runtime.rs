@@ -1,0 +1,34 @@
+//! Threads and descriptors.
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::runtime::{Builder, Runtime};
+
+use crate::Failure;
+
+/// More would only add to the time that it takes to start.
+const MAX_WORKERS: usize = 8;
+
+pub fn for_proxy() -> Result<Runtime, Failure> {
+    tollgate_sandbox::shrink_at_rest();
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let mut builder = if cores == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    let built = builder.worker_threads(cores.min(MAX_WORKERS)).enable_all().build();
+    built.map_err(|error| Failure::internal(format!("the proxy's threads did not start: {error}")))
+}
+
+/// Does one piece of work on this thread. A name lookup that it gave up on is not waited for.
+pub fn wait_for<T>(work: impl Future<Output = T>) -> Result<T, String> {
+    let runtime = Builder::new_current_thread().enable_all().build().map_err(|error| error.to_string())?;
+    let done = runtime.block_on(work);
+    runtime.shutdown_background();
+    Ok(done)
+}
+
+/// Each open stream takes two descriptors, and the usual soft limit is 1,024.
+pub fn raise_descriptor_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    // Only macOS has no maximum. It starts at 256, and may refuse more than its OPEN_MAX.
+    let wanted = [limit.maximum, limit.maximum.or(Some(10_240))];
+    // Where both are refused, the present limit still serves.
+    let _ = wanted.into_iter().find(|&current| setrlimit(Resource::Nofile, Rlimit { current, ..limit }).is_ok());
+}

@@ -1,0 +1,180 @@
+//! One run from start to summary. Its sandboxes share the policy and the budget.
+
+mod environment;
+mod secrets;
+mod supervise;
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::runtime::Runtime;
+use tollgate_policy::Policy;
+use tollgate_proxy::journal::{Logs, Summary};
+use tollgate_proxy::{Gate, Run};
+use tollgate_sandbox::{Handle, Spec};
+
+use self::environment::{RUNNER_FILES, Selection};
+use self::secrets::Secrets;
+pub use self::supervise::Attach;
+pub(crate) use self::supervise::TIMED_OUT;
+use crate::Failure;
+use crate::mock::Mock;
+use crate::options::RunOptions;
+use crate::{report, runtime};
+
+/// For calls that the command left in flight to report their usage.
+const DRAIN_TIME: Duration = Duration::from_secs(10);
+
+pub struct Session<'a> {
+    options: &'a RunOptions,
+    run: Arc<Run>,
+    logs: Option<Arc<Logs>>,
+    mock: Option<Mock>,
+    secrets: Secrets,
+    /// The proxy's come first.
+    listeners: Vec<Attach>,
+    runtime: Runtime,
+}
+
+impl<'a> Session<'a> {
+    pub fn open(options: &'a RunOptions, mut policy: Policy) -> Result<Self, Failure> {
+        tollgate_sandbox::guard_own_memory();
+        tollgate_sandbox::warm_up();
+        policy.notices.iter().for_each(|notice| eprintln!("note: {notice}"));
+        // Listed before the stand-in replaces them: real keys stay hidden in a mock run too.
+        let mut secrets = Secrets::named_by(&policy);
+        let mock = options.mock_provider.then(|| Mock::start(&mut policy)).transpose()?;
+        let variable = |name: &str| mock.as_ref().and_then(|mock| mock.variable(name)).or_else(|| env::var(name).ok());
+        let runtime = runtime::for_proxy()?;
+        let gate = match options.remote.options()? {
+            Some(remote) => runtime.block_on(Gate::with_remote(policy, &remote, &variable))?,
+            None => Gate::new(policy, &variable, mock.as_ref().map(Mock::ca_pem)).map_err(Failure::usage)?,
+        };
+        secrets.files.extend(options.remote.remote_token_file.clone());
+        secrets.add(gate.secret_values());
+
+        let logs = options.log_dir.as_deref().map(|folder| {
+            Logs::open(folder, tollgate_sandbox::invoking_user())
+                .map_err(|error| Failure::usage(format!("--log-dir {} cannot be written: {error}", folder.display())))
+        });
+        let logs = logs.transpose()?;
+        let run = runtime.block_on(async { Run::start(gate, logs.clone()) });
+        let listeners = vec![supervise::attacher(&runtime, &run)];
+        Ok(Self { options, run, logs, mock, secrets, listeners, runtime })
+    }
+
+    /// The sandbox that the flags and the policy describe.
+    pub fn spec(&self, command: Vec<OsString>) -> Result<Spec, Failure> {
+        let (options, secrets) = (self.options, &self.secrets);
+        if command.iter().any(|word| secrets.occur_in(word)) {
+            return Err(Failure::usage(
+                "the command line holds a real key, probably because your shell expanded it. Quote it so that it expands \
+                 inside the sandbox, to the placeholder: sh -c '… $NAME …'",
+            ));
+        }
+        let fittings = self.run.fittings(java_homes);
+        let selection =
+            Selection { outside: &env::vars_os().collect(), asked: &options.env, all: options.env_all, secrets };
+        let runner_files = RUNNER_FILES.iter().filter_map(env::var_os).map(PathBuf::from);
+        let policy = self.run.gate().policy();
+        let policy_files =
+            policy.network.ca_files.iter().chain(&policy.models.catalog).chain(&options.policy.policy).cloned();
+        Ok(Spec {
+            command,
+            env: selection.variables(fittings.variables).map_err(Failure::usage)?.into_iter().collect(),
+            workdir: env::current_dir()
+                .map_err(|error| Failure::usage(format!("the working directory is gone: {error}")))?,
+            read: options.read.clone(),
+            write: options.write.clone(),
+            key_files: secrets.files.clone(),
+            protected: policy_files
+                .chain(options.policy.ecosystems_file())
+                .chain(options.log_dir.clone())
+                .chain(runner_files)
+                .collect(),
+            secrets: secrets.values.clone(),
+            files: fittings.files,
+            addresses: fittings.addresses,
+            ..Spec::default()
+        })
+    }
+
+    /// Runs a sandbox to its end, and returns the status to exit with.
+    pub fn execute(&self, spec: Spec) -> Result<u8, Failure> {
+        self.execute_watched(spec, drop)
+    }
+
+    /// The same, and `started` gets a way to stop the sandbox.
+    pub fn execute_watched(&self, spec: Spec, started: impl FnOnce(Handle)) -> Result<u8, Failure> {
+        supervise::execute(&self.runtime, &self.listeners, spec, self.options.timeout, started)
+    }
+
+    /// Adds listeners to every sandbox that is executed from now on.
+    pub fn listen_inside(&mut self, attach: Attach) {
+        self.listeners.push(attach);
+    }
+
+    /// Puts a sandbox that the caller runs itself on this run's proxy.
+    pub fn attacher(&self) -> Attach {
+        supervise::attacher(&self.runtime, &self.run)
+    }
+
+    /// Treats one more value as a key that must stay outside.
+    pub fn keep_out(&mut self, secret: &str) {
+        self.secrets.add(vec![secret.into()]);
+    }
+
+    pub fn run(&self) -> &Arc<Run> {
+        &self.run
+    }
+
+    pub fn logs(&self) -> Option<&Logs> {
+        self.logs.as_deref()
+    }
+
+    pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        self.runtime.block_on(work)
+    }
+
+    /// Whether an agent could have written `path`, or a link on the way to it.
+    pub fn may_write(&self, path: &Path) -> bool {
+        // No sandbox works in a folder that holds the home.
+        let workspace =
+            env::current_dir().ok().filter(|here| env::home_dir().is_none_or(|home| !home.starts_with(here)));
+        let areas: Vec<_> = workspace.iter().chain(&self.options.write).flat_map(|area| area.canonicalize()).collect();
+        let mut on_the_way = path.ancestors().flat_map(Path::canonicalize);
+        path.is_relative() || on_the_way.any(|place| areas.iter().any(|area| place.starts_with(area)))
+    }
+
+    pub fn holds_secret(&self, text: &OsStr) -> bool {
+        self.secrets.occur_in(text)
+    }
+
+    /// Settles what is in flight, completes the logs and prints the summary. An earlier failure stays the one reported.
+    pub fn close(self, status: Result<u8, Failure>) -> Result<Summary, Failure> {
+        let mut summary = self.runtime.block_on(supervise::drain(&self.run, DRAIN_TIME));
+        self.runtime.block_on(self.run.gate().leave());
+        self.runtime.shutdown_background();
+        summary.mock_provider = self.mock.is_some();
+        summary.exit_code = Some(status.as_ref().map_or_else(Failure::status, |status| *status));
+        let written = self.logs.map_or(Ok(()), |logs| logs.flush().and(logs.write_summary(&summary)));
+        status?;
+        eprint!("{}", report::brief(&summary));
+        written.map_err(|error| Failure::internal(format!("the logs are incomplete: {error}")))?;
+        Ok(summary)
+    }
+}
+
+/// Each Java that a command could start: those on `PATH`, and those that `JAVA_HOME` and its kin name.
+fn java_homes() -> Vec<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let launchers = env::split_paths(&path).filter_map(|folder| folder.join("java").canonicalize().ok());
+    let named = env::vars_os()
+        .filter(|(name, _)| name.as_bytes().starts_with(b"JAVA_HOME"))
+        .map(|(_, home)| PathBuf::from(home));
+    launchers.filter_map(|launcher| launcher.ancestors().nth(2).map(Path::to_owned)).chain(named).collect()
+}

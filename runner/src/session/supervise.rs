@@ -1,0 +1,141 @@
+//! Starts a sandbox on a run's listeners and sees it to its end, passing signals on and keeping the time.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener, UdpSocket};
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tollgate_proxy::Run;
+use tollgate_proxy::journal::Summary;
+use tollgate_sandbox::{Handle, Spec};
+
+use crate::Failure;
+use crate::runtime;
+
+pub(crate) const TIMED_OUT: u8 = 124;
+/// Between asking a command to stop and killing it.
+const GRACE: Duration = Duration::from_secs(10);
+
+/// Binds listeners in a sandbox that has not started yet.
+pub type Attach = Arc<dyn Fn(&tollgate_sandbox::Binder) -> io::Result<()> + Send + Sync>;
+
+pub(super) fn attacher(runtime: &Runtime, run: &Arc<Run>) -> Attach {
+    let (runtime, run) = (runtime.handle().clone(), run.clone());
+    Arc::new(move |binder| {
+        let _inside_runtime = runtime.enter();
+        run.attach(Arc::new(Sockets(binder.clone())))
+    })
+}
+
+pub(super) fn execute(
+    runtime: &Runtime,
+    listeners: &[Attach],
+    spec: Spec,
+    timeout: Option<Duration>,
+    started: impl FnOnce(Handle),
+) -> Result<u8, Failure> {
+    let failed = |error: tollgate_sandbox::Error| {
+        if error.is_usage() { Failure::usage(error) } else { Failure::internal(error) }
+    };
+    let mut sandbox = tollgate_sandbox::prepare(spec).map_err(failed)?;
+    // Only now, so that the command keeps the limit that it would have had.
+    runtime::raise_descriptor_limit();
+    let _inside_runtime = runtime.enter();
+    let attached = listeners.iter().try_for_each(|attach| attach(&sandbox.binder()));
+    if let Err(error) = attached {
+        sandbox.await_ready().map_err(failed)?;
+        return Err(Failure::internal(format!("the proxy cannot listen inside the sandbox: {error}")));
+    }
+    let mut signals =
+        Signals::catch().map_err(|error| Failure::internal(format!("signals cannot be caught: {error}")))?;
+    sandbox.start().map_err(failed)?;
+    started(sandbox.handle());
+
+    let (handle, mut timed_out) = (sandbox.handle(), false);
+    let waited = runtime.block_on(async {
+        let mut ending = tokio::task::spawn_blocking(|| sandbox.wait());
+        let mut clock = std::pin::pin!(keep_time(&handle, timeout, &mut timed_out));
+        loop {
+            tokio::select! {
+                ending = &mut ending => return ending,
+                number = signals.next() => handle.signal(number),
+                never = &mut clock => match never {},
+            }
+        }
+    });
+    let ending = waited.map_err(Failure::internal)?.map_err(failed)?;
+    for notice in &ending.notices {
+        eprintln!("tollgate: {notice}");
+    }
+    Ok(if timed_out { TIMED_OUT } else { ending.status })
+}
+
+async fn keep_time(handle: &Handle, timeout: Option<Duration>, timed_out: &mut bool) -> std::convert::Infallible {
+    if let Some(timeout) = timeout {
+        tokio::time::sleep(timeout).await;
+        *timed_out = true;
+        eprintln!(
+            "tollgate: the command ran past --timeout {}, and is being stopped",
+            humantime::format_duration(timeout)
+        );
+        handle.signal(SignalKind::terminate().as_raw_value());
+        tokio::time::sleep(GRACE).await;
+        handle.kill();
+    }
+    std::future::pending().await
+}
+
+/// Ends the run, waiting up to `patience` for usage that is still to come. A signal cuts the wait short.
+pub(super) async fn drain(run: &Run, patience: Duration) -> Summary {
+    if let Ok(mut signals) = Signals::catch() {
+        tokio::select! {
+            summary = run.finish(patience) => return summary,
+            _ = signals.next() => {}
+        }
+    }
+    run.finish(Duration::ZERO).await
+}
+
+struct Signals(Vec<(SignalKind, Signal)>);
+
+impl Signals {
+    fn catch() -> io::Result<Self> {
+        use SignalKind as Kind;
+        let kinds = [
+            Kind::terminate(),
+            Kind::interrupt(),
+            Kind::hangup(),
+            Kind::quit(),
+            Kind::user_defined1(),
+            Kind::user_defined2(),
+        ];
+        kinds.into_iter().map(|kind| Ok((kind, signal(kind)?))).collect::<io::Result<_>>().map(Self)
+    }
+
+    async fn next(&mut self) -> i32 {
+        std::future::poll_fn(|cx| {
+            let caught = self
+                .0
+                .iter_mut()
+                .find_map(|(kind, signal)| signal.poll_recv(cx).is_ready().then(|| kind.as_raw_value()));
+            caught.map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
+    }
+}
+
+/// The proxy and the sandbox do not know each other, so they are introduced here.
+struct Sockets(tollgate_sandbox::Binder);
+
+impl tollgate_proxy::inside::Binder for Sockets {
+    fn tcp(&self, address: SocketAddr) -> io::Result<TcpListener> {
+        self.0.tcp(address)
+    }
+
+    fn udp(&self, address: SocketAddr) -> io::Result<UdpSocket> {
+        self.0.udp(address)
+    }
+}

@@ -1,0 +1,258 @@
+//! `agent`: the engine with the workflow's prompt, policy and tools.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tollgate_compiler::Step;
+use tollgate_compiler::prompt::{self, Template};
+use tollgate_outputs::github::{BOT_EMAIL, BOT_NAME};
+use tollgate_outputs::{Item, Outputs, Recorder, Sanitizer, preview};
+use tollgate_policy::server::Purpose;
+use tollgate_sandbox::Spec;
+use tollgate_workflow::ending::{self, Fault};
+use tollgate_workflow::github::Filter;
+use tollgate_workflow::scratch::{self, Scratch};
+use tollgate_workflow::{instructions, memory, verdict};
+
+use super::actions::{self, step_outputs};
+use super::job::{self, Job, TOKEN_VARIABLE};
+use super::sibling::Siblings;
+use super::tools::Tools;
+use super::{FAILED, activate, policy, prepare};
+use crate::Failure;
+use crate::engine::{Answer, launch, print_answer};
+use crate::options::RunOptions;
+use crate::report;
+use crate::session::Session;
+
+pub(super) struct Task<'a> {
+    pub(super) job: &'a Job,
+    pub(super) options: &'a RunOptions,
+    pub(super) template: &'a Template,
+    /// For the prompt and the outputs.
+    pub(super) folder: &'a Path,
+    /// The lines that the workflow's own steps wrote to `GH_AW_SAFE_OUTPUTS`.
+    pub(super) from_steps: &'a str,
+    /// What they appended to `GH_AW_PROMPT`.
+    pub(super) more_prompt: &'a str,
+}
+
+pub(super) struct Ending {
+    /// `None`: a step's `noop` made the model unnecessary.
+    pub(super) answer: Option<Answer>,
+    pub(super) outputs: Outputs,
+    pub(super) fault: Option<Fault>,
+}
+
+pub fn step() -> Result<u8, Failure> {
+    let ended = Job::load(Step::Agent).and_then(on_runner);
+    if ended.is_err() {
+        step_outputs(&[("failure", Fault::named("").cause)])?;
+    }
+    ended
+}
+
+fn on_runner(mut job: Job) -> Result<u8, Failure> {
+    job.context.pull_request_head = prepare::secure_workspace(&job)?.map(|pull| pull.head);
+    let job = &job;
+    let (folder, requests) = (job.state("agent")?, job.state(prepare::STEP_REQUESTS_FILE)?);
+    let template = fs::read(job.state(activate::TEMPLATE_FILE)?)
+        .map_err(|error| Failure::usage(format!("the artifact `activation` is missing: {error}")))?;
+    let template = serde_json::from_slice(&template).map_err(Failure::internal)?;
+    let logs = folder.join("logs");
+    let options = RunOptions {
+        timeout: Some(job.plan.agent.timeout().map_err(Failure::usage)?),
+        ..job.options(Purpose::Agent, logs.clone())
+    };
+    let written = |path: &Path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
+    let (from_steps, more_prompt) = (written(&requests), written(&folder.join(verdict::PROMPT_FILE)));
+    let ending = Task {
+        job,
+        options: &options,
+        template: &template,
+        folder: &folder,
+        from_steps: &from_steps,
+        more_prompt: &more_prompt,
+    }
+    .perform()?;
+
+    let items = &ending.outputs.items;
+    job::write(&requests, items.iter().map(|item| format!("{}\n", serde_json::json!(item))).collect::<String>())?;
+    // A later step's request would go nowhere, so it should fail to append one.
+    fs::set_permissions(&requests, fs::Permissions::from_mode(0o444)).map_err(Failure::internal)?;
+    let output =
+        Some(serde_json::json!(ending.outputs).to_string()).filter(|json| json.len() <= actions::MAX_OUTPUT_BYTES);
+    if output.is_none() {
+        actions::warn("the step output `output` is empty, as it would be too large; read GH_AW_AGENT_OUTPUT");
+    }
+    step_outputs(&[
+        ("output_types", &Vec::from_iter(ending.outputs.types()).join(",")),
+        ("has_patch", &(!ending.outputs.patches(&folder).is_empty()).to_string()),
+        ("output", &output.unwrap_or_default()),
+        ("failure", ending.fault.as_ref().map_or("", |fault| fault.cause)),
+    ])?;
+    actions::summarise(&summary(job, &ending, &logs)?)?;
+    memory::collect(&job.plan.memory, &folder).map_err(Failure::internal)?;
+    Ok(ending.status())
+}
+
+fn summary(job: &Job, ending: &Ending, logs: &Path) -> Result<String, Failure> {
+    let mut parts = Vec::from_iter(ending.fault.as_ref().map(|fault| actions::headline("Failed", &fault.message)));
+    parts.push(if ending.answer.is_some() {
+        report::markdown(logs)?
+    } else {
+        "A step asked for `noop`, so no model ran.".into()
+    });
+    parts.extend(job.plan.outputs.as_ref().map(|config| preview(config, &job.context, &ending.outputs)));
+    // With safe outputs, what the agent says is published only after threat detection.
+    let answer = ending.answer.as_ref().and_then(|answer| answer.text.as_ref()).filter(|_| job.plan.outputs.is_none());
+    parts.extend(
+        answer.map(|text| format!("### Answer\n\n{}", Sanitizer::new(&job.config(), &job.context).sanitize(text))),
+    );
+    Ok(parts.join("\n\n"))
+}
+
+impl Ending {
+    /// That of `tollgate agent`, and 1 for a run with no result.
+    pub(super) fn status(&self) -> u8 {
+        let status = self.answer.as_ref().map_or(0, |answer| answer.status);
+        status.max(if self.fault.is_some() { FAILED } else { 0 })
+    }
+}
+
+impl Task<'_> {
+    pub(super) fn perform(&self) -> Result<Ending, Failure> {
+        let job = self.job;
+        let filter = job.plan.tools.github.as_ref().map(|settings| Filter::new(settings, is_private(job)));
+        let policy = policy::resolve(
+            job.policy.clone(),
+            self.options,
+            &job.plan.engine,
+            filter.as_ref().is_some_and(Filter::is_on),
+        )?;
+        let mut session = Session::open(self.options, policy)?;
+        session.keep_out(job.text(TOKEN_VARIABLE));
+        let recorder = self.recorder(&session)?;
+
+        let is_noop = |line| serde_json::from_str(line).is_ok_and(|item: Item| item.tool == "noop");
+        let answer = if recorder.is_some() && self.from_steps.lines().any(is_noop) {
+            actions::note("a step asked for `noop`, so no model runs");
+            None
+        } else {
+            match self.converse(&mut session, filter, recorder.clone()) {
+                Ok(answer) => Some(answer),
+                Err(failure) => return session.close(Err(failure.clone())).and(Err(failure)),
+            }
+        };
+        let outputs =
+            recorder.map_or_else(|| Ok(Outputs::default()), |recorder| recorder.collect(self.from_steps.as_bytes()));
+        if let Some(answer) = &answer {
+            let printed = print_answer(answer);
+            session.close(Ok(answer.status)).and(printed)?;
+        }
+        let outputs = outputs.map_err(Failure::internal)?;
+        let (status, text) = answer.as_ref().map_or((0, None), |answer| (answer.status, answer.text.as_deref()));
+        let fault = ending::of_agent(status, text, job.plan.outputs.as_ref(), &outputs);
+        fault.iter().for_each(|fault| actions::error(&fault.message));
+        Ok(Ending { answer, outputs, fault })
+    }
+
+    fn recorder(&self, session: &Session) -> Result<Option<Arc<Recorder>>, Failure> {
+        let Some(config) = &self.job.plan.outputs else { return Ok(None) };
+        let mut pattern = session.spec(Vec::new())?;
+        pattern.read.extend(pattern.write.drain(..).chain([scratch::FOLDER.into()]));
+        let recorder = Recorder::open(config, &self.job.context, self.folder, Siblings::new(pattern, None));
+        recorder.map(|recorder| Some(Arc::new(recorder))).map_err(Failure::internal)
+    }
+
+    fn converse(
+        &self,
+        session: &mut Session,
+        filter: Option<Filter>,
+        recorder: Option<Arc<Recorder>>,
+    ) -> Result<Answer, Failure> {
+        let job = self.job;
+        let tools = Tools::start(job, session, filter, recorder)?;
+        let sanitizer = job.event_sanitizer();
+        let values = prompt::Context::new(&job.plan, job.context.event.clone(), &|name| job.variable(name), &|text| {
+            sanitizer.sanitize(text)
+        });
+        let prompt = instructions::preamble(&job.plan, &job.context, job.text("GITHUB_ACTOR"), &tools.commands)
+            + &self.template.render(&values)
+            + self.more_prompt;
+        if session.holds_secret(prompt.as_ref()) {
+            return Err(Failure::usage(
+                "the prompt holds a real key or token; take out the expression that brings it in",
+            ));
+        }
+        job::write(&self.folder.join(verdict::PROMPT_FILE), &prompt)?;
+        let scratch = Scratch::hand_over(scratch::FOLDER.as_ref(), &prompt).map_err(Failure::internal)?;
+
+        let answer = launch(session, &tools.settings, &prompt, |spec| {
+            self.fit(session, spec);
+            tools.fit(spec);
+        });
+        drop(tools);
+        match scratch
+            .sweep()
+            .map_err(|why| Failure::internal(format!("{} cannot be cleared of links: {why}", scratch::FOLDER)))?
+        {
+            0 => {}
+            count => actions::note(format_args!(
+                "removed {count} links or special files that the agent left in {}",
+                scratch::FOLDER
+            )),
+        }
+        answer
+    }
+
+    fn fit(&self, session: &Session, spec: &mut Spec) {
+        let (job, agent) = (self.job, &self.job.plan.agent);
+        spec.read.extend(agent.read.iter().map(PathBuf::from));
+        spec.write.extend(agent.write.iter().map(PathBuf::from).chain([scratch::FOLDER.into()]));
+        // In case one of those holds the runner's own folder.
+        spec.masked.extend(job.state("").ok().filter(|_| !job.context.local));
+
+        let mut added = vec![
+            ("GH_AW_PROMPT", format!("{}/{}", scratch::FOLDER, scratch::PROMPT_COPY)),
+            ("GITHUB_REPOSITORY", job.context.repository.clone()),
+        ];
+        if !job.context.local {
+            let identity = [
+                ("GIT_AUTHOR_NAME", BOT_NAME),
+                ("GIT_COMMITTER_NAME", BOT_NAME),
+                ("GIT_AUTHOR_EMAIL", BOT_EMAIL),
+                ("GIT_COMMITTER_EMAIL", BOT_EMAIL),
+            ];
+            added.extend(identity.map(|(name, value)| (name, value.to_owned())));
+        }
+        for (name, value) in agent.env.iter().filter_map(|name| Some((name.as_str(), job.variable(name)?))) {
+            if !session.holds_secret(value.as_ref()) {
+                added.push((name, value));
+            } else if !agent.excluded_env.iter().any(|excluded| excluded == name) {
+                actions::warn(format_args!(
+                    "the variable {name} holds a real key or token, so the agent does not get it"
+                ));
+            }
+        }
+        // What is there already leads to the proxy, or is a placeholder.
+        added.retain(|(name, _)| {
+            spec.env.iter().all(|(present, _)| present != name)
+                && !agent.excluded_env.iter().any(|excluded| excluded == name)
+        });
+        spec.env.extend(added.into_iter().map(|(name, value)| (OsString::from(name), value.into())));
+    }
+}
+
+/// When in doubt it is public, which filters more.
+fn is_private(job: &Job) -> bool {
+    let ask = || {
+        let path = format!("/repos/{}", job.context.repository);
+        !job.text(TOKEN_VARIABLE).is_empty()
+            && job.block_on(job.github.get(&path)).is_ok_and(|repository| repository["private"] == true)
+    };
+    job.context.event["repository"]["private"].as_bool().unwrap_or_else(ask)
+}

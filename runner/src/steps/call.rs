@@ -1,0 +1,29 @@
+//! `call`: what the program of an MCP server's name runs inside the sandbox.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tollgate_workflow::mcp::{Client, Http, command};
+
+use super::FAILED;
+use super::job::Web;
+use crate::Failure;
+
+/// The relay keeps the real time limits.
+const PATIENCE: Duration = Duration::from_secs(3600);
+
+pub fn run(url: &str, words: &[String]) -> Result<u8, Failure> {
+    let called = crate::runtime::wait_for(async {
+        let channel = Http::new(Arc::new(Web(crate::fetch::client()?)), url, &BTreeMap::new())?;
+        let server = Client::connect(Box::new(channel), PATIENCE, PATIENCE).await?;
+        command::run(&server, words, || std::io::read_to_string(std::io::stdin()).unwrap_or_default()).await
+    });
+    match called.map_err(Failure::internal)? {
+        Ok(text) => crate::print(&text).map(|()| 0),
+        Err(why) => {
+            eprintln!("error: {}", why.trim_end());
+            Ok(FAILED)
+        }
+    }
+}

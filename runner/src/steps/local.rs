@@ -1,0 +1,132 @@
+//! `tollgate agent WORKFLOW.md`: a workflow's prompt, policy, engine and tools on this machine.
+
+use std::path::{Path, PathBuf};
+
+use tollgate_compiler::{Loaded, Options};
+use tollgate_engines::Settings;
+use tollgate_outputs::{DEFAULT_TOKEN, OUTPUT_FILE, Outputs, preview};
+use tollgate_policy::server::Purpose;
+
+use super::agent::Task;
+use super::job::{self, Job, TOKEN_VARIABLE};
+use super::{FAILED, actions, apply, detect, prepare, runner};
+use crate::Failure;
+use crate::options::RunOptions;
+use crate::repository::Checkout;
+
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct LocalArgs {
+    /// Run this agentic workflow, and show what it would write to GitHub
+    #[arg(value_name = "WORKFLOW.md", conflicts_with_all = ["prompt", "prompt_file", "install_only", "skip_if_no_key"])]
+    pub workflow: Option<PathBuf>,
+    /// The event that starts the workflow: a webhook's payload, in JSON
+    #[arg(long, value_name = "FILE", requires = "workflow")]
+    event: Option<PathBuf>,
+    /// Run threat detection, and write the workflow's outputs to GitHub with GH_TOKEN
+    #[arg(long, requires = "workflow")]
+    apply: bool,
+}
+
+/// `overrule` puts the flags' engine in the workflow's settings, and says whether the provider may have changed.
+pub fn run(
+    workflow: &Path,
+    args: &LocalArgs,
+    overrule: impl FnOnce(&mut Settings) -> Result<bool, Failure>,
+    mut options: RunOptions,
+) -> Result<u8, Failure> {
+    if !workflow.is_file() {
+        return Err(Failure::usage(format!(
+            "there is no workflow {workflow:?}. To give a task in words, use --prompt."
+        )));
+    }
+    let event = job::read_event(args.event.as_deref())?;
+    let mut variables = runner::variables(&event);
+    let (checkout, path) = Checkout::holding(workflow)?;
+    let checkout = checkout.with_ecosystems(options.policy.ecosystems_file().as_deref());
+    let compiled =
+        tollgate_compiler::local(&path, &checkout, &Options::default(), &event, &|name| variables.get(name).cloned());
+    let (mut local, root) = (compiled.map_err(Failure::usage)?, checkout.root());
+    if root.canonicalize().ok() != job::workspace()?.canonicalize().ok() {
+        return Err(Failure::usage(format!("a workflow runs at its repository's root; go to {}", root.display())));
+    }
+    if overrule(&mut local.plan.engine)? {
+        // The workflow's provider was its own engine's.
+        local.policy.providers = None;
+        local.policy.network.allow.extend(local.plan.engine.definition().map_err(Failure::usage)?.hosts());
+    }
+    local.warnings.iter().for_each(|warning| actions::warn(&warning.message));
+    if local.skipped_steps > 0 {
+        let count = local.skipped_steps;
+        actions::warn(format_args!(
+            "a local run leaves out the workflow's own {count} steps; put what they make in /tmp/gh-aw"
+        ));
+    }
+    variables.extend(local.env);
+    let job = Job::new(Loaded { plan: local.plan, policy: local.policy }, local.event, variables, &options.policy)?;
+    if args.apply {
+        check_can_apply(&job)?;
+    }
+    if !job.plan.memory.repo.is_empty() {
+        actions::note("a local run neither reads nor pushes repo memory");
+    }
+    prepare::make_scratch(&job)?;
+
+    let folder = match &options.log_dir {
+        Some(folder) => std::path::absolute(folder),
+        None => tempfile::Builder::new().prefix("tollgate-").tempdir().map(tempfile::TempDir::keep),
+    };
+    let folder = folder.map_err(Failure::internal)?;
+    options.log_dir = Some(folder.clone());
+    options.timeout.get_or_insert(job.plan.agent.timeout().map_err(Failure::usage)?);
+    let ending = Task {
+        job: &job,
+        options: &options,
+        template: &local.template,
+        folder: &folder,
+        from_steps: "",
+        more_prompt: "",
+    }
+    .perform()?;
+    show(&job, &ending.outputs, &folder)?;
+    if options.mock_provider && ending.fault.as_ref().is_some_and(|fault| fault.cause == "missing_safe_outputs") {
+        actions::note("the mock provider calls no tools, so this is as far as a run with it gets");
+    }
+    if !args.apply || ending.outputs.items.is_empty() {
+        return Ok(ending.status());
+    }
+
+    if let Some((detection, policy)) = job.plan.detection.as_ref().zip(local.detection_policy) {
+        (options.log_dir, options.timeout) = (Some(folder.join("detection")), Some(detect::TIME_LIMIT));
+        (options.remote.purpose, options.write) = (Purpose::Detection, Vec::new());
+        if !detect::announce(detection, &detect::examine(detection, &policy, &options, &folder)) {
+            return Ok(FAILED);
+        }
+    }
+    apply::apply(&job, &folder).map(|status| status.max(ending.status()))
+}
+
+fn show(job: &Job, outputs: &Outputs, folder: &Path) -> Result<(), Failure> {
+    match &job.plan.outputs {
+        Some(config) => crate::print(&format!("\n{}", preview(config, &job.context, outputs)))?,
+        None => outputs.write(folder).map_err(Failure::internal)?,
+    }
+    actions::note(format_args!("the outputs are in {}", folder.join(OUTPUT_FILE).display()));
+    Ok(())
+}
+
+/// Before anything is spent.
+fn check_can_apply(job: &Job) -> Result<(), Failure> {
+    let refusal = if job.plan.outputs.is_none() {
+        "this workflow has no `safe-outputs`, so there is nothing for --apply to write"
+    } else if job.context.repository.is_empty() {
+        "--apply needs a repository: set GITHUB_REPOSITORY to OWNER/NAME"
+    } else if job.text(TOKEN_VARIABLE).is_empty() && job.text(DEFAULT_TOKEN).is_empty() {
+        "--apply needs a token: set GH_TOKEN, for example to $(gh auth token)"
+    } else if job.plan.detection.as_ref().is_some_and(|detection| detection.no_model) {
+        "this workflow's threat detection is its own steps, which only Actions runs; leave out --apply"
+    } else {
+        return Ok(());
+    };
+    Err(Failure::usage(refusal))
+}

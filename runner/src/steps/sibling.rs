@@ -1,0 +1,146 @@
+//! Sandboxes beside the agent's. They see its workspace, read-only, and it sees nothing of them.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, PipeReader, Read, Seek, SeekFrom};
+use std::os::fd::OwnedFd;
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use tollgate_outputs::Workspace;
+use tollgate_sandbox::{Handle, Spec};
+use tollgate_workflow::mcp::Invocation;
+
+use crate::session::Attach;
+
+const READING_TIME: Duration = Duration::from_secs(120);
+const LAST_WORDS_BYTES: u64 = 2000;
+
+pub(super) struct Siblings {
+    /// All but the command and its streams.
+    pattern: Spec,
+    /// Puts a sandbox on the run's proxy. `None`: it has no network.
+    attach: Option<Attach>,
+    live: Arc<(Mutex<Live>, Condvar)>,
+}
+
+#[derive(Default)]
+struct Live {
+    handles: BTreeMap<u64, Handle>,
+    started: u64,
+    is_closed: bool,
+}
+
+pub(super) struct Sibling {
+    handle: Handle,
+    status: Receiver<Result<u8, String>>,
+    stderr: File,
+}
+
+fn lock(live: &Mutex<Live>) -> MutexGuard<'_, Live> {
+    live.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Siblings {
+    pub(super) fn new(pattern: Spec, attach: Option<Attach>) -> Arc<Self> {
+        Arc::new(Self { pattern, attach, live: Arc::default() })
+    }
+
+    /// Gives its standard output too.
+    pub(super) fn start(&self, invocation: &Invocation, stdin: OwnedFd) -> io::Result<(Sibling, PipeReader)> {
+        let ((stdout, writer), stderr, pattern) = (io::pipe()?, tempfile::tempfile()?, &self.pattern);
+        let own = invocation.env.iter().map(|(name, value)| (name.into(), value.into()));
+        let files = invocation.files.iter().map(|(path, text)| (path.into(), text.clone().into_bytes()));
+        let spec = Spec {
+            command: invocation.command.iter().map(Into::into).collect(),
+            env: pattern.env.iter().cloned().chain(own).collect::<BTreeMap<OsString, OsString>>().into_iter().collect(),
+            workdir: pattern.workdir.clone(),
+            workdir_read_only: true,
+            read: pattern.read.clone(),
+            write: pattern.write.clone(),
+            key_files: pattern.key_files.clone(),
+            masked: pattern.masked.clone(),
+            protected: pattern.protected.clone(),
+            secrets: pattern.secrets.clone(),
+            files: pattern.files.iter().cloned().chain(files).collect(),
+            addresses: pattern.addresses.clone(),
+            stdin: Some(stdin),
+            stdout: Some(writer.into()),
+            stderr: Some(stderr.try_clone()?.into()),
+            ..Spec::default()
+        };
+        let mut live = lock(&self.live.0);
+        if live.is_closed {
+            return Err(io::Error::other("the run has ended"));
+        }
+        let mut sandbox = tollgate_sandbox::prepare(spec).map_err(io::Error::other)?;
+        self.attach.as_ref().map_or(Ok(()), |attach| attach(&sandbox.binder()))?;
+        sandbox.start().map_err(io::Error::other)?;
+        live.started += 1;
+        let (number, handle, shared, (ended, status)) =
+            (live.started, sandbox.handle(), self.live.clone(), mpsc::channel());
+        live.handles.insert(number, handle.clone());
+        thread::spawn(move || {
+            drop(ended.send(sandbox.wait().map(|ending| ending.status).map_err(|error| error.to_string())));
+            lock(&shared.0).handles.remove(&number);
+            shared.1.notify_all();
+        });
+        Ok((Sibling { handle, status, stderr }, stdout))
+    }
+
+    /// Runs a command to its end. Past `limit` it is stopped, and one byte more than that is given.
+    pub(super) fn output(&self, invocation: &Invocation, limit: usize) -> Result<Vec<u8>, String> {
+        let started = File::open("/dev/null").and_then(|nothing| self.start(invocation, nothing.into()));
+        let (mut sibling, stdout) = started.map_err(|error| error.to_string())?;
+        let handle = sibling.handle.clone();
+        let reading = thread::spawn(move || {
+            let mut printed = Vec::new();
+            let read = stdout.take(limit as u64 + 1).read_to_end(&mut printed);
+            if printed.len() > limit {
+                handle.kill();
+            }
+            read.map(|_| printed)
+        });
+        let Ok(status) = sibling.status.recv_timeout(invocation.timeout) else {
+            sibling.handle.kill();
+            return Err(format!("it was stopped after {} s", invocation.timeout.as_secs()));
+        };
+        let printed = reading.join().map_err(|_| "its output was lost")?.map_err(|error| error.to_string())?;
+        match status? {
+            status if status == 0 || printed.len() > limit => Ok(printed),
+            status => Err(format!("{} (status {status})", sibling.last_words())),
+        }
+    }
+
+    /// When this returns, none is running and none will start.
+    pub(super) fn stop(&self) {
+        let mut live = lock(&self.live.0);
+        live.is_closed = true;
+        live.handles.values().for_each(Handle::kill);
+        drop(self.live.1.wait_while(live, |live| !live.handles.is_empty()));
+    }
+}
+
+impl Sibling {
+    /// The end of its standard error.
+    pub(super) fn last_words(&mut self) -> String {
+        let mut words = Vec::new();
+        let start = self.stderr.metadata().map_or(0, |about| about.len().saturating_sub(LAST_WORDS_BYTES));
+        drop(
+            self.stderr
+                .seek(SeekFrom::Start(start))
+                .and_then(|_| (&self.stderr).take(LAST_WORDS_BYTES).read_to_end(&mut words)),
+        );
+        String::from_utf8_lossy(&words).trim().to_owned()
+    }
+}
+
+impl Workspace for Siblings {
+    fn run(&self, command: &[&str], limit: usize) -> Result<Vec<u8>, String> {
+        let command = command.iter().map(|word| (*word).to_owned()).collect();
+        self.output(&Invocation { command, timeout: READING_TIME, ..Invocation::default() }, limit)
+    }
+}

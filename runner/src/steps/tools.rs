@@ -1,0 +1,294 @@
+//! Starts a workflow's tools outside the agent's sandbox, and gives the agent a way to each.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::fs::{self, Permissions};
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use secrecy::SecretString;
+use tempfile::TempDir;
+use tollgate_compiler::plan::{GitHubMode, Launch, Playwright};
+use tollgate_engines::{Bash, McpServer, Settings};
+use tollgate_outputs::github::Pending;
+use tollgate_outputs::{Recorder, mcp};
+use tollgate_sandbox::Spec;
+use tollgate_workflow::github::{Filter, Reader, gh};
+use tollgate_workflow::mcp::{Channel, Client, Http, Invocation, Limits, Relay, Scripts, Stdio, secrets_among};
+use tollgate_workflow::scratch;
+
+use super::actions;
+use super::job::{self, Job};
+use super::sibling::Siblings;
+use crate::Failure;
+use crate::engine::{install, quote};
+use crate::session::Session;
+
+/// Clear of the providers' ports.
+const FIRST_PORT: u16 = 10200;
+/// `gh` insists on port 80, so it gets an address of its own and leaves the port to the agent's servers.
+const GH_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 80);
+const PLAYWRIGHT_VERSION: &str = "0.1.19";
+const MAX_SCRIPT_OUTPUT: usize = 1 << 20;
+
+type Serve = Arc<dyn Fn(TcpListener) -> Pending<'static, io::Result<Infallible>> + Send + Sync>;
+
+pub(super) struct Tools {
+    /// The plan's engine, with the servers.
+    pub(super) settings: Settings,
+    /// The servers that are also programs.
+    pub(super) commands: Vec<String>,
+    doors: Vec<(SocketAddr, Serve)>,
+    env: Vec<(&'static str, String)>,
+    path: Vec<PathBuf>,
+    read: Vec<PathBuf>,
+    programs: TempDir,
+    siblings: Arc<Siblings>,
+}
+
+impl Tools {
+    pub(super) fn start(
+        job: &Job,
+        session: &mut Session,
+        filter: Option<Filter>,
+        recorder: Option<Arc<Recorder>>,
+    ) -> Result<Self, Failure> {
+        let mut pattern = session.spec(Vec::new())?;
+        pattern.write = vec![scratch::FOLDER.into()];
+        let mut tools = Self {
+            settings: job.plan.engine.clone(),
+            commands: Vec::new(),
+            doors: Vec::new(),
+            env: Vec::new(),
+            path: Vec::new(),
+            read: Vec::new(),
+            programs: tempfile::Builder::new()
+                .permissions(Permissions::from_mode(0o755))
+                .tempdir()
+                .map_err(Failure::internal)?,
+            siblings: Siblings::new(pattern, Some(session.attacher())),
+        };
+        if let Some(recorder) = recorder {
+            tools.add(
+                job,
+                mcp::SERVER_NAME,
+                Arc::new(move |listener| Box::pin(mcp::serve(listener, recorder.clone()))),
+            )?;
+        }
+        filter.map_or(Ok(()), |filter| tools.add_github(job, filter))?;
+        tools.add_servers(job)?;
+        tools.add_scripts(job)?;
+        if let Some(playwright) = &job.plan.tools.playwright {
+            tools.add_playwright(install_playwright(session, playwright)?);
+        }
+        let (doors, runtime) = (tools.doors.clone(), job.runtime.handle().clone());
+        session.listen_inside(Arc::new(move |binder| {
+            doors.iter().try_for_each(|(address, serve)| {
+                binder.tcp(*address).map(|listener| drop(runtime.spawn(serve(listener))))
+            })
+        }));
+        Ok(tools)
+    }
+
+    fn add(&mut self, job: &Job, name: &str, serve: Serve) -> Result<(), Failure> {
+        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, FIRST_PORT + self.doors.len() as u16));
+        let (url, definition) = (format!("http://{address}/mcp"), self.settings.definition().map_err(Failure::usage)?);
+        self.doors.push((address, serve));
+        let speaks_mcp = definition.mcp != Some(false);
+        if !speaks_mcp && self.settings.tools.shell() == Bash::None {
+            return Err(Failure::usage(format!(
+                "{} has no MCP, so it needs `tools.bash` to reach `{name}`",
+                definition.name()
+            )));
+        }
+        self.settings.mcp.extend(speaks_mcp.then(|| McpServer::http(name, &url)));
+        if job.plan.tools.cli_proxy || !speaks_mcp || definition.capabilities().auto_mcp_cli {
+            if !name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_')) {
+                return Err(Failure::usage(format!(
+                    "the MCP server {name:?} needs a name of letters, digits, `-` and `_`"
+                )));
+            }
+            let (binary, program) =
+                (std::env::current_exe().map_err(Failure::internal)?, self.programs.path().join(name));
+            job::write(
+                &program,
+                format!("#!/bin/sh\nexec {} workflow call {url} \"$@\"\n", quote(&binary.to_string_lossy())),
+            )?;
+            fs::set_permissions(program, Permissions::from_mode(0o755)).map_err(Failure::internal)?;
+            if self.commands.is_empty() {
+                self.read.extend([binary, self.programs.path().into()]);
+                self.path.push(self.programs.path().into());
+            }
+            self.commands.push(name.into());
+            self.allow_command(name);
+        }
+        Ok(())
+    }
+
+    fn add_relay(&mut self, job: &Job, relay: Relay) -> Result<(), Failure> {
+        let name = relay.name().to_owned();
+        self.add(job, &name, Arc::new(move |listener| Box::pin(mcp::serve_handler(listener, relay.clone()))))
+    }
+
+    fn allow_command(&mut self, name: &str) {
+        if let Bash::List(commands) = &mut self.settings.tools.bash {
+            commands.push(name.into());
+        }
+    }
+
+    fn add_github(&mut self, job: &Job, filter: Filter) -> Result<(), Failure> {
+        let Some(settings) = &job.plan.tools.github else { return Ok(()) };
+        let reader = Reader::new(job.github.clone(), &job.context.repository, settings, filter);
+        if let missing @ [_, ..] = reader.missing().as_slice() {
+            actions::warn(format_args!(
+                "`tools.github` names what Tollgate does not offer, so the agent lacks it: {}",
+                missing.join(", ")
+            ));
+        }
+        let relay = reader.relay();
+        self.add_relay(job, relay.clone())?;
+        if settings.mode == GitHubMode::GhProxy {
+            self.doors.push((
+                (GH_ADDRESS, 80).into(),
+                Arc::new(move |listener| Box::pin(gh::serve(listener, reader.clone(), relay.clone()))),
+            ));
+            self.env.extend([
+                ("GH_HOST", gh::HOST.into()),
+                ("GH_TOKEN", "placeholder".into()),
+                ("GH_REPO", job.context.repository.clone()),
+            ]);
+            self.allow_command("gh");
+        }
+        Ok(())
+    }
+
+    fn add_servers(&mut self, job: &Job) -> Result<(), Failure> {
+        for (name, server) in &job.plan.tools.servers {
+            let (Launch::Stdio { env: values, .. } | Launch::Http { headers: values, .. }) = &server.launch;
+            match job.block_on(self.connect(job, &server.launch)) {
+                Ok(client) => {
+                    let limits =
+                        Limits { allowed: server.allowed.clone(), secrets: secrets_among(values), ..Limits::default() };
+                    self.add_relay(job, Relay::new(name, Arc::new(client), limits))?;
+                }
+                Err(why) if server.optional => {
+                    actions::warn(format_args!("the optional MCP server `{name}` did not start: {why}"))
+                }
+                Err(why) => {
+                    return Err(Failure::usage(format!(
+                        "the MCP server `{name}` did not start: {}",
+                        crate::inert(&why)
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn connect(&self, job: &Job, launch: &Launch) -> Result<Client, String> {
+        let (limits, seconds) = (&self.settings.tools, Duration::from_secs);
+        let greet = |channel: Box<dyn Channel>| {
+            Client::connect(
+                channel,
+                seconds(limits.startup_timeout.unwrap_or(120)),
+                seconds(limits.timeout.unwrap_or(60)),
+            )
+        };
+        match launch {
+            Launch::Http { url, headers, oidc_audience } => {
+                let channel = Http::new(job.transport.clone(), url, headers)?;
+                let channel = match oidc_audience {
+                    Some(audience) => channel.with_oidc(audience, &|name| job.variable(name))?,
+                    None => channel,
+                };
+                greet(Box::new(channel)).await
+            }
+            Launch::Stdio { command, args, env } => {
+                let invocation = Invocation {
+                    command: [command].into_iter().chain(args).cloned().collect(),
+                    env: env.clone(),
+                    ..Invocation::default()
+                };
+                let start = || {
+                    let (stdin, writer) = io::pipe()?;
+                    let (sibling, stdout) = self.siblings.start(&invocation, stdin.into())?;
+                    io::Result::Ok((sibling, Stdio::new(writer.into(), stdout.into())?))
+                };
+                let (mut sibling, channel) = start().map_err(|error| error.to_string())?;
+                greet(Box::new(channel)).await.map_err(|why| format!("{why}. {}", sibling.last_words()))
+            }
+        }
+    }
+
+    fn add_scripts(&mut self, job: &Job) -> Result<(), Failure> {
+        let (scripts, siblings) = (&job.plan.tools.scripts, self.siblings.clone());
+        if scripts.is_empty() {
+            return Ok(());
+        }
+        let runner = Arc::new(move |invocation: Invocation| match siblings.output(&invocation, MAX_SCRIPT_OUTPUT)? {
+            printed if printed.len() > MAX_SCRIPT_OUTPUT => {
+                Err("the script printed more than 1 MiB; ask for less".to_owned())
+            }
+            printed => Ok(printed),
+        });
+        let secrets: Vec<SecretString> = scripts.values().flat_map(|script| secrets_among(&script.env)).collect();
+        let toolbox = Arc::new(Scripts::new(scripts.clone(), runner));
+        self.add_relay(job, Relay::new(Scripts::SERVER_NAME, toolbox, Limits { secrets, ..Limits::default() }))
+    }
+
+    /// The browser is the runner's own, or one that a step has installed.
+    fn add_playwright(&mut self, folder: PathBuf) {
+        const CHROME: &str = "/opt/google/chrome";
+        const CHROMIUM: &str = "/usr/bin/chromium";
+        let chosen = std::env::var_os("PLAYWRIGHT_BROWSERS_PATH").map(PathBuf::from);
+        let downloaded = chosen.or_else(|| Some(std::env::home_dir()?.join(".cache/ms-playwright")));
+        match downloaded.filter(|path| path.is_dir()) {
+            _ if Path::new(CHROME).is_dir() => self.read.push(CHROME.into()),
+            _ if Path::new(CHROMIUM).is_file() => self.env.push(("PLAYWRIGHT_MCP_EXECUTABLE_PATH", CHROMIUM.into())),
+            Some(path) => {
+                self.env.extend([
+                    ("PLAYWRIGHT_BROWSERS_PATH", path.display().to_string()),
+                    ("PLAYWRIGHT_MCP_BROWSER", "chromium".into()),
+                ]);
+                self.read.push(path);
+            }
+            None => {
+                actions::warn("`tools.playwright` has no browser on this machine; install Chrome or Chromium in a step")
+            }
+        }
+        // Snapshots in the workspace would end up in the agent's patch.
+        self.env.push(("PLAYWRIGHT_MCP_OUTPUT_DIR", format!("{}/playwright", scratch::FOLDER)));
+        self.env.push(("NO_UPDATE_NOTIFIER", "1".into()));
+        self.path.push(folder.join("node_modules/.bin"));
+        self.read.push(folder);
+        self.allow_command("playwright-cli");
+    }
+
+    pub(super) fn fit(&self, spec: &mut Spec) {
+        let mut env: BTreeMap<_, _> = spec.env.drain(..).collect();
+        env.extend(self.env.iter().map(|(name, value)| (name.into(), value.into())));
+        // Last, so that a server's name hides no program.
+        for folder in &self.path {
+            env.entry("PATH".into()).or_default().extend([":".as_ref(), folder.as_os_str()]);
+        }
+        spec.env.extend(env);
+        spec.read.extend(self.read.iter().cloned());
+        let hosts = spec.files.iter_mut().filter(|(path, _)| path.as_os_str() == "/etc/hosts");
+        hosts.for_each(|(_, text)| text.extend(format!("{GH_ADDRESS} api.{}\n", gh::HOST).bytes()));
+    }
+}
+
+impl Drop for Tools {
+    fn drop(&mut self) {
+        self.siblings.stop();
+    }
+}
+
+pub(super) fn install_playwright(session: &Session, playwright: &Playwright) -> Result<PathBuf, Failure> {
+    let version = playwright.version.as_deref().unwrap_or(PLAYWRIGHT_VERSION).trim_start_matches('v');
+    install::package(session, &format!("@playwright/cli@{version}"))
+}

@@ -1,0 +1,35 @@
+//! `tollgate run`: a sandbox, its proxy, a command, and a summary.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use tollgate_engines::BUILT_IN;
+use tollgate_runner::Failure;
+use tollgate_runner::options::RunOptions;
+use tollgate_runner::session::Session;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    options: RunOptions,
+    /// The command and its arguments
+    #[arg(last = true, required = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+pub(crate) fn run(args: Args) -> Result<u8, Failure> {
+    let policy = args.options.policy.load(args.options.needs_no_keys())?;
+    let program = args.command.first().and_then(|program| Path::new(program).file_name()?.to_str());
+    if let Some(agent) = program.filter(|program| BUILT_IN.contains(program))
+        && policy.providers.is_empty()
+        && !args.options.needs_no_keys()
+    {
+        eprintln!(
+            "note: no provider has a key, and {agent}'s own login stays outside the sandbox. Set ANTHROPIC_API_KEY, \
+             OPENAI_API_KEY or their kin."
+        );
+    }
+    let session = Session::open(&args.options, policy)?;
+    let status = session.spec(args.command).and_then(|spec| session.execute(spec));
+    session.close(status).map(|summary| summary.exit_code.unwrap_or_default())
+}
