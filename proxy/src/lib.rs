@@ -1,38 +1,64 @@
 //! The data plane: everything between an agent's connection and the outside.
 //!
 //! A [`Gate`] is a policy with its secrets. A [`Run`] is one budget under a gate, and serves a sandbox's listeners.
+//! A request only goes down: each group of modules below imports only from the groups after it.
 
-mod body;
-mod cancel;
-mod eager;
-mod egress;
-mod gate;
-mod head;
-mod headers;
 pub mod host;
-mod identity;
-mod ingress;
 pub mod inside;
-pub mod journal;
-mod offer;
 #[doc(hidden)]
 pub mod parsers;
-mod pass;
-mod provider;
-mod refusal;
-mod relay;
-mod remote;
-mod run;
-mod scrub;
-mod secret;
-mod slot;
-mod upstream;
-mod wire;
 
-pub use gate::Gate;
+mod ingress;
+
+mod call;
+mod egress;
+
+mod run;
+
+mod provider;
+mod remote;
+
+pub mod journal;
+mod upstream;
+
+mod secret;
+
+mod refusal;
+
+mod net;
+
+pub use refusal::Refusal;
 pub use remote::{RemoteError, RemoteOptions};
-pub use run::Run;
-pub use scrub::SHORTEST_SECRET;
+pub use run::{Gate, Run};
 pub use secret::Environment;
+pub use secret::scrub::SHORTEST_SECRET;
 pub use tollgate_ledger::random_text;
 pub use upstream::HttpClient;
+
+#[cfg(test)]
+mod tests {
+    use std::path::{Path, PathBuf};
+
+    fn files(path: &Path) -> Vec<PathBuf> {
+        let Ok(entries) = path.read_dir() else { return vec![path.with_extension("rs")] };
+        entries.flat_map(|entry| files(&entry.unwrap().path())).collect()
+    }
+
+    #[test]
+    fn imports_only_go_down() {
+        let module = |line: &'static str| line.trim_start_matches("pub ").strip_prefix("mod ")?.strip_suffix(';');
+        let mut not_below = Vec::new();
+        for group in include_str!("lib.rs").split("\n\n").map(|group| group.lines().filter_map(module)) {
+            not_below.extend(group.clone());
+            for name in group.filter(|name| *name != "host") {
+                for file in files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(name)) {
+                    let text = std::fs::read_to_string(&file).unwrap();
+                    let upward =
+                        not_below.iter().find(|other| **other != name && text.contains(&format!("crate::{other}")));
+                    assert_eq!(upward, None, "{}", file.display());
+                }
+            }
+        }
+        assert!(not_below.contains(&"net"));
+    }
+}

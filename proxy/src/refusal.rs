@@ -10,7 +10,7 @@ use tollgate_ledger::Error as LedgerError;
 use tollgate_policy::api::Api;
 use tollgate_policy::{BadAuthority, Denial};
 
-use crate::body::{self, Body};
+use crate::net::body::{self, Body};
 
 pub(crate) const REFUSAL_HEADER: HeaderName = HeaderName::from_static("x-tollgate-refusal");
 const REFUSED_BY: HeaderName = HeaderName::from_static("x-tollgate-refused-by");

@@ -12,9 +12,7 @@ use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
-use tollgate_proxy::host::{
-    self, Forwarder, Opening, Refusal, Visitor, Wire, eagerly, http1_builder, too_many_connections,
-};
+use tollgate_proxy::host::{self, Caller, Forwarder, Opening, Refusal, Wire, http1_builder, too_many_connections};
 
 use super::roster::Membership;
 use super::tenants::{Pass, Tenant};
@@ -82,11 +80,11 @@ impl Connection {
             async move { Ok::<_, Infallible>(front::answer(&connection, request).await) }
         });
         let mut serving =
-            http1_builder().serve_connection(TokioIo::new(wire.reading_in_sips()), service).with_upgrades();
+            http1_builder().serve_connection(TokioIo::new(wire.with_capped_reads()), service).with_upgrades();
         // An error here is the client's own doing, and there is nobody left to tell.
         let ended_well = tokio::select! {
             biased;
-            ending = eagerly(&mut serving) => Some(ending.is_ok()),
+            ending = &mut serving => Some(ending.is_ok()),
             () = draining.cancelled() => None,
         };
         let Some(ended_well) = ended_well else {
@@ -101,22 +99,22 @@ impl Connection {
 
     async fn serve_tunnel(&self, wire: Wire, authority: String, authorization: Option<HeaderValue>) {
         match self.for_proxy(authorization.as_ref()).await {
-            Ok(visitor) => {
-                let authority = visitor.conceal(&authority);
-                host::open_connect(visitor, wire, &authority).await;
+            Ok(caller) => {
+                let authority = caller.conceal(&authority);
+                host::open_connect(caller, wire, &authority).await;
             }
             Err(refusal) => host::refuse(wire, &refusal).await,
         }
     }
 
     /// The run that a `Proxy-Authorization` header names.
-    pub(crate) async fn for_proxy(&self, authorization: Option<&HeaderValue>) -> Result<Visitor, Refusal> {
+    pub(crate) async fn for_proxy(&self, authorization: Option<&HeaderValue>) -> Result<Caller, Refusal> {
         let token = authorization.and_then(token::in_authorization);
         let pass = self.server.identify(token.as_slice()).await?;
         self.seat(&pass.ok_or_else(|| self.turn_away(front::no_proxy_login()))?)
     }
 
-    pub(crate) fn seat(&self, pass: &Pass) -> Result<Visitor, Refusal> {
+    pub(crate) fn seat(&self, pass: &Pass) -> Result<Caller, Refusal> {
         let (tenant, run) = (&pass.tenant, pass.tenant.run());
         let mut place = self.place.lock();
         if !place.seat.as_ref().is_some_and(|seat| Arc::ptr_eq(&seat.tenant, tenant)) {
@@ -140,7 +138,7 @@ impl Connection {
                 return Err(front::no_token());
             }
         }
-        Ok(Visitor { run, client: self.client, pass: Some(pass.token.clone()) })
+        Ok(Caller { run, client: self.client, token: Some(pass.token.clone()) })
     }
 
     pub(crate) fn forwarder(&self) -> Arc<Forwarder> {

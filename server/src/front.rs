@@ -6,7 +6,7 @@ use hyper::body::Incoming;
 use tollgate_dialects::errors::ErrorKind;
 use tollgate_policy::api::Api;
 use tollgate_policy::{Destination, Scheme};
-use tollgate_proxy::host::{self, Access, Body, CALLER_KEY, Refusal, Slot, Upstream, Visitor, target};
+use tollgate_proxy::host::{self, Access, Body, CALLER_KEY, Caller, ProviderPort, Refusal, Upstream, target};
 
 use super::connection::Connection;
 use super::tenants::Pass;
@@ -38,28 +38,28 @@ pub(crate) async fn answer(connection: &Connection, mut request: Request<Incomin
     }
     let pass = connection.server.identify(&token::presented(&request)).await;
     let pass = pass.and_then(|pass| pass.ok_or_else(|| connection.turn_away(no_token())));
-    let (visitor, pass) = match pass.and_then(|pass| Ok((connection.seat(&pass)?, pass))) {
+    let (caller, pass) = match pass.and_then(|pass| Ok((connection.seat(&pass)?, pass))) {
         Ok(seated) => seated,
         Err(refusal) => return in_dialect(&refusal, request.uri().path()),
     };
-    visitor.conceal_target(&mut request);
+    caller.conceal_target(&mut request);
     let uri = request.uri().clone();
     let (name, rest) = split_name(target(&uri));
-    let providers = &visitor.run.gate.providers;
+    let providers = &caller.run.gate.providers;
     let named = providers.iter().find(|provider| provider.config.name == name);
     match named.or_else(|| providers.iter().find(|provider| provider.config.api.name() == name)) {
         Some(upstream) if !request.headers().contains_key(CALLER_KEY) => {
-            host::call_provider(&visitor, upstream, rest, request).await
+            host::call_provider(&caller, upstream, rest, request).await
         }
-        offered => Box::pin(answer_rarely(connection, &pass, &visitor, offered, request)).await,
+        offered => Box::pin(answer_rarely(connection, &pass, &caller, offered, request)).await,
     }
 }
 
 async fn forward(connection: &Connection, mut request: Request<Incoming>) -> Response<Body> {
     match connection.for_proxy(request.headers().get(PROXY_AUTHORIZATION)).await {
-        Ok(visitor) => {
-            visitor.conceal_target(&mut request);
-            connection.forwarder().answer(&visitor, None, request).await
+        Ok(caller) => {
+            caller.conceal_target(&mut request);
+            host::proxy_request(&caller, &connection.forwarder(), None, request).await
         }
         Err(refusal) => refusal.plain_response(),
     }
@@ -69,11 +69,11 @@ async fn forward(connection: &Connection, mut request: Request<Incoming>) -> Res
 async fn answer_rarely(
     connection: &Connection,
     pass: &Pass,
-    visitor: &Visitor,
+    caller: &Caller,
     offered: Option<&std::sync::Arc<Upstream>>,
     request: Request<Incoming>,
 ) -> Response<Body> {
-    let (run, uri, rules) = (&visitor.run, request.uri().clone(), connection.server.rules());
+    let (run, uri, rules) = (&caller.run, request.uri().clone(), connection.server.rules());
     let (name, rest) = split_name(target(&uri));
     let terms = rules.terms(pass.tenant.login.as_deref());
     let lent = terms.and_then(|terms| terms.lent.iter().find(|provider| provider.config.name == name));
@@ -83,12 +83,12 @@ async fn answer_rarely(
             let url = base_url(connection, &request);
             return host::reflect(run, |slot| format!("{url}/{}", slot.name)).await;
         }
-        (&Method::GET, "/health", ..) => return host::health(run, &Slot::all(&run.gate)[0]),
+        (&Method::GET, "/health", ..) => return host::health(run, &ProviderPort::all(&run.gate)[0]),
         (_, _, Some((lent, key)), _) => match pass.tenant.with_own_key(lent, key) {
-            Ok(upstream) => return host::call_provider(visitor, &upstream, rest, request).await,
+            Ok(upstream) => return host::call_provider(caller, &upstream, rest, request).await,
             Err(fault) => Refusal::bad_request("key_unusable", format_args!("the header {CALLER_KEY} {fault}.")),
         },
-        (_, _, None, Some(upstream)) => return host::call_provider(visitor, upstream, rest, request).await,
+        (_, _, None, Some(upstream)) => return host::call_provider(caller, upstream, rest, request).await,
         _ if lent.is_some() => Refusal::not_allowed(
             "caller_key_missing",
             format_args!("this proxy has no key for {name}. Send the job's own in the header {CALLER_KEY}."),
@@ -102,7 +102,7 @@ async fn answer_rarely(
             not_found(format_args!("nothing is served at this path. {url}/reflect lists each provider's base URL."))
         }
     };
-    let access = Access::new(visitor.client, request.method().clone(), None, Scheme::Http).at_path(uri.path());
+    let access = Access::new(caller.client, request.method().clone(), None, Scheme::Http).at_path(uri.path());
     let provider = Some(usual_api(name).map_or("-", Api::name).to_owned());
     run.journal.access(&Access { provider, ..access }, Some(&refusal));
     in_dialect(&refusal, uri.path())

@@ -12,21 +12,16 @@ use parking_lot::Mutex;
 use tollgate_dialects::errors::ErrorKind;
 use tollgate_policy::{Permit, Scheme};
 
-use super::site::{Site, decide, provider_for, site_of, withdrawal};
+use super::decide::{Site, decide, withdrawal};
 use super::swap::swap;
 use super::websocket;
-use crate::body::{self, Body};
-use crate::gate::Gate;
-use crate::headers;
-use crate::ingress::{answer_slot, target};
 use crate::journal::Access;
-use crate::provider;
+use crate::net::body::{self, Body};
+use crate::net::headers;
 use crate::refusal::Refusal;
-use crate::relay::Relay;
-use crate::remote;
-use crate::run::Visitor;
-use crate::slot::Slot;
-use crate::upstream::{Pool, Protocol, Reply};
+use crate::run::{Caller, Gate};
+use crate::upstream::relay::Relay;
+use crate::upstream::{Pool, Protocol, Reply, remote_refusal};
 
 /// Long enough for a slow upload and for long polling.
 const MAX_SILENCE: Duration = Duration::from_secs(3600);
@@ -38,47 +33,14 @@ pub struct Forwarder {
 }
 
 impl Forwarder {
-    /// `tunnel` is the site that the connection was opened to, if it was.
-    pub async fn answer(&self, visitor: &Visitor, tunnel: Option<&Site>, request: Request<Incoming>) -> Response<Body> {
-        let (gate, uri) = (&visitor.run.gate, request.uri().clone());
-        let mut access = Access::new(visitor.client, request.method().clone(), None, Scheme::Http).at_path(uri.path());
-        let site = site_of(&request, tunnel);
-        if let Some(site) = site.as_ref().ok().or(tunnel) {
-            (access.destination, access.scheme) = (Some(site.destination.clone()), site.scheme);
-        }
-        let outcome = match site {
-            Ok(site) => {
-                if let Some(upstream) = provider_for(gate, &site.destination, uri.path()) {
-                    return provider::answer(visitor, upstream, target(&uri), request).await;
-                }
-                if let Some(slot) = Slot::at(gate, &site.destination) {
-                    return Box::pin(answer_slot(visitor, &slot, request)).await;
-                }
-                // Logged even if the client leaves first: the request may have gone out by then.
-                let mut entry = visitor.run.journal.entry(Access { status: 0, ..access });
-                let outcome = self
-                    .forward(visitor, &site, request, &mut entry.access)
-                    .await
-                    .map_err(|refusal| gate.explain(refusal));
-                entry.refusal = outcome.as_ref().err().cloned();
-                outcome
-            }
-            Err(refusal) => {
-                visitor.run.journal.access(&access, Some(&refusal));
-                Err(refusal)
-            }
-        };
-        outcome.unwrap_or_else(|refusal| refusal.plain_response())
-    }
-
-    async fn forward(
+    pub(crate) async fn forward(
         &self,
-        visitor: &Visitor,
+        caller: &Caller,
         site: &Site,
         mut request: Request<Incoming>,
         access: &mut Access,
     ) -> Result<Response<Body>, Refusal> {
-        let run = &visitor.run;
+        let run = &caller.run;
         let permit = decide(&run.gate, site, &request)?;
         access.unlisted = permit.unlisted();
         let is_websocket = headers::has_token(request.headers(), &UPGRADE, "websocket");
@@ -90,8 +52,8 @@ impl Forwarder {
         };
         let mut request = outgoing(request, is_websocket);
         let needles =
-            if site.scheme == Scheme::Https { swap(visitor, &site.destination, request.headers_mut())? } else { None };
-        visitor.conceal_headers(request.headers_mut());
+            if site.scheme == Scheme::Https { swap(caller, &site.destination, request.headers_mut())? } else { None };
+        caller.conceal_headers(request.headers_mut());
         if needles.is_some() {
             // An echo must be readable to be masked.
             request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
@@ -107,8 +69,8 @@ impl Forwarder {
                 format_args!("{} sent no answer.", site.destination),
             )
         })??;
-        if run.gate.dialer.remote.is_some() && remote::is_refusal(&response) {
-            return Err(Box::pin(remote::read_refusal(response, needles.unwrap_or_default())).await);
+        if run.gate.dialer.remote.is_some() && remote_refusal::is_refusal(&response) {
+            return Err(Box::pin(remote_refusal::read_refusal(response, needles.unwrap_or_default())).await);
         }
         access.status = response.status().as_u16();
 

@@ -1,21 +1,9 @@
-//! Traffic that is not a call on a provider's port: tunnels, plain HTTP, intercepted TLS and name lookups.
+//! Traffic that is not a model call: deciding where it may go, and forwarding or tunnelling it there.
 
-mod authority;
-pub(crate) mod dns;
+pub(crate) mod decide;
 mod forward;
-pub(crate) mod hello;
-mod intercept;
-mod pump;
-mod signer;
-mod site;
-mod stream;
+pub(crate) mod pump;
 mod swap;
 mod websocket;
 
-pub use authority::Authority;
-pub(crate) use dns::serve_dns;
 pub use forward::Forwarder;
-pub(crate) use site::{Site, misplaced_connect};
-pub use stream::open_connect;
-pub(crate) use stream::{open_captured, open_host_port};
-pub(crate) use swap::placeholder_for;

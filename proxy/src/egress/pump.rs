@@ -4,13 +4,13 @@ use std::io;
 
 use tokio::io::AsyncWriteExt;
 
-use crate::wire::Wire;
+use crate::net::wire::Wire;
 
 const COPY_BUFFER: usize = 32 * 1024;
 
 /// Ends when both directions have, or either side fails. There is nobody to report a failure to but the peers, who
 /// see the close.
-pub(super) async fn join(mut a: Wire, mut b: Wire) {
+pub(crate) async fn join(mut a: Wire, mut b: Wire) {
     let _: io::Result<()> = async {
         b.write_all(&a.take_unread()).await?;
         a.write_all(&b.take_unread()).await?;
@@ -42,7 +42,7 @@ mod splice {
     /// Empty pipes. A tunnel holds one only while bytes are in it, so idle tunnels cost no more than their sockets.
     static SPARE_PIPES: Mutex<Vec<(OwnedFd, OwnedFd)>> = Mutex::new(Vec::new());
 
-    pub(super) async fn pump(from: &TcpStream, to: &TcpStream) -> io::Result<()> {
+    pub(crate) async fn pump(from: &TcpStream, to: &TcpStream) -> io::Result<()> {
         loop {
             from.readable().await?;
             let spare = SPARE_PIPES.lock().pop();

@@ -8,11 +8,11 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::pump;
-use crate::scrub::{Needles, Scrubber};
-use crate::wire::Wire;
+use crate::net::wire::Wire;
+use crate::secret::scrub::{Needles, Scrubber};
 
 /// A server's frames are not masked, and compression was not offered, so an echo shows in the bytes as they are.
-pub(super) async fn join(client: OnUpgrade, server: Wire, needles: Option<Arc<Needles>>) -> io::Result<()> {
+pub(crate) async fn join(client: OnUpgrade, server: Wire, needles: Option<Arc<Needles>>) -> io::Result<()> {
     let client = Wire::layered(TokioIo::new(client.await.map_err(io::Error::other)?));
     let Some(needles) = needles else {
         pump::join(client, server).await;

@@ -5,7 +5,7 @@ use tollgate_policy::api::Api;
 use super::PROXY_PORT;
 use crate::random_text;
 use crate::run::Run;
-use crate::slot::{AWF_ADDRESS, AWF_NAME, Slot};
+use crate::run::ports::{AWF_ADDRESS, AWF_NAME, ProviderPort};
 
 /// How an API's clients are pointed at it.
 struct Wiring {
@@ -28,14 +28,14 @@ fn wiring(api: Api) -> Wiring {
 }
 
 /// Points a provider's clients at `base_url`, with `key` as their key.
-pub fn wire_provider(slot: &Slot, base_url: &str, key: &str, set: &mut impl FnMut(&[&str], &str)) {
-    let wiring = wiring(slot.api);
+pub fn wire_provider(port: &ProviderPort, base_url: &str, key: &str, set: &mut impl FnMut(&[&str], &str)) {
+    let wiring = wiring(port.api);
     let url = format!("{base_url}{}", wiring.url_path);
-    if slot.port == slot.api.port() {
+    if port.number == port.api.port() {
         set(wiring.url_variables, &url);
         set(wiring.key_variables, key);
     } else {
-        let stem = slot.name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let stem = port.name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
         set(&[&format!("{stem}_BASE_URL")], &url);
         set(&[&format!("{stem}_API_KEY")], key);
     }
@@ -51,9 +51,9 @@ pub(super) fn variables(run: &Run) -> Vec<(String, String)> {
     // Its telemetry and update checks would only be refused, and fill the summary.
     set(&["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"], "1");
 
-    for slot in Slot::all(&run.gate).iter().filter(|slot| slot.upstream.is_some()) {
-        let placeholder = format!("{}tollgate{}", wiring(slot.api).key_prefix, random_text(28));
-        wire_provider(slot, &run.gate.url_of(slot), &placeholder, &mut set);
+    for port in ProviderPort::all(&run.gate).iter().filter(|port| port.upstream.is_some()) {
+        let placeholder = format!("{}tollgate{}", wiring(port.api).key_prefix, random_text(28));
+        wire_provider(port, &run.gate.url_of(port), &placeholder, &mut set);
     }
 
     let mut git_settings = Vec::new();

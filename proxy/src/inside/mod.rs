@@ -4,26 +4,21 @@ pub(crate) mod environment;
 pub(crate) mod trust;
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use tollgate_policy::network::Hosts;
 use tollgate_policy::{Destination, Host};
 
-use crate::egress::serve_dns;
-use crate::ingress::{Door, listen};
+pub use crate::ingress::dns::Binder;
+use crate::ingress::dns::serve_dns;
+use crate::ingress::{Listener, listen};
 use crate::run::Run;
-use crate::slot::{AWF_ADDRESS, AWF_NAME, Slot};
+use crate::run::ports::{AWF_ADDRESS, AWF_NAME, ProviderPort};
 
 const PROXY_PORT: u16 = 3128;
 const RESOLVER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 53);
-
-/// Makes sockets inside the sandbox's network namespace.
-pub trait Binder: Send + Sync {
-    fn tcp(&self, address: SocketAddr) -> io::Result<TcpListener>;
-    fn udp(&self, address: SocketAddr) -> io::Result<UdpSocket>;
-}
 
 /// What to put in a sandbox before its command starts.
 #[derive(Default)]
@@ -54,24 +49,24 @@ impl Run {
 
     /// Starts serving a sandbox. A run can serve several.
     pub fn attach(self: &Arc<Self>, binder: Arc<dyn Binder>) -> io::Result<()> {
-        let open = |address: SocketAddr, door: Door| {
+        let open = |address: SocketAddr, kind: Listener| {
             let listener =
                 binder.tcp(address).map_err(|error| io::Error::new(error.kind(), format!("{address}: {error}")))?;
-            listen(self, listener, door)
+            listen(self, listener, kind)
         };
-        open((Ipv4Addr::LOCALHOST, PROXY_PORT).into(), Door::Proxy)?;
-        for slot in Slot::all(&self.gate) {
+        open((Ipv4Addr::LOCALHOST, PROXY_PORT).into(), Listener::Proxy)?;
+        for port in ProviderPort::all(&self.gate) {
             for address in [Ipv4Addr::LOCALHOST, AWF_ADDRESS] {
-                open((address, slot.port).into(), Door::Provider(slot.clone()))?;
+                open((address, port.number).into(), Listener::Provider(port.clone()))?;
             }
         }
         for port in &self.gate.policy.network.host_ports {
-            open((Ipv4Addr::LOCALHOST, *port).into(), Door::HostPort(*port))?;
+            open((Ipv4Addr::LOCALHOST, *port).into(), Listener::HostPort(*port))?;
             // Not every kernel has IPv6.
-            let _ = open((Ipv6Addr::LOCALHOST, *port).into(), Door::HostPort(*port));
+            let _ = open((Ipv6Addr::LOCALHOST, *port).into(), Listener::HostPort(*port));
         }
         for (address, port) in self.listed_addresses() {
-            open((address, port).into(), Door::Captured(Destination { host: Host::Ip(address.into()), port }))?;
+            open((address, port).into(), Listener::Captured(Destination { host: Host::Ip(address.into()), port }))?;
         }
         let resolver = binder.udp((RESOLVER, 53).into())?;
         resolver.set_nonblocking(true)?;

@@ -10,7 +10,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 use super::Fittings;
-use crate::gate::Gate;
+use crate::run::Gate;
 
 const OWN_BUNDLE: &str = "/run/tollgate/ca-bundle.pem";
 const ADDED_ROOTS: &str = "/run/tollgate/ca.pem";

@@ -10,10 +10,10 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tollgate_policy::{Endpoint, Oidc};
 
-use crate::identity::{JobIdentity, secret_field};
 use crate::refusal::Refusal;
 use crate::secret::{Environment, Secret};
 use crate::upstream::Dialer;
+use crate::upstream::identity::{JobIdentity, secret_field};
 
 const USUAL_LIFETIME: Duration = Duration::from_secs(3600);
 const LONGEST_LIFETIME: Duration = Duration::from_secs(24 * 3600);

@@ -8,12 +8,11 @@ use tollgate_policy::api::Api;
 use tollgate_policy::{KeySource, Provider, SecretSource};
 
 use super::federation::Federation;
-use crate::headers;
+use crate::net::headers;
 use crate::refusal::Refusal;
-use crate::remote::Remote;
-use crate::scrub::Needles;
+use crate::secret::scrub::Needles;
 use crate::secret::{Environment, Secret, StoredSecret};
-use crate::upstream::Dialer;
+use crate::upstream::{Dialer, Remote};
 
 /// Carries a caller's own key to a shared proxy.
 pub const CALLER_KEY: HeaderName = HeaderName::from_static("x-tollgate-provider-key");

@@ -17,21 +17,21 @@ use crate::upstream::describe_status;
 const KEEP_LIST: Duration = Duration::from_secs(3600);
 const KEEP_FAILURE: Duration = Duration::from_secs(5);
 
-pub(super) struct Offer {
+pub(crate) struct Offer {
     /// Sorted.
-    pub(super) ids: Vec<String>,
-    pub(super) models: Vec<ListedModel>,
-    pub(super) observed_at: Timestamp,
+    pub(crate) ids: Vec<String>,
+    pub(crate) models: Vec<ListedModel>,
+    pub(crate) observed_at: Timestamp,
 }
 
 impl Offer {
-    pub(super) fn price(&self, id: &str) -> Option<Arc<ModelPrice>> {
+    pub(crate) fn price(&self, id: &str) -> Option<Arc<ModelPrice>> {
         self.models[self.ids.binary_search_by(|listed| listed.as_str().cmp(id)).ok()?].price.clone()
     }
 }
 
 /// The list, or why there is none.
-pub(super) type Discovery = Result<Arc<Offer>, String>;
+pub(crate) type Discovery = Result<Arc<Offer>, String>;
 
 #[derive(Default)]
 struct State {
@@ -41,11 +41,11 @@ struct State {
 }
 
 #[derive(Default)]
-pub(super) struct Listing(watch::Sender<State>);
+pub(crate) struct Listing(watch::Sender<State>);
 
 impl Upstream {
     /// What is known now. `None` until the first attempt has ended.
-    pub(super) fn discovered(&self) -> Option<Discovery> {
+    pub(crate) fn discovered(&self) -> Option<Discovery> {
         self.listing.0.borrow().latest.clone()
     }
 
@@ -72,7 +72,7 @@ impl Upstream {
     }
 
     /// Waits for the list if there is none yet.
-    pub(super) async fn offer(self: &Arc<Self>) -> Discovery {
+    pub(crate) async fn offer(self: &Arc<Self>) -> Discovery {
         self.discover();
         let mut changes = self.listing.0.subscribe();
         let known = changes.wait_for(|state| !state.fetching || matches!(state.latest, Some(Ok(_)))).await;

@@ -1,5 +1,6 @@
 //! One configured provider, and the only way to send it a request.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST};
@@ -11,19 +12,17 @@ use tollgate_policy::{Provider, Scheme};
 
 use super::key::{Key, Presented};
 use super::listing::Listing;
-use crate::body::{self, Body};
-use crate::headers;
 use crate::journal::Access;
+use crate::net::body::{self, Body};
+use crate::net::headers;
 use crate::random_text;
 use crate::refusal::Refusal;
-use crate::remote::{self, Remote};
-use crate::run::Visitor;
 use crate::secret::{Environment, Secret, StoredSecret};
-use crate::upstream::{Client, Dialer, Leased, Pool, Protocol, Reply};
+use crate::upstream::{Client, Dialer, Leased, Pool, Protocol, Remote, Reply, remote_refusal};
 
 pub struct Upstream {
     pub config: Provider,
-    pub(super) listing: Listing,
+    pub(crate) listing: Listing,
     key: Key,
     pool: Arc<Pool>,
     /// The shared proxy that calls go to instead.
@@ -35,26 +34,26 @@ pub struct Upstream {
 }
 
 /// Why a request may carry the key.
-pub(super) enum Entitlement<'a> {
+pub(crate) enum Entitlement<'a> {
     Reserved(#[expect(dead_code, reason = "only a proof")] &'a Reservation),
     /// Token counting and model lists.
     FreeRoute,
 }
 
-pub(super) struct Outgoing {
-    pub(super) method: Method,
-    pub(super) target: String,
+pub(crate) struct Outgoing {
+    pub(crate) method: Method,
+    pub(crate) target: String,
     /// The client's headers, after [`Upstream::clean`].
-    pub(super) headers: HeaderMap,
-    pub(super) body: Body,
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: Body,
 }
 
 /// A request with its key and a connection. Until it is sent, nothing can have been billed.
-pub(super) struct Ready {
+pub(crate) struct Ready {
     upstream: Arc<Upstream>,
     request: Request<Body>,
     key: Presented,
-    pub(super) leased: Leased,
+    pub(crate) leased: Leased,
 }
 
 impl Upstream {
@@ -105,14 +104,14 @@ impl Upstream {
         })
     }
 
-    pub(super) fn access(&self, visitor: &Visitor, method: Method, path: &str) -> Access {
+    pub(crate) fn access(&self, client: IpAddr, method: Method, path: &str) -> Access {
         let base_url = &self.config.base_url;
-        let access = Access::new(visitor.client, method, Some(base_url.destination.clone()), Scheme::of(base_url.tls));
+        let access = Access::new(client, method, Some(base_url.destination.clone()), Scheme::of(base_url.tls));
         Access { provider: Some(self.config.name.clone()), ..access.at_path(path) }
     }
 
     /// Drops the client's own credentials, and whatever describes the connection or the body as it was received.
-    pub(super) fn clean(&self, headers: &mut HeaderMap) {
+    pub(crate) fn clean(&self, headers: &mut HeaderMap) {
         headers::strip(headers, |name| {
             matches!(*name, HOST | CONTENT_LENGTH | CONTENT_ENCODING)
                 || self.key.is_carried_by(name)
@@ -120,7 +119,7 @@ impl Upstream {
         });
     }
 
-    pub(super) async fn prepare(
+    pub(crate) async fn prepare(
         self: &Arc<Self>,
         outgoing: Outgoing,
         _: Entitlement<'_>,
@@ -130,7 +129,7 @@ impl Upstream {
     }
 
     /// Asks a free route for Tollgate's own use.
-    pub(super) async fn ask(&self, outgoing: Outgoing) -> Result<(StatusCode, Vec<u8>), Refusal> {
+    pub(crate) async fn ask(&self, outgoing: Outgoing) -> Result<(StatusCode, Vec<u8>), Refusal> {
         let (request, key) = self.authorise(outgoing).await?;
         Client(self.pool.clone()).send(request, key.needles()).await
     }
@@ -168,18 +167,18 @@ impl Upstream {
 }
 
 impl Outgoing {
-    pub(super) fn get(target: String, headers: HeaderMap) -> Self {
+    pub(crate) fn get(target: String, headers: HeaderMap) -> Self {
         Self { method: Method::GET, target, headers, body: body::from_pieces(Vec::new()) }
     }
 
-    pub(super) fn post(target: String, headers: HeaderMap, pieces: Vec<bytes::Bytes>) -> Self {
+    pub(crate) fn post(target: String, headers: HeaderMap, pieces: Vec<bytes::Bytes>) -> Self {
         Self { method: Method::POST, target, headers, body: body::from_pieces(pieces) }
     }
 }
 
 impl Ready {
     /// The status is returned apart, since it decides whether the call is billed even when the body cannot be used.
-    pub(super) async fn send(self: Box<Self>) -> Result<(StatusCode, Result<Response<Reply>, Refusal>), Refusal> {
+    pub(crate) async fn send(self: Box<Self>) -> Result<(StatusCode, Result<Response<Reply>, Refusal>), Refusal> {
         let Self { upstream, request, key, leased } = *self;
         let patience = upstream.config.timeout;
         let response = tokio::time::timeout(patience, leased.send(request)).await.map_err(|_| {
@@ -192,9 +191,14 @@ impl Ready {
                 ),
             )
         })??;
-        if upstream.remote.is_some() && remote::is_refusal(&response) {
-            let (status, refusal) = (response.status(), Box::pin(remote::read_refusal(response, key.needles())).await);
-            return if remote::may_have_been_billed(&refusal) { Err(refusal) } else { Ok((status, Err(refusal))) };
+        if upstream.remote.is_some() && remote_refusal::is_refusal(&response) {
+            let (status, refusal) =
+                (response.status(), Box::pin(remote_refusal::read_refusal(response, key.needles())).await);
+            return if remote_refusal::may_have_been_billed(&refusal) {
+                Err(refusal)
+            } else {
+                Ok((status, Err(refusal)))
+            };
         }
         if response.status() == StatusCode::UNAUTHORIZED {
             upstream.key.was_rejected();
@@ -203,7 +207,7 @@ impl Ready {
     }
 }
 
-pub(super) fn path_of(target: &str) -> &str {
+pub(crate) fn path_of(target: &str) -> &str {
     &target[..memchr::memchr(b'?', target.as_bytes()).unwrap_or(target.len())]
 }
 

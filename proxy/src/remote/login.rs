@@ -9,12 +9,12 @@ use serde_json::{Value, json};
 use tollgate_policy::BaseUrl;
 use tollgate_policy::server::Purpose;
 
-use super::{Remote, RemoteError, RemoteOptions};
-use crate::body;
-use crate::identity::{JobIdentity, secret_field};
-use crate::offer::Offer;
+use super::offer::Offer;
+use super::{RemoteError, RemoteOptions};
+use crate::net::body;
 use crate::secret::{Environment, Secret, StoredSecret};
-use crate::upstream::{Client, Dialer, Pool};
+use crate::upstream::identity::{JobIdentity, secret_field};
+use crate::upstream::{Client, Dialer, Pool, Remote};
 
 /// A sidecar starts beside the job, and may not be listening yet.
 const START_PATIENCE: Duration = Duration::from_secs(10);
@@ -46,7 +46,7 @@ struct Granted {
     is_keyed: bool,
 }
 
-pub(super) async fn connect(
+pub(crate) async fn connect(
     options: &RemoteOptions,
     dialer: &Arc<Dialer>,
     environment: Environment<'_>,

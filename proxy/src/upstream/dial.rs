@@ -17,11 +17,10 @@ use tollgate_policy::network::{Network, ParentProxy, Permit};
 
 use super::parent::Parent;
 use super::resolve::Resolver;
-use super::{Protocol, Roots};
+use super::{Protocol, Remote, Roots};
+use crate::net::wire::Wire;
 use crate::refusal::Refusal;
-use crate::remote::Remote;
 use crate::secret::Environment;
-use crate::wire::Wire;
 
 /// For each of resolving, connecting and the handshakes.
 const STEP_TIMEOUT: Duration = Duration::from_secs(10);

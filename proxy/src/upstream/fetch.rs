@@ -11,10 +11,10 @@ use tollgate_dialects::errors::ErrorKind;
 use tollgate_policy::{Destination, Endpoint, Network};
 
 use super::{Dialer, Pool, Protocol, Reply};
-use crate::body::{self, Body};
+use crate::net::body::{self, Body};
 use crate::refusal::Refusal;
-use crate::scrub::Needles;
 use crate::secret::Environment;
+use crate::secret::scrub::Needles;
 
 /// For a token, a count or a model list, on which a call may be waiting.
 const SHORT_WAIT: Duration = Duration::from_secs(15);

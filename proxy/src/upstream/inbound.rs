@@ -5,14 +5,14 @@ use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode};
 use httparse::Status;
 
-use crate::head::{MAX_HEAD, MAX_HEADERS};
-use crate::headers;
+use crate::net::headers;
+use crate::net::headers::{MAX_HEAD, MAX_HEADERS};
 
 /// Why a response cannot be read any further.
 pub type Fault = &'static str;
 
 pub struct Inbound {
-    place: Place,
+    state: State,
     /// The start of a head, a line or the trailers. After the end, whatever followed it.
     carried: Vec<u8>,
     has_no_body: bool,
@@ -22,7 +22,7 @@ pub struct Inbound {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum State {
     Head,
     /// With the bytes that are left.
     Counted(u64),
@@ -37,17 +37,17 @@ enum Place {
 impl Inbound {
     pub fn answering(method: &Method) -> Self {
         let has_no_body = method == Method::HEAD;
-        Self { place: Place::Head, carried: Vec::new(), has_no_body, keeps_alive: false, head: None, trailers: None }
+        Self { state: State::Head, carried: Vec::new(), has_no_body, keeps_alive: false, head: None, trailers: None }
     }
 
     /// `None` while more is to come.
     pub fn ending(&self) -> Option<Result<(), Fault>> {
-        if let Place::End(ending) = self.place { Some(ending) } else { None }
+        if let State::End(ending) = self.state { Some(ending) } else { None }
     }
 
     /// Whether the connection may carry another request.
     pub fn left_cleanly(&self) -> bool {
-        self.place == Place::End(Ok(())) && self.keeps_alive && self.carried.is_empty()
+        self.state == State::End(Ok(())) && self.keeps_alive && self.carried.is_empty()
     }
 
     /// After a switch of protocols, the first bytes of the new one.
@@ -59,10 +59,10 @@ impl Inbound {
     pub fn feed(&mut self, bytes: &[u8], body: &mut Vec<u8>) {
         if bytes.is_empty() {
             self.keeps_alive = false;
-            self.place = Place::End(match self.place {
-                Place::End(ending) => ending,
-                Place::UntilClose => Ok(()),
-                Place::Head => Err("it closed before an answer came"),
+            self.state = State::End(match self.state {
+                State::End(ending) => ending,
+                State::UntilClose => Ok(()),
+                State::Head => Err("it closed before an answer came"),
                 _ => Err("it closed in the middle of the reply"),
             });
         } else if self.carried.is_empty() {
@@ -80,17 +80,17 @@ impl Inbound {
     fn advance<'a>(&mut self, mut bytes: &'a [u8], body: &mut Vec<u8>) -> &'a [u8] {
         while !bytes.is_empty() && self.ending().is_none() {
             match self.step(bytes, body) {
-                Ok(Some((used, next))) => (bytes, self.place) = (&bytes[used..], next),
+                Ok(Some((used, next))) => (bytes, self.state) = (&bytes[used..], next),
                 Ok(None) if bytes.len() <= MAX_HEAD => break,
-                Ok(None) => self.place = Place::End(Err("its head or trailers are over 64 KiB")),
-                Err(fault) => self.place = Place::End(Err(fault)),
+                Ok(None) => self.state = State::End(Err("its head or trailers are over 64 KiB")),
+                Err(fault) => self.state = State::End(Err(fault)),
             }
         }
         bytes
     }
 
     /// How many bytes the next part takes and what follows it, or `None` while it is incomplete.
-    fn step(&mut self, bytes: &[u8], body: &mut Vec<u8>) -> Result<Option<(usize, Place)>, Fault> {
+    fn step(&mut self, bytes: &[u8], body: &mut Vec<u8>) -> Result<Option<(usize, State)>, Fault> {
         let mut content = |left: u64| {
             let count = bytes.len().min(usize::try_from(left).unwrap_or(usize::MAX));
             // Later chunks will need the rest.
@@ -98,54 +98,54 @@ impl Inbound {
             body.extend_from_slice(&bytes[..count]);
             (count, left - count as u64)
         };
-        Ok(Some(match self.place {
-            Place::Head => return self.read_head(bytes),
-            Place::Counted(left) => match content(left) {
-                (count, 0) => (count, Place::End(Ok(()))),
-                (count, left) => (count, Place::Counted(left)),
+        Ok(Some(match self.state {
+            State::Head => return self.read_head(bytes),
+            State::Counted(left) => match content(left) {
+                (count, 0) => (count, State::End(Ok(()))),
+                (count, left) => (count, State::Counted(left)),
             },
-            Place::UntilClose => (content(u64::MAX).0, Place::UntilClose),
-            Place::ChunkSize => match httparse::parse_chunk_size(&bytes[..bytes.len().min(MAX_HEAD)]) {
+            State::UntilClose => (content(u64::MAX).0, State::UntilClose),
+            State::ChunkSize => match httparse::parse_chunk_size(&bytes[..bytes.len().min(MAX_HEAD)]) {
                 Ok(Status::Partial) => return Ok(None),
                 // The library takes a line without digits for a zero.
                 Ok(Status::Complete((used, size))) if bytes[0].is_ascii_hexdigit() => {
-                    (used, if size == 0 { Place::Trailers } else { Place::Chunk(size) })
+                    (used, if size == 0 { State::Trailers } else { State::Chunk(size) })
                 }
                 _ => return Err("a chunk's size is not valid"),
             },
-            Place::Chunk(left) => match content(left) {
-                (count, 0) => (count, Place::ChunkEnd),
-                (count, left) => (count, Place::Chunk(left)),
+            State::Chunk(left) => match content(left) {
+                (count, 0) => (count, State::ChunkEnd),
+                (count, left) => (count, State::Chunk(left)),
             },
-            Place::ChunkEnd => match bytes {
+            State::ChunkEnd => match bytes {
                 [b'\r'] => return Ok(None),
-                [b'\r', b'\n', ..] => (2, Place::ChunkSize),
+                [b'\r', b'\n', ..] => (2, State::ChunkSize),
                 _ => return Err("a chunk is longer than it says"),
             },
-            Place::Trailers if bytes.starts_with(b"\r\n") => (2, Place::End(Ok(()))),
-            Place::Trailers => return self.read_trailers(bytes),
-            Place::End(_) => return Ok(None),
+            State::Trailers if bytes.starts_with(b"\r\n") => (2, State::End(Ok(()))),
+            State::Trailers => return self.read_trailers(bytes),
+            State::End(_) => return Ok(None),
         }))
     }
 
-    fn read_head(&mut self, bytes: &[u8]) -> Result<Option<(usize, Place)>, Fault> {
+    fn read_head(&mut self, bytes: &[u8]) -> Result<Option<(usize, State)>, Fault> {
         let Some((mut head, is_current, used)) = parse_head(bytes)? else { return Ok(None) };
         let (status, headers) = (head.status(), head.headers());
         let switches = status == StatusCode::SWITCHING_PROTOCOLS;
         if status.is_informational() && !switches {
-            return Ok(Some((used, Place::Head)));
+            return Ok(Some((used, State::Head)));
         }
         let is_coded = headers.contains_key(TRANSFER_ENCODING);
         let next = if self.has_no_body || switches || matches!(status.as_u16(), 204 | 304) {
-            Place::End(Ok(()))
+            State::End(Ok(()))
         } else if is_coded {
             let last_coding = headers::tokens(headers, &TRANSFER_ENCODING).last().unwrap_or_default();
-            if last_coding.eq_ignore_ascii_case("chunked") { Place::ChunkSize } else { Place::UntilClose }
+            if last_coding.eq_ignore_ascii_case("chunked") { State::ChunkSize } else { State::UntilClose }
         } else {
             match stated_length(headers)? {
-                None => Place::UntilClose,
-                Some(0) => Place::End(Ok(())),
-                Some(length) => Place::Counted(length),
+                None => State::UntilClose,
+                Some(0) => State::End(Ok(())),
+                Some(length) => State::Counted(length),
             }
         };
         // Two framings may have been read differently on the way, so nothing after them is trusted.
@@ -153,7 +153,7 @@ impl Inbound {
         self.keeps_alive =
             is_current && !switches && !is_ambiguous && !headers::has_token(headers, &CONNECTION, "close");
         // A length that is stated twice must not travel on so, since others refuse it.
-        if let (Place::Counted(length), Some(stated)) = (next, head.headers_mut().get_mut(CONTENT_LENGTH))
+        if let (State::Counted(length), Some(stated)) = (next, head.headers_mut().get_mut(CONTENT_LENGTH))
             && stated.as_bytes().contains(&b',')
         {
             *stated = length.into();
@@ -162,12 +162,12 @@ impl Inbound {
         Ok(Some((used, next)))
     }
 
-    fn read_trailers(&mut self, bytes: &[u8]) -> Result<Option<(usize, Place)>, Fault> {
+    fn read_trailers(&mut self, bytes: &[u8]) -> Result<Option<(usize, State)>, Fault> {
         let (bytes, mut lines) = (&bytes[..bytes.len().min(MAX_HEAD)], [httparse::EMPTY_HEADER; MAX_HEADERS]);
         let parsed = httparse::parse_headers(bytes, &mut lines).map_err(|_| "its trailers are not valid")?;
         let Status::Complete((used, lines)) = parsed else { return Ok(None) };
         self.trailers = Some(Box::new(header_map(&bytes[..used], lines)?));
-        Ok(Some((used, Place::End(Ok(())))))
+        Ok(Some((used, State::End(Ok(())))))
     }
 }
 

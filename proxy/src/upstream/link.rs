@@ -14,12 +14,12 @@ use http::{HeaderMap, Request, Response};
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio::task::coop::unconstrained;
 
-use super::answer::MAX_BATCH;
 use super::inbound::Inbound;
+use super::response_body::MAX_BATCH;
 use super::upload::Upload;
 use super::{Dialed, Pool};
-use crate::body::Body;
-use crate::wire::Wire;
+use crate::net::body::Body;
+use crate::net::wire::Wire;
 
 /// A connection at rest has nothing to read: neither its close nor an answer that nobody asked for.
 pub(super) fn is_usable(link: &mut Dialed) -> bool {
@@ -63,7 +63,7 @@ impl Exchange {
         .await
     }
 
-    /// See [`super::Answer::poll_into`].
+    /// See [`super::ResponseBody::poll_into`].
     pub(super) fn poll_into(&mut self, cx: &mut Context<'_>, batch: &mut Vec<u8>) -> Poll<io::Result<()>> {
         *batch = std::mem::take(&mut self.early);
         loop {

@@ -11,9 +11,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tollgate_policy::{Destination, ParentCredentials, ParentProxy};
 
 use super::inbound::parse_head;
+use crate::net::wire::Wire;
 use crate::refusal::Refusal;
 use crate::secret::{Environment, Secret, StoredSecret, sensitive};
-use crate::wire::Wire;
 
 const MAX_HEAD: usize = 16 * 1024;
 

@@ -14,10 +14,10 @@ use parking_lot::Mutex;
 use tollgate_policy::{Destination, Permit, Scheme};
 
 use super::link::{self, Exchange};
-use super::{Answer, Dialed, Dialer};
-use crate::body::Body;
+use super::{Dialed, Dialer, ResponseBody};
+use crate::net::body::Body;
 use crate::refusal::Refusal;
-use crate::scrub::Needles;
+use crate::secret::scrub::Needles;
 
 /// Below the idle limit of common load balancers: a call that races with their close would be billed.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(50);
@@ -172,7 +172,7 @@ impl Leased {
     }
 
     /// Sends a request whose target is a path. The host is always the permitted one, whatever the request said.
-    pub(crate) async fn send(self, mut request: Request<Body>) -> Result<Response<Answer>, Refusal> {
+    pub(crate) async fn send(self, mut request: Request<Body>) -> Result<Response<ResponseBody>, Refusal> {
         let Self { pool, sender, proxied, is_reusable, .. } = self;
         if proxied || matches!(sender, Sender::Http2(_)) {
             *request.uri_mut() = pool.absolute(request.uri())?;
@@ -184,13 +184,13 @@ impl Leased {
             Sender::Http1(link) => {
                 let mut exchange = Exchange::new(link, is_reusable.then(|| pool.clone()), request, &pool.authority);
                 let head = exchange.head().await.map_err(|error| pool.broken(&error))?;
-                Ok(head.map(|()| Answer::http1(exchange)))
+                Ok(head.map(|()| ResponseBody::http1(exchange)))
             }
             Sender::Http2(mut sender) => {
                 *request.version_mut() = Version::HTTP_2;
                 request.headers_mut().remove(HOST);
                 let response = sender.send_request(request).await.map_err(|error| pool.broken(&error))?;
-                Ok(response.map(Answer::http2))
+                Ok(response.map(ResponseBody::http2))
             }
         }
     }

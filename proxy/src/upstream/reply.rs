@@ -12,12 +12,12 @@ use tokio::io::AsyncRead;
 use tokio::time::{Instant, Sleep};
 use tokio_util::io::{StreamReader, poll_read_buf};
 
-use super::answer::{Answer, MAX_BATCH};
-use crate::body::Encoding;
-use crate::headers;
+use super::response_body::{MAX_BATCH, ResponseBody};
+use crate::net::body::Encoding;
+use crate::net::headers;
+use crate::net::wire::Wire;
 use crate::refusal::{REFUSAL_HEADER, Refusal};
-use crate::scrub::{Needles, Scrubber};
-use crate::wire::Wire;
+use crate::secret::scrub::{Needles, Scrubber};
 
 pub(crate) struct Reply {
     source: Source,
@@ -29,7 +29,7 @@ pub(crate) struct Reply {
 }
 
 enum Source {
-    Plain(Answer),
+    Plain(ResponseBody),
     Decoded(Pin<Box<dyn AsyncRead + Send>>),
 }
 
@@ -42,7 +42,7 @@ pub(crate) struct Batch {
 impl Reply {
     /// With `needles`, a compressed body is decoded, and one that cannot be is refused: it could hide a secret.
     pub(crate) fn open(
-        response: Response<Answer>,
+        response: Response<ResponseBody>,
         needles: Option<Arc<Needles>>,
         max_silence: Duration,
     ) -> Result<Response<Self>, Refusal> {

@@ -15,15 +15,15 @@ const KEEP_ANSWER: Duration = Duration::from_secs(10);
 const KEEP_FAILURE: Duration = Duration::from_secs(1);
 const MAX_KEPT: usize = 1024;
 
-type Answer = Result<Arc<[IpAddr]>, Refusal>;
+type Lookup = Result<Arc<[IpAddr]>, Refusal>;
 
 #[derive(Default)]
 pub(super) struct Resolver {
-    recent: Mutex<HashMap<Host, (Instant, Answer)>>,
+    recent: Mutex<HashMap<Host, (Instant, Lookup)>>,
 }
 
 impl Resolver {
-    pub(super) async fn resolve(&self, host: &Host, patience: Duration) -> Answer {
+    pub(super) async fn resolve(&self, host: &Host, patience: Duration) -> Lookup {
         if let Host::Ip(address) = host {
             return Ok([*address].into());
         }

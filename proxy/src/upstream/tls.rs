@@ -12,8 +12,8 @@ use tokio_rustls::TlsConnector;
 use tollgate_policy::host::{Destination, Host};
 
 use super::Protocol;
+use crate::net::wire::Wire;
 use crate::refusal::Refusal;
-use crate::wire::Wire;
 
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds and starts much faster than aws-lc")]
 pub fn crypto() -> Arc<CryptoProvider> {

@@ -10,8 +10,8 @@ use http::{Method, Request};
 use http_body::Body as _;
 use tokio::io::AsyncWrite;
 
-use crate::body::Body;
-use crate::wire::Wire;
+use crate::net::body::Body;
+use crate::net::wire::Wire;
 
 /// Pieces are joined up to one TLS record.
 const MAX_JOINED: usize = 16 * 1024;
@@ -117,7 +117,7 @@ mod tests {
     use tokio::io::AsyncReadExt;
 
     use super::*;
-    use crate::body;
+    use crate::net::body;
 
     /// Through a pipe so narrow that every write is cut short.
     async fn written(request: http::request::Builder, body: Body) -> String {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tollgate_ledger::RunRecord;
 use tollgate_policy::money::Nanos;
 use tollgate_proxy::Gate;
-use tollgate_proxy::host::{Offer, OfferedProvider, Slot, Upstream, pem, wire_provider};
+use tollgate_proxy::host::{Offer, OfferedProvider, ProviderPort, Upstream, pem, wire_provider};
 
 use crate::Server;
 use crate::rules::Rules;
@@ -68,7 +68,7 @@ pub(super) fn environment(gate: &Gate, url: &str, token: &str) -> BTreeMap<Strin
         );
         set(&["NO_PROXY", "no_proxy"], &format!("localhost,127.0.0.1,::1,{}", host.trim_matches(['[', ']'])));
     }
-    for slot in Slot::all(gate).iter().filter(|slot| slot.upstream.is_some()) {
+    for slot in ProviderPort::all(gate).iter().filter(|slot| slot.upstream.is_some()) {
         wire_provider(slot, &format!("{url}/{}", slot.name), token, &mut set);
     }
     gate.policy.credentials.iter().for_each(|credential| set(&[&credential.name], token));

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tollgate_ledger::RunRecord;
 use tollgate_proxy::Run;
-use tollgate_proxy::host::{Journal, Room};
+use tollgate_proxy::host::{Journal, RunLimits};
 
 use super::Tenant;
 use crate::Server;
@@ -22,7 +22,7 @@ impl Server {
     /// Called with the tables locked, so that a reload cannot pass between reading the rules and listing the run.
     pub(super) fn admit(self: &Arc<Self>, record: &RunRecord) -> Option<Arc<Tenant>> {
         let gate = self.rules().terms(record.login.as_deref())?.gate.clone();
-        let room = Room {
+        let room = RunLimits {
             connections: self.limits.run_connections,
             buffered: self.limits.run_buffered,
             overall_connections: Some(self.limits.connections.clone()),

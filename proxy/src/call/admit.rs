@@ -1,0 +1,157 @@
+//! What a request must satisfy before it is priced: its model, the URLs in it, and the rate limit.
+
+use std::sync::Arc;
+
+use governor::clock::Clock;
+use http::{Method, Uri};
+use jiff::civil::Date;
+use tollgate_dialects::Dialect;
+use tollgate_dialects::errors::ErrorKind;
+use tollgate_dialects::request::is_hosted_model;
+use tollgate_policy::api::Api;
+use tollgate_policy::models::respell;
+use tollgate_policy::prices::ModelPrice;
+use tollgate_policy::{Destination, Scheme};
+
+use crate::journal::Access;
+use crate::provider::Upstream;
+use crate::refusal::Refusal;
+use crate::run::{Caller, Gate, Run};
+
+const MAX_MODEL_NAME: usize = 256;
+
+pub(super) fn check_rate(run: &Run) -> Result<(), Refusal> {
+    let Some(limiter) = &run.limiter else { return Ok(()) };
+    limiter.check().map_err(|limited| {
+        let message = "this run has reached its rate limit. Wait, or raise budget.requests-per-minute.";
+        Refusal::new(ErrorKind::RateLimited, "rate_limited", message)
+            .with_retry_after(limited.wait_time_from(limiter.clock().now()))
+    })
+}
+
+pub(super) fn check_model(gate: &Gate, upstream: &Upstream, model: &str) -> Result<(), Refusal> {
+    gate.policy
+        .models
+        .rules
+        .check(&upstream.config.name, model)
+        .map_err(|denial| Refusal::not_allowed(denial.code(), denial))
+}
+
+/// The model that `name` stands for. Only an alias, or a spelling that this provider does not use, waits for its list.
+pub(super) async fn choose_model(
+    gate: &Gate,
+    upstream: &Arc<Upstream>,
+    dialect: Dialect,
+    name: &str,
+) -> Result<String, Refusal> {
+    if name.is_empty() || name.len() > MAX_MODEL_NAME {
+        return Err(Refusal::bad_request("model_missing", "the request must name its model, in at most 256 bytes."));
+    }
+    let (rules, provider) = (&gate.policy.models.rules, &upstream.config);
+    let model = if rules.is_alias(name) && !is_exact(gate, provider.api, name) {
+        let offer = Box::pin(upstream.offer()).await.map_err(|cause| {
+            let cause = cause.to_string();
+            let message = format_args!(
+                "`{name}` is an alias, and the model list of {} is out of reach: {}. Name an exact model.",
+                provider.name,
+                cause.trim_end_matches('.')
+            );
+            Refusal::not_allowed("catalog_unavailable", message)
+        })?;
+        let resolved = match dialect {
+            Dialect::Messages => rules.resolve_for_messages(&provider.name, provider.api, name, &offer.ids),
+            _ => rules.resolve(&provider.name, provider.api, name, &offer.ids),
+        };
+        // The request was checked for hosted features under its alias, so the model must bring none.
+        resolved.filter(|model| !is_hosted_model(model)).ok_or_else(|| {
+            let message = format_args!(
+                "{} offers no allowed model for the alias `{name}`. /reflect lists what it offers.",
+                provider.name
+            );
+            Refusal::not_allowed("model_unavailable", message)
+        })?
+    } else if has_foreign_spelling(provider.api, name) {
+        let offer = Box::pin(upstream.offer()).await.ok();
+        offer.as_ref().and_then(|offer| respell(name, &offer.ids)).unwrap_or(name).to_owned()
+    } else {
+        name.to_owned()
+    };
+    check_model(gate, upstream, &model)?;
+    Ok(model)
+}
+
+/// Some aliases, such as `gpt-5`, are also models. The model wins, or it could be swapped for another.
+fn is_exact(gate: &Gate, api: Api, name: &str) -> bool {
+    name.contains(|c: char| c.is_ascii_digit()) && gate.catalog.find(api, name, today()).is_some()
+}
+
+/// Copilot writes Claude's versions with a dot, and Anthropic with a hyphen.
+fn has_foreign_spelling(api: Api, name: &str) -> bool {
+    let foreign = match api {
+        Api::Copilot => b'-',
+        Api::Anthropic => b'.',
+        _ => return false,
+    };
+    let is_version = |part: &[u8]| part[0].is_ascii_digit() && part[1] == foreign && part[2].is_ascii_digit();
+    name.starts_with("claude") && name.as_bytes().windows(3).any(is_version)
+}
+
+pub(super) fn today() -> Date {
+    tollgate_ledger::utc_date(jiff::Timestamp::now())
+}
+
+pub(super) struct Priced {
+    pub(super) price: Arc<ModelPrice>,
+    /// The provider publishes prices, and they have not arrived yet.
+    pub(super) provisional: bool,
+}
+
+/// The operator's price, else the provider's live one, else the catalogue's.
+pub(super) async fn price(gate: &Gate, upstream: &Arc<Upstream>, model: &str, wait: bool) -> Result<Priced, Refusal> {
+    let api = upstream.config.api;
+    let listed = gate.catalog.find(api, model, today());
+    let mut live = Some(None);
+    if api == Api::Copilot && !gate.catalog.is_custom(model) {
+        upstream.discover();
+        let discovery =
+            if wait || listed.is_none() { Some(Box::pin(upstream.offer()).await) } else { upstream.discovered() };
+        live = discovery.map(|discovery| discovery.ok().and_then(|offer| offer.price(model)));
+    }
+    let provisional = live.is_none();
+    let price = live.flatten().or(listed).ok_or_else(|| {
+        let name = serde_json::Value::from(model);
+        let message = format_args!(
+            "the model {name} has no known price, so it cannot be held to a budget. Add its price, in USD per million \
+             tokens, under [models] in the policy: prices.{name} = {{ input = 3, output = 15 }}"
+        );
+        Refusal::not_allowed("model_unpriced", message)
+    })?;
+    Ok(Priced { price, provisional })
+}
+
+/// Holds a URL that the provider would fetch to the host list, since its path and query can carry data out.
+pub(super) fn check_fetched_url(caller: &Caller, url: &str) -> Result<(), Refusal> {
+    let refused = |cause: &dyn std::fmt::Display| {
+        Refusal::not_allowed(
+            "url_not_allowed",
+            format_args!("the request has a URL for the provider to fetch, and {cause}"),
+        )
+    };
+    let uri = url.parse::<Uri>().ok().filter(|_| !url.contains('\\'));
+    let parts = uri.as_ref().and_then(|uri| Some((uri, uri.scheme_str()?.parse::<Scheme>().ok()?, uri.authority()?)));
+    let (uri, scheme, authority) =
+        parts.ok_or_else(|| refused(&"it is not a plain http or https URL. Send the content inline."))?;
+    let destination =
+        Destination::parse(authority.as_str(), Some(scheme.default_port())).map_err(|fault| refused(&fault))?;
+
+    let network = &caller.run.gate.policy.network;
+    let decision = network.decide(&destination, scheme).and_then(|permit| {
+        network.decide_request(&destination.host, "GET", uri.path())?;
+        Ok(permit.unlisted())
+    });
+    let decision = decision.map_err(Refusal::from);
+    let mut access = Access::new(caller.client, Method::GET, Some(destination), scheme).at_path(uri.path());
+    access.unlisted = matches!(decision, Ok(true));
+    caller.run.journal.access(&access, decision.as_ref().err());
+    decision.map(drop).map_err(|refusal| refused(&refusal))
+}

@@ -1,0 +1,138 @@
+//! Whether a connection is tunnelled or inspected, which site a request in it is for, and whether it may go there.
+
+use std::sync::Arc;
+
+use http::header::HOST;
+use http::{Method, Request};
+use hyper::body::Incoming;
+use tollgate_policy::{Destination, Permit, Scheme};
+
+use crate::provider::Upstream;
+use crate::refusal::Refusal;
+use crate::run::ports::ProviderPort;
+use crate::run::{Gate, Run};
+
+/// Servers that honour these would act on another method or path than the one that the rules saw.
+const OVERRIDES: [&str; 5] =
+    ["x-http-method-override", "x-http-method", "x-method-override", "x-original-url", "x-rewrite-url"];
+
+/// Where a request goes.
+#[derive(Clone, PartialEq)]
+pub struct Site {
+    pub(crate) destination: Destination,
+    pub(crate) scheme: Scheme,
+}
+
+/// What becomes of a byte stream towards a destination.
+pub(crate) enum Handling {
+    /// Passed on blind, once any TLS server name has been checked. `tls_only` refuses other protocols.
+    Tunnel { permit: Permit, tls_only: bool },
+    /// Each request in it is read and decided.
+    Inspect,
+}
+
+pub(crate) fn handling(gate: &Gate, destination: &Destination) -> Result<Handling, Refusal> {
+    let (policy, network) = (&gate.policy, &gate.policy.network);
+    if policy.provider_at(destination).is_some() || ProviderPort::at(gate, destination).is_some() {
+        return Ok(Handling::Inspect);
+    }
+    let (secure, plain) = (network.decide(destination, Scheme::Https), network.decide(destination, Scheme::Http));
+    if policy.is_provider_host(&destination.host) && (secure.is_ok() || plain.is_ok()) {
+        return Err(unconfigured_provider(gate, destination));
+    }
+    let is_watched = network.has_rules(&destination.host) || gate.credentials_for(destination).next().is_some();
+    match (secure, plain) {
+        (Ok(permit), plain) if !is_watched && destination.port != 80 => {
+            Ok(Handling::Tunnel { permit, tls_only: destination.port == 443 || plain.is_err() })
+        }
+        // Some clients send even plain HTTP through CONNECT.
+        (Ok(_), _) | (_, Ok(_)) => Ok(Handling::Inspect),
+        (Err(denial), Err(_)) => Err(denial.into()),
+    }
+}
+
+/// The one site that the tunnel, the request's URL and its `Host` header all name.
+pub(crate) fn site_of<B>(request: &Request<B>, tunnel: Option<&Site>) -> Result<Site, Refusal> {
+    if request.method() == Method::CONNECT {
+        return Err(misplaced_connect());
+    }
+    let uri = request.uri();
+    let no_url = || {
+        Refusal::bad_request(
+            "bad_request",
+            "this port is an HTTP proxy. Ask it for a whole http or https URL, or use CONNECT.",
+        )
+    };
+    let scheme = tunnel.map(|site| site.scheme).or_else(|| uri.scheme_str()?.parse().ok()).ok_or_else(no_url)?;
+    let hosts = request.headers().get_all(HOST).iter().map(|value| value.to_str().unwrap_or_default());
+    let mut destination = tunnel.map(|site| site.destination.clone());
+    for authority in uri.authority().map(|authority| authority.as_str()).into_iter().chain(hosts) {
+        let usual_port = destination.as_ref().map_or(scheme.default_port(), |known| known.port);
+        let named = Destination::parse(authority, Some(usual_port))?;
+        let expected = destination.get_or_insert_with(|| named.clone());
+        if *expected != named {
+            let message =
+                format_args!("the connection is to {expected}, but the request names {named}. The two must agree.");
+            return Err(Refusal::not_allowed("host_mismatch", message));
+        }
+    }
+    Ok(Site { destination: destination.ok_or_else(no_url)?, scheme })
+}
+
+pub(crate) fn misplaced_connect() -> Refusal {
+    Refusal::bad_request("bad_request", "CONNECT must be the first request on a connection to the proxy's own port.")
+}
+
+/// Several providers can share a gateway's host, so the longest base path wins.
+pub(crate) fn provider_for<'a>(gate: &'a Gate, destination: &Destination, path: &str) -> Option<&'a Arc<Upstream>> {
+    gate.policy.provider_at(destination)?;
+    let at_host = gate.providers.iter().filter(|upstream| upstream.config.base_url.destination == *destination);
+    at_host.max_by_key(|upstream| {
+        let (api, base_path) = (upstream.config.api, &upstream.config.base_url.path);
+        let is_served = |method| tollgate_dialects::route::classify(api, base_path, method, path).is_ok();
+        (path.starts_with(base_path.as_str()).then_some(base_path.len()), is_served("POST") || is_served("GET"))
+    })
+}
+
+pub(crate) fn decide<B>(gate: &Gate, site: &Site, request: &Request<B>) -> Result<Permit, Refusal> {
+    let (network, host) = (&gate.policy.network, &site.destination.host);
+    let permit = network.decide(&site.destination, site.scheme)?;
+    if gate.policy.is_provider_host(host) {
+        return Err(unconfigured_provider(gate, &site.destination));
+    }
+    if network.has_rules(host)
+        && let Some(name) = OVERRIDES.iter().find(|name| request.headers().contains_key(**name))
+    {
+        return Err(Refusal::not_allowed(
+            "ambiguous_request",
+            format_args!("{host} has request rules, so {name} cannot be sent to it."),
+        ));
+    }
+    network.decide_request(host, request.method().as_str(), request.uri().path())?;
+    Ok(permit)
+}
+
+/// Ends when a reloaded policy would refuse `request`.
+pub(crate) fn withdrawal(run: &Arc<Run>, site: &Site, request: &Request<Incoming>) -> impl Future<Output = ()> + use<> {
+    let (run, site, mut asked) = (run.clone(), site.clone(), Request::new(()));
+    (*asked.method_mut(), *asked.uri_mut()) = (request.method().clone(), request.uri().clone());
+    Box::pin(async move { run.withdrawn(|gate| decide(gate, &site, &asked).is_ok()).await })
+}
+
+fn unconfigured_provider(gate: &Gate, destination: &Destination) -> Refusal {
+    let host = &destination.host;
+    let api = host.name().and_then(tollgate_policy::provider::well_known_api);
+    let is_meant = |port: &ProviderPort| {
+        port.upstream
+            .as_ref()
+            .is_some_and(|upstream| Some(port.api) == api || upstream.config.base_url.destination.host == *host)
+    };
+    let advice = match ProviderPort::all(gate).into_iter().find(is_meant) {
+        Some(port) => format!("Use the base URL {}", gate.url_of(&port)),
+        None => "Give Tollgate its key, under [providers] or in the usual variable".to_owned(),
+    };
+    Refusal::not_allowed(
+        "provider_host",
+        format_args!("{host} is a model provider, so calls to it must be metered. {advice}."),
+    )
+}

@@ -1,0 +1,92 @@
+//! A byte stream towards a destination, from CONNECT or from capture: tunnelled, inspected or refused.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use http::Method;
+use tokio::io::AsyncWriteExt;
+use tollgate_policy::{Destination, Host, Scheme};
+
+use super::{head, hello, intercept};
+use crate::egress::decide::{Handling, handling};
+use crate::egress::pump;
+use crate::journal::{Access, Entry};
+use crate::net::wire::Wire;
+use crate::refusal::Refusal;
+use crate::run::Caller;
+use crate::upstream::connect_any;
+
+const ESTABLISHED: &[u8] = b"HTTP/1.1 200 Connection established\r\n\r\n";
+
+pub async fn open_connect(caller: Caller, wire: Wire, authority: &str) {
+    match Destination::parse(authority, None) {
+        Ok(destination) => open(caller, wire, destination, true).await,
+        Err(fault) => refuse(entry(&caller, None), wire, fault.into(), true).await,
+    }
+}
+
+pub(crate) async fn open_captured(caller: Caller, wire: Wire, destination: Destination) {
+    open(caller, wire, destination, false).await;
+}
+
+/// `asked` means that the client sent CONNECT and waits for the answer.
+async fn open(caller: Caller, mut client: Wire, destination: Destination, asked: bool) {
+    let gate = &caller.run.gate;
+    let greeting = if asked { ESTABLISHED } else { b"" };
+    let (permit, tls_only) = match handling(gate, &destination) {
+        Ok(Handling::Tunnel { permit, tls_only }) => (permit, tls_only),
+        Ok(Handling::Inspect) => {
+            if client.write_all(greeting).await.is_ok() {
+                Box::pin(intercept::serve(caller, client, destination)).await;
+            }
+            return;
+        }
+        Err(refusal) => return refuse(entry(&caller, Some(destination)), client, gate.explain(refusal), asked).await,
+    };
+    let mut tunnel = entry(&caller, Some(destination));
+    tunnel.access.unlisted = permit.unlisted();
+    let mut server = match Box::pin(gate.dialer.connect(&permit)).await {
+        Ok(dialed) => dialed,
+        Err(refusal) => return refuse(tunnel, client, gate.explain(refusal), asked).await,
+    };
+    tunnel.access.peer = Some(server.peer);
+    let destination = permit.destination();
+    let passing = async {
+        if client.write_all(greeting).await.is_ok() {
+            hello::check(&mut client, &mut server.wire, destination, tls_only).await?;
+            pump::join(client, server.wire).await;
+        }
+        Ok(())
+    };
+    tokio::select! {
+        passed = passing => tunnel.refusal = passed.err(),
+        () = caller.run.withdrawn(|gate| matches!(handling(gate, destination), Ok(Handling::Tunnel { .. }))) => {}
+    }
+}
+
+/// Raw TCP to a port of the host's loopback that the operator declared.
+pub(crate) async fn open_host_port(caller: Caller, client: Wire, port: u16) {
+    let destination = Destination { host: Host::Ip(Ipv4Addr::LOCALHOST.into()), port };
+    let addresses = vec![SocketAddr::from((Ipv4Addr::LOCALHOST, port)), SocketAddr::from((Ipv6Addr::LOCALHOST, port))];
+    let dialed = connect_any(&destination, addresses).await;
+    let mut tunnel = entry(&caller, Some(destination));
+    match dialed {
+        Ok(server) => {
+            tunnel.access.peer = Some(server.peer);
+            pump::join(client, server.wire).await;
+        }
+        Err(refusal) => tunnel.refusal = Some(refusal),
+    }
+}
+
+/// A tunnel is logged when it ends.
+fn entry(caller: &Caller, destination: Option<Destination>) -> Entry<'_> {
+    caller.run.journal.entry(Access::new(caller.client, Method::CONNECT, destination, Scheme::Https))
+}
+
+async fn refuse(mut entry: Entry<'_>, client: Wire, refusal: Refusal, asked: bool) {
+    entry.refusal = Some(refusal.clone());
+    drop(entry);
+    if asked {
+        head::refuse(client, &refusal).await;
+    }
+}

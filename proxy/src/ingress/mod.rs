@@ -1,0 +1,166 @@
+//! Accepts the agent's connections and reads the requests on them.
+
+mod connect;
+mod dispatch;
+pub(crate) mod dns;
+pub(crate) mod head;
+pub(crate) mod hello;
+mod intercept;
+
+use std::convert::Infallible;
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{Method, Request, Response};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::server::conn::{http1, http2};
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::TcpStream;
+use tollgate_policy::{Destination, Scheme};
+
+pub use self::connect::open_connect;
+pub use self::dispatch::proxy_request;
+use self::dispatch::{Handler, respond};
+use self::head::Opening;
+use crate::egress::Forwarder;
+use crate::egress::decide::misplaced_connect;
+use crate::journal::Access;
+use crate::net::body::Body;
+use crate::net::headers::MAX_HEAD;
+use crate::net::wire::Wire;
+use crate::refusal::Refusal;
+use crate::run::ports::ProviderPort;
+use crate::run::{Caller, Run};
+
+/// Longer than clients keep a connection, so that it is they who close it.
+const IDLE_TIME: Duration = Duration::from_secs(300);
+const MAX_STREAMS: u32 = 256;
+
+/// What a listener is for.
+#[derive(Clone)]
+pub(crate) enum Listener {
+    /// The forward proxy.
+    Proxy,
+    Provider(ProviderPort),
+    /// The address that the DNS stub gave out for this name.
+    Captured(Destination),
+    HostPort(u16),
+}
+
+pub(crate) fn listen(run: &Arc<Run>, listener: TcpListener, kind: Listener) -> io::Result<()> {
+    let owner = run.clone();
+    run.spawn(accept_each(listener, move |stream, peer| {
+        admit(Caller { run: owner.clone(), client: peer.ip(), token: None }, Wire::tcp(stream), &kind);
+    })?);
+    Ok(())
+}
+
+pub fn accept_each(
+    listener: TcpListener,
+    mut take: impl FnMut(TcpStream, SocketAddr) + Send,
+) -> io::Result<impl Future<Output = ()> + Send> {
+    listener.set_nonblocking(true)?;
+    let listener = tokio::net::TcpListener::from_std(listener)?;
+    Ok(async move {
+        loop {
+            match listener.accept().await {
+                Ok((stream, peer)) => take(stream, peer),
+                // Out of descriptors, most likely. Others will close.
+                Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+            }
+        }
+    })
+}
+
+fn admit(caller: Caller, wire: Wire, kind: &Listener) {
+    let (run, kind) = (caller.run.clone(), kind.clone());
+    let Ok(permit) = run.connections.clone().try_acquire_owned() else {
+        return run.spawn(turn_away(caller, wire, too_many_connections()));
+    };
+    // The wire holds the permit too, since a WebSocket takes it out of this task.
+    let permit = Arc::new(permit);
+    let wire = wire.watched(Duration::MAX, permit.clone());
+    run.spawn(async move {
+        let _permit = permit;
+        match kind {
+            Listener::Proxy => serve_proxy(caller, wire).await,
+            Listener::Provider(port) => serve_http1(caller, wire, Handler::Provider(port)).await,
+            Listener::Captured(destination) => Box::pin(connect::open_captured(caller, wire, destination)).await,
+            Listener::HostPort(port) => Box::pin(connect::open_host_port(caller, wire, port)).await,
+        }
+    });
+}
+
+pub fn too_many_connections() -> Refusal {
+    Refusal::unavailable("too_many_connections", "this run has all the connections open that it may have. Close some.")
+}
+
+async fn turn_away(caller: Caller, wire: Wire, refusal: Refusal) {
+    caller.run.journal.access(&Access::new(caller.client, Method::GET, None, Scheme::Http), Some(&refusal));
+    Box::pin(head::refuse(wire, &refusal)).await;
+}
+
+async fn serve_proxy(caller: Caller, mut wire: Wire) {
+    match head::read(&mut wire).await {
+        Ok(Opening::Connect { authority, .. }) => Box::pin(open_connect(caller, wire, &authority)).await,
+        Ok(Opening::Request) => http1_server(caller, wire, Handler::Proxy(Forwarder::default())).await,
+        Ok(Opening::Nothing) => {}
+        Err(refusal) => turn_away(caller, wire, refusal).await,
+    }
+}
+
+async fn serve_http1(caller: Caller, mut wire: Wire, handler: Handler) {
+    match head::read(&mut wire).await {
+        Ok(Opening::Request) => http1_server(caller, wire, handler).await,
+        Ok(Opening::Connect { .. }) => turn_away(caller, wire, misplaced_connect()).await,
+        Ok(Opening::Nothing) => {}
+        Err(refusal) => turn_away(caller, wire, refusal).await,
+    }
+}
+
+pub fn http1_builder() -> http1::Builder {
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIME).max_header_size(MAX_HEAD).max_buf_size(MAX_HEAD);
+    builder
+}
+
+async fn http1_server(caller: Caller, wire: Wire, handler: Handler) {
+    let (context, builder) = (Arc::new((caller, handler)), http1_builder());
+    let service = service_fn(|request| respond(context.clone(), request));
+    let mut serving = builder.serve_connection(TokioIo::new(wire.with_capped_reads()), service).with_upgrades();
+    // An error here is the client's own doing, and there is nobody left to tell.
+    if (&mut serving).await.is_ok()
+        && let Some(wire) = serving.into_parts().map(|parts| parts.io.into_inner())
+    {
+        Box::pin(head::linger(wire)).await;
+    }
+}
+
+async fn serve_http2(caller: Caller, wire: Wire, handler: Handler) {
+    let mut builder = http2::Builder::new(caller.clone());
+    builder.timer(TokioTimer::new()).max_concurrent_streams(MAX_STREAMS).max_header_list_size(MAX_HEAD as u32);
+    let context = Arc::new((caller, handler));
+    let _ = builder
+        .serve_connection(TokioIo::new(wire), service_fn(move |request| respond_to_stream(context.clone(), request)))
+        .await;
+}
+
+/// Each HTTP/2 stream can take a connection upstream, so it counts as one.
+async fn respond_to_stream(
+    context: Arc<(Caller, Handler)>,
+    request: Request<Incoming>,
+) -> Result<Response<Body>, Infallible> {
+    let (permit, is_head) = (context.0.run.connections.clone().try_acquire_owned(), request.method() == Method::HEAD);
+    let response =
+        if permit.is_ok() { respond(context, request).await? } else { too_many_connections().plain_response() };
+    let holding_permit = move |error| {
+        let _ = &permit;
+        error
+    };
+    // hyper would send a body after HEAD, on which clients reset the stream.
+    Ok(response.map(|body| if is_head { Body::default() } else { body.map_err(holding_permit).boxed_unsync() }))
+}

@@ -1,0 +1,188 @@
+//! One type for every byte stream, so that HTTP and TLS code is compiled once.
+
+use std::cell::RefCell;
+use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::{Buf, Bytes};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::time::Sleep;
+
+const SMALL_WRITE: usize = 4096;
+const MAX_CAPPED_READ: u64 = 16 * 1024 - 1;
+
+pub trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
+
+/// A connection that can take back bytes which were read to look ahead.
+pub struct Wire {
+    unread: Bytes,
+    transport: Transport,
+    watch: Option<Box<Watch>>,
+    reading: Reading,
+}
+
+#[derive(Clone, Copy)]
+enum Reading {
+    AsAsked,
+    Ahead,
+    Capped,
+}
+
+struct Watch {
+    patience: Duration,
+    /// Runs while the peer takes no bytes.
+    stall: Option<Pin<Box<Sleep>>>,
+    _held: Box<dyn Send + Sync>,
+}
+
+enum Transport {
+    /// Kept apart because a bare socket can be spliced.
+    Tcp(TcpStream),
+    Layered(Box<dyn Io>),
+}
+
+impl Wire {
+    pub fn tcp(stream: TcpStream) -> Self {
+        // Events are small and must not wait for each other. A socket that refuses this is about to fail anyway.
+        let _ = stream.set_nodelay(true);
+        Self { unread: Bytes::new(), transport: Transport::Tcp(stream), watch: None, reading: Reading::AsAsked }
+    }
+
+    pub fn layered(io: impl Io + 'static) -> Self {
+        Self {
+            unread: Bytes::new(),
+            transport: Transport::Layered(Box::new(io)),
+            watch: None,
+            reading: Reading::AsAsked,
+        }
+    }
+
+    /// For rustls, which asks for 4 KiB at a time: that is many system calls for one burst of events.
+    pub(crate) fn reading_ahead(self) -> Self {
+        Self { reading: Reading::Ahead, ..self }
+    }
+
+    /// For hyper, which doubles its buffer whenever a read fills it, and keeps it while the reply streams.
+    pub fn with_capped_reads(self) -> Self {
+        Self { reading: Reading::Capped, ..self }
+    }
+
+    /// The buffer is the thread's, so a connection that is waiting holds none.
+    fn read_ahead(&mut self, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        thread_local! {
+            static SCRATCH: RefCell<Vec<u8>> = RefCell::new(vec![0; 64 * 1024]);
+        }
+        SCRATCH.with_borrow_mut(|scratch| {
+            let mut scratch = ReadBuf::new(scratch);
+            ready!(self.io().poll_read(cx, &mut scratch))?;
+            let (now, later) = scratch.filled().split_at(scratch.filled().len().min(buf.remaining()));
+            buf.put_slice(now);
+            self.unread = Bytes::copy_from_slice(later);
+            Poll::Ready(Ok(()))
+        })
+    }
+
+    /// Fails a write that the peer keeps waiting for `patience`. `held` lives as long as the connection does.
+    pub fn watched(self, patience: Duration, held: impl Send + Sync + 'static) -> Self {
+        Self { watch: Some(Box::new(Watch { patience, stall: None, _held: Box::new(held) })), ..self }
+    }
+
+    fn timed(&mut self, cx: &mut Context<'_>, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        let Some(Watch { patience, stall, .. }) = self.watch.as_deref_mut() else { return written };
+        if written.is_ready() {
+            *stall = None;
+            return written;
+        }
+        let stall = stall.get_or_insert_with(|| Box::pin(tokio::time::sleep(*patience)));
+        stall.as_mut().poll(cx).map(|()| Err(io::ErrorKind::TimedOut.into()))
+    }
+
+    /// Makes `bytes` the next to be read.
+    pub(crate) fn unread(&mut self, bytes: &[u8]) {
+        if !bytes.is_empty() {
+            self.unread = [bytes, &self.unread].concat().into();
+        }
+    }
+
+    pub(crate) fn take_unread(&mut self) -> Bytes {
+        std::mem::take(&mut self.unread)
+    }
+
+    /// The socket, if nothing lies between it and the reader.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn bare(&self) -> Option<&TcpStream> {
+        match &self.transport {
+            Transport::Tcp(stream) if self.unread.is_empty() => Some(stream),
+            _ => None,
+        }
+    }
+
+    fn io(&mut self) -> Pin<&mut dyn Io> {
+        Pin::new(match &mut self.transport {
+            Transport::Tcp(stream) => stream,
+            Transport::Layered(io) => io.as_mut(),
+        })
+    }
+}
+
+impl AsyncRead for Wire {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        if self.unread.is_empty() {
+            return match (self.reading, &self.transport) {
+                (Reading::Ahead, Transport::Tcp(_)) => self.read_ahead(cx, buf),
+                (Reading::Capped, _) => Pin::new(&mut self.io().take(MAX_CAPPED_READ)).poll_read(cx, buf),
+                _ => self.io().poll_read(cx, buf),
+            };
+        }
+        let count = self.unread.len().min(buf.remaining());
+        buf.put_slice(&self.unread[..count]);
+        self.unread.advance(count);
+        if self.unread.is_empty() {
+            self.unread = Bytes::new();
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Wire {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+        let written = self.io().poll_write(cx, buf);
+        self.timed(cx, written)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        // A vectored write goes through the kernel's file layer, which costs more than joining a few small pieces.
+        let written = match bufs {
+            [only] => self.io().poll_write(cx, only),
+            _ if bufs.iter().map(|piece| piece.len()).sum::<usize>() <= SMALL_WRITE => {
+                let mut room = [const { MaybeUninit::uninit() }; SMALL_WRITE];
+                let mut joined = ReadBuf::uninit(&mut room);
+                bufs.iter().for_each(|piece| joined.put_slice(piece));
+                self.io().poll_write(cx, joined.filled())
+            }
+            _ => self.io().poll_write_vectored(cx, bufs),
+        };
+        self.timed(cx, written)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.io().poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.io().poll_shutdown(cx)
+    }
+}

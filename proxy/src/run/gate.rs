@@ -1,0 +1,158 @@
+//! A policy made ready to enforce: its secrets read, and its providers connected on demand.
+
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use secrecy::SecretString;
+use tollgate_policy::prices::Catalog;
+use tollgate_policy::{Credential, Destination, Policy};
+
+use super::Authority;
+use super::ports::ProviderPort;
+use crate::provider::Upstream;
+use crate::refusal::{Refusal, Side};
+use crate::secret::{Environment, Secret, StoredSecret};
+use crate::upstream::{Dialer, Remote};
+
+/// What all runs under one policy share.
+pub struct Gate {
+    pub policy: Policy,
+    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) dialer: Arc<Dialer>,
+    /// Those of `policy.providers` that may be called.
+    pub providers: Vec<Arc<Upstream>>,
+    /// Set on a shared proxy, where no loopback address leads to a provider.
+    pub(crate) server_url: Option<String>,
+    /// The shared proxy that makes this gate's model calls.
+    pub(crate) remote: Option<Arc<Remote>>,
+    /// In the order of `policy.credentials`.
+    credentials: Vec<Arc<StoredSecret>>,
+    authority: OnceLock<Arc<Authority>>,
+}
+
+impl Gate {
+    /// `extra_root` is a PEM certificate to trust upstream besides the policy's. An error says what to change.
+    pub fn new(policy: Policy, environment: Environment<'_>, extra_root: Option<&str>) -> Result<Arc<Self>, String> {
+        let newer_prices = policy.models.catalog.as_deref().map(read_catalog).transpose()?;
+        let dialer = Arc::new(dialer_for(&policy, environment, extra_root)?);
+        let providers =
+            policy.providers.iter().map(|provider| Upstream::new(provider, &dialer, environment).map(Arc::new));
+        let providers = providers.collect::<Result<_, _>>()?;
+        Self::assemble(policy, newer_prices.as_deref(), dialer, providers, environment).map(Arc::new)
+    }
+
+    pub(crate) fn assemble(
+        policy: Policy,
+        newer_prices: Option<&str>,
+        dialer: Arc<Dialer>,
+        providers: Vec<Arc<Upstream>>,
+        environment: Environment<'_>,
+    ) -> Result<Self, String> {
+        let catalog = Catalog::new(&policy.models.prices, newer_prices)
+            .map_err(|error| format!("models.catalog cannot be used: {error}"))?;
+        let credentials = policy.credentials.iter().map(|credential| {
+            StoredSecret::load(&credential.value, environment)
+                .map(Arc::new)
+                .map_err(|fault| format!("the credential {} has no value: {fault}", credential.name))
+        });
+        let credentials = credentials.collect::<Result<_, _>>()?;
+        let (catalog, authority) = (Arc::new(catalog), OnceLock::new());
+        Ok(Self { policy, catalog, dialer, providers, credentials, authority, server_url: None, remote: None })
+    }
+
+    /// A gate of a shared proxy at `url`. It holds runs to `policy`, which narrows this gate's, and shares this gate's
+    /// keys and connections.
+    pub fn serving(
+        &self,
+        policy: Policy,
+        offers: impl Fn(&String) -> bool,
+        url: &str,
+        authority: &Arc<Authority>,
+        environment: Environment<'_>,
+    ) -> Result<Arc<Self>, String> {
+        let stored = self.policy.credentials.iter().zip(&self.credentials);
+        let credentials = stored.filter(|(credential, _)| policy.credentials.contains(credential));
+        Ok(Arc::new(Self {
+            catalog: self.catalog.clone(),
+            dialer: Arc::new(dialer_for(&policy, environment, None)?),
+            providers: self.providers.iter().filter(|provider| offers(&provider.config.name)).cloned().collect(),
+            server_url: Some(url.to_owned()),
+            remote: None,
+            credentials: credentials.map(|(_, stored)| stored.clone()).collect(),
+            authority: authority.clone().into(),
+            policy,
+        }))
+    }
+
+    /// From now on a key file that has become unusable leaves the last good key in force.
+    pub fn keep_last_good_keys(&self) {
+        let keys = self.providers.iter().filter_map(|provider| provider.key_store());
+        keys.chain(self.credentials.iter().map(Arc::as_ref)).for_each(StoredSecret::keep_last_good);
+    }
+
+    /// The base URL at which clients of this gate find a provider.
+    pub(crate) fn url_of(&self, port: &ProviderPort) -> String {
+        match &self.server_url {
+            Some(url) => format!("{url}/{}", port.name),
+            None => format!("http://127.0.0.1:{}", port.number),
+        }
+    }
+
+    /// Words a refusal for where this gate stands.
+    pub(crate) fn explain(&self, mut refusal: Refusal) -> Refusal {
+        if self.server_url.is_some()
+            && let Some(flag) = refusal.flag.take()
+        {
+            let advice = if flag.starts_with("--allow") { "; the operator of this proxy can allow it" } else { "" };
+            refusal.message = refusal
+                .message
+                .replace(&format!("; to allow it, pass `{flag}`"), advice)
+                .replace("machine outside the sandbox", "proxy's machine");
+        }
+        if self.remote.is_some() && refusal.side.is_none() { refusal.made_by(Side::Local) } else { refusal }
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    /// The configured secrets, so that they can be kept out of a sandbox.
+    pub fn secret_values(&self) -> Vec<SecretString> {
+        let keys = self.providers.iter().filter_map(|provider| provider.stored_key());
+        let login = self.dialer.parent().and_then(|parent| parent.login().ok().flatten());
+        let token = self.remote.as_ref().map(|remote| remote.token());
+        keys.chain(self.credential_values()).chain(login).chain(token).map(|secret| secret.expose().into()).collect()
+    }
+
+    /// Each credential that is bound to `destination`, with its index in the policy.
+    pub(crate) fn credentials_for<'a>(
+        &'a self,
+        destination: &'a Destination,
+    ) -> impl Iterator<Item = (usize, &'a Credential, &'a StoredSecret)> {
+        let all = self.policy.credentials.iter().zip(&self.credentials).enumerate();
+        all.filter(|(_, (credential, _))| credential.hosts.contains(destination))
+            .map(|(index, (credential, stored))| (index, credential, stored.as_ref()))
+    }
+
+    pub(crate) fn credential_values(&self) -> impl Iterator<Item = Arc<Secret>> {
+        self.credentials.iter().map(|stored| stored.last_read())
+    }
+
+    pub(crate) fn authority(&self) -> &Authority {
+        self.authority.get_or_init(|| Arc::new(Authority::generate().expect("the system has a random source")))
+    }
+}
+
+pub(crate) fn dialer_for(
+    policy: &Policy,
+    environment: Environment<'_>,
+    extra_root: Option<&str>,
+) -> Result<Dialer, String> {
+    let mut dialer = Dialer::new(Arc::new(policy.network.clone()), environment)?;
+    extra_root.map(|pem| dialer.roots.add_pem(pem)).transpose()?;
+    Ok(dialer)
+}
+
+pub fn read_catalog(path: &Path) -> Result<String, String> {
+    std::fs::read_to_string(path).map_err(|error| format!("models.catalog: {} cannot be read: {error}", path.display()))
+}

@@ -1,0 +1,199 @@
+//! One run: a budget, its record, and every task that works for it.
+
+mod authority;
+mod caller;
+mod gate;
+pub(crate) mod ports;
+mod remote_gate;
+mod signer;
+mod soft_landing;
+mod token_history;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, SetOnce};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tollgate_ledger::Account;
+
+pub use self::authority::Authority;
+pub use self::caller::Caller;
+pub use self::gate::{Gate, read_catalog};
+pub(crate) use self::soft_landing::Notice;
+use self::soft_landing::SoftLanding;
+use self::token_history::TokenHistory;
+use crate::journal::{Journal, Logs, Summary};
+use crate::random_text;
+use crate::secret::placeholder_for;
+
+/// More connections than this are refused.
+const MAX_CONNECTIONS: usize = 16_384;
+/// The provider requests of one run that may be in memory at once, in bytes. Further ones wait.
+const MAX_BUFFERED: usize = 96 << 20;
+
+/// When a shared proxy reloads its policy, a run goes on as a new `Run` that shares all but the gate.
+pub struct Run {
+    pub gate: Arc<Gate>,
+    pub account: Arc<Account>,
+    pub journal: Arc<Journal>,
+    pub(crate) limiter: Option<Arc<DefaultDirectRateLimiter>>,
+    pub(crate) token_history: Arc<TokenHistory>,
+    pub(crate) soft_landing: Arc<SoftLanding>,
+    /// For the policy's credentials, in their order.
+    pub(crate) placeholders: Vec<String>,
+    pub calls: Arc<AtomicU64>,
+    /// Turns in a row that read nothing from the prompt cache.
+    pub(crate) cache_misses: Arc<AtomicU64>,
+    pub connections: Arc<Semaphore>,
+    overall_connections: Option<Arc<Semaphore>>,
+    /// A request's body takes room in each, the run's own first.
+    pub(crate) buffered: Vec<Arc<Semaphore>>,
+    pub(crate) successor: SetOnce<Arc<Run>>,
+    /// Its clients are shut out, though calls may still be settling.
+    pub closed: CancellationToken,
+    runtime: Handle,
+    tasks: TaskTracker,
+    ended: CancellationToken,
+}
+
+/// How much of the machine one run may take.
+pub struct RunLimits {
+    pub connections: usize,
+    pub buffered: usize,
+    /// What all runs may take together.
+    pub overall_connections: Option<Arc<Semaphore>>,
+    pub overall_buffered: Option<Arc<Semaphore>>,
+}
+
+impl Run {
+    /// Must be called inside a Tokio runtime.
+    pub fn start(gate: Arc<Gate>, logs: Option<Arc<Logs>>) -> Arc<Self> {
+        let (account, journal) = (Account::new(&gate.policy.budget), Journal::new(&random_text(16), logs));
+        Self::open(
+            gate,
+            account,
+            journal,
+            RunLimits {
+                connections: MAX_CONNECTIONS,
+                buffered: MAX_BUFFERED,
+                overall_connections: None,
+                overall_buffered: None,
+            },
+        )
+    }
+
+    pub fn open(gate: Arc<Gate>, account: Arc<Account>, journal: Journal, limits: RunLimits) -> Arc<Self> {
+        Arc::new(Self {
+            account,
+            journal: Arc::new(journal),
+            limiter: limiter_for(&gate),
+            token_history: Arc::default(),
+            soft_landing: Arc::new(SoftLanding::new(gate.policy.budget.soft_landing == Some(true))),
+            placeholders: placeholders_for(&gate),
+            calls: Arc::default(),
+            cache_misses: Arc::default(),
+            connections: Arc::new(Semaphore::new(limits.connections)),
+            overall_connections: limits.overall_connections,
+            buffered: [Arc::new(Semaphore::new(limits.buffered))].into_iter().chain(limits.overall_buffered).collect(),
+            successor: SetOnce::new(),
+            closed: CancellationToken::new(),
+            runtime: Handle::current(),
+            tasks: TaskTracker::new(),
+            ended: CancellationToken::new(),
+            gate,
+        })
+    }
+
+    /// The same run under a reloaded policy.
+    pub fn under(&self, gate: Arc<Gate>) -> Arc<Self> {
+        let same_rate = gate.policy.budget.requests_per_minute == self.gate.policy.budget.requests_per_minute;
+        let next = Arc::new(Self {
+            account: self.account.clone(),
+            journal: self.journal.clone(),
+            limiter: if same_rate { self.limiter.clone() } else { limiter_for(&gate) },
+            token_history: self.token_history.clone(),
+            soft_landing: self.soft_landing.clone(),
+            placeholders: placeholders_for(&gate),
+            calls: self.calls.clone(),
+            cache_misses: self.cache_misses.clone(),
+            connections: self.connections.clone(),
+            overall_connections: self.overall_connections.clone(),
+            buffered: self.buffered.clone(),
+            successor: SetOnce::new(),
+            closed: self.closed.clone(),
+            runtime: self.runtime.clone(),
+            tasks: self.tasks.clone(),
+            ended: self.ended.clone(),
+            gate,
+        });
+        // Only the latest is ever succeeded.
+        let _ = self.successor.set(next.clone());
+        next
+    }
+
+    /// Ends when a reload brings a gate that `allows` does not hold for.
+    pub(crate) async fn withdrawn(&self, allows: impl Fn(&Gate) -> bool) {
+        let mut run = self.successor.wait().await;
+        while allows(&run.gate) {
+            run = run.successor.wait().await;
+        }
+    }
+
+    pub fn gate(&self) -> &Arc<Gate> {
+        &self.gate
+    }
+
+    pub fn summary(&self) -> Summary {
+        self.journal.summary(&self.account.balance())
+    }
+
+    /// Gives calls in flight up to `grace` to report their usage, then closes every connection. A call that is cut
+    /// off is charged an estimate.
+    pub async fn finish(&self, grace: Duration) -> Summary {
+        let _ = tokio::time::timeout(grace, self.account.all_settled()).await;
+        self.ended.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+        self.summary()
+    }
+
+    /// Runs `work` until it or the run ends.
+    pub(crate) fn spawn(&self, work: impl Future<Output: Send> + Send + 'static) {
+        self.tasks.spawn_on(self.ended.clone().run_until_cancelled_owned(work), &self.runtime);
+    }
+
+    /// Runs the rest of a call whose client has left. It still has a connection upstream, so it takes over the place
+    /// that the client's gives up, or the next to come free.
+    pub(crate) fn spawn_orphan(&self, work: impl Future<Output: Send> + Send + 'static) {
+        let limits = Vec::from_iter([&self.connections].into_iter().chain(&self.overall_connections).cloned());
+        self.spawn(async move {
+            let counted = async {
+                let _permits = join_all(limits.iter().map(|limit| limit.acquire())).await;
+                std::future::pending::<()>().await;
+            };
+            tokio::select! {
+                biased;
+                () = counted => {}
+                _ = work => {}
+            }
+        });
+    }
+
+    /// Runs `work` until it ends or the run's clients are shut out.
+    pub(crate) fn spawn_for_client(&self, work: impl Future<Output: Send> + Send + 'static) {
+        self.spawn(self.closed.clone().run_until_cancelled_owned(work));
+    }
+}
+
+fn limiter_for(gate: &Gate) -> Option<Arc<DefaultDirectRateLimiter>> {
+    gate.policy.budget.requests_per_minute.map(|rate| Arc::new(RateLimiter::direct(Quota::per_minute(rate))))
+}
+
+fn placeholders_for(gate: &Gate) -> Vec<String> {
+    gate.credential_values().map(|secret| placeholder_for(&secret)).collect()
+}

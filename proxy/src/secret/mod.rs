@@ -1,0 +1,193 @@
+//! Secrets from the environment and from files that may rotate.
+
+pub(crate) mod scrub;
+
+use std::fs;
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use http::HeaderValue;
+use parking_lot::Mutex;
+use secrecy::{ExposeSecret, SecretString};
+use tollgate_policy::SecretSource;
+
+use self::scrub::Needles;
+use crate::random_text;
+use crate::refusal::Refusal;
+
+const MAX_SECRET_BYTES: u64 = 64 * 1024;
+
+/// Reads a variable of Tollgate's own environment.
+pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// One value of a secret. It cannot be printed.
+pub struct Secret {
+    value: SecretString,
+    /// Finds this value and the one that it replaced, which may still work.
+    pub needles: Arc<Needles>,
+}
+
+impl Secret {
+    /// Takes a secret as people store it: with a byte-order mark, a line end or its scheme in front.
+    pub fn new(text: &str, replaced: Option<&Self>) -> Result<Self, &'static str> {
+        let text = text.trim_start_matches('\u{feff}').trim();
+        let text = ["Bearer ", "bearer ", "token "].iter().find_map(|scheme| text.strip_prefix(scheme)).unwrap_or(text);
+        if text.is_empty() {
+            return Err("is empty");
+        }
+        if !text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+            return Err(
+                "holds a line break or another character that a header cannot carry; store the value alone, as UTF-8",
+            );
+        }
+        let mut needles = Needles::default();
+        needles.add(text);
+        if let Some(replaced) = replaced {
+            needles.add(replaced.expose());
+        }
+        Ok(Self { value: text.into(), needles: Arc::new(needles) })
+    }
+
+    pub fn expose(&self) -> &str {
+        self.value.expose_secret()
+    }
+
+    pub fn header_value(&self, scheme: &str) -> HeaderValue {
+        sensitive([scheme, self.expose()].concat().into_bytes())
+    }
+}
+
+/// Public markers by which clients tell what kind of token they hold.
+const TOKEN_PREFIXES: [&str; 12] =
+    ["github_pat_", "ghp_", "ghs_", "gho_", "ghu_", "glpat-", "npm_", "pypi-", "hf_", "xoxb-", "xoxp-", "sk-"];
+
+pub(crate) fn placeholder_for(secret: &Secret) -> String {
+    let prefix = TOKEN_PREFIXES.into_iter().find(|prefix| secret.expose().starts_with(prefix)).unwrap_or_default();
+    format!("{prefix}tollgate{}", random_text(28))
+}
+
+pub(crate) fn sensitive(bytes: Vec<u8>) -> HeaderValue {
+    // Secrets are checked when they are read. Were one invalid, no credential at all is the safe thing to send.
+    let mut value = HeaderValue::try_from(bytes).unwrap_or(HeaderValue::from_static(""));
+    value.set_sensitive(true);
+    value
+}
+
+/// A configured secret, kept up to date with its file.
+pub struct StoredSecret {
+    source: SecretSource,
+    current: Mutex<(FileVersion, Arc<Secret>)>,
+    keeps_last_good: AtomicBool,
+    /// The last fault that was logged.
+    reported: Mutex<String>,
+}
+
+/// Inode, length and time of the last change.
+type FileVersion = (u64, u64, i64, i64);
+
+impl StoredSecret {
+    pub fn load(source: &SecretSource, environment: Environment<'_>) -> Result<Self, String> {
+        let (version, secret) = match source {
+            SecretSource::File(path) => (file_version(path)?, read_file(path, None)?),
+            SecretSource::Env(name) => {
+                let text = environment(name).ok_or_else(|| format!("the variable {name} is not set"))?;
+                let secret = Secret::new(&text, None).map_err(|fault| format!("the variable {name} {fault}"))?;
+                (FileVersion::default(), secret)
+            }
+        };
+        let current = Mutex::new((version, Arc::new(secret)));
+        Ok(Self { source: source.clone(), current, keeps_last_good: false.into(), reported: Mutex::default() })
+    }
+
+    pub fn keep_last_good(&self) {
+        self.keeps_last_good.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn source(&self) -> &SecretSource {
+        &self.source
+    }
+
+    pub fn last_read(&self) -> Arc<Secret> {
+        self.current.lock().1.clone()
+    }
+
+    pub fn current(&self) -> Result<Arc<Secret>, Refusal> {
+        if let SecretSource::File(path) = &self.source
+            && let Err(fault) = self.refresh(path)
+        {
+            if !self.keeps_last_good.load(Ordering::Relaxed) {
+                return Err(Refusal::unavailable("key_unavailable", fault));
+            }
+            if std::mem::replace(&mut *self.reported.lock(), fault.clone()) != fault {
+                tracing::warn!("{fault}; the last good key stays in use");
+            }
+        }
+        Ok(self.last_read())
+    }
+
+    fn refresh(&self, path: &Path) -> Result<(), String> {
+        let version = file_version(path)?;
+        let mut current = self.current.lock();
+        if current.0 != version {
+            *current = (version, Arc::new(read_file(path, Some(&current.1))?));
+        }
+        Ok(())
+    }
+}
+
+fn file_version(path: &Path) -> Result<FileVersion, String> {
+    let file = fs::metadata(path).map_err(|error| unreadable(path, &error))?;
+    // A pipe, as from `<(…)`, can be read only once, so it has only one version.
+    Ok(if file.is_file() { (file.ino(), file.len(), file.ctime(), file.ctime_nsec()) } else { FileVersion::default() })
+}
+
+fn read_file(path: &Path, replaced: Option<&Secret>) -> Result<Secret, String> {
+    let mut text = String::new();
+    let read = fs::File::open(path).and_then(|file| file.take(MAX_SECRET_BYTES + 1).read_to_string(&mut text));
+    if read.map_err(|error| unreadable(path, &error))? as u64 > MAX_SECRET_BYTES {
+        return Err(format!("the key file {} is larger than 64 KiB; store the value alone", path.display()));
+    }
+    Secret::new(&text, replaced).map_err(|fault| format!("the key file {} {fault}", path.display()))
+}
+
+fn unreadable(path: &Path, error: &std::io::Error) -> String {
+    format!("the key file {} cannot be read: {error}", path.display())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_taken_as_people_save_it() {
+        for text in ["the-real-key", "the-real-key\r\n", "\u{feff}the-real-key\n", " Bearer the-real-key"] {
+            assert_eq!(Secret::new(text, None).unwrap().expose(), "the-real-key");
+        }
+        assert!(Secret::new("one\ntwo", None).is_err());
+        assert!(Secret::new("\n", None).is_err());
+    }
+
+    #[test]
+    fn a_rotated_file_is_read_again_and_the_old_value_stays_masked() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("key");
+        fs::write(&path, "first-secret\n").unwrap();
+        let stored = StoredSecret::load(&SecretSource::File(path.clone()), &|_| None).unwrap();
+        fs::write(&path, "second-secret\n").unwrap();
+        let current = stored.current().unwrap();
+        assert_eq!(current.expose(), "second-secret");
+        assert!(current.needles.occur_in(b"first-secret"));
+        fs::remove_file(&path).unwrap();
+        assert_eq!(stored.current().err().map(|refusal| refusal.code), Some("key_unavailable"));
+    }
+
+    #[test]
+    fn a_placeholder_shares_only_a_public_prefix_with_its_secret() {
+        let placeholder = |secret| placeholder_for(&Secret::new(secret, None).unwrap());
+        assert!(placeholder("ghp_abcdef").starts_with("ghp_tollgate"));
+        assert!(placeholder("horse-battery").starts_with("tollgate"));
+    }
+}

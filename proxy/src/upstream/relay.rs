@@ -1,0 +1,76 @@
+//! An upstream reply as the body that the client reads.
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http::HeaderMap;
+use http_body::Frame;
+
+use super::{Batch, Reply};
+
+/// Sees a reply on its way through.
+pub(crate) trait Tap: Unpin + Sized {
+    fn pass(&mut self, _batch: &mut Batch) {}
+
+    /// The client went away before the end of `rest`.
+    fn abandoned(self, _rest: Reply) {}
+}
+
+impl Tap for () {}
+
+pub(crate) struct Relay<T: Tap> {
+    /// Dropped as soon as the reply has ended, before its last bytes go to the client.
+    source: Option<(Reply, T)>,
+    trailers: Option<HeaderMap>,
+    failure: Option<io::Error>,
+}
+
+impl<T: Tap> Relay<T> {
+    pub(crate) fn new(reply: Reply, tap: T) -> Self {
+        // An empty body must end with its head: that is how gRPC reports an error.
+        Self { source: (!reply.is_empty()).then_some((reply, tap)), trailers: None, failure: None }
+    }
+}
+
+impl<T: Tap> http_body::Body for Relay<T> {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        let this = &mut *self;
+        while let Some((reply, tap)) = &mut this.source {
+            let mut batch = match ready!(reply.poll_batch(cx)) {
+                Ok(batch) => batch,
+                Err(failure) => {
+                    // An error closes the connection, so first let what was relayed be flushed.
+                    (this.source, this.failure) = (None, Some(failure));
+                    cx.waker().wake_by_ref();
+                    return Poll::Pending;
+                }
+            };
+            tap.pass(&mut batch);
+            if batch.last {
+                this.trailers = reply.take_trailers();
+                this.source = None;
+            }
+            if !batch.bytes.is_empty() {
+                return Poll::Ready(Some(Ok(Frame::data(batch.bytes.into()))));
+            }
+        }
+        Poll::Ready(this.failure.take().map(Err).or_else(|| this.trailers.take().map(Frame::trailers).map(Ok)))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.source.is_none() && self.trailers.is_none() && self.failure.is_none()
+    }
+}
+
+impl<T: Tap> Drop for Relay<T> {
+    fn drop(&mut self) {
+        if let Some((rest, tap)) = self.source.take() {
+            tap.abandoned(rest);
+        }
+    }
+}

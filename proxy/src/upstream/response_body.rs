@@ -1,0 +1,88 @@
+//! The body of an upstream response, in either version of HTTP.
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http::HeaderMap;
+use http_body::Body as _;
+use hyper::body::Incoming;
+
+use super::link::Exchange;
+use crate::net::wire::Wire;
+
+pub(super) const MAX_BATCH: usize = 64 * 1024;
+
+pub(crate) struct ResponseBody(Version);
+
+enum Version {
+    Http1(Box<Exchange>),
+    /// With its trailers, once they have come.
+    Http2(Box<(Incoming, Option<HeaderMap>)>),
+}
+
+impl ResponseBody {
+    pub(super) fn http1(exchange: Box<Exchange>) -> Self {
+        Self(Version::Http1(exchange))
+    }
+
+    pub(super) fn http2(body: Incoming) -> Self {
+        Self(Version::Http2(Box::new((body, None))))
+    }
+
+    /// Fills an empty `batch` with what has arrived. Ready means that the body has ended. A wake-up is only promised
+    /// while the batch stays empty.
+    pub(super) fn poll_into(&mut self, cx: &mut Context<'_>, batch: &mut Vec<u8>) -> Poll<io::Result<()>> {
+        let (body, trailers) = match &mut self.0 {
+            Version::Http1(exchange) => return exchange.poll_into(cx, batch),
+            Version::Http2(stream) => &mut **stream,
+        };
+        while batch.len() < MAX_BATCH {
+            let frame = ready!(Pin::new(&mut *body).poll_frame(cx)).transpose().map_err(io::Error::other)?;
+            match frame.map(http_body::Frame::into_data) {
+                None => return Poll::Ready(Ok(())),
+                Some(Ok(data)) => batch.extend_from_slice(&data),
+                Some(Err(frame)) => *trailers = frame.into_trailers().ok(),
+            }
+        }
+        Poll::Pending
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        match &self.0 {
+            Version::Http1(exchange) => exchange.is_empty(),
+            Version::Http2(stream) => stream.0.is_end_stream(),
+        }
+    }
+
+    pub(super) fn take_trailers(&mut self) -> Option<HeaderMap> {
+        match &mut self.0 {
+            Version::Http1(exchange) => exchange.take_trailers(),
+            Version::Http2(stream) => stream.1.take(),
+        }
+    }
+
+    /// The connection, after a switch of protocols.
+    pub(super) fn into_wire(self) -> Option<Wire> {
+        if let Version::Http1(exchange) = self.0 { exchange.into_wire() } else { None }
+    }
+
+    /// For a decoder. Content that came before a failure is handed out before it.
+    pub(super) fn into_stream(mut self) -> impl futures_util::Stream<Item = io::Result<Bytes>> + Unpin {
+        let mut ending = None;
+        futures_util::stream::poll_fn(move |cx| {
+            let mut batch = Vec::new();
+            if ending.is_none()
+                && let Poll::Ready(result) = self.poll_into(cx, &mut batch)
+            {
+                ending = Some(result.err());
+            }
+            match &mut ending {
+                _ if !batch.is_empty() => Poll::Ready(Some(Ok(batch.into()))),
+                Some(failure) => Poll::Ready(failure.take().map(Err)),
+                None => Poll::Pending,
+            }
+        })
+    }
+}
