@@ -5,6 +5,7 @@ use std::path::Path;
 
 use crate::catalog::{Kind, keys};
 use crate::config::Output;
+use crate::error::{FileError, Refusal, refuse};
 use crate::folder::Folder;
 use crate::item::{Item, Outputs, quoted};
 use crate::{Config, Context, changes, glob};
@@ -27,7 +28,7 @@ pub(crate) fn is_allowed(output: &Output<'_>, file: &str) -> bool {
 }
 
 /// Once the files are known, this also settles the item's name.
-pub(crate) fn check(output: &Output<'_>, item: &mut Item) -> Result<(), String> {
+pub(crate) fn check(output: &Output<'_>, item: &mut Item) -> Result<(), Refusal> {
     if !item.has("files") {
         return Ok(());
     }
@@ -35,9 +36,9 @@ pub(crate) fn check(output: &Output<'_>, item: &mut Item) -> Result<(), String> 
     for file in &files {
         changes::check_path(file)?;
         if file.contains(['"', ':', '<', '>', '|', '*', '?']) {
-            return Err(format!("GitHub takes none of \":<>|*? in a file's name; rename {}", quoted(file)));
+            return refuse!("GitHub takes none of \":<>|*? in a file's name; rename {}", quoted(file));
         } else if !is_allowed(output, file) {
-            return Err(format!("{} is not in `allowed-paths`", quoted(file)));
+            return refuse!("{} is not in `allowed-paths`", quoted(file));
         }
     }
     if files.len() > MAX_FILES || files.len() != item.names("contents").len() {
@@ -54,7 +55,7 @@ pub(crate) fn check(output: &Output<'_>, item: &mut Item) -> Result<(), String> 
     let plain = |c: char| if c.is_ascii_alphanumeric() || matches!(c, '.' | '_') { c } else { '-' };
     let name = String::from_iter(name.chars().take(128).map(plain));
     if name.is_empty() || RESERVED.contains(&name.to_ascii_lowercase().as_str()) {
-        return Err(format!("an artifact cannot be called {}; choose another name", quoted(&name)));
+        return refuse!("an artifact cannot be called {}; choose another name", quoted(&name));
     }
     item.set("name", name);
     Ok(())
@@ -72,7 +73,7 @@ pub fn lay_out_artifacts(
     context: &Context,
     folder: &Path,
     into: &Path,
-) -> Result<Vec<Result<Artifact, String>>, String> {
+) -> Result<Vec<Result<Artifact, FileError>>, FileError> {
     let outputs = Outputs::read(folder)?.recheck(config, context);
     let Some(output) = config.output(Kind::UploadArtifact) else { return Ok(Vec::new()) };
     let lay_out = |(item, number): (&Item, u64)| {

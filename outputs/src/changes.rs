@@ -3,6 +3,7 @@
 
 use crate::catalog::keys;
 use crate::config::Output;
+use crate::error::{Refusal, refuse};
 use crate::item::quoted;
 use crate::{glob, sanitize};
 
@@ -10,7 +11,7 @@ pub(crate) const SYMLINK: &str = "120000";
 pub(crate) const SUBMODULE: &str = "160000";
 const ABSENT: &str = "000000";
 
-/// In any folder. In lower case, like the next list.
+/// Files that are protected in any folder. Both lists are in lower case.
 const PROTECTED_NAMES: &str = "codeowners agents.md agents.override.md claude.md claude.local.md gemini.md design.md \
     .mcp.json opencode.json opencode.jsonc .cursorrules .gitmodules .gitattributes .lfsconfig .envrc .pre-commit-config.yaml \
     package.json package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml pnpm-workspace.yaml .npmrc .yarnrc .yarnrc.yml \
@@ -36,7 +37,7 @@ impl Change {
 }
 
 /// Reads the entries of `git diff-tree -r -z --raw --no-renames` at the start of `bytes`, and gives what follows.
-pub(crate) fn parse(mut bytes: &[u8]) -> Result<(Vec<Change>, &[u8]), String> {
+pub(crate) fn parse(mut bytes: &[u8]) -> Result<(Vec<Change>, &[u8]), Refusal> {
     let mut changes = Vec::new();
     while let Some(entry) = bytes.strip_prefix(b":") {
         let mut parts = entry.splitn(3, |byte| *byte == 0);
@@ -53,17 +54,17 @@ pub(crate) fn parse(mut bytes: &[u8]) -> Result<(Vec<Change>, &[u8]), String> {
 
 /// The protected files among `changes`, if the policy lets them go further. `linked` are the paths that protected
 /// names are symbolic links to.
-pub(crate) fn inspect(output: &Output<'_>, changes: &[Change], linked: &[String]) -> Result<Vec<String>, String> {
+pub(crate) fn inspect(output: &Output<'_>, changes: &[Change], linked: &[String]) -> Result<Vec<String>, Refusal> {
     let max = output.count(&keys::MAX_PATCH_FILES).unwrap_or(100);
     if changes.len() as u64 > max {
-        return Err(format!("{} files changed, and `max-patch-files` is {max}", changes.len()));
+        return refuse!("{} files changed, and `max-patch-files` is {max}", changes.len());
     }
     changes.iter().try_for_each(|change| check_path(&change.path))?;
     if let Some(allowed) = output.restriction(&keys::ALLOWED_FILES) {
         let outside: Vec<String> =
             changes.iter().map(|change| change.path.clone()).filter(|path| !glob::any_path(&allowed, path)).collect();
         if !outside.is_empty() {
-            return Err(format!("only {} may change, not {}", allowed.join(", "), listed(&outside)));
+            return refuse!("only {} may change, not {}", allowed.join(", "), listed(&outside));
         }
     }
     let is_guarded = |change: &&Change| {
@@ -78,10 +79,10 @@ pub(crate) fn inspect(output: &Output<'_>, changes: &[Change], linked: &[String]
     let protected: Vec<String> = changes.iter().filter(is_guarded).map(|change| change.path.clone()).collect();
     match output.file_policy() {
         "allowed" => Ok(Vec::new()),
-        "blocked" if !protected.is_empty() => Err(format!(
+        "blocked" if !protected.is_empty() => refuse!(
             "protected files may not change: {}; leave them out, or the workflow must set `protected-files`",
             listed(&protected)
-        )),
+        ),
         _ => Ok(protected),
     }
 }
@@ -92,14 +93,14 @@ pub(crate) fn listed(paths: &[String]) -> String {
 }
 
 /// Refuses a path that leaves the repository, or that some file system would read as another.
-pub(crate) fn check_path(path: &str) -> Result<(), String> {
+pub(crate) fn check_path(path: &str) -> Result<(), Refusal> {
     let is_short_name = |part: &str| {
         part.split_once('~')
             .is_some_and(|(start, end)| start.len() <= 6 && end.starts_with(|c: char| c.is_ascii_digit()))
     };
     let is_odd = |part: &str| matches!(part, "" | ".git") || is_short_name(part);
     if path.contains(|c| c == '\\' || sanitize::is_hidden(c)) || fold(path).split('/').any(is_odd) {
-        return Err(format!("{} is not a plain path inside the repository", quoted(path)));
+        return refuse!("{} is not a plain path inside the repository", quoted(path));
     }
     Ok(())
 }

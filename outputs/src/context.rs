@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
+use tollgate_github::Urls;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ItemKind {
@@ -37,9 +38,7 @@ pub struct Context {
     pub tracker_id: Option<String>,
     /// `owner/name`. It may be empty for a preview.
     pub repository: String,
-    pub server_url: String,
-    pub api_url: String,
-    pub graphql_url: String,
+    pub urls: Urls,
     /// What was posted under one id is not posted again.
     pub run_id: String,
     pub run_attempt: u64,
@@ -72,13 +71,7 @@ impl Context {
     /// Reads the `GITHUB_*` variables of Actions. The lists and maps are left for the caller to fill.
     pub fn new(workflow_id: &str, event: Value, environment: &dyn Fn(&str) -> Option<String>) -> Self {
         let variable = |name| environment(name).filter(|value| !value.is_empty());
-        let url = |name| variable(name).map(|url| url.trim_end_matches('/').to_owned());
         let now = jiff::Timestamp::now();
-        let server_url = url("GITHUB_SERVER_URL").unwrap_or_else(|| "https://github.com".into());
-        let api_url = url("GITHUB_API_URL").unwrap_or_else(|| match server_url.strip_prefix("https://") {
-            Some(host) if host == "github.com" || host.ends_with(".ghe.com") => format!("https://api.{host}"),
-            _ => format!("{server_url}/api/v3"),
-        });
         Self {
             workflow_id: workflow_id.into(),
             workflow_name: variable("GITHUB_WORKFLOW").unwrap_or_else(|| workflow_id.into()),
@@ -86,10 +79,7 @@ impl Context {
             repository: variable("GITHUB_REPOSITORY")
                 .or_else(|| event["repository"]["full_name"].as_str().map(String::from))
                 .unwrap_or_default(),
-            graphql_url: url("GITHUB_GRAPHQL_URL")
-                .unwrap_or_else(|| format!("{}/graphql", api_url.trim_end_matches("/v3"))),
-            server_url,
-            api_url,
+            urls: Urls::from_env(environment),
             run_id: variable("GITHUB_RUN_ID").unwrap_or_else(|| format!("local-{}", now.as_microsecond())),
             run_attempt: variable("GITHUB_RUN_ATTEMPT").and_then(|attempt| attempt.parse().ok()).unwrap_or(1),
             local: variable("GITHUB_RUN_ID").is_none(),
@@ -111,7 +101,7 @@ impl Context {
 
     /// For a local run, the repository's page.
     pub fn run_url(&self) -> String {
-        let repository = format!("{}/{}", self.server_url, self.repository);
+        let repository = format!("{}/{}", self.urls.server, self.repository);
         if self.local { repository } else { format!("{repository}/actions/runs/{}", self.run_id) }
     }
 

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::check::{Checker, Source};
 use crate::folder::Folder;
-use crate::{Config, Context};
+use crate::{Config, Context, FileError};
 
 pub const OUTPUT_FILE: &str = "agent_output.json";
 pub(crate) const MAX_OUTPUT_BYTES: usize = 64 << 20;
@@ -61,14 +61,12 @@ pub struct Outputs {
 
 impl Outputs {
     /// Reads the folder's `agent_output.json` as it is, unchecked.
-    pub fn read(folder: &Path) -> Result<Self, String> {
-        let bytes = Folder(folder.into()).read(OUTPUT_FILE, MAX_OUTPUT_BYTES)?;
-        serde_json::from_slice(&bytes).map_err(|error| format!("{OUTPUT_FILE} is not valid: {error}"))
+    pub fn read(folder: &Path) -> Result<Self, FileError> {
+        Ok(serde_json::from_slice(&Folder(folder.into()).read(OUTPUT_FILE, MAX_OUTPUT_BYTES)?)?)
     }
 
-    pub fn write(&self, folder: &Path) -> Result<(), String> {
-        let json = serde_json::to_vec_pretty(self).map_err(|error| error.to_string())?;
-        Folder(folder.into()).write(OUTPUT_FILE, &json)
+    pub fn write(&self, folder: &Path) -> Result<(), FileError> {
+        Folder(folder.into()).write(OUTPUT_FILE, &serde_json::to_vec_pretty(self)?)
     }
 
     /// What is left after checking and sanitising everything again, for a job that does not trust the agent's.
@@ -83,7 +81,7 @@ impl Outputs {
                     checker.admit(&item);
                     checked.items.push(item);
                 }
-                Err(problem) => problems.push(problem),
+                Err(problem) => problems.push(problem.to_string()),
             }
             problems.iter().for_each(|problem| checked.add_error(&format!("Item {}: {problem}", index + 1)));
         }

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | Compiling | [`Config::from_frontmatter`], then [`Config::permissions`] and [`Config::secrets`] |
 //! | Building the prompt | [`Config::instructions`]; [`Sanitizer::for_event`] for the event's text |
-//! | While the agent runs | [`Recorder::open`], then [`mcp::serve`] |
+//! | While the agent runs | [`Recorder::open`], then [`Recorder::call`] |
 //! | After it | [`Recorder::collect`] writes `agent_output.json`; [`preview`] shows it |
 //! | In the job that may write | [`lay_out_artifacts`], then [`apply`]; [`Outputs::recheck`] before a custom job reads the file |
 //! | At the end, and on a schedule | [`report_failure`], [`close_expired`] |
@@ -19,11 +19,10 @@ mod changes;
 mod check;
 mod config;
 mod context;
+mod error;
 mod folder;
-pub mod github;
 pub mod glob;
 mod item;
-pub mod mcp;
 mod preview;
 mod record;
 mod sanitize;
@@ -35,6 +34,7 @@ pub use artifacts::{ARTIFACT_URLS, Artifact, lay_out_artifacts};
 pub use catalog::reference;
 pub use config::{Access, COMPILER_KEYS, Config, CustomJob, DEFAULT_TOKEN, Permissions, Token};
 pub use context::{Context, ItemKind, Trigger};
+pub use error::{FileError, Refusal, ValueError};
 pub use item::{Item, OUTPUT_FILE, Outputs};
 pub use preview::preview;
 pub use record::{Recorder, Workspace};

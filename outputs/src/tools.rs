@@ -6,6 +6,7 @@ use crate::Config;
 use crate::catalog::arguments::Argument;
 use crate::catalog::{Kind, keys};
 use crate::config::Output;
+use crate::error::{Refusal, refuse};
 use crate::item::quoted;
 
 #[derive(Clone, Debug)]
@@ -69,18 +70,21 @@ impl Output<'_> {
 
 /// Reads the words after the tool's name in `safeoutputs add_comment --body TEXT --item-number=7`. Values stay text,
 /// since the tools read numbers and lists from text. A repeated flag makes a list. One JSON object works too.
-pub fn arguments_from_flags(words: &[String]) -> Result<Map<String, Value>, String> {
+pub fn arguments_from_flags(words: &[String]) -> Result<Map<String, Value>, Refusal> {
     if let [json] = words
         && json.trim_start().starts_with('{')
     {
-        return serde_json::from_str(json).map_err(|error| format!("the arguments are not a JSON object: {error}"));
+        return serde_json::from_str(json)
+            .map_err(|error| Refusal::Rule(format!("the arguments are not a JSON object: {error}")));
     }
     let mut arguments = Map::new();
     let mut words = words.iter();
     while let Some(word) = words.next() {
-        let flag = word.strip_prefix("--").ok_or_else(|| format!("expected `--name value`, not {}", quoted(word)))?;
+        let Some(flag) = word.strip_prefix("--") else {
+            return refuse!("expected `--name value`, not {}", quoted(word));
+        };
         let pair = flag.split_once('=').or_else(|| Some((flag, words.next()?)));
-        let (name, value) = pair.ok_or_else(|| format!("{} needs a value", quoted(word)))?;
+        let Some((name, value)) = pair else { return refuse!("{} needs a value", quoted(word)) };
         match arguments.entry(name).or_insert(Value::Null) {
             Value::Array(values) => values.push(value.into()),
             slot @ Value::Null => *slot = value.into(),

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use tollgate_github::{Pending, Transport, TransportError};
 use tollgate_policy::{Catalogue, Context, Policy};
 use tollgate_proxy::HttpClient;
 
@@ -21,4 +22,13 @@ pub fn client_trusting(ca_file: Option<PathBuf>) -> Result<HttpClient, String> {
 /// Must not be called from inside a runtime.
 pub fn fetch(client: &HttpClient, url: &str) -> Result<Vec<u8>, String> {
     crate::runtime::wait_for(client.get(url))?
+}
+
+/// The proxy's HTTP client, as the GitHub client's transport.
+pub(crate) struct Web(pub(crate) HttpClient);
+
+impl Transport for Web {
+    fn send(&self, request: http::Request<Vec<u8>>) -> Pending<'_, Result<http::Response<Vec<u8>>, TransportError>> {
+        Box::pin(async { Ok(self.0.send(request).await?) })
+    }
 }

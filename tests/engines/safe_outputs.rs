@@ -4,8 +4,9 @@ use std::net::TcpListener;
 use std::sync::Arc;
 
 use serde_json::json;
-use tollgate_outputs::{Config, Context, Recorder, Workspace, mcp};
+use tollgate_outputs::{Config, Context, Recorder, Workspace};
 use tollgate_standin::provider::Reply;
+use tollgate_workflow::mcp::server as mcp;
 
 use super::scene::{Cli, model, story};
 use crate::support::isolated;
@@ -13,8 +14,8 @@ use crate::support::isolated;
 struct NoFiles;
 
 impl Workspace for NoFiles {
-    fn run(&self, _: &[&str], _: usize) -> Result<Vec<u8>, String> {
-        Err("there is no workspace".into())
+    fn run(&self, _: &[&str], _: usize) -> std::io::Result<Vec<u8>> {
+        Err(std::io::Error::other("there is no workspace"))
     }
 }
 

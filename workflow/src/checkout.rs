@@ -4,24 +4,17 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use tollgate_compiler::plan::{Amount, Launch, Plan, Repository};
-use tollgate_outputs::github::{Error, GitHub};
+use tollgate_github::{Error, Git, GitError, GitHub};
 use tollgate_outputs::{Context, ItemKind};
 
-use crate::git::Git;
-use crate::{Remote, files, text};
+use crate::{files, text};
 
 const OPEN_PULL_REQUESTS: &str = "refs/pulls/open/*";
 const MAX_PULL_REQUESTS: usize = 1000;
 const BASE_REF: &str = "refs/remotes/tollgate/base";
 
 /// Fetches the refs that `checkout.fetch` names.
-pub async fn fetch(
-    workspace: &Path,
-    checkout: &Repository,
-    remote: &Remote,
-    github: &GitHub,
-    context: &Context,
-) -> Result<(), Error> {
+pub async fn fetch(workspace: &Path, checkout: &Repository, github: &GitHub, context: &Context) -> Result<(), Error> {
     let repository = checkout.repository.as_deref().unwrap_or(&context.repository);
     let mut refspecs = Vec::new();
     for pattern in &checkout.fetch {
@@ -37,7 +30,8 @@ pub async fn fetch(
         None => Some(1),
     };
     let git = Git::at(&workspace.join(checkout.path.as_deref().unwrap_or(".")));
-    Ok(fetch_refs(&git.signed_in(remote), &remote.url(repository), depth, &refspecs)?)
+    let remote = github.remote();
+    Ok(fetch_refs(&git.signed_in(&remote), &remote.url(repository), depth, &refspecs).await?)
 }
 
 /// A name that does not start with `refs/` is a branch.
@@ -54,14 +48,15 @@ fn pull_refspec(number: u64) -> String {
 }
 
 /// A complete clone stays complete.
-fn fetch_refs(git: &Git, url: &str, depth: Option<u64>, refspecs: &[String]) -> Result<(), String> {
+async fn fetch_refs(git: &Git, url: &str, depth: Option<u64>, refspecs: &[String]) -> Result<(), GitError> {
     if refspecs.is_empty() {
         return Ok(());
     }
-    let is_shallow = git.run(&["rev-parse", "--is-shallow-repository"])? == "true";
+    let is_shallow = git.text(&["rev-parse", "--is-shallow-repository"], b"").await? == "true";
     let depth = depth.filter(|_| is_shallow).map(|depth| format!("--depth={depth}"));
     let words = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"].into_iter().chain(depth.as_deref());
-    git.run(&Vec::from_iter(words.chain(["--", url]).chain(refspecs.iter().map(String::as_str)))).map(drop)
+    let words = Vec::from_iter(words.chain(["--", url]).chain(refspecs.iter().map(String::as_str)));
+    git.output(&words, b"").await.map(drop)
 }
 
 /// The pull request that a run is about, once its head and base are in the workspace's repository.
@@ -74,12 +69,7 @@ pub struct PullRequest {
 }
 
 impl PullRequest {
-    pub async fn fetch(
-        workspace: &Path,
-        remote: &Remote,
-        github: &GitHub,
-        context: &Context,
-    ) -> Result<Option<Self>, Error> {
+    pub async fn fetch(workspace: &Path, github: &GitHub, context: &Context) -> Result<Option<Self>, Error> {
         let Some(trigger) =
             context.trigger.filter(|trigger| matches!(trigger.kind, Some(ItemKind::PullRequest) | None))
         else {
@@ -93,19 +83,20 @@ impl PullRequest {
             _ => github.find(&format!("/repos/{}/pulls/{}", context.repository, trigger.number)).await?,
         };
         let Some(pull) = pull else { return Ok(None) };
-        let (git, url) = (Git::at(workspace).signed_in(remote), remote.url(&context.repository));
-        fetch_refs(&git, &url, Some(1), &[format!("+refs/heads/{}:{BASE_REF}", text(&pull["base"]["ref"]))])?;
+        let remote = github.remote();
+        let (git, url) = (Git::at(workspace).signed_in(&remote), remote.url(&context.repository));
+        fetch_refs(&git, &url, Some(1), &[format!("+refs/heads/{}:{BASE_REF}", text(&pull["base"]["ref"]))]).await?;
         let depth = pull["commits"].as_u64().unwrap_or(1).saturating_add(1);
-        fetch_refs(&git, &url, Some(depth), &[pull_refspec(trigger.number)])?;
+        fetch_refs(&git, &url, Some(depth), &[pull_refspec(trigger.number)]).await?;
         let number = trigger.number;
-        let head = git.run(&["rev-parse", &format!("refs/remotes/origin/pull/{number}/head")])?;
+        let head = git.text(&["rev-parse", &format!("refs/remotes/origin/pull/{number}/head")], b"").await?;
         let is_from_fork = !text(&pull["head"]["repo"]["full_name"]).eq_ignore_ascii_case(&context.repository);
         // A fork's branch may be called `main`, or anything else.
         let branch = if is_from_fork { format!("pr-{number}") } else { text(&pull["head"]["ref"]).into() };
         Ok(Some(Self { branch, head, is_from_fork }))
     }
 
-    pub fn switch(&self, workspace: &Path) -> Result<(), String> {
+    pub fn switch(&self, workspace: &Path) -> Result<(), GitError> {
         Git::at(workspace).run(&["checkout", "--quiet", "--no-track", "-B", &self.branch, &self.head, "--"]).map(drop)
     }
 }
@@ -127,7 +118,7 @@ pub fn trusted_names(plan: &Plan, manifest: &[String]) -> Vec<String> {
 
 /// Puts the base branch's version of `names` in the work tree, in any folder, and gives the paths that differed.
 /// Git is told to overlook them, so the agent's commits do not undo the pull request's own changes.
-pub fn restore_from_base(workspace: &Path, names: &[String]) -> Result<Vec<String>, String> {
+pub fn restore_from_base(workspace: &Path, names: &[String]) -> Result<Vec<String>, Error> {
     let git = Git::at(workspace);
     let names = names.iter().map(|name| name.trim_start_matches("./").trim_end_matches('/'));
     let patterns: Vec<_> = names.flat_map(patterns_for).collect();
@@ -167,7 +158,7 @@ mod tests {
     use std::fs;
 
     use super::*;
-    use crate::git::commit;
+    use crate::testing::commit;
 
     #[test]
     fn the_engine_s_configuration_is_the_base_s_and_git_sees_no_change() {

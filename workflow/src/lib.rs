@@ -11,7 +11,6 @@ pub mod daily;
 pub mod ending;
 mod files;
 pub mod gates;
-mod git;
 pub mod github;
 pub mod instructions;
 pub mod mcp;
@@ -19,8 +18,6 @@ pub mod memory;
 pub mod scratch;
 pub mod status;
 pub mod verdict;
-
-pub use git::Remote;
 
 use serde_json::Value;
 
@@ -44,14 +41,29 @@ mod testing {
 
     use parking_lot::Mutex;
     use serde_json::Value;
+    use tollgate_github::{GitHub, Pending, Transport, TransportError};
     use tollgate_outputs::Context;
-    use tollgate_outputs::github::{GitHub, Pending, Transport};
 
     pub(crate) fn context(event_name: &str, event: Value) -> Context {
         let mut context = Context::new("triage", event, &|_| None);
         (context.repository, context.event_name, context.run_id) = ("acme/shop".into(), event_name.into(), "50".into());
         context.now = "2030-01-02T12:00:00Z".parse().unwrap();
         context
+    }
+
+    /// Commits `files` in `folder`, and gives the commit. An empty text removes its file.
+    pub(crate) fn commit(folder: &std::path::Path, files: &[(&str, &str)]) -> String {
+        let git = tollgate_github::Git::at(folder).set("user.name", "t").set("user.email", "t@example.com");
+        git.run(&["init", "-q", "-b", "main"]).unwrap();
+        for (name, text) in files {
+            match *text {
+                "" => std::fs::remove_file(folder.join(name)).unwrap(),
+                _ => crate::files::write(&folder.join(name), text.as_bytes()).unwrap(),
+            }
+        }
+        git.run(&["add", "-A"]).unwrap();
+        git.run(&["commit", "-qm", "change"]).unwrap();
+        git.run(&["rev-parse", "HEAD"]).unwrap()
     }
 
     /// Answers by path, and with 404 otherwise.
@@ -71,12 +83,15 @@ mod testing {
 
         pub(crate) fn client(self) -> (Arc<Self>, GitHub) {
             let canned = Arc::new(self);
-            (canned.clone(), GitHub::new(canned, &context("", Value::Null), "token"))
+            (canned.clone(), GitHub::new(canned, &context("", Value::Null).urls, "token"))
         }
     }
 
     impl Transport for Canned {
-        fn send(&self, request: http::Request<Vec<u8>>) -> Pending<'_, Result<http::Response<Vec<u8>>, String>> {
+        fn send(
+            &self,
+            request: http::Request<Vec<u8>>,
+        ) -> Pending<'_, Result<http::Response<Vec<u8>>, TransportError>> {
             let target = request.uri().path_and_query().unwrap().to_string();
             self.seen.lock().push(serde_json::json!({
                 "method": request.method().as_str(), "path": request.uri().path(), "query": request.uri().query(),

@@ -5,12 +5,10 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 use tollgate_compiler::plan::{CacheMemory, Memory, RepoMemory};
-use tollgate_outputs::github::{BOT_EMAIL, BOT_NAME};
+use tollgate_github::{Error, Git, GitError, Remote};
 use tollgate_outputs::{Context, glob};
 
-use crate::Remote;
 use crate::files::{self, failed};
-use crate::git::Git;
 
 const MAX_FILES: usize = 100_000;
 const MAX_BYTES: u64 = 1 << 30;
@@ -103,11 +101,12 @@ pub struct Branch<'a> {
 }
 
 impl<'a> Branch<'a> {
-    pub fn open(memory: &'a RepoMemory, remote: &Remote, context: &Context) -> Result<Self, String> {
+    pub fn open(memory: &'a RepoMemory, remote: &Remote, context: &Context) -> Result<Self, Error> {
         let repository = memory.repository.as_deref().unwrap_or(&context.repository);
         let url = remote.url(&format!("{repository}{}", if memory.wiki { ".wiki" } else { "" }));
-        let folder = tempfile::tempdir().map_err(|error| format!("there is no temporary folder: {error}"))?;
-        let git = Git::at(folder.path()).signed_in(remote).with("GIT_DIR", folder.path());
+        let folder = tempfile::tempdir().map_err(GitError::Start)?;
+        let git =
+            Git::bare(folder.path()).signed_in(remote).set("core.symlinks", "false").set("core.fileMode", "false");
         git.run(&["init", "--quiet", "--bare"])?;
         // The agent's `.gitattributes` must not start a filter or change a byte.
         files::write(&folder.path().join("info/attributes"), b"* -filter -text -ident -working-tree-encoding diff\n")?;
@@ -115,7 +114,7 @@ impl<'a> Branch<'a> {
     }
 
     /// `None`: the branch is yet to be made.
-    fn fetch(&self) -> Result<Option<String>, String> {
+    fn fetch(&self) -> Result<Option<String>, GitError> {
         let name = format!("refs/heads/{}", self.memory.branch);
         if self.git.run(&["ls-remote", "--", &self.url, &name])?.is_empty() {
             return Ok(None);
@@ -125,32 +124,22 @@ impl<'a> Branch<'a> {
     }
 
     /// Fills `target` with the branch's files, and notes their commit in the artifact.
-    pub fn restore(&self, target: &Path, artifact: &Path) -> Result<(), String> {
+    pub fn restore(&self, target: &Path, artifact: &Path) -> Result<(), Error> {
         files::renew(target)?;
         let tip = self.fetch()?;
         if let Some(tip) = &tip {
-            self.git.with("GIT_WORK_TREE", target).run(&[
-                "-c",
-                "core.symlinks=false",
-                "read-tree",
-                "--reset",
-                "-u",
-                tip,
-            ])?;
+            self.git.with("GIT_WORK_TREE", target).run(&["read-tree", "--reset", "-u", tip])?;
         }
-        files::write(&base_file(artifact, &self.memory.id), tip.unwrap_or_default().as_bytes())
+        Ok(files::write(&base_file(artifact, &self.memory.id), tip.unwrap_or_default().as_bytes())?)
     }
 
     /// Commits the files that the agent changed on top of the branch as it is now. Gives their number.
-    pub fn save(&self, artifact: &Path, message: &str) -> Result<usize, String> {
+    pub fn save(&self, artifact: &Path, message: &str) -> Result<usize, Error> {
         let mut tip = self.fetch()?;
         let changes = self.changes(artifact)?;
         let entries: String =
             changes.iter().map(|change| format!("{} {}\t{}\0", change.mode, change.blob, change.path)).collect();
-        let git = ["GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME"]
-            .into_iter()
-            .fold(self.git.clone(), |git, name| git.with(name, BOT_NAME));
-        let git = git.with("GIT_AUTHOR_EMAIL", BOT_EMAIL).with("GIT_COMMITTER_EMAIL", BOT_EMAIL);
+        let git = &self.git;
         for attempt in (1..=PUSH_ATTEMPTS).filter(|_| !changes.is_empty()) {
             git.run(&["read-tree", tip.as_deref().unwrap_or("--empty")])?;
             git.feed(&["update-index", "-z", "--index-info"], entries.as_bytes())?;
@@ -163,14 +152,14 @@ impl<'a> Branch<'a> {
             match git.run(&["push", "--quiet", "--", &self.url, &format!("{commit}:refs/heads/{}", self.memory.branch)])
             {
                 Ok(_) => break,
-                Err(error) if attempt == PUSH_ATTEMPTS => return Err(error),
+                Err(error) if attempt == PUSH_ATTEMPTS => return Err(error.into()),
                 Err(_) => tip = self.fetch()?,
             }
         }
         Ok(changes.len())
     }
 
-    fn changes(&self, artifact: &Path) -> Result<Vec<Change>, String> {
+    fn changes(&self, artifact: &Path) -> Result<Vec<Change>, Error> {
         let (memory, work) = (self.memory, self.folder.path().join("work"));
         copy(&require_collected(artifact, "repo", &memory.id)?, &work)?;
         let base = match String::from_utf8_lossy(&files::read(&base_file(artifact, &memory.id))?).into_owned() {
@@ -179,21 +168,14 @@ impl<'a> Branch<'a> {
             _ => return Err("its base is not a commit".into()),
         };
         self.git.run(&["read-tree", &base])?;
-        self.git.with("GIT_WORK_TREE", &work).run(&[
-            "-c",
-            "core.fileMode=false",
-            "-c",
-            "core.symlinks=false",
-            "add",
-            "--all",
-            "--force",
-        ])?;
+        self.git.with("GIT_WORK_TREE", &work).run(&["add", "--all", "--force"])?;
         let tree = self.git.run(&["write-tree"])?;
         let raw = String::from_utf8(self.git.feed(&["diff-tree", "-r", "-z", "--no-renames", &base, &tree], &[])?);
         let changes = Change::parse(&raw.map_err(|_| "a file's name is not UTF-8")?);
         let patch = self.git.feed(&["diff-tree", "-r", "--patch", "--unified=0", "--no-renames", &base, &tree], &[])?;
         let sizes: Vec<_> = files::walk(&work)?.into_iter().map(|(path, about)| (path, about.len())).collect();
-        check_limits(memory, &changes, &sizes, added_bytes(&patch)).map(|()| changes)
+        check_limits(memory, &changes, &sizes, added_bytes(&patch))?;
+        Ok(changes)
     }
 }
 
@@ -305,10 +287,7 @@ mod tests {
     fn runs_side_by_side_keep_each_other_s_files_and_no_links() {
         let scene = Scene::new();
         let (first, second) = (scene.run("first", &[("a.md", "a")]), scene.run("second", &[("deep/b.md", "b")]));
-        assert_eq!(
-            [&first, &second, &second].map(|artifact| scene.branch().save(artifact, "m")),
-            [Ok(1), Ok(1), Ok(0)]
-        );
+        assert_eq!([&first, &second, &second].map(|artifact| scene.branch().save(artifact, "m").unwrap()), [1, 1, 0]);
         let kept = files::walk(&stored(&scene.run("third", &[]), "repo", "default")).unwrap();
         assert_eq!(kept.iter().map(|(path, _)| path.to_str().unwrap()).collect::<Vec<_>>(), ["a.md", "deep/b.md"]);
     }
@@ -324,7 +303,10 @@ mod tests {
             ("max-patch-size", &[("a.md", &long[..70]), ("b.md", &long[..70])]),
         ];
         for (limit, files) in cases {
-            assert!(scene.branch().save(&scene.run(limit, files), "m").unwrap_err().contains(limit), "{limit}");
+            assert!(
+                scene.branch().save(&scene.run(limit, files), "m").unwrap_err().to_string().contains(limit),
+                "{limit}"
+            );
         }
     }
 }

@@ -3,7 +3,7 @@
 use http::Method;
 use serde_json::{Value, json};
 use tollgate_compiler::plan::StatusComment;
-use tollgate_outputs::github::{Error, GitHub, encode};
+use tollgate_github::{Error, GitHub, encode};
 use tollgate_outputs::{Context, ItemKind};
 
 use crate::text;

@@ -106,7 +106,11 @@ pub struct Evidence(Vec<(String, Vec<u8>)>);
 impl Evidence {
     /// From the folder that the agent's job filled. `None`: no model made anything that would be kept.
     pub fn gather(folder: &Path) -> Result<Option<Self>, String> {
-        let (outputs, memory, prompt) = (Outputs::read(folder)?, memory::as_text(folder)?, folder.join(PROMPT_FILE));
+        let (outputs, memory, prompt) = (
+            Outputs::read(folder).map_err(|error| error.to_string())?,
+            memory::as_text(folder)?,
+            folder.join(PROMPT_FILE),
+        );
         let was_spared = !prompt.exists() && outputs.types().iter().all(|tool| *tool == "noop");
         if was_spared || (outputs.items.is_empty() && memory.is_empty()) {
             return Ok(None);

@@ -1,6 +1,7 @@
 //! Uploads. Assets live on a branch of their own, under names made from their content.
 
 use serde_json::json;
+use tollgate_github::Error;
 
 use super::Status;
 use super::step::{Step, text};
@@ -8,7 +9,7 @@ use crate::Context;
 use crate::catalog::keys;
 use crate::check::branch_name;
 use crate::config::Output;
-use crate::github::Error;
+use crate::error::Refusal;
 use crate::item::Item;
 
 fn branch(output: &Output<'_>, context: &Context) -> String {
@@ -16,7 +17,8 @@ fn branch(output: &Output<'_>, context: &Context) -> String {
 }
 
 pub(crate) fn asset_url(output: &Output<'_>, item: &Item, context: &Context) -> String {
-    let (server, repository, name) = (&context.server_url, &context.repository, item.text("asset").unwrap_or_default());
+    let (server, repository, name) =
+        (&context.urls.server, &context.repository, item.text("asset").unwrap_or_default());
     format!("{server}/{repository}/blob/{}/{name}?raw=true", branch(output, context))
 }
 
@@ -36,7 +38,7 @@ impl Step<'_> {
 
     pub(super) async fn upload_asset(&mut self) -> Result<Status, Error> {
         let name = self.item.text("asset").unwrap_or_default();
-        let bytes = self.run.folder.attachment(name, self.output.max_asset_bytes())?;
+        let bytes = self.run.folder.attachment(name, self.output.max_asset_bytes()).map_err(Refusal::File)?;
         let branch = branch(&self.output, self.run.context);
         if branch == self.default_branch().await? {
             return Err("uploads cannot go to the default branch; set another `branch`".into());

@@ -2,13 +2,14 @@
 
 use http::Method;
 use serde_json::{Value, json};
+use tollgate_github::Error;
 
 use super::Status;
-use super::step::{MAX_LISTED, Place, Step, each, has_name, text};
+use super::step::{ItemRef, MAX_LISTED, Step, each, has_name, text};
 use super::text::MAX_BODY;
 use crate::catalog::keys;
 use crate::check::is_listed;
-use crate::github::Error;
+use crate::error::refuse;
 use crate::item::quoted;
 
 const CODING_AGENT: &str = "copilot-swe-agent[bot]";
@@ -19,10 +20,10 @@ impl Step<'_> {
         let wanted = self.item.names("assignees");
         let mut others = each(&target.data["assignees"], "login");
         others.retain(|login| !has_name(&wanted, login));
-        self.assign_people(&target.place, &wanted).await?;
-        self.note(format!("assigned {} to #{}", wanted.join(", "), target.place.number));
+        self.assign_people(&target.id, &wanted).await?;
+        self.note(format!("assigned {} to #{}", wanted.join(", "), target.id.number));
         if self.output.flag(&keys::UNASSIGN_FIRST) && !others.is_empty() {
-            self.unassign(&target.place, &others).await?;
+            self.unassign(&target.id, &others).await?;
         }
         Ok(Status::Applied)
     }
@@ -34,18 +35,18 @@ impl Step<'_> {
         if present.is_empty() {
             return Ok(Status::Skipped);
         }
-        self.unassign(&target.place, &present).await?;
-        self.note(format!("took {} off #{}", present.join(", "), target.place.number));
+        self.unassign(&target.id, &present).await?;
+        self.note(format!("took {} off #{}", present.join(", "), target.id.number));
         Ok(Status::Applied)
     }
 
-    async fn unassign(&self, place: &Place, logins: &[&str]) -> Result<Value, Error> {
+    async fn unassign(&self, place: &ItemRef, logins: &[&str]) -> Result<Value, Error> {
         self.github.write(Method::DELETE, &place.issue_path("/assignees"), json!({"assignees": logins})).await
     }
 
     pub(super) async fn assign_to_agent(&mut self) -> Result<Status, Error> {
         let target = self.target().await?;
-        self.assign_coding_agent(&target.place, &target.data).await
+        self.assign_coding_agent(&target.id, &target.data).await
     }
 
     pub(super) async fn create_agent_session(&mut self) -> Result<Status, Error> {
@@ -58,7 +59,7 @@ impl Step<'_> {
         }
         let task = match self.github.post(&format!("/agents{}", self.path("/tasks")), task).await {
             Err(error) if matches!(error.status(), Some(401 | 403 | 404)) => {
-                return Err(format!("{error}; starting Copilot needs a person's token in GH_AW_AGENT_TOKEN").into());
+                return refuse!("{error}; starting Copilot needs a person's token in GH_AW_AGENT_TOKEN");
             }
             result => result?,
         };
@@ -68,7 +69,7 @@ impl Step<'_> {
     }
 
     /// The workflow's own list for a new item, in which `copilot` is the coding agent.
-    pub(super) async fn assign(&self, place: &Place, issue: &Value, names: Vec<&str>) -> Result<(), Error> {
+    pub(super) async fn assign(&self, place: &ItemRef, issue: &Value, names: Vec<&str>) -> Result<(), Error> {
         let (agents, people): (Vec<&str>, Vec<&str>) =
             names.into_iter().partition(|name| name.eq_ignore_ascii_case("copilot"));
         if !people.is_empty() {
@@ -81,15 +82,15 @@ impl Step<'_> {
     }
 
     /// GitHub passes over someone who cannot be assigned, and still reports success.
-    async fn assign_people(&self, place: &Place, logins: &[&str]) -> Result<(), Error> {
+    async fn assign_people(&self, place: &ItemRef, logins: &[&str]) -> Result<(), Error> {
         let issue = self.github.post(&place.issue_path("/assignees"), json!({"assignees": logins})).await?;
         match logins.iter().find(|login| !has_name(&each(&issue["assignees"], "login"), login)) {
-            Some(login) => Err(format!("GitHub did not assign {}, who may lack access", quoted(login)).into()),
+            Some(login) => refuse!("GitHub did not assign {}, who may lack access", quoted(login)),
             None => Ok(()),
         }
     }
 
-    async fn assign_coding_agent(&self, place: &Place, issue: &Value) -> Result<Status, Error> {
+    async fn assign_coding_agent(&self, place: &ItemRef, issue: &Value) -> Result<Status, Error> {
         const ASSIGN: &str = "mutation AssignAgent($id: ID!, $logins: [String!], $agent: AgentAssignmentInput) {
             replaceActorsForAssignable(input: {assignableId: $id, actorLogins: $logins, agentAssignment: $agent}) { clientMutationId } }";
         let mut logins = each(&issue["assignees"], "login");
@@ -110,11 +111,9 @@ impl Step<'_> {
             "customInstructions": setting(keys::CUSTOM_INSTRUCTIONS),
         });
         match github.graphql(ASSIGN, json!({"id": issue["node_id"], "logins": logins, "agent": agent})).await {
-            Err(error) if matches!(error.status(), Some(403 | 404 | 422)) => Err(format!(
-                "{error}; assigning Copilot to #{} needs a person's token in GH_AW_AGENT_TOKEN",
-                place.number
-            )
-            .into()),
+            Err(error) if matches!(error.status(), Some(403 | 404 | 422)) => {
+                refuse!("{error}; assigning Copilot to #{} needs a person's token in GH_AW_AGENT_TOKEN", place.number)
+            }
             result => result.map(|_| Status::Applied),
         }
     }
@@ -136,10 +135,10 @@ impl Step<'_> {
         };
         let title = milestone["title"].as_str().unwrap_or_default();
         if ![title, &milestone["number"].to_string()].iter().any(|name| is_listed(&self.output, &keys::ALLOWED, name)) {
-            return Err(format!("the milestone {} is not allowed", quoted(title)).into());
+            return refuse!("the milestone {} is not allowed", quoted(title));
         }
-        self.github.patch(&target.place.issue_path(""), json!({"milestone": milestone["number"]})).await?;
-        self.note(format!("put #{} in {title}", target.place.number));
+        self.github.patch(&target.id.issue_path(""), json!({"milestone": milestone["number"]})).await?;
+        self.note(format!("put #{} in {title}", target.id.number));
         Ok(Status::Applied)
     }
 }

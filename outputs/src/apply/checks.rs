@@ -1,13 +1,13 @@
 //! Check runs. The workflow fixes the name, so the agent cannot pass a check that belongs to another.
 
 use serde_json::json;
+use tollgate_github::{Error, encode};
 
 use super::Status;
 use super::step::{MAX_LISTED, Step};
 use super::text::Frame;
 use crate::ItemKind;
 use crate::catalog::keys::{self, Key};
-use crate::github::{Error, encode};
 
 /// GitHub's limit on the summary, and on the details.
 const MAX_TEXT: usize = 65_535;
@@ -32,7 +32,7 @@ impl Step<'_> {
         };
         let output = json!({
             "title": part(keys::CHECK_TITLE),
-            "summary": self.framed(part(keys::CHECK_SUMMARY), &Frame { is_guest: true, ..Frame::default() }),
+            "summary": self.framed(part(keys::CHECK_SUMMARY), &Frame { is_in_other_item: true, ..Frame::default() }),
             "text": self.agent_text(self.item.text("text").unwrap_or_default(), MAX_TEXT),
         });
         let run = json!({
@@ -45,7 +45,7 @@ impl Step<'_> {
         Ok(Status::Applied)
     }
 
-    /// That of the target pull request, or else the run's own.
+    /// The commit that the check is about: the target pull request's, or else the run's own.
     async fn checked_commit(&self) -> Result<String, Error> {
         let context = self.run.context;
         let trigger = context.trigger.filter(|trigger| trigger.kind == Some(ItemKind::PullRequest));
@@ -53,7 +53,7 @@ impl Step<'_> {
             Some("*") => self.item.number("pull_request_number"),
             _ => self.output.count(&keys::TARGET).or(trigger.map(|trigger| trigger.number)),
         };
-        match number.map(|number| self.place(number)) {
+        match number.map(|number| self.item_ref(number)) {
             Some(place) => self.commit_seen(&place, &self.github.get(&place.pull_path("")).await?["head"]["sha"]).await,
             None if context.sha.is_empty() => Err("a check belongs to a commit; set GITHUB_SHA".into()),
             None => Ok(context.event["workflow_run"]["head_sha"].as_str().unwrap_or(&context.sha).into()),

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use tollgate_github::{Error, GitHub, Transport};
+
 use crate::config::{AGENT_TOKEN, CI_TOKEN, DEFAULT_TOKEN, Output};
-use crate::github::{Error, GitHub, Transport};
 use crate::{Config, Context};
 
 /// A client for each variable of [`Config::secrets`] that is set.
@@ -28,12 +29,12 @@ impl Clients {
             own.chain([DEFAULT_TOKEN.into(), AGENT_TOKEN.into(), CI_TOKEN.into()]).filter_map(|variable| {
                 let github = GitHub::new(
                     transport.clone(),
-                    context,
+                    &context.urls,
                     &read(&variable).or_else(|| personal().filter(|_| variable != CI_TOKEN))?,
                 );
                 Some((variable, github))
             });
-        Self { by_variable: by_variable.collect(), anonymous: GitHub::new(transport.clone(), context, "") }
+        Self { by_variable: by_variable.collect(), anonymous: GitHub::new(transport.clone(), &context.urls, "") }
     }
 
     /// The client with the workflow's general token for writing.

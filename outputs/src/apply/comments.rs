@@ -1,13 +1,14 @@
 //! Adding and hiding comments.
 
 use serde_json::{Value, json};
+use tollgate_github::Error;
 
 use super::step::{MAX_LISTED, Step, text};
-use super::target::Found;
+use super::target::FetchedItem;
 use super::{Status, marks};
 use crate::ItemKind;
 use crate::catalog::keys;
-use crate::github::Error;
+use crate::error::refuse;
 
 const HIDE: &str = "mutation Hide($id: ID!, $reason: ReportedContentClassifiers!) {
     minimizeComment(input: {subjectId: $id, classifier: $reason}) { minimizedComment { isMinimized } } }";
@@ -23,7 +24,7 @@ impl Step<'_> {
         let listed = self.comments(&target).await?;
         let (status, comment) = match self.item.number("comment_id") {
             Some(id) if !listed.iter().any(|comment| comment["id"] == id) => {
-                return Err(format!("#{} has no comment {id}", target.place.number).into());
+                return refuse!("#{} has no comment {id}", target.id.number);
             }
             Some(id) => (
                 Status::Applied,
@@ -32,7 +33,7 @@ impl Step<'_> {
             None => self.comment_once(&target, &listed, self.body()).await?,
         };
         self.link(&comment);
-        self.note(format!("commented on {}", target.place.seen_from(&self.run.context.repository)));
+        self.note(format!("commented on {}", target.id.seen_from(&self.run.context.repository)));
         self.publish(
             ["comment_id", "comment_url"],
             comment["id"].as_str().map_or_else(|| comment["id"].to_string(), String::from),
@@ -46,28 +47,28 @@ impl Step<'_> {
         Ok(status)
     }
 
-    /// The oldest first.
-    pub(super) async fn comments(&self, target: &Found) -> Result<Vec<Value>, Error> {
+    /// The target's comments, the oldest first.
+    pub(super) async fn comments(&self, target: &FetchedItem) -> Result<Vec<Value>, Error> {
         match target.kind {
-            ItemKind::Discussion => self.discussion_comments(&target.place).await,
-            _ => self.github.list(&target.place.issue_path("/comments"), MAX_LISTED).await,
+            ItemKind::Discussion => self.discussion_comments(&target.id).await,
+            _ => self.github.list(&target.id.issue_path("/comments"), MAX_LISTED).await,
         }
     }
 
     pub(super) async fn comment_once(
         &self,
-        target: &Found,
+        target: &FetchedItem,
         listed: &[Value],
         body: String,
     ) -> Result<(Status, Value), Error> {
         match target.kind {
             ItemKind::Discussion => self.comment_on_discussion(target, listed, body).await,
-            _ => self.post_once(listed, &target.place.issue_path("/comments"), json!({"body": body})).await,
+            _ => self.post_once(listed, &target.id.issue_path("/comments"), json!({"body": body})).await,
         }
     }
 
     /// Posts the item's `body`, if it has one.
-    pub(super) async fn closing_comment(&mut self, target: &Found) -> Result<(), Error> {
+    pub(super) async fn closing_comment(&mut self, target: &FetchedItem) -> Result<(), Error> {
         if self.item.text("body").is_some_and(|body| !body.is_empty()) {
             self.comment_once(target, &self.comments(target).await?, self.body()).await?;
             self.note("posted the closing comment");
@@ -98,7 +99,7 @@ impl Step<'_> {
         let id = self.item.text("comment_id").unwrap_or_default();
         let located = self.github.graphql(LOCATE, json!({"id": id})).await?;
         let url = located["node"]["url"].as_str().ok_or("that id is not a comment's")?;
-        self.check_home(url, "*").await?;
+        self.check_parent_item(url, "*").await?;
         self.hide(id, self.item.text("reason")).await?;
         self.link(&located["node"]);
         Ok(Status::Applied)

@@ -1,14 +1,15 @@
 //! Discussions, which have only a GraphQL API.
 
 use serde_json::{Value, json};
+use tollgate_github::{Error, GitHub};
 
 use super::issues::MAX_CLOSED;
-use super::step::{MAX_LISTED, Place, Step, has_name, text};
-use super::target::Found;
+use super::step::{ItemRef, MAX_LISTED, Step, has_name, text};
+use super::target::FetchedItem;
 use super::text::{Frame, labels, title};
 use super::{Status, marks};
 use crate::catalog::keys;
-use crate::github::{Error, GitHub};
+use crate::error::refuse;
 use crate::item::quoted;
 
 const CATEGORIES: &str = "query Categories($owner: String!, $name: String!) { repository(owner: $owner, name: $name) {
@@ -55,7 +56,7 @@ pub(super) async fn own_discussions(
     marks::ours(github, listed, |_| true).await
 }
 
-pub(super) async fn retire_discussion(github: &GitHub, discussion: &Value, reason: &str) -> Result<(), Error> {
+pub(super) async fn close_discussion_with_note(github: &GitHub, discussion: &Value, reason: &str) -> Result<(), Error> {
     github.graphql(CLOSE, json!({"id": discussion["id"], "reason": "OUTDATED"})).await?;
     github.graphql(COMMENT, json!({"id": discussion["id"], "body": reason})).await.map(drop)
 }
@@ -148,7 +149,7 @@ impl Step<'_> {
         Ok(())
     }
 
-    async fn close_older_discussions(&mut self, new: &Place) -> Result<(), Error> {
+    async fn close_older_discussions(&mut self, new: &ItemRef) -> Result<(), Error> {
         let series = marks::series(&self.output, self.run.context);
         let mut older = own_discussions(self.github, &self.repository, &["OPEN"], MAX_LISTED).await?;
         older.retain(|other| {
@@ -159,7 +160,7 @@ impl Step<'_> {
                 && self.is_in_category(other)
         });
         for discussion in older.iter().take(MAX_CLOSED) {
-            retire_discussion(self.github, discussion, &format!("Replaced by #{}.", new.number)).await?;
+            close_discussion_with_note(self.github, discussion, &format!("Replaced by #{}.", new.number)).await?;
             self.note(format!("closed #{}", discussion["number"]));
         }
         Ok(())
@@ -180,16 +181,14 @@ impl Step<'_> {
             change["id"] = target.data["id"].clone();
             self.github.graphql(UPDATE, change).await?;
         }
-        self.note(format!("updated #{}", target.place.number));
+        self.note(format!("updated #{}", target.id.number));
         Ok(Status::Applied)
     }
 
     pub(super) async fn close_discussion(&mut self) -> Result<Status, Error> {
         let target = self.target().await?;
         if !self.is_in_category(&target.data) {
-            return Err(
-                format!("#{} is not in the category that `required-category` asks for", target.place.number).into()
-            );
+            return refuse!("#{} is not in the category that `required-category` asks for", target.id.number);
         }
         if target.data["closed"] == true {
             return Ok(Status::Already);
@@ -198,17 +197,17 @@ impl Step<'_> {
         // GitHub has no such reason as ANSWERED.
         let reason = self.item.text("reason").filter(|reason| *reason != "ANSWERED").unwrap_or("RESOLVED");
         self.github.graphql(CLOSE, json!({"id": target.data["id"], "reason": reason})).await?;
-        self.note(format!("closed #{}", target.place.number));
+        self.note(format!("closed #{}", target.id.number));
         Ok(Status::Applied)
     }
 
-    pub(super) async fn discussion(&self, place: &Place) -> Result<Value, Error> {
+    pub(super) async fn discussion(&self, place: &ItemRef) -> Result<Value, Error> {
         let data = self.github.graphql(ONE, within(&place.repository, json!({"number": place.number}))).await?;
         Ok(data["repository"]["discussion"].clone())
     }
 
     /// Replies follow their comment, and name it in `thread`.
-    pub(super) async fn discussion_comments(&self, place: &Place) -> Result<Vec<Value>, Error> {
+    pub(super) async fn discussion_comments(&self, place: &ItemRef) -> Result<Vec<Value>, Error> {
         let variables = within(&place.repository, json!({"number": place.number}));
         let mut all = Vec::new();
         for comment in
@@ -223,7 +222,7 @@ impl Step<'_> {
 
     pub(super) async fn comment_on_discussion(
         &self,
-        target: &Found,
+        target: &FetchedItem,
         listed: &[Value],
         body: String,
     ) -> Result<(Status, Value), Error> {

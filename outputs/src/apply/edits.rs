@@ -1,14 +1,14 @@
 //! Changes to existing issues and releases.
 
 use serde_json::{Value, json};
+use tollgate_github::{Error, encode};
 
 use super::step::Step;
-use super::target::{Found, meets};
+use super::target::{FetchedItem, meets};
 use super::text::{Frame, MAX_BODY, paragraphs};
 use super::{Status, marks};
 use crate::ItemKind;
 use crate::catalog::keys;
-use crate::github::{Error, encode};
 
 const MAX_RELEASE_NOTES: usize = 125_000;
 
@@ -22,13 +22,13 @@ impl Step<'_> {
         if let Some(state) = self.item.text("status") {
             change["state"] = state.into();
         }
-        self.github.patch(&target.place.issue_path(""), change).await?;
-        self.note(format!("updated #{}", target.place.number));
+        self.github.patch(&target.id.issue_path(""), change).await?;
+        self.note(format!("updated #{}", target.id.number));
         Ok(Status::Applied)
     }
 
     /// An object with the `title` and `body` that the item gives `target`, where it gives them.
-    pub(super) fn new_text(&self, target: &Found) -> Result<Value, Error> {
+    pub(super) fn new_text(&self, target: &FetchedItem) -> Result<Value, Error> {
         let mut change = json!({});
         if let Some(title) = self.item.text("title") {
             // Without the prefix, the workflow could never update this item again.
@@ -83,13 +83,17 @@ impl Step<'_> {
         if taken + text.chars().count().min(1000) + 500 > MAX_BODY {
             return Err("the body is full; it can only be replaced".into());
         }
-        Ok(paragraphs(&[&before, &self.framed(text, &Frame { taken, is_guest: true, ..Frame::default() }), &after]))
+        Ok(paragraphs(&[
+            &before,
+            &self.framed(text, &Frame { taken, is_in_other_item: true, ..Frame::default() }),
+            &after,
+        ]))
     }
 
     pub(super) async fn close_issue(&mut self) -> Result<Status, Error> {
         let target = self.target().await?;
         if target.data["state"] == "closed" {
-            self.note(format!("#{} is closed already", target.place.number));
+            self.note(format!("#{} is closed already", target.id.number));
             return Ok(Status::Already);
         }
         let allowed = self.output.restriction(&keys::STATE_REASON);
@@ -98,19 +102,19 @@ impl Step<'_> {
         let usual = allowed.and_then(|allowed| allowed.first().copied()).unwrap_or("completed");
         let reason = self.item.text("state_reason").unwrap_or(if implied { "duplicate" } else { usual });
         let mut change = json!({"state": "closed", "state_reason": reason});
-        if let Some(original) = self.argument_place("duplicate_of")?.filter(|_| reason == "duplicate") {
+        if let Some(original) = self.argument_item("duplicate_of")?.filter(|_| reason == "duplicate") {
             change["duplicate_issue_id"] = self.look_up(original).await?.data["id"].clone();
         }
         self.closing_comment(&target).await?;
-        self.github.patch(&target.place.issue_path(""), change).await?;
-        self.note(format!("closed #{} as {reason}", target.place.number));
+        self.github.patch(&target.id.issue_path(""), change).await?;
+        self.note(format!("closed #{} as {reason}", target.id.number));
         Ok(Status::Applied)
     }
 
     pub(super) async fn set_issue_type(&mut self) -> Result<Status, Error> {
         let target = self.target().await?;
         let name = self.item.text("issue_type").filter(|name| !name.is_empty());
-        let issue = self.github.patch(&target.place.issue_path(""), json!({"type": name})).await?;
+        let issue = self.github.patch(&target.id.issue_path(""), json!({"type": name})).await?;
         // GitHub drops a type that it cannot set, and still reports success.
         if name.is_some() && issue["type"].is_null() {
             return Err("GitHub did not set the type; the organisation may not have it".into());
@@ -120,16 +124,16 @@ impl Step<'_> {
 
     pub(super) async fn link_sub_issue(&mut self) -> Result<Status, Error> {
         let issue = async |argument, conditions| {
-            let found = self.look_up(self.argument_place(argument)?.ok_or("an issue's number is missing")?).await?;
+            let found = self.look_up(self.argument_item(argument)?.ok_or("an issue's number is missing")?).await?;
             if found.kind != ItemKind::Issue {
-                return Err(Error::from(format!("#{} is not an issue", found.place.number)));
+                return Err(Error::from(format!("#{} is not an issue", found.id.number)));
             }
             meets(&self.output, &found, conditions).map(|()| found)
         };
         let parent = issue("parent_issue_number", [keys::PARENT_LABELS, keys::PARENT_PREFIX]).await?;
         let child = issue("sub_issue_number", [keys::SUB_LABELS, keys::SUB_PREFIX]).await?;
-        let status = self.link_issues(&parent.place, &child.place, &child.data).await?;
-        self.note(format!("#{} is a sub-issue of #{}", child.place.number, parent.place.number));
+        let status = self.link_issues(&parent.id, &child.id, &child.data).await?;
+        self.note(format!("#{} is a sub-issue of #{}", child.id.number, parent.id.number));
         Ok(status)
     }
 }

@@ -1,11 +1,12 @@
 //! Closes what has outlived its `expires`.
 
-use super::discussions::{own_discussions, retire_discussion};
-use super::issues::{is_group_of, retire};
-use super::step::{MAX_LISTED, Place, is_pull, own_issues};
+use tollgate_github::{Error, GitHub};
+
+use super::discussions::{close_discussion_with_note, own_discussions};
+use super::issues::{close_with_note, is_group_of};
+use super::step::{ItemRef, MAX_LISTED, is_pull, own_issues};
 use super::{Entry, Report, Run, Status, marks};
 use crate::catalog::{Kind, keys};
-use crate::github::{Error, GitHub};
 use crate::{Context, Item, check};
 
 const TOOL: &str = "expire";
@@ -74,8 +75,8 @@ impl Sweep<'_> {
         due.retain(|issue| self.is_due(issue));
         for issue in due.iter().rev().take(MAX_EXPIRED) {
             let place =
-                Place { repository: self.repository.into(), number: issue["number"].as_u64().unwrap_or_default() };
-            retire(self.github, &place, is_pull(issue), REASON).await?;
+                ItemRef { repository: self.repository.into(), number: issue["number"].as_u64().unwrap_or_default() };
+            close_with_note(self.github, &place, is_pull(issue), REASON).await?;
             self.closed(issue);
         }
         Ok(())
@@ -85,7 +86,7 @@ impl Sweep<'_> {
         let mut due = own_discussions(self.github, self.repository, &["OPEN"], MAX_LISTED).await?;
         due.retain(|discussion| self.is_due(discussion));
         for discussion in due.iter().rev().take(MAX_EXPIRED) {
-            retire_discussion(self.github, discussion, REASON).await?;
+            close_discussion_with_note(self.github, discussion, REASON).await?;
             self.closed(discussion);
         }
         Ok(())

@@ -1,10 +1,10 @@
 //! An organisation's own issue fields.
 
 use serde_json::{Value, json};
+use tollgate_github::Error;
 
 use super::Status;
 use super::step::{Step, each, has_name};
-use crate::github::Error;
 use crate::item::quoted;
 
 const FIELDS: &str = "query IssueFields($owner: String!, $name: String!) {
@@ -22,18 +22,18 @@ impl Step<'_> {
         let [name, value] = ["field_name", "value"].map(|argument| self.item.text(argument).unwrap_or_default());
         let field = named(&fields["repository"]["issueFields"]["nodes"], name, "issue field")?;
         self.github.graphql(SET, json!({"id": target.data["node_id"], "field": setting(field, value)?})).await?;
-        self.note(format!("set {name} on #{}", target.place.number));
+        self.note(format!("set {name} on #{}", target.id.number));
         Ok(Status::Applied)
     }
 }
 
-fn named<'a>(list: &'a Value, name: &str, noun: &str) -> Result<&'a Value, String> {
+fn named<'a>(list: &'a Value, name: &str, noun: &str) -> Result<&'a Value, Error> {
     let is_meant = |entry: &&Value| has_name(&[name.trim()], entry["name"].as_str().unwrap_or_default());
-    let missing = || format!("there is no {noun} {} among [{}]", quoted(name), each(list, "name").join(", "));
+    let missing = || format!("there is no {noun} {} among [{}]", quoted(name), each(list, "name").join(", ")).into();
     list.as_array().into_iter().flatten().find(is_meant).ok_or_else(missing)
 }
 
-fn setting(field: &Value, value: &str) -> Result<Value, String> {
+fn setting(field: &Value, value: &str) -> Result<Value, Error> {
     let option = |name| named(&field["options"], name, "option").map(|option| option["id"].clone());
     let is_not = |form| format!("{} is not {form}", quoted(value));
     let (key, value) = match field["__typename"].as_str().unwrap_or_default() {

@@ -1,11 +1,11 @@
 //! Opening issues, and closing the ones that they replace.
 
 use serde_json::{Value, json};
+use tollgate_github::{Error, GitHub};
 
-use super::step::{MAX_LISTED, Place, Step, is_pull, own_issues};
+use super::step::{ItemRef, MAX_LISTED, Step, is_pull, own_issues};
 use super::{Status, marks, text};
 use crate::catalog::keys;
-use crate::github::{Error, GitHub};
 
 pub(super) const MAX_CLOSED: usize = 10;
 const MAX_IN_GROUP: u64 = 64;
@@ -68,7 +68,7 @@ impl Step<'_> {
             return Ok(None);
         };
         self.link(&issue);
-        self.progress.made = issue["number"].as_u64().map(|number| self.place(number));
+        self.progress.made = issue["number"].as_u64().map(|number| self.item_ref(number));
         Ok(Some(status))
     }
 
@@ -107,7 +107,7 @@ impl Step<'_> {
     }
 
     /// Older by number, so that re-running an old run leaves newer ones open.
-    pub(super) async fn close_older(&mut self, new: &Place, pulls: bool) -> Result<(), Error> {
+    pub(super) async fn close_older(&mut self, new: &ItemRef, pulls: bool) -> Result<(), Error> {
         let open = self.open_in_series().await?;
         let others =
             open.iter().filter(|issue| is_pull(issue) == pulls && !self.stamp.shares_run_with(marks::body(issue)));
@@ -117,14 +117,15 @@ impl Step<'_> {
             .take(MAX_CLOSED)
             .collect();
         for number in older {
-            retire(self.github, &self.place(number), pulls, &format!("Replaced by #{}.", new.number)).await?;
+            close_with_note(self.github, &self.item_ref(number), pulls, &format!("Replaced by #{}.", new.number))
+                .await?;
             self.note(format!("closed #{number}"));
         }
         Ok(())
     }
 
-    async fn find_parent(&self, place: &Place, issue: &Value) -> Result<(), Error> {
-        let parent = match self.argument_place("parent")? {
+    async fn find_parent(&self, place: &ItemRef, issue: &Value) -> Result<(), Error> {
+        let parent = match self.argument_item("parent")? {
             Some(parent) => parent,
             None if self.output.flag(&keys::GROUP) => self.group().await?,
             None => return Ok(()),
@@ -133,7 +134,7 @@ impl Step<'_> {
     }
 
     /// This workflow's open parent issue that still has room.
-    async fn group(&self) -> Result<Place, Error> {
+    async fn group(&self) -> Result<ItemRef, Error> {
         let context = self.run.context;
         let mark = marks::mark(GROUP, &context.workflow_id);
         let has_room = |issue: &Value| issue["sub_issues_summary"]["total"].as_u64().unwrap_or(0) < MAX_IN_GROUP;
@@ -161,10 +162,15 @@ impl Step<'_> {
                     .await?
             }
         };
-        Ok(self.place(parent["number"].as_u64().ok_or("GitHub's reply has no number")?))
+        Ok(self.item_ref(parent["number"].as_u64().ok_or("GitHub's reply has no number")?))
     }
 
-    pub(super) async fn link_issues(&self, parent: &Place, child: &Place, child_data: &Value) -> Result<Status, Error> {
+    pub(super) async fn link_issues(
+        &self,
+        parent: &ItemRef,
+        child: &ItemRef,
+        child_data: &Value,
+    ) -> Result<Status, Error> {
         let path = parent.issue_path("/sub_issues");
         if self.github.list(&path, MAX_LISTED).await?.iter().any(|other| other["id"] == child_data["id"]) {
             return Ok(Status::Already);
@@ -179,7 +185,12 @@ pub(super) fn is_group_of(body: &str, workflow_id: &str) -> bool {
 }
 
 /// Closes first, so that a second try, which lists only open items, does not comment again.
-pub(super) async fn retire(github: &GitHub, place: &Place, is_pull: bool, reason: &str) -> Result<(), Error> {
+pub(super) async fn close_with_note(
+    github: &GitHub,
+    place: &ItemRef,
+    is_pull: bool,
+    reason: &str,
+) -> Result<(), Error> {
     if is_pull {
         github.patch(&place.pull_path(""), json!({"state": "closed"})).await?;
     } else {

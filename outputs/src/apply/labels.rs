@@ -2,12 +2,12 @@
 
 use http::Method;
 use serde_json::{Value, json};
+use tollgate_github::{Error, encode};
 
 use super::Status;
 use super::step::{MAX_LISTED, Step, each, has_name};
-use super::target::Found;
+use super::target::FetchedItem;
 use crate::catalog::keys;
-use crate::github::{Error, encode};
 use crate::item::quoted;
 
 impl Step<'_> {
@@ -28,13 +28,13 @@ impl Step<'_> {
         self.unlabel(&target, self.item.text("label_to_remove").as_slice()).await.map(|_| status)
     }
 
-    async fn label(&mut self, target: &Found, wanted: Vec<&str>) -> Result<Status, Error> {
+    async fn label(&mut self, target: &FetchedItem, wanted: Vec<&str>) -> Result<Status, Error> {
         let labels = self.labels_to_add(wanted).await?;
         if labels.is_empty() {
             return Err("no label was added".into());
         }
-        self.github.post(&target.place.issue_path("/labels"), json!({"labels": labels})).await?;
-        self.note(format!("labelled #{} with {}", target.place.number, labels.join(", ")));
+        self.github.post(&target.id.issue_path("/labels"), json!({"labels": labels})).await?;
+        self.note(format!("labelled #{} with {}", target.id.number, labels.join(", ")));
         Ok(Status::Applied)
     }
 
@@ -57,12 +57,12 @@ impl Step<'_> {
         Ok(kept.into_iter().map(String::from).collect())
     }
 
-    async fn unlabel(&mut self, target: &Found, names: &[&str]) -> Result<Status, Error> {
+    async fn unlabel(&mut self, target: &FetchedItem, names: &[&str]) -> Result<Status, Error> {
         let mut status = Status::Skipped;
         for label in each(&target.data["labels"], "name").into_iter().filter(|label| has_name(names, label)) {
-            let path = target.place.issue_path(&format!("/labels/{}", encode(label)));
+            let path = target.id.issue_path(&format!("/labels/{}", encode(label)));
             self.github.write(Method::DELETE, &path, Value::Null).await?;
-            self.note(format!("removed {label} from #{}", target.place.number));
+            self.note(format!("removed {label} from #{}", target.id.number));
             status = Status::Applied;
         }
         Ok(status)

@@ -2,12 +2,12 @@
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
+use tollgate_github::{Error, GitHub};
 
 use super::Run;
 use crate::catalog::{Kind, keys};
 use crate::config::Output;
 use crate::folder::sha256;
-use crate::github::{Error, GitHub};
 use crate::item::Item;
 use crate::{Context, check};
 
@@ -72,7 +72,7 @@ impl Stamp {
         Self { run, attempt: context.run_attempt, content: short(&format!("{slot}{content}")), slot, ordinal }
     }
 
-    /// For a commit message.
+    /// The stamp as a trailer of a commit message.
     pub(super) fn line(&self) -> String {
         format!("{STAMP}{} {} {} {}", self.run, self.slot, self.attempt, self.content)
     }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use tollgate_github::encode;
+
 use super::Run;
 use super::step::MAX_LISTED;
 use crate::catalog::keys;
-use crate::github::encode;
 
 const MAX_LOOK_UPS: usize = 50;
 

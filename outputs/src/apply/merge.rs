@@ -2,12 +2,13 @@
 
 use http::Method;
 use serde_json::{Value, json};
+use tollgate_github::Error;
 
 use super::Status;
 use super::discussions::within;
 use super::step::Step;
 use crate::catalog::keys;
-use crate::github::Error;
+use crate::error::refuse;
 use crate::glob;
 
 const STATE: &str =
@@ -18,14 +19,14 @@ const STATE: &str =
 
 impl Step<'_> {
     pub(super) async fn merge(&mut self) -> Result<Status, Error> {
-        let place = self.target().await?.place;
+        let place = self.target().await?.id;
         let data = self.github.graphql(STATE, within(&place.repository, json!({"number": place.number}))).await?;
         let (repository, pull) = (&data["repository"], &data["repository"]["pullRequest"]);
         if pull["state"] == "MERGED" {
             return Ok(Status::Already);
         }
         if let Some(why) = obstacle(repository, self.output.restriction(&keys::ALLOWED_BRANCHES)) {
-            return Err(format!("#{} cannot be merged: {why}", place.number).into());
+            return refuse!("#{} cannot be merged: {why}", place.number);
         }
         // GitHub refuses if the branch has moved past `sha`.
         let mut request = json!({"sha": self.commit_seen(&place, &pull["headRefOid"]).await?});

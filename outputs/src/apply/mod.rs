@@ -30,25 +30,26 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Duration;
 
+use tollgate_github::Error;
+
 pub(crate) use self::assets::asset_url;
 pub use self::clients::Clients;
 pub use self::expiry::close_expired;
 pub use self::report::{Entry, Report, Status};
 pub use self::reports::report_failure;
-use self::step::{Place, Step};
+use self::step::{ItemRef, Step};
 pub(crate) use self::text::{labels, title};
 use crate::catalog::{Kind, keys};
 use crate::config::Output;
 use crate::folder::Folder;
-use crate::github::Error;
 use crate::item::{Item, Outputs};
-use crate::{Config, Context, Sanitizer, artifacts, preview};
+use crate::{Config, Context, FileError, Sanitizer, artifacts, preview};
 
 const ATTEMPTS: u64 = 3;
 
 /// Applies the folder's `agent_output.json`, and closes this workflow's expired items. One item's failure does not
 /// stop the others. It is an error only if the file cannot be read.
-pub async fn apply(config: &Config, context: &Context, folder: &Path, clients: &Clients) -> Result<Report, String> {
+pub async fn apply(config: &Config, context: &Context, folder: &Path, clients: &Clients) -> Result<Report, FileError> {
     let outputs = Outputs::read(folder)?.recheck(config, context);
     let mut run = Run::new(config, context, folder, clients);
     run.pull_request_head.clone_from(&outputs.pull_request_head);
@@ -89,16 +90,16 @@ struct Run<'a> {
     sanitizer: Sanitizer,
     /// Collaborators whose mentions the agent's job had to put in backticks.
     released: Vec<String>,
-    /// By temporary id.
-    made: BTreeMap<String, Place>,
+    /// The items that this run has made, by temporary id.
+    made: BTreeMap<String, ItemRef>,
     /// Those ids that stand for someone else's issue, which had the same title.
     borrowed: BTreeSet<String>,
-    /// By the word of the agent's job.
+    /// The pull request's commit that the agent saw, as its job reported it.
     pull_request_head: Option<String>,
     /// The requests for artifacts that earlier steps carried out, with their URLs.
     uploaded: Vec<(&'a Item, &'a str)>,
     /// Items that were posted with a temporary id in their text, before it had a number.
-    unfinished: Vec<(Kind, Place)>,
+    unfinished: Vec<(Kind, ItemRef)>,
     /// How many steps there have been, by tool and place.
     ordinals: BTreeMap<String, u64>,
 }

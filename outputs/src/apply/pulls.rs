@@ -2,11 +2,11 @@
 
 use http::Method;
 use serde_json::{Value, json};
+use tollgate_github::Error;
 
-use super::step::{MAX_LISTED, Place, Step, each, has_name, text};
+use super::step::{ItemRef, MAX_LISTED, Step, each, has_name, text};
 use super::text::Frame;
 use super::{Status, marks};
-use crate::github::Error;
 
 const READY: &str = "mutation MarkReady($id: ID!) {
     markPullRequestReadyForReview(input: {pullRequestId: $id}) { clientMutationId } }";
@@ -22,21 +22,21 @@ impl Step<'_> {
         let mut is_changed = has_text;
         if self.item.arguments.get("update_branch").is_some_and(|wanted| wanted == true) {
             // A conflict, or a branch that is up to date, is no failure.
-            let updated = self.update_branch(&target.place).await;
+            let updated = self.update_branch(&target.id).await;
             is_changed |= updated.is_ok();
             self.optional("update the branch", updated)?;
         }
         if has_text {
-            self.github.patch(&target.place.pull_path(""), self.new_text(&target)?).await?;
+            self.github.patch(&target.id.pull_path(""), self.new_text(&target)?).await?;
         }
         if !is_changed {
             return Ok(Status::Skipped);
         }
-        self.note(format!("updated #{}", target.place.number));
+        self.note(format!("updated #{}", target.id.number));
         Ok(Status::Applied)
     }
 
-    async fn update_branch(&self, place: &Place) -> Result<Value, Error> {
+    async fn update_branch(&self, place: &ItemRef) -> Result<Value, Error> {
         let head = &self.github.get(&place.pull_path("")).await?["head"];
         if head["ref"] == self.default_branch().await? {
             return Err("it has the default branch's name".into());
@@ -49,31 +49,31 @@ impl Step<'_> {
     pub(super) async fn close_pull_request(&mut self) -> Result<Status, Error> {
         let target = self.target().await?;
         if target.data["state"] == "closed" {
-            self.note(format!("#{} is closed already", target.place.number));
+            self.note(format!("#{} is closed already", target.id.number));
             return Ok(Status::Already);
         }
         self.closing_comment(&target).await?;
-        self.github.patch(&target.place.pull_path(""), json!({"state": "closed"})).await?;
-        self.note(format!("closed #{}", target.place.number));
+        self.github.patch(&target.id.pull_path(""), json!({"state": "closed"})).await?;
+        self.note(format!("closed #{}", target.id.number));
         Ok(Status::Applied)
     }
 
     pub(super) async fn mark_ready(&mut self) -> Result<Status, Error> {
         let target = self.target().await?;
-        let pull = self.github.get(&target.place.pull_path("")).await?;
+        let pull = self.github.get(&target.id.pull_path("")).await?;
         if pull["draft"] != true {
-            self.note(format!("#{} is not a draft", target.place.number));
+            self.note(format!("#{} is not a draft", target.id.number));
             return Ok(Status::Already);
         }
         let reason = self.framed(self.item.text("reason").unwrap_or_default(), &Frame::default());
         self.comment_once(&target, &self.comments(&target).await?, reason).await?;
         self.github.graphql(READY, json!({"id": pull["node_id"]})).await?;
-        self.note(format!("#{} is ready for review", target.place.number));
+        self.note(format!("#{} is ready for review", target.id.number));
         Ok(Status::Applied)
     }
 
     pub(super) async fn add_reviewers(&mut self) -> Result<Status, Error> {
-        let place = self.target().await?.place;
+        let place = self.target().await?.id;
         let pull = self.github.get(&place.pull_path("")).await?;
         let asked =
             self.ask_for_reviews(&place, &pull, ["reviewers", "team_reviewers"].map(|it| self.item.names(it))).await?;
@@ -89,7 +89,7 @@ impl Step<'_> {
     /// is in it.
     pub(super) async fn ask_for_reviews<'n>(
         &self,
-        place: &Place,
+        place: &ItemRef,
         pull: &Value,
         [mut people, mut teams]: [Vec<&'n str>; 2],
     ) -> Result<Vec<&'n str>, Error> {
@@ -107,7 +107,7 @@ impl Step<'_> {
     }
 
     /// The commit that the agent saw of a pull request that is now at `head`. A verdict must not cover later ones.
-    pub(super) async fn commit_seen(&self, place: &Place, head: &Value) -> Result<String, Error> {
+    pub(super) async fn commit_seen(&self, place: &ItemRef, head: &Value) -> Result<String, Error> {
         let of_event = self.run.context.event["pull_request"]["head"]["sha"].as_str();
         match (of_event, &self.run.pull_request_head) {
             (Some(commit), _) if self.is_trigger(place) => Ok(commit.into()),

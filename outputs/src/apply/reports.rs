@@ -1,13 +1,13 @@
 //! What the agent says about its own run, and issues about failed runs.
 
 use serde_json::{Value, json};
+use tollgate_github::{Error, GitHub};
 
 use super::marks::{self, Stamp};
 use super::step::{MAX_LISTED, Step, own_issues};
 use super::text::{Frame, paragraphs};
 use super::{Clients, Status};
 use crate::catalog::keys;
-use crate::github::{Error, GitHub};
 use crate::{Config, Context, Sanitizer};
 
 const TOPIC: &str = "tollgate-topic";
@@ -28,7 +28,7 @@ impl Step<'_> {
             .map_or_else(|| format!("[{name}]"), |prefix| prefix.trim_end().into());
         let issue = json!({
             "title": format!("{prefix} {}", context.workflow_name),
-            "body": self.framed(&text, &Frame { is_guest: true, ..Frame::default() }),
+            "body": self.framed(&text, &Frame { is_in_other_item: true, ..Frame::default() }),
             "labels": self.output.list(&keys::LABELS),
         });
         let (status, written) =

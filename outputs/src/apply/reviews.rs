@@ -4,13 +4,14 @@ use std::ops::Range;
 
 use http::Method;
 use serde_json::{Value, json};
+use tollgate_github::Error;
 
-use super::step::{MAX_LISTED, Place, Step};
+use super::step::{ItemRef, MAX_LISTED, Step};
 use super::target::meets;
 use super::text::{Frame, MAX_BODY};
 use super::{Status, marks};
 use crate::catalog::{Kind, keys};
-use crate::github::Error;
+use crate::error::refuse;
 use crate::item::{Item, quoted};
 
 const THREAD: &str = "query Thread($id: ID!) { node(id: $id) {
@@ -21,7 +22,7 @@ const RESOLVE: &str =
 impl Step<'_> {
     pub(super) async fn review(&mut self) -> Result<Status, Error> {
         let target = self.target().await?;
-        let place = &target.place;
+        let place = &target.id;
         let head = &self.github.get(&place.pull_path("")).await?["head"]["sha"];
         let commit = &match self.output.text(&keys::COMMIT_ID) {
             Some(commit) => commit.to_owned(),
@@ -41,11 +42,10 @@ impl Step<'_> {
             };
             for (position, item) in self.batch.iter().enumerate().skip(usize::from(has_verdict)) {
                 let side = item.text("side").unwrap_or(output.choice(&keys::SIDE));
-                let allowed = meets(&output, &target, [keys::REQUIRED_LABELS, keys::REQUIRED_TITLE_PREFIX])
-                    .map_err(|error| error.to_string());
+                let allowed = meets(&output, &target, [keys::REQUIRED_LABELS, keys::REQUIRED_TITLE_PREFIX]);
                 match allowed.and_then(|()| files.as_ref().map_or(Ok(()), |files| check_in_diff(files, item, side))) {
                     Ok(()) => comments.push(self.line_comment(item, side)),
-                    Err(reason) => self.progress.left_out.push((position, reason)),
+                    Err(reason) => self.progress.left_out.push((position, reason.to_string())),
                 }
             }
         }
@@ -81,7 +81,7 @@ impl Step<'_> {
         comment
     }
 
-    async fn supersede(&self, place: &Place, mut reviews: Vec<Value>) -> Result<(), Error> {
+    async fn supersede(&self, place: &ItemRef, mut reviews: Vec<Value>) -> Result<(), Error> {
         let mark = marks::workflow(&self.run.context.workflow_id);
         reviews.retain(|review| review["state"] == "CHANGES_REQUESTED");
         let own = marks::ours(self.github, reviews, |body| body.contains(&mark)).await?;
@@ -90,12 +90,12 @@ impl Step<'_> {
 
     /// Only those of the token's own account, so that no person's objection can be removed.
     pub(super) async fn dismiss_reviews(&mut self) -> Result<Status, Error> {
-        let (place, id) = (self.target().await?.place, self.item.number("review_id"));
+        let (place, id) = (self.target().await?.id, self.item.number("review_id"));
         let listed = self.github.list(&place.pull_path("/reviews"), MAX_LISTED).await?;
         let mut own = marks::ours(self.github, listed, |_| true).await?;
         own.retain(|review| id.map_or(review["state"] == "CHANGES_REQUESTED", |id| review["id"] == id));
         if let Some(id) = id.filter(|_| own.is_empty()) {
-            return Err(format!("#{} has no review {id} by this workflow's account", place.number).into());
+            return refuse!("#{} has no review {id} by this workflow's account", place.number);
         }
         own.retain(|review| review["state"] != "DISMISSED");
         let why = self.agent_text(self.item.text("justification").unwrap_or_default(), MAX_BODY);
@@ -104,7 +104,7 @@ impl Step<'_> {
         Ok(if own.is_empty() { Status::Skipped } else { Status::Applied })
     }
 
-    async fn dismiss(&self, place: &Place, reviews: &[Value], why: &str) -> Result<(), Error> {
+    async fn dismiss(&self, place: &ItemRef, reviews: &[Value], why: &str) -> Result<(), Error> {
         for review in reviews {
             let path = place.pull_path(&format!("/reviews/{}/dismissals", review["id"]));
             self.github.write(Method::PUT, &path, json!({"message": why})).await?;
@@ -116,7 +116,7 @@ impl Step<'_> {
         let id = json!({"id": self.item.text("thread_id")});
         let thread = &self.github.graphql(THREAD, id.clone()).await?["node"];
         let url = thread["pullRequest"]["url"].as_str().ok_or("that id is not a review thread's")?;
-        self.check_home(url, "triggering").await?;
+        self.check_parent_item(url, "triggering").await?;
         self.link(&thread["pullRequest"]);
         if thread["isResolved"] == true {
             return Ok(Status::Already);
@@ -125,7 +125,7 @@ impl Step<'_> {
     }
 
     pub(super) async fn reply_to_review_comment(&mut self) -> Result<Status, Error> {
-        let place = self.target().await?.place;
+        let place = self.target().await?.id;
         let listed = self.github.list(&place.pull_path("/comments"), MAX_LISTED).await?;
         let id = self.item.number("comment_id").unwrap_or_default();
         let comment = listed
@@ -141,7 +141,7 @@ impl Step<'_> {
 }
 
 /// GitHub refuses a whole review if one comment is outside the diff.
-fn check_in_diff(files: &[Value], item: &Item, side: &str) -> Result<(), String> {
+fn check_in_diff(files: &[Value], item: &Item, side: &str) -> Result<(), Error> {
     let (path, line) = (item.text("path").unwrap_or_default(), item.number("line").unwrap_or_default());
     let file = files
         .iter()
@@ -153,7 +153,7 @@ fn check_in_diff(files: &[Value], item: &Item, side: &str) -> Result<(), String>
     if hunks.any(|lines| lines.contains(&line) && lines.contains(&item.number("start_line").unwrap_or(line))) {
         return Ok(());
     }
-    Err(format!("line {line} of {} is not part of the diff", quoted(path)))
+    refuse!("line {line} of {} is not part of the diff", quoted(path))
 }
 
 /// The lines that `@@ -1,4 +1,5 @@` covers on one side.

@@ -7,11 +7,11 @@ use base64::prelude::BASE64_STANDARD;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
+use tollgate_github::{Error, encode};
 
 use super::Status;
 use super::step::Step;
 use crate::catalog::keys;
-use crate::github::{Error, encode};
 use crate::item::Item;
 
 impl Step<'_> {

@@ -1,13 +1,14 @@
 //! One item on its way to GitHub, and the look-ups that handlers share.
 
 use serde_json::Value;
+use tollgate_github::{Error, GitHub, encode};
 
 use super::marks::{self, Stamp};
 use super::{Run, Status};
 use crate::catalog::{Kind, keys};
 use crate::check::{self, Reference};
 use crate::config::Output;
-use crate::github::{Error, GitHub, encode};
+use crate::error::refuse;
 use crate::item::Item;
 
 /// How far back a list is read.
@@ -15,12 +16,12 @@ pub(super) const MAX_LISTED: usize = 3000;
 
 /// An issue, pull request or discussion.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Place {
+pub(super) struct ItemRef {
     pub(super) repository: String,
     pub(super) number: u64,
 }
 
-impl Place {
+impl ItemRef {
     pub(super) fn issue_path(&self, rest: &str) -> String {
         format!("/repos/{}/issues/{}{rest}", self.repository, self.number)
     }
@@ -36,12 +37,12 @@ impl Place {
     }
 }
 
-/// It outlasts a failure, so that the report can say how far the step got.
+/// What a step has done so far. It outlasts a failure, so that the report can say how far the step got.
 #[derive(Default)]
 pub(super) struct Progress {
     pub(super) notes: Vec<String>,
     pub(super) url: Option<String>,
-    pub(super) made: Option<Place>,
+    pub(super) made: Option<ItemRef>,
     /// `made` is an existing item that is not this workflow's.
     pub(super) is_borrowed: bool,
     pub(super) outputs: Vec<(&'static str, String)>,
@@ -56,7 +57,7 @@ pub(super) struct Step<'a> {
     pub(super) batch: &'a [&'a Item],
     pub(super) github: &'a GitHub,
     pub(super) repository: String,
-    /// The target's.
+    /// The number of the item that is the target, if there is one.
     pub(super) number: Option<u64>,
     pub(super) stamp: Stamp,
     pub(super) progress: Progress,
@@ -95,7 +96,7 @@ impl<'a> Step<'a> {
             if matches!(&reference, Reference::Temporary(id) if run.borrowed.contains(id))
                 && output.text(&keys::TARGET) != Some("*")
             {
-                return Err(format!("{reference} stands for an issue that this workflow did not open").into());
+                return refuse!("{reference} stands for an issue that this workflow did not open");
             }
             step.number = Some(step.resolve(&reference)?.number);
         }
@@ -103,25 +104,25 @@ impl<'a> Step<'a> {
     }
 
     /// A temporary id cannot carry one output into a repository that only another may use.
-    pub(super) fn resolve(&self, reference: &Reference) -> Result<Place, Error> {
+    pub(super) fn resolve(&self, reference: &Reference) -> Result<ItemRef, Error> {
         match reference {
-            Reference::Number(number) => Ok(self.place(*number)),
+            Reference::Number(number) => Ok(self.item_ref(*number)),
             Reference::Temporary(id) => match self.run.made.get(id) {
                 Some(place) if place.repository.eq_ignore_ascii_case(&self.repository) => Ok(place.clone()),
                 Some(place) => {
-                    Err(format!("{reference} is in {}, not in {}", place.repository, self.repository).into())
+                    refuse!("{reference} is in {}, not in {}", place.repository, self.repository)
                 }
-                None => Err(format!("nothing was created with the temporary id {reference}").into()),
+                None => refuse!("nothing was created with the temporary id {reference}"),
             },
         }
     }
 
-    pub(super) fn argument_place(&self, name: &str) -> Result<Option<Place>, Error> {
+    pub(super) fn argument_item(&self, name: &str) -> Result<Option<ItemRef>, Error> {
         Reference::of(self.item, name).map(|reference| self.resolve(&reference)).transpose()
     }
 
-    pub(super) fn place(&self, number: u64) -> Place {
-        Place { repository: self.repository.clone(), number }
+    pub(super) fn item_ref(&self, number: u64) -> ItemRef {
+        ItemRef { repository: self.repository.clone(), number }
     }
 
     pub(super) fn path(&self, rest: &str) -> String {
@@ -150,8 +151,8 @@ impl<'a> Step<'a> {
     }
 
     /// Records a new issue, pull request or discussion.
-    pub(super) fn opened(&mut self, noun: &str, created: &Value) -> Result<Place, Error> {
-        let place = self.place(created["number"].as_u64().ok_or("GitHub's reply has no number")?);
+    pub(super) fn opened(&mut self, noun: &str, created: &Value) -> Result<ItemRef, Error> {
+        let place = self.item_ref(created["number"].as_u64().ok_or("GitHub's reply has no number")?);
         self.link(created);
         self.note(format!("opened {noun} {}", place.seen_from(&self.run.context.repository)));
         self.progress.made = Some(place.clone());

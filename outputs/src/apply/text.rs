@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
+use tollgate_github::Error;
 
 use super::step::{Step, has_name};
 use super::{Entry, Run, Status, marks, order};
 use crate::catalog::{Kind, keys};
 use crate::config::Output;
-use crate::github::Error;
 use crate::item::Item;
 use crate::sanitize::{Field, is_closing_phrase};
 use crate::template;
@@ -40,7 +40,7 @@ pub(crate) fn labels<'a>(output: &Output<'a>, item: &'a Item) -> Vec<&'a str> {
     labels
 }
 
-/// Ours, around the agent's text.
+/// The text that Tollgate puts around the agent's.
 #[derive(Default)]
 pub(super) struct Frame<'a> {
     pub(super) before: &'a str,
@@ -48,7 +48,7 @@ pub(super) struct Frame<'a> {
     /// Characters that the text has to share the body with.
     pub(super) taken: usize,
     /// The text goes into someone else's item, which must not come to look like one of this workflow's.
-    pub(super) is_guest: bool,
+    pub(super) is_in_other_item: bool,
 }
 
 impl Step<'_> {
@@ -83,7 +83,7 @@ impl Step<'_> {
         let expiry =
             self.output.hours(&keys::EXPIRES).and_then(|hours| marks::expiry(context.now, hours)).unwrap_or_default();
         let mut hidden = Vec::new();
-        if !frame.is_guest {
+        if !frame.is_in_other_item {
             hidden.push(marks::workflow(&context.workflow_id));
             hidden.extend(context.tracker_id.as_ref().map(|id| marks::mark("gh-aw-tracker-id", id)));
             hidden.extend(self.output.text(&keys::CLOSE_OLDER_KEY).map(|_| marks::series(&self.output, context)));

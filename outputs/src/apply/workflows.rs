@@ -1,13 +1,13 @@
 //! Starting other workflows.
 
 use serde_json::{Value, json};
+use tollgate_github::{Error, encode};
 
 use super::Status;
 use super::step::{MAX_LISTED, Step, text};
 use crate::catalog::keys;
 use crate::check::full_ref;
 use crate::config::coerce::scalar;
-use crate::github::{Error, encode};
 
 impl Step<'_> {
     pub(super) async fn dispatch_workflow(&mut self) -> Result<Status, Error> {

@@ -14,6 +14,7 @@ pub(crate) use self::target::{Reference, Target, check_kind, repository, target}
 use self::values::Values;
 use crate::catalog::{Kind, Reach, keys};
 use crate::config::Output;
+use crate::error::{Refusal, refuse};
 use crate::item::{Item, quoted};
 use crate::{Config, Context, Sanitizer};
 
@@ -31,7 +32,7 @@ pub(crate) struct Checker {
     pub(crate) silenced: BTreeSet<String>,
     counts: BTreeMap<String, u64>,
     temporary_ids: BTreeSet<String>,
-    /// In lower case.
+    /// The names of this run's artifacts, in lower case.
     artifact_names: BTreeSet<String>,
     /// The labels or people asked for so far, in lower case, by tool and target.
     names: BTreeMap<(String, Target), BTreeSet<String>>,
@@ -53,15 +54,15 @@ impl Checker {
 
     /// The request in its sanitised form. A part that can be left out without harm to the rest goes to `dropped`.
     /// It counts towards the limits once it is [admitted](Self::admit).
-    pub(crate) fn check(&mut self, raw: &Item, source: Source, dropped: &mut Vec<String>) -> Result<Item, String> {
+    pub(crate) fn check(&mut self, raw: &Item, source: Source, dropped: &mut Vec<String>) -> Result<Item, Refusal> {
         let tool = raw.tool.replace('-', "_");
         let (output, job) = (self.config.output_for(&tool), self.config.jobs().iter().find(|job| job.tool == tool));
         let Some(max) = output.map(|output| output.max()).or(job.map(|job| job.max)) else {
             let tools: Vec<String> = self.config.tools().into_iter().map(|tool| tool.name).collect();
-            return Err(format!("{} is not an output of this workflow; it has {}", quoted(&tool), tools.join(", ")));
+            return refuse!("{} is not an output of this workflow; it has {}", quoted(&tool), tools.join(", "));
         };
         if self.counts.get(&tool).copied().unwrap_or(0) >= max {
-            return Err(format!("{tool}: this run's limit of {max} is reached; do not call it again"));
+            return Err(Refusal::InTool(tool, Refusal::LimitReached(max).into()));
         }
         let repository = output.and_then(|output| repository(&output, raw, &self.context).ok());
         let mut values = Values {
@@ -79,7 +80,7 @@ impl Checker {
         dropped.iter_mut().for_each(|problem| *problem = format!("{tool}: {problem}"));
         match checked {
             Ok(item) => Ok(Item { tool, ..item }),
-            Err(problem) => Err(format!("{tool}: {problem}")),
+            Err(problem) => Err(Refusal::InTool(tool, problem.into())),
         }
     }
 
@@ -95,11 +96,11 @@ impl Checker {
         }
     }
 
-    fn apply_rules(&self, output: &Output<'_>, mut item: Item, dropped: &mut Vec<String>) -> Result<Item, String> {
+    fn apply_rules(&self, output: &Output<'_>, mut item: Item, dropped: &mut Vec<String>) -> Result<Item, Refusal> {
         repository(output, &item, &self.context)?;
         match item.text("temporary_id") {
-            Some(id) if self.temporary_ids.contains(id) => return Err(format!("the temporary id `{id}` is taken")),
-            None if output.flag(&keys::REQUIRE_TEMPORARY_ID) => return Err("`temporary_id` is required".into()),
+            Some(id) if self.temporary_ids.contains(id) => return refuse!("the temporary id `{id}` is taken"),
+            None if output.flag(&keys::REQUIRE_TEMPORARY_ID) => return Err(Refusal::Required("temporary_id".into())),
             _ => {}
         }
         if let Reach::Item(..) = output.r#type.reach {
@@ -108,7 +109,7 @@ impl Checker {
         }
         rules::check(output, &mut item, &self.context, dropped)?;
         if let Some(name) = artifact_name(output, &item).filter(|name| self.artifact_names.contains(name)) {
-            return Err(format!("this run already has an artifact called `{name}`; choose another name"));
+            return refuse!("this run already has an artifact called `{name}`; choose another name");
         }
         Ok(item)
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::catalog::Kind;
 use crate::catalog::keys::{self, Key};
 use crate::config::Output;
+use crate::error::{Refusal, refuse};
 use crate::item::{Item, quoted};
 use crate::{glob, sanitize};
 
@@ -22,10 +23,10 @@ fn choices<'a>(output: &Output<'a>, key: &Key) -> Option<Vec<&'a str>> {
     output.restriction(key).or_else(|| has_sibling().then(Vec::new))
 }
 
-pub(super) fn chosen(output: &Output<'_>, key: &Key, name: Option<&str>) -> Result<(), String> {
+pub(super) fn chosen(output: &Output<'_>, key: &Key, name: Option<&str>) -> Result<(), Refusal> {
     let Some(name) = name.filter(|name| !is_listed(output, key, name)) else { return Ok(()) };
     let choices = choices(output, key).filter(|it| !it.is_empty()).map(|it| format!("; allowed: {}", it.join(", ")));
-    Err(format!("{} is not allowed{}", quoted(name), choices.unwrap_or_default()))
+    refuse!("{} is not allowed{}", quoted(name), choices.unwrap_or_default())
 }
 
 /// The first `room` of `names` that are allowed, without repeats.
@@ -42,7 +43,7 @@ pub(super) fn allowed(
             Ok(()) if kept.len() < room => kept.push(name.to_owned()),
             _ if dropped.len() >= 10 => {}
             Ok(()) => dropped.push(format!("{} is past the limit", quoted(name))),
-            Err(problem) => dropped.push(problem),
+            Err(problem) => dropped.push(problem.to_string()),
         }
     }
     kept
@@ -66,11 +67,11 @@ pub(super) fn limit(
     item: &mut Item,
     earlier: Option<&BTreeSet<String>>,
     dropped: &mut Vec<String>,
-) -> Result<(), String> {
+) -> Result<(), Refusal> {
     let lists = counted_lists(output);
     let Some((first, _)) = lists.first() else { return Ok(()) };
     if lists.iter().all(|(list, _)| item.names(list).is_empty()) {
-        return Err(format!("`{first}` is empty"));
+        return refuse!("`{first}` is empty");
     }
     let most = output.count(&keys::MAX_LABELS).unwrap_or(output.max()).min(100) as usize;
     let (room, mut taken) = (most.saturating_sub(earlier.map_or(0, BTreeSet::len)), 0);
@@ -86,7 +87,7 @@ pub(super) fn limit(
     }
     match taken {
         0 if dropped.is_empty() => Err("these are already recorded".into()),
-        0 => Err(std::mem::take(dropped).join("; ")),
+        0 => Err(Refusal::Rule(std::mem::take(dropped).join("; "))),
         _ => Ok(()),
     }
 }

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::names::{self, chosen};
 use crate::catalog::{Kind, keys};
 use crate::config::Output;
+use crate::error::{Refusal, refuse};
 use crate::item::{Item, quoted};
 use crate::{Context, artifacts, changes, glob};
 
@@ -13,7 +14,7 @@ pub(super) fn check(
     item: &mut Item,
     context: &Context,
     dropped: &mut Vec<String>,
-) -> Result<(), String> {
+) -> Result<(), Refusal> {
     if output.r#type.takes(&keys::ALLOWED_LABELS) && item.has("labels") {
         let always = output.list(&keys::LABELS);
         let mut labels = item.names("labels");
@@ -38,7 +39,7 @@ pub(super) fn check(
     match output.r#type.kind {
         Kind::AddComment => match item.number("comment_id") {
             Some(id) if !output.list(&keys::COMMENT_IDS).contains(&id.to_string().as_str()) => {
-                Err(format!("comment {id} may not be rewritten; leave `comment_id` out"))
+                refuse!("comment {id} may not be rewritten; leave `comment_id` out")
             }
             _ => Ok(()),
         },
@@ -109,23 +110,23 @@ pub(super) fn check(
     }
 }
 
-fn require(holds: bool, otherwise: &str) -> Result<(), String> {
+fn require(holds: bool, otherwise: &str) -> Result<(), Refusal> {
     if holds { Ok(()) } else { Err(otherwise.into()) }
 }
 
-fn update(output: &Output<'_>, item: &mut Item) -> Result<(), String> {
+fn update(output: &Output<'_>, item: &mut Item) -> Result<(), Refusal> {
     if output.flag(&keys::UPDATE_BRANCH) && !item.has("update_branch") {
         item.set("update_branch", true);
     }
     let wanted = item.arguments.iter().filter(|(_, value)| **value != false && **value != json!([]));
     let fields: Vec<_> = wanted.filter_map(|(name, _)| Some((name, output.may_change(name)?))).collect();
     match fields.iter().find(|(_, is_allowed)| !is_allowed) {
-        Some((name, _)) => Err(format!("this workflow may not change `{name}`")),
+        Some((name, _)) => refuse!("this workflow may not change `{name}`"),
         None => require(!fields.is_empty(), "give something to change"),
     }
 }
 
-fn check_run(output: &Output<'_>, item: &Item) -> Result<(), String> {
+fn check_run(output: &Output<'_>, item: &Item) -> Result<(), Refusal> {
     let is_free = output.text(&keys::TARGET) == Some("*");
     require(!is_free || item.has("pull_request_number"), "`pull_request_number` is required")?;
     [keys::CHECK_TITLE, keys::CHECK_SUMMARY].iter().try_for_each(|key| {
@@ -146,7 +147,7 @@ fn without_skip_marks(text: &str) -> String {
     text
 }
 
-fn pull_request(output: &Output<'_>, item: &Item, context: &Context) -> Result<(), String> {
+fn pull_request(output: &Output<'_>, item: &Item, context: &Context) -> Result<(), Refusal> {
     if let Some(allowed) = output.restriction(&keys::ALLOWED_BRANCHES) {
         let fits = item.text("branch").is_some_and(|branch| glob::any_path(&allowed, &branch_name(branch)));
         require(fits, &format!("give a `branch` that matches {}", allowed.join(", ")))?;
@@ -157,13 +158,13 @@ fn pull_request(output: &Output<'_>, item: &Item, context: &Context) -> Result<(
             if Some(base) != usual
                 && !(base == branch_name(base) && glob::any_path(&output.list(&keys::ALLOWED_BASES), base)) =>
         {
-            Err(format!("{} is not allowed as the base; leave `base` out", quoted(base)))
+            refuse!("{} is not allowed as the base; leave `base` out", quoted(base))
         }
         _ => Ok(()),
     }
 }
 
-fn workflow(output: &Output<'_>, item: &mut Item) -> Result<(), String> {
+fn workflow(output: &Output<'_>, item: &mut Item) -> Result<(), Refusal> {
     let workflows = output.list(&keys::WORKFLOWS);
     if let [only] = workflows[..]
         && !item.has("workflow_name")
@@ -187,8 +188,8 @@ pub(crate) fn full_ref(name: &str) -> String {
 }
 
 /// The nearest name that git takes, and that means nothing to a shell.
-pub(crate) fn branch_name(wish: &str) -> String {
-    let plain = wish.replace(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '-' | '_' | '.' | '/'), "-");
+pub(crate) fn branch_name(wanted: &str) -> String {
+    let plain = wanted.replace(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '-' | '_' | '.' | '/'), "-");
     let part = |part: &str| part.replace("..", "-").replace(".lock", "-lock").trim_matches(['.', '-']).to_owned();
     let parts = plain.split('/').map(part).filter(|part| !part.is_empty());
     let name =

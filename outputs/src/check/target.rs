@@ -5,6 +5,7 @@ use serde_json::Value;
 use crate::catalog::{Reach, Subject, keys};
 use crate::config::Output;
 use crate::config::coerce::is_repository;
+use crate::error::{Refusal, refuse};
 use crate::item::{Item, quoted};
 use crate::{Context, ItemKind, glob};
 
@@ -30,7 +31,7 @@ pub(crate) struct Target {
     pub(crate) item: Option<Reference>,
 }
 
-pub(crate) fn repository(output: &Output<'_>, item: &Item, context: &Context) -> Result<String, String> {
+pub(crate) fn repository(output: &Output<'_>, item: &Item, context: &Context) -> Result<String, Refusal> {
     let configured = output.text(&keys::TARGET_REPO);
     let usual = configured.filter(|name| *name != "*").unwrap_or(&context.repository);
     let Some(named) = item.text("repo").map(str::trim).filter(|named| !named.is_empty()) else {
@@ -45,11 +46,11 @@ pub(crate) fn repository(output: &Output<'_>, item: &Item, context: &Context) ->
     {
         Ok(named)
     } else {
-        Err(format!("the repository {} is not allowed; leave `repo` out to use {usual}", quoted(&named)))
+        refuse!("the repository {} is not allowed; leave `repo` out to use {usual}", quoted(&named))
     }
 }
 
-pub(crate) fn target(output: &Output<'_>, item: &Item, context: &Context) -> Result<Target, String> {
+pub(crate) fn target(output: &Output<'_>, item: &Item, context: &Context) -> Result<Target, Refusal> {
     let repository = repository(output, item, context)?;
     let Reach::Item(argument, _) = output.r#type.reach else { return Ok(Target { repository, item: None }) };
     let given = Reference::of(item, argument);
@@ -61,15 +62,13 @@ pub(crate) fn target(output: &Output<'_>, item: &Item, context: &Context) -> Res
         (Some(id @ Reference::Temporary(_)), _) if fixed.is_none() => return Ok(Target { repository, item: Some(id) }),
         (Some(Reference::Number(number)), _) if is_free => number,
         (Some(given), Some(only)) if given != Reference::Number(only) => {
-            return Err(format!("the target can only be #{only}; leave `{argument}` out"));
+            return refuse!("the target can only be #{only}; leave `{argument}` out");
         }
         (_, Some(number)) => number,
-        (_, None) if is_free => return Err(format!("`{argument}` is required")),
+        (_, None) if is_free => return Err(Refusal::Required(argument.into())),
         (_, None) if context.local && context.trigger.is_none() => return Ok(Target { repository, item: None }),
         (_, None) => {
-            return Err(format!(
-                "nothing in {repository} started this run, and the workflow does not set `target: \"*\"`"
-            ));
+            return refuse!("nothing in {repository} started this run, and the workflow does not set `target: \"*\"`");
         }
     };
     if let Some(kind) = trigger.filter(|trigger| trigger.number == number).and_then(|trigger| trigger.kind) {
@@ -78,7 +77,7 @@ pub(crate) fn target(output: &Output<'_>, item: &Item, context: &Context) -> Res
     Ok(Target { repository, item: Some(Reference::Number(number)) })
 }
 
-pub(crate) fn check_kind(output: &Output<'_>, kind: ItemKind, number: u64) -> Result<(), String> {
+pub(crate) fn check_kind(output: &Output<'_>, kind: ItemKind, number: u64) -> Result<(), Refusal> {
     let (subject, key) = match kind {
         ItemKind::Issue => (Subject::Issue, keys::ISSUES),
         ItemKind::PullRequest => (Subject::PullRequest, keys::PULL_REQUESTS),
@@ -88,9 +87,9 @@ pub(crate) fn check_kind(output: &Output<'_>, kind: ItemKind, number: u64) -> Re
         Reach::Item(_, wanted) if wanted == subject => Ok(()),
         Reach::Item(_, Subject::Any) | Reach::Repository if output.flag(&key) => Ok(()),
         _ if output.r#type.takes(&key) => {
-            Err(format!("{} #{number} needs `{}: true` in the workflow", kind.noun(), key.name))
+            refuse!("{} #{number} needs `{}: true` in the workflow", kind.noun(), key.name)
         }
-        _ => Err(format!("this output cannot be used on {} #{number}", kind.noun())),
+        _ => refuse!("this output cannot be used on {} #{number}", kind.noun()),
     }
 }
 

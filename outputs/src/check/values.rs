@@ -1,5 +1,6 @@
 //! Brings each argument into its form. Models and shells send numbers and lists as text, so text is read too.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
@@ -9,6 +10,7 @@ use crate::catalog::Reach;
 use crate::catalog::arguments::{Argument, Form};
 use crate::config::coerce::{choose, list, one_of, scalar};
 use crate::config::{CustomJob, Output};
+use crate::error::{Refusal, ValueError, refuse};
 use crate::item::{Item, quoted};
 use crate::sanitize::{Field, Sanitizer, is_hidden};
 
@@ -29,7 +31,7 @@ pub(super) struct Values<'a> {
 }
 
 impl Values<'_> {
-    pub(super) fn built_in(&mut self, output: &Output<'_>, raw: &Item, source: Source) -> Result<Item, String> {
+    pub(super) fn built_in(&mut self, output: &Output<'_>, raw: &Item, source: Source) -> Result<Item, Refusal> {
         let mut arguments = output.r#type.arguments();
         arguments.retain(|argument| !argument.internal || source == Source::Record);
         let mut item = Item::default();
@@ -44,21 +46,21 @@ impl Values<'_> {
                 // Some models fill every optional argument with an empty value.
                 Some(argument) if !argument.required && (value == "" || value == 0) => {}
                 Some(argument) => {
-                    let value = self.value(argument, value).map_err(|problem| format!("`{name}` {problem}"))?;
+                    let value = self.value(argument, value).map_err(|why| Refusal::Argument(name.into(), why))?;
                     if item.arguments.insert(name.into(), value.clone()).is_some_and(|other| other != value) {
-                        return Err(format!("`{name}` is given twice"));
+                        return refuse!("`{name}` is given twice");
                     }
                 }
                 None => self.unknown(given),
             }
         }
         match arguments.iter().find(|argument| argument.required && !item.has(argument.name)) {
-            Some(missing) => Err(format!("`{}` is required", missing.name)),
+            Some(missing) => Err(Refusal::Required(missing.name.into())),
             None => Ok(item),
         }
     }
 
-    pub(super) fn custom(&mut self, job: Option<&CustomJob>, raw: &Item) -> Result<Item, String> {
+    pub(super) fn custom(&mut self, job: Option<&CustomJob>, raw: &Item) -> Result<Item, Refusal> {
         let inputs = &job.ok_or("there is no such job")?.inputs;
         raw.arguments.keys().filter(|name| !inputs.contains_key(*name)).for_each(|name| self.unknown(name));
         let mut item = Item::default();
@@ -67,19 +69,19 @@ impl Values<'_> {
             let text = given.map(|value| scalar(value).unwrap_or_else(|| value.to_string()));
             let Some(text) = text.or_else(|| input.default.clone()) else {
                 if input.required {
-                    return Err(format!("`{name}` is required"));
+                    return Err(Refusal::Required(name.clone()));
                 }
                 continue;
             };
             let options: Vec<&str> = input.options.iter().map(String::as_str).collect();
             let value = match input.r#type.as_str() {
-                "number" => text.parse().map(Value::Number).map_err(|_| "must be a number".to_owned()),
-                "boolean" => text.parse().map(Value::Bool).map_err(|_| "must be true or false".to_owned()),
+                "number" => text.parse().map(Value::Number).map_err(|_| expected("a number")),
+                "boolean" => text.parse().map(Value::Bool).map_err(|_| expected("true or false")),
                 _ if options.is_empty() => self.input_text(&text).map(Value::from),
                 _ if options.contains(&text.as_str()) => Ok(text.into()),
-                _ => Err(format!("must be {}", one_of(&options))),
+                _ => Err(expected(one_of(&options))),
             };
-            item.set(name, value.map_err(|problem| format!("`{name}` {problem}"))?);
+            item.set(name, value.map_err(|why| Refusal::Argument(name.into(), why))?);
         }
         Ok(item)
     }
@@ -90,8 +92,8 @@ impl Values<'_> {
         }
     }
 
-    fn value(&mut self, argument: &Argument, value: &Value) -> Result<Value, String> {
-        let text = || scalar(value).ok_or("must be text");
+    fn value(&mut self, argument: &Argument, value: &Value) -> Result<Value, ValueError> {
+        let text = || scalar(value).ok_or(expected("text"));
         let number = || {
             text().ok()?.trim().trim_start_matches('#').trim_end_matches(".0").parse::<u64>().ok().filter(|n| *n > 0)
         };
@@ -104,39 +106,39 @@ impl Values<'_> {
                 let unwrap = |entry: &Value| entry.get("name").unwrap_or(entry).clone();
                 let value =
                     value.as_array().map_or_else(|| value.clone(), |entries| entries.iter().map(unwrap).collect());
-                let names = list(&value).filter(|names| names.len() <= MAX_NAMES).ok_or("must be a list of names")?;
+                let names = list(&value).filter(|names| names.len() <= MAX_NAMES).ok_or(expected("a list of names"))?;
                 names.iter().map(|entry| name(entry, most)).collect::<Result<Vec<_>, _>>()?.into()
             }
-            Form::Flag => text()?.trim().parse::<bool>().map_err(|_| "must be true or false")?.into(),
-            Form::Number => number().ok_or("must be a whole number from 1")?.into(),
+            Form::Flag => text()?.trim().parse::<bool>().map_err(|_| expected("true or false"))?.into(),
+            Form::Number => number().ok_or(expected("a whole number from 1"))?.into(),
             Form::Reference => number()
                 .map(Value::from)
                 .or_else(|| temporary_id(&text().ok()?))
-                .ok_or("must be a number or a temporary id")?,
-            Form::TemporaryId => temporary_id(&text()?).ok_or("must be `aw_` and 3 to 12 letters, digits or `_`")?,
-            Form::Choice(words) => choose(words, &text()?).ok_or_else(|| format!("must be {}", one_of(words)))?.into(),
+                .ok_or(expected("a number or a temporary id"))?,
+            Form::TemporaryId => temporary_id(&text()?).ok_or(expected("`aw_` and 3 to 12 letters, digits or `_`"))?,
+            Form::Choice(words) => choose(words, &text()?).ok_or_else(|| expected(one_of(words)))?.into(),
             Form::Inputs => self.inputs(value)?.into(),
         })
     }
 
-    fn text(&mut self, text: &str, least: usize, limit: usize, one_line: bool) -> Result<String, String> {
+    fn text(&mut self, text: &str, least: usize, limit: usize, one_line: bool) -> Result<String, ValueError> {
         let length = text.chars().count();
         if length > limit {
-            return Err(format!("has {length} characters, and may have {limit}; shorten it"));
+            return Err(ValueError::TooLong { length, limit });
         }
         let clean = self.sanitizer.fit(text, Field { limit, one_line, repository: self.repository }, self.silenced);
         match clean.chars().count() {
-            0 if least > 0 => Err("is empty".into()),
-            length if length < least => Err(format!("needs at least {least} characters")),
+            0 if least > 0 => Err(ValueError::Unusable("is empty")),
+            length if length < least => Err(ValueError::TooShort(least)),
             _ => Ok(clean),
         }
     }
 
-    fn inputs(&mut self, value: &Value) -> Result<Map<String, Value>, String> {
+    fn inputs(&mut self, value: &Value) -> Result<Map<String, Value>, ValueError> {
         let parsed = value.as_str().and_then(|json| serde_json::from_str::<Value>(json).ok());
         let inputs = parsed.as_ref().unwrap_or(value).as_object().filter(|inputs| inputs.len() <= 25);
         let mut checked = Map::new();
-        for (key, value) in inputs.ok_or("must be an object of at most 25 names")? {
+        for (key, value) in inputs.ok_or(expected("an object of at most 25 names"))? {
             let value = match value {
                 Value::Null => continue,
                 Value::Number(_) | Value::Bool(_) => value.clone(),
@@ -144,18 +146,18 @@ impl Values<'_> {
             };
             // It names the item that another workflow will treat as its trigger.
             if key == "aw_context" {
-                return Err("cannot set `aw_context`".into());
+                return Err(ValueError::Unusable("cannot set `aw_context`"));
             }
             checked.insert(name(key, 100)?, value);
         }
         if json!(checked).to_string().chars().count() > MAX_WORKFLOW_INPUTS {
-            return Err(format!("may have {MAX_WORKFLOW_INPUTS} characters in all; shorten them"));
+            return Err(ValueError::Unusable("may have 65535 characters in all; shorten them"));
         }
         Ok(checked)
     }
 
     /// JSON stays JSON: the strings in it are sanitised one by one.
-    fn input_text(&mut self, text: &str) -> Result<String, String> {
+    fn input_text(&mut self, text: &str) -> Result<String, ValueError> {
         match serde_json::from_str(text) {
             Ok(json @ (Value::Object(_) | Value::Array(_))) if text.len() <= MAX_INPUT_CHARACTERS => {
                 Ok(self.json(json)?.to_string())
@@ -164,25 +166,29 @@ impl Values<'_> {
         }
     }
 
-    fn json(&mut self, value: Value) -> Result<Value, String> {
+    fn json(&mut self, value: Value) -> Result<Value, ValueError> {
         Ok(match value {
             Value::String(text) => self.text(&text, 0, MAX_INPUT_CHARACTERS, false)?.into(),
             Value::Array(entries) => entries.into_iter().map(|entry| self.json(entry)).collect::<Result<_, _>>()?,
             Value::Object(entries) => {
                 let entry = |(key, value): (String, Value)| Ok((self.text(&key, 0, 4096, true)?, self.json(value)?));
-                entries.into_iter().map(entry).collect::<Result<_, String>>()?
+                entries.into_iter().map(entry).collect::<Result<_, ValueError>>()?
             }
             other => other,
         })
     }
 }
 
-fn name(text: &str, limit: usize) -> Result<String, String> {
+fn expected(form: impl Into<Cow<'static, str>>) -> ValueError {
+    ValueError::Expected(form.into())
+}
+
+fn name(text: &str, limit: usize) -> Result<String, ValueError> {
     // The joiner is part of many emoji, and labels have emoji.
     if text.chars().any(|c| is_hidden(c) && c != '\u{200d}') {
-        Err("has a control or invisible character".into())
+        Err(ValueError::Unusable("has a control or invisible character"))
     } else if text.chars().count() > limit {
-        Err(format!("may have at most {limit} characters"))
+        Err(ValueError::TooLong { length: text.chars().count(), limit })
     } else {
         Ok(text.trim().into())
     }

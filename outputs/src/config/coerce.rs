@@ -3,13 +3,14 @@
 use serde_json::Value;
 
 use crate::catalog::keys::Shape;
+use crate::error::ValueError;
 
 pub(super) fn is_expression(value: &Value) -> bool {
     value.as_str().is_some_and(|text| text.contains("${{"))
 }
 
-/// `Ok(None)` leaves the key at its default. `Err` says what was expected.
-pub(super) fn coerce(shape: Shape, value: &Value) -> Result<Option<Value>, String> {
+/// `Ok(None)` leaves the key at its default.
+pub(super) fn coerce(shape: Shape, value: &Value) -> Result<Option<Value>, ValueError> {
     let is_list = matches!(shape, Shape::List | Shape::Choices(_));
     match value {
         Value::Null => return Ok(matches!(shape, Shape::Flag(_)).then_some(true.into())),
@@ -26,12 +27,12 @@ pub(super) fn coerce(shape: Shape, value: &Value) -> Result<Option<Value>, Strin
         Shape::Count => (integer(-1), "a whole number".into()),
         Shape::Text => (text.clone().map(Value::from), "text".into()),
         Shape::List => (list(value).map(Value::from), "a list of names".into()),
-        Shape::Choice(words) => (word.and_then(|word| choose(words, word)).map(Value::from), one_of(words)),
+        Shape::Choice(words) => (word.and_then(|word| choose(words, word)).map(Value::from), one_of(words).into()),
         Shape::Choices(words) => {
             let pick = |entry: &String| {
                 choose(words, entry).map(Value::from).or(Some(entry.as_str().into()).filter(is_expression))
             };
-            (list(value).and_then(|entries| entries.iter().map(pick).collect()), one_of(words))
+            (list(value).and_then(|entries| entries.iter().map(pick).collect()), one_of(words).into())
         }
         Shape::Target => {
             let named = word.filter(|word| matches!(*word, "triggering" | "*")).map(Value::from);
@@ -49,7 +50,7 @@ pub(super) fn coerce(shape: Shape, value: &Value) -> Result<Option<Value>, Strin
         Shape::Filter => (flag().or_else(|| list(value).map(Value::from)), "true, false or a list".into()),
         Shape::Token | Shape::App | Shape::Table(_) => (None, "a map".into()),
     };
-    coerced.map(Some).ok_or(expected)
+    coerced.map(Some).ok_or(ValueError::Expected(expected))
 }
 
 pub(crate) fn scalar(value: &Value) -> Option<String> {

@@ -157,8 +157,8 @@ impl Reader {
         match key.shape {
             Shape::Table(keys) => Some(self.table(keys, value).into()),
             Shape::Token | Shape::App => self.token(key, value),
-            shape => coerce(shape, value).unwrap_or_else(|expected| {
-                self.error(format!("`{}` must be {expected}", key.name), None);
+            shape => coerce(shape, value).unwrap_or_else(|why| {
+                self.error(format!("`{}` {why}", key.name), None);
                 None
             }),
         }

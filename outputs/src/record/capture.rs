@@ -7,6 +7,7 @@ use super::Workspace;
 use crate::catalog::arguments::BODY_LIMIT;
 use crate::catalog::{Kind, keys};
 use crate::config::Output;
+use crate::error::{Refusal, refuse};
 use crate::folder::Folder;
 use crate::item::Item;
 use crate::{Config, Context, artifacts, changes, check, glob};
@@ -41,7 +42,7 @@ impl Capture {
         output: &Output<'_>,
         item: &mut Item,
         context: &Context,
-    ) -> Result<Option<String>, String> {
+    ) -> Result<Option<String>, Refusal> {
         let repository = check::repository(output, item, context)?;
         let checkout = context
             .checkouts
@@ -73,7 +74,7 @@ impl Capture {
         let printed = self
             .workspace
             .run(&command, limit + OVERHEAD)
-            .map_err(|error| format!("cannot read your changes: {error}"))?;
+            .map_err(|error| Refusal::Rule(format!("cannot read your changes: {error}")))?;
 
         let (head, rest) = printed.split_at(printed.iter().position(|byte| *byte == 0).unwrap_or(0));
         let head = String::from_utf8_lossy(head);
@@ -85,7 +86,7 @@ impl Capture {
         let (changes, patch) = changes::parse(&rest[1..])?;
         let patch = patch.get(1..).unwrap_or_default();
         if printed.len() > limit + OVERHEAD || patch.len() > limit {
-            return Err(format!("the change is larger than `max-patch-size`, {} KB", limit / 1024));
+            return refuse!("the change is larger than `max-patch-size`, {} KB", limit / 1024);
         }
         if merges != "0" {
             return Err(
@@ -112,11 +113,11 @@ impl Capture {
             .then(|| "Only your commits were taken. Uncommitted files are not part of the change.".into()))
     }
 
-    pub(super) fn asset(&self, output: &Output<'_>, item: &mut Item) -> Result<(), String> {
+    pub(super) fn asset(&self, output: &Output<'_>, item: &mut Item) -> Result<(), Refusal> {
         let (path, limit) = (item.text("path").unwrap_or_default(), output.max_asset_bytes());
         let bytes = self.read(path, limit)?;
         if bytes.len() > limit {
-            return Err(format!("the file is larger than `max-size`, {} KB", limit / 1024));
+            return refuse!("the file is larger than `max-size`, {} KB", limit / 1024);
         }
         let name = self.folder.attach(&bytes, &check::extension(path).unwrap_or_default())?;
         item.set("asset", name);
@@ -124,7 +125,7 @@ impl Capture {
     }
 
     /// Fills in the item's files, and the attachment that holds each.
-    pub(super) fn artifact(&self, output: &Output<'_>, item: &mut Item) -> Result<(), String> {
+    pub(super) fn artifact(&self, output: &Output<'_>, item: &mut Item) -> Result<(), Refusal> {
         let path = item.text("path").unwrap_or_default();
         let listed = self.workspace.run(&["sh", "-c", include_str!("list.sh"), "list", path], OVERHEAD);
         let listed = String::from_utf8_lossy(&listed.map_err(unreadable)?).into_owned();
@@ -139,16 +140,17 @@ impl Capture {
         files.retain(|file| artifacts::is_allowed(output, file) && (*file == named || passes_filters(file)));
         files.sort_unstable();
         if listed.len() > OVERHEAD || files.len() > artifacts::MAX_FILES {
-            return Err(format!("an artifact may have {} files; pack them into one", artifacts::MAX_FILES));
+            return refuse!("an artifact may have {} files; pack them into one", artifacts::MAX_FILES);
         }
         if files.is_empty() && output.section(&keys::UPLOAD_DEFAULTS).choice(&keys::IF_NO_FILES) == "error" {
             let allowed = output.restriction(&keys::ALLOWED_PATHS).map(|it| format!("; it allows {}", it.join(", ")));
-            return Err(format!("no file there is one that this workflow uploads{}", allowed.unwrap_or_default()));
+            return refuse!("no file there is one that this workflow uploads{}", allowed.unwrap_or_default());
         }
         let (mut contents, mut room) = (Vec::new(), output.max_artifact_bytes());
         for file in &files {
             contents.push(self.read(&format!("{root}/{file}"), room)?);
-            let too_large = || format!("that is more than `max-size-bytes`, {}", output.max_artifact_bytes());
+            let too_large =
+                || Refusal::Rule(format!("that is more than `max-size-bytes`, {}", output.max_artifact_bytes()));
             room = room.checked_sub(contents.last().map_or(0, Vec::len)).ok_or_else(too_large)?;
         }
         item.set("contents", contents.iter().map(|it| self.folder.attach(it, "bin")).collect::<Result<Vec<_>, _>>()?);
@@ -156,12 +158,12 @@ impl Capture {
         Ok(())
     }
 
-    fn read(&self, path: &str, limit: usize) -> Result<Vec<u8>, String> {
+    fn read(&self, path: &str, limit: usize) -> Result<Vec<u8>, Refusal> {
         const READ: &str = r#"[ -f "$1" ] || { echo "there is no such file" >&2; exit 1; }; cat <"$1""#;
         self.workspace.run(&["sh", "-c", READ, "read", path], limit).map_err(unreadable)
     }
 }
 
-fn unreadable(error: String) -> String {
-    format!("cannot read the file: {error}; it must be in the workspace or under /tmp/gh-aw")
+fn unreadable(error: std::io::Error) -> Refusal {
+    Refusal::Rule(format!("cannot read the file: {error}; it must be in the workspace or under /tmp/gh-aw"))
 }

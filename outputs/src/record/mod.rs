@@ -2,6 +2,7 @@
 
 mod capture;
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use crate::catalog::Kind;
 use crate::check::{Checker, Source};
 use crate::folder::Folder;
 use crate::item::{Item, MAX_OUTPUT_BYTES, Outputs};
-use crate::{Config, Context, Tool};
+use crate::{Config, Context, FileError, Refusal, Tool};
 
 const MAX_APPENDED_LINES: usize = 10_000;
 
@@ -24,7 +25,7 @@ pub trait Workspace: Send + Sync {
     ///
     /// Gives its standard output. Once that is longer than `limit`, the command is stopped and what was read is given.
     /// Any other failure is an error with the end of its standard error.
-    fn run(&self, command: &[&str], limit: usize) -> Result<Vec<u8>, String>;
+    fn run(&self, command: &[&str], limit: usize) -> io::Result<Vec<u8>>;
 }
 
 /// Its methods block, as they write files and may call the [`Workspace`].
@@ -48,7 +49,7 @@ impl Recorder {
         context: &Context,
         folder: &Path,
         workspace: Arc<dyn Workspace>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, FileError> {
         Outputs::default().write(folder)?;
         let state = State {
             capture: Capture::new(workspace, Folder(folder.into()), config, context),
@@ -64,13 +65,13 @@ impl Recorder {
     }
 
     /// One call by the agent. Either text is the reply for the model.
-    pub fn call(&self, tool: &str, arguments: Map<String, Value>) -> Result<String, String> {
+    pub fn call(&self, tool: &str, arguments: Map<String, Value>) -> Result<String, Refusal> {
         self.state.lock().take(&Item { tool: tool.into(), arguments }, "")
     }
 
     /// Adds the NDJSON lines that steps wrote to `GH_AW_SAFE_OUTPUTS`, under the same checks, and writes
     /// `agent_output.json`.
-    pub fn collect(&self, appended: &[u8]) -> Result<Outputs, String> {
+    pub fn collect(&self, appended: &[u8]) -> Result<Outputs, FileError> {
         let mut state = self.state.lock();
         let text = String::from_utf8_lossy(appended);
         let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..);
@@ -96,10 +97,10 @@ impl Recorder {
 }
 
 impl State {
-    fn take(&mut self, raw: &Item, place: &str) -> Result<String, String> {
+    fn take(&mut self, raw: &Item, place: &str) -> Result<String, Refusal> {
         let mut problems = Vec::new();
         let reply = self.accept(raw, &mut problems);
-        for problem in problems.iter().chain(reply.as_ref().err()) {
+        for problem in problems.iter().cloned().chain(reply.as_ref().err().map(Refusal::to_string)) {
             self.outputs.add_error(&format!("{place}{problem}"));
         }
         let mut reply = reply?;
@@ -109,7 +110,7 @@ impl State {
         Ok(reply.to_string())
     }
 
-    fn accept(&mut self, raw: &Item, problems: &mut Vec<String>) -> Result<Value, String> {
+    fn accept(&mut self, raw: &Item, problems: &mut Vec<String>) -> Result<Value, Refusal> {
         let mut item = self.checker.check(raw, Source::Caller, problems)?;
         let Checker { config, context, .. } = &self.checker;
         let mut reply = json!({"result": "success"});
@@ -118,7 +119,7 @@ impl State {
             reply["message"] = text.into();
         }
         if let Some(output) = config.output_for(&item.tool) {
-            let failed = |problem| format!("{}: {problem}", output.r#type.tool());
+            let failed = |problem: Refusal| Refusal::InTool(output.r#type.tool(), problem.into());
             if output.r#type.kind == Kind::UploadAsset {
                 self.capture.asset(&output, &mut item).map_err(failed)?;
                 reply["url"] = crate::apply::asset_url(&output, &item, context).into();
@@ -137,7 +138,7 @@ impl State {
         self.keep(item).map(|()| reply)
     }
 
-    fn keep(&mut self, item: Item) -> Result<(), String> {
+    fn keep(&mut self, item: Item) -> Result<(), Refusal> {
         let line = json!(item).to_string();
         // Half, since the output file is indented.
         if self.bytes + line.len() > MAX_OUTPUT_BYTES / 2 {

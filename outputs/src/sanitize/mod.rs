@@ -28,7 +28,7 @@ pub struct Sanitizer {
     hosts: Hosts,
     spare_urls_in_code: bool,
     commands: Vec<String>,
-    /// In lower case.
+    /// The logins that may be notified, in lower case.
     mentions: BTreeSet<String>,
     max_mentions: u64,
     references: Option<Vec<String>>,

@@ -20,7 +20,7 @@ pub(super) struct Hosts {
 
 impl Hosts {
     pub(super) fn new(config: &Config, context: &Context) -> Self {
-        let server = Url::parse(&context.server_url).ok().and_then(|url| url.host_str().map(String::from));
+        let server = Url::parse(&context.urls.server).ok().and_then(|url| url.host_str().map(String::from));
         let listed = context.link_hosts.iter().chain(&server).map(String::as_str).chain(config.allowed_domains());
         Self {
             allowed: host_list(listed.chain(["github"])),
@@ -55,7 +55,7 @@ fn host_list<'a>(entries: impl Iterator<Item = &'a str>) -> HostList {
     list
 }
 
-struct Found {
+struct UrlMatch {
     start: usize,
     /// Where the host begins, if it has one.
     authority: Option<usize>,
@@ -90,7 +90,7 @@ pub(super) fn redact(text: &str, layout: &Layout, hosts: &Hosts, spare_code: boo
 }
 
 /// The URL, if any, that has its colon at `at`, or that starts there without a scheme.
-fn find(text: &str, at: usize, in_code: bool) -> Option<Found> {
+fn find(text: &str, at: usize, in_code: bool) -> Option<UrlMatch> {
     let (before, rest) = text.as_bytes().split_at(at);
     let starts =
         |prefix: &str| rest.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()));
@@ -101,7 +101,7 @@ fn find(text: &str, at: usize, in_code: bool) -> Option<Found> {
             && before.last().is_none_or(|last| !last.is_ascii_alphanumeric() && !b"./-".contains(last));
         let lacks_scheme = starts("//") && goes_on(2) && (before.ends_with(b"](") || before.ends_with(b"=\""));
         let authority = Some(at + if lacks_scheme { 2 } else { 0 });
-        return (!in_code && (is_www || lacks_scheme)).then_some(Found { start: at, authority, may_stay: true });
+        return (!in_code && (is_www || lacks_scheme)).then_some(UrlMatch { start: at, authority, may_stay: true });
     };
     let letters = before.iter().rev().take(16).take_while(|byte| byte.is_ascii_alphabetic()).count();
     let word = text[at - letters..at].to_ascii_lowercase();
@@ -112,11 +112,11 @@ fn find(text: &str, at: usize, in_code: bool) -> Option<Found> {
         // "https://" alone is a word, not a link.
         if let Some(scheme) = scheme.filter(|_| after[2..].starts_with(|c: char| !c.is_whitespace() && c != '`')) {
             let authority = Some(at + colon.len() + 2);
-            return Some(Found { start: at - scheme.len(), authority, may_stay: scheme == "https" && colon == ":" });
+            return Some(UrlMatch { start: at - scheme.len(), authority, may_stay: scheme == "https" && colon == ":" });
         }
     }
     let has_content = after.starts_with(|c: char| c.is_alphanumeric() || matches!(c, '/' | '+' | ',' | ';' | '%'));
-    (!in_code && has_content && HOSTLESS_SCHEMES.contains(&word.as_str())).then_some(Found {
+    (!in_code && has_content && HOSTLESS_SCHEMES.contains(&word.as_str())).then_some(UrlMatch {
         start: at - letters,
         authority: None,
         may_stay: false,

@@ -11,7 +11,7 @@ use crate::scene::{Scene, assert_says, assert_statuses};
 /// Each artifact's name, or why it is not uploaded.
 fn lay_out(scene: &Scene) -> Vec<String> {
     let artifacts = lay_out_artifacts(&scene.config, &scene.context, &scene.folder(), &scene.folder().join("out"));
-    artifacts.unwrap().into_iter().map(|it| it.map_or_else(|why| why, |it| it.name)).collect()
+    artifacts.unwrap().into_iter().map(|it| it.map_or_else(|why| why.to_string(), |it| it.name)).collect()
 }
 
 #[test]

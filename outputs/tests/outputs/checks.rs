@@ -173,7 +173,7 @@ fn a_shell_command_gives_its_arguments_as_flags() {
         .unwrap();
     assert_eq!(json!(agent.finish().items), json!([{"type": "add_labels", "labels": ["a", "--b"], "item_number": 1}]));
     assert_eq!(parse(&[r#"{"body": "x"}"#]).unwrap()["body"], "x");
-    assert!(parse(&["--body"]).unwrap_err().contains("needs a value"));
+    assert!(parse(&["--body"]).unwrap_err().to_string().contains("needs a value"));
 }
 
 #[test]

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use serde_json::json;
+use tollgate_github::Error;
 use tollgate_outputs::Status::{Applied, Failed};
-use tollgate_outputs::github::Error;
 use tollgate_standin::github::{Failure, Fault, TOKEN};
 use tollgate_standin::origin::{Origin, Response};
 

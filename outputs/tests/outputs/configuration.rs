@@ -143,7 +143,7 @@ fn enterprise_hosts_have_their_own_api_addresses() {
         ("https://git.example.com/", "https://git.example.com/api/v3", "https://git.example.com/api/graphql"),
     ] {
         let context = context(&[("GITHUB_SERVER_URL", server.into())]);
-        assert_eq!((context.api_url.as_str(), context.graphql_url.as_str()), (api, graphql));
+        assert_eq!((context.urls.api.as_str(), context.urls.graphql.as_str()), (api, graphql));
     }
 }
 

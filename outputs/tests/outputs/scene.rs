@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{env, fs};
+use std::{env, fs, io};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tollgate_outputs::github::{self, Pending, Transport};
+use tollgate_github::{self as github, Pending, Transport, TransportError};
 use tollgate_outputs::{
     Access, Clients, Config, Context, DEFAULT_TOKEN, Outputs, Recorder, Report, Status, Trigger, Workspace,
 };
@@ -55,8 +55,8 @@ pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
 struct Wire(HttpClient, Arc<Mutex<Vec<Duration>>>);
 
 impl Transport for Wire {
-    fn send(&self, request: http::Request<Vec<u8>>) -> Pending<'_, Result<http::Response<Vec<u8>>, String>> {
-        Box::pin(self.0.send(request))
+    fn send(&self, request: http::Request<Vec<u8>>) -> Pending<'_, Result<http::Response<Vec<u8>>, TransportError>> {
+        Box::pin(async { Ok(self.0.send(request).await?) })
     }
 
     fn pause(&self, period: Duration) -> Pending<'_, ()> {
@@ -68,11 +68,15 @@ impl Transport for Wire {
 pub(crate) struct Unconfined(pub(crate) PathBuf);
 
 impl Workspace for Unconfined {
-    fn run(&self, command: &[&str], _: usize) -> Result<Vec<u8>, String> {
+    fn run(&self, command: &[&str], _: usize) -> io::Result<Vec<u8>> {
         let mut process = Command::new(command[0]);
         process.args(&command[1..]).current_dir(&self.0).env_clear().env("PATH", env::var_os("PATH").unwrap());
-        let ended = process.env("GIT_CONFIG_NOSYSTEM", "1").output().map_err(|error| error.to_string())?;
-        if ended.status.success() { Ok(ended.stdout) } else { Err(String::from_utf8_lossy(&ended.stderr).into()) }
+        let ended = process.env("GIT_CONFIG_NOSYSTEM", "1").output()?;
+        if ended.status.success() {
+            Ok(ended.stdout)
+        } else {
+            Err(io::Error::other(String::from_utf8_lossy(&ended.stderr)))
+        }
     }
 }
 
@@ -99,7 +103,7 @@ impl Agent {
     }
 
     pub(crate) fn call(&self, tool: &str, arguments: Value) -> Result<String, String> {
-        self.recorder.call(tool, arguments.as_object().unwrap().clone())
+        self.recorder.call(tool, arguments.as_object().unwrap().clone()).map_err(|refusal| refusal.to_string())
     }
 
     #[track_caller]
@@ -236,7 +240,7 @@ impl Scene {
     }
 
     pub(crate) fn client(&self) -> github::GitHub {
-        github::GitHub::new(self.transport(), &self.context, TOKEN)
+        github::GitHub::new(self.transport(), &self.context.urls, TOKEN)
     }
 
     fn transport(&self) -> Arc<dyn Transport> {

@@ -13,7 +13,7 @@ fn it_lists_tools_records_calls_and_explains_refusals() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/mcp", listener.local_addr().unwrap());
     block_on(async {
-        tokio::spawn(tollgate_outputs::mcp::serve(listener, agent.recorder.clone()));
+        tokio::spawn(tollgate_workflow::mcp::server::serve(listener, agent.recorder.clone()));
         let client = HttpClient::new(Default::default(), &|_| None).unwrap();
         let send = async |body: String, header: (&str, &str)| {
             let request =

@@ -8,12 +8,12 @@ use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use tollgate_compiler::{Files, Host, MAX_FILE_BYTES};
+use tollgate_github::Git;
 use tollgate_policy::Catalogue;
 
-use self::github::GitHub;
+use self::github::Lookups;
 use crate::Failure;
 use crate::ecosystems::catalogue_for;
 use crate::fetch::{client, fetch};
@@ -24,14 +24,14 @@ pub struct Checkout {
     ecosystems: Option<PathBuf>,
     catalogue: OnceCell<Result<Catalogue, String>>,
     slug: OnceCell<String>,
-    github: GitHub,
+    github: Lookups,
 }
 
 impl Checkout {
     pub fn at(root: PathBuf) -> Self {
         let root = root.canonicalize().unwrap_or(root);
         let ecosystems = variable("TOLLGATE_ECOSYSTEMS").map(PathBuf::from);
-        Self { root, ecosystems, catalogue: OnceCell::new(), slug: OnceCell::new(), github: GitHub::default() }
+        Self { root, ecosystems, catalogue: OnceCell::new(), slug: OnceCell::new(), github: Lookups::default() }
     }
 
     /// The repository that `folder` is in, or else the folder itself.
@@ -61,17 +61,6 @@ impl Checkout {
 
     pub fn root(&self) -> &Path {
         &self.root
-    }
-
-    /// `owner/name` of the remote `origin`. Empty if there is none.
-    fn ask_git_for_slug(&self) -> String {
-        let config = self.root.join(".git").exists().then(|| {
-            Command::new("git").arg("-C").arg(&self.root).args(["config", "--get", "remote.origin.url"]).output().ok()
-        });
-        let url =
-            config.flatten().map(|output| String::from_utf8_lossy(&output.stdout).to_lowercase()).unwrap_or_default();
-        let mut parts = url.trim().trim_end_matches('/').trim_end_matches(".git").rsplit(['/', ':']);
-        parts.next().zip(parts.next()).map(|(name, owner)| format!("{owner}/{name}")).unwrap_or_default()
     }
 
     /// Whether the file holds `content`, in either kind of line end.
@@ -125,7 +114,8 @@ impl Files for Checkout {
 
 impl Host for Checkout {
     fn slug(&self) -> &str {
-        self.slug.get_or_init(|| self.ask_git_for_slug())
+        let origin = || self.root.join(".git").exists().then(|| Git::at(&self.root).origin()).flatten();
+        self.slug.get_or_init(|| origin().map(|origin| origin.repository.to_lowercase()).unwrap_or_default())
     }
 
     fn catalogue(&self, wanted: &BTreeSet<String>) -> Result<Catalogue, String> {
@@ -135,10 +125,10 @@ impl Host for Checkout {
     }
 
     fn commit(&self, repository: &str, reference: &str) -> Result<String, String> {
-        self.github.commit(repository, reference)
+        self.github.commit(repository, reference).map_err(|error| error.to_string())
     }
 
     fn download(&self, repository: &str, commit: &str, path: &str) -> Result<Option<Vec<u8>>, String> {
-        self.github.download(repository, commit, path)
+        self.github.download(repository, commit, path).map_err(|error| error.to_string())
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use tollgate_compiler::Step;
 use tollgate_compiler::prompt::{self, Template};
-use tollgate_outputs::github::{BOT_EMAIL, BOT_NAME};
+use tollgate_github::{BOT_EMAIL, BOT_NAME};
 use tollgate_outputs::{Item, Outputs, Recorder, Sanitizer, preview};
 use tollgate_policy::server::Purpose;
 use tollgate_sandbox::Spec;

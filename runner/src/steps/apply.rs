@@ -9,7 +9,7 @@ use tollgate_proxy::journal::Summary;
 use tollgate_workflow::daily::SUMMARY_FILE;
 use tollgate_workflow::memory::{self, Branch};
 
-use super::job::{Job, TOKEN_VARIABLE};
+use super::job::Job;
 use super::{FAILED, actions};
 use crate::Failure;
 
@@ -105,13 +105,17 @@ pub fn save_memory(job: &Job, kind: MemoryKind) -> Result<u8, Failure> {
         MemoryKind::Cache => {
             let kept = memory.cache.iter().filter(|cache| !cache.restore_only);
             kept.map(|cache| {
-                (&cache.id, memory::stage_cache(cache, &artifact).map(|()| "is ready to be cached".to_owned()))
+                (
+                    &cache.id,
+                    memory::stage_cache(cache, &artifact)
+                        .map(|()| "is ready to be cached".to_owned())
+                        .map_err(Into::into),
+                )
             })
             .collect()
         }
         MemoryKind::Repo => {
-            let (remote, message) =
-                (job.remote(TOKEN_VARIABLE), format!("Update memory from run {}", job.context.run_id));
+            let (remote, message) = (job.github.remote(), format!("Update memory from run {}", job.context.run_id));
             let save = |repo| Branch::open(repo, &remote, &job.context)?.save(&artifact, &message);
             memory
                 .repo

@@ -7,8 +7,8 @@ use std::time::Duration;
 use tollgate_workflow::mcp::{Client, Http, command};
 
 use super::FAILED;
-use super::job::Web;
 use crate::Failure;
+use crate::fetch::Web;
 
 /// The relay keeps the real time limits.
 const PATIENCE: Duration = Duration::from_secs(3600);

@@ -1,6 +1,6 @@
 //! `conclude`: tells the item that started the run how it ended.
 
-use tollgate_outputs::github::Error;
+use tollgate_github::Error;
 use tollgate_outputs::{Clients, report_failure};
 use tollgate_workflow::ending::{self, Fault};
 use tollgate_workflow::status::Subject;

@@ -7,15 +7,14 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio::runtime::Runtime;
 use tollgate_compiler::{Loaded, Plan, Step};
-use tollgate_outputs::github::{GitHub, Pending, Transport};
+use tollgate_github::{GitHub, Transport};
 use tollgate_outputs::{Config, Context, Sanitizer};
 use tollgate_policy::Document;
 use tollgate_policy::server::Purpose;
-use tollgate_proxy::HttpClient;
-use tollgate_workflow::Remote;
 use tollgate_workflow::gates::Occasion;
 
 use crate::Failure;
+use crate::fetch::Web;
 use crate::options::RemoteArgs;
 use crate::options::RunOptions;
 use crate::options::{PolicyArgs, variable};
@@ -33,14 +32,6 @@ pub struct Job {
     pub(super) github: GitHub,
     pub(super) variables: Variables,
     pub(super) runtime: Runtime,
-}
-
-pub(super) struct Web(pub(super) HttpClient);
-
-impl Transport for Web {
-    fn send(&self, request: http::Request<Vec<u8>>) -> Pending<'_, Result<http::Response<Vec<u8>>, String>> {
-        Box::pin(self.0.send(request))
-    }
 }
 
 pub(super) fn environment() -> Variables {
@@ -94,7 +85,7 @@ impl Job {
 
         let client = flags.own_client()?;
         let transport = Arc::new(Web(client));
-        let github = GitHub::new(transport.clone(), &context, &env(TOKEN_VARIABLE).unwrap_or_default());
+        let github = GitHub::new(transport.clone(), &context.urls, &env(TOKEN_VARIABLE).unwrap_or_default());
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         Ok(Self { plan, policy, context, transport, github, variables, runtime: runtime.map_err(Failure::internal)? })
     }
@@ -130,10 +121,6 @@ impl Job {
 
     pub(super) fn event_sanitizer(&self) -> Sanitizer {
         Sanitizer::for_event(&self.config(), &self.context)
-    }
-
-    pub(super) fn remote(&self, token_variable: &str) -> Remote {
-        Remote { server_url: self.context.server_url.clone(), token: self.text(token_variable).into() }
     }
 
     pub(super) fn occasion(&self) -> Occasion<'_> {

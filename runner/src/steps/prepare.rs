@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use tollgate_engines::Settings;
-use tollgate_outputs::github::GitHub;
+use tollgate_github::GitHub;
 use tollgate_outputs::{OUTPUT_FILE, Outputs};
 use tollgate_policy::Policy;
 use tollgate_workflow::checkout::{self, PullRequest};
@@ -30,13 +30,13 @@ pub fn for_agent(job: &Job) -> Result<u8, Failure> {
     let (workspace, artifact) = (job::workspace()?, job.state("agent")?);
     for repository in job.plan.checkout.repositories.iter().filter(|repository| !repository.fetch.is_empty()) {
         let token = repository.token_variable.as_deref().unwrap_or(TOKEN_VARIABLE);
-        let github = GitHub::new(job.transport.clone(), &job.context, job.text(token));
-        let fetched = job.block_on(checkout::fetch(&workspace, repository, &job.remote(token), &github, &job.context));
+        let github = GitHub::new(job.transport.clone(), &job.context.urls, job.text(token));
+        let fetched = job.block_on(checkout::fetch(&workspace, repository, &github, &job.context));
         fetched.map_err(|error| Failure::internal(format!("`checkout.fetch` failed: {error}")))?;
     }
     fetch_pull_request(job, &workspace)?;
     for repo in &job.plan.memory.repo {
-        let branch = Branch::open(repo, &job.remote(TOKEN_VARIABLE), &job.context);
+        let branch = Branch::open(repo, &job.github.remote(), &job.context);
         let restored = branch.and_then(|branch| branch.restore(repo.folder().as_ref(), &artifact));
         restored.map_err(|why| Failure::internal(format!("the repo memory `{}` cannot be read: {why}", repo.id)))?;
     }
@@ -88,7 +88,7 @@ fn fetch_pull_request(job: &Job, workspace: &Path) -> Result<(), Failure> {
     }
     let failed =
         |why: &dyn std::fmt::Display| Failure::internal(format!("the pull request cannot be checked out: {why}"));
-    let fetched = job.block_on(PullRequest::fetch(workspace, &job.remote(TOKEN_VARIABLE), &job.github, &job.context));
+    let fetched = job.block_on(PullRequest::fetch(workspace, &job.github, &job.context));
     let Some(pull) = fetched.map_err(|error| failed(&error))? else { return Ok(()) };
     if !job.plan.checkout.keep_ref && !pull.is_from_fork {
         pull.switch(workspace).map_err(|why| failed(&why))?;

@@ -1,8 +1,7 @@
 //! For a local run: the variables that a runner would set.
 
-use std::process::Command;
-
 use serde_json::Value;
+use tollgate_github::Git;
 
 use super::job::{self, TOKEN_VARIABLE, Variables};
 
@@ -11,7 +10,8 @@ pub(super) fn variables(event: &Value) -> Variables {
     let mut variables = job::environment();
     variables.retain(|name, value| !value.is_empty() || !(name.starts_with("GITHUB_") || name == "GH_TOKEN"));
     let text = |value: &Value| value.as_str().map(String::from);
-    let (server, named) = git(&["remote", "get-url", "origin"]).as_deref().and_then(repository_at).unzip();
+    let git = Git::at(".".as_ref());
+    let (server, named) = git.origin().map(|origin| (origin.host, origin.repository)).unzip();
     let repository =
         variables.get("GITHUB_REPOSITORY").cloned().or_else(|| text(&event["repository"]["full_name"])).or(named);
     // A token is for github.com unless the user names another host.
@@ -25,26 +25,14 @@ pub(super) fn variables(event: &Value) -> Variables {
         ("GITHUB_SERVER_URL", Some("https://github.com".into())),
         ("GITHUB_EVENT_NAME", Some(event_name(event).into())),
         ("GITHUB_ACTOR", text(&event["sender"]["login"])),
-        ("GITHUB_SHA", git(&["rev-parse", "HEAD"])),
-        ("GITHUB_REF", git(&["symbolic-ref", "HEAD"])),
+        ("GITHUB_SHA", git.run(&["rev-parse", "HEAD"]).ok()),
+        ("GITHUB_REF", git.run(&["symbolic-ref", "HEAD"]).ok()),
         ("GITHUB_WORKSPACE", job::workspace().ok().map(|path| path.display().to_string())),
     ];
     for (name, value) in usual.into_iter().filter_map(|(name, value)| Some((name, value?))) {
         variables.entry(name.into()).or_insert(value);
     }
     variables
-}
-
-fn git(arguments: &[&str]) -> Option<String> {
-    let output = Command::new("git").args(arguments).output().ok().filter(|output| output.status.success())?;
-    Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
-}
-
-/// The host and the `owner/name` of a remote's URL.
-fn repository_at(url: &str) -> Option<(String, String)> {
-    let mut parts = url.trim_end_matches('/').trim_end_matches(".git").rsplit(['/', ':', '@']);
-    let (name, owner, host) = (parts.next()?, parts.next()?, parts.next()?);
-    Some((host.to_lowercase(), format!("{owner}/{name}")))
 }
 
 /// A payload does not name its event, but its keys tell.
@@ -66,18 +54,4 @@ fn event_name(event: &Value) -> &'static str {
         .iter()
         .find(|(keys, _)| keys.iter().all(|key| event.get(key).is_some()))
         .map_or("workflow_dispatch", |(_, name)| name)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_remote_names_its_repository_in_any_spelling() {
-        for url in
-            ["https://github.com/acme/shop", "git@github.com:acme/shop.git", "ssh://git@GitHub.com/acme/shop.git/"]
-        {
-            assert_eq!(repository_at(url), Some(("github.com".into(), "acme/shop".into())), "{url}");
-        }
-    }
 }

@@ -139,8 +139,9 @@ impl Sibling {
 }
 
 impl Workspace for Siblings {
-    fn run(&self, command: &[&str], limit: usize) -> Result<Vec<u8>, String> {
+    fn run(&self, command: &[&str], limit: usize) -> io::Result<Vec<u8>> {
         let command = command.iter().map(|word| (*word).to_owned()).collect();
         self.output(&Invocation { command, timeout: READING_TIME, ..Invocation::default() }, limit)
+            .map_err(io::Error::other)
     }
 }

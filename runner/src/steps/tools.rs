@@ -14,10 +14,11 @@ use secrecy::SecretString;
 use tempfile::TempDir;
 use tollgate_compiler::plan::{GitHubMode, Launch, Playwright};
 use tollgate_engines::{Bash, McpServer, Settings};
-use tollgate_outputs::github::Pending;
-use tollgate_outputs::{Recorder, mcp};
+use tollgate_github::Pending;
+use tollgate_outputs::Recorder;
 use tollgate_sandbox::Spec;
 use tollgate_workflow::github::{Filter, Reader, gh};
+use tollgate_workflow::mcp::server as mcp;
 use tollgate_workflow::mcp::{Channel, Client, Http, Invocation, Limits, Relay, Scripts, Stdio, secrets_among};
 use tollgate_workflow::scratch;
 

@@ -4,7 +4,7 @@ use std::io::{self, Cursor, Read, Seek, SeekFrom};
 
 use serde_json::Value;
 use tokio::runtime::Handle;
-use tollgate_outputs::github::GitHub;
+use tollgate_github::GitHub;
 use zip::ZipArchive;
 use zip::result::ZipError;
 
@@ -45,7 +45,8 @@ impl Read for Parts {
             Some((_, part)) => part,
             None => {
                 let last = self.size.min(first.saturating_add(PART_BYTES)) - 1;
-                self.runtime.block_on(self.github.download_part(&self.path, first, last)).map_err(io::Error::other)?
+                let github = self.github.with_header(http::header::RANGE, &format!("bytes={first}-{last}"));
+                self.runtime.block_on(github.download(&self.path)).map_err(io::Error::other)?
             }
         };
         let count = part.get((self.position - first) as usize..).unwrap_or_default().read(buffer)?;

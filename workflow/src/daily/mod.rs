@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 use serde_json::Value;
-use tollgate_outputs::github::Error;
+use tollgate_github::Error;
 
 use crate::gates::rules::is_within;
 use crate::gates::{LONGEST_JOB, Occasion};

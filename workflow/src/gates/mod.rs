@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use jiff::SignedDuration;
 use serde_json::Value;
 use tollgate_compiler::plan::{Checks, Gates, RateLimit, Search};
+use tollgate_github::{Error, GitHub, encode};
 use tollgate_outputs::Context;
-use tollgate_outputs::github::{Error, GitHub, encode};
 
 pub use self::rules::{label_command, slash_command};
 use crate::{is_among, text};

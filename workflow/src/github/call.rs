@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
-use tollgate_outputs::github::encode;
+use tollgate_github::encode;
 
 use super::catalog::Route;
 use crate::mcp::Arguments;

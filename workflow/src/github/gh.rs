@@ -9,7 +9,7 @@ use http::{Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
 use serde_json::{Value, json};
-use tollgate_outputs::github::Error;
+use tollgate_github::Error;
 
 use super::Reader;
 use super::call::Call;
@@ -21,7 +21,7 @@ const MAX_QUERY_BYTES: usize = 1 << 20;
 
 /// `relay` is the MCP server's, so that both ways in count against the same `max-calls`.
 pub async fn serve(listener: std::net::TcpListener, reader: Arc<Reader>, relay: Relay) -> std::io::Result<Infallible> {
-    tollgate_outputs::mcp::listen(listener, move |request| {
+    crate::mcp::server::listen(listener, move |request| {
         let (reader, relay) = (reader.clone(), relay.clone());
         async move {
             answer(&reader, &relay, request).await.unwrap_or_else(|error| {

@@ -22,7 +22,7 @@ pub struct Filter {
 
 /// What is known of the repository that an item is in.
 #[derive(Default)]
-pub(super) struct Place {
+pub(super) struct RepositoryAccess {
     pub(super) is_private: bool,
     /// Those of the items' authors who can push. Looked up only under lockdown.
     pub(super) pushers: BTreeSet<String>,
@@ -49,23 +49,23 @@ impl Filter {
         self.minimum > Integrity::None || self.lockdown || !self.blocked.is_empty()
     }
 
-    pub(super) fn admits(&self, item: &Value, place: &Place) -> bool {
+    pub(super) fn admits(&self, item: &Value, access: &RepositoryAccess) -> bool {
         let login = author(item).unwrap_or_default();
         let is_locked_out = self.lockdown
-            && !place.is_private
-            && !place.pushers.contains(login)
+            && !access.is_private
+            && !access.pushers.contains(login)
             && !is_platform_bot(item)
             && !is_own_run(item);
-        !is_among(&self.blocked, login) && !is_locked_out && self.level(item, place) >= self.minimum
+        !is_among(&self.blocked, login) && !is_locked_out && self.level(item, access) >= self.minimum
     }
 
-    fn level(&self, item: &Value, place: &Place) -> Integrity {
+    fn level(&self, item: &Value, access: &RepositoryAccess) -> Integrity {
         let association =
             item["author_association"].as_str().or(item["authorAssociation"].as_str()).unwrap_or_default();
         let labels = item["labels"].get("nodes").unwrap_or(&item["labels"]);
         if item["merged_at"].is_string() || item["pull_request"]["merged_at"].is_string() {
             Integrity::Merged
-        } else if place.is_private
+        } else if access.is_private
             || matches!(association, "OWNER" | "MEMBER" | "COLLABORATOR")
             || is_same_repository(&item["head"]["repo"], &item["base"]["repo"])
             || is_own_run(item)
@@ -82,21 +82,21 @@ impl Filter {
     }
 
     /// Takes out every item that is not admitted, however deep, and gives their number. `value` itself may become null.
-    pub(super) fn apply(&self, value: &mut Value, place: &Place) -> usize {
-        if is_authored(value) && !self.admits(value, place) {
+    pub(super) fn apply(&self, value: &mut Value, access: &RepositoryAccess) -> usize {
+        if is_authored(value) && !self.admits(value, access) {
             *value = Value::Null;
             return 1;
         }
         match value {
             Value::Array(items) => {
-                let withheld = items.iter_mut().map(|item| self.apply(item, place)).sum();
+                let withheld = items.iter_mut().map(|item| self.apply(item, access)).sum();
                 items.retain(|item| !item.is_null());
                 withheld
             }
             Value::Object(fields) => {
                 // A run is titled after the issue that started it, whoever wrote that.
                 fields.remove("display_title");
-                fields.values_mut().map(|field| self.apply(field, place)).sum()
+                fields.values_mut().map(|field| self.apply(field, access)).sum()
             }
             _ => 0,
         }
@@ -148,7 +148,7 @@ mod tests {
 
     use super::*;
 
-    fn kept(settings: &GitHubTool, place: &Place) -> String {
+    fn kept(settings: &GitHubTool, access: &RepositoryAccess) -> String {
         let by = |login: &str, association: &str| json!({"title": login, "user": {"login": login}, "author_association": association});
         let mut issues = json!([
             by("member", "MEMBER"), by("earlier", "CONTRIBUTOR"), by("stranger", "NONE"), by("dependabot[bot]", "NONE"), by("dependabot", "NONE"),
@@ -156,13 +156,14 @@ mod tests {
             {"title": "merged", "user": null, "pull_request": {"merged_at": "2030-01-01T00:00:00Z"}},
             {"title": "deleted-fork", "user": {"login": "x"}, "head": {"repo": null}, "base": {"repo": null}},
         ]);
-        Filter::new(settings, false).apply(&mut issues, place);
+        Filter::new(settings, false).apply(&mut issues, access);
         Vec::from_iter(items(&issues).iter().map(|issue| text(&issue["title"]))).join(" ")
     }
 
     #[test]
     fn each_level_admits_its_own_and_those_above() {
-        let at = |level| kept(&GitHubTool { min_integrity: level, ..GitHubTool::default() }, &Place::default());
+        let at =
+            |level| kept(&GitHubTool { min_integrity: level, ..GitHubTool::default() }, &RepositoryAccess::default());
         assert_eq!(at(Some(Integrity::Merged)), "merged");
         assert_eq!(at(None), "member dependabot[bot] merged");
         assert_eq!(at(Some(Integrity::Unapproved)), "member earlier dependabot[bot] merged");
@@ -176,9 +177,9 @@ mod tests {
             approval_labels: vec!["vetted".into()],
             ..GitHubTool::default()
         };
-        assert_eq!(kept(&settings, &Place::default()), "member earlier dependabot[bot] labelled merged");
+        assert_eq!(kept(&settings, &RepositoryAccess::default()), "member earlier dependabot[bot] labelled merged");
         let settings = GitHubTool { blocked_users: vec!["stranger\nmember".into()], ..settings };
-        assert_eq!(kept(&settings, &Place::default()), "earlier dependabot[bot] merged");
+        assert_eq!(kept(&settings, &RepositoryAccess::default()), "earlier dependabot[bot] merged");
     }
 
     #[test]
@@ -186,7 +187,7 @@ mod tests {
         let settings =
             GitHubTool { lockdown: Some(true), min_integrity: Some(Integrity::None), ..GitHubTool::default() };
         assert_eq!(
-            kept(&settings, &Place { is_private: false, pushers: ["earlier".into()].into() }),
+            kept(&settings, &RepositoryAccess { is_private: false, pushers: ["earlier".into()].into() }),
             "earlier dependabot[bot]"
         );
     }

@@ -14,13 +14,13 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tollgate_compiler::plan::{GitHubTool, Integrity};
-use tollgate_outputs::github::{Error, GitHub, Pending, encode};
+use tollgate_github::{Error, GitHub, Pending, encode};
 use tollgate_outputs::glob;
 
 use self::call::Call;
 use self::catalog::{Guard, Route};
 pub use self::integrity::Filter;
-use self::integrity::Place;
+use self::integrity::RepositoryAccess;
 use crate::mcp::{Arguments, Limits, Relay, Toolbox, text_result};
 use crate::{gates, items, text};
 
@@ -139,21 +139,21 @@ impl Reader {
         let repository = in_url("repository_url")
             .or_else(|| in_url("url"))
             .or_else(|| entry["repository"]["full_name"].as_str().or(asked).map(String::from));
-        let mut place = Place::default();
+        let mut access = RepositoryAccess::default();
         if let Some(repository) = &repository {
             if !self.may_read(repository).await? {
                 *entry = Value::Null;
                 return Ok(1);
             }
             let authors = integrity::authors(entry);
-            place.is_private = self.filter.is_on() && !authors.is_empty() && self.is_private(repository).await?;
-            for login in authors.into_iter().filter(|_| self.filter.lockdown && !place.is_private) {
+            access.is_private = self.filter.is_on() && !authors.is_empty() && self.is_private(repository).await?;
+            for login in authors.into_iter().filter(|_| self.filter.lockdown && !access.is_private) {
                 if self.can_push(repository, &login).await? {
-                    place.pushers.insert(login);
+                    access.pushers.insert(login);
                 }
             }
         }
-        Ok(if self.filter.is_on() { self.filter.apply(entry, &place) } else { 0 })
+        Ok(if self.filter.is_on() { self.filter.apply(entry, &access) } else { 0 })
     }
 
     /// Checks what the reply belongs to, where the reply itself has no author.

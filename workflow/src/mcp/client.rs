@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
 use tokio::sync::{Mutex, mpsc};
-use tollgate_outputs::github::{Pending, Transport, encode};
+use tollgate_github::{Pending, Transport, encode};
 
 use super::{Arguments, Toolbox};
 use crate::{items, text};
@@ -185,7 +185,7 @@ impl Http {
         let Some((url, bearer)) = &self.identity else { return Ok(None) };
         let asking =
             Request::get(url).header(AUTHORIZATION, bearer).body(Vec::new()).map_err(|error| error.to_string())?;
-        let response = self.transport.send(asking).await?;
+        let response = self.transport.send(asking).await.map_err(|error| error.to_string())?;
         let reply: Value = serde_json::from_slice(response.body()).unwrap_or_default();
         let token = reply["value"].as_str().filter(|token| !token.is_empty());
         Ok(Some(token.ok_or_else(|| format!("the runner gave no OIDC token ({})", response.status()))?.into()))
@@ -199,7 +199,7 @@ impl Http {
         if let Some(token) = &token {
             request.headers_mut().insert(AUTHORIZATION, hidden(&format!("Bearer {}", token.expose_secret()))?);
         }
-        let response = self.transport.send(request).await?;
+        let response = self.transport.send(request).await.map_err(|error| error.to_string())?;
         if !response.status().is_success() {
             return Err(format!("the server answered {}", response.status()));
         } else if message["id"].is_null() {

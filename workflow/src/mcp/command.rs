@@ -20,9 +20,10 @@ pub async fn run(server: &dyn Toolbox, words: &[String], stdin: impl FnOnce() ->
     let tool = tool.ok_or_else(|| format!("there is no tool {name:?}; --help lists them"))?;
     let arguments = match words {
         [word] if is_help(word) => return Ok(format!("{}\n{:#}\n", text(&tool["description"]), tool["inputSchema"])),
-        [word] if word == "." => arguments_from_flags(&[stdin()])?,
-        _ => arguments_from_flags(words)?,
+        [word] if word == "." => arguments_from_flags(&[stdin()]),
+        _ => arguments_from_flags(words),
     };
+    let arguments = arguments.map_err(|refusal| refusal.to_string())?;
     let result = server.call(text(&tool["name"]), typed(arguments, &tool["inputSchema"]["properties"])).await?;
     let part = |part: &Value| format!("{}\n", part["text"].as_str().map_or_else(|| part.to_string(), String::from));
     let printed = items(&result["content"]).iter().map(part).collect();

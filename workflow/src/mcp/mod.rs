@@ -3,6 +3,7 @@
 mod client;
 pub mod command;
 mod scripts;
+pub mod server;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Map, Value, json};
-use tollgate_outputs::github::Pending;
+use tollgate_github::Pending;
 
 pub use self::client::{Channel, Client, Http, Stdio};
 pub use self::scripts::{Invocation, Runner, Scripts};

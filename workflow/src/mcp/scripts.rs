@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tollgate_compiler::plan::{McpScript, ScriptInput, ScriptLanguage};
-use tollgate_outputs::github::Pending;
+use tollgate_github::Pending;
 
 use super::{Arguments, Toolbox, text_result};
 

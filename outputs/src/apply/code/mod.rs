@@ -6,13 +6,15 @@ mod pull_request;
 mod push;
 mod scratch;
 
+use tollgate_github::Error;
+
 use self::scratch::Scratch;
 use super::Status;
 use super::step::Step;
 use super::text::{Frame, MAX_BODY};
 use crate::catalog::keys;
 use crate::changes::{self, Change};
-use crate::github::Error;
+use crate::error::Refusal;
 use crate::glob;
 
 /// The size of all changed files together. A small patch can unpack into something huge.
@@ -30,13 +32,15 @@ struct Prepared {
 impl Step<'_> {
     /// `None` if the patch does not apply to `parent`, which must be a commit that GitHub has vouched for.
     async fn prepare(&self, parent: &str) -> Result<Option<Prepared>, Error> {
-        let patch =
-            self.run.folder.attachment(self.item.text("patch").unwrap_or_default(), self.output.max_patch_bytes())?;
+        let patch = self
+            .run
+            .folder
+            .attachment(self.item.text("patch").unwrap_or_default(), self.output.max_patch_bytes())
+            .map_err(Refusal::File)?;
         if unpacked_size(&patch) > MAX_CONTENT_BYTES {
             return Err("the patch unpacks to more than 100 MB".into());
         }
-        let url = format!("{}/{}.git", self.run.context.server_url, self.repository);
-        let scratch = Scratch::fetch(url, self.github.token(), parent).await?;
+        let scratch = Scratch::fetch(&self.github.remote(), &self.repository, parent).await?;
         if !scratch.apply(&patch).await? {
             return Ok(None);
         }
@@ -78,7 +82,7 @@ impl Step<'_> {
     }
 
     /// Keeps the agent's work in an issue when it cannot become a commit.
-    async fn hand_over(&mut self, title: &str, text: &str, why: &str) -> Result<Status, Error> {
+    async fn fall_back_to_issue(&mut self, title: &str, text: &str, why: &str) -> Result<Status, Error> {
         let context = self.run.context;
         let (status, issue) = match self.earlier_issue().await? {
             Some(issue) => (Status::Already, issue),
@@ -99,7 +103,7 @@ impl Step<'_> {
         Ok(status)
     }
 
-    /// The agent chose the files' names.
+    /// Names the protected files. The agent chose those names, so they are sanitised.
     fn warning(&self, change: &Prepared) -> String {
         self.agent_text(
             &format!("The change touches protected files: {}.", changes::listed(&change.protected)),

@@ -3,13 +3,13 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
+use tollgate_github::{Error, GitHub, encode};
 
 use super::Prepared;
 use crate::apply::step::{Step, text};
 use crate::apply::text::{MAX_BODY, paragraphs};
 use crate::catalog::keys;
 use crate::changes::{Change, SUBMODULE};
-use crate::github::{Error, GitHub, encode};
 
 /// Text up to this size travels with the tree, which saves a request for each file.
 const MAX_INLINE_BYTES: usize = 64 << 10;

@@ -1,15 +1,16 @@
 //! Opening a pull request.
 
 use serde_json::{Value, json};
+use tollgate_github::Error;
 
 use super::Prepared;
 use crate::ItemKind;
-use crate::apply::step::{Place, Step, is_pull, text};
+use crate::apply::step::{ItemRef, Step, is_pull, text};
 use crate::apply::text::{Frame, labels, paragraphs, title};
 use crate::apply::{Status, marks};
 use crate::catalog::keys;
 use crate::check::branch_name;
-use crate::github::Error;
+use crate::error::refuse;
 
 const AUTO_MERGE: &str = "mutation AutoMerge($id: ID!, $method: PullRequestMergeMethod) {
     enablePullRequestAutoMerge(input: {pullRequestId: $id, mergeMethod: $method}) { clientMutationId } }";
@@ -31,7 +32,7 @@ impl Step<'_> {
         }
         let (title, body) = (title(&self.output, self.item), self.item.text("body").unwrap_or_default());
         if !change.protected.is_empty() && self.output.file_policy() == "fallback-to-issue" {
-            return self.hand_over(&title, body, &self.warning(&change)).await;
+            return self.fall_back_to_issue(&title, body, &self.warning(&change)).await;
         }
 
         let branch = self.new_branch_name();
@@ -44,7 +45,7 @@ impl Step<'_> {
             {
                 let done = self.progress.notes.join("; ");
                 return self
-                    .hand_over(
+                    .fall_back_to_issue(
                         &title,
                         body,
                         paragraphs(&[&format!("No pull request could be opened: {error}."), &done]).trim(),
@@ -74,8 +75,8 @@ impl Step<'_> {
 
     fn new_branch_name(&self) -> String {
         let prefix = self.output.text(&keys::BRANCH_PREFIX).unwrap_or_default();
-        let wish = self.item.text("branch").unwrap_or_default();
-        let name = branch_name(&format!("{prefix}{}", wish.strip_prefix(prefix).unwrap_or(wish)));
+        let wanted = self.item.text("branch").unwrap_or_default();
+        let name = branch_name(&format!("{prefix}{}", wanted.strip_prefix(prefix).unwrap_or(wanted)));
         if self.output.flag(&keys::PRESERVE_BRANCH) { name } else { format!("{name}-{}", self.stamp.suffix()) }
     }
 
@@ -84,7 +85,7 @@ impl Step<'_> {
         let Some(tip) = self.tip(branch).await? else { return Ok(false) };
         let is_free = self.stamp.is_in(&tip.message) || self.output.flag(&keys::RECREATE_REF);
         if !is_free || tip.is_protected || branch == base || branch == self.default_branch().await? {
-            return Err(format!("the branch `{branch}` exists already").into());
+            return refuse!("the branch `{branch}` exists already");
         }
         Ok(true)
     }
@@ -111,7 +112,7 @@ impl Step<'_> {
         let issue = context
             .trigger
             .filter(|trigger| trigger.kind == Some(ItemKind::Issue) && self.output.flag(&keys::AUTO_CLOSE_ISSUE));
-        let issue = issue.map(|trigger| Place { repository: context.repository.clone(), number: trigger.number });
+        let issue = issue.map(|trigger| ItemRef { repository: context.repository.clone(), number: trigger.number });
         let after = issue.map(|issue| format!("Fixes {}", issue.seen_from(&self.repository))).unwrap_or_default();
         let body = self.framed(
             self.item.text("body").unwrap_or_default(),
@@ -147,7 +148,7 @@ impl Step<'_> {
     }
 
     /// A re-run does not ask those who have answered since.
-    async fn ask_configured_reviewers(&self, place: &Place, pull: &Value) -> Result<(), Error> {
+    async fn ask_configured_reviewers(&self, place: &ItemRef, pull: &Value) -> Result<(), Error> {
         let wanted = [keys::REVIEWERS, keys::TEAM_REVIEWERS].map(|key| self.output.list(&key));
         if wanted.iter().all(Vec::is_empty) || !self.github.list(&place.pull_path("/reviews"), 1).await?.is_empty() {
             return Ok(());

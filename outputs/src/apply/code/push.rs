@@ -1,19 +1,20 @@
 //! Adding a commit to a pull request.
 
 use serde_json::json;
+use tollgate_github::Error;
 
 use super::Prepared;
 use crate::apply::Status;
-use crate::apply::step::{MAX_LISTED, Place, Step, text};
+use crate::apply::step::{ItemRef, MAX_LISTED, Step, text};
 use crate::apply::text::Frame;
 use crate::catalog::keys;
-use crate::github::Error;
+use crate::error::refuse;
 
 const OUTPUTS: [&str; 2] = ["push_commit_sha", "push_commit_url"];
 
 impl Step<'_> {
     pub(in crate::apply) async fn push(&mut self) -> Result<Status, Error> {
-        let place = self.target().await?.place;
+        let place = self.target().await?.id;
         let pull = self.github.get(&place.pull_path("")).await?;
         let branch = text(&pull["head"]["ref"])?;
         let commits = self.github.list(&place.pull_path("/commits"), MAX_LISTED).await?;
@@ -24,7 +25,7 @@ impl Step<'_> {
             return self.start_checks(branch).await.map(|()| Status::Already);
         }
         if !pull["head"]["repo"]["full_name"].as_str().is_some_and(|home| home.eq_ignore_ascii_case(&self.repository)) {
-            return Err(format!("#{} comes from a fork, which cannot be pushed to", place.number).into());
+            return refuse!("#{} comes from a fork, which cannot be pushed to", place.number);
         }
         let Some(tip) = self.tip(branch).await? else {
             self.note(format!("the branch of #{} is gone", place.number));
@@ -36,10 +37,10 @@ impl Step<'_> {
             return self.start_checks(branch).await.map(|()| Status::Already);
         }
         if pull["state"] != "open" {
-            return Err(format!("#{} is closed", place.number).into());
+            return refuse!("#{} is closed", place.number);
         }
         if branch == self.default_branch().await? || (tip.is_protected && self.output.flag(&keys::CHECK_PROTECTION)) {
-            return Err(format!("`{branch}` is the default branch or is protected").into());
+            return refuse!("`{branch}` is the default branch or is protected");
         }
 
         let change = match self.prepare(&tip.commit).await? {
@@ -56,7 +57,7 @@ impl Step<'_> {
         let (subject, rest) = message.split_at(message.find('\n').unwrap_or(message.len()));
         let title = format!("Change for #{}: {}", place.number, subject.chars().take(128).collect::<String>());
         if !change.protected.is_empty() && self.output.file_policy() == "fallback-to-issue" {
-            return self.hand_over(&title, message, &self.warning(&change)).await;
+            return self.fall_back_to_issue(&title, message, &self.warning(&change)).await;
         }
         let full_message = format!("{subject}{}{rest}", self.output.text(&keys::COMMIT_SUFFIX).unwrap_or_default());
         if change.parent != tip.commit || !change.protected.is_empty() {
@@ -100,8 +101,8 @@ impl Step<'_> {
         self.opened("pull request", &pull).map(|_| Status::Applied)
     }
 
-    fn pushed(&mut self, commit: &str, place: &Place) {
-        self.progress.url = Some(format!("{}/{}/commit/{commit}", self.run.context.server_url, self.repository));
+    fn pushed(&mut self, commit: &str, place: &ItemRef) {
+        self.progress.url = Some(format!("{}/{}/commit/{commit}", self.run.context.urls.server, self.repository));
         self.note(format!("pushed to #{}", place.number));
         self.publish(OUTPUTS, commit);
     }

@@ -19,8 +19,7 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio::task::JoinSet;
-
-use crate::Recorder;
+use tollgate_outputs::Recorder;
 
 /// Workflows' prompts name it.
 pub const SERVER_NAME: &str = "safeoutputs";
@@ -113,7 +112,7 @@ impl ServerHandler for Server {
             tokio::task::spawn_blocking(move || recorder.call(&request.name, request.arguments.unwrap_or_default()));
         let result = match call.await.map_err(|error| ErrorData::internal_error(error.to_string(), None))? {
             Ok(reply) => CallToolResult::success(vec![ContentBlock::text(reply)]),
-            Err(refusal) => CallToolResult::error(vec![ContentBlock::text(refusal)]),
+            Err(refusal) => CallToolResult::error(vec![ContentBlock::text(refusal.to_string())]),
         };
         Ok(result.into())
     }

@@ -5,8 +5,6 @@ use std::time::Duration;
 use http::Response;
 use serde_json::Value;
 
-pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(300);
-
 pub(super) fn backoff(attempt: u32) -> Duration {
     Duration::from_secs(1 << (attempt - 1))
 }

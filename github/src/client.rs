@@ -1,27 +1,20 @@
 //! A client for GitHub's REST and GraphQL APIs, on github.com or an Enterprise host.
 
-mod error;
-mod retry;
-
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LINK, LOCATION, USER_AGENT};
-use http::{HeaderValue, Method, Request, Response};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-pub use self::error::Error;
-use crate::Context;
+use crate::{Error, Remote, Urls, retry};
 
-/// Whom a job's own token writes as, for the commits that git makes.
-pub const BOT_NAME: &str = "github-actions[bot]";
-pub const BOT_EMAIL: &str = "41898282+github-actions[bot]@users.noreply.github.com";
-
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
 const MAX_ATTEMPTS: u32 = 4;
 const MAX_REDIRECTS: usize = 3;
 /// Later writes come a second apart, as GitHub asks. That keeps the first minute within its limit of 80.
@@ -29,9 +22,11 @@ const UNPACED_WRITES: u32 = 20;
 
 pub type Pending<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
+pub type TransportError = Box<dyn std::error::Error + Send + Sync>;
+
 pub trait Transport: Send + Sync {
     /// Sends one request, and follows no redirect.
-    fn send(&self, request: Request<Vec<u8>>) -> Pending<'_, Result<Response<Vec<u8>>, String>>;
+    fn send(&self, request: Request<Vec<u8>>) -> Pending<'_, Result<Response<Vec<u8>>, TransportError>>;
 
     /// Waits before another attempt.
     fn pause(&self, period: Duration) -> Pending<'_, ()> {
@@ -50,26 +45,31 @@ pub fn encode(text: &str) -> String {
 #[derive(Clone)]
 pub struct GitHub {
     transport: Arc<dyn Transport>,
-    api_url: String,
-    graphql_url: String,
+    urls: Urls,
     token: SecretString,
     viewer: Arc<OnceCell<String>>,
     writes: Arc<AtomicU32>,
-    range: Option<String>,
+    headers: HeaderMap,
+    longest_wait: Duration,
 }
 
 impl GitHub {
-    pub fn new(transport: Arc<dyn Transport>, context: &Context, token: &str) -> Self {
-        let (api_url, graphql_url) = (context.api_url.clone(), context.graphql_url.clone());
-        Self {
-            transport,
-            api_url,
-            graphql_url,
-            token: token.trim().into(),
-            viewer: Arc::default(),
-            writes: Arc::default(),
-            range: None,
-        }
+    /// With an empty token, requests are anonymous.
+    pub fn new(transport: Arc<dyn Transport>, urls: &Urls, token: &str) -> Self {
+        let (urls, token, (viewer, writes, headers)) = (urls.clone(), token.trim().into(), Default::default());
+        Self { transport, urls, token, viewer, writes, headers, longest_wait: LONGEST_WAIT }
+    }
+
+    /// A copy that sends this header too, such as `accept` for another media type, or `range`.
+    pub fn with_header(&self, name: HeaderName, value: &str) -> Self {
+        let mut github = self.clone();
+        github.headers.extend(value.try_into().ok().map(|value: HeaderValue| (name, value)));
+        github
+    }
+
+    /// For a command that a person is waiting for: a longer wait before another attempt is an error.
+    pub fn waiting_at_most(self, longest_wait: Duration) -> Self {
+        Self { longest_wait, ..self }
     }
 
     pub async fn get(&self, path: &str) -> Result<Value, Error> {
@@ -89,11 +89,6 @@ impl GitHub {
         self.read(self.url(path)).await.map(Response::into_body)
     }
 
-    /// The bytes from `first` to `last`, both included, of a download that is too large to take whole.
-    pub async fn download_part(&self, path: &str, first: u64, last: u64) -> Result<Vec<u8>, Error> {
-        Self { range: Some(format!("bytes={first}-{last}")), ..self.clone() }.download(path).await
-    }
-
     /// Follows pages until there are `limit` entries. A reply such as `{"total_count", "items": […]}` is unwrapped.
     pub async fn list(&self, path: &str, limit: usize) -> Result<Vec<Value>, Error> {
         let mut next = Some(self.url(&format!("{path}{}per_page=100", if path.contains('?') { '&' } else { '?' })));
@@ -105,7 +100,7 @@ impl GitHub {
             let page = page.ok_or_else(|| format!("GitHub's reply to {path} is not a list"))?;
             next = next_page(&response).filter(|_| !page.is_empty());
             if next.as_ref().is_some_and(|url| !self.is_api(url)) {
-                return Err(format!("GitHub's next page is not under {}; check GITHUB_API_URL", self.api_url).into());
+                return Err(format!("GitHub's next page is not under {}; check GITHUB_API_URL", self.urls.api).into());
             }
             entries.extend(page.iter().cloned());
         }
@@ -130,7 +125,7 @@ impl GitHub {
     pub async fn graphql(&self, query: &str, variables: Value) -> Result<Value, Error> {
         let body = json!({"query": query, "variables": variables});
         let mut reply =
-            json_body(&self.send(Method::POST, &self.graphql_url, &body, !query.starts_with("mutation")).await?)?;
+            json_body(&self.send(Method::POST, &self.urls.graphql, &body, !query.starts_with("mutation")).await?)?;
         match reply["errors"].get(0) {
             Some(error) => Err(Error::of_graphql(query, error)),
             None => Ok(reply.get_mut("data").map(Value::take).unwrap_or_default()),
@@ -170,8 +165,9 @@ impl GitHub {
         self.viewer.get_or_try_init(ask).await.map(String::as_str)
     }
 
-    pub(crate) fn token(&self) -> &SecretString {
-        &self.token
+    /// The same host and token, for git.
+    pub fn remote(&self) -> Remote {
+        Remote { server_url: self.urls.server.clone(), token: self.token.clone() }
     }
 
     pub async fn pause(&self, period: Duration) {
@@ -179,11 +175,11 @@ impl GitHub {
     }
 
     fn url(&self, path: &str) -> String {
-        format!("{}{path}", self.api_url)
+        format!("{}{path}", self.urls.api)
     }
 
     fn is_api(&self, url: &str) -> bool {
-        url == self.graphql_url || url.strip_prefix(&self.api_url).is_some_and(|path| path.starts_with('/'))
+        url == self.urls.graphql || url.strip_prefix(&self.urls.api).is_some_and(|path| path.starts_with('/'))
     }
 
     async fn read(&self, mut url: String) -> Result<Response<Vec<u8>>, Error> {
@@ -206,8 +202,8 @@ impl GitHub {
         loop {
             attempt += 1;
             let (error, wait) = match self.transport.send(self.request(&method, url, body)?).await {
-                Err(reason) => (Error::Unreachable(reason), None),
-                Ok(response) => match retry::rate_limit(&response, url == self.graphql_url, attempt) {
+                Err(reason) => (Error::Unreachable(reason.to_string()), None),
+                Ok(response) => match retry::rate_limit(&response, url == self.urls.graphql, attempt) {
                     Some(wait) => (Error::RateLimited(wait), Some(wait)),
                     None if response.status().is_success()
                         || (method == Method::GET && response.status().is_redirection()) =>
@@ -218,7 +214,7 @@ impl GitHub {
                 },
             };
             match wait.or((is_read && error.is_transient()).then(|| retry::backoff(attempt))) {
-                Some(wait) if attempt < MAX_ATTEMPTS && wait <= retry::LONGEST_WAIT => self.pause(wait).await,
+                Some(wait) if attempt < MAX_ATTEMPTS && wait <= self.longest_wait => self.pause(wait).await,
                 _ => return Err(error),
             }
         }
@@ -231,9 +227,7 @@ impl GitHub {
             .header(ACCEPT, "application/vnd.github+json")
             .header(USER_AGENT, concat!("tollgate/", env!("CARGO_PKG_VERSION")))
             .header("x-github-api-version", "2022-11-28");
-        if let Some(range) = &self.range {
-            request = request.header(http::header::RANGE, range);
-        }
+        request.headers_mut().into_iter().for_each(|headers| headers.extend(self.headers.clone()));
         if self.is_api(url) && !self.token.expose_secret().is_empty() {
             let bearer = HeaderValue::try_from(format!("Bearer {}", self.token.expose_secret()));
             let mut bearer = bearer.map_err(|_| "the GitHub token has characters that a header cannot hold")?;
@@ -249,7 +243,7 @@ impl GitHub {
 
     fn refusal(&self, method: &Method, url: &str, response: &Response<Vec<u8>>) -> Error {
         // Without the query, which in a download's address is a credential.
-        let path = url.strip_prefix(&self.api_url).unwrap_or(url).split('?').next().unwrap_or_default();
+        let path = url.strip_prefix(&self.urls.api).unwrap_or(url).split('?').next().unwrap_or_default();
         Error::of_response(format!("{method} {path}"), response)
     }
 }

@@ -5,11 +5,11 @@ use std::time::Duration;
 use http::Response;
 use serde_json::Value;
 
-use crate::item::one_line;
+use crate::GitError;
 
 const MAX_MESSAGE: usize = 300;
 
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// No answer came, so a write may or may not have happened.
     #[error("cannot reach GitHub: {0}")]
@@ -17,8 +17,10 @@ pub enum Error {
     /// A GraphQL error has the status that REST would give it.
     #[error("GitHub answered {status} to {request}: {message}")]
     Status { status: u16, request: String, message: String },
-    #[error("GitHub's rate limit is used up for another {} s; re-run the job then", .0.as_secs())]
+    #[error("GitHub's rate limit is used up for another {} s; try again then", .0.as_secs())]
     RateLimited(Duration),
+    #[error(transparent)]
+    Git(#[from] GitError),
     /// Not GitHub's doing: a rule of ours, or something missing.
     #[error("{0}")]
     Refused(String),
@@ -36,7 +38,7 @@ impl Error {
             301 | 307 | 308 => "it has moved, and a write does not follow; if the repository has a new name, give that",
             _ => said.as_deref().or(response.status().canonical_reason()).unwrap_or_default(),
         };
-        Self::Status { status, request, message: one_line(message, MAX_MESSAGE) }
+        Self::Status { status, request, message: excerpt(message.as_bytes(), MAX_MESSAGE) }
     }
 
     pub(super) fn of_graphql(query: &str, error: &Value) -> Self {
@@ -50,7 +52,7 @@ impl Error {
             _ => 422,
         };
         let request = query.split(['(', '{']).next().unwrap_or_default().trim().into();
-        Self::Status { status, request, message: one_line(message, MAX_MESSAGE) }
+        Self::Status { status, request, message: excerpt(message.as_bytes(), MAX_MESSAGE) }
     }
 
     pub fn status(&self) -> Option<u16> {
@@ -72,4 +74,10 @@ impl From<&str> for Error {
     fn from(reason: &str) -> Self {
         Self::Refused(reason.into())
     }
+}
+
+/// The start of another program's words, on one line. A runner reads `##[…]` anywhere in a line as a command.
+pub(crate) fn excerpt(text: &[u8], limit: usize) -> String {
+    let start: String = String::from_utf8_lossy(text).trim().chars().take(limit).collect();
+    start.replace(char::is_control, " ").replace("##[", "## [")
 }
