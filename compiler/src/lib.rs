@@ -27,10 +27,10 @@ pub use emit::{MAINTENANCE_FILE, Maker};
 pub use host::{Files, Host, PINS_FILE};
 pub use local::{Local, local};
 pub use plan::{Loaded, Plan, Step};
-pub use report::{Diagnostic, Place, Severity};
 pub use review::APPROVALS_FILE;
 pub use setup::SETUP_FILE;
 pub use source::MAX_FILE_BYTES;
+pub use tollgate_diagnostics::{Diagnostic, Location, Severity};
 
 use crate::check::Workflow;
 use crate::host::Workspace;

@@ -1,7 +1,7 @@
 //! `.github/tollgate.toml`: where the binary comes from, and where the proxy is.
 
 use serde::Deserialize;
-use tollgate_policy::paste_hint;
+use tollgate_diagnostics::paste_hint;
 use toml::Spanned;
 
 use crate::Files;

@@ -3,9 +3,12 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use tollgate_diagnostics::frontmatter::fences;
+use tollgate_diagnostics::{Diagnostic, Location, paste_hint, yaml};
+
 use crate::Files;
-use crate::report::{Diagnostic, Report, Severity, Span};
-use crate::yaml::{self, Node};
+use crate::report::{Report, Span};
+use crate::yaml::{Node, options};
 
 /// The longest public workflow known is under a tenth of this.
 pub const MAX_FILE_BYTES: usize = 1 << 20;
@@ -27,7 +30,7 @@ impl Source {
     /// A file that was named by the user and not by another file. Reports why it cannot be read.
     pub(crate) fn open(path: &str, files: &dyn Files, report: &Report) -> Option<Self> {
         let source = Self::read(path, files, report).and_then(|found| found.ok_or(format!("there is no file {path}")));
-        source.map_err(|why| report.push(Diagnostic::new(Severity::Error, path, why, ""))).ok()
+        source.map_err(|why| report.push(Diagnostic::new(why).at(Location::Named(path.into())))).ok()
     }
 
     pub(crate) fn new(path: &str, bytes: &[u8], report: &Report) -> Result<Self, String> {
@@ -47,26 +50,17 @@ impl Source {
         Span { file: self.file, start: range.start, end: range.end }
     }
 
-    /// The two lines of `---`. Only blank lines may come before the first.
-    fn fences(&self) -> (Option<Range<usize>>, Option<Range<usize>>) {
-        let mut lines = lines(&self.text).filter(|(_, line)| !line.trim().is_empty());
-        let is_fence = |(_, line): &(_, &str)| line.trim_end() == "---";
-        let opening = lines.next().filter(is_fence).map(|(range, _)| range);
-        let closing = opening.as_ref().and_then(|_| lines.find(is_fence)).map(|(range, _)| range);
-        (opening, closing)
-    }
-
     pub(crate) fn has_frontmatter(&self) -> bool {
-        self.fences().0.is_some()
+        fences(&self.text).0.is_some()
     }
 
     /// Two lines of `---` with nothing between, not even a comment.
     pub(crate) fn has_blank_frontmatter(&self) -> bool {
-        matches!(self.fences(), (Some(opening), Some(closing)) if self.text[opening.end..closing.start].trim().is_empty())
+        matches!(fences(&self.text), (Some(opening), Some(closing)) if self.text[opening.end..closing.start].trim().is_empty())
     }
 
     pub(crate) fn body(&self) -> Range<usize> {
-        self.fences().1.map_or(0, |closing| closing.end)..self.text.len()
+        fences(&self.text).1.map_or(0, |closing| closing.end)..self.text.len()
     }
 
     /// A map, which is empty if the file has no frontmatter. `None` once an error is reported.
@@ -74,29 +68,39 @@ impl Source {
         if let Some(known) = report.frontmatters.borrow().get(&self.file) {
             return Some(known.clone());
         }
-        match self.fences() {
+        match fences(&self.text) {
             (None, _) => Some(Node::empty_map().into()),
             (Some(opening), None) => {
                 report.error(self.span(opening), "the frontmatter is not closed", "end it with a line of `---`");
                 None
             }
             (Some(opening), Some(closing)) => {
-                let map = yaml::parse_map(self, opening.end..closing.start, report)?;
+                let map = self.parse_map(opening.end..closing.start, report)?;
                 let map = Rc::new(Node { span: self.span(opening), ..map });
                 report.frontmatters.borrow_mut().insert(self.file, map.clone());
                 Some(map)
             }
         }
     }
-}
 
-/// Each line with its end, and where it lies.
-pub(crate) fn lines(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
-    text.split_inclusive('\n').scan(0, |start, line| {
-        let range = *start..*start + line.len();
-        *start = range.end;
-        Some((range, line))
-    })
+    /// The map that lies in `range`. `None` once an error is reported.
+    pub(crate) fn parse_map(&self, range: Range<usize>, report: &Report) -> Option<Node> {
+        match yaml::parse(self.file, &self.text, range.clone(), options()) {
+            Ok(node) if node.is_null() => return Some(Node::empty_map()),
+            Ok(node) if node.is_map() => return Some(node),
+            Ok(_) => {
+                let hint =
+                    paste_hint(&self.text[range.clone()]).unwrap_or("write settings as `key: value`, one a line");
+                report.error(self.span(range), "expected settings here", hint);
+            }
+            Err((offset, fault)) => {
+                let start = offset.unwrap_or(range.start);
+                let message = format!("this cannot be read as YAML: {}", fault.message);
+                report.error(self.span(start..start + 1), message, &fault.hint.unwrap_or_default());
+            }
+        }
+        None
+    }
 }
 
 /// `path` from `folder`, both within the repository. `None` if it leads out.

@@ -2,7 +2,7 @@
 
 use boon::{Compiler, SchemaIndex, Schemas, SchemeUrlLoader};
 use serde_json::Value;
-use tollgate_policy::Problem;
+use tollgate_diagnostics::Diagnostic;
 
 const LOCATION: &str = "urn:tollgate:schema";
 /// Bounds the search through an answer that is full of brackets.
@@ -14,8 +14,8 @@ pub struct Schema {
 }
 
 impl Schema {
-    pub fn new(schema: &Value) -> Result<Self, Problem> {
-        let invalid = |error| Problem::new(format!("this is not a usable JSON Schema: {error:#}"));
+    pub fn new(schema: &Value) -> Result<Self, Diagnostic> {
+        let invalid = |error| Diagnostic::new(format!("this is not a usable JSON Schema: {error:#}"));
         let (mut compiler, mut compiled) = (Compiler::new(), Schemas::new());
         // With no schemes, `$ref` reads neither files nor URLs.
         compiler.use_loader(Box::new(SchemeUrlLoader::new()));
@@ -25,7 +25,7 @@ impl Schema {
     }
 
     /// The last JSON value in `answer` that fits, whether it stands alone, in a fence or in a sentence.
-    pub fn extract(&self, answer: &str) -> Result<Value, Problem> {
+    pub fn extract(&self, answer: &str) -> Result<Value, Diagnostic> {
         let mut fault = None;
         for value in values_in(answer).into_iter().rev() {
             match self.compiled.validate(&value, self.root).map_err(|error| error.to_string()) {
@@ -33,7 +33,7 @@ impl Schema {
                 Err(error) => fault = fault.or(Some(error)),
             }
         }
-        Err(Problem::new(fault.map_or_else(
+        Err(Diagnostic::new(fault.map_or_else(
             || "the answer holds no JSON".to_owned(),
             |error| {
                 let causes: Vec<_> = error.lines().skip(1).map(|line| line.trim_start_matches([' ', '-'])).collect();
@@ -94,9 +94,9 @@ mod tests {
 
     #[test]
     fn an_answer_that_does_not_fit_says_where() {
-        assert!(verdict().extract(r#"{"ok": "yes"}"#).unwrap_err().cause.contains("/ok"));
+        assert!(verdict().extract(r#"{"ok": "yes"}"#).unwrap_err().message.contains("/ok"));
         assert!(verdict().extract(r#"{"inner": {"ok": true}}"#).is_err());
-        assert_eq!(verdict().extract(&"[".repeat(1 << 20)).unwrap_err().cause, "the answer holds no JSON");
+        assert_eq!(verdict().extract(&"[".repeat(1 << 20)).unwrap_err().message, "the answer holds no JSON");
     }
 
     #[test]

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path};
 
-use tollgate_policy::{Finding, Severity};
+use tollgate_diagnostics::{Diagnostic, Location, Severity};
 
 use crate::{Bash, Definition, PermissionMode, Settings, provider_named, route};
 
 /// A value that is still an Actions expression passes here, and is checked again at launch.
-pub fn check(definition: &Definition, settings: &Settings) -> Vec<Finding> {
+pub fn check(definition: &Definition, settings: &Settings) -> Vec<Diagnostic> {
     let mut checker = Checker { definition, settings, findings: Vec::new() };
     checker.definition();
     checker.model();
@@ -21,7 +21,7 @@ pub fn check(definition: &Definition, settings: &Settings) -> Vec<Finding> {
 struct Checker<'a> {
     definition: &'a Definition,
     settings: &'a Settings,
-    findings: Vec<Finding>,
+    findings: Vec<Diagnostic>,
 }
 
 impl Checker<'_> {
@@ -190,7 +190,8 @@ impl Checker<'_> {
     }
 
     fn add(&mut self, severity: Severity, key: &str, message: String) {
-        self.findings.push(Finding { path: key.split('.').map(String::from).collect(), severity, message, hint: None });
+        let location = Location::Key(key.split('.').map(String::from).collect());
+        self.findings.push(Diagnostic { location, severity, message, hint: None });
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use tollgate_policy::Problem;
+use tollgate_diagnostics::{Diagnostic, frontmatter, yaml};
 use tollgate_policy::api::Api;
 
 use crate::{is_default, shipped};
@@ -270,20 +270,27 @@ pub struct Plugins {
 }
 
 impl Definition {
-    pub fn built_in(id: &str) -> Result<Self, Problem> {
+    pub fn built_in(id: &str) -> Result<Self, Diagnostic> {
         shipped::built_in(id).cloned()
     }
 
-    /// Reads a definition file. The error shows the line at fault.
-    pub fn parse(markdown: &str) -> Result<Self, Problem> {
+    /// Reads a definition file. The error names the line at fault.
+    pub fn parse(markdown: &str) -> Result<Self, Diagnostic> {
         #[derive(Deserialize)]
         struct Frontmatter {
             engine: Definition,
         }
         if markdown.len() > MAX_DEFINITION_BYTES {
-            return Err(Problem::new("an engine definition can be at most 1 MiB"));
+            return Err(Diagnostic::new("an engine definition can be at most 1 MiB"));
         }
-        let parsed: Frontmatter = serde_saphyr::from_str(frontmatter(markdown)?).map_err(Problem::new)?;
+        let text = markdown.trim_start_matches('\u{feff}');
+        let closing = frontmatter::fences(text).1.ok_or_else(|| {
+            Diagnostic::new("line 1: the file has no frontmatter")
+                .hint("put the `engine` key between two lines of `---`")
+        })?;
+        // The opening `---` is kept, so that the YAML's line numbers are the file's.
+        let parsed: Frontmatter =
+            serde_saphyr::from_str_with_options(&text[..closing.start], yaml::options()).map_err(Diagnostic::new)?;
         Ok(parsed.engine)
     }
 
@@ -316,22 +323,4 @@ impl Definition {
         let scripted = self.behaviors.harness_script.is_some();
         shipped::find(self.runtime_id.as_deref().unwrap_or(&self.id)).filter(|_| !scripted)
     }
-}
-
-/// Keeps the opening `---`, so that the YAML's line numbers are the file's.
-fn frontmatter(markdown: &str) -> Result<&str, Problem> {
-    let text = markdown.trim_start_matches('\u{feff}');
-    let mut offset = 0;
-    let mut opened = false;
-    for line in text.split_inclusive('\n') {
-        match line.trim_end() {
-            "---" if opened => return Ok(&text[..offset]),
-            "---" => opened = true,
-            "" => {}
-            _ if !opened => break,
-            _ => {}
-        }
-        offset += line.len();
-    }
-    Err(Problem::new("line 1: the file has no frontmatter").hint("put the `engine` key between two lines of `---`"))
 }

@@ -1,7 +1,7 @@
 //! The npm package that holds an engine, or one of its extensions.
 
 use serde_json::json;
-use tollgate_policy::Problem;
+use tollgate_diagnostics::Diagnostic;
 
 use crate::check::is_version;
 use crate::{Definition, shipped};
@@ -19,7 +19,7 @@ pub struct Package {
 
 impl Package {
     /// `name` or `name@version`.
-    pub fn parse(text: &str) -> Result<Self, Problem> {
+    pub fn parse(text: &str) -> Result<Self, Diagnostic> {
         let (name, version) = text.rsplit_once('@').filter(|(name, _)| !name.is_empty()).unwrap_or((text, "latest"));
         let is_part = |part: &str| {
             part.starts_with(|first: char| first.is_ascii_alphanumeric())
@@ -30,13 +30,13 @@ impl Package {
             None => is_part(name),
         };
         if !is_name || !is_version(version) {
-            return Err(Problem::new(format!("{text:?} is not an npm package")).hint("write it as name@1.2.3"));
+            return Err(Diagnostic::new(format!("{text:?} is not an npm package")).hint("write it as name@1.2.3"));
         }
         Ok(Self { name: name.into(), version: version.into(), needs_scripts: false, cooldown: false })
     }
 
     /// `None`: the definition expects its command to be installed already.
-    pub fn of(definition: &Definition, version: Option<&str>) -> Result<Option<Self>, Problem> {
+    pub fn of(definition: &Definition, version: Option<&str>) -> Result<Option<Self>, Diagnostic> {
         let Some(installation) = definition.behaviors.installation.as_ref().filter(|it| it.package_manager == "npm")
         else {
             return Ok(None);
@@ -84,14 +84,14 @@ impl Definition {
     }
 
     /// Refuses a Node.js that is too old. `found` is what `node --version` prints.
-    pub fn check_node(&self, found: &str) -> Result<(), Problem> {
+    pub fn check_node(&self, found: &str) -> Result<(), Diagnostic> {
         let numbers = |text: &str| -> Vec<u64> {
             text.trim().trim_start_matches('v').split('.').map_while(|number| number.parse().ok()).collect()
         };
         match self.wiring().installation.as_ref().and_then(|it| it.minimum_node.as_ref()) {
             Some(minimum) if numbers(found) < numbers(minimum) => {
                 let cause = format!("{} needs Node.js {minimum} or later, and this is {}", self.name(), found.trim());
-                Err(Problem::new(cause).hint("put a newer `node` first on PATH"))
+                Err(Diagnostic::new(cause).hint("put a newer `node` first on PATH"))
             }
             _ => Ok(()),
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tollgate_policy::Problem;
+use tollgate_diagnostics::Diagnostic;
 
 use crate::{DEFAULT_ENGINE, Definition, is_default};
 
@@ -211,12 +211,12 @@ impl Harness {
 
 impl McpServer {
     /// Reads the `mcpServers` file that most MCP clients share. `allowed` or `tools` holds a server to some tools.
-    pub fn parse_file(json: &str) -> Result<Vec<Self>, Problem> {
-        let file: Value = serde_json::from_str(json.trim_start_matches('\u{feff}')).map_err(Problem::new)?;
+    pub fn parse_file(json: &str) -> Result<Vec<Self>, Diagnostic> {
+        let file: Value = serde_json::from_str(json.trim_start_matches('\u{feff}')).map_err(Diagnostic::new)?;
         let servers = file["mcpServers"].as_object().or(file["servers"].as_object());
-        let servers = servers.ok_or_else(|| Problem::new("it has no \"mcpServers\" object"))?;
+        let servers = servers.ok_or_else(|| Diagnostic::new("it has no \"mcpServers\" object"))?;
         let server = |(name, entry): (&String, &Value)| {
-            let fault = |what: &str| Problem::new(format!("the server {name:?} {what}"));
+            let fault = |what: &str| Diagnostic::new(format!("the server {name:?} {what}"));
             if entry["type"] == "sse" {
                 return Err(fault("uses SSE").hint("give its streamable HTTP address, which often ends in /mcp"));
             }
@@ -246,7 +246,7 @@ impl Settings {
         self.tools.restricted() || self.mcp.iter().any(|server| server.only().is_some())
     }
 
-    pub fn definition(&self) -> Result<Definition, Problem> {
+    pub fn definition(&self) -> Result<Definition, Diagnostic> {
         match &self.engine {
             Engine::BuiltIn(id) => Definition::built_in(id),
             Engine::Inline(definition) => Ok(Definition::clone(definition)),

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use tollgate_policy::Problem;
+use tollgate_diagnostics::Diagnostic;
 
 use crate::Definition;
 
@@ -43,10 +43,10 @@ pub(crate) fn lock(package: &str, version: &str) -> Option<&'static str> {
     SHIPPED.iter().find(|shipped| find(shipped.id).is_some_and(pins)).map(|shipped| shipped.lock)
 }
 
-pub(crate) fn built_in(id: &str) -> Result<&'static Definition, Problem> {
+pub(crate) fn built_in(id: &str) -> Result<&'static Definition, Diagnostic> {
     let wanted = id.trim().to_ascii_lowercase();
     find(&wanted).filter(|_| BUILT_IN.contains(&wanted.as_str())).ok_or_else(|| {
-        Problem::new(format!("there is no built-in engine {id:?}"))
+        Diagnostic::new(format!("there is no built-in engine {id:?}"))
             .hint(format!("use one of {}, or a file that defines the engine", BUILT_IN.join(", ")))
     })
 }

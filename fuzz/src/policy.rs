@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use tollgate_policy::network::{Hosts, Pattern};
-use tollgate_policy::{Catalogue, Context, Destination, Host, Network, Policy, PolicyError, Scheme, Source};
+use tollgate_policy::{Catalogue, Context, Destination, Diagnostic, Host, Network, Policy, Scheme, Source};
 use url::Url;
 
 use crate::{assert_fit_for_a_terminal, first_line};
@@ -31,7 +31,7 @@ pub(crate) fn file(input: &[u8]) {
     }
 }
 
-fn resolve(source: Source) -> Result<Policy, PolicyError> {
+fn resolve(source: Source) -> Result<Policy, Diagnostic> {
     thread_local!(static CATALOGUE: Catalogue = Catalogue::default());
     CATALOGUE.with(|catalogue| Policy::resolve(&[source], Context { env: &|_| None, catalogue, all_providers: false }))
 }

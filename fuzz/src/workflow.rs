@@ -46,7 +46,7 @@ impl Host for Repository<'_> {
 pub(crate) fn frontmatter(input: &[u8]) {
     let compiled = |validate| compile(WORKFLOW, &Repository(input), &Options { validate, ..Options::default() });
     let first = compiled(false);
-    first.diagnostics.iter().for_each(|diagnostic| assert_fit_for_a_terminal(&diagnostic.to_string()));
+    first.diagnostics.iter().for_each(|diagnostic| assert_fit_for_a_terminal(&diagnostic.render()));
     let lock = match first.outcome {
         Outcome::Lock(lock) => lock,
         Outcome::Failed => return assert!(first.diagnostics.iter().any(|it| it.is_error()), "a failure says why"),

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-
-use crate::problem::{Problem, nearest};
+use tollgate_diagnostics::{Diagnostic, nearest};
 
 /// The commit of gh-aw whose catalogue is used.
 pub const CATALOGUE_COMMIT: &str = "06f3eac5353389b94a00cbe5caa12144f43c6602";
@@ -64,7 +63,7 @@ struct GhAwFile {
 
 impl Catalogue {
     /// Reads gh-aw's file, or a plain `{"name": ["host", …]}`. The built-in ecosystems cannot be replaced.
-    pub fn parse(json: &[u8]) -> Result<Self, Problem> {
+    pub fn parse(json: &[u8]) -> Result<Self, Diagnostic> {
         let read = || -> serde_json::Result<GhAwFile> {
             let file: serde_json::Value = serde_json::from_slice(json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json))?;
             if file["ecosystems"].is_object() {
@@ -73,7 +72,7 @@ impl Catalogue {
             Ok(GhAwFile { ecosystems: Sets::deserialize(file)?, engines: Sets::new() })
         };
         let GhAwFile { ecosystems, engines } = read().map_err(|error| {
-            Problem::new(format!("this is not an ecosystem catalogue: {error}"))
+            Diagnostic::new(format!("this is not an ecosystem catalogue: {error}"))
                 .hint("it must be UTF-8 JSON such as {\"node\": [\"mirror.example.com\"]}")
         })?;
         let named = ecosystems.into_iter().map(|(name, hosts)| (name.to_ascii_lowercase(), hosts));
@@ -81,7 +80,7 @@ impl Catalogue {
     }
 
     /// The host entries that `name` stands for.
-    pub fn hosts(&self, name: &str) -> Result<Vec<&str>, Problem> {
+    pub fn hosts(&self, name: &str) -> Result<Vec<&str>, Diagnostic> {
         if let Some(hosts) = self.ecosystems.get(name).or_else(|| self.engines.get(name)) {
             return Ok(hosts.iter().map(String::as_str).filter(|host| !is_docker_plumbing(host)).collect());
         }
@@ -90,7 +89,7 @@ impl Catalogue {
     }
 
     /// `entries` with each ecosystem replaced by its hosts, sorted, for a policy that must load without a catalogue.
-    pub fn expand(&self, entries: &[String]) -> Result<Vec<String>, Problem> {
+    pub fn expand(&self, entries: &[String]) -> Result<Vec<String>, Diagnostic> {
         let mut hosts = std::collections::BTreeSet::new();
         for entry in entries {
             hosts.extend(name_in(entry).map_or_else(|| Ok(vec![entry.trim()]), |name| self.hosts(&name))?);
@@ -103,8 +102,8 @@ impl Catalogue {
         self.ecosystems.keys().map(String::as_str)
     }
 
-    fn unknown(&self, name: &str) -> Problem {
-        let problem = Problem::new(format!("unknown ecosystem `{name}`"));
+    fn unknown(&self, name: &str) -> Diagnostic {
+        let problem = Diagnostic::new(format!("unknown ecosystem `{name}`"));
         if is_published(name) {
             return problem.hint("the catalogue in use lacks it; give one that has it with `--ecosystems FILE`");
         }

@@ -3,11 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
+use tollgate_diagnostics::Diagnostic;
 use url::Url;
 
 use crate::host::{Destination, Host};
 use crate::network::{Permit, Scheme};
-use crate::problem::Problem;
 
 /// An `https` URL, or an `http` one to loopback.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,15 +30,15 @@ impl Endpoint {
 }
 
 impl FromStr for Endpoint {
-    type Err = Problem;
+    type Err = Diagnostic;
 
-    fn from_str(text: &str) -> Result<Self, Problem> {
+    fn from_str(text: &str) -> Result<Self, Diagnostic> {
         let (url, scheme, destination) = parse_url(text, Scheme::Https)?;
         if !url.username().is_empty() || url.password().is_some() {
-            return Err(Problem::new("the URL holds a user name or password").hint("give secrets with `key`"));
+            return Err(Diagnostic::new("the URL holds a user name or password").hint("give secrets with `key`"));
         }
         if scheme == Scheme::Http && !destination.host.is_loopback() {
-            return Err(Problem::new("plain http would send secrets over the network unencrypted")
+            return Err(Diagnostic::new("plain http would send secrets over the network unencrypted")
                 .hint("use https://; http:// works only to localhost, 127.0.0.1 and [::1]"));
         }
         let target = url[url::Position::BeforePath..url::Position::AfterQuery].to_owned();
@@ -73,12 +73,12 @@ impl BaseUrl {
 }
 
 impl FromStr for BaseUrl {
-    type Err = Problem;
+    type Err = Diagnostic;
 
-    fn from_str(text: &str) -> Result<Self, Problem> {
+    fn from_str(text: &str) -> Result<Self, Diagnostic> {
         let Endpoint { tls, destination, target } = text.parse()?;
         if target.contains('?') {
-            return Err(Problem::new("a base URL cannot have a query").hint("remove the `?` and what follows it"));
+            return Err(Diagnostic::new("a base URL cannot have a query").hint("remove the `?` and what follows it"));
         }
         Ok(Self { tls, destination, path: target.trim_end_matches('/').to_owned() })
     }
@@ -91,10 +91,10 @@ impl fmt::Display for BaseUrl {
 }
 
 /// Reads a URL as people type it, taking `assumed` when it has no scheme. Errors never repeat the text.
-pub(crate) fn parse_url(text: &str, assumed: Scheme) -> Result<(Url, Scheme, Destination), Problem> {
+pub(crate) fn parse_url(text: &str, assumed: Scheme) -> Result<(Url, Scheme, Destination), Diagnostic> {
     let text = text.trim();
     let url = if text.contains("://") { Url::parse(text) } else { Url::parse(&format!("{assumed}://{text}")) };
-    let url = url.map_err(|error| Problem::new(format!("this is not a URL: {error}")))?;
+    let url = url.map_err(|error| Diagnostic::new(format!("this is not a URL: {error}")))?;
     let scheme: Scheme = url.scheme().parse()?;
     let host = Host::parse(url.host_str().unwrap_or_default())?;
     let port = url.port().unwrap_or(scheme.default_port());

@@ -1,10 +1,11 @@
 //! What the policy would do with one request, and which rule says so.
 
+use tollgate_diagnostics::Diagnostic;
+
 use crate::host::{Destination, Host, split_port};
 use crate::network::pattern::parse_typed_host;
 use crate::network::{Denial, Scheme};
 use crate::policy::Policy;
-use crate::problem::Problem;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Explanation {
@@ -21,19 +22,19 @@ impl Explanation {
 
 impl Policy {
     /// `url` may also be `host` or `host:port`, which count as TLS. No name is resolved.
-    pub fn explain(&self, method: &str, url: &str) -> Result<Explanation, Problem> {
+    pub fn explain(&self, method: &str, url: &str) -> Result<Explanation, Diagnostic> {
         let (scheme, rest) = url.trim().split_once("://").unwrap_or(("https", url.trim()));
         let scheme: Scheme = scheme.parse()?;
         // A client keeps the fragment to itself. The rest of the path stays as typed, since that is what rules see.
         let rest = rest.split('#').next().unwrap_or_default();
         let (authority, target) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
-        let destination = split_port(authority).map_err(Problem::from).and_then(|(host, port)| {
+        let destination = split_port(authority).map_err(Diagnostic::from).and_then(|(host, port)| {
             Ok(Destination { host: parse_typed_host(host)?, port: port.unwrap_or(scheme.default_port()) })
         });
         let path = if target.starts_with('/') { target } else { "/" };
         Ok(match destination {
             Ok(destination) => self.explain_request(&destination, scheme, &method.to_ascii_uppercase(), path),
-            Err(problem) => Explanation::refused(problem.cause),
+            Err(problem) => Explanation::refused(problem.message),
         })
     }
 

@@ -35,6 +35,12 @@ pub enum BadAuthority {
     Port,
 }
 
+impl From<BadAuthority> for crate::Diagnostic {
+    fn from(bad: BadAuthority) -> Self {
+        Self::new(bad)
+    }
+}
+
 impl BadAuthority {
     pub fn code(self) -> &'static str {
         "bad_authority"

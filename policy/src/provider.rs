@@ -9,6 +9,7 @@ use crate::endpoint::{BaseUrl, Endpoint};
 use crate::host::HostName;
 use crate::network::Permit;
 
+/// A reasoning model can think for over ten minutes before a reply that is not streamed.
 pub const USUAL_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
 /// Every variable that Tollgate looks in for a provider's key, in order of preference.

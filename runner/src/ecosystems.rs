@@ -57,7 +57,7 @@ fn published(fetch: impl FnOnce(&str) -> Result<Vec<u8>, String>, cache: Option<
         return Ok(cached);
     }
     let bytes = fetch(&catalogue_url())?;
-    let catalogue = Catalogue::parse(&bytes).map_err(|problem| problem.cause)?;
+    let catalogue = Catalogue::parse(&bytes).map_err(|problem| problem.message)?;
     // Without a cache, the next run only downloads again.
     let _ = cache.map(|file| store(file, &bytes));
     Ok(catalogue)

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use tollgate_policy::PolicyError;
+use tollgate_policy::Diagnostic;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
@@ -27,8 +27,8 @@ impl Failure {
     }
 }
 
-impl From<PolicyError> for Failure {
-    fn from(error: PolicyError) -> Self {
+impl From<Diagnostic> for Failure {
+    fn from(error: Diagnostic) -> Self {
         Self::usage(error)
     }
 }

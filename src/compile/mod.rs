@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use tollgate_compiler::{Compiled, Diagnostic, Lock, Maker, Options, Outcome, Severity};
+use tollgate_compiler::{Compiled, Diagnostic, Location, Lock, Maker, Options, Outcome};
 use tollgate_runner::Failure;
 use tollgate_runner::options::variable;
 use tollgate_runner::repository::Checkout;
@@ -175,7 +175,7 @@ fn compile_all(args: &Args) -> Result<u8, Failure> {
             Outcome::Prose if args.workflows.is_empty() && !file.with_extension("lock.yml").exists() => continue,
             Outcome::Component if file.with_extension("lock.yml").exists() => {
                 let (message, hint) = ("this has no `on`, yet its old lock still runs", "add `on`, or delete the lock");
-                compiled.diagnostics.push(Diagnostic::new(Severity::Error, &path, message, hint));
+                compiled.diagnostics.push(Diagnostic::new(message).hint(hint).at(Location::Named(path.clone())));
             }
             Outcome::Lock(lock) => {
                 locks.push(checkout.root().join(&lock.path));
@@ -217,12 +217,8 @@ fn deliver(lock: &Lock, checkout: &Checkout, args: &Args) -> Result<Vec<Diagnost
         }
         if args.check {
             let state = if checkout.root().join(path).exists() { "stale" } else { "missing" };
-            stale.push(Diagnostic::new(
-                Severity::Error,
-                path,
-                format!("{path} is {state}"),
-                "run `tollgate compile`, and commit it",
-            ));
+            let fault = Diagnostic::new(format!("{path} is {state}")).hint("run `tollgate compile`, and commit it");
+            stale.push(fault.at(Location::Named(path.to_string())));
         } else if !args.no_emit {
             checkout.write(path, content)?;
         }

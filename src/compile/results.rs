@@ -40,7 +40,7 @@ impl Results {
         }
         self.entries.push(entry);
         if !self.as_json {
-            compiled.diagnostics.iter().for_each(|diagnostic| eprintln!("{diagnostic}\n"));
+            compiled.diagnostics.iter().for_each(|diagnostic| eprintln!("{}\n", diagnostic.render()));
             line.iter().for_each(|line| eprintln!("{}", line.replace(char::is_control, "\u{fffd}")));
         }
     }
@@ -72,7 +72,7 @@ fn issue(diagnostic: &Diagnostic) -> Value {
         "type": if diagnostic.is_error() { "compilation_error" } else { "compilation_warning" },
         "message": diagnostic.message,
         "hint": diagnostic.hint,
-        "file": diagnostic.file,
-        "line": diagnostic.place.as_ref().map(|place| place.line),
+        "file": diagnostic.position().0,
+        "line": diagnostic.position().1,
     })
 }

@@ -112,7 +112,7 @@ impl Checker<'_> {
         }
         if !BUILT_IN.contains(&id.as_str()) {
             let hint = format!("use one of {}, or import a file that defines the engine", BUILT_IN.join(", "));
-            let meant = tollgate_policy::nearest(&id, BUILT_IN).map(|meant| format!("did you mean `{meant}`?"));
+            let meant = tollgate_diagnostics::nearest(&id, BUILT_IN).map(|meant| format!("did you mean `{meant}`?"));
             named.error(format!("there is no engine `{id}`"), &meant.unwrap_or(hint));
             return Engine::default();
         }

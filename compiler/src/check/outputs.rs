@@ -25,7 +25,7 @@ impl Checker<'_> {
         let Some(node) = field.node.filter(|node| !node.is(false)) else { return };
         let (mut config, findings) = Config::from_frontmatter(&node.to_json());
         for finding in findings {
-            let spot = field.nearest(finding.path.iter().map(String::as_str));
+            let spot = field.nearest(finding.keys().iter().map(String::as_str));
             spot.add(finding.severity, finding.message, finding.hint.as_deref().unwrap_or_default());
         }
         if self.options.staged {

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use tollgate_diagnostics::redact::looks_like_a_key;
 use tollgate_engines::{Definition, Settings, route};
 use tollgate_policy::api::Api;
 use tollgate_policy::document::{CredentialTable, Key, ProviderTable};
-use tollgate_policy::{BaseUrl, Document, USUAL_KEY_VARIABLES, looks_like_a_key};
+use tollgate_policy::{BaseUrl, Document, USUAL_KEY_VARIABLES};
 
 use super::{Checker, Permissions, federation};
 use crate::expression;

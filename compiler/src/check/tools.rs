@@ -150,7 +150,7 @@ impl Checker<'_> {
 /// An unknown name opens nothing. It is kept, since an empty list would stand for the default one.
 fn toolset(field: &Field<'_>) -> Option<String> {
     let (name, known) = (field.text()?.trim().to_ascii_lowercase(), Vec::from_iter(TOOLSETS.split(' ')));
-    if known.contains(&name.as_str()) || tollgate_policy::nearest(&name, known.iter().copied()).is_some() {
+    if known.contains(&name.as_str()) || tollgate_diagnostics::nearest(&name, known.iter().copied()).is_some() {
         return field.choice(&known).map(String::from);
     }
     field.warn(format!("there is no toolset `{name}`, so it adds no tools"), &format!("use {}", known.join(", ")));

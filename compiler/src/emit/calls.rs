@@ -10,7 +10,7 @@ use crate::expression::{self, quote, wrap};
 use crate::host::is_made_of;
 use crate::report::{Report, Span};
 use crate::source::Source;
-use crate::yaml::{self, Field, Kind, Node, map};
+use crate::yaml::{Field, Kind, Node, map};
 use crate::{Files, Options};
 
 const FOLDER: &str = ".github/workflows";
@@ -85,7 +85,7 @@ impl Emitter<'_> {
         }
         for path in ["lock.yml", "yml", "yaml"].map(|extension| format!("{FOLDER}/{name}.{extension}")) {
             if let Some(source) = Source::read(&path, self.workspace, self.report)? {
-                let callee = yaml::parse_map(&source, source.body(), self.report);
+                let callee = source.parse_map(source.body(), self.report);
                 return Ok((path, Node { span: Span::default(), ..callee.unwrap_or_default() }));
             }
         }

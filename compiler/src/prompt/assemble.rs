@@ -8,8 +8,9 @@ use super::allowed::{self, Use};
 use super::{Part, Piece, Template, markdown};
 use crate::expression::Expression;
 use crate::report::{Report, Severity, Span};
-use crate::source::{Source, folder_of, is_in_trusted_folder, join, lines};
+use crate::source::{Source, folder_of, is_in_trusted_folder, join};
 use crate::{Files, Plan, expression};
+use tollgate_diagnostics::frontmatter::lines;
 
 const MAX_RUNTIME_IMPORTS: usize = 200;
 const MAX_PROMPT_BYTES: usize = 8 << 20;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::source::lines;
+use tollgate_diagnostics::frontmatter::lines;
 
 /// Each line, and whether it is part of a fenced block.
 fn fenced_lines(text: &str) -> impl Iterator<Item = (Range<usize>, &str, bool)> {

@@ -133,7 +133,7 @@ impl Walk<'_> {
     ) -> Option<Node> {
         if path.ends_with("copilot-setup-steps.yml") || path.ends_with("copilot-setup-steps.yaml") {
             self.prompt.also_from.push(path.into());
-            let workflow = crate::yaml::parse_map(source, source.body(), self.report)?;
+            let workflow = source.parse_map(source.body(), self.report)?;
             let steps = Field::root(&workflow, self.report).child("jobs").child("copilot-setup-steps").child("steps");
             return Some(map!["steps" => steps.required().cloned()]);
         }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use tollgate_policy::{Problem, nearest, paste_hint};
+use tollgate_diagnostics::{Diagnostic, nearest, paste_hint};
 
 use super::{Kind, Node};
 use crate::expression;
@@ -62,8 +62,8 @@ impl<'a> Field<'a> {
         self.report.add(severity, self.span(), message, hint);
     }
 
-    pub(crate) fn check<T>(&self, result: Result<T, Problem>) -> Option<T> {
-        result.map_err(|problem| self.error(problem.cause, problem.hint.as_deref().unwrap_or_default())).ok()
+    pub(crate) fn check<T>(&self, result: Result<T, Diagnostic>) -> Option<T> {
+        result.map_err(|problem| self.error(problem.message, problem.hint.as_deref().unwrap_or_default())).ok()
     }
 
     /// For a setting that restricts the agent or changes what runs, and that Tollgate cannot honour.

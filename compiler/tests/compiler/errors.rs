@@ -307,7 +307,7 @@ fn damaged_input_gives_errors_and_never_a_panic() {
         }
         let repository = Repository::default().shared("a", "", "# T").file(".github/x.md", "a\nb\n");
         let compiled = repository.file(WORKFLOW, String::from_iter(text)).compile();
-        let has_error = compiled.diagnostics.iter().any(|diagnostic| diagnostic.to_string().starts_with("error"));
+        let has_error = compiled.diagnostics.iter().any(|diagnostic| diagnostic.render().starts_with("error"));
         assert_eq!(has_error, matches!(compiled.outcome, Outcome::Failed | Outcome::Prose), "{compiled:?}");
     }
 }

@@ -47,7 +47,7 @@ impl Repository {
     #[track_caller]
     fn lock(&self) -> Lock {
         let compiled = self.compile();
-        let shown = String::from_iter(compiled.diagnostics.iter().map(|it| format!("{it}\n")));
+        let shown = String::from_iter(compiled.diagnostics.iter().map(|it| it.render() + "\n"));
         let Outcome::Lock(lock) = compiled.outcome else { panic!("{shown}") };
         let mut options = serde_saphyr::Options::default();
         options.strict_booleans = true;
@@ -62,7 +62,7 @@ impl Repository {
     fn errors(&self) -> String {
         let compiled = self.compile();
         assert!(matches!(compiled.outcome, Outcome::Failed), "{compiled:#?}");
-        compiled.diagnostics.iter().filter(|it| it.is_error()).map(|it| format!("{it}\n")).collect()
+        compiled.diagnostics.iter().filter(|it| it.is_error()).map(|it| it.render() + "\n").collect()
     }
 }
 

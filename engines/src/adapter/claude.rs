@@ -1,8 +1,8 @@
 //! Claude Code.
 
 use serde_json::{Map, Value, json};
+use tollgate_diagnostics::Diagnostic;
 use tollgate_dialects::Dialect;
-use tollgate_policy::Problem;
 use tollgate_policy::api::Api;
 use tollgate_policy::models::ModelRules;
 
@@ -16,7 +16,7 @@ const DENIALS: [&str; 4] = ["Permission to use", "requested permissions", "No su
 pub(super) struct Claude;
 
 impl Adapter for Claude {
-    fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Problem> {
+    fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic> {
         let settings = context.settings;
         launch.set("ANTHROPIC_BASE_URL", endpoint.origin());
         launch.set("ANTHROPIC_API_KEY", &endpoint.placeholder);

@@ -1,8 +1,8 @@
 //! Codex.
 
 use serde_json::{Value, json};
+use tollgate_diagnostics::Diagnostic;
 use tollgate_dialects::Dialect;
-use tollgate_policy::Problem;
 
 use super::{Adapter, call, items, mcp_servers, merge, rename, result, said, set_some, string, task, text};
 use crate::Bash;
@@ -12,7 +12,7 @@ use crate::trace::{Heard, provider_error};
 pub(super) struct Codex;
 
 impl Adapter for Codex {
-    fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Problem> {
+    fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic> {
         let (settings, tools) = (context.settings, &context.settings.tools);
         let servers = mcp_servers(context, |server, entry| {
             rename(entry, "headers", "http_headers");
@@ -39,7 +39,7 @@ impl Adapter for Codex {
             "mcp_servers": servers,
         });
         set_some(&mut ours, "model_reasoning_effort", context.effort);
-        let invalid = |error: &dyn std::fmt::Display| Problem::new(format!("engine.config: {error}"));
+        let invalid = |error: &dyn std::fmt::Display| Diagnostic::new(format!("engine.config: {error}"));
         let mut config: Value =
             toml::from_str(settings.config.as_deref().unwrap_or_default()).map_err(|it| invalid(&it))?;
         merge(&mut config, ours);

@@ -1,8 +1,8 @@
 //! Copilot CLI. It is given the proxy as a provider of the user's own, the one mode in which it calls nothing else.
 
 use serde_json::{Value, json};
+use tollgate_diagnostics::Diagnostic;
 use tollgate_dialects::Dialect;
-use tollgate_policy::Problem;
 
 use super::{Adapter, call, enabled, mcp_servers, milliseconds, result, said, set_some, string, task, text};
 use crate::Bash;
@@ -15,7 +15,7 @@ const EDIT_TOOLS: [&str; 3] = ["create", "edit", "apply_patch"];
 pub(super) struct Copilot;
 
 impl Adapter for Copilot {
-    fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Problem> {
+    fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic> {
         let settings = context.settings;
         let (kind, base) = match endpoint.dialect() {
             Dialect::Messages => ("anthropic", endpoint.origin()),

@@ -1,7 +1,7 @@
 //! Gemini CLI. Our restrictions are its administrator's policy, which outranks all others.
 
 use serde_json::{Value, json};
-use tollgate_policy::Problem;
+use tollgate_diagnostics::Diagnostic;
 use tollgate_policy::api::Api;
 
 use super::{Adapter, call, enabled, mcp_servers, merge, milliseconds, rename, result, set_some, string, text};
@@ -14,7 +14,7 @@ const SHELL: &str = "run_shell_command";
 pub(super) struct Gemini;
 
 impl Adapter for Gemini {
-    fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Problem> {
+    fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic> {
         let (login, url, key) = match endpoint.api {
             Api::Vertex => ("vertex-ai", "GOOGLE_VERTEX_BASE_URL", "GOOGLE_API_KEY"),
             _ => ("gemini-api-key", "GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"),
@@ -47,7 +47,7 @@ impl Adapter for Gemini {
             "mcpServers": servers,
         });
         launch.files.insert(format!("{}/.gemini/settings.json", context.home), settings.to_string());
-        let policy = launch.file("policy.toml", toml::to_string(&policy(context)).map_err(Problem::new)?);
+        let policy = launch.file("policy.toml", toml::to_string(&policy(context)).map_err(Diagnostic::new)?);
         launch.args([format!("--admin-policy={policy}")]);
         launch.resume_args = vec!["--resume".into(), "latest".into()];
         Ok(())

@@ -8,15 +8,15 @@ mod opencode;
 mod pi;
 
 use serde_json::{Map, Value, json};
+use tollgate_diagnostics::Diagnostic;
 use tollgate_dialects::Dialect;
-use tollgate_policy::Problem;
 
 use crate::launch::{Context, Endpoint, Launch};
 use crate::trace::{Event, Heard, Outcome};
 use crate::{Definition, McpServer};
 
 pub(crate) trait Adapter: Sync {
-    fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Problem>;
+    fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic>;
 
     /// Reads one line of the CLI's JSON output.
     fn read(&self, line: &Value) -> Vec<Heard>;

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
+use tollgate_diagnostics::Diagnostic;
 use tollgate_dialects::Dialect;
-use tollgate_policy::Problem;
 
 use super::{
     Adapter, call, enabled, items, mcp_servers, merge, milliseconds, rename, result, said, set_some, string, text,
@@ -16,7 +16,7 @@ use crate::trace::{Heard, provider_error};
 pub(super) struct OpenCode;
 
 impl Adapter for OpenCode {
-    fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Problem> {
+    fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic> {
         let (name, package) = match endpoint.dialect() {
             Dialect::Messages => ("anthropic", "@ai-sdk/anthropic"),
             Dialect::Gemini => ("google", "@ai-sdk/google"),
@@ -103,10 +103,10 @@ fn hide_plugins(context: &Context<'_>, launch: &mut Launch) {
 }
 
 /// The definition's `config-file`, less its permissions: the user's tools decide those.
-fn own_config(context: &Context<'_>) -> Result<Value, Problem> {
+fn own_config(context: &Context<'_>) -> Result<Value, Diagnostic> {
     let Some(file) = &context.definition.behaviors.config_file else { return Ok(json!({})) };
     let mut config: serde_json::Map<String, Value> = serde_json::from_str(&file.content)
-        .map_err(|error| Problem::new(format!("the definition's config-file is not a JSON object: {error}")))?;
+        .map_err(|error| Diagnostic::new(format!("the definition's config-file is not a JSON object: {error}")))?;
     let drop_grants =
         |holder: &mut serde_json::Map<_, _>| holder.retain(|key, _| key != "permission" && key != "tools");
     drop_grants(&mut config);

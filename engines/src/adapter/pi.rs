@@ -1,8 +1,8 @@
 //! Pi.
 
 use serde_json::{Value, json};
+use tollgate_diagnostics::Diagnostic;
 use tollgate_dialects::Dialect;
-use tollgate_policy::Problem;
 
 use super::{Adapter, call, enabled, mcp_servers, result, said, set_some, string, text};
 use crate::Bash;
@@ -15,7 +15,7 @@ const BASH_LIST: &str = include_str!("pi-bash-list.mjs");
 pub(super) struct Pi;
 
 impl Adapter for Pi {
-    fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Problem> {
+    fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic> {
         let (settings, tools) = (context.settings, &context.settings.tools);
         let (name, provider) = provider(context, endpoint);
         let servers = mcp_servers(context, |server, entry| {

@@ -1,7 +1,7 @@
 //! The part of a launch that a definition's data describes.
 
 use serde_json::{Value, json};
-use tollgate_policy::Problem;
+use tollgate_diagnostics::Diagnostic;
 use tollgate_policy::api::Api;
 
 use super::{Context, Endpoint, Launch};
@@ -39,7 +39,7 @@ pub(super) fn skills(context: &Context<'_>, launch: &mut Launch) {
 }
 
 /// For an engine with no adapter.
-pub(super) fn configure(context: &Context<'_>, launch: &mut Launch) -> Result<(), Problem> {
+pub(super) fn configure(context: &Context<'_>, launch: &mut Launch) -> Result<(), Diagnostic> {
     let (behaviors, settings) = (&context.definition.behaviors, context.settings);
     if let Some(endpoint) = context.endpoint {
         provider(endpoint, launch);
@@ -84,7 +84,7 @@ fn provider(endpoint: &Endpoint, launch: &mut Launch) {
     launch.set(key, &endpoint.placeholder);
 }
 
-fn servers(context: &Context<'_>, launch: &mut Launch) -> Result<(), Problem> {
+fn servers(context: &Context<'_>, launch: &mut Launch) -> Result<(), Diagnostic> {
     let behaviors = &context.definition.behaviors;
     let servers = mcp_servers(context, |server, entry| {
         entry["type"] = if entry["url"].is_null() { "stdio" } else { "http" }.into();
@@ -114,7 +114,7 @@ fn servers(context: &Context<'_>, launch: &mut Launch) -> Result<(), Problem> {
 }
 
 /// Runs before the other steps, since an MCP adapter may add to the same file.
-pub(super) fn config_file(context: &Context<'_>, launch: &mut Launch) -> Result<(), Problem> {
+pub(super) fn config_file(context: &Context<'_>, launch: &mut Launch) -> Result<(), Diagnostic> {
     let Some(file) = &context.definition.behaviors.config_file else { return Ok(()) };
     let target = locate(context, &file.path);
     if let Some(staged) = launch.files.get_mut(&staging_path(&target)) {
@@ -133,13 +133,13 @@ pub(super) fn config_file(context: &Context<'_>, launch: &mut Launch) -> Result<
     Ok(())
 }
 
-fn json_of(path: &str, text: &str) -> Result<Value, Problem> {
+fn json_of(path: &str, text: &str) -> Result<Value, Diagnostic> {
     serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| Problem::new(format!("{path} cannot be merged, since it is not plain JSON: {error}")))
+        .map_err(|error| Diagnostic::new(format!("{path} cannot be merged, since it is not plain JSON: {error}")))
 }
 
 /// `ours`, on top of the workspace's own file. That file has no say where it could undo a restriction.
-fn merged(context: &Context<'_>, path: &str, ours: Value) -> Result<String, Problem> {
+fn merged(context: &Context<'_>, path: &str, ours: Value) -> Result<String, Diagnostic> {
     let theirs = (context.existing)(path).filter(|text| !context.settings.restricted() && !text.trim().is_empty());
     let mut all = theirs.map_or(Ok(json!({})), |text| json_of(path, &text))?;
     merge(&mut all, ours);

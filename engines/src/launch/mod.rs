@@ -5,9 +5,10 @@ mod generic;
 use std::collections::BTreeMap;
 
 use serde_json::Value;
+use tollgate_diagnostics::Diagnostic;
 use tollgate_dialects::Dialect;
+use tollgate_policy::USUAL_KEY_VARIABLES;
 use tollgate_policy::api::Api;
-use tollgate_policy::{Problem, USUAL_KEY_VARIABLES};
 
 use crate::{Definition, Settings, adapter};
 
@@ -80,7 +81,7 @@ pub fn dialect(definition: &Definition) -> Dialect {
     adapter::of(definition).and_then(|adapter| adapter.only_dialect()).unwrap_or(Dialect::Chat)
 }
 
-pub fn plan(context: &Context<'_>) -> Result<Launch, Problem> {
+pub fn plan(context: &Context<'_>) -> Result<Launch, Diagnostic> {
     let (definition, settings) = (context.definition, context.settings);
     let (execution, own) = (&definition.wiring().execution, &definition.behaviors.execution);
     let mut launch = Launch { prompt_on_stdin: execution.prompt_on_stdin, ..Launch::default() };

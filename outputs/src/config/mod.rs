@@ -10,7 +10,7 @@ mod unsupported;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Map, Value};
-use tollgate_policy::Finding;
+use tollgate_diagnostics::Diagnostic;
 
 pub use self::custom::CustomJob;
 pub(crate) use self::grants::{AGENT_TOKEN, CI_TOKEN};
@@ -47,7 +47,7 @@ pub struct Config {
 
 impl Config {
     /// Reads the value of the `safe-outputs` key, with imports merged. `null` gives only the reporting tools.
-    pub fn from_frontmatter(safe_outputs: &Value) -> (Self, Vec<Finding>) {
+    pub fn from_frontmatter(safe_outputs: &Value) -> (Self, Vec<Diagnostic>) {
         Reader::read(safe_outputs, Origin::Frontmatter)
     }
 
@@ -177,7 +177,7 @@ impl Serialize for Config {
 impl<'de> Deserialize<'de> for Config {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (config, findings) = Reader::read(&Value::deserialize(deserializer)?, Origin::Stored);
-        match findings.into_iter().find(Finding::is_error) {
+        match findings.into_iter().find(Diagnostic::is_error) {
             Some(finding) => {
                 Err(de::Error::custom(format_args!("safe-outputs.{}: {}", finding.key(), finding.message)))
             }

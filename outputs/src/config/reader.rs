@@ -1,7 +1,7 @@
 //! Walks `safe-outputs`. Every key is stored, left to the compiler, or reported.
 
 use serde_json::{Map, Value};
-use tollgate_policy::{Finding, Severity, nearest};
+use tollgate_diagnostics::{Diagnostic, Location, Severity, nearest};
 
 use super::coerce::{coerce, is_expression};
 use super::grants::{self, Token};
@@ -20,12 +20,12 @@ pub(super) enum Origin {
 pub(super) struct Reader {
     origin: Origin,
     pub(super) path: Vec<String>,
-    findings: Vec<Finding>,
+    findings: Vec<Diagnostic>,
     pub(super) config: Config,
 }
 
 impl Reader {
-    pub(super) fn read(value: &Value, origin: Origin) -> (Config, Vec<Finding>) {
+    pub(super) fn read(value: &Value, origin: Origin) -> (Config, Vec<Diagnostic>) {
         let mut reader = Self { origin, path: Vec::new(), findings: Vec::new(), config: Config::default() };
         reader.config.values = reader.entries(value, Self::top_level_entry);
         reader.check_job_names();
@@ -199,7 +199,7 @@ impl Reader {
     }
 
     fn report(&mut self, severity: Severity, message: String, hint: Option<String>) {
-        self.findings.push(Finding { path: self.path.clone(), severity, message, hint });
+        self.findings.push(Diagnostic { location: Location::Key(self.path.clone()), severity, message, hint });
     }
 }
 

@@ -1,7 +1,7 @@
 //! What the workflow format has and Tollgate does not. An entry is an error if going without it would loosen a limit
 //! or leave the workflow's job undone, and otherwise a warning.
 
-use tollgate_policy::Severity::{self, Error, Warning};
+use tollgate_diagnostics::Severity::{self, Error, Warning};
 
 const TYPES: &[&str] = &[
     "approve-workflow-run",

@@ -2,13 +2,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
+use tollgate_diagnostics::{Diagnostic, Severity};
 use tollgate_outputs::{Access, Config, DEFAULT_TOKEN};
-use tollgate_policy::{Finding, Severity};
 
 use crate::scene::{config, context, yaml};
 
 fn findings(text: &str) -> Vec<String> {
-    let show = |finding: Finding| {
+    let show = |finding: Diagnostic| {
         format!(
             "{:?} {}: {} ({})",
             finding.severity,

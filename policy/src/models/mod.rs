@@ -8,6 +8,8 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tollgate_diagnostics::Diagnostic;
+
 use self::name::{bare, same};
 use self::pattern::Pattern;
 use crate::api::Api;
@@ -59,19 +61,27 @@ impl Default for ModelRules {
 
 impl ModelRules {
     /// An empty `allow` allows every model. An alias replaces the built-in one of the same name.
-    pub fn new(allow: Vec<String>, block: Vec<String>, aliases: BTreeMap<String, Vec<String>>) -> Result<Self, String> {
+    pub fn new(
+        allow: Vec<String>,
+        block: Vec<String>,
+        aliases: BTreeMap<String, Vec<String>>,
+    ) -> Result<Self, Diagnostic> {
         if aliases.len() > MAX_ALIASES {
-            return Err(format!("models.aliases has more than {MAX_ALIASES} entries; remove some"));
+            return Err(Diagnostic::new(format!("models.aliases has more than {MAX_ALIASES} entries; remove some")));
         }
         let mut rules =
             Self { allow: globs("models.allow", allow)?, block: globs("models.block", block)?, ..Self::default() };
         for (name, entries) in aliases {
             let name = name.trim().to_ascii_lowercase();
             if name.is_empty() || name.contains(['*', '?']) {
-                return Err(format!("{name:?} cannot be the name of an alias; use a plain word such as \"fast\""));
+                return Err(Diagnostic::new(format!(
+                    "{name:?} cannot be the name of an alias; use a plain word such as \"fast\""
+                )));
             }
             if entries.is_empty() || entries.iter().any(|entry| entry.trim().is_empty()) {
-                return Err(format!("the alias {name:?} needs a list of models, such as [\"*haiku*\"]"));
+                return Err(Diagnostic::new(format!(
+                    "the alias {name:?} needs a list of models, such as [\"*haiku*\"]"
+                )));
             }
             rules.aliases.retain(|known, _| !same(known, &name));
             rules.aliases.insert(name, entries.iter().map(|entry| entry.trim().to_ascii_lowercase()).collect());
@@ -90,7 +100,7 @@ impl ModelRules {
     }
 
     /// `allow` replaces the allow list, and `block` adds to the block list.
-    pub(crate) fn narrowed(&self, allow: Option<Vec<String>>, block: Vec<String>) -> Result<Self, String> {
+    pub(crate) fn narrowed(&self, allow: Option<Vec<String>>, block: Vec<String>) -> Result<Self, Diagnostic> {
         let mut rules = self.clone();
         if let Some(allow) = allow {
             rules.allow = globs("models.allow", allow)?;
@@ -193,13 +203,13 @@ fn without_parameters(name: &str) -> &str {
     name.split_once('?').map_or(name, |(model, _)| model)
 }
 
-fn globs(key: &str, entries: Vec<String>) -> Result<Vec<String>, String> {
+fn globs(key: &str, entries: Vec<String>) -> Result<Vec<String>, Diagnostic> {
     let tidy = |entry: String| {
         let glob = entry.trim().to_ascii_lowercase();
         if glob.is_empty() || glob.ends_with('/') || !glob.is_ascii() || glob.contains(['?', ',', '|', '{', '^', '$']) {
-            return Err(format!(
+            return Err(Diagnostic::new(format!(
                 "{entry:?} in {key} is not a model pattern; write one name per entry, with * as the only wildcard"
-            ));
+            )));
         }
         Ok(glob)
     };

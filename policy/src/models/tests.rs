@@ -70,7 +70,9 @@ fn odd_names_and_patterns_are_refused() {
         assert_eq!(ModelRules::default().check("openai", &model), Err(ModelDenial::BadName));
     }
     for entry in ["", "gpt-5,gpt-6", "^claude", "gpt-?"] {
-        assert!(ModelRules::new(vec![], vec![entry.into()], BTreeMap::new()).unwrap_err().contains("models.block"));
+        assert!(
+            ModelRules::new(vec![], vec![entry.into()], BTreeMap::new()).unwrap_err().message.contains("models.block")
+        );
     }
 }
 

@@ -7,11 +7,11 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use ipnet::IpNet;
+use tollgate_diagnostics::Diagnostic;
 
 use super::pattern::{Hosts, Pattern};
 use crate::glob;
 use crate::host::{Host, HostName};
-use crate::problem::Problem;
 
 /// The wildcards under one domain are tried in turn, so their number is what bounds a look-up.
 const MAX_GLOBS_PER_DOMAIN: usize = 256;
@@ -75,7 +75,7 @@ impl Bucket {
 
 impl HostList {
     /// An entry that is there already keeps its first origin.
-    pub fn add(&mut self, pattern: Pattern, origin: Origin) -> Result<(), Problem> {
+    pub fn add(&mut self, pattern: Pattern, origin: Origin) -> Result<(), Diagnostic> {
         if self.seen.contains(&pattern) {
             return Ok(());
         }
@@ -86,7 +86,7 @@ impl HostList {
                 let bucket = self.by_suffix.entry(domain.into()).or_default();
                 if bucket.globs >= MAX_GLOBS_PER_DOMAIN {
                     let cause = format!("there are more than {MAX_GLOBS_PER_DOMAIN} wildcard entries under {domain}");
-                    return Err(Problem::new(cause).hint("use wider wildcards, or plain names, which have no limit"));
+                    return Err(Diagnostic::new(cause).hint("use wider wildcards, or plain names, which have no limit"));
                 }
                 bucket.globs += 1;
                 bucket

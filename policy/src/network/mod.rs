@@ -17,15 +17,16 @@ use std::str::FromStr;
 use ipnet::IpNet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tollgate_diagnostics::Diagnostic;
 
 pub use self::address::AddressKind;
 pub use self::denial::Denial;
 pub use self::list::{HostList, HostRule, Origin};
 pub use self::parent::{ParentCredentials, ParentProxy};
+pub(crate) use self::pattern::matches_everything;
 pub use self::pattern::{Hosts, Pattern};
 pub use self::request::{PathPattern, RequestRule, RequestRules};
 use crate::host::{Destination, Host, HostName};
-use crate::problem::Problem;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Scheme {
@@ -49,13 +50,13 @@ impl Scheme {
 }
 
 impl FromStr for Scheme {
-    type Err = Problem;
+    type Err = Diagnostic;
 
-    fn from_str(text: &str) -> Result<Self, Problem> {
+    fn from_str(text: &str) -> Result<Self, Diagnostic> {
         match text.to_ascii_lowercase().as_str() {
             "http" => Ok(Self::Http),
             "https" => Ok(Self::Https),
-            _ => Err(Problem::new("the scheme is neither https:// nor http://")
+            _ => Err(Diagnostic::new("the scheme is neither https:// nor http://")
                 .hint("for another protocol, give the host and port alone, as in `db.example.com:5432`")),
         }
     }

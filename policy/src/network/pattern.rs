@@ -5,10 +5,10 @@ use std::net::IpAddr;
 use std::str::FromStr;
 
 use ipnet::IpNet;
+use tollgate_diagnostics::Diagnostic;
 
 use super::Scheme;
 use crate::host::{BadAuthority, Destination, Host, HostName, split_port};
-use crate::problem::Problem;
 
 /// The hosts that an entry covers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -71,9 +71,9 @@ impl Pattern {
 }
 
 impl FromStr for Pattern {
-    type Err = Problem;
+    type Err = Diagnostic;
 
-    fn from_str(text: &str) -> Result<Self, Problem> {
+    fn from_str(text: &str) -> Result<Self, Diagnostic> {
         let (exact_first, text) = strip_equals(text.trim());
         let (scheme, text) = match text.split_once("://") {
             Some((scheme, rest)) => (Some(scheme.parse()?), rest),
@@ -89,10 +89,10 @@ impl FromStr for Pattern {
         match (&pattern.hosts, rest) {
             (_, "") => Ok(pattern),
             (Hosts::Addresses(_), _) if scheme.is_none() => {
-                Err(Problem::new("this is not an address range").hint("write it like `10.20.0.0/16`, with no port"))
+                Err(Diagnostic::new("this is not an address range").hint("write it like `10.20.0.0/16`, with no port"))
             }
             // Dropping the path would open far more than was asked for.
-            _ => Err(Problem::new("a host entry cannot have a path")
+            _ => Err(Diagnostic::new("a host entry cannot have a path")
                 .hint(format!("write `{pattern}` for the whole host; `[[network.rules]]` narrows a host to paths"))),
         }
     }
@@ -108,13 +108,15 @@ pub(crate) fn parse_range(text: &str) -> Option<IpNet> {
     Host::parse(&range.addr().to_string()).is_ok().then(|| range.trunc())
 }
 
-fn parse_hosts(text: &str, exact: bool) -> Result<Hosts, Problem> {
+fn parse_hosts(text: &str, exact: bool) -> Result<Hosts, Diagnostic> {
     if !text.is_empty() && text.chars().all(|c| c == '*' || c == '.') {
-        return Err(Problem::everything("a bare `*`"));
+        return Err(matches_everything("a bare `*`"));
     }
     let below = text.strip_prefix("*.").filter(|rest| !rest.contains('*')).or(text.strip_prefix('.'));
     if exact && (below.is_some() || text.contains('*')) {
-        return Err(Problem::new("`=` means one exact name, so it cannot have a wildcard").hint("remove one of them"));
+        return Err(
+            Diagnostic::new("`=` means one exact name, so it cannot have a wildcard").hint("remove one of them")
+        );
     }
     if text.contains('*') && below.is_none() {
         return parse_glob(text);
@@ -126,10 +128,10 @@ fn parse_hosts(text: &str, exact: bool) -> Result<Hosts, Problem> {
     })
 }
 
-fn parse_glob(text: &str) -> Result<Hosts, Problem> {
+fn parse_glob(text: &str) -> Result<Hosts, Diagnostic> {
     let glob = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
     if glob.rsplit('.').next().is_some_and(|last| last.contains('*')) {
-        return Err(Problem::new("a `*` in the last part matches names that anybody can register")
+        return Err(Diagnostic::new("a `*` in the last part matches names that anybody can register")
             .hint("end the entry with a domain, as in `api-*.example.com`; write addresses like `10.20.0.0/16`"));
     }
     HostName::parse(&text.replace('*', "x"))?;
@@ -137,12 +139,12 @@ fn parse_glob(text: &str) -> Result<Hosts, Problem> {
 }
 
 /// Like [`Host::parse`], but a Unicode name becomes the ASCII one that clients send.
-pub(crate) fn parse_typed_host(text: &str) -> Result<Host, Problem> {
+pub(crate) fn parse_typed_host(text: &str) -> Result<Host, Diagnostic> {
     if text.contains(['"', '\'', '`', '“', '”', '‘', '’']) {
-        return Err(Problem::new("the host has a quotation mark in it").hint("remove the extra quotes"));
+        return Err(Diagnostic::new("the host has a quotation mark in it").hint("remove the extra quotes"));
     }
     if text.contains(|c: char| c.is_whitespace() || c == ',' || c == ';') {
-        return Err(Problem::new("this looks like several hosts in one entry").hint("give each host its own entry"));
+        return Err(Diagnostic::new("this looks like several hosts in one entry").hint("give each host its own entry"));
     }
     if text.is_ascii() {
         return Ok(Host::parse(text)?);
@@ -170,4 +172,9 @@ impl fmt::Display for Pattern {
         }?;
         self.port.iter().try_for_each(|port| write!(f, ":{port}"))
     }
+}
+
+pub(crate) fn matches_everything(entry: &str) -> Diagnostic {
+    Diagnostic::new(format!("{entry} would match every host"))
+        .hint("to let unlisted hosts through and record them, set `mode = \"audit\"` under [network]")
 }

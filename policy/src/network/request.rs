@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use tollgate_diagnostics::Diagnostic;
+
 use super::denial::Denial;
 use super::list::Origin;
 use super::path::Readings;
 use crate::glob;
 use crate::host::Host;
-use crate::problem::Problem;
 
 /// A path in which `*` stands for anything, slashes included.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,15 +19,17 @@ pub struct PathPattern {
 }
 
 impl PathPattern {
-    pub fn parse(text: &str) -> Result<Self, Problem> {
+    pub fn parse(text: &str) -> Result<Self, Diagnostic> {
         let written = if text.trim() == "*" { "/*" } else { text.trim() };
         if !written.starts_with('/') {
-            return Err(Problem::new("a path must start with `/`").hint("write it like `/repos/acme/*`"));
+            return Err(Diagnostic::new("a path must start with `/`").hint("write it like `/repos/acme/*`"));
         }
         if written.contains(['?', '#']) {
-            return Err(Problem::new("rules match the path alone, not the query").hint("end the path before the `?`"));
+            return Err(
+                Diagnostic::new("rules match the path alone, not the query").hint("end the path before the `?`")
+            );
         }
-        let readings = Readings::of(written).ok_or(Problem::new("servers read this path in different ways"))?;
+        let readings = Readings::of(written).ok_or(Diagnostic::new("servers read this path in different ways"))?;
         Ok(Self { written: written.to_owned(), readings })
     }
 }

@@ -2,13 +2,14 @@
 
 use std::num::NonZeroU32;
 
+use tollgate_diagnostics::Diagnostic;
+
 use crate::document::BudgetTable;
 use crate::money::Nanos;
 use crate::policy::Budget;
-use crate::problem::Problem;
-use crate::source::{At, PolicyError};
+use crate::source::At;
 
-pub(super) fn apply_table(budget: &mut Budget, table: &BudgetTable, at: At<'_>) -> Result<(), PolicyError> {
+pub(super) fn apply_table(budget: &mut Budget, table: &BudgetTable, at: At<'_>) -> Result<(), Diagnostic> {
     if let Some(turns) = table.max_turns {
         let limit = limit(turns == -1, u64::try_from(turns).ok(), "the turn limit must be 0 or more");
         budget.max_turns = at.child("max-turns").check(limit)?;
@@ -26,15 +27,15 @@ pub(super) fn apply_table(budget: &mut Budget, table: &BudgetTable, at: At<'_>) 
     Ok(())
 }
 
-pub(super) fn credit_limit(credits: f64) -> Result<Option<Nanos>, Problem> {
+pub(super) fn credit_limit(credits: f64) -> Result<Option<Nanos>, Diagnostic> {
     limit(credits == -1.0, Nanos::from_credits(credits), "the credit limit must be a number, 0 or more")
 }
 
-fn positive_limit(count: i64, noun: &str) -> Result<Option<NonZeroU32>, Problem> {
+fn positive_limit(count: i64, noun: &str) -> Result<Option<NonZeroU32>, Diagnostic> {
     let valid = u32::try_from(count).ok().and_then(NonZeroU32::new);
     limit(count == -1, valid, &format!("the {noun} must be from 1 to {}", u32::MAX))
 }
 
-fn limit<T>(is_off: bool, valid: Option<T>, rule: &str) -> Result<Option<T>, Problem> {
-    if is_off || valid.is_some() { Ok(valid) } else { Err(Problem::new(rule).hint("-1 turns the limit off")) }
+fn limit<T>(is_off: bool, valid: Option<T>, rule: &str) -> Result<Option<T>, Diagnostic> {
+    if is_off || valid.is_some() { Ok(valid) } else { Err(Diagnostic::new(rule).hint("-1 turns the limit off")) }
 }

@@ -1,16 +1,17 @@
 //! `[[credentials]]`. One that could never be swapped is an error here, not a puzzling 401 later.
 
+use tollgate_diagnostics::Diagnostic;
+
 use super::intercept::{check_interceptable, unreachable_host};
 use super::network::is_wildcard;
 use super::{Context, values};
 use crate::host::Destination;
 use crate::network::{Pattern, Scheme};
 use crate::policy::{Credential, Policy};
-use crate::problem::Problem;
 use crate::provider::{SecretSource, USUAL_KEY_VARIABLES};
-use crate::source::{PolicyError, Source};
+use crate::source::Source;
 
-pub(super) fn apply(policy: &mut Policy, source: &Source, context: Context<'_>) -> Result<(), PolicyError> {
+pub(super) fn apply(policy: &mut Policy, source: &Source, context: Context<'_>) -> Result<(), Diagnostic> {
     for (table, at) in source.root().items("credentials", &source.document.credentials) {
         let name = at.child("name").check(placeholder_name(&table.name, policy))?;
         let value = match &table.value {
@@ -20,7 +21,7 @@ pub(super) fn apply(policy: &mut Policy, source: &Source, context: Context<'_>) 
         let header =
             at.child("header").check(values::header_name(table.header.as_deref().unwrap_or("authorization")))?;
         if table.hosts.is_empty() {
-            let problem = Problem::new("the credential has no host").hint("list the hosts that it may be sent to");
+            let problem = Diagnostic::new("the credential has no host").hint("list the hosts that it may be sent to");
             return Err(at.child("hosts").error(problem));
         }
         let hosts = at.items("hosts", &table.hosts).map(|(host, at)| at.check(bound_host(host, policy)));
@@ -30,28 +31,29 @@ pub(super) fn apply(policy: &mut Policy, source: &Source, context: Context<'_>) 
     Ok(())
 }
 
-fn placeholder_name(text: &str, policy: &Policy) -> Result<String, Problem> {
+fn placeholder_name(text: &str, policy: &Policy) -> Result<String, Diagnostic> {
     let name = values::variable_name(text)?;
     if policy.credentials.iter().any(|other| other.name == name) {
-        return Err(Problem::new(format!("two credentials are named `{name}`")).hint("list all its hosts in one"));
+        return Err(Diagnostic::new(format!("two credentials are named `{name}`")).hint("list all its hosts in one"));
     }
     if USUAL_KEY_VARIABLES.iter().any(|(_, usual)| *usual == name) {
-        return Err(Problem::new(format!("`{name}` holds a model provider's key")).hint("set it under [providers]"));
+        return Err(Diagnostic::new(format!("`{name}` holds a model provider's key")).hint("set it under [providers]"));
     }
     Ok(name)
 }
 
-fn bound_host(text: &str, policy: &Policy) -> Result<Destination, Problem> {
+fn bound_host(text: &str, policy: &Policy) -> Result<Destination, Diagnostic> {
     let pattern: Pattern = text.parse()?;
-    let destination = pattern
-        .single_destination()
-        .filter(|_| !is_wildcard(text))
-        .ok_or(Problem::new("a credential cannot be bound to a wildcard").hint("name each host that may receive it"))?;
+    let destination = pattern.single_destination().filter(|_| !is_wildcard(text)).ok_or(
+        Diagnostic::new("a credential cannot be bound to a wildcard").hint("name each host that may receive it"),
+    )?;
     if pattern.scheme == Some(Scheme::Http) || destination.port == 80 {
-        return Err(Problem::new("a credential is never sent over plain HTTP").hint("name the host alone, for HTTPS"));
+        return Err(
+            Diagnostic::new("a credential is never sent over plain HTTP").hint("name the host alone, for HTTPS")
+        );
     }
     if destination.host.name().is_none() || destination.host.is_loopback() {
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             "a credential cannot be bound to an address or to loopback, which are only tunnelled",
         )
         .hint("use the name on the server's certificate; `resolve` under [network] can give it an address"));

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use tollgate_diagnostics::{Diagnostic, nearest};
+
 use super::{Context, budget, network, providers, server, values};
 use crate::api::Api;
 use crate::document::{BudgetTable, ClaimValue, ListsTable, LoginTable};
 use crate::models::ModelRules;
 use crate::network::HostList;
 use crate::policy::Policy;
-use crate::problem::{Problem, nearest};
 use crate::provider::{KeySource, Provider, SecretSource};
 use crate::server::{ANCHOR_CLAIMS, DEFAULT_AUDIENCE, Issuer, KeysAt, Login, Periods, claim_name};
-use crate::source::{At, PolicyError, Source};
+use crate::source::{At, Source};
 
 const MAX_RULES: usize = 1000;
 
@@ -36,15 +37,15 @@ pub(super) fn add_keyless_providers(policy: &mut Policy, sources: &[Source], con
     }
 }
 
-pub(super) fn apply(policy: &mut Policy, source: &Source, context: Context<'_>) -> Result<(), PolicyError> {
+pub(super) fn apply(policy: &mut Policy, source: &Source, context: Context<'_>) -> Result<(), Diagnostic> {
     for (table, at) in source.root().items("login", &source.document.login) {
         if policy.logins.len() == MAX_RULES {
-            let problem = Problem::new(format!("there are more than {MAX_RULES} login rules"));
+            let problem = Diagnostic::new(format!("there are more than {MAX_RULES} login rules"));
             return Err(at.error(problem.hint("give a claim a list of values, so that one rule covers many")));
         }
         let login = rule(table, at, policy, source, context)?;
         if policy.logins.iter().any(|earlier| earlier.name == login.name) {
-            let problem = Problem::new("an earlier rule has the same name, or the same issuer, audience and claims");
+            let problem = Diagnostic::new("an earlier rule has the same name, or the same issuer, audience and claims");
             return Err(at.child("name").error(problem.hint("only the first match counts, so merge the two")));
         }
         policy.logins.push(login);
@@ -58,7 +59,7 @@ fn rule(
     policy: &Policy,
     source: &Source,
     context: Context<'_>,
-) -> Result<Login, PolicyError> {
+) -> Result<Login, Diagnostic> {
     let issuer = issuer(table, at, source, context)?;
     let audience = table.audience.as_deref().unwrap_or(DEFAULT_AUDIENCE).trim().to_owned();
     let claims = at.child("claims").check(claims(&table.claims))?;
@@ -111,13 +112,13 @@ fn rule(
     })
 }
 
-fn issuer(table: &LoginTable, at: At<'_>, source: &Source, context: Context<'_>) -> Result<Issuer, PolicyError> {
+fn issuer(table: &LoginTable, at: At<'_>, source: &Source, context: Context<'_>) -> Result<Issuer, Diagnostic> {
     let name = table.issuer.trim();
     let keys = match &table.jwks_url {
         Some(url) => KeysAt::Jwks(at.child("jwks-url").check(url.parse())?),
         None if !name.contains("://") => {
             let hint = "write it exactly as the token's `iss`, with https://; if that is no URL, set `jwks-url`";
-            return Err(at.child("issuer").error(Problem::new("the issuer is not a URL").hint(hint)));
+            return Err(at.child("issuer").error(Diagnostic::new("the issuer is not a URL").hint(hint)));
         }
         None => {
             let url = format!("{}/.well-known/openid-configuration", name.trim_end_matches('/'));
@@ -134,21 +135,21 @@ fn issuer(table: &LoginTable, at: At<'_>, source: &Source, context: Context<'_>)
     })
 }
 
-fn claims(written: &BTreeMap<String, ClaimValue>) -> Result<BTreeMap<String, Vec<String>>, Problem> {
+fn claims(written: &BTreeMap<String, ClaimValue>) -> Result<BTreeMap<String, Vec<String>>, Diagnostic> {
     let mut claims = BTreeMap::new();
     written.iter().try_for_each(|(name, value)| add_claim(&mut claims, name, value))?;
     let mut anchors = ANCHOR_CLAIMS.iter().filter_map(|name| claims.get(*name)).flatten().peekable();
     if anchors.peek().is_none() {
-        return Err(Problem::new("the rule would let in anybody who can get a token from this issuer")
+        return Err(Diagnostic::new("the rule would let in anybody who can get a token from this issuer")
             .hint("add `repository_owner_id` or `repository_id` for GitHub, or `namespace` for Kubernetes"));
     }
     if anchors.any(|value| value.contains('*') || value.is_empty()) {
-        return Err(Problem::new("an id or a namespace cannot be empty or hold a wildcard").hint("list each one"));
+        return Err(Diagnostic::new("an id or a namespace cannot be empty or hold a wildcard").hint("list each one"));
     }
     Ok(claims)
 }
 
-fn add_claim(claims: &mut BTreeMap<String, Vec<String>>, name: &str, value: &ClaimValue) -> Result<(), Problem> {
+fn add_claim(claims: &mut BTreeMap<String, Vec<String>>, name: &str, value: &ClaimValue) -> Result<(), Diagnostic> {
     let text = match value {
         ClaimValue::Text(text) => text.trim().to_owned(),
         ClaimValue::Number(number) => number.to_string(),
@@ -159,7 +160,7 @@ fn add_claim(claims: &mut BTreeMap<String, Vec<String>>, name: &str, value: &Cla
         ClaimValue::Nested(inner) if !inner.is_empty() => {
             return inner.iter().try_for_each(|(key, value)| add_claim(claims, &format!("{name}.{key}"), value));
         }
-        _ => return Err(Problem::new(format!("the claim `{name}` has no value")).hint("give one, or leave it out")),
+        _ => return Err(Diagnostic::new(format!("the claim `{name}` has no value")).hint("give one, or leave it out")),
     };
     claims.entry(claim_name(name)).or_default().push(text);
     Ok(())
@@ -175,15 +176,15 @@ fn unnamed(issuer: &str, audience: &str, claims: &BTreeMap<String, Vec<String>>)
     format!("rule-{hash:016x}")
 }
 
-fn models(table: &ListsTable, general: &ModelRules) -> Result<ModelRules, Problem> {
+fn models(table: &ListsTable, general: &ModelRules) -> Result<ModelRules, Diagnostic> {
     if table.allow.as_ref().is_some_and(Vec::is_empty) {
-        return Err(Problem::new("the list of allowed models is empty").hint("to allow none, set `block = [\"*\"]`"));
+        return Err(Diagnostic::new("the list of allowed models is empty").hint("to allow none, set `block = [\"*\"]`"));
     }
-    general.narrowed(table.allow.clone(), table.block.clone()).map_err(Problem::new)
+    general.narrowed(table.allow.clone(), table.block.clone())
 }
 
 /// Those of `known` that are written under `key`, or all when it is absent.
-fn choice(written: Option<&[String]>, known: &[&str], at: At<'_>, key: &str) -> Result<Vec<String>, PolicyError> {
+fn choice(written: Option<&[String]>, known: &[&str], at: At<'_>, key: &str) -> Result<Vec<String>, Diagnostic> {
     let Some(written) = written else { return Ok(known.iter().map(|name| (*name).to_owned()).collect()) };
     let check = |name: &str| {
         if known.contains(&name) {
@@ -194,7 +195,7 @@ fn choice(written: Option<&[String]>, known: &[&str], at: At<'_>, key: &str) -> 
             None if known.is_empty() => "none is configured for this rule".to_owned(),
             None => format!("choose from {}", known.join(", ")),
         };
-        Err(Problem::new("nothing of this name is configured").hint(hint))
+        Err(Diagnostic::new("nothing of this name is configured").hint(hint))
     };
     at.items(key, written).map(|(name, at)| at.check(check(name.trim()))).collect()
 }

@@ -15,9 +15,11 @@ mod values;
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use tollgate_diagnostics::Diagnostic;
+
 use crate::ecosystem::{self, Catalogue};
 use crate::policy::Policy;
-use crate::source::{PolicyError, Source};
+use crate::source::Source;
 
 /// What a policy depends on besides its own text.
 #[derive(Clone, Copy)]
@@ -38,7 +40,7 @@ impl Context<'_> {
 
 impl Policy {
     /// Later sources add to the lists of earlier ones, and replace their single values.
-    pub fn resolve(sources: &[Source], context: Context<'_>) -> Result<Self, PolicyError> {
+    pub fn resolve(sources: &[Source], context: Context<'_>) -> Result<Self, Diagnostic> {
         let mut policy = Self::default();
         for source in sources {
             policy.notices.extend_from_slice(&source.notices);
@@ -60,7 +62,7 @@ impl Policy {
     }
 
     /// One TOML document, in an empty environment and with the built-in ecosystems alone.
-    pub fn from_toml(text: &str) -> Result<Self, PolicyError> {
+    pub fn from_toml(text: &str) -> Result<Self, Diagnostic> {
         let source = Source::read("policy.toml", text.as_bytes(), Path::new(""))?;
         Self::resolve(&[source], Context { env: &|_| None, catalogue: &Catalogue::default(), all_providers: false })
     }

@@ -2,20 +2,21 @@
 
 use std::collections::BTreeMap;
 
+use tollgate_diagnostics::Diagnostic;
+
 use super::{Context, values};
 use crate::models::ModelRules;
 use crate::policy::Models;
-use crate::problem::Problem;
-use crate::source::{PolicyError, Source};
+use crate::source::Source;
 
-pub(super) fn resolve(sources: &[Source], context: Context<'_>) -> Result<Models, PolicyError> {
+pub(super) fn resolve(sources: &[Source], context: Context<'_>) -> Result<Models, Diagnostic> {
     let mut models = Models::default();
     let (mut allow, mut block, mut aliases) = (Vec::new(), Vec::new(), BTreeMap::new());
     for source in sources.iter().filter(|source| source.document.models != Default::default()) {
         let (table, at) = (&source.document.models, source.at("models"));
         if table.allow.as_ref().is_some_and(Vec::is_empty) {
             let hint = "remove the key to allow every model, or set `block = [\"*\"]` to allow none";
-            return Err(at.child("allow").error(Problem::new("the list of allowed models is empty").hint(hint)));
+            return Err(at.child("allow").error(Diagnostic::new("the list of allowed models is empty").hint(hint)));
         }
         // The rules are built after each key, so that an error points at the key that caused it.
         for key in ["allow", "block", "aliases"] {
@@ -25,7 +26,7 @@ pub(super) fn resolve(sources: &[Source], context: Context<'_>) -> Result<Models
                 _ => aliases.extend(table.aliases.clone()),
             }
             let rules = ModelRules::new(allow.clone(), block.clone(), aliases.clone());
-            models.rules = at.child(key).check(rules.map_err(Problem::new))?;
+            models.rules = at.child(key).check(rules)?;
         }
         if let Some(catalog) = &table.catalog {
             models.catalog = Some(at.child("catalog").check(values::path(catalog, source, context))?);

@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use ipnet::IpNet;
+use tollgate_diagnostics::Diagnostic;
 
 use super::{Context, values};
 use crate::api::Api;
@@ -11,13 +12,12 @@ use crate::host::{Destination, Host};
 use crate::network::pattern::parse_range;
 use crate::network::{HostList, Hosts, Origin, Pattern};
 use crate::policy::Policy;
-use crate::problem::Problem;
-use crate::source::{PolicyError, Source};
+use crate::source::Source;
 
 const MAX_PRIVATE_RANGES: usize = 256;
 const MAX_HOST_PORTS: usize = 256;
 
-pub(super) fn apply(policy: &mut Policy, source: &Source, context: Context<'_>) -> Result<(), PolicyError> {
+pub(super) fn apply(policy: &mut Policy, source: &Source, context: Context<'_>) -> Result<(), Diagnostic> {
     let (table, at) = (&source.document.network, source.at("network"));
     let network = &mut policy.network;
     network.mode = table.mode.unwrap_or(network.mode);
@@ -56,36 +56,36 @@ pub(super) fn add_entry(
     entry: &str,
     origin: Origin,
     catalogue: &Catalogue,
-) -> Result<(), Problem> {
+) -> Result<(), Diagnostic> {
     let Some(name) = ecosystem::name_in(entry) else { return list.add(entry.parse()?, origin) };
     let origin = Origin { ecosystem: Some(name.as_str().into()), ..origin };
     for host in catalogue.hosts(&name)? {
-        let pattern = host.parse().map_err(|Problem { cause, hint }| Problem {
-            cause: format!("the catalogue has a bad entry under `{name}`: {cause}"),
-            hint,
+        let pattern = host.parse().map_err(|fault: Diagnostic| Diagnostic {
+            message: format!("the catalogue has a bad entry under `{name}`: {}", fault.message),
+            ..fault
         })?;
         list.add(pattern, origin.clone())?;
     }
     Ok(())
 }
 
-pub(super) fn check_breadth(allowed: &Pattern) -> Result<(), Problem> {
+pub(super) fn check_breadth(allowed: &Pattern) -> Result<(), Diagnostic> {
     match allowed.hosts {
-        Hosts::Addresses(range) if range.prefix_len() == 0 => Err(Problem::everything("this range")),
+        Hosts::Addresses(range) if range.prefix_len() == 0 => Err(crate::network::matches_everything("this range")),
         _ => Ok(()),
     }
 }
 
-fn add_private(ranges: &mut Vec<IpNet>, text: &str) -> Result<(), Problem> {
+fn add_private(ranges: &mut Vec<IpNet>, text: &str) -> Result<(), Diagnostic> {
     if ranges.len() == MAX_PRIVATE_RANGES {
-        return Err(Problem::new(format!("there are more than {MAX_PRIVATE_RANGES} ranges")).hint("use wider ones"));
+        return Err(Diagnostic::new(format!("there are more than {MAX_PRIVATE_RANGES} ranges")).hint("use wider ones"));
     }
     let hint = "write it like `10.20.0.0/16`; names go in `allow`";
-    ranges.push(parse_range(text.trim()).ok_or(Problem::new("this is not an address or a range").hint(hint))?);
+    ranges.push(parse_range(text.trim()).ok_or(Diagnostic::new("this is not an address or a range").hint(hint))?);
     Ok(())
 }
 
-fn add_host_port(ports: &mut Vec<u16>, port: u16) -> Result<(), Problem> {
+fn add_host_port(ports: &mut Vec<u16>, port: u16) -> Result<(), Diagnostic> {
     let owner = match port {
         0 => return Err(crate::host::BadAuthority::Port.into()),
         53 => Some("DNS"),
@@ -93,27 +93,27 @@ fn add_host_port(ports: &mut Vec<u16>, port: u16) -> Result<(), Problem> {
         _ => Api::ALL.into_iter().find(|api| api.port() == port).map(Api::name),
     };
     if let Some(owner) = owner {
-        return Err(Problem::new(format!("inside the sandbox, Tollgate uses port {port} for {owner}"))
+        return Err(Diagnostic::new(format!("inside the sandbox, Tollgate uses port {port} for {owner}"))
             .hint("move the service to another port"));
     }
     if !ports.contains(&port) {
         ports.push(port);
     }
     if ports.len() > MAX_HOST_PORTS {
-        return Err(Problem::new(format!("there are more than {MAX_HOST_PORTS} host ports")).hint("list fewer"));
+        return Err(Diagnostic::new(format!("there are more than {MAX_HOST_PORTS} host ports")).hint("list fewer"));
     }
     Ok(())
 }
 
-fn pin(name: &str, address: &str) -> Result<(Destination, SocketAddr), Problem> {
+fn pin(name: &str, address: &str) -> Result<(Destination, SocketAddr), Diagnostic> {
     let destination = name.parse::<Pattern>()?.single_destination().filter(|_| !is_wildcard(name));
-    let destination = destination.ok_or(Problem::new("a pin is for one host").hint("write it as \"host:port\""))?;
+    let destination = destination.ok_or(Diagnostic::new("a pin is for one host").hint("write it as \"host:port\""))?;
     let target = Destination::parse(address.trim(), Some(destination.port)).ok();
     let address = target.and_then(|Destination { host, port }| match host {
         Host::Ip(address) => Some(SocketAddr::new(address, port)),
         name => name.is_loopback().then_some(SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), port)),
     });
-    let problem = Problem::new("a pin must lead to an address").hint("write it like \"127.0.0.1:8443\"");
+    let problem = Diagnostic::new("a pin must lead to an address").hint("write it like \"127.0.0.1:8443\"");
     Ok((destination, address.ok_or(problem)?))
 }
 

@@ -1,13 +1,14 @@
 //! `key = { oidc = { … } }`, with every default filled in.
 
+use tollgate_diagnostics::Diagnostic;
+
 use crate::api::Api;
 use crate::document::{AzureCloud, OidcProvider, OidcTable};
 use crate::endpoint::Endpoint;
-use crate::problem::Problem;
 use crate::provider::Oidc;
-use crate::source::{At, PolicyError};
+use crate::source::At;
 
-pub(super) fn resolve(table: &OidcTable, api: Api, at: At<'_>) -> Result<Oidc, PolicyError> {
+pub(super) fn resolve(table: &OidcTable, api: Api, at: At<'_>) -> Result<Oidc, Diagnostic> {
     let keys = Keys { table, at };
     match keys.issuer(api)? {
         OidcProvider::Anthropic => keys.anthropic(),
@@ -23,7 +24,7 @@ struct Keys<'a> {
 
 impl Keys<'_> {
     /// The issuer that is named, or whose keys are used, or that the API usually has.
-    fn issuer(&self, api: Api) -> Result<OidcProvider, PolicyError> {
+    fn issuer(&self, api: Api) -> Result<OidcProvider, Diagnostic> {
         use OidcProvider::{Anthropic, Azure, Google};
         let table = self.table;
         let keys = [
@@ -47,14 +48,14 @@ impl Keys<'_> {
         let stray_scope = (issuer == Anthropic && table.scope.is_some()).then_some("scope");
         match written.find(|(owner, _)| *owner != issuer).map(|(_, key)| key).or(stray_scope) {
             Some(key) => {
-                let problem = Problem::new(format!("`{key}` is not a setting of {issuer:?} sign-in"));
+                let problem = Diagnostic::new(format!("`{key}` is not a setting of {issuer:?} sign-in"));
                 Err(self.at.child(key).error(problem.hint("remove it, or change `provider`")))
             }
             None => Ok(issuer),
         }
     }
 
-    fn anthropic(&self) -> Result<Oidc, PolicyError> {
+    fn anthropic(&self) -> Result<Oidc, Diagnostic> {
         let table = self.table;
         Ok(Oidc::Anthropic {
             audience: or_default(&table.audience, "https://api.anthropic.com"),
@@ -66,7 +67,7 @@ impl Keys<'_> {
         })
     }
 
-    fn azure(&self) -> Result<Oidc, PolicyError> {
+    fn azure(&self) -> Result<Oidc, Diagnostic> {
         let table = self.table;
         let login = match table.cloud.unwrap_or(AzureCloud::Public) {
             AzureCloud::Public => "login.microsoftonline.com",
@@ -85,7 +86,7 @@ impl Keys<'_> {
         })
     }
 
-    fn google(&self) -> Result<Oidc, PolicyError> {
+    fn google(&self) -> Result<Oidc, Diagnostic> {
         let table = self.table;
         let resource = self.required("workload-identity-provider", &table.workload_identity_provider)?;
         let resource = resource.split_once("//iam.googleapis.com/").map_or(&*resource, |(_, name)| name);
@@ -107,20 +108,20 @@ impl Keys<'_> {
         })
     }
 
-    fn token_url(&self, default: &str) -> Result<Endpoint, PolicyError> {
+    fn token_url(&self, default: &str) -> Result<Endpoint, Diagnostic> {
         self.at.child("token-url").check(or_default(&self.table.token_url, default).parse())
     }
 
-    fn required(&self, key: &str, value: &Option<String>) -> Result<String, PolicyError> {
-        let missing = || self.at.child(key).error(Problem::new(format!("this OIDC sign-in needs `{key}`")));
+    fn required(&self, key: &str, value: &Option<String>) -> Result<String, Diagnostic> {
+        let missing = || self.at.child(key).error(Diagnostic::new(format!("this OIDC sign-in needs `{key}`")));
         given(value).map(String::from).ok_or_else(missing)
     }
 
     /// A required value that becomes part of a URL.
-    fn path_segment(&self, key: &str, value: &Option<String>) -> Result<String, PolicyError> {
+    fn path_segment(&self, key: &str, value: &Option<String>) -> Result<String, Diagnostic> {
         let value = self.required(key, value)?;
         if !value.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.' | '@')) {
-            let problem = Problem::new(format!("`{key}` can hold only letters, digits, `-`, `_`, `.` and `@`"));
+            let problem = Diagnostic::new(format!("`{key}` can hold only letters, digits, `-`, `_`, `.` and `@`"));
             return Err(self.at.child(key).error(problem));
         }
         Ok(value)

@@ -1,14 +1,14 @@
 //! The parent proxy: the policy's own, or else the one that Tollgate's environment names.
 
 use percent_encoding::percent_decode_str;
+use tollgate_diagnostics::Diagnostic;
 
 use super::{Context, values};
 use crate::endpoint::parse_url;
 use crate::network::{HostList, ParentCredentials, ParentProxy, Scheme};
-use crate::problem::Problem;
-use crate::source::{PolicyError, Source};
+use crate::source::Source;
 
-pub(super) fn resolve(sources: &[Source], context: Context<'_>) -> Result<Option<ParentProxy>, PolicyError> {
+pub(super) fn resolve(sources: &[Source], context: Context<'_>) -> Result<Option<ParentProxy>, Diagnostic> {
     let written =
         sources.iter().rev().find_map(|source| Some((source, source.document.network.parent_proxy.as_ref()?)));
     let mut parent = match written {
@@ -34,7 +34,7 @@ pub(super) fn resolve(sources: &[Source], context: Context<'_>) -> Result<Option
     Ok(parent)
 }
 
-fn from_environment(context: Context<'_>) -> Result<Option<ParentProxy>, PolicyError> {
+fn from_environment(context: Context<'_>) -> Result<Option<ParentProxy>, Diagnostic> {
     // Lower case wins, as in curl.
     let first_set = |names: [&'static str; 2]| names.into_iter().find_map(|name| Some((name, context.variable(name)?)));
     let Some((name, url)) = first_set(["https_proxy", "HTTPS_PROXY"]) else { return Ok(None) };
@@ -46,25 +46,25 @@ fn from_environment(context: Context<'_>) -> Result<Option<ParentProxy>, PolicyE
     // Going direct instead would quietly get round the company's proxy.
     let mut parent = parse(&url).map_err(|problem| {
         let hint = "correct the variable, or set `parent-proxy` under [network]: to an http:// URL, or to \"none\"";
-        PolicyError::at_place(&format!("${name}"), &problem.hint(hint))
+        crate::source::error_at(&format!("${name}"), problem.hint(hint))
     })?;
     // Programs disagree on this list's syntax, so each skips the entries that it cannot read.
     for pattern in exempt.iter().filter_map(|entry| entry.parse().ok()) {
         let added = parent.no_proxy.add(pattern, list_name.into());
-        added.map_err(|problem| PolicyError::at_place(&format!("${list_name}"), &problem))?;
+        added.map_err(|problem| crate::source::error_at(&format!("${list_name}"), problem))?;
     }
     Ok(Some(parent))
 }
 
-fn parse(text: &str) -> Result<ParentProxy, Problem> {
+fn parse(text: &str) -> Result<ParentProxy, Diagnostic> {
     let hint =
         "write it like \"http://proxy.example.com:3128\", with any `/`, `#` or `?` in a password percent-encoded";
     if text.split_once("://").is_some_and(|(scheme, _)| !scheme.trim().eq_ignore_ascii_case("http")) {
-        return Err(Problem::new("the parent proxy must be an http:// proxy").hint(hint));
+        return Err(Diagnostic::new("the parent proxy must be an http:// proxy").hint(hint));
     }
     let (url, _, destination) = parse_url(text, Scheme::Http).map_err(|problem| problem.hint(hint))?;
     if &url[url::Position::BeforePath..] != "/" {
-        return Err(Problem::new("a proxy's URL has no path, and proxy scripts are not read").hint(hint));
+        return Err(Diagnostic::new("a proxy's URL has no path, and proxy scripts are not read").hint(hint));
     }
     let credentials = (!url.username().is_empty() || url.password().is_some()).then(|| {
         let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());

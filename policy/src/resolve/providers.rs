@@ -4,23 +4,23 @@ use std::time::Duration;
 
 use std::collections::BTreeMap;
 
+use tollgate_diagnostics::{Diagnostic, nearest};
+
 use super::{Context, oidc, values};
 use crate::api::Api;
 use crate::document::{Key, ProviderTable, Secret};
 use crate::endpoint::{BaseUrl, parse_url};
 use crate::network::Scheme;
 use crate::policy::Policy;
-use crate::problem::{Problem, nearest};
 use crate::provider::{
     KeySource, Oidc, Provider, SecretSource, USUAL_KEY_VARIABLES, USUAL_TIMEOUT, usual_host, well_known_api,
 };
-use crate::source::{At, PolicyError, Source};
+use crate::source::{At, Source, error_at};
 
 /// On a shared proxy a provider's name is the first part of its path, next to these.
-/// A reasoning model can think for over ten minutes before a reply that is not streamed.
 const RESERVED_NAMES: [&str; 3] = ["v1", "reflect", "health"];
 
-pub(super) fn apply(policy: &mut Policy, sources: &[Source], context: Context<'_>) -> Result<(), PolicyError> {
+pub(super) fn apply(policy: &mut Policy, sources: &[Source], context: Context<'_>) -> Result<(), Diagnostic> {
     let mut providers = BTreeMap::new();
     for source in sources {
         for (name, table) in source.document.providers.iter().flatten() {
@@ -80,7 +80,7 @@ fn enterprise_copilot(context: Context<'_>) -> Option<BaseUrl> {
 }
 
 /// A key that comes with a base URL in the same environment is a gateway's, and must not go to the usual host.
-fn from_environment(api: Api, policy: &mut Policy, context: Context<'_>) -> Result<Provider, PolicyError> {
+fn from_environment(api: Api, policy: &mut Policy, context: Context<'_>) -> Result<Provider, Diagnostic> {
     let mut provider = usual(api, context);
     let variable = match api {
         Api::OpenAi => "OPENAI_BASE_URL",
@@ -91,7 +91,7 @@ fn from_environment(api: Api, policy: &mut Policy, context: Context<'_>) -> Resu
     };
     let is_redirected = context.all_providers || policy.network.pin(&provider.base_url.destination).is_some();
     if let Some(url) = context.variable(variable).filter(|_| !is_redirected) {
-        provider.base_url = url.parse().map_err(|problem| PolicyError::at_place(&format!("${variable}"), &problem))?;
+        provider.base_url = url.parse().map_err(|problem| error_at(&format!("${variable}"), problem))?;
         let host = &provider.base_url.destination.host;
         policy.notices.push(format!("calls to {} go to {host}, as ${variable} says", provider.name));
     }
@@ -104,7 +104,7 @@ fn configured(
     at: At<'_>,
     source: &Source,
     context: Context<'_>,
-) -> Result<Provider, PolicyError> {
+) -> Result<Provider, Diagnostic> {
     let name = name.trim().to_ascii_lowercase();
     let api = at.check(api_of(&name, table.api))?;
     let mut provider = Provider { name, hosted_tools: table.hosted_tools, ..usual(api, context) };
@@ -135,31 +135,31 @@ fn configured(
         // The usual variable holds a key for the usual host, not for this one.
         None => {
             let hint = "add `key = { env = \"NAME\" }`, or `key = \"none\"` if the server asks for none";
-            return Err(at.error(Problem::new(format!("the provider `{}` has no key", provider.name)).hint(hint)));
+            return Err(at.error(Diagnostic::new(format!("the provider `{}` has no key", provider.name)).hint(hint)));
         }
     };
     Ok(provider)
 }
 
-fn timeout(text: &str) -> Result<Duration, Problem> {
+fn timeout(text: &str) -> Result<Duration, Diagnostic> {
     let time = humantime::parse_duration(text).ok().filter(|time| !time.is_zero() && *time <= 96 * USUAL_TIMEOUT);
-    time.ok_or_else(|| Problem::new("this is not a time of up to a day").hint("write it like \"90s\" or \"20m\""))
+    time.ok_or_else(|| Diagnostic::new("this is not a time of up to a day").hint("write it like \"90s\" or \"20m\""))
 }
 
-fn api_of(name: &str, written: Option<Api>) -> Result<Api, Problem> {
+fn api_of(name: &str, written: Option<Api>) -> Result<Api, Diagnostic> {
     let is_word = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
     if !is_word || RESERVED_NAMES.contains(&name) {
-        return Err(Problem::new("this cannot be a provider's name")
+        return Err(Diagnostic::new("this cannot be a provider's name")
             .hint(format!("use letters, digits, `-` and `_`, and none of {}", RESERVED_NAMES.join(", "))));
     }
     match (Api::ALL.into_iter().find(|api| api.name() == name), written) {
         (Some(own), Some(other)) if own != other => {
-            Err(Problem::new(format!("`{name}` always speaks its own API")).hint("give this provider another name"))
+            Err(Diagnostic::new(format!("`{name}` always speaks its own API")).hint("give this provider another name"))
         }
         (Some(api), _) | (None, Some(api)) => Ok(api),
         (None, None) => {
             let names = Api::ALL.map(Api::name);
-            Err(Problem::new(format!("unknown provider `{name}`")).hint(match nearest(name, names) {
+            Err(Diagnostic::new(format!("unknown provider `{name}`")).hint(match nearest(name, names) {
                 Some(meant) => format!("did you mean `{meant}`?"),
                 None => format!("for a provider of your own, set `api` to one of {}", names.join(", ")),
             }))
@@ -167,26 +167,26 @@ fn api_of(name: &str, written: Option<Api>) -> Result<Api, Problem> {
     }
 }
 
-fn extra_header(name: &str, value: &str, provider: &Provider) -> Result<(String, String), Problem> {
+fn extra_header(name: &str, value: &str, provider: &Provider) -> Result<(String, String), Diagnostic> {
     let name = values::header_name(name)?;
     let is_credential = ["authorization", "cookie", "key", "token", "secret"].iter().any(|end| name.ends_with(end));
     if is_credential || provider.key_header.as_ref() == Some(&name) {
-        return Err(Problem::new(format!("the header `{name}` would put a secret in the policy"))
+        return Err(Diagnostic::new(format!("the header `{name}` would put a secret in the policy"))
             .hint(format!("give the secret with `key`, and set `header = \"{name}\"`")));
     }
     if !value.chars().all(|c| matches!(c, ' '..='~')) {
-        return Err(Problem::new("a header's value must be one line of ASCII"));
+        return Err(Diagnostic::new("a header's value must be one line of ASCII"));
     }
     Ok((name, value.trim().to_owned()))
 }
 
 /// A cloud's token must not go to another company's host because `base-url` was forgotten.
-fn check_token_fits_host(oidc: &Oidc, base_url: &BaseUrl) -> Result<(), Problem> {
+fn check_token_fits_host(oidc: &Oidc, base_url: &BaseUrl) -> Result<(), Diagnostic> {
     match (oidc, base_url.destination.host.name().and_then(well_known_api)) {
         (_, None)
         | (Oidc::Anthropic { .. }, Some(Api::Anthropic))
         | (Oidc::Google { .. }, Some(Api::Gemini | Api::Vertex)) => Ok(()),
-        _ => Err(Problem::new(format!("{} does not take this kind of OIDC token", base_url.destination.host))
+        _ => Err(Diagnostic::new(format!("{} does not take this kind of OIDC token", base_url.destination.host))
             .hint("set `base-url` to the server that the token is for")),
     }
 }

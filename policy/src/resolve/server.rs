@@ -3,18 +3,19 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
+use tollgate_diagnostics::Diagnostic;
+
 use super::{Context, budget, values};
 use crate::document::{KeyPairTable, Secret};
 use crate::endpoint::parse_url;
 use crate::network::Scheme;
-use crate::problem::Problem;
 use crate::provider::SecretSource;
 use crate::server::{KeyPair, Periods, Server};
-use crate::source::{At, PolicyError, Source};
+use crate::source::{At, Source};
 
 const LONGEST_TIME: Duration = Duration::from_secs(366 * 24 * 3600);
 
-pub(super) fn resolve(sources: &[Source], context: Context<'_>) -> Result<Server, PolicyError> {
+pub(super) fn resolve(sources: &[Source], context: Context<'_>) -> Result<Server, Diagnostic> {
     let if_set = |name: &str| context.variable(name).map(|_| SecretSource::Env(name.to_owned()));
     let mut server = Server {
         admin_token: if_set("TOLLGATE_ADMIN_TOKEN"),
@@ -25,7 +26,7 @@ pub(super) fn resolve(sources: &[Source], context: Context<'_>) -> Result<Server
     Ok(server)
 }
 
-fn apply(server: &mut Server, source: &Source, context: Context<'_>) -> Result<(), PolicyError> {
+fn apply(server: &mut Server, source: &Source, context: Context<'_>) -> Result<(), Diagnostic> {
     let (table, at) = (&source.document.server, source.at("server"));
     let path = |text: &String| values::path(text, source, context);
     let secret = |secret: &Secret| values::secret(secret, source, context).map(Some);
@@ -60,7 +61,7 @@ pub(super) fn apply_periods(
     daily: Option<f64>,
     monthly: Option<f64>,
     at: At<'_>,
-) -> Result<(), PolicyError> {
+) -> Result<(), Diagnostic> {
     set(&mut caps.daily, &daily, at.child("daily-ai-credits"), |credits| budget::credit_limit(*credits))?;
     set(&mut caps.monthly, &monthly, at.child("monthly-ai-credits"), |credits| budget::credit_limit(*credits))
 }
@@ -69,15 +70,15 @@ fn set<Written, Value>(
     value: &mut Value,
     written: &Option<Written>,
     at: At<'_>,
-    read: impl FnOnce(&Written) -> Result<Value, Problem>,
-) -> Result<(), PolicyError> {
+    read: impl FnOnce(&Written) -> Result<Value, Diagnostic>,
+) -> Result<(), Diagnostic> {
     if let Some(written) = written {
         *value = at.check(read(written))?;
     }
     Ok(())
 }
 
-fn address(text: &str) -> Result<SocketAddr, Problem> {
+fn address(text: &str) -> Result<SocketAddr, Diagnostic> {
     let on = |host: Ipv4Addr, port: &str| port.parse().ok().map(|port: u16| (host, port).into());
     let address = match text.trim().split_once(':') {
         Some(("", port)) => on(Ipv4Addr::UNSPECIFIED, port),
@@ -85,16 +86,17 @@ fn address(text: &str) -> Result<SocketAddr, Problem> {
         _ => text.trim().parse().ok(),
     };
     address.ok_or(
-        Problem::new("this is not an address and a port").hint("write it like \"127.0.0.1:3128\" or \"0.0.0.0:3128\""),
+        Diagnostic::new("this is not an address and a port")
+            .hint("write it like \"127.0.0.1:3128\" or \"0.0.0.0:3128\""),
     )
 }
 
-fn public_url(text: &str) -> Result<String, Problem> {
+fn public_url(text: &str) -> Result<String, Diagnostic> {
     let (url, scheme, destination) = parse_url(text, Scheme::Https)?;
     Ok(format!("{scheme}://{}{}", destination.authority(scheme.default_port()), url.path().trim_end_matches('/')))
 }
 
-fn ledger(text: &str, source: &Source, context: Context<'_>) -> Result<String, Problem> {
+fn ledger(text: &str, source: &Source, context: Context<'_>) -> Result<String, Diagnostic> {
     let text = text.trim();
     match text.split_once(':') {
         Some(("sqlite", file)) => {
@@ -103,19 +105,17 @@ fn ledger(text: &str, source: &Source, context: Context<'_>) -> Result<String, P
         }
         Some(("redis" | "rediss" | "valkey" | "valkeys" | "memory", _)) => Ok(text.to_owned()),
         None if text == "memory" => Ok(text.to_owned()),
-        _ => {
-            Err(Problem::new("this is not a ledger")
-                .hint("write \"sqlite:FILE\", \"redis://HOST\" or \"rediss://HOST\""))
-        }
+        _ => Err(Diagnostic::new("this is not a ledger")
+            .hint("write \"sqlite:FILE\", \"redis://HOST\" or \"rediss://HOST\"")),
     }
 }
 
-fn time(text: &str, least: Duration) -> Result<Duration, Problem> {
+fn time(text: &str, least: Duration) -> Result<Duration, Diagnostic> {
     let time = humantime::parse_duration(text.trim()).ok().filter(|time| (least..=LONGEST_TIME).contains(time));
     let cause = format!("this is not a time from {}s to a year", least.as_secs());
-    time.ok_or(Problem::new(cause).hint("write it like \"90s\", \"20m\" or \"6h\""))
+    time.ok_or(Diagnostic::new(cause).hint("write it like \"90s\", \"20m\" or \"6h\""))
 }
 
-fn at_least(least: u32, count: u32) -> Result<u32, Problem> {
-    if count < least { Err(Problem::new(format!("this must be at least {least}"))) } else { Ok(count) }
+fn at_least(least: u32, count: u32) -> Result<u32, Diagnostic> {
+    if count < least { Err(Diagnostic::new(format!("this must be at least {least}"))) } else { Ok(count) }
 }

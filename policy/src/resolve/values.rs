@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
+use tollgate_diagnostics::Diagnostic;
+use tollgate_diagnostics::redact::looks_like_a_key;
+
 use super::Context;
 use crate::document::Secret;
-use crate::problem::Problem;
 use crate::provider::SecretSource;
-use crate::source::{Source, looks_like_a_key};
+use crate::source::Source;
 
 /// Headers that frame or route a request, which the proxy sets itself.
 const PROXY_HEADERS: [&str; 10] = [
@@ -22,10 +24,10 @@ const PROXY_HEADERS: [&str; 10] = [
     "proxy-authorization",
 ];
 
-pub(super) fn path(text: &str, source: &Source, context: Context<'_>) -> Result<PathBuf, Problem> {
+pub(super) fn path(text: &str, source: &Source, context: Context<'_>) -> Result<PathBuf, Diagnostic> {
     let text = text.trim();
     if text.is_empty() {
-        return Err(Problem::new("the path is empty"));
+        return Err(Diagnostic::new("the path is empty"));
     }
     Ok(match (text.strip_prefix("~/"), context.variable("HOME")) {
         (Some(rest), Some(home)) => PathBuf::from(home).join(rest),
@@ -33,35 +35,37 @@ pub(super) fn path(text: &str, source: &Source, context: Context<'_>) -> Result<
     })
 }
 
-pub(super) fn secret(secret: &Secret, source: &Source, context: Context<'_>) -> Result<SecretSource, Problem> {
+pub(super) fn secret(secret: &Secret, source: &Source, context: Context<'_>) -> Result<SecretSource, Diagnostic> {
     match secret {
         Secret::Env(name) => variable_name(name).map(SecretSource::Env),
         Secret::File(file) if looks_like_a_key(file.trim()) => {
-            Err(Problem::new("this looks like the secret itself").hint("give the path of a file that holds it"))
+            Err(Diagnostic::new("this looks like the secret itself").hint("give the path of a file that holds it"))
         }
         Secret::File(file) => path(file, source, context).map(SecretSource::File),
     }
 }
 
-pub(super) fn variable_name(text: &str) -> Result<String, Problem> {
+pub(super) fn variable_name(text: &str) -> Result<String, Diagnostic> {
     let name = text.trim();
     let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         && !looks_like_a_key(name);
     if !is_name {
-        return Err(Problem::new("this is not the name of a variable")
+        return Err(Diagnostic::new("this is not the name of a variable")
             .hint("write the name alone, as in \"MY_TOKEN\": not its value, and with no `$`"));
     }
     Ok(name.to_owned())
 }
 
-pub(super) fn header_name(text: &str) -> Result<String, Problem> {
+pub(super) fn header_name(text: &str) -> Result<String, Diagnostic> {
     let name = text.trim().to_ascii_lowercase();
     if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.')) {
-        return Err(Problem::new("this is not the name of a header").hint("write the name alone, as in \"x-api-key\""));
+        return Err(
+            Diagnostic::new("this is not the name of a header").hint("write the name alone, as in \"x-api-key\"")
+        );
     }
     if PROXY_HEADERS.contains(&name.as_str()) {
-        return Err(Problem::new(format!("Tollgate sets the header `{name}` itself")).hint("use another header"));
+        return Err(Diagnostic::new(format!("Tollgate sets the header `{name}` itself")).hint("use another header"));
     }
     Ok(name)
 }

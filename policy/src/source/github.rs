@@ -1,9 +1,10 @@
 //! `.github/egress-firewall.yaml`, the policy of GitHub's firewall runner.
 
 use serde::Deserialize;
+use tollgate_diagnostics::Diagnostic;
 
+use super::Reading;
 use super::yaml::Setting;
-use super::{PolicyError, Reading};
 use crate::network::Mode;
 
 const KEYS: [&str; 3] = ["mode", "allow", "no-default-urls"];
@@ -19,7 +20,7 @@ pub(super) fn recognises(file_name: &str, root: &Setting<'_>) -> bool {
     file_name.contains("egress-firewall.") || KEYS.iter().any(|key| root.value.get(key).is_some())
 }
 
-pub(super) fn read(root: &Setting<'_>) -> Result<Reading, PolicyError> {
+pub(super) fn read(root: &Setting<'_>) -> Result<Reading, Diagnostic> {
     root.expect_keys(&KEYS)?;
     let mut reading = Reading::default();
     let network = &mut reading.document.network;

@@ -1,9 +1,7 @@
 //! A policy document together with where each part of it was written.
 
 mod awf;
-mod error;
 mod github;
-mod redact;
 mod serde_message;
 mod spots;
 mod toml_file;
@@ -11,12 +9,11 @@ mod yaml;
 
 use std::path::{Path, PathBuf};
 
-pub use self::error::PolicyError;
-pub use self::redact::{looks_like_a_key, mask_keys};
-pub(crate) use self::spots::At;
+use tollgate_diagnostics::Diagnostic;
+
+pub(crate) use self::spots::{At, error_at};
 use self::spots::{Spot, Spots, Text};
 use crate::document::Document;
-use crate::problem::Problem;
 
 /// Ten thousand hosts take about a tenth of this.
 pub const MAX_POLICY_BYTES: usize = 4 << 20;
@@ -44,8 +41,8 @@ struct Reading {
 impl Source {
     /// Reads Tollgate's TOML, AWF's JSON or YAML, or GitHub's `egress-firewall.yaml`. Messages call the file `name`,
     /// and its relative paths start at `base_dir`.
-    pub fn read(name: &str, bytes: &[u8], base_dir: &Path) -> Result<Self, PolicyError> {
-        let content = decode(bytes).map_err(|problem| PolicyError::at_place(name, &problem))?;
+    pub fn read(name: &str, bytes: &[u8], base_dir: &Path) -> Result<Self, Diagnostic> {
+        let content = decode(bytes).map_err(|problem| error_at(name, problem))?;
         let text = Text::new(name, content);
         let extension = name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
         let is_foreign = matches!(&*extension, "json" | "yaml" | "yml") || content.trim_start().starts_with('{');
@@ -93,38 +90,23 @@ impl Source {
     }
 }
 
-fn read_foreign(text: &Text) -> Result<Reading, PolicyError> {
-    let node = yaml::parse(text)?;
-    let root = node.setting(text);
+fn read_foreign(text: &Text) -> Result<Reading, Diagnostic> {
+    let (value, spots) = yaml::parse(text)?;
+    let root = yaml::Setting { name: String::new(), value: &value, at: At::root(text, &spots) };
     if github::recognises(text.name(), &root) { github::read(&root) } else { awf::read(text.name(), &root) }
 }
 
-fn decode(bytes: &[u8]) -> Result<&str, Problem> {
+fn decode(bytes: &[u8]) -> Result<&str, Diagnostic> {
     if bytes.len() > MAX_POLICY_BYTES {
-        return Err(Problem::new(format!("the policy is larger than {} MiB", MAX_POLICY_BYTES >> 20))
+        return Err(Diagnostic::new(format!("the policy is larger than {} MiB", MAX_POLICY_BYTES >> 20))
             .hint("check that this is the right file"));
     }
     if bytes.contains(&0) {
-        return Err(Problem::new("the file is UTF-16, or is not text").hint("save it as UTF-8"));
+        return Err(Diagnostic::new("the file is UTF-16, or is not text").hint("save it as UTF-8"));
     }
     let text = str::from_utf8(bytes).map_err(|error| {
         let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
-        Problem::new(format!("line {line} is not UTF-8")).hint("save the file as UTF-8")
+        Diagnostic::new(format!("line {line} is not UTF-8")).hint("save the file as UTF-8")
     })?;
     Ok(text.trim_start_matches('\u{feff}'))
-}
-
-/// What pasting from a page or a chat leaves in a line. Parsers do not name these, and some cannot be seen.
-pub fn paste_hint(line: &str) -> Option<&'static str> {
-    if line.contains(['“', '”', '‘', '’', '„']) {
-        Some("there are curly quotes; replace them with straight ones (\")")
-    } else if line.contains(|c: char| !c.is_ascii() && (c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}'))) {
-        Some("there is a non-breaking or zero-width space; retype the spaces")
-    } else if line.contains(['−', '–', '—']) {
-        Some("there is a typographic dash; replace it with `-`")
-    } else if line.starts_with("```") {
-        Some("remove the Markdown code fence")
-    } else {
-        None
-    }
 }

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::error::PolicyError;
+use tollgate_diagnostics::Diagnostic;
+use tollgate_diagnostics::redact::{mask_keys, mask_line, mask_line_with_fault};
+use tollgate_diagnostics::{Excerpt, Location};
+
 use crate::network::Origin;
-use crate::problem::Problem;
 
 /// A named file. It has no `Debug`, since somebody may have pasted a key into it.
 pub(super) struct Text {
@@ -37,15 +39,24 @@ impl Text {
         self.content[self.line_starts[self.line_number(offset) - 1]..].lines().next().unwrap_or_default()
     }
 
-    /// Shows the first line of `range` only, so that a neighbouring line's secret stays out of the message.
-    pub(super) fn error(&self, range: Option<Range<usize>>, problem: &Problem) -> PolicyError {
-        let Some(range) = range else { return PolicyError::at_place(&self.name, problem) };
+    pub(super) fn error(&self, range: Option<Range<usize>>, problem: Diagnostic) -> Diagnostic {
+        let Some(range) = range else { return error_at(&self.name, problem) };
         // A parser that runs out of input points past the last line.
-        let offset = range.start.min(self.content.trim_end().len());
-        let (number, line) = (self.line_number(offset), self.line(offset));
-        let column = |offset: usize| line.floor_char_boundary(offset.saturating_sub(self.line_starts[number - 1]));
-        PolicyError::in_line(&self.name, number, line, column(offset)..column(range.end.max(offset)), problem)
+        let mut line =
+            Excerpt::new(&self.name, &self.content, range.start.min(self.content.trim_end().len())..range.end);
+        line.text = mask_line_with_fault(&line.text, line.underlined.end);
+        masked(problem).at(Location::Line(line))
     }
+}
+
+/// An error in a flag, a variable or a whole file.
+pub(crate) fn error_at(place: &str, problem: Diagnostic) -> Diagnostic {
+    masked(problem).at(Location::Named(mask_line(place)))
+}
+
+fn masked(problem: Diagnostic) -> Diagnostic {
+    let mask = |text: &str| mask_keys(text).replace(char::is_control, "\u{fffd}");
+    Diagnostic { message: mask(&problem.message), hint: problem.hint.as_deref().map(mask), ..problem }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -106,23 +117,23 @@ impl<'a> At<'a> {
         }
     }
 
-    pub(crate) fn error(self, problem: Problem) -> PolicyError {
+    pub(crate) fn error(self, problem: Diagnostic) -> Diagnostic {
         match self.spot {
-            Spot::Bytes(range) => self.text.error(Some(range.clone()), &problem),
-            Spot::Unknown | Spot::Flag(_) => PolicyError::at_place(&self.origin().place, &problem),
+            Spot::Bytes(range) => self.text.error(Some(range.clone()), problem),
+            Spot::Unknown | Spot::Flag(_) => error_at(&self.origin().place, problem),
         }
     }
 
     /// Gives a problem with this value its place.
-    pub(crate) fn check<T>(self, result: Result<T, Problem>) -> Result<T, PolicyError> {
+    pub(crate) fn check<T>(self, result: Result<T, Diagnostic>) -> Result<T, Diagnostic> {
         result.map_err(|problem| self.error(problem))
     }
 
     /// Like `check`, but shows `entry` when there is no line that shows it.
-    pub(crate) fn check_entry<T>(self, entry: &str, result: Result<T, Problem>) -> Result<T, PolicyError> {
+    pub(crate) fn check_entry<T>(self, entry: &str, result: Result<T, Diagnostic>) -> Result<T, Diagnostic> {
         result.map_err(|problem| match self.spot {
             Spot::Bytes(_) => self.error(problem),
-            _ => PolicyError::at_place(&format!("{} {entry:?}", self.origin()), &problem),
+            _ => error_at(&format!("{} {entry:?}", self.origin()), problem),
         })
     }
 }

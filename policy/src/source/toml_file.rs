@@ -3,32 +3,32 @@
 use std::ops::Range;
 
 use serde::Deserialize;
+use tollgate_diagnostics::{Diagnostic, paste_hint};
 use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::spots::{Spot, Spots, Text};
-use super::{PolicyError, Reading, paste_hint, serde_message};
+use super::{Reading, serde_message};
 use crate::document::Document;
-use crate::problem::Problem;
 
-pub(super) fn read(text: &Text) -> Result<Reading, PolicyError> {
+pub(super) fn read(text: &Text) -> Result<Reading, Diagnostic> {
     let table = DeTable::parse(text.content()).map_err(|error| {
         let line = error.span().map_or("", |span| text.line(span.start));
         let looks_like_yaml = !line.contains(['=', '"']) && line.contains(':');
         let yaml_hint = "this looks like YAML; TOML has `key = value`, and a YAML file's name must end in .yaml";
-        let hint = paste_hint(line).or(looks_like_yaml.then_some(yaml_hint)).map(String::from);
-        text.error(error.span(), &Problem { cause: format!("this is not valid TOML: {}", error.message()), hint })
+        let hint = paste_hint(line).or(looks_like_yaml.then_some(yaml_hint)).unwrap_or_default();
+        text.error(error.span(), Diagnostic::new(format!("this is not valid TOML: {}", error.message())).hint(hint))
     })?;
     let spots = table_spots(table.get_ref(), Spot::Unknown);
     let document = Document::deserialize(Deserializer::from(table)).map_err(|error| {
         let problem = serde_message::explain(error.message());
-        text.error(error.span(), &with_home_of_key(problem))
+        text.error(error.span(), with_home_of_key(problem))
     })?;
     Ok(Reading { document, spots, ..Reading::default() })
 }
 
 /// A key that is right but under the wrong heading gets the right heading as its hint.
-fn with_home_of_key(problem: Problem) -> Problem {
-    let Some(key) = problem.cause.strip_prefix("unknown key `").and_then(|rest| rest.strip_suffix('`')) else {
+fn with_home_of_key(problem: Diagnostic) -> Diagnostic {
+    let Some(key) = problem.message.strip_prefix("unknown key `").and_then(|rest| rest.strip_suffix('`')) else {
         return problem;
     };
     let schema = schemars::schema_for!(Document);

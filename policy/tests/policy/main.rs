@@ -14,7 +14,7 @@ mod requests;
 
 use std::path::Path;
 
-use tollgate_policy::{Catalogue, Context, Destination, Policy, PolicyError, Scheme, Source};
+use tollgate_policy::{Catalogue, Context, Destination, Diagnostic, Policy, Scheme, Source};
 
 const CATALOGUE: &str = r#"{
   "ecosystems": {
@@ -33,7 +33,7 @@ fn catalogue() -> Catalogue {
     Catalogue::parse(CATALOGUE.as_bytes()).unwrap()
 }
 
-fn load_file(name: &str, bytes: &[u8], env: &[(&str, &str)]) -> Result<Policy, PolicyError> {
+fn load_file(name: &str, bytes: &[u8], env: &[(&str, &str)]) -> Result<Policy, Diagnostic> {
     let env = |name: &str| env.iter().find(|(own, _)| *own == name).map(|(_, value)| (*value).to_owned());
     let source = Source::read(name, bytes, Path::new("/etc/tollgate"))?;
     Policy::resolve(&[source], Context { env: &env, catalogue: &catalogue(), all_providers: false })

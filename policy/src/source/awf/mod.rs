@@ -4,15 +4,15 @@ mod providers;
 mod settings;
 
 use serde_json::Value;
+use tollgate_diagnostics::Diagnostic;
 
 use self::settings::{Handling, SETTINGS};
+use super::Reading;
 use super::yaml::Setting;
-use super::{PolicyError, Reading};
 use crate::ecosystem::is_docker_plumbing;
 use crate::network::Pattern;
-use crate::problem::Problem;
 
-pub(super) fn read(file_name: &str, root: &Setting<'_>) -> Result<Reading, PolicyError> {
+pub(super) fn read(file_name: &str, root: &Setting<'_>) -> Result<Reading, Diagnostic> {
     let mut ignored = Vec::new();
     survey(root, &mut ignored)?;
     // Unlike the other lists, this one asks for the most when it is empty.
@@ -36,7 +36,7 @@ pub(super) fn read(file_name: &str, root: &Setting<'_>) -> Result<Reading, Polic
 }
 
 /// Refuses unknown and unsupported settings under `section`, and collects the ones that need nothing done.
-fn survey(section: &Setting<'_>, ignored: &mut Vec<String>) -> Result<(), PolicyError> {
+fn survey(section: &Setting<'_>, ignored: &mut Vec<String>) -> Result<(), Diagnostic> {
     let known = SETTINGS.iter().filter(|(parent, ..)| *parent == section.name);
     let known: Vec<_> = known.flat_map(|(_, keys, handling)| keys.iter().map(move |key| (*key, handling))).collect();
     section.expect_keys(&known.iter().map(|(key, _)| *key).collect::<Vec<_>>())?;
@@ -62,11 +62,11 @@ fn is_off(value: &Value) -> bool {
     }
 }
 
-fn unsupported(setting: &Setting<'_>, hint: &str) -> PolicyError {
-    setting.at.error(Problem::new(format!("Tollgate cannot honour `{}`", setting.name)).hint(hint))
+fn unsupported(setting: &Setting<'_>, hint: &str) -> Diagnostic {
+    setting.at.error(Diagnostic::new(format!("Tollgate cannot honour `{}`", setting.name)).hint(hint))
 }
 
-fn read_network(section: &Setting<'_>, reading: &mut Reading, ignored: &mut Vec<String>) -> Result<(), PolicyError> {
+fn read_network(section: &Setting<'_>, reading: &mut Reading, ignored: &mut Vec<String>) -> Result<(), Diagnostic> {
     let network = &mut reading.document.network;
     for (entry, spot) in section.child("allowDomains").texts()? {
         let entry = entry.trim();
@@ -103,7 +103,7 @@ fn as_host(entry: &str) -> String {
 }
 
 /// Ports come as a number, as text such as `3000,8000-8010`, or as a list of either.
-fn read_host_ports(security: &Setting<'_>, reading: &mut Reading) -> Result<(), PolicyError> {
+fn read_host_ports(security: &Setting<'_>, reading: &mut Reading) -> Result<(), Diagnostic> {
     let ports = &mut reading.document.network.host_ports;
     for setting in ["allowHostPorts", "allowHostServicePorts"].map(|key| security.child(key)) {
         let items = setting.value.as_array().map_or(std::slice::from_ref(setting.value), Vec::as_slice);
@@ -114,7 +114,7 @@ fn read_host_ports(security: &Setting<'_>, reading: &mut Reading) -> Result<(), 
             let (first, last) = range.split_once('-').unwrap_or((range, range));
             let range = first.trim().parse::<u16>().and_then(|first| Ok(first..=last.trim().parse()?)).ok();
             let Some(range) = range.filter(|range| !range.is_empty() && ports.len() <= usize::from(u16::MAX)) else {
-                return Err(setting.at.error(Problem::new("expected ports, such as \"3000,8000-8010\"")));
+                return Err(setting.at.error(Diagnostic::new("expected ports, such as \"3000,8000-8010\"")));
             };
             reading.spots.set(&["network", "host-ports"], setting.at.spot());
             ports.extend(range);
@@ -123,7 +123,7 @@ fn read_host_ports(security: &Setting<'_>, reading: &mut Reading) -> Result<(), 
     Ok(())
 }
 
-fn read_budget(api_proxy: &Setting<'_>, rates: &Setting<'_>, reading: &mut Reading) -> Result<(), PolicyError> {
+fn read_budget(api_proxy: &Setting<'_>, rates: &Setting<'_>, reading: &mut Reading) -> Result<(), Diagnostic> {
     let budget = &mut reading.document.budget;
     let turns = api_proxy.child(if api_proxy.value["maxTurns"].is_null() { "maxRuns" } else { "maxTurns" });
     let (credits, per_minute) = (api_proxy.child("maxAiCredits"), rates.child("requestsPerMinute"));

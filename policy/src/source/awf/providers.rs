@@ -1,18 +1,18 @@
 //! AWF's models, prices, targets and sign-in.
 
 use serde::Deserialize;
+use tollgate_diagnostics::Diagnostic;
 
 use super::{is_off, unsupported};
 use crate::api::Api;
 use crate::document::{Key, OidcProvider, OidcTable, ProviderTable};
 use crate::money::Rate;
 use crate::prices::CustomPrice;
-use crate::problem::Problem;
 use crate::provider::usual_host;
+use crate::source::Reading;
 use crate::source::yaml::Setting;
-use crate::source::{PolicyError, Reading};
 
-pub(super) fn read_models(api_proxy: &Setting<'_>, reading: &mut Reading) -> Result<(), PolicyError> {
+pub(super) fn read_models(api_proxy: &Setting<'_>, reading: &mut Reading) -> Result<(), Diagnostic> {
     let models = &mut reading.document.models;
     let [allowed, blocked, aliases, prices] =
         ["allowedModels", "disallowedModels", "models", "providers"].map(|key| api_proxy.child(key));
@@ -43,12 +43,14 @@ pub(super) fn read_models(api_proxy: &Setting<'_>, reading: &mut Reading) -> Res
 }
 
 /// AWF's prices are per token, as numbers or as text.
-fn read_price(cost: &Setting<'_>) -> Result<CustomPrice, PolicyError> {
+fn read_price(cost: &Setting<'_>) -> Result<CustomPrice, Diagnostic> {
     let required = |key| {
         let setting = cost.child(key);
         let usd = setting.value.as_f64().or_else(|| setting.value.as_str()?.trim().parse().ok());
         let rate = usd.and_then(|usd| Rate::from_usd_per_million(usd * 1e6));
-        rate.ok_or_else(|| setting.at.error(Problem::new(format!("`{}` must be US dollars per token", setting.name))))
+        rate.ok_or_else(|| {
+            setting.at.error(Diagnostic::new(format!("`{}` must be US dollars per token", setting.name)))
+        })
     };
     let optional = |key| (!cost.value[key].is_null()).then(|| required(key)).transpose();
     let input = required("input")?;
@@ -61,7 +63,7 @@ fn read_price(cost: &Setting<'_>) -> Result<CustomPrice, PolicyError> {
     })
 }
 
-pub(super) fn read_targets(api_proxy: &Setting<'_>, reading: &mut Reading) -> Result<(), PolicyError> {
+pub(super) fn read_targets(api_proxy: &Setting<'_>, reading: &mut Reading) -> Result<(), Diagnostic> {
     // `antigravity` comes last because it outranks `gemini`.
     for (name, api) in Api::ALL.map(|api| (api.name(), api)).into_iter().chain([("antigravity", Api::Gemini)]) {
         let target = api_proxy.child("targets").child(name);
@@ -94,7 +96,7 @@ enum AuthType {
     GitHubOidc,
 }
 
-pub(super) fn read_auth(auth: &Setting<'_>, reading: &mut Reading) -> Result<(), PolicyError> {
+pub(super) fn read_auth(auth: &Setting<'_>, reading: &mut Reading) -> Result<(), Diagnostic> {
     if is_off(auth.value) {
         return Ok(());
     }

@@ -1,4 +1,4 @@
-//! Keeps a secret that somebody pasted into a policy out of the error that it causes, which may end up in a CI log.
+//! Keeps a secret that somebody pasted into a file out of the error that it causes, which may end up in a CI log.
 //! Masks have the length of what they hide, so that underlines stay in place.
 
 use std::sync::LazyLock;
@@ -47,12 +47,12 @@ pub fn mask_keys(text: &str) -> String {
 }
 
 /// Also hides whatever stands where a secret would.
-pub(super) fn mask_line(line: &str) -> String {
+pub fn mask_line(line: &str) -> String {
     mask(line, SECRET_PLACES.iter().chain([&*ANY_KEY]))
 }
 
 /// A key that we do not know may hold anything, so the text after a faulty key is hidden too.
-pub(super) fn mask_line_with_fault(line: &str, fault_end: usize) -> String {
+pub fn mask_line_with_fault(line: &str, fault_end: usize) -> String {
     let line = mask_line(line);
     let (before, after) = line.split_at(fault_end);
     before.to_owned() + &mask(after, [&*TEXT_AFTER_KEY])
