@@ -3,9 +3,6 @@
 //! A compile has four stages: `source` and `yaml` parse, `resolve` merges the imports, `check` makes a typed workflow,
 //! and `emit` writes the lock.
 
-#[macro_use]
-mod section;
-
 mod check;
 mod emit;
 mod expression;
@@ -16,7 +13,6 @@ pub mod prompt;
 mod report;
 mod resolve;
 mod review;
-mod scatter;
 mod setup;
 mod source;
 mod yaml;

@@ -10,8 +10,8 @@ use tollgate_policy::Document;
 
 use crate::expression::{self, Expression, to_text};
 use crate::host::Workspace;
-use crate::plan::replace_text;
-use crate::prompt::{Context, Template};
+use crate::plan::{Template, replace_text};
+use crate::prompt::{Context, assemble};
 use crate::report::Report;
 use crate::yaml::Node;
 use crate::{Diagnostic, Env, Host, Options, Outcome, Plan};
@@ -58,12 +58,12 @@ pub fn local(path: &str, host: &dyn Host, options: &Options, event: &Value, env:
 
     let plan: Plan = bind(&workflow.plan, &lookup)?;
     let mut policy = bind(&workflow.policy, &lookup)?;
-    plan.agent.budget.apply(&mut policy)?;
+    plan.agent.budget.apply(&mut policy).map_err(|bad| bad.to_string())?;
     let mut detection_policy = bind(&workflow.detection.map(|job| job.policy), &lookup)?;
     if let (Some(detection), Some(policy)) = (&plan.detection, &mut detection_policy) {
-        detection.budget.apply(policy)?;
+        detection.budget.apply(policy).map_err(|bad| bad.to_string())?;
     }
-    let template = Template::assemble(&plan, &workspace)?;
+    let template = assemble(&plan, &workspace)?;
     let skipped_steps = workflow.agent.pre_steps.len() + workflow.agent.steps.len();
     Ok(Local {
         plan,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
-use tollgate_compiler::prompt::{Context, Template};
+use tollgate_compiler::prompt::{Context, assemble};
 use tollgate_compiler::{Files, Host, Options, Outcome, Plan, compile, local};
 use tollgate_outputs::Config;
 use tollgate_policy::Catalogue;
@@ -70,10 +70,10 @@ pub(crate) fn template(input: &[u8]) {
         local(WORKFLOW, &Repository(&workflow), &Options::default(), &json!({}), &|_| None).unwrap().plan
     });
     let Some(text) = str::from_utf8(input).ok().filter(|text| !text.contains(PLAIN)) else { return };
-    match Template::assemble(&PLAN, &Repository(&[FRONTMATTER, input].concat())) {
+    match assemble(&PLAN, &Repository(&[FRONTMATTER, input].concat())) {
         Ok(template) => {
             let render = |title: &str| {
-                template.render(&Context::new(&PLAN, json!({"issue": {"title": title}}), &|_| None, &str::to_owned))
+                Context::new(&PLAN, json!({"issue": {"title": title}}), &|_| None, &str::to_owned).render(&template)
             };
             assert_eq!(render(HOSTILE), render(PLAIN).replace(PLAIN, HOSTILE));
         }

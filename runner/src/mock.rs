@@ -1,8 +1,8 @@
 //! `--mock-provider`: the built-in stand-in takes the providers' place, and everything else runs as usual.
 
+use tollgate_mock::provider::{Config, Provider};
 use tollgate_policy::{KeySource, Policy, SecretSource};
 use tollgate_proxy::random_text;
-use tollgate_standin::provider::{Config, Provider};
 
 use crate::Failure;
 

@@ -4,7 +4,7 @@ use std::net::UdpSocket;
 use std::sync::mpsc::{self, Receiver};
 use std::{fs, thread};
 
-use tollgate_standin::origin::{Config, Origin, Response};
+use tollgate_standin::origin::{Config, Origin, Response, websocket};
 use tollgate_standin::parent_proxy::{self, ParentProxy};
 use tollgate_standin::provider::{self, KEY, Provider};
 
@@ -19,11 +19,10 @@ fn everything_leaves_through_a_loopback_parent_which_is_itself_no_destination() 
     isolated(|| {
         let (secure, provider) =
             (greeter(&["example.com", "api.example.com"]), Provider::start(provider::Config::default()).unwrap());
-        let plain =
-            Origin::plain(
-                |request| if request.path() == "/ws" { Response::websocket_echo() } else { Response::text("plain\n") },
-            )
-            .unwrap();
+        let plain = Origin::plain(
+            |request| if request.path() == "/ws" { websocket::echo() } else { Response::text("plain\n") },
+        )
+        .unwrap();
         let routes = [
             ("example.com:443", secure.address()),
             ("api.example.com:443", secure.address()),

@@ -7,7 +7,7 @@ use std::{env, fs};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
-use tollgate_standin::origin::{Origin, Response, git};
+use tollgate_standin::origin::{Origin, Response, git, websocket};
 
 use super::{TOKEN, greeter, intercepting, with_token};
 use crate::support::{Tollgate, isolated, tool};
@@ -121,7 +121,7 @@ fn npm_installs_a_scoped_package_and_fetch_works() {
 #[ignore = "needs ip and node"]
 fn websockets_pass_and_an_echoed_secret_in_one_is_masked() {
     isolated(|| {
-        let origin = Origin::tls(&["ws.example.com", "api.example.com"], |_| Response::websocket_echo()).unwrap();
+        let origin = Origin::tls(&["ws.example.com", "api.example.com"], |_| websocket::echo()).unwrap();
         let tollgate = with_token(
             intercepting(with_node(Tollgate::new()).origin(&origin), "ws.example.com"),
             &["api.example.com"],

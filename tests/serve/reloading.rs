@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use tollgate_standin::origin::{Origin, Response};
+use tollgate_standin::origin::{Origin, websocket};
 
 use super::client::{MESSAGES, SONNET, bearer, proxy_login, question};
 use super::login::log_in;
@@ -54,7 +54,7 @@ fn a_reload_reaches_open_connections_and_keeps_the_spend() {
 
 #[test]
 fn a_reload_closes_a_websocket_and_a_silent_tunnel_that_it_forbids() {
-    let (provider, site) = (provider(), Origin::plain(|_| Response::websocket_echo()).unwrap());
+    let (provider, site) = (provider(), Origin::plain(|_| websocket::echo()).unwrap());
     let project = project(&provider).pin("gone.example:8000", site.address());
     let server = Server::start(project.policy("network = { allow = ['gone.example:8000'], block = ['a.example'] }"));
     let token = server.run().token;

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use tollgate_compiler::plan::{Amount, Launch, Plan, Repository};
 use tollgate_github::{Error, Git, GitError, GitHub};
 use tollgate_outputs::{Context, ItemKind};
+use tollgate_plan::{Amount, Launch, Plan, Repository};
 
 use crate::{files, text};
 

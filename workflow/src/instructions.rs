@@ -1,7 +1,7 @@
 //! The text that comes before the author's prompt.
 
-use tollgate_compiler::plan::{GitHubMode, Memory, Plan};
 use tollgate_outputs::{Context, ItemKind};
+use tollgate_plan::{GitHubMode, Memory, Plan};
 
 use crate::scratch;
 

@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
-use tollgate_compiler::plan::{CacheMemory, Memory, RepoMemory};
 use tollgate_github::{Error, Git, GitError, Remote};
 use tollgate_outputs::{Context, glob};
+use tollgate_plan::{CacheMemory, Memory, RepoMemory};
 
 use crate::files::{self, failed};
 

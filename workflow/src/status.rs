@@ -2,9 +2,9 @@
 
 use http::Method;
 use serde_json::{Value, json};
-use tollgate_compiler::plan::StatusComment;
 use tollgate_github::{Error, GitHub, encode};
 use tollgate_outputs::{Context, ItemKind};
+use tollgate_plan::StatusComment;
 
 use crate::text;
 

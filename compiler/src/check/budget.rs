@@ -4,7 +4,7 @@ use tollgate_policy::Document;
 
 use super::{Checker, Workflow};
 use crate::expression;
-use crate::plan::{Amount, Budget, DEFAULT_CREDITS, DEFAULT_DETECTION_CREDITS};
+use crate::plan::{Amount, BadValue, Budget, DEFAULT_CREDITS, DEFAULT_DETECTION_CREDITS};
 use crate::yaml::Field;
 
 const DEFAULT_TURNS: i64 = 500;
@@ -15,7 +15,7 @@ impl Checker<'_> {
         let turns = top.get("max-turns").or(top.get("engine").child("max-turns"));
         let usual_turns =
             self.options.default_max_turns.clone().map(|text| Amount::from(text).turns("GH_AW_DEFAULT_MAX_TURNS"));
-        let usual_turns = usual_turns.and_then(|it| it.map_err(|why| top.field.error(why, "")).ok());
+        let usual_turns = usual_turns.and_then(|it| it.map_err(|why| top.field.error(why.to_string(), "")).ok());
         let (limits, plan) = (&mut workflow.policy.budget, &mut workflow.plan);
         limits.max_turns = literal(&turns, Amount::turns).or(usual_turns).or(Some(DEFAULT_TURNS));
         limits.max_ai_credits = literal(&top.get("max-ai-credits"), Amount::credits).or(Some(DEFAULT_CREDITS));
@@ -61,9 +61,9 @@ fn for_daily_gate(budget: &Budget, literal: Option<f64>) -> Option<Amount> {
     budget.max_ai_credits.clone().filter(is_early).or(literal.map(|credits| credits.to_string().into()))
 }
 
-fn literal<T>(field: &Field<'_>, read: fn(&Amount, &str) -> Result<T, String>) -> Option<T> {
+fn literal<T>(field: &Field<'_>, read: fn(&Amount, &str) -> Result<T, BadValue>) -> Option<T> {
     let text = field.text().filter(|text| !expression::is_in(text))?;
-    read(&text.into(), &field.name).map_err(|why| field.error(why, "")).ok()
+    read(&text.into(), &field.name).map_err(|why| field.error(why.to_string(), "")).ok()
 }
 
 /// The author's expression, or the repository's variable if the author is silent.

@@ -215,8 +215,8 @@ impl Checker<'_> {
     fn prompt(&self, workflow: &mut Workflow) {
         let (plan, report) = (&mut workflow.plan, self.top.field.report);
         let inlined = self.top.get("inlined-imports").flag() == Some(true);
-        let template = prompt::Template::read(plan, self.workspace, report, inlined);
-        if template.is_blank() {
+        let template = prompt::read(plan, self.workspace, report, inlined);
+        if prompt::is_blank(&template) {
             report.error(self.top.field.span(), "the workflow has no prompt", "write it below the frontmatter");
         }
         plan.prompt.hash_bodies |= inlined;

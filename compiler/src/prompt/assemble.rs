@@ -18,44 +18,42 @@ const MAX_PROMPT_BYTES: usize = 8 << 20;
 const MAX_UNCLOSED: usize = 100;
 const MAX_TAG_BYTES: usize = 2_000;
 
-impl Template {
-    pub fn assemble(plan: &Plan, files: &dyn Files) -> Result<Self, String> {
-        let report = Report::default();
-        let template = plan.prompt.inlined.clone().unwrap_or_else(|| Self::read(plan, files, &report, true));
-        report.into_result(template)
-    }
+pub fn assemble(plan: &Plan, files: &dyn Files) -> Result<Template, String> {
+    let report = Report::default();
+    let template = plan.prompt.inlined.clone().unwrap_or_else(|| read(plan, files, &report, true));
+    report.into_result(template)
+}
 
-    /// Unless it `is_final`, URLs are not fetched, and a missing file may still turn up.
-    pub(crate) fn read(plan: &Plan, files: &dyn Files, report: &Report, is_final: bool) -> Self {
-        let mut reader = Reader {
-            files,
-            report,
-            is_final,
-            pieces: Vec::new(),
-            within: Vec::new(),
-            allowed: BTreeSet::new(),
-            imports: 0,
-            unclosed: 0,
-            bytes: 0,
-        };
-        let imports = plan.prompt.imports.iter().map(|import| (&import.file, import.section.as_deref()));
-        let mut parts = Vec::new();
-        for (path, title) in imports.chain([(&plan.workflow.file, None)]) {
-            let Some(source) = Source::open(path, files, report) else { continue };
-            match part_of(&source, title) {
-                Some(range) => reader.file(path, &source, range),
-                None => report.error(source.span(0..0), format!("there is no section `{}`", title.unwrap_or("")), ""),
-            }
-            let inputs_of = plan.prompt.inputs.contains_key(path).then(|| path.clone());
-            parts.push(Part { inputs_of, pieces: std::mem::take(&mut reader.pieces) });
+/// Unless it `is_final`, URLs are not fetched, and a missing file may still turn up.
+pub(crate) fn read(plan: &Plan, files: &dyn Files, report: &Report, is_final: bool) -> Template {
+    let mut reader = Reader {
+        files,
+        report,
+        is_final,
+        pieces: Vec::new(),
+        within: Vec::new(),
+        allowed: BTreeSet::new(),
+        imports: 0,
+        unclosed: 0,
+        bytes: 0,
+    };
+    let imports = plan.prompt.imports.iter().map(|import| (&import.file, import.section.as_deref()));
+    let mut parts = Vec::new();
+    for (path, title) in imports.chain([(&plan.workflow.file, None)]) {
+        let Some(source) = Source::open(path, files, report) else { continue };
+        match part_of(&source, title) {
+            Some(range) => reader.file(path, &source, range),
+            None => report.error(source.span(0..0), format!("there is no section `{}`", title.unwrap_or("")), ""),
         }
-        Self { parts }
+        let inputs_of = plan.prompt.inputs.contains_key(path).then(|| path.clone());
+        parts.push(Part { inputs_of, pieces: std::mem::take(&mut reader.pieces) });
     }
+    Template { parts }
+}
 
-    pub(crate) fn is_blank(&self) -> bool {
-        let mut pieces = self.parts.iter().flat_map(|part| &part.pieces);
-        pieces.all(|piece| matches!(piece, Piece::Text(text) if text.trim().is_empty()))
-    }
+pub(crate) fn is_blank(template: &Template) -> bool {
+    let mut pieces = template.parts.iter().flat_map(|part| &part.pieces);
+    pieces.all(|piece| matches!(piece, Piece::Text(text) if text.trim().is_empty()))
 }
 
 struct Reader<'a> {

@@ -6,23 +6,8 @@ use serde_json::{Map, Value, json};
 
 use super::allowed::GITHUB;
 use crate::expression::{Expression, descend, to_text};
+use crate::plan::{EventText, event_text};
 use crate::{Env, Plan};
-
-/// What the event's author wrote, not yet sanitised.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct EventText {
-    pub text: String,
-    pub title: String,
-    pub body: String,
-}
-
-pub fn event_text(event: &Value) -> EventText {
-    let subject =
-        ["comment", "review", "issue", "pull_request", "discussion"].into_iter().find_map(|key| event.get(key));
-    let [title, body] = ["title", "body"].map(|key| subject.map(|subject| to_text(&subject[key])).unwrap_or_default());
-    let text = if title.is_empty() { body.clone() } else { format!("{title}\n\n{body}") };
-    EventText { text, title, body }
-}
 
 pub struct Context {
     values: Value,

@@ -8,39 +8,13 @@ mod context;
 mod freshness;
 mod markdown;
 
-use serde::{Deserialize, Serialize};
-
-pub use self::context::{Context, EventText, event_text};
+pub use self::assemble::assemble;
+pub(crate) use self::assemble::{is_blank, read};
+pub use self::context::Context;
 pub use self::freshness::check_fresh;
 pub(crate) use self::freshness::hash;
 pub(crate) use self::markdown::section;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Template {
-    parts: Vec<Part>,
-}
-
-section! {
-    /// The body of the workflow or of one import.
-    pub struct Part {
-        /// The import whose inputs it reads.
-        pub inputs_of: Option<String>,
-        pub pieces: Vec<Piece>,
-    }
-}
-
-/// Expressions are kept as their source.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Piece {
-    Text(String),
-    Value(String),
-    If(String),
-    ElseIf(String),
-    Else,
-    End,
-}
+use crate::plan::{Part, Piece, Template};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Branch {
@@ -49,20 +23,18 @@ enum Branch {
     Passed,
 }
 
-impl Template {
+impl Context {
     /// The author's text alone, without the instructions that the run time puts first.
-    pub fn render(&self, context: &Context) -> String {
-        let parts = self.parts.iter().map(|part| part.render(context).trim().to_owned());
+    pub fn render(&self, template: &Template) -> String {
+        let parts = template.parts.iter().map(|part| self.render_part(part).trim().to_owned());
         Vec::from_iter(parts.filter(|text| !text.is_empty())).join("\n\n") + "\n"
     }
-}
 
-impl Part {
-    fn render(&self, context: &Context) -> String {
-        let value = |source: &str| context.text_of(source, self.inputs_of.as_deref());
+    fn render_part(&self, part: &Part) -> String {
+        let value = |source: &str| self.text_of(source, part.inputs_of.as_deref());
         let decide = |source: &str| if is_falsy(&value(source)) { Branch::Waiting } else { Branch::Taken };
         let (mut text, mut open) = (String::new(), Vec::new());
-        for piece in &self.pieces {
+        for piece in &part.pieces {
             let is_shown = open.last().is_none_or(|branch| *branch == Branch::Taken);
             match (piece, open.last_mut()) {
                 (Piece::Text(own), _) if is_shown => text += own,

@@ -64,7 +64,9 @@ pub(super) fn rewrite(settings: &mut Node, is_strict: bool, report: &Report) {
         match Amount::from(entry.value.text().unwrap_or_default().to_owned()).credits(old) {
             Ok(tokens) if tokens > 0.0 => entry.value.kind = Kind::Text((tokens / TOKENS_PER_CREDIT).to_string()),
             Ok(_) => {}
-            Err(why) => report.error(entry.value.span, why, &format!("write `{new}`; a credit is 10,000 tokens")),
+            Err(why) => {
+                report.error(entry.value.span, why.to_string(), &format!("write `{new}`; a credit is 10,000 tokens"))
+            }
         }
         relocate(settings, old, new, entry);
     }

@@ -1,12 +1,12 @@
 use serde_json::json;
 use tollgate_compiler::plan::Launch;
-use tollgate_compiler::prompt::{Context, Template};
+use tollgate_compiler::prompt::{Context, assemble};
 
 use crate::{Repository, assert_has, workflow};
 
 fn prompt(repository: &Repository) -> String {
     let plan = repository.lock().agent().plan;
-    Template::assemble(&plan, repository).unwrap().render(&Context::new(&plan, json!({}), &|_| None, &str::to_owned))
+    Context::new(&plan, json!({}), &|_| None, &str::to_owned).render(&assemble(&plan, repository).unwrap())
 }
 
 #[test]

@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
-use tollgate_compiler::prompt::{Context, Template, check_fresh};
+use tollgate_compiler::plan::Template;
+use tollgate_compiler::prompt::{Context, assemble, check_fresh};
 use tollgate_compiler::{Options, local};
 
 use crate::{Repository, WORKFLOW, assert_has};
@@ -18,8 +19,8 @@ fn runner(name: &str) -> Option<String> {
 /// Through JSON, as the template travels between jobs.
 fn render(repository: &Repository, event: Value) -> String {
     let plan = repository.lock().agent().plan;
-    let template: Template = serde_json::from_value(json!(Template::assemble(&plan, repository).unwrap())).unwrap();
-    template.render(&Context::new(&plan, event, &runner, &|text| text.replace('@', "`@`"))).trim().into()
+    let template: Template = serde_json::from_value(json!(assemble(&plan, repository).unwrap())).unwrap();
+    Context::new(&plan, event, &runner, &|text| text.replace('@', "`@`")).render(&template).trim().into()
 }
 
 #[test]
@@ -131,13 +132,10 @@ fn runtime_imports_are_read_when_the_workflow_runs() {
         .file(".github/a.md", "---\nx: 1\n---\n${{ github.actor }}")
         .file(".agents/b.txt", "1\n2\n3\n4\n");
     let plan = repository.lock().agent().plan;
-    assert_has(&Template::assemble(&plan, &repository).unwrap_err(), "cannot be fetched");
+    assert_has(&assemble(&plan, &repository).unwrap_err(), "cannot be fetched");
     let repository = repository.file("https://a.example/c", "far");
     assert_eq!(render(&repository, json!({})), "octo|2\n3\n||far");
-    assert_has(
-        &Template::assemble(&plan, &repository.file(".github/a.md", "${{ secrets.A }}")).unwrap_err(),
-        "not allowed",
-    );
+    assert_has(&assemble(&plan, &repository.file(".github/a.md", "${{ secrets.A }}")).unwrap_err(), "not allowed");
 }
 
 #[test]
@@ -155,7 +153,7 @@ fn an_inlined_prompt_needs_no_files() {
     let plan = Repository::default().file(WORKFLOW, text).lock().agent().plan;
     let (nothing, context) = (Repository::default(), Context::new(&plan, json!({}), &runner, &str::to_owned));
     assert_eq!(check_fresh(&plan, &nothing), Ok(()));
-    assert_eq!(Template::assemble(&plan, &nothing).unwrap().render(&context), "Hi octo.\n");
+    assert_eq!(context.render(&assemble(&plan, &nothing).unwrap()), "Hi octo.\n");
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! `gate` and `activate`.
 
 use tollgate_compiler::Step;
-use tollgate_compiler::prompt::{Template, check_fresh, event_text};
+use tollgate_compiler::prompt::{assemble, check_fresh};
+use tollgate_plan::event_text;
 use tollgate_workflow::daily::{self, Spend};
 use tollgate_workflow::gates::{Decision, label_command};
 use tollgate_workflow::status::Subject;
@@ -42,8 +43,7 @@ pub fn run(with_gate: bool) -> Result<u8, Failure> {
         return step_outputs(&[("activated", "false")]).map(|()| FAILED);
     }
     let files = Checkout::at(job::workspace()?);
-    let template =
-        check_fresh(&job.plan, &files).and_then(|()| Template::assemble(&job.plan, &files)).map_err(Failure::usage)?;
+    let template = check_fresh(&job.plan, &files).and_then(|()| assemble(&job.plan, &files)).map_err(Failure::usage)?;
     job::write(&job.state(TEMPLATE_FILE)?, serde_json::to_vec_pretty(&template).map_err(Failure::internal)?)?;
 
     let (raw, sanitizer) = (event_text(&job.context.event), job.event_sanitizer());

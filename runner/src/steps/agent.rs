@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tollgate_compiler::Step;
-use tollgate_compiler::prompt::{self, Template};
+use tollgate_compiler::prompt;
 use tollgate_github::{BOT_EMAIL, BOT_NAME};
 use tollgate_outputs::{Item, Outputs, Recorder, Sanitizer, preview};
+use tollgate_plan::Template;
 use tollgate_policy::server::Purpose;
 use tollgate_sandbox::Spec;
 use tollgate_workflow::ending::{self, Fault};
@@ -181,7 +182,7 @@ impl Task<'_> {
             sanitizer.sanitize(text)
         });
         let prompt = instructions::preamble(&job.plan, &job.context, job.text("GITHUB_ACTOR"), &tools.commands)
-            + &self.template.render(&values)
+            + &values.render(self.template)
             + self.more_prompt;
         if session.holds_secret(prompt.as_ref()) {
             return Err(Failure::usage(

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
-use tollgate_compiler::plan::Detection;
+use tollgate_plan::Detection;
 use tollgate_policy::Document;
 use tollgate_policy::server::Purpose;
 use tollgate_proxy::random_text;

@@ -12,10 +12,10 @@ use std::time::Duration;
 
 use secrecy::SecretString;
 use tempfile::TempDir;
-use tollgate_compiler::plan::{GitHubMode, Launch, Playwright};
 use tollgate_engines::{Bash, McpServer, Settings};
 use tollgate_github::Pending;
 use tollgate_outputs::Recorder;
+use tollgate_plan::{GitHubMode, Launch, Playwright};
 use tollgate_sandbox::Spec;
 use tollgate_workflow::github::{Filter, Reader, gh};
 use tollgate_workflow::mcp::server as mcp;

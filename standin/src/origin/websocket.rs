@@ -10,7 +10,7 @@ use hyper_util::rt::TokioIo;
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::Request;
+use super::{Response, Upgrade};
 
 const HANDSHAKE_GUID: &[u8] = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
 const MAX_FRAME_BYTES: u64 = 16 << 20;
@@ -19,34 +19,26 @@ const OPCODE: u8 = 0x0f;
 const CLOSE: u8 = 8;
 const PING: u8 = 9;
 
-/// A client's request to upgrade.
-pub(super) struct Offer {
-    accept: String,
-    upgraded: OnUpgrade,
+/// Accepts a WebSocket upgrade and sends every frame back. Any other request gets 426.
+pub fn echo() -> Response {
+    Response::upgrade(answer)
 }
 
-impl Offer {
-    pub(super) fn take(request: &mut Request) -> Option<Self> {
-        request.headers().get("upgrade").filter(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"))?;
-        let key = request.headers().get("sec-websocket-key")?.as_bytes();
-        let accept = STANDARD.encode(digest(&SHA1_FOR_LEGACY_USE_ONLY, &[key, HANDSHAKE_GUID].concat()));
-        Some(Self { accept, upgraded: hyper::upgrade::on(request) })
-    }
-
-    pub(super) fn answer(offer: Option<Self>) -> io::Result<http::Response<Full<Bytes>>> {
-        let head = http::Response::builder().header("upgrade", "websocket").header("connection", "upgrade");
-        let head = match offer {
-            Some(Self { accept, upgraded }) => {
-                tokio::spawn(echo(upgraded));
-                head.status(101).header("sec-websocket-accept", accept)
-            }
-            None => head.status(426),
-        };
-        head.body(Full::default()).map_err(io::Error::other)
-    }
+fn answer(Upgrade { headers, stream }: Upgrade) -> io::Result<http::Response<Full<Bytes>>> {
+    let headers = headers.filter(|headers| headers["upgrade"].as_bytes().eq_ignore_ascii_case(b"websocket"));
+    let head = http::Response::builder().header("upgrade", "websocket").header("connection", "upgrade");
+    let head = match headers.as_ref().and_then(|headers| headers.get("sec-websocket-key")) {
+        Some(key) => {
+            tokio::spawn(send_back(stream));
+            let accept = digest(&SHA1_FOR_LEGACY_USE_ONLY, &[key.as_bytes(), HANDSHAKE_GUID].concat());
+            head.status(101).header("sec-websocket-accept", STANDARD.encode(accept))
+        }
+        None => head.status(426),
+    };
+    head.body(Full::default()).map_err(io::Error::other)
 }
 
-async fn echo(upgraded: OnUpgrade) -> io::Result<()> {
+async fn send_back(upgraded: OnUpgrade) -> io::Result<()> {
     let mut stream = TokioIo::new(upgraded.await.map_err(io::Error::other)?);
     loop {
         let [kind, size] = stream.read_u16().await?.to_be_bytes();

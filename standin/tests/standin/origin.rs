@@ -77,7 +77,7 @@ fn a_cut_delivers_what_came_before_it_and_a_reset_nothing() {
 
 #[test]
 fn a_websocket_is_echoed_through_the_parent_proxy() {
-    let site = Origin::plain(|_| Response::websocket_echo()).unwrap();
+    let site = Origin::plain(|_| tollgate_standin::origin::websocket::echo()).unwrap();
     let parent = ParentProxy::start(parent_proxy::Config::default().route("example.com:80", site.address())).unwrap();
     let mut socket = TcpStream::connect(parent.address()).unwrap();
     // The key, its answer and the frames are RFC 6455's examples.

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 use serde_json::Value;
-use tollgate_compiler::plan::{Checks, Gates, RateLimit, Search};
 use tollgate_github::{Error, GitHub, encode};
 use tollgate_outputs::Context;
+use tollgate_plan::{Checks, Gates, RateLimit, Search};
 
 pub use self::rules::{label_command, slash_command};
 use crate::{is_among, text};
@@ -61,7 +61,9 @@ impl Occasion<'_> {
 
     async fn pass(&self, gates: &Gates) -> Result<Decision, Stop> {
         let Self { context, actor, .. } = *self;
-        if let Some(deadline) = gates.deadline().map_err(Error::Refused)?.filter(|deadline| context.now >= *deadline) {
+        if let Some(deadline) =
+            gates.deadline().map_err(|bad| Error::Refused(bad.to_string()))?.filter(|deadline| context.now >= *deadline)
+        {
             return Err(format!("`stop-after` passed at {deadline}").into());
         }
         let slash_command = rules::on_event(gates, context, actor)?;

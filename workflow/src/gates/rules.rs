@@ -2,9 +2,9 @@
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
-use tollgate_compiler::plan::{Checks, Gates, LabelCommand, RateLimit};
-use tollgate_compiler::prompt::event_text;
 use tollgate_outputs::Context;
+use tollgate_plan::event_text;
+use tollgate_plan::{Checks, Gates, LabelCommand, RateLimit};
 
 use crate::{is_among, items, text};
 
@@ -114,7 +114,7 @@ pub(super) fn on_checks(checks: &Checks, runs: &[Value], statuses: &Value, run_i
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use tollgate_compiler::plan::SlashCommand;
+    use tollgate_plan::SlashCommand;
 
     use super::*;
     use crate::testing::context;

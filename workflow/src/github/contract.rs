@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use tollgate_compiler::plan::{Checks, Gates, GitHubTool, Integrity, RateLimit, Search};
+use tollgate_plan::{Checks, Gates, GitHubTool, Integrity, RateLimit, Search};
 
 use super::{Filter, Reader, catalog};
 use crate::daily;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-use tollgate_compiler::plan::{GitHubTool, Integrity};
+use tollgate_plan::{GitHubTool, Integrity};
 
 use crate::{is_among, items, text};
 

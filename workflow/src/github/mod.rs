@@ -13,9 +13,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use tollgate_compiler::plan::{GitHubTool, Integrity};
 use tollgate_github::{Error, GitHub, Pending, encode};
 use tollgate_outputs::glob;
+use tollgate_plan::{GitHubTool, Integrity};
 
 use self::call::Call;
 use self::catalog::{Guard, Route};

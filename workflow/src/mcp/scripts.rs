@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
-use tollgate_compiler::plan::{McpScript, ScriptInput, ScriptLanguage};
 use tollgate_github::Pending;
+use tollgate_plan::{McpScript, ScriptInput, ScriptLanguage};
 
 use super::{Arguments, Toolbox, text_result};
 

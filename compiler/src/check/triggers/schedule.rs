@@ -1,7 +1,7 @@
 //! Schedules in words. Each becomes a cron whose free parts are scattered, so that runs do not all start at once.
 
 use super::cron;
-use crate::scatter::scatter;
+use crate::plan::scatter;
 
 const DAY: i64 = 24 * 60;
 const DAYS: [&str; 7] = ["sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday"];

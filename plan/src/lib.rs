@@ -1,9 +1,13 @@
-//! What a lock file tells the `tollgate workflow` steps.
+//! What a lock file tells the `tollgate workflow` steps. The compiler writes it, and the run time reads it.
+
+#[macro_use]
+mod section;
 
 mod amount;
 mod experiment;
 mod gates;
-mod load;
+mod scatter;
+mod template;
 mod tools;
 
 use std::collections::BTreeMap;
@@ -11,18 +15,18 @@ use std::time::Duration;
 
 use tollgate_engines::Settings;
 use tollgate_outputs::Config;
+use tollgate_policy::Document;
 
-pub use self::amount::Amount;
+pub use self::amount::{Amount, BadValue};
 pub use self::experiment::Experiment;
 pub use self::gates::{Activation, Checks, Gates, LabelCommand, RateLimit, Search, SlashCommand, StatusComment};
-pub(crate) use self::gates::{DEFAULT_CREDITS, DEFAULT_DETECTION_CREDITS};
-pub use self::load::{Loaded, PLAN_VARIABLE, POLICY_VARIABLE, Step};
-pub(crate) use self::load::{VALUE_PREFIX, branch, replace_text};
+pub use self::gates::{DEFAULT_CREDITS, DEFAULT_DETECTION_CREDITS};
+pub use self::scatter::scatter;
+pub use self::template::{EventText, Part, Piece, Template, event_text};
 pub use self::tools::{
     CacheMemory, GitHubMode, GitHubTool, Integrity, Launch, McpScript, McpServer, Memory, Playwright, RepoMemory,
     ScriptInput, ScriptLanguage, Tools,
 };
-use crate::prompt::Template;
 
 const DEFAULT_TIMEOUT_MINUTES: u64 = 20;
 
@@ -114,7 +118,7 @@ section! {
 }
 
 impl Agent {
-    pub fn timeout(&self) -> Result<Duration, String> {
+    pub fn timeout(&self) -> Result<Duration, BadValue> {
         let minutes = Amount::given(&self.timeout_minutes).map(|minutes| minutes.count("timeout-minutes"));
         Ok(Duration::from_secs(minutes.transpose()?.unwrap_or(DEFAULT_TIMEOUT_MINUTES).saturating_mul(60)))
     }
@@ -125,6 +129,18 @@ section! {
     pub struct Budget {
         pub max_turns: Option<Amount>,
         pub max_ai_credits: Option<Amount>,
+    }
+}
+
+impl Budget {
+    pub fn apply(&self, policy: &mut Document) -> Result<(), BadValue> {
+        if let Some(turns) = Amount::given(&self.max_turns) {
+            policy.budget.max_turns = Some(turns.turns("max-turns")?);
+        }
+        if let Some(credits) = Amount::given(&self.max_ai_credits) {
+            policy.budget.max_ai_credits = Some(credits.credits("max-ai-credits")?);
+        }
+        Ok(())
     }
 }
 

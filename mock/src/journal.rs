@@ -8,17 +8,17 @@ const MAX_ENTRIES: usize = 4096;
 const MAX_BYTES: usize = 128 << 20;
 
 /// Past either limit the oldest entries are forgotten.
-pub(crate) struct Journal<T> {
+pub struct Journal<T> {
     enabled: bool,
     kept: Mutex<(VecDeque<(T, usize)>, usize)>,
 }
 
 impl<T: Clone> Journal<T> {
-    pub(crate) fn new(enabled: bool) -> Self {
+    pub fn new(enabled: bool) -> Self {
         Self { enabled, kept: Mutex::default() }
     }
 
-    pub(crate) fn record(&self, entry: &T, size: usize) {
+    pub fn record(&self, entry: &T, size: usize) {
         if !self.enabled {
             return;
         }
@@ -32,7 +32,7 @@ impl<T: Clone> Journal<T> {
         *bytes += size;
     }
 
-    pub(crate) fn entries(&self) -> Vec<T> {
+    pub fn entries(&self) -> Vec<T> {
         self.kept.lock().0.iter().map(|(entry, _)| entry.clone()).collect()
     }
 }

@@ -12,14 +12,19 @@ use http_body::Frame;
 use http_body_util::{Either, Full};
 use serde_json::Value;
 
-use super::{
-    websocket::Offer,
-    wire::{Controls, Separated},
-};
+use super::wire::{Controls, Separated};
 use crate::delivery::{Delivered, Delivery};
 
 /// Status 200 unless told otherwise. [`Delivered`] has the methods for headers, timing, compression and faults.
 pub type Response = Delivered<Content>;
+
+type Upgrader = fn(Upgrade) -> io::Result<http::Response<Full<Bytes>>>;
+
+pub struct Upgrade {
+    /// The request's headers, if it asks for an upgrade.
+    pub headers: Option<http::HeaderMap>,
+    pub stream: hyper::upgrade::OnUpgrade,
+}
 
 pub struct Content {
     pub(crate) status: u16,
@@ -32,7 +37,7 @@ enum Body {
     Whole(Bytes),
     Chunks(Vec<Bytes>),
     Stream(BoxStream<'static, Bytes>),
-    WebSocketEcho,
+    Upgrade(Upgrader),
 }
 
 const BINARY: &str = "application/octet-stream";
@@ -69,9 +74,9 @@ impl Response {
         Self::with(BINARY, Body::Stream(chunks.boxed()))
     }
 
-    /// Accepts a WebSocket upgrade and sends every frame back. Any other request gets 426.
-    pub fn websocket_echo() -> Self {
-        Self::with(BINARY, Body::WebSocketEcho)
+    /// Leaves the answer, and the connection after it, to another protocol.
+    pub fn upgrade(upgrader: Upgrader) -> Self {
+        Self::with(BINARY, Body::Upgrade(upgrader))
     }
 
     pub fn not_found() -> Self {
@@ -98,7 +103,7 @@ impl Response {
     pub(super) async fn send(
         self,
         controls: Arc<Controls>,
-        upgrade: Option<Offer>,
+        upgrade: Upgrade,
     ) -> io::Result<http::Response<Either<Full<Bytes>, Separated>>> {
         let Self { content, delivery } = self;
         if !delivery.delay.is_zero() {
@@ -120,7 +125,7 @@ impl Response {
             body = match body {
                 Body::Whole(bytes) => Body::Whole(encoding.compress(vec![bytes]).await?.concat().into()),
                 Body::Chunks(chunks) => Body::Chunks(encoding.compress(chunks).await?),
-                Body::Stream(_) | Body::WebSocketEcho => return Err(io::ErrorKind::Unsupported.into()),
+                Body::Stream(_) | Body::Upgrade(_) => return Err(io::ErrorKind::Unsupported.into()),
             };
         }
 
@@ -128,7 +133,7 @@ impl Response {
         let trailers = header_map(&content.trailers)?;
         let streamed = |chunks| Either::Right(Separated::new(frames(chunks, trailers, delivery), controls));
         let body = match body {
-            Body::WebSocketEcho => return Offer::answer(upgrade).map(|head| head.map(Either::Left)),
+            Body::Upgrade(upgrader) => return upgrader(upgrade).map(|head| head.map(Either::Left)),
             Body::Whole(bytes) if plain => Either::Left(Full::new(bytes)),
             Body::Whole(bytes) => streamed(stream::iter([bytes]).boxed()),
             Body::Chunks(chunks) => streamed(stream::iter(chunks).boxed()),

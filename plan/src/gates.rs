@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Amount, Experiment};
+use super::{Amount, BadValue, Experiment};
 
-pub(crate) const DEFAULT_CREDITS: f64 = 1000.0;
-pub(crate) const DEFAULT_DETECTION_CREDITS: f64 = 400.0;
+pub const DEFAULT_CREDITS: f64 = 1000.0;
+pub const DEFAULT_DETECTION_CREDITS: f64 = 400.0;
 const DEFAULT_DAILY_CREDITS: f64 = 5000.0;
 
 section! {
@@ -34,18 +34,18 @@ section! {
 }
 
 impl Gates {
-    pub(crate) fn has_command(&self) -> bool {
+    pub fn has_command(&self) -> bool {
         self.slash_command.is_some() || self.label_command.is_some()
     }
 
     /// A time without an offset is in UTC.
-    pub fn deadline(&self) -> Result<Option<jiff::Timestamp>, String> {
+    pub fn deadline(&self) -> Result<Option<jiff::Timestamp>, BadValue> {
         let Some(text) = self.stop_after.as_deref().map(str::trim).filter(|text| !text.is_empty()) else {
             return Ok(None);
         };
         let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok();
         let deadline = text.parse().ok().or_else(in_utc);
-        deadline.map(Some).ok_or_else(|| format!("`stop-after` is not a date such as 2030-01-31 18:00:00: `{text}`"))
+        deadline.map(Some).ok_or_else(|| BadValue::new("stop-after", "a date such as 2030-01-31 18:00:00", text))
     }
 }
 
@@ -114,7 +114,7 @@ section! {
 
 impl Activation {
     /// What the workflow may spend in 24 hours. `None`: no limit, or the shared proxy keeps it.
-    pub fn daily_credits(&self) -> Result<Option<f64>, String> {
+    pub fn daily_credits(&self) -> Result<Option<f64>, BadValue> {
         let given = Amount::given(&self.max_daily_ai_credits).map(|amount| amount.credits("max-daily-ai-credits"));
         Ok(Some(given.transpose()?.unwrap_or(DEFAULT_DAILY_CREDITS)).filter(|credits| *credits > 0.0))
     }

@@ -2,9 +2,9 @@
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
+pub use tollgate_plan::*;
 use tollgate_policy::Document;
 
-use super::{Amount, Budget, Plan};
 use crate::{Env, yaml};
 
 pub const PLAN_VARIABLE: &str = "TOLLGATE_PLAN";
@@ -114,20 +114,12 @@ impl Loaded {
         }
         let plan = Plan::deserialize(plan).map_err(unreadable)?;
         let mut policy = Document::deserialize(policy).map_err(unreadable)?;
-        plan.detection.as_ref().map_or(&plan.agent.budget, |detection| &detection.budget).apply(&mut policy)?;
+        plan.detection
+            .as_ref()
+            .map_or(&plan.agent.budget, |detection| &detection.budget)
+            .apply(&mut policy)
+            .map_err(|bad| bad.to_string())?;
         Ok(Self { plan, policy })
-    }
-}
-
-impl Budget {
-    pub(crate) fn apply(&self, policy: &mut Document) -> Result<(), String> {
-        if let Some(turns) = Amount::given(&self.max_turns) {
-            policy.budget.max_turns = Some(turns.turns("max-turns")?);
-        }
-        if let Some(credits) = Amount::given(&self.max_ai_credits) {
-            policy.budget.max_ai_credits = Some(credits.credits("max-ai-credits")?);
-        }
-        Ok(())
     }
 }
 

@@ -2,6 +2,21 @@
 
 use serde::{Deserialize, Serialize};
 
+/// A setting has a value that it cannot take. One that comes from an expression shows this only at run time.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("`{key}` must be {expected}, not `{found}`")]
+pub struct BadValue {
+    key: String,
+    expected: &'static str,
+    found: String,
+}
+
+impl BadValue {
+    pub(crate) fn new(key: &str, expected: &'static str, found: &str) -> Self {
+        Self { key: key.into(), expected, found: found.into() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Amount {
@@ -16,26 +31,26 @@ impl Amount {
     }
 
     /// A whole number from 1. Errors call it `key`.
-    pub fn count(&self, key: &str) -> Result<u64, String> {
+    pub fn count(&self, key: &str) -> Result<u64, BadValue> {
         let text = self.text();
         let count = text.parse().ok().filter(|count| (1..=u64::from(u32::MAX)).contains(count));
-        count.ok_or_else(|| format!("`{key}` must be a whole number from 1, not `{text}`"))
+        count.ok_or_else(|| BadValue::new(key, "a whole number from 1", &text))
     }
 
     /// As [`count`](Self::count), or -1 for no limit.
-    pub fn turns(&self, key: &str) -> Result<i64, String> {
+    pub fn turns(&self, key: &str) -> Result<i64, BadValue> {
         if self.text() == "-1" { Ok(-1) } else { self.count(key).map(u64::cast_signed) }
     }
 
     /// More than zero, perhaps with `K` or `M`, or -1 for no limit.
-    pub fn credits(&self, key: &str) -> Result<f64, String> {
+    pub fn credits(&self, key: &str) -> Result<f64, BadValue> {
         let text = self.text();
         let scaled = |suffix: [char; 2], scale: f64| Some((text.strip_suffix(suffix)?, scale));
         let (digits, scale) = scaled(['k', 'K'], 1e3).or_else(|| scaled(['m', 'M'], 1e6)).unwrap_or((&text, 1.0));
         let credits = digits.parse::<f64>().ok().map(|number| number * scale);
         credits
             .filter(|credits| text == "-1" || (credits.is_finite() && *credits > 0.0))
-            .ok_or_else(|| format!("`{key}` must be more than 0, such as 500 or 2K, or -1 for no limit, not `{text}`"))
+            .ok_or_else(|| BadValue::new(key, "more than 0, such as 500 or 2K, or -1 for no limit", &text))
     }
 
     fn text(&self) -> String {

@@ -16,19 +16,19 @@ use tokio::{
     sync::oneshot,
 };
 
-pub(crate) const ANY_LOOPBACK_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
+pub const ANY_LOOPBACK_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 
 /// Room for a burst of a thousand connections.
 const BACKLOG: u32 = 4096;
 
-pub(crate) struct Listener {
-    pub(crate) address: SocketAddr,
+pub struct Listener {
+    pub address: SocketAddr,
     accepted: Arc<AtomicUsize>,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
 impl Listener {
-    pub(crate) fn start<F>(address: SocketAddr, serve: impl Fn(TcpStream) -> F + Send + 'static) -> io::Result<Self>
+    pub fn start<F>(address: SocketAddr, serve: impl Fn(TcpStream) -> F + Send + 'static) -> io::Result<Self>
     where
         F: Future<Output: Send> + Send + 'static,
     {
@@ -66,7 +66,7 @@ impl Listener {
         Ok(Self { address, accepted, running: Some((stop, thread)) })
     }
 
-    pub(crate) fn accepted(&self) -> usize {
+    pub fn accepted(&self) -> usize {
         self.accepted.load(Ordering::Relaxed)
     }
 }

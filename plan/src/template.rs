@@ -1,0 +1,48 @@
+//! A prompt with its syntax read, and the text of the event that it is about.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Template {
+    pub parts: Vec<Part>,
+}
+
+section! {
+    /// The body of the workflow or of one import.
+    pub struct Part {
+        /// The import whose inputs it reads.
+        pub inputs_of: Option<String>,
+        pub pieces: Vec<Piece>,
+    }
+}
+
+/// Expressions are kept as their source.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Piece {
+    Text(String),
+    Value(String),
+    If(String),
+    ElseIf(String),
+    Else,
+    End,
+}
+
+/// What the event's author wrote, not yet sanitised.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct EventText {
+    pub text: String,
+    pub title: String,
+    pub body: String,
+}
+
+pub fn event_text(event: &Value) -> EventText {
+    let subject =
+        ["comment", "review", "issue", "pull_request", "discussion"].into_iter().find_map(|key| event.get(key));
+    let [title, body] =
+        ["title", "body"].map(|key| subject.and_then(|subject| subject[key].as_str()).unwrap_or_default().to_owned());
+    let text = if title.is_empty() { body.clone() } else { format!("{title}\n\n{body}") };
+    EventText { text, title, body }
+}
