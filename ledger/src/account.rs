@@ -2,26 +2,29 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tollgate_policy::Budget;
-use tollgate_policy::money::Nanos;
+
 use tollgate_policy::reservation::{self, Balance, Demand, Exhausted, Grant, MAX_CHARGE, Plan};
 
 use super::period::Period;
-use super::{Error, local, valkey};
+use super::store::Holds;
+use super::{Charge, Error, local, valkey};
 
 /// How often a waiting call looks whether another run or replica has made room.
-const LOOK_AGAIN: Duration = Duration::from_millis(50);
+const POLL_EVERY: Duration = Duration::from_millis(50);
 
 pub struct Account {
-    book: Book,
+    backend: Backend,
     pub(crate) generation: u64,
     pub(crate) revoked: CancellationToken,
+    /// Turns in a row that read nothing from the prompt cache.
+    pub(crate) cache_misses: AtomicU64,
     open: AtomicUsize,
     settled: Notify,
     /// Waiting calls take turns, so that a settlement wakes one of them. Those with hosted tools queue apart.
@@ -29,15 +32,15 @@ pub struct Account {
 }
 
 /// Where the balance is kept.
-pub(crate) enum Book {
-    Alone(Mutex<Balance>),
+pub(crate) enum Backend {
+    Standalone(Mutex<Balance>),
     Local(local::Handle),
     Valkey(valkey::Handle),
 }
 
 /// Finds a hold again in its store.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Ticket {
+pub(crate) struct HoldId {
     /// A hold is settled in the day that it was made in.
     pub(crate) day: Period,
     pub(crate) number: u64,
@@ -68,14 +71,15 @@ impl Account {
     /// An account outside any ledger, for a run that ends with its process.
     pub fn new(budget: &Budget) -> Arc<Self> {
         let balance = Balance { max_turns: budget.max_turns, max_credits: budget.max_credits, ..Balance::default() };
-        Self::in_book(Book::Alone(Mutex::new(balance)), 0)
+        Self::with_backend(Backend::Standalone(Mutex::new(balance)), 0)
     }
 
-    pub(crate) fn in_book(book: Book, generation: u64) -> Arc<Self> {
+    pub(crate) fn with_backend(backend: Backend, generation: u64) -> Arc<Self> {
         Arc::new(Self {
-            book,
+            backend,
             generation,
             revoked: CancellationToken::new(),
+            cache_misses: AtomicU64::new(0),
             open: AtomicUsize::new(0),
             settled: Notify::new(),
             queues: Default::default(),
@@ -84,11 +88,16 @@ impl Account {
 
     /// As this replica last saw it. [`super::Ledger::run`] asks the store.
     pub fn balance(&self) -> Balance {
-        match &self.book {
-            Book::Alone(balance) => *balance.lock(),
-            Book::Local(handle) => handle.balance(),
-            Book::Valkey(handle) => handle.balance(),
+        match &self.backend {
+            Backend::Standalone(balance) => *balance.lock(),
+            Backend::Local(handle) => handle.balance(),
+            Backend::Valkey(handle) => handle.balance(),
         }
+    }
+
+    /// How many turns in a row have read nothing from the prompt cache.
+    pub fn cache_misses(&self) -> u64 {
+        self.cache_misses.load(Ordering::Relaxed)
     }
 
     /// True within a second of the run being revoked on any replica. It costs no look-up.
@@ -126,19 +135,19 @@ impl Account {
             if let Some(outcome) = self.try_reserve(demand).await {
                 return outcome;
             }
-            match self.book {
-                Book::Alone(_) => settled.await,
-                _ => drop(tokio::time::timeout(LOOK_AGAIN, settled).await),
+            match self.backend {
+                Backend::Standalone(_) => settled.await,
+                _ => drop(tokio::time::timeout(POLL_EVERY, settled).await),
             }
         }
     }
 
     /// `None` if the call must wait.
     pub(crate) async fn try_reserve(self: &Arc<Self>, demand: &Demand) -> Option<Outcome> {
-        let attempt = match &self.book {
-            Book::Alone(balance) => return self.reserve_alone(&mut balance.lock(), demand),
-            Book::Local(handle) => handle.try_reserve(self, demand).await,
-            Book::Valkey(handle) => Box::pin(handle.try_reserve(self, demand)).await,
+        let attempt = match &self.backend {
+            Backend::Standalone(balance) => return self.reserve_standalone(&mut balance.lock(), demand),
+            Backend::Local(handle) => handle.try_reserve(self, demand).await,
+            Backend::Valkey(handle) => Box::pin(handle.try_reserve(self, demand)).await,
         };
         if let Ok(Some(Outcome::Revoked)) = attempt {
             self.revoked.cancel();
@@ -146,28 +155,32 @@ impl Account {
         attempt.unwrap_or_else(|error| Some(Outcome::Unavailable(error)))
     }
 
-    fn reserve_alone(self: &Arc<Self>, balance: &mut Balance, demand: &Demand) -> Option<Outcome> {
+    fn reserve_standalone(self: &Arc<Self>, balance: &mut Balance, demand: &Demand) -> Option<Outcome> {
         let plan = reservation::plan(balance, demand);
         let Plan::Send(grant) = plan else { return Outcome::without_hold(plan) };
         balance.hold(grant.hold);
-        Some(Outcome::Reserved(self.reservation(grant, Ticket::default())))
+        Some(Outcome::Reserved(self.reservation(grant, HoldId::default())))
     }
 
-    pub(crate) fn reservation(self: &Arc<Self>, grant: Grant, ticket: Ticket) -> Reservation {
+    pub(crate) fn reservation(self: &Arc<Self>, grant: Grant, hold_id: HoldId) -> Reservation {
         self.open.fetch_add(1, Ordering::SeqCst);
-        Reservation { account: Some(self.clone()), grant, ticket }
+        Reservation { account: Some(self.clone()), grant, hold_id }
     }
 
-    fn settle(&self, grant: Grant, ticket: Ticket, charge: Option<Nanos>) -> Balance {
-        let charge = charge.map(|charge| charge.min(MAX_CHARGE));
-        let balance = match &self.book {
-            Book::Alone(balance) => {
+    fn settle(&self, grant: Grant, hold_id: HoldId, charge: Option<&Charge<'_>>) -> Balance {
+        match charge.filter(|_| grant.hold.turn).and_then(Charge::missed_cache) {
+            Some(true) => drop(self.cache_misses.fetch_add(1, Ordering::Relaxed)),
+            Some(false) => self.cache_misses.store(0, Ordering::Relaxed),
+            None => {}
+        }
+        let balance = match &self.backend {
+            Backend::Standalone(balance) => {
                 let mut balance = balance.lock();
-                balance.settle(grant.hold, charge);
+                balance.settle(grant.hold, charge.map(|charge| charge.credits));
                 *balance
             }
-            Book::Local(handle) => handle.settle(grant.hold, ticket, charge),
-            Book::Valkey(handle) => handle.settle(grant.hold, ticket, charge),
+            Backend::Local(handle) => handle.settle(grant.hold, hold_id, charge),
+            Backend::Valkey(handle) => handle.settle(grant.hold, hold_id, charge),
         };
         self.open.fetch_sub(1, Ordering::SeqCst);
         self.settled.notify_waiters();
@@ -179,13 +192,15 @@ impl Account {
 pub struct Reservation {
     account: Option<Arc<Account>>,
     pub grant: Grant,
-    ticket: Ticket,
+    hold_id: HoldId,
 }
 
 impl Reservation {
     /// Returns the balance after the charge. It never waits: the store is told in the background.
-    pub fn settle(mut self, charge: Nanos) -> Balance {
-        self.account.take().map(|account| account.settle(self.grant, self.ticket, Some(charge))).unwrap_or_default()
+    pub fn settle<'a>(mut self, charge: impl Into<Charge<'a>>) -> Balance {
+        let mut charge = charge.into();
+        charge.credits = charge.credits.min(MAX_CHARGE);
+        self.account.take().map(|account| account.settle(self.grant, self.hold_id, Some(&charge))).unwrap_or_default()
     }
 }
 
@@ -198,7 +213,7 @@ impl fmt::Debug for Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         if let Some(account) = self.account.take() {
-            account.settle(self.grant, self.ticket, None);
+            account.settle(self.grant, self.hold_id, None);
         }
     }
 }

@@ -7,6 +7,7 @@ mod error;
 mod local;
 mod period;
 mod records;
+mod store;
 #[cfg(test)]
 mod tests;
 mod valkey;
@@ -23,15 +24,15 @@ use parking_lot::Mutex;
 use tollgate_policy::money::Nanos;
 use tollgate_policy::reservation::MAX_CHARGE;
 
-use self::account::Book;
 pub use self::account::{Account, Outcome, Reservation};
 pub use self::error::Error;
 pub use self::period::Clock;
 use self::period::Period;
 pub use self::period::utc_date;
 pub use self::records::*;
+use self::store::Store;
 
-/// Of both stored formats.
+/// The version of the layout in SQLite and in Valkey, which change together.
 const FORMAT_VERSION: u32 = 1;
 /// The start of the year 9999, which stands for never.
 const LATEST_EXPIRY: Timestamp = Timestamp::constant(253_370_764_800, 0);
@@ -63,35 +64,14 @@ impl Default for Options {
 pub struct Ledger(Arc<Inner>);
 
 struct Inner {
-    store: Store,
+    store: Box<dyn Store>,
     options: Options,
     accounts: Mutex<HashMap<String, Weak<Account>>>,
-    /// An account was opened, from a record that a revocation may have overtaken.
+    /// Set when an account is opened, since its run may have been revoked after its record was read.
     unchecked_accounts: AtomicBool,
 }
 
-enum Store {
-    Local(local::Store),
-    Valkey(valkey::Store),
-}
-
-macro_rules! on_store {
-    ($ledger:expr, $store:ident => $call:expr) => {
-        match &$ledger.0.store {
-            Store::Local($store) => $call,
-            Store::Valkey($store) => $call,
-        }
-    };
-}
-
 impl Ledger {
-    /// A ledger that ends with the process. Must be called inside a Tokio runtime.
-    pub fn memory() -> Self {
-        let options = Options::default();
-        let store = local::Store::open(None, options.clock.clone()).expect("a database in memory needs nothing");
-        Self::start(Store::Local(store), options)
-    }
-
     /// `url` is `memory`, `sqlite:PATH`, `redis://…` or `rediss://…`.
     pub async fn open(url: &str, password: Option<&str>) -> Result<Self, Error> {
         Self::open_with(url, password, Options::default()).await
@@ -99,13 +79,13 @@ impl Ledger {
 
     pub async fn open_with(url: &str, password: Option<&str>, options: Options) -> Result<Self, Error> {
         let clock = options.clock.clone();
-        let store = match url.trim().split_once(':').unwrap_or((url.trim(), "")) {
-            ("memory", "") | ("sqlite", ":memory:") => Store::Local(local::Store::open(None, clock)?),
+        let store: Box<dyn Store> = match url.trim().split_once(':').unwrap_or((url.trim(), "")) {
+            ("memory", "") | ("sqlite", ":memory:") => Box::new(local::Local::open(None, clock)?),
             ("sqlite", path) if !path.is_empty() => {
-                Store::Local(local::Store::open(Some(Path::new(path.strip_prefix("//").unwrap_or(path))), clock)?)
+                Box::new(local::Local::open(Some(Path::new(path.strip_prefix("//").unwrap_or(path))), clock)?)
             }
             ("redis" | "rediss" | "valkey" | "valkeys", _) => {
-                Store::Valkey(valkey::Store::open(url.trim(), password, options.clone()).await?)
+                Box::new(valkey::Valkey::open(url.trim(), password, options.clone()).await?)
             }
             // The text is not repeated, since it may hold a password.
             _ => {
@@ -113,23 +93,20 @@ impl Ledger {
                 return Err(Error::Unusable(message.into()));
             }
         };
-        Ok(Self::start(store, options))
-    }
 
-    fn start(store: Store, options: Options) -> Self {
         let inner = Arc::new(Inner { store, options, accounts: Mutex::default(), unchecked_accounts: false.into() });
         tokio::spawn(upkeep(Arc::downgrade(&inner)));
-        Self(inner)
+        Ok(Self(inner))
     }
 
     /// `memory`, `sqlite` or `valkey`.
     pub fn kind(&self) -> &'static str {
-        on_store!(self, store => store.kind())
+        self.0.store.kind()
     }
 
     /// Whether other replicas may be using the store.
     pub fn is_shared(&self) -> bool {
-        !matches!(self.0.store, Store::Local(_))
+        self.0.store.is_shared()
     }
 
     pub fn now(&self) -> Timestamp {
@@ -138,12 +115,12 @@ impl Ledger {
 
     /// Whether calls can be paid for, as of the last half second. It costs no look-up.
     pub fn health(&self) -> Result<(), Error> {
-        on_store!(self, store => store.health())
+        self.0.store.health()
     }
 
     /// Changes when a loss of data has been acknowledged.
     pub fn epoch(&self) -> u64 {
-        on_store!(self, store => store.revocation_stamp().0)
+        self.0.store.revision().epoch
     }
 
     /// Starts a run, or gives the run that has its key one more token.
@@ -153,18 +130,18 @@ impl Ledger {
         }
         let run =
             NewRun { expires_at: run.expires_at.min(LATEST_EXPIRY), key: run.key.filter(|key| !key.is_empty()), ..run };
-        on_store!(self, store => store.start_run(random_text(16), run, self.now()).await)
+        self.0.store.start_run(random_text(16), run, self.now()).await
     }
 
     /// The run of a token that has neither expired nor been revoked. This asks the store, so keep the answer until its
     /// `expires_at`, and watch [`Account::is_revoked`].
     pub async fn find_token(&self, hash: &TokenHash) -> Result<Option<RunRecord>, Error> {
-        let found = on_store!(self, store => store.find_token(*hash).await)?;
+        let found = self.0.store.find_token(*hash).await?;
         Ok(found.filter(|run| run.expires_at > self.now()))
     }
 
     pub async fn run(&self, id: &str) -> Result<Option<RunRecord>, Error> {
-        on_store!(self, store => store.run(id.to_owned()).await)
+        self.0.store.run(id.to_owned()).await
     }
 
     pub async fn list_runs(&self, filter: &RunFilter, page: Page) -> Result<RunPage, Error> {
@@ -177,7 +154,7 @@ impl Ledger {
         let (page, live_at) = (Page { limit: limit + 1, ..page }, filter.live.then(|| self.now()));
         let mut runs = Vec::new();
         for scope in scopes {
-            runs.extend(on_store!(self, store => store.list_runs(scope, live_at, page).await)?);
+            runs.extend(self.0.store.list_runs(scope, live_at, page).await?);
         }
         runs.sort_by_key(|run| std::cmp::Reverse(run.number));
         let next = (runs.len() > limit).then(|| runs[limit - 1].number);
@@ -195,12 +172,12 @@ impl Ledger {
         if (run.scope_caps, run.overall_caps) == (scope_caps, overall_caps) {
             return Ok(());
         }
-        on_store!(self, store => store.store_caps(RunRecord { scope_caps, overall_caps, ..run.clone() }).await)
+        self.0.store.store_caps(RunRecord { scope_caps, overall_caps, ..run.clone() }).await
     }
 
     /// Ends every token of a run. Calls in flight are still settled.
     pub async fn revoke(&self, id: &str) -> Result<RunRecord, Error> {
-        let run = on_store!(self, store => store.revoke(id.to_owned(), self.now()).await)?.ok_or_else(no_such_run)?;
+        let run = self.0.store.revoke(id.to_owned(), self.now()).await?.ok_or_else(no_such_run)?;
         let account = self.0.accounts.lock().get(id).and_then(Weak::upgrade);
         if let Some(account) = account.filter(|account| account.generation < run.generation) {
             account.revoked.cancel();
@@ -215,7 +192,7 @@ impl Ledger {
             return Err(no_such_scope());
         }
         for scope in scopes {
-            on_store!(self, store => store.freeze(scope, frozen).await)?;
+            self.0.store.freeze(scope, frozen).await?;
         }
         Ok(())
     }
@@ -226,12 +203,12 @@ impl Ledger {
         }
         match target {
             TopUp::Run(id) => {
-                let found = on_store!(self, store => store.top_up_run(id.to_owned(), credits).await)?;
+                let found = self.0.store.top_up_run(id.to_owned(), credits).await?;
                 found.map(drop).ok_or_else(no_such_run)
             }
             TopUp::Scope(name) => match &self.scopes_named(name).await?[..] {
                 [] => Err(no_such_scope()),
-                [scope] => on_store!(self, store => store.top_up_scope(scope.clone(), self.today(), credits).await),
+                [scope] => self.0.store.top_up_scope(scope.clone(), self.today(), credits).await,
                 ids => Err(Error::Invalid(format!("several scopes have that name; give an id: {}", ids.join(", ")))),
             },
         }
@@ -239,7 +216,7 @@ impl Ledger {
 
     /// The spend of the month that `date` lies in, by scope and workflow.
     pub async fn spend_in(&self, date: Date) -> Result<Vec<SpendRow>, Error> {
-        let mut rows = on_store!(self, store => store.spend_in(Period::day(date).month()).await)?;
+        let mut rows = self.0.store.spend_in(Period::day(date).month()).await?;
         rows.retain(|row| row.turns > 0 || row.spent > Nanos::ZERO);
         rows.sort();
         Ok(rows)
@@ -247,14 +224,14 @@ impl Ledger {
 
     /// Every scope that has had a run, [`OVERALL`] first.
     pub async fn scopes(&self) -> Result<Vec<ScopeRecord>, Error> {
-        let mut scopes = on_store!(self, store => store.scopes(self.today()).await)?;
+        let mut scopes = self.0.store.scopes(self.today()).await?;
         scopes.sort_by(|a, b| (a.id != OVERALL, &a.name, &a.id).cmp(&(b.id != OVERALL, &b.name, &b.id)));
         Ok(scopes)
     }
 
     /// Accepts that the store has lost data, for all replicas. Returns whether it had.
     pub async fn acknowledge_reset(&self) -> Result<bool, Error> {
-        on_store!(self, store => store.acknowledge_reset().await)
+        self.0.store.acknowledge_reset().await
     }
 
     /// Removes the runs that are older than [`Options::keep_runs`], and counts them. This also happens once an hour.
@@ -263,7 +240,7 @@ impl Ledger {
         let before = self.now().checked_sub(keep).unwrap_or(Timestamp::MIN);
         let mut total = 0;
         loop {
-            let pruned = on_store!(self, store => store.prune(before, PRUNE_STEP).await)?;
+            let pruned = self.0.store.prune(before, PRUNE_STEP).await?;
             total += pruned;
             if pruned == 0 {
                 return Ok(total);
@@ -273,7 +250,7 @@ impl Ledger {
 
     /// Stores every settlement so far and lets go of the store. Reservations still open will count as spent.
     pub async fn close(&self) -> Result<(), Error> {
-        on_store!(self, store => store.close().await)
+        self.0.store.close().await
     }
 
     /// The same account for as long as anyone holds it. A run that logs in again after revocation gets a new one.
@@ -283,11 +260,7 @@ impl Ledger {
         if let Some(account) = known.as_ref().filter(|account| account.generation == run.generation) {
             return account.clone();
         }
-        let book = match &self.0.store {
-            Store::Local(store) => Book::Local(store.handle(run)),
-            Store::Valkey(store) => Book::Valkey(store.handle(run)),
-        };
-        let account = Account::in_book(book, run.generation);
+        let account = Account::with_backend(self.0.store.holds(run), run.generation);
         if run.revoked || known.as_ref().is_some_and(|newer| newer.generation > run.generation) {
             account.revoked.cancel();
             return account;
@@ -319,7 +292,7 @@ impl Ledger {
             account.map(|account| open.push((id.clone(), account))).is_some()
         });
         let ids = open.iter().map(|(id, _)| id.clone()).collect();
-        let generations = on_store!(self, store => store.generations(ids).await)?;
+        let generations = self.0.store.generations(ids).await?;
         for ((_, account), generation) in open.iter().zip(generations) {
             if generation != Some(account.generation) {
                 account.revoked.cancel();
@@ -335,7 +308,7 @@ async fn upkeep(inner: Weak<Inner>) {
     loop {
         tokio::time::sleep(UPKEEP_EVERY).await;
         let Some(ledger) = inner.upgrade().map(Ledger) else { return };
-        let stamp = Some(on_store!(ledger, store => store.revocation_stamp()));
+        let stamp = Some(ledger.0.store.revision());
         if ledger.0.unchecked_accounts.swap(false, Ordering::SeqCst) || stamp != seen {
             seen = ledger.check_revocations().await.ok().and(stamp);
         }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tollgate_policy::money::Nanos;
 use tollgate_policy::reservation::{Allowance, Balance};
+use tollgate_policy::usage::Tokens;
 
 /// The scope that every run belongs to besides its own. It can be frozen and topped up like any other.
 pub const OVERALL: &str = "*";
@@ -131,4 +132,29 @@ pub struct SpendRow {
     pub workflow: String,
     pub turns: u64,
     pub spent: Nanos,
+}
+
+/// What one call was billed.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Charge<'a> {
+    pub credits: Nanos,
+    pub provider: &'a str,
+    pub model: &'a str,
+    pub tokens: Tokens,
+    /// The provider did not report the call's usage, so this is an estimate.
+    pub estimated: bool,
+}
+
+impl Charge<'_> {
+    /// Whether the call read nothing from the prompt cache, if that is known.
+    pub(crate) fn missed_cache(&self) -> Option<bool> {
+        let Tokens { input, cache_read, cache_write, .. } = self.tokens;
+        (!self.estimated && [input, cache_read, cache_write] != [0; 3]).then_some(cache_read == 0)
+    }
+}
+
+impl From<Nanos> for Charge<'_> {
+    fn from(credits: Nanos) -> Self {
+        Self { credits, ..Self::default() }
+    }
 }

@@ -30,8 +30,8 @@ impl Entry {
             .flat_map(u64::to_le_bytes)
     }
 
-    fn decode(words: &[[u8; 8]; 6]) -> Self {
-        let [run, day, turns, credits, held_turns, held_credits] = words.map(u64::from_le_bytes);
+    fn decode(args: &[[u8; 8]; 6]) -> Self {
+        let [run, day, turns, credits, held_turns, held_credits] = args.map(u64::from_le_bytes);
         Self {
             run,
             day: Period(day as u32),
@@ -51,19 +51,19 @@ pub(super) fn append(db: &Connection, entries: &[Entry]) -> Result<()> {
 
 /// What becomes of the holds that are on record.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Holds {
+pub(super) enum OpenHolds {
     Carry,
     /// The process that made them is gone.
     Charge,
 }
 
-pub(super) fn post(db: &Connection, holds: Holds) -> Result<()> {
+pub(super) fn post(db: &Connection, holds: OpenHolds) -> Result<()> {
     let transaction = db.unchecked_transaction()?;
     let mut carried = Vec::new();
     let mut periods = BTreeMap::<(Period, String), Nanos>::new();
     let mut spend = BTreeMap::<(Period, String, String), Amount>::new();
     for mut entry in sum_up(db)? {
-        if holds == Holds::Charge {
+        if holds == OpenHolds::Charge {
             entry.charged = entry.charged + entry.held;
         } else if entry.held != Amount::ZERO {
             carried.push(Entry { charged: Amount::ZERO, ..entry });

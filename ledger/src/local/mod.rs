@@ -1,6 +1,7 @@
 //! The store of a single server: balances in memory, with SQLite behind them, in a file or in memory too.
 
-mod books;
+mod balances;
+mod handle;
 mod journal;
 mod pace;
 mod tables;
@@ -10,38 +11,40 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::{Condvar, Mutex};
 use rusqlite::Connection;
 use tokio::sync::{oneshot, watch};
 use tollgate_policy::money::Nanos;
-use tollgate_policy::reservation::{Balance, Demand, Hold, Plan};
 
-use self::writer::{Desk, Shared, Writer};
-use super::account::Ticket;
+pub(crate) use self::handle::Handle;
+use self::writer::{Shared, State, Writer};
+use super::account::Backend;
 use super::period::Period;
-use super::{Account, Clock, Error, NewRun, Outcome, Page, RunRecord, ScopeRecord, SpendRow, TokenHash};
+use super::store::Store;
+use super::{Clock, Error, NewRun, Page, RunRecord, ScopeRecord, SpendRow, TokenHash};
 
 /// A disk that takes longer than this counts as down.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(crate) struct Store {
+pub(crate) struct Local {
     shared: Arc<Shared>,
     on_disk: bool,
 }
 
-impl Store {
+impl Local {
     pub(crate) fn open(path: Option<&Path>, clock: Clock) -> Result<Self, Error> {
         if let Some(folder) = path.and_then(Path::parent) {
             // If this fails, so does opening, with the better message.
             let _ = std::fs::create_dir_all(folder);
         }
         let db = tables::open(path)?;
-        journal::post(&db, journal::Holds::Charge)?;
-        let mut desk = Desk::default();
-        tables::load_scopes(&db, &mut desk.books, yesterday(&clock))?;
+        journal::post(&db, journal::OpenHolds::Charge)?;
+        let mut state = State::default();
+        tables::load_scopes(&db, &mut state.balances, yesterday(&clock))?;
         let shared = Arc::new(Shared {
-            desk: Mutex::new(desk),
+            state: Mutex::new(state),
             wake: Condvar::new(),
             progress: watch::Sender::default(),
             clock,
@@ -52,48 +55,58 @@ impl Store {
         Ok(Self { shared, on_disk: path.is_some() })
     }
 
-    pub(crate) fn kind(&self) -> &'static str {
+    fn begin_closing(&self, waiter: Option<oneshot::Sender<Result<(), Error>>>) {
+        let mut state = self.shared.state.lock();
+        if !std::mem::replace(&mut state.closing, true) {
+            state.closed = waiter;
+            self.shared.wake.notify_one();
+        }
+    }
+}
+
+#[async_trait]
+impl Store for Local {
+    fn is_shared(&self) -> bool {
+        false
+    }
+
+    fn kind(&self) -> &'static str {
         if self.on_disk { "sqlite" } else { "memory" }
     }
 
-    pub(crate) fn health(&self) -> Result<(), Error> {
+    fn health(&self) -> Result<(), Error> {
         self.shared.progress.borrow().fault.clone().map_or(Ok(()), Err)
     }
 
-    /// Nobody else can revoke a run here.
-    pub(crate) fn revocation_stamp(&self) -> (u64, u64) {
-        (0, 0)
-    }
-
-    pub(crate) fn handle(&self, record: &RunRecord) -> Handle {
-        let mut desk = self.shared.desk.lock();
-        let run = desk.books.run(record.number);
+    fn holds(&self, record: &RunRecord) -> Backend {
+        let mut state = self.shared.state.lock();
+        let run = state.balances.run(record.number);
         run.handles += 1;
         if run.generation.is_none() {
             // The record may be old, so it is only shown. The first call reads the run again.
             run.balance = record.balance;
         }
-        Handle { shared: self.shared.clone(), id: record.id.clone(), number: record.number }
+        Backend::Local(Handle { shared: self.shared.clone(), id: record.id.clone(), number: record.number })
     }
 
-    pub(crate) async fn start_run(&self, id: String, run: NewRun, now: Timestamp) -> Result<RunRecord, Error> {
+    async fn start_run(&self, id: String, run: NewRun, now: Timestamp) -> Result<RunRecord, Error> {
         let [run] = self.shared.records(move |db| Ok([tables::start_run(db, &id, &run, now)?])).await?;
         Ok(run)
     }
 
-    pub(crate) async fn find_token(&self, hash: TokenHash) -> Result<Option<RunRecord>, Error> {
+    async fn find_token(&self, hash: TokenHash) -> Result<Option<RunRecord>, Error> {
         self.shared.records(move |db| tables::find_token(db, hash)).await
     }
 
-    pub(crate) async fn run(&self, id: String) -> Result<Option<RunRecord>, Error> {
+    async fn run(&self, id: String) -> Result<Option<RunRecord>, Error> {
         self.shared.records(move |db| tables::run(db, &id)).await
     }
 
-    pub(crate) async fn generations(&self, ids: Vec<String>) -> Result<Vec<Option<u64>>, Error> {
+    async fn generations(&self, ids: Vec<String>) -> Result<Vec<Option<u64>>, Error> {
         self.shared.ask(move |writer| ids.iter().map(|id| Ok(tables::generation(&writer.db, id)?)).collect()).await
     }
 
-    pub(crate) async fn list_runs(
+    async fn list_runs(
         &self,
         scope: Option<String>,
         live_at: Option<Timestamp>,
@@ -102,85 +115,72 @@ impl Store {
         self.shared.records(move |db| tables::list_runs(db, scope.as_deref(), live_at, page)).await
     }
 
-    pub(crate) async fn store_caps(&self, run: RunRecord) -> Result<(), Error> {
+    async fn store_caps(&self, run: RunRecord) -> Result<(), Error> {
         self.shared.records(move |db| tables::store_caps(db, &run)).await.map(drop)
     }
 
-    pub(crate) async fn revoke(&self, id: String, now: Timestamp) -> Result<Option<RunRecord>, Error> {
+    async fn revoke(&self, id: String, now: Timestamp) -> Result<Option<RunRecord>, Error> {
         self.shared.records(move |db| tables::revoke(db, &id, now)).await
     }
 
-    pub(crate) async fn top_up_run(&self, id: String, credits: Nanos) -> Result<Option<RunRecord>, Error> {
+    async fn top_up_run(&self, id: String, credits: Nanos) -> Result<Option<RunRecord>, Error> {
         self.shared.records(move |db| tables::top_up_run(db, &id, credits)).await
     }
 
-    pub(crate) async fn top_up_scope(&self, scope: String, day: Period, credits: Nanos) -> Result<(), Error> {
+    async fn top_up_scope(&self, scope: String, day: Period, credits: Nanos) -> Result<(), Error> {
         let job = move |writer: &mut Writer| {
             tables::top_up_scope(&writer.db, &scope, day, credits)?;
-            let books = &mut writer.shared.desk.lock().books;
+            let balances = &mut writer.shared.state.lock().balances;
             for period in day.and_month() {
-                books.scope(&scope).periods.entry(period).or_default().topped_up += credits;
+                balances.scope(&scope).periods.entry(period).or_default().topped_up += credits;
             }
             Ok(())
         };
         self.shared.ask(job).await
     }
 
-    pub(crate) async fn freeze(&self, scope: String, frozen: bool) -> Result<(), Error> {
+    async fn freeze(&self, scope: String, frozen: bool) -> Result<(), Error> {
         let job = move |writer: &mut Writer| {
             tables::freeze(&writer.db, &scope, frozen)?;
-            writer.shared.desk.lock().books.scope(&scope).frozen = frozen;
+            writer.shared.state.lock().balances.scope(&scope).frozen = frozen;
             Ok(())
         };
         self.shared.ask(job).await
     }
 
-    pub(crate) async fn scopes(&self, day: Period) -> Result<Vec<ScopeRecord>, Error> {
+    async fn scopes(&self, day: Period) -> Result<Vec<ScopeRecord>, Error> {
         let scopes = self.shared.ask(|writer| Ok(tables::scopes(&writer.db)?)).await?;
-        let books = &mut self.shared.desk.lock().books;
+        let balances = &mut self.shared.state.lock().balances;
         let records = scopes.into_iter().map(|(id, name, caps)| {
-            let scope = books.scope(&id);
+            let scope = balances.scope(&id);
             let [today, this_month] = scope.allowances(day, caps);
             ScopeRecord { id, name, frozen: scope.frozen, today, this_month }
         });
         Ok(records.collect())
     }
 
-    pub(crate) async fn spend_in(&self, month: Period) -> Result<Vec<SpendRow>, Error> {
+    async fn spend_in(&self, month: Period) -> Result<Vec<SpendRow>, Error> {
         self.shared.ask(move |writer| writer.post().and_then(|()| Ok(tables::spend_in(&writer.db, month)?))).await
     }
 
-    pub(crate) async fn prune(&self, before: Timestamp, most: usize) -> Result<usize, Error> {
+    async fn prune(&self, before: Timestamp, most: usize) -> Result<usize, Error> {
         let job = move |writer: &mut Writer| {
             writer.post()?;
             let shared = &writer.shared;
-            shared.desk.lock().books.drop_periods_before(yesterday(&shared.clock));
-            Ok(tables::prune(&writer.db, before, most, |number| shared.desk.lock().books.is_in_use(number))?)
+            shared.state.lock().balances.drop_periods_before(yesterday(&shared.clock));
+            Ok(tables::prune(&writer.db, before, most, |number| shared.state.lock().balances.is_in_use(number))?)
         };
         self.shared.ask(job).await
     }
 
-    /// A file cannot be emptied under its lock.
-    pub(crate) async fn acknowledge_reset(&self) -> Result<bool, Error> {
-        self.health().map(|()| false)
-    }
-
-    pub(crate) async fn close(&self) -> Result<(), Error> {
+    async fn close(&self) -> Result<(), Error> {
         let (waiter, done) = oneshot::channel();
         self.begin_closing(Some(waiter));
-        patiently(done).await?.unwrap_or(Ok(()))
-    }
-
-    fn begin_closing(&self, waiter: Option<oneshot::Sender<Result<(), Error>>>) {
-        let mut desk = self.shared.desk.lock();
-        if !std::mem::replace(&mut desk.closing, true) {
-            desk.closed = waiter;
-            self.shared.wake.notify_one();
-        }
+        within_timeout(done).await?.unwrap_or(Ok(()))
     }
 }
 
-impl Drop for Store {
+impl Drop for Local {
     fn drop(&mut self) {
         self.begin_closing(None);
     }
@@ -191,8 +191,8 @@ fn yesterday(clock: &Clock) -> Period {
     Period::day_of(clock().checked_sub(SignedDuration::from_hours(24)).unwrap_or_default())
 }
 
-async fn patiently<T>(work: impl Future<Output = T>) -> Result<T, Error> {
-    tokio::time::timeout(PATIENCE, work).await.map_err(|_| Error::Down("its disk does not answer".into()))
+async fn within_timeout<T>(work: impl Future<Output = T>) -> Result<T, Error> {
+    tokio::time::timeout(TIMEOUT, work).await.map_err(|_| Error::Down("its disk does not answer".into()))
 }
 
 impl Shared {
@@ -202,21 +202,21 @@ impl Shared {
     ) -> Result<T, Error> {
         let (sender, answer) = oneshot::channel();
         {
-            let mut desk = self.desk.lock();
-            if desk.closing {
+            let mut state = self.state.lock();
+            if state.closing {
                 return Err(Error::closed());
             }
-            desk.jobs.push(Box::new(move |writer| {
+            state.jobs.push(Box::new(move |writer| {
                 if !sender.is_closed() {
                     let _ = sender.send(job(writer));
                 }
             }));
         }
         self.wake.notify_one();
-        patiently(answer).await?.map_err(|_| Error::closed())?
+        within_timeout(answer).await?.map_err(|_| Error::closed())?
     }
 
-    /// Runs a query for runs, and reconciles each with the books before anything else can change it.
+    /// Runs a query for runs, and reconciles each with the balances before anything else can change it.
     async fn records<T>(
         &self,
         query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
@@ -227,8 +227,8 @@ impl Shared {
     {
         let job = |writer: &mut Writer| {
             let mut found = query(&writer.db)?;
-            let books = &mut writer.shared.desk.lock().books;
-            (&mut found).into_iter().for_each(|record| books.reconcile(record));
+            let balances = &mut writer.shared.state.lock().balances;
+            (&mut found).into_iter().for_each(|record| balances.reconcile(record));
             Ok(found)
         };
         self.ask(job).await
@@ -236,75 +236,7 @@ impl Shared {
 
     async fn written(&self, batch: u64) -> Result<(), Error> {
         let mut progress = self.progress.subscribe();
-        let tried = patiently(progress.wait_for(|progress| progress.batch >= batch)).await?;
+        let tried = within_timeout(progress.wait_for(|progress| progress.batch >= batch)).await?;
         tried.map_err(|_| Error::closed())?.fault.clone().map_or(Ok(()), Err)
-    }
-}
-
-/// Keeps one run in the books.
-pub(crate) struct Handle {
-    shared: Arc<Shared>,
-    id: String,
-    number: u64,
-}
-
-impl Handle {
-    pub(crate) fn balance(&self) -> Balance {
-        self.shared.desk.lock().books.run(self.number).balance
-    }
-
-    pub(crate) async fn try_reserve(&self, account: &Arc<Account>, demand: &Demand) -> Result<Option<Outcome>, Error> {
-        let (outcome, batch) = match self.hold(account, demand)? {
-            Some(held) => held,
-            None => {
-                let id = self.id.clone();
-                Box::pin(self.shared.records(move |db| tables::run(db, &id))).await?;
-                self.hold(account, demand)?.unwrap_or((Some(Outcome::Revoked), None))
-            }
-        };
-        if let Some(batch) = batch {
-            Box::pin(self.shared.written(batch)).await?;
-        }
-        Ok(outcome)
-    }
-
-    /// The outcome, and the batch that must be written before it stands. `None` if the run has not been read yet.
-    fn hold(&self, account: &Arc<Account>, demand: &Demand) -> Result<Option<Held>, Error> {
-        let now = (self.shared.clock)();
-        let day = Period::day_of(now);
-        let mut desk = self.shared.desk.lock();
-        if desk.closing {
-            return Err(Error::closed());
-        }
-        let Some(generation) = desk.books.run(self.number).generation else { return Ok(None) };
-        if generation != account.generation || account.is_revoked() {
-            return Ok(Some((Some(Outcome::Revoked), None)));
-        }
-        let plan = desk.books.reserve(self.number, demand, day, now);
-        let Plan::Send(grant) = plan else { return Ok(Some((Outcome::without_hold(plan), None))) };
-        let batch = (!desk.books.run(self.number).is_covered(day)).then(|| {
-            self.shared.hurry(&mut desk);
-            desk.batches + 1
-        });
-        Ok(Some((Some(Outcome::Reserved(account.reservation(grant, Ticket { day, number: 0 }))), batch)))
-    }
-
-    pub(crate) fn settle(&self, hold: Hold, ticket: Ticket, charge: Option<Nanos>) -> Balance {
-        let mut desk = self.shared.desk.lock();
-        let was_idle = !desk.books.has_changes();
-        let run = desk.books.settle(self.number, hold, ticket.day, charge);
-        let balance = run.balance;
-        if !run.is_busy() || was_idle {
-            self.shared.hurry(&mut desk);
-        }
-        balance
-    }
-}
-
-type Held = (Option<Outcome>, Option<u64>);
-
-impl Drop for Handle {
-    fn drop(&mut self) {
-        self.shared.desk.lock().books.run(self.number).handles -= 1;
     }
 }

@@ -9,7 +9,7 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Result, Row, na
 use tollgate_policy::money::Nanos;
 use tollgate_policy::reservation::Balance;
 
-use super::books::Books;
+use super::balances::Balances;
 use crate::period::{Period, Totals};
 use crate::records::{scopes_of, workflow};
 use crate::{Error, FORMAT_VERSION, NewRun, Page, PeriodCaps, RunRecord, SpendRow, TokenHash};
@@ -86,16 +86,16 @@ pub(super) fn open(path: Option<&Path>) -> Result<Connection, Error> {
 }
 
 /// Reads which scopes are frozen, and their totals from `since` on.
-pub(super) fn load_scopes(db: &Connection, books: &mut Books, since: Period) -> Result<()> {
+pub(super) fn load_scopes(db: &Connection, balances: &mut Balances, since: Period) -> Result<()> {
     for id in db.prepare("SELECT id FROM scopes WHERE frozen")?.query_map([], |row| row.get::<_, String>(0))? {
-        books.scope(&id?).frozen = true;
+        balances.scope(&id?).frozen = true;
     }
     let mut periods = db.prepare("SELECT * FROM periods WHERE period >= ?1 OR period = ?2")?;
     let mut rows = periods.query([since.0, since.month().0])?;
     while let Some(row) = rows.next()? {
         let (spent, topped_up) = (Nanos(count(row, "spent")?), Nanos(count(row, "topped_up")?));
         let totals = Totals { spent, topped_up, reserved: Nanos::ZERO };
-        books.scope(&row.get::<_, String>("scope")?).periods.insert(Period(row.get("period")?), totals);
+        balances.scope(&row.get::<_, String>("scope")?).periods.insert(Period(row.get("period")?), totals);
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The one thread that touches the database. It commits the books in groups, and runs queries in between.
+//! The one thread that touches the database. It commits the balances in groups, and runs queries in between.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -9,8 +9,8 @@ use parking_lot::{Condvar, Mutex};
 use rusqlite::Connection;
 use tokio::sync::{oneshot, watch};
 
-use super::books::Books;
-use super::journal::{self, Holds};
+use super::balances::Balances;
+use super::journal::{self, OpenHolds};
 use super::tables;
 use crate::{Clock, Error};
 
@@ -23,19 +23,19 @@ const POST_EVERY: Duration = Duration::from_secs(1);
 pub(super) type Job = Box<dyn FnOnce(&mut Writer) + Send>;
 
 pub(super) struct Shared {
-    pub(super) desk: Mutex<Desk>,
+    pub(super) state: Mutex<State>,
     pub(super) wake: Condvar,
     pub(super) progress: watch::Sender<Progress>,
     pub(super) clock: Clock,
 }
 
 #[derive(Default)]
-pub(super) struct Desk {
-    pub(super) books: Books,
+pub(super) struct State {
+    pub(super) balances: Balances,
     pub(super) jobs: Vec<Job>,
     /// Counts the batches taken so far.
     pub(super) batches: u64,
-    /// The books' changes should be stored at once.
+    /// The balances' changes should be stored at once.
     pub(super) urgent: bool,
     pub(super) closing: bool,
     /// Is told when the file has been let go.
@@ -51,8 +51,8 @@ pub(super) struct Progress {
 }
 
 impl Shared {
-    pub(super) fn hurry(&self, desk: &mut Desk) {
-        if !std::mem::replace(&mut desk.urgent, true) {
+    pub(super) fn commit_soon(&self, state: &mut State) {
+        if !std::mem::replace(&mut state.urgent, true) {
             self.wake.notify_one();
         }
     }
@@ -79,7 +79,7 @@ impl Writer {
         let (mut committed, mut posted) = (Instant::now(), Instant::now());
         loop {
             let (jobs, closing) = self.wait(committed, posted);
-            if self.shared.desk.lock().books.has_changes() {
+            if self.shared.state.lock().balances.has_changes() {
                 std::thread::sleep(COMMIT_GAP.saturating_sub(committed.elapsed()));
                 committed = Instant::now();
                 // A failure is published, and tried again.
@@ -99,28 +99,28 @@ impl Writer {
     }
 
     fn wait(&self, committed: Instant, posted: Instant) -> (Vec<Job>, bool) {
-        let mut desk = self.shared.desk.lock();
-        while !desk.urgent && !desk.closing && desk.jobs.is_empty() {
-            let deadline = if desk.books.has_changes() { committed + COMMIT_WITHIN } else { posted + POST_EVERY };
-            if self.shared.wake.wait_until(&mut desk, deadline).timed_out() {
+        let mut state = self.shared.state.lock();
+        while !state.urgent && !state.closing && state.jobs.is_empty() {
+            let deadline = if state.balances.has_changes() { committed + COMMIT_WITHIN } else { posted + POST_EVERY };
+            if self.shared.wake.wait_until(&mut state, deadline).timed_out() {
                 break;
             }
         }
-        (std::mem::take(&mut desk.jobs), desk.closing)
+        (std::mem::take(&mut state.jobs), state.closing)
     }
 
     fn commit(&mut self, ahead: bool) -> Result<(), Error> {
         let (batch, number) = {
-            let mut desk = self.shared.desk.lock();
-            desk.urgent = false;
-            desk.batches += 1;
-            (desk.books.take_batch((self.shared.clock)(), ahead), desk.batches)
+            let mut state = self.shared.state.lock();
+            state.urgent = false;
+            state.batches += 1;
+            (state.balances.take_batch((self.shared.clock)(), ahead), state.batches)
         };
         let result = self.check_file().and_then(|()| Ok(journal::append(&self.db, &batch.entries)?));
         self.unposted |= !batch.entries.is_empty();
         match result {
-            Ok(()) => self.shared.desk.lock().books.batch_written(&batch),
-            Err(_) => self.shared.desk.lock().books.batch_failed(&batch),
+            Ok(()) => self.shared.state.lock().balances.batch_written(&batch),
+            Err(_) => self.shared.state.lock().balances.batch_failed(&batch),
         }
         self.shared.progress.send_replace(Progress { batch: number, fault: result.clone().err() });
         result
@@ -141,10 +141,10 @@ impl Writer {
     pub(super) fn post(&mut self) -> Result<(), Error> {
         self.commit(true)?;
         if self.unposted {
-            journal::post(&self.db, Holds::Carry)?;
+            journal::post(&self.db, OpenHolds::Carry)?;
             self.unposted = false;
         }
-        self.shared.desk.lock().books.drop_idle_runs();
+        self.shared.state.lock().balances.drop_idle_runs();
         Ok(())
     }
 
@@ -166,7 +166,7 @@ impl Writer {
         let Self { db, shared, .. } = self;
         drop(db);
         shared.progress.send_replace(Progress { batch: u64::MAX, fault: Some(Error::closed()) });
-        if let Some(waiter) = shared.desk.lock().closed.take() {
+        if let Some(waiter) = shared.state.lock().closed.take() {
             let _ = waiter.send(result);
         }
     }

@@ -10,11 +10,12 @@ use tokio::sync::oneshot;
 use tollgate_policy::money::Nanos;
 use tollgate_policy::reservation::{Allowance, Balance, Demand, Grant, Hold, Plan, Standing};
 
-use super::link::{Kind, Link, Op, Words, garbled, parse, words};
+use super::link::{Args, Kind, Link, Op, args, garbled, parse};
 use super::{optional, spend_row};
-use crate::account::Ticket;
+use crate::account::HoldId;
 use crate::period::Period;
-use crate::{Account, Clock, Error, Outcome, Reservation, RunRecord};
+use crate::store::Holds;
+use crate::{Account, Charge, Clock, Error, Outcome, Reservation, RunRecord};
 
 /// After losing the race this often, a call joins the queue.
 const ATTEMPTS: usize = 4;
@@ -32,7 +33,7 @@ struct Run {
     view: Mutex<View>,
 }
 
-/// The store's last word, and what is on its way there.
+/// The store's last arg, and what is on its way there.
 #[derive(Default)]
 struct View {
     stored: Standing,
@@ -71,12 +72,14 @@ impl Handle {
         let (id, spend_row) = (record.id.clone(), spend_row(&scope, &record.labels));
         Self(Arc::new(Run { link, clock, id, scope, spend_row, view: Mutex::new(view) }))
     }
+}
 
-    pub(crate) fn balance(&self) -> Balance {
+impl Holds for Handle {
+    fn balance(&self) -> Balance {
         self.0.view.lock().expected().run
     }
 
-    pub(crate) async fn try_reserve(&self, account: &Arc<Account>, demand: &Demand) -> Result<Option<Outcome>, Error> {
+    async fn try_reserve(&self, account: &Arc<Account>, demand: &Demand) -> Result<Option<Outcome>, Error> {
         // An old standing must not shorten a reply or refuse a call, and only a refined demand can be shortened.
         let guess = (!demand.refined).then(|| self.0.view.lock().expected().plan(demand));
         let mut grant = if let Some(Plan::Send(grant)) = guess { Some(grant) } else { None };
@@ -97,7 +100,8 @@ impl Handle {
         Ok(None)
     }
 
-    pub(crate) fn settle(&self, hold: Hold, ticket: Ticket, charge: Option<Nanos>) -> Balance {
+    fn settle(&self, hold: Hold, hold_id: HoldId, charge: Option<&Charge<'_>>) -> Balance {
+        let charge = charge.map(|charge| charge.credits);
         let (run, turns, spent) =
             (self.0.clone(), u64::from(hold.turn && charge.is_some()), charge.unwrap_or_default());
         let balance = {
@@ -114,7 +118,7 @@ impl Handle {
             view.settled.spent -= spent;
             view.stored.run.settle(hold, charge);
         });
-        self.0.link.send(Op { words: settlement(ticket, charge), kind: Kind::Insistent, done });
+        self.0.link.send(Op { args: settlement(hold_id, charge), kind: Kind::Retried, done });
         balance
     }
 }
@@ -123,20 +127,20 @@ impl Run {
     /// Asks for the standing, and to hold `grant` if there is one. If nobody takes the answer, its reservation is
     /// dropped and so released.
     fn ask(self: &Arc<Self>, account: &Arc<Account>, grant: Option<Grant>) -> oneshot::Receiver<Result<Answer, Error>> {
-        let ticket = Ticket { day: Period::day_of((self.clock)()), number: HOLDS.fetch_add(1, Ordering::Relaxed) };
+        let hold_id = HoldId { day: Period::day_of((self.clock)()), number: HOLDS.fetch_add(1, Ordering::Relaxed) };
         let Self { id, scope, spend_row, .. } = &**self;
-        let words = match grant {
-            None => words!["standing", id, scope, ticket.day.0],
+        let args = match grant {
+            None => args!["standing", id, scope, hold_id.day.0],
             Some(Grant { hold, .. }) => {
                 self.view.lock().asked.hold(hold);
                 let (turn, credits, unbounded) = (u8::from(hold.turn), hold.credits.0, u8::from(hold.unbounded));
-                let (number, generation, day) = (ticket.number, account.generation, ticket.day.0);
-                words!["hold", number, generation, id, scope, day, spend_row, turn, credits, unbounded]
+                let (number, generation, day) = (hold_id.number, account.generation, hold_id.day.0);
+                args!["hold", number, generation, id, scope, day, spend_row, turn, credits, unbounded]
             }
         };
         let (run, account, (sender, answer)) = (self.clone(), account.clone(), oneshot::channel());
-        let done = Box::new(move |result| drop(sender.send(run.answered(&account, grant, ticket, result))));
-        self.link.send(Op { words, kind: Kind::Once, done });
+        let done = Box::new(move |result| drop(sender.send(run.answered(&account, grant, hold_id, result))));
+        self.link.send(Op { args, kind: Kind::Once, done });
         answer
     }
 
@@ -144,7 +148,7 @@ impl Run {
         &self,
         account: &Arc<Account>,
         grant: Option<Grant>,
-        ticket: Ticket,
+        hold_id: HoldId,
         result: Result<Value, Error>,
     ) -> Result<Answer, Error> {
         let mut view = self.view.lock();
@@ -152,18 +156,18 @@ impl Run {
         let (held, generation, standing) = result.and_then(read_answer).inspect_err(|_| {
             // The store may have taken the hold, though its answer was lost.
             if grant.is_some() {
-                self.link.send(Op { words: settlement(ticket, None), kind: Kind::Insistent, done: Box::new(drop) });
+                self.link.send(Op { args: settlement(hold_id, None), kind: Kind::Retried, done: Box::new(drop) });
             }
         })?;
         let granted = grant.filter(|_| held);
         view.stored = standing;
         view.stored.run.hold(granted.map(|grant| grant.hold).unwrap_or_default());
-        Ok(Answer { reservation: granted.map(|grant| account.reservation(grant, ticket)), generation, standing })
+        Ok(Answer { reservation: granted.map(|grant| account.reservation(grant, hold_id)), generation, standing })
     }
 }
 
-fn settlement(ticket: Ticket, charge: Option<Nanos>) -> Words {
-    words!["settle", ticket.number, optional(charge.map(|charge| charge.0))]
+fn settlement(hold_id: HoldId, charge: Option<Nanos>) -> Args {
+    args!["settle", hold_id.number, optional(charge.map(|charge| charge.0))]
 }
 
 /// The layout is that of `standing` in `holds.lua`.

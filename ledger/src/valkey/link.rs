@@ -12,26 +12,27 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use crate::random_text;
+use crate::store::Revision;
 use crate::{Error, FORMAT_VERSION, Options};
 
 const SCRIPT: &str = concat!(include_str!("holds.lua"), include_str!("runs.lua"), include_str!("batch.lua"));
 /// A store that takes longer than this counts as down.
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 const RETRY_EVERY: Duration = Duration::from_millis(100);
-const BEAT_EVERY: Duration = Duration::from_millis(500);
+const HEARTBEAT_EVERY: Duration = Duration::from_millis(500);
 /// A script keeps the store from other replicas while it runs.
 const MAX_BATCH: usize = 256;
 
 /// The name of a function in the script's `ops`, and its arguments.
-pub(super) type Words = Vec<String>;
+pub(super) type Args = Vec<String>;
 
-macro_rules! words {
-    ($($word:expr),*) => { vec![$($word.to_string()),*] };
+macro_rules! args {
+    ($($arg:expr),*) => { vec![$($arg.to_string()),*] };
 }
-pub(super) use words;
+pub(super) use args;
 
 pub(super) struct Op {
-    pub(super) words: Words,
+    pub(super) args: Args,
     pub(super) kind: Kind,
     /// Called in the order of sending.
     pub(super) done: Box<dyn FnOnce(Result<Value, Error>) + Send + Sync>,
@@ -42,17 +43,16 @@ pub(super) enum Kind {
     /// Fails with its batch, which the store may or may not have run.
     Once,
     /// Is sent until it gets through, so it must be safe to repeat.
-    Insistent,
+    Retried,
     Acknowledge,
-    /// Insistent, and the last of all.
+    /// Retried, and the last of all.
     Leave,
 }
 
 #[derive(Default)]
 struct Status {
     fault: Option<Error>,
-    /// The store's epoch and its count of revocations.
-    stamp: (u64, u64),
+    revision: Revision,
 }
 
 #[derive(Clone)]
@@ -89,8 +89,8 @@ impl Link {
         self.status.lock().fault.clone().map_or(Ok(()), Err)
     }
 
-    pub(super) fn stamp(&self) -> (u64, u64) {
-        self.status.lock().stamp
+    pub(super) fn revision(&self) -> Revision {
+        self.status.lock().revision
     }
 
     pub(super) fn send(&self, op: Op) {
@@ -99,11 +99,11 @@ impl Link {
     }
 
     /// The operation is queued before this returns.
-    pub(super) fn ask<T: FromRedisValue>(&self, kind: Kind, words: Words) -> impl Future<Output = Result<T, Error>> {
+    pub(super) fn ask<T: FromRedisValue>(&self, kind: Kind, args: Args) -> impl Future<Output = Result<T, Error>> {
         let (sender, answer) = oneshot::channel();
         match self.health() {
             Err(error) if kind == Kind::Once => drop(sender.send(Err(error))),
-            _ => self.send(Op { words, kind, done: Box::new(|result| drop(sender.send(result))) }),
+            _ => self.send(Op { args, kind, done: Box::new(|result| drop(sender.send(result))) }),
         }
         async { parse(answer.await.map_err(|_| Error::closed())??) }
     }
@@ -126,7 +126,7 @@ struct Request<'a> {
     epoch: u64,
     writes: u64,
     acknowledge: bool,
-    ops: Vec<&'a Words>,
+    ops: Vec<&'a Args>,
 }
 
 struct Sender {
@@ -155,16 +155,15 @@ impl Sender {
             }
             queue.extend(std::iter::from_fn(|| incoming.try_recv().ok()));
             if Instant::now() >= next_beat {
-                next_beat = Instant::now() + BEAT_EVERY.min(self.options.lease / 4);
-                queue.extend(self.chores());
+                next_beat = Instant::now() + HEARTBEAT_EVERY.min(self.options.lease / 4);
+                queue.extend(self.upkeep());
             }
             match self.exchange(&mut queue).await {
                 Ok(Kind::Leave) => return self.status.lock().fault = Some(Error::closed()),
                 Ok(_) => {}
                 Err(error) => {
                     queue.extend(std::iter::from_fn(|| incoming.try_recv().ok()));
-                    let (kept, failed) =
-                        queue.drain(..).partition(|op| matches!(op.kind, Kind::Insistent | Kind::Leave));
+                    let (kept, failed) = queue.drain(..).partition(|op| matches!(op.kind, Kind::Retried | Kind::Leave));
                     queue = kept;
                     failed.into_iter().for_each(|op: Op| (op.done)(Err(error.clone())));
                     tokio::time::sleep(RETRY_EVERY).await;
@@ -174,12 +173,12 @@ impl Sender {
         }
     }
 
-    fn chores(&self) -> impl Iterator<Item = Op> + use<> {
+    fn upkeep(&self) -> impl Iterator<Item = Op> + use<> {
         // After an outage every lease has run out, so the others get time to come back first.
         let settled_in = self.in_touch_since.is_some_and(|since| since.elapsed() >= self.options.lease / 2);
         let now = (self.options.clock)().as_millisecond();
-        let chores = [Some(words!["retire_expired", now]), settled_in.then(|| words!["charge_lapsed"])];
-        chores.into_iter().flatten().map(|words| Op { words, kind: Kind::Once, done: Box::new(drop) })
+        let upkeep = [Some(args!["retire_expired", now]), settled_in.then(|| args!["charge_lapsed"])];
+        upkeep.into_iter().flatten().map(|args| Op { args, kind: Kind::Once, done: Box::new(drop) })
     }
 
     /// Sends the front of the queue, and on success takes it off. Returns the kind of its last operation.
@@ -216,7 +215,7 @@ impl Sender {
             epoch: self.epoch,
             writes: self.writes,
             acknowledge: ops.first().is_some_and(|op| op.kind == Kind::Acknowledge),
-            ops: ops.iter().map(|op| &op.words).collect(),
+            ops: ops.iter().map(|op| &op.args).collect(),
         };
         let request = serde_json::to_vec(&request).map_err(|error| Error::Down(error.to_string()))?;
         let (state, epoch, writes, revocations, results): (String, u64, u64, u64, Vec<Value>) =
@@ -225,7 +224,7 @@ impl Sender {
         match state.as_str() {
             "ok" if results.len() == ops.len() => {
                 (self.epoch, self.writes) = (epoch, writes);
-                self.status.lock().stamp = (epoch, revocations);
+                self.status.lock().revision = Revision { epoch, revocations };
                 Ok(results)
             }
             "lost" => Err(Error::Emptied),
@@ -236,8 +235,7 @@ impl Sender {
 }
 
 async fn connect(client: &Client) -> Result<MultiplexedConnection, Error> {
-    let config =
-        AsyncConnectionConfig::new().set_connection_timeout(Some(PATIENCE)).set_response_timeout(Some(PATIENCE));
+    let config = AsyncConnectionConfig::new().set_connection_timeout(Some(TIMEOUT)).set_response_timeout(Some(TIMEOUT));
     let mut connection =
         client.get_multiplexed_async_connection_with_config(&config).await.map_err(|error| down(client, &error))?;
     // Some hosted stores keep INFO to themselves.

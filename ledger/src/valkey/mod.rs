@@ -7,6 +7,7 @@ mod link;
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use futures_util::future::try_join_all;
@@ -19,9 +20,11 @@ use tollgate_policy::money::Nanos;
 use tollgate_policy::reservation::Balance;
 
 pub(crate) use self::handle::Handle;
-use self::link::{Kind, Link, Words, garbled, words};
+use self::link::{Args, Kind, Link, args, garbled};
+use super::account::Backend;
 use super::period::{Period, Totals};
 use super::records::{scopes_of, workflow};
+use super::store::{Revision, Store};
 use super::{Clock, Error, NewRun, OVERALL, Options, Page, PeriodCaps, RunRecord, ScopeRecord, SpendRow, TokenHash};
 
 /// How long closing waits for a store that is down.
@@ -41,12 +44,12 @@ struct Profile {
 
 type Fields = HashMap<String, String>;
 
-pub(crate) struct Store {
+pub(crate) struct Valkey {
     link: Link,
     clock: Clock,
 }
 
-impl Store {
+impl Valkey {
     pub(crate) async fn open(url: &str, password: Option<&str>, options: Options) -> Result<Self, Error> {
         let unusable = |error| Error::Unusable(format!("the ledger's URL cannot be used: {error}"));
         let mut target = url.into_connection_info().map_err(unusable)?;
@@ -58,24 +61,43 @@ impl Store {
         Ok(Self { clock: options.clock.clone(), link: Link::open(client, options).await? })
     }
 
-    pub(crate) fn kind(&self) -> &'static str {
+    async fn ask<T: FromRedisValue>(&self, args: Args) -> Result<T, Error> {
+        self.link.ask(Kind::Once, args).await
+    }
+
+    async fn hashes<const N: usize>(&self, names: [&str; N]) -> Result<[Fields; N], Error> {
+        let hashes: Vec<Fields> = self.ask(["hashes"].into_iter().chain(names).map(String::from).collect()).await?;
+        hashes.try_into().map_err(|_| garbled())
+    }
+
+    async fn record(&self, args: Args) -> Result<Option<RunRecord>, Error> {
+        self.ask::<Option<Fields>>(args).await?.as_ref().map(record).transpose()
+    }
+}
+
+#[async_trait]
+impl Store for Valkey {
+    fn is_shared(&self) -> bool {
+        true
+    }
+
+    fn kind(&self) -> &'static str {
         "valkey"
     }
 
-    pub(crate) fn health(&self) -> Result<(), Error> {
+    fn health(&self) -> Result<(), Error> {
         self.link.health()
     }
 
-    /// Changes whenever a run may have been revoked or lost.
-    pub(crate) fn revocation_stamp(&self) -> (u64, u64) {
-        self.link.stamp()
+    fn revision(&self) -> Revision {
+        self.link.revision()
     }
 
-    pub(crate) fn handle(&self, record: &RunRecord) -> Handle {
-        Handle::new(self.link.clone(), self.clock.clone(), record)
+    fn holds(&self, record: &RunRecord) -> Backend {
+        Backend::Valkey(Handle::new(self.link.clone(), self.clock.clone(), record))
     }
 
-    pub(crate) async fn start_run(&self, id: String, run: NewRun, now: Timestamp) -> Result<RunRecord, Error> {
+    async fn start_run(&self, id: String, run: NewRun, now: Timestamp) -> Result<RunRecord, Error> {
         let (started_at, expires_at) = (now.as_millisecond(), run.expires_at.as_millisecond());
         let new = json!({
             "id": id,
@@ -91,22 +113,22 @@ impl Store {
             "token_life": ((expires_at - started_at).max(0) + TOKEN_SLACK).to_string(),
             "expires_at": expires_at.to_string(),
         });
-        self.record(words!["start_run", new]).await?.ok_or_else(garbled)
+        self.record(args!["start_run", new]).await?.ok_or_else(garbled)
     }
 
-    pub(crate) async fn find_token(&self, hash: TokenHash) -> Result<Option<RunRecord>, Error> {
-        self.record(words!["find_token", BASE64_URL_SAFE_NO_PAD.encode(hash)]).await
+    async fn find_token(&self, hash: TokenHash) -> Result<Option<RunRecord>, Error> {
+        self.record(args!["find_token", BASE64_URL_SAFE_NO_PAD.encode(hash)]).await
     }
 
-    pub(crate) async fn run(&self, id: String) -> Result<Option<RunRecord>, Error> {
-        self.record(words!["run", id]).await
+    async fn run(&self, id: String) -> Result<Option<RunRecord>, Error> {
+        self.record(args!["run", id]).await
     }
 
-    pub(crate) async fn generations(&self, ids: Vec<String>) -> Result<Vec<Option<u64>>, Error> {
-        try_join_all(ids.iter().map(|id| self.ask(words!["generation", id]))).await
+    async fn generations(&self, ids: Vec<String>) -> Result<Vec<Option<u64>>, Error> {
+        try_join_all(ids.iter().map(|id| self.ask(args!["generation", id]))).await
     }
 
-    pub(crate) async fn list_runs(
+    async fn list_runs(
         &self,
         scope: Option<String>,
         live_at: Option<Timestamp>,
@@ -114,32 +136,32 @@ impl Store {
     ) -> Result<Vec<RunRecord>, Error> {
         let live_at = live_at.map(|now| now.as_millisecond().to_string()).unwrap_or_default();
         let (scope, before) = (scope.as_deref().unwrap_or(OVERALL), page.before.unwrap_or(LARGEST));
-        let runs: Vec<Fields> = self.ask(words!["list_runs", scope, live_at, before, page.limit]).await?;
+        let runs: Vec<Fields> = self.ask(args!["list_runs", scope, live_at, before, page.limit]).await?;
         runs.iter().map(record).collect()
     }
 
-    pub(crate) async fn store_caps(&self, run: RunRecord) -> Result<(), Error> {
+    async fn store_caps(&self, run: RunRecord) -> Result<(), Error> {
         let caps = caps(run.scope.as_deref(), &run.labels, [run.scope_caps, run.overall_caps]);
-        self.ask(words!["store_caps", run.id, caps]).await
+        self.ask(args!["store_caps", run.id, caps]).await
     }
 
-    pub(crate) async fn revoke(&self, id: String, now: Timestamp) -> Result<Option<RunRecord>, Error> {
-        self.record(words!["revoke", id, now.as_millisecond()]).await
+    async fn revoke(&self, id: String, now: Timestamp) -> Result<Option<RunRecord>, Error> {
+        self.record(args!["revoke", id, now.as_millisecond()]).await
     }
 
-    pub(crate) async fn top_up_run(&self, id: String, credits: Nanos) -> Result<Option<RunRecord>, Error> {
-        self.record(words!["top_up_run", id, credits.0]).await
+    async fn top_up_run(&self, id: String, credits: Nanos) -> Result<Option<RunRecord>, Error> {
+        self.record(args!["top_up_run", id, credits.0]).await
     }
 
-    pub(crate) async fn top_up_scope(&self, scope: String, day: Period, credits: Nanos) -> Result<(), Error> {
-        self.ask(words!["top_up_scope", scope, day.0, credits.0]).await
+    async fn top_up_scope(&self, scope: String, day: Period, credits: Nanos) -> Result<(), Error> {
+        self.ask(args!["top_up_scope", scope, day.0, credits.0]).await
     }
 
-    pub(crate) async fn freeze(&self, scope: String, frozen: bool) -> Result<(), Error> {
-        self.ask(words!["freeze", scope, frozen]).await
+    async fn freeze(&self, scope: String, frozen: bool) -> Result<(), Error> {
+        self.ask(args!["freeze", scope, frozen]).await
     }
 
-    pub(crate) async fn scopes(&self, day: Period) -> Result<Vec<ScopeRecord>, Error> {
+    async fn scopes(&self, day: Period) -> Result<Vec<ScopeRecord>, Error> {
         let [day, month] = day.and_month().map(|period| format!("period:{}", period.0));
         let [scopes, frozen, day, month] = self.hashes(["scopes", "frozen", &day, &month]).await?;
         let records = scopes.into_iter().map(|(id, json)| {
@@ -155,7 +177,7 @@ impl Store {
         records.collect()
     }
 
-    pub(crate) async fn spend_in(&self, month: Period) -> Result<Vec<SpendRow>, Error> {
+    async fn spend_in(&self, month: Period) -> Result<Vec<SpendRow>, Error> {
         let [scopes, spend] = self.hashes(["scopes", &format!("spend:{}", month.0)]).await?;
         let mut rows: Vec<_> = spend.keys().filter_map(|field| Some(field.split_once(':')?.1)).collect();
         rows.sort_unstable();
@@ -169,30 +191,17 @@ impl Store {
         rows.collect()
     }
 
-    pub(crate) async fn prune(&self, before: Timestamp, most: usize) -> Result<usize, Error> {
-        self.ask(words!["prune", before.as_millisecond(), most]).await
+    async fn prune(&self, before: Timestamp, most: usize) -> Result<usize, Error> {
+        self.ask(args!["prune", before.as_millisecond(), most]).await
     }
 
-    pub(crate) async fn acknowledge_reset(&self) -> Result<bool, Error> {
-        self.link.ask(Kind::Acknowledge, words!["acknowledge"]).await
+    async fn acknowledge_reset(&self) -> Result<bool, Error> {
+        self.link.ask(Kind::Acknowledge, args!["acknowledge"]).await
     }
 
-    pub(crate) async fn close(&self) -> Result<(), Error> {
-        let left = tokio::time::timeout(CLOSE_WITHIN, self.link.ask(Kind::Leave, words!["leave"])).await;
+    async fn close(&self) -> Result<(), Error> {
+        let left = tokio::time::timeout(CLOSE_WITHIN, self.link.ask(Kind::Leave, args!["leave"])).await;
         left.unwrap_or_else(|_| self.health())
-    }
-
-    async fn ask<T: FromRedisValue>(&self, words: Words) -> Result<T, Error> {
-        self.link.ask(Kind::Once, words).await
-    }
-
-    async fn hashes<const N: usize>(&self, names: [&str; N]) -> Result<[Fields; N], Error> {
-        let hashes: Vec<Fields> = self.ask(["hashes"].into_iter().chain(names).map(String::from).collect()).await?;
-        hashes.try_into().map_err(|_| garbled())
-    }
-
-    async fn record(&self, words: Words) -> Result<Option<RunRecord>, Error> {
-        self.ask::<Option<Fields>>(words).await?.as_ref().map(record).transpose()
     }
 }
 
@@ -210,8 +219,8 @@ fn caps(scope: Option<&str>, labels: &BTreeMap<String, String>, caps: [PeriodCap
     let run = ["scope", "overall"].into_iter().zip(caps).flat_map(|(owner, caps)| {
         [format!("{owner}_daily"), cap(caps.daily), format!("{owner}_monthly"), cap(caps.monthly)]
     });
-    let scopes = scopes_of(scope, labels, caps).flat_map(|(id, name, caps)| words![id, json!((name, caps))]);
-    json!({ "run": Words::from_iter(run), "scopes": Words::from_iter(scopes) })
+    let scopes = scopes_of(scope, labels, caps).flat_map(|(id, name, caps)| args![id, json!((name, caps))]);
+    json!({ "run": Args::from_iter(run), "scopes": Args::from_iter(scopes) })
 }
 
 fn spend_row(scope: &str, labels: &BTreeMap<String, String>) -> String {

@@ -75,14 +75,6 @@ impl Bill {
         (worst.tokens, hold.credits.max(self.cost(partial)))
     }
 
-    fn count_cache_miss(&self, tokens: &Tokens) {
-        if tokens.cache_read > 0 {
-            self.run.cache_misses.store(0, Ordering::Relaxed);
-        } else if tokens.input > 0 || tokens.cache_write > 0 {
-            self.run.cache_misses.fetch_add(1, Ordering::Relaxed);
-        }
-    }
-
     fn remember_tokens(&mut self, tokens: &Tokens, response_id: Option<String>) {
         let input = tokens.all_input();
         if let Some(fingerprint) = self.terms.fingerprint.take().filter(|_| input > 0) {
@@ -106,9 +98,6 @@ impl Drop for Bill {
         };
         if !estimated {
             self.remember_tokens(&tokens, reading.response_id.take());
-            if reservation.grant.hold.turn {
-                self.count_cache_miss(&tokens);
-            }
         }
         let stated = self.api == Api::Copilot
             && !estimated
@@ -118,9 +107,11 @@ impl Drop for Bill {
         if let Some(cap) = self.lowered_cap.filter(|_| reading.hit_output_cap) {
             journal.event("reply_cut_short", json!({ "model": self.model, "output_cap": cap }));
         }
+        let provider = self.access.provider.as_deref().unwrap_or_default();
+        let charge = tollgate_ledger::Charge { credits: cost, provider, model, tokens, estimated };
         journal.charge(&Charge {
             number: self.run.calls.fetch_add(1, Ordering::Relaxed) + 1,
-            provider: self.access.provider.as_deref().unwrap_or_default(),
+            provider,
             path: &self.access.path,
             status: self.access.status,
             streaming: self.streaming,
@@ -128,7 +119,7 @@ impl Drop for Bill {
             first_byte: self.first_byte,
             response_bytes: self.response_bytes,
             turn: reservation.grant.hold.turn,
-            run_total: reservation.settle(cost).spent,
+            run_total: reservation.settle(charge).spent,
             price_source: if stated { "provider" } else { self.terms.price.source },
             model,
             tokens,

@@ -1,7 +1,6 @@
 //! Sets aside the most that a call can cost. The bound starts rough and free, and is tightened only when it must be.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use http::{HeaderMap, StatusCode};
 use tollgate_dialects::Dialect;
@@ -64,7 +63,7 @@ enum Stage {
 impl Admitted<'_> {
     pub(super) async fn reserve(&self) -> Result<(Reservation, Terms), Refusal> {
         if let Some(most) = self.run.gate.policy.budget.max_cache_misses
-            && self.run.cache_misses.load(Ordering::Relaxed) >= most.get().into()
+            && self.run.account.cache_misses() >= most.get().into()
         {
             return Err(self.out_of_budget(Exhausted::CacheMisses));
         }

@@ -47,8 +47,6 @@ pub struct Run {
     /// For the policy's credentials, in their order.
     pub(crate) placeholders: Vec<String>,
     pub calls: Arc<AtomicU64>,
-    /// Turns in a row that read nothing from the prompt cache.
-    pub(crate) cache_misses: Arc<AtomicU64>,
     pub connections: Arc<Semaphore>,
     overall_connections: Option<Arc<Semaphore>>,
     /// A request's body takes room in each, the run's own first.
@@ -96,7 +94,6 @@ impl Run {
             soft_landing: Arc::new(SoftLanding::new(gate.policy.budget.soft_landing == Some(true))),
             placeholders: placeholders_for(&gate),
             calls: Arc::default(),
-            cache_misses: Arc::default(),
             connections: Arc::new(Semaphore::new(limits.connections)),
             overall_connections: limits.overall_connections,
             buffered: [Arc::new(Semaphore::new(limits.buffered))].into_iter().chain(limits.overall_buffered).collect(),
@@ -120,7 +117,6 @@ impl Run {
             soft_landing: self.soft_landing.clone(),
             placeholders: placeholders_for(&gate),
             calls: self.calls.clone(),
-            cache_misses: self.cache_misses.clone(),
             connections: self.connections.clone(),
             overall_connections: self.overall_connections.clone(),
             buffered: self.buffered.clone(),

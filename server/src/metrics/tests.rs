@@ -91,7 +91,7 @@ fn a_label_cannot_start_a_line_of_its_own() {
 
 #[tokio::test]
 async fn budgets_are_left_out_while_the_ledger_cannot_say() {
-    let (ledger, metrics) = (Ledger::memory(), Metrics::new(Timestamp::now()));
+    let (ledger, metrics) = (Ledger::open("memory", None).await.unwrap(), Metrics::new(Timestamp::now()));
     let run = NewRun {
         scope: Some("repository:1".into()),
         labels: labels("acme/app", "triage"),

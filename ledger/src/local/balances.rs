@@ -12,7 +12,7 @@ use crate::period::{Period, Totals};
 use crate::{OVERALL, PeriodCaps, RunRecord};
 
 #[derive(Default)]
-pub(super) struct Books {
+pub(super) struct Balances {
     /// By number.
     runs: BTreeMap<u64, OpenRun>,
     scopes: Vec<Scope>,
@@ -110,7 +110,7 @@ pub(super) struct Batch {
     covers: Vec<(u64, (Period, Amount))>,
 }
 
-impl Books {
+impl Balances {
     pub(super) fn run(&mut self, number: u64) -> &mut OpenRun {
         self.runs.entry(number).or_default()
     }
@@ -127,7 +127,7 @@ impl Books {
         })
     }
 
-    /// Brings a record fresh from the database and the books into agreement. Limits are the database's, and the spend
+    /// Brings a record fresh from the database and the balances into agreement. Limits are the database's, and the spend
     /// of a run in use is ours.
     pub(super) fn reconcile(&mut self, record: &mut RunRecord) {
         let own = record.scope.as_deref().map(|id| (self.index_of(id), record.scope_caps));
