@@ -1,7 +1,7 @@
 //! Our refusals, in the error shape that the client expects from its provider.
 
 use serde_json::json;
-use tollgate_policy::api::Api;
+use tollgate_policy::api::{Api, Routes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
@@ -35,9 +35,9 @@ pub fn render(api: Api, path: &str, kind: ErrorKind, code: &str, message: &str) 
         ErrorKind::Unauthenticated => (401, "authentication_error", "invalid_request_error", "UNAUTHENTICATED"),
     };
     let status = if messages && matches!(kind, ErrorKind::OutOfBudget | ErrorKind::NotAllowed) { 402 } else { status };
-    let body = if messages || api == Api::Anthropic {
+    let body = if messages || api.routes == Routes::Anthropic {
         json!({"type": "error", "error": {"type": anthropic, "message": message}})
-    } else if matches!(api, Api::Gemini | Api::Vertex) && !is_openai_compatible(path) {
+    } else if api.is_google() && !is_openai_compatible(path) {
         json!({"error": {"code": status, "message": message, "status": google}})
     } else {
         json!({"error": {"message": message, "type": openai, "param": null, "code": code}})
@@ -46,12 +46,12 @@ pub fn render(api: Api, path: &str, kind: ErrorKind, code: &str, message: &str) 
 }
 
 fn is_messages(api: Api, path: &str) -> bool {
-    match api {
-        Api::Anthropic | Api::Copilot | Api::OpenAi => {
+    match api.routes {
+        Routes::Anthropic | Routes::Copilot | Routes::OpenAi => {
             path.ends_with("/messages") || path.ends_with("/messages/count_tokens")
         }
-        Api::Vertex => path.contains("/publishers/anthropic/"),
-        Api::Gemini => false,
+        Routes::Vertex => path.contains("/publishers/anthropic/"),
+        Routes::Gemini => false,
     }
 }
 

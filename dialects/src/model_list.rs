@@ -16,18 +16,6 @@ pub struct ListedModel {
     pub metadata: Value,
 }
 
-/// The path, as a client would send it, with the query that gets the whole list in one page.
-/// `None` for Vertex, whose catalogue does not say which models a project can call.
-pub fn target(api: Api) -> Option<&'static str> {
-    match api {
-        Api::OpenAi => Some("/v1/models"),
-        Api::Anthropic => Some("/v1/models?limit=1000"),
-        Api::Copilot => Some("/models"),
-        Api::Gemini => Some("/v1beta/models?pageSize=1000"),
-        Api::Vertex => None,
-    }
-}
-
 /// Sorted by id. `None` when the body is not a list of models.
 pub fn parse(api: Api, body: &[u8]) -> Option<Vec<ListedModel>> {
     let body: Value = serde_json::from_slice(body).ok()?;
@@ -49,7 +37,7 @@ fn listed(api: Api, item: &Value) -> Option<ListedModel> {
         return None;
     }
     let mut metadata = json!({ "id": id });
-    let price = if api == Api::Copilot { copilot_price(id, item, &mut metadata) } else { None };
+    let price = if api.quirks.lists_prices { copilot_price(id, item, &mut metadata) } else { None };
     Some(ListedModel { id: id.to_owned(), price: price.map(Arc::new), metadata })
 }
 

@@ -65,8 +65,8 @@ impl Checker<'_> {
                 format!("{name} calls a service that Tollgate cannot meter, so it runs only with both budgets off"),
             ),
             Some(api) if !spoken.is_empty() && !spoken.contains(&api) => {
-                let spoken = spoken.iter().map(|api| api.name()).collect::<Vec<_>>().join(" or ");
-                self.error("engine.model", format!("{name} cannot use {}; name a model of {spoken}", api.name()));
+                let spoken = spoken.iter().map(|api| api.name).collect::<Vec<_>>().join(" or ");
+                self.error("engine.model", format!("{name} cannot use {}; name a model of {spoken}", api.name));
             }
             Some(_) => {}
         }

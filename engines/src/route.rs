@@ -38,14 +38,8 @@ pub fn route(definition: &Definition, settings: &Settings) -> Route {
 
 /// The provider that a model prefix or `model-provider` stands for.
 pub fn provider_named(name: &str) -> Option<Api> {
-    match name.trim().to_ascii_lowercase().as_str() {
-        "copilot" | "github" | "github-copilot" => Some(Api::Copilot),
-        "anthropic" => Some(Api::Anthropic),
-        "openai" | "codex" => Some(Api::OpenAi),
-        "google" | "gemini" => Some(Api::Gemini),
-        "vertex" => Some(Api::Vertex),
-        _ => None,
-    }
+    let name = name.trim().to_ascii_lowercase();
+    Api::CORE.into_iter().find(|api| api.name == name || api.other_names.contains(&name.as_str()))
 }
 
 fn home_provider(definition: &Definition, settings: &Settings) -> Option<Api> {
@@ -62,10 +56,6 @@ fn home_provider(definition: &Definition, settings: &Settings) -> Option<Api> {
 }
 
 fn has_gateway(api: Api, settings: &Settings) -> bool {
-    match api {
-        Api::Anthropic => settings.env.contains_key("ANTHROPIC_BASE_URL"),
-        Api::OpenAi => settings.env.contains_key("OPENAI_BASE_URL"),
-        Api::Copilot => settings.env.contains_key("COPILOT_PROVIDER_BASE_URL"),
-        Api::Gemini | Api::Vertex => false,
-    }
+    let variable = api.url_variable.unwrap_or("COPILOT_PROVIDER_BASE_URL");
+    !api.is_google() && settings.env.contains_key(variable)
 }

@@ -27,8 +27,8 @@ pub(crate) fn priced(input: &[u8]) {
     let listed = model_list::parse(Api::Copilot, list).unwrap_or_default();
 
     let offered = Vec::from_iter(listed.iter().map(|model| model.id.clone()));
-    let allowed = NO_OPUS.check(api.name(), name).is_ok().then(|| name.to_owned());
-    for model in allowed.into_iter().chain(NO_OPUS.resolve(api.name(), api, name, &offered)) {
+    let allowed = NO_OPUS.check(api.name, name).is_ok().then(|| name.to_owned());
+    for model in allowed.into_iter().chain(NO_OPUS.resolve(api.name, api, name, &offered)) {
         assert!(!model.to_ascii_lowercase().contains("opus"), "{model}");
     }
 

@@ -45,11 +45,9 @@ impl Amount {
     /// More than zero, perhaps with `K` or `M`, or -1 for no limit.
     pub fn credits(&self, key: &str) -> Result<f64, BadValue> {
         let text = self.text();
-        let scaled = |suffix: [char; 2], scale: f64| Some((text.strip_suffix(suffix)?, scale));
-        let (digits, scale) = scaled(['k', 'K'], 1e3).or_else(|| scaled(['m', 'M'], 1e6)).unwrap_or((&text, 1.0));
-        let credits = digits.parse::<f64>().ok().map(|number| number * scale);
-        credits
-            .filter(|credits| text == "-1" || (credits.is_finite() && *credits > 0.0))
+        tollgate_policy::money::parse_credits(&text)
+            .ok()
+            .filter(|credits| text == "-1" || *credits > 0.0)
             .ok_or_else(|| BadValue::new(key, "more than 0, such as 500 or 2K, or -1 for no limit", &text))
     }
 

@@ -27,7 +27,7 @@ pub use explain::Explanation;
 pub use host::{BadAuthority, Destination, Host, HostName};
 pub use network::{Denial, Mode, Network, ParentCredentials, ParentProxy, Permit, Scheme};
 pub use policy::{Budget, Credential, Models, Policy};
-pub use provider::{KeySource, Oidc, Provider, SecretSource, USUAL_KEY_VARIABLES};
+pub use provider::{KeySource, Oidc, Provider, SecretSource};
 pub use resolve::{Context, ecosystems_wanted};
 pub use source::{MAX_POLICY_BYTES, Source};
 pub use suggest::suggest;

@@ -31,11 +31,28 @@ impl Nanos {
     }
 }
 
-/// Shows AI credits, honouring a precision such as `{:.2}`.
+/// AI credits, to four places below one and to two above.
 impl fmt::Display for Nanos {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.credits().fmt(f)
+        f.write_str(&show_credits(self.credits()))
     }
+}
+
+pub fn show_credits(credits: f64) -> String {
+    let text = if credits < 1.0 { format!("{credits:.4}") } else { format!("{credits:.2}") };
+    text.trim_end_matches('0').trim_end_matches('.').to_owned()
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("write a plain number, such as 1000, 2.5 or 2K")]
+pub struct NotCredits;
+
+/// Reads AI credits as people write them. What a negative amount means is for the caller to say.
+pub fn parse_credits(text: &str) -> Result<f64, NotCredits> {
+    let text = text.trim();
+    let scaled = |suffix: [char; 2], scale: f64| Some((text.strip_suffix(suffix)?, scale));
+    let (digits, scale) = scaled(['k', 'K'], 1e3).or_else(|| scaled(['m', 'M'], 1e6)).unwrap_or((text, 1.0));
+    digits.parse::<f64>().ok().map(|number| number * scale).filter(|credits| credits.is_finite()).ok_or(NotCredits)
 }
 
 impl Add for Nanos {

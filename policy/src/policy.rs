@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
+use crate::api::Api;
 use crate::host::{Destination, Host};
 use crate::models::ModelRules;
 use crate::money::Nanos;
 use crate::network::{Denial, Network, ParentCredentials, Scheme};
 use crate::prices::CustomPrice;
-use crate::provider::{KeySource, Provider, SecretSource, well_known_api};
+use crate::provider::{KeySource, Provider, SecretSource};
 use crate::server::{Login, Server};
 
 /// The default allows no host and has no provider.
@@ -59,7 +60,7 @@ impl Policy {
     /// not claim the whole of loopback: ask [`Self::provider_at`] for its port.
     pub fn is_provider_host(&self, host: &Host) -> bool {
         let configured = self.providers.iter().any(|provider| provider.base_url.destination.host == *host);
-        (configured && !host.is_loopback()) || host.name().and_then(well_known_api).is_some()
+        (configured && !host.is_loopback()) || host.name().and_then(Api::at_host).is_some()
     }
 }
 

@@ -6,23 +6,10 @@ use std::time::Duration;
 
 use crate::api::Api;
 use crate::endpoint::{BaseUrl, Endpoint};
-use crate::host::HostName;
 use crate::network::Permit;
 
 /// A reasoning model can think for over ten minutes before a reply that is not streamed.
 pub const USUAL_TIMEOUT: Duration = Duration::from_secs(15 * 60);
-
-/// Every variable that Tollgate looks in for a provider's key, in order of preference.
-pub const USUAL_KEY_VARIABLES: [(Api, &str); 8] = [
-    (Api::OpenAi, "OPENAI_API_KEY"),
-    (Api::OpenAi, "CODEX_API_KEY"),
-    (Api::Anthropic, "ANTHROPIC_API_KEY"),
-    (Api::Anthropic, "ANTHROPIC_AUTH_TOKEN"),
-    (Api::Anthropic, "CLAUDE_CODE_OAUTH_TOKEN"),
-    (Api::Copilot, "COPILOT_GITHUB_TOKEN"),
-    (Api::Gemini, "GEMINI_API_KEY"),
-    (Api::Vertex, "GOOGLE_API_KEY"),
-];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Provider {
@@ -42,6 +29,17 @@ pub struct Provider {
 impl Provider {
     pub fn permit(&self) -> Permit {
         self.base_url.permit()
+    }
+
+    /// It does not have a name of its own.
+    pub fn is_built_in(&self) -> bool {
+        self.name == self.api.name
+    }
+
+    /// Whose quirks and prices apply. A policy may reach a known vendor as just another server of OpenAI's API.
+    pub fn vendor(&self) -> Api {
+        let known = self.base_url.destination.host.name().and_then(Api::at_host);
+        known.filter(|vendor| vendor.routes == self.api.routes && !vendor.is_core()).unwrap_or(self.api)
     }
 }
 
@@ -94,30 +92,4 @@ pub enum Oidc {
         scope: String,
         impersonation_url: Option<Endpoint>,
     },
-}
-
-pub fn usual_host(api: Api) -> &'static str {
-    match api {
-        Api::OpenAi => "api.openai.com",
-        Api::Anthropic => "api.anthropic.com",
-        Api::Copilot => "api.githubcopilot.com",
-        Api::Gemini => "generativelanguage.googleapis.com",
-        Api::Vertex => "aiplatform.googleapis.com",
-    }
-}
-
-/// The API that a provider's own host serves, whether or not the policy has a key for it.
-pub fn well_known_api(name: &HostName) -> Option<Api> {
-    let labels: Vec<&str> = name.as_str().split('.').collect();
-    match labels[..] {
-        ["api", "openai", "com"] | [_, "api", "openai", "com"] => Some(Api::OpenAi),
-        ["api", "anthropic", "com"] => Some(Api::Anthropic),
-        ["api", "githubcopilot", "com"] | ["api", _, "githubcopilot", "com"] => Some(Api::Copilot),
-        ["copilot-api", _, "ghe", "com"] => Some(Api::Copilot),
-        ["generativelanguage", .., "googleapis", "com"] => Some(Api::Gemini),
-        [service, .., "googleapis", "com"] if service == "aiplatform" || service.ends_with("-aiplatform") => {
-            Some(Api::Vertex)
-        }
-        _ => None,
-    }
 }

@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 
+use crate::api::Api;
 use crate::document::Document;
 use crate::ecosystem::{self, Catalogue};
 use crate::host::{Destination, Host};
 use crate::network::{AddressKind, HostList, Hosts, Network, Pattern, Scheme};
-use crate::provider::well_known_api;
 
 type Visit = (Destination, Scheme);
 
 /// The text of a policy file. Providers' hosts need no entry, and a non-public address is only mentioned in a
 /// comment: that an agent tried one is no reason to open it.
 pub fn suggest(observed: impl IntoIterator<Item = Visit>, catalogue: &Catalogue) -> String {
-    let is_provider = |(destination, _): &Visit| destination.host.name().and_then(well_known_api).is_some();
+    let is_provider = |(destination, _): &Visit| destination.host.name().and_then(Api::at_host).is_some();
     let (mut uncovered, withheld): (BTreeSet<Visit>, BTreeSet<Visit>) =
         observed.into_iter().filter(|visit| !is_provider(visit)).partition(|(to, _)| is_public(&to.host));
 

@@ -47,7 +47,7 @@ pub(crate) async fn answer(connection: &Connection, mut request: Request<Incomin
     let (name, rest) = split_name(target(&uri));
     let providers = &caller.run.gate.providers;
     let named = providers.iter().find(|provider| provider.config.name == name);
-    match named.or_else(|| providers.iter().find(|provider| provider.config.api.name() == name)) {
+    match named.or_else(|| providers.iter().find(|provider| provider.config.api.name == name)) {
         Some(upstream) if !request.headers().contains_key(CALLER_KEY) => {
             host::call_provider(&caller, upstream, rest, request).await
         }
@@ -93,7 +93,7 @@ async fn answer_rarely(
             "caller_key_missing",
             format_args!("this proxy has no key for {name}. Send the job's own in the header {CALLER_KEY}."),
         ),
-        _ if usual_api(name).is_some() || run.gate.policy.providers.iter().any(|provider| provider.name == name) => {
+        _ if Api::named(name).is_some() || run.gate.policy.providers.iter().any(|provider| provider.name == name) => {
             let message = format_args!("this proxy does not offer {name} to this run. Its operator can add it.");
             Refusal::not_allowed("provider_not_configured", message)
         }
@@ -103,7 +103,7 @@ async fn answer_rarely(
         }
     };
     let access = Access::new(caller.client, request.method().clone(), None, Scheme::Http).at_path(uri.path());
-    let provider = Some(usual_api(name).map_or("-", Api::name).to_owned());
+    let provider = Some(Api::named(name).map_or("-", |api| api.name).to_owned());
     run.journal.access(&Access { provider, ..access }, Some(&refusal));
     in_dialect(&refusal, uri.path())
 }
@@ -114,13 +114,9 @@ fn split_name(target: &str) -> (&str, &str) {
     target.split_at(target.find(['/', '?']).unwrap_or(target.len()))
 }
 
-fn usual_api(name: &str) -> Option<Api> {
-    Api::ALL.into_iter().find(|api| api.name() == name)
-}
-
 fn in_dialect(refusal: &Refusal, path: &str) -> Response<Body> {
     let (name, rest) = split_name(path);
-    usual_api(name).map_or_else(|| refusal.json_response(), |api| refusal.provider_response(api, rest))
+    Api::named(name).map_or_else(|| refusal.json_response(), |api| refusal.provider_response(api, rest))
 }
 
 /// Where this client finds the server.

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use tollgate_engines::{Definition, Settings, route};
-use tollgate_policy::provider::usual_host;
 use tollgate_policy::{Destination, Policy, Scheme};
 use tollgate_runner::Failure;
 use tollgate_runner::print;
@@ -14,7 +13,7 @@ pub(super) fn run(policy: &Policy, file: Option<&Path>, definition: &Definition)
     let api = route(definition, &Settings::default()).api;
     // Tollgate reaches a provider with no entry, but the runner's own firewall reads this file too.
     let is_runners = file.and_then(Path::file_stem).is_some_and(|stem| stem == "egress-firewall");
-    needed.extend(api.filter(|_| is_runners).map(|api| usual_host(api).to_owned()));
+    needed.extend(api.filter(|_| is_runners).map(|api| api.host.to_owned()));
     needed.retain(|host| {
         let destination = Destination::parse(host.trim_start_matches("*."), Some(443));
         !destination.is_ok_and(|destination| {

@@ -97,7 +97,7 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
 }
 
 fn credits(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|credits: &f64| credits.is_finite() && *credits >= 0.0).ok_or("give a number, 0 or more")
+    tollgate_policy::money::parse_credits(text).ok().filter(|credits| *credits >= 0.0).ok_or("give a number, 0 or more")
 }
 
 pub(crate) fn run(args: &Args) -> Result<u8, Failure> {

@@ -114,7 +114,7 @@ impl Checker<'_> {
         let settings = Settings {
             engine: own.engine.clone(),
             version: own.version.clone(),
-            model_provider: api.map(|api| api.name().into()),
+            model_provider: api.map(|api| api.name.into()),
             // A gateway has model names of its own, which the alias may not match.
             model: own.model.clone().filter(|_| has_own_endpoint),
             env: if has_own_endpoint { own.env.clone() } else { Default::default() },

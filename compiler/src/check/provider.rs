@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use tollgate_diagnostics::redact::looks_like_a_key;
 use tollgate_engines::{Definition, Settings, route};
-use tollgate_policy::api::Api;
+use tollgate_policy::api::{Api, key_variables};
 use tollgate_policy::document::{CredentialTable, Key, ProviderTable};
-use tollgate_policy::{BaseUrl, Document, USUAL_KEY_VARIABLES};
+use tollgate_policy::{BaseUrl, Document};
 
 use super::{Checker, Permissions, federation};
 use crate::expression;
@@ -43,7 +43,7 @@ impl Checker<'_> {
         let oidc = federation::read(&engine.get("auth"), settings, granted);
         let api = route(&definition, settings).api;
         let mut keys = Keys { others: own_secrets(&definition, settings, api, policy), ..Keys::default() };
-        let names = OWN_KEYS.into_iter().chain(USUAL_KEY_VARIABLES.map(|(_, name)| name));
+        let names = OWN_KEYS.into_iter().chain(key_variables());
         let rebound = Vec::from_iter(names.filter_map(|name| Some((name, settings.env.remove(name)?))));
         for (name, _) in rebound.iter().filter(|(_, value)| !expression::is_in(value) && looks_like_a_key(value)) {
             env.child(name)
@@ -61,7 +61,8 @@ impl Checker<'_> {
             hosted_tools: settings.tools.searches() && definition.capabilities().web_search,
             ..headers
         };
-        let url_variable = if own_type.is_some() { OWN_URL } else { url_variable(api) };
+        let url_variable =
+            api.workflow_url_variable.or(api.url_variable).filter(|_| own_type.is_none()).unwrap_or(OWN_URL);
         let written_url = settings.env.get_mut(url_variable).map(|value| {
             // The engine only needs to know that there is one.
             if expression::is_in(value) { std::mem::take(value) } else { value.clone() }
@@ -73,10 +74,10 @@ impl Checker<'_> {
         self.refuse_secrets_left(&env, settings);
 
         let is_for_api =
-            |name: &str| USUAL_KEY_VARIABLES.contains(&(api, name)) || (own_type.is_some() && OWN_KEYS.contains(&name));
+            |name: &str| api.key_variables.contains(&name) || (own_type.is_some() && OWN_KEYS.contains(&name));
         let chosen = rebound.iter().find(|(name, _)| is_for_api(name));
         for (name, _) in rebound.iter().filter(|(name, _)| !is_for_api(name)) {
-            env.child(name).ignore(&format!("the engine's calls go to {}", api.name()));
+            env.child(name).ignore(&format!("the engine's calls go to {}", api.name));
         }
         let is_azure_key = own_type.as_deref() == Some("azure") && chosen.is_some_and(|(name, _)| *name == OWN_KEYS[1]);
         // Any other header carries the bare key, and these APIs' own has `Bearer` before it.
@@ -89,12 +90,12 @@ impl Checker<'_> {
             Some((_, value)) => Some(value.clone()),
             None if own_type.is_some() => None,
             None if api == Api::OpenAi => Some(expression::wrap("secrets.CODEX_API_KEY || secrets.OPENAI_API_KEY")),
-            None => Some(expression::wrap(&format!("secrets.{}", key_variable(api)))),
+            None => Some(expression::wrap(&format!("secrets.{}", api.key_variable()))),
         };
         table.key = oidc.map(|oidc| Key::Oidc(oidc.into())).or(value.is_none().then_some(Key::None));
-        keys.provider = value.filter(|_| !keys.federated).map(|value| (key_variable(api).into(), value));
+        keys.provider = value.filter(|_| !keys.federated).map(|value| (api.key_variable().into(), value));
         self.check_placement(&engine.field, &table, &keys);
-        policy.providers = Some([(api.name().into(), table)].into());
+        policy.providers = Some([(api.name.into(), table)].into());
         keys
     }
 
@@ -103,7 +104,7 @@ impl Checker<'_> {
         let targets = self.top.get("sandbox").child("agent").child("targets").table();
         let mut provider = ProviderTable::default();
         for named in [Api::OpenAi, Api::Anthropic, Api::Copilot] {
-            let field = targets.get(named.name());
+            let field = targets.get(named.name);
             if api != Some(named) {
                 is_for_agent.then(|| field.ignore("the agent's calls go to another provider"));
                 continue;
@@ -145,26 +146,8 @@ impl Checker<'_> {
     }
 }
 
-fn key_variable(api: Api) -> &'static str {
-    USUAL_KEY_VARIABLES.iter().find(|(owner, _)| *owner == api).map_or("", |(_, name)| name)
-}
-
-fn url_variable(api: Api) -> &'static str {
-    match api {
-        Api::Anthropic => "ANTHROPIC_BASE_URL",
-        Api::OpenAi => "OPENAI_BASE_URL",
-        Api::Copilot => "GITHUB_COPILOT_BASE_URL",
-        Api::Gemini => "GEMINI_API_BASE_URL",
-        Api::Vertex => "GOOGLE_VERTEX_BASE_URL",
-    }
-}
-
 fn target_url(api: Api, host: &str) -> String {
-    match host {
-        url if url.contains("://") => url.into(),
-        _ if api == Api::OpenAi => format!("https://{host}/v1"),
-        _ => format!("https://{host}"),
-    }
+    if host.contains("://") { host.into() } else { format!("https://{host}{}", api.clients.url_path) }
 }
 
 fn vertex_url(api: Api, settings: &Settings) -> Option<String> {
@@ -196,7 +179,7 @@ fn own_secrets(
     );
     hosts.retain(|host| !host.contains('*'));
     let names = definition.auth.iter().map(|auth| &auth.secret);
-    let names = names.filter(|name| !USUAL_KEY_VARIABLES.iter().any(|(_, usual)| usual == name));
+    let names = names.filter(|name| !key_variables().any(|usual| usual == *name));
     let bind = |name: &String| {
         policy.credentials.push(CredentialTable {
             name: name.clone(),

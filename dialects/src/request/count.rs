@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use tollgate_policy::api::Api;
+use tollgate_policy::api::Routes;
 
 use super::{Edits, Request};
 use crate::Dialect;
@@ -98,7 +98,7 @@ impl Request {
         let accepted = |name: &str| match self.dialect {
             Dialect::Messages => MESSAGES.contains(&name),
             Dialect::Responses => RESPONSES.contains(&name),
-            _ => VERTEX.contains(&name) || (self.api == Api::Gemini && GEMINI_ONLY.contains(&name)),
+            _ => VERTEX.contains(&name) || (self.api.routes == Routes::Gemini && GEMINI_ONLY.contains(&name)),
         };
         let mut splices = self.input_splices(edits);
         let mut named_in_body = false;
@@ -117,7 +117,7 @@ impl Request {
         }
 
         let (root, model) = (&self.found.root, edits.model.or(self.model())?);
-        if self.api == Api::Gemini {
+        if self.api.routes == Routes::Gemini {
             splices.push(Splice::append(root, format!(r#""model":{}"#, quote(&format!("models/{model}")))));
             splices.push(Splice::insert(root.start, r#"{"generateContentRequest":"#));
             splices.push(Splice::insert(root.end, "}"));

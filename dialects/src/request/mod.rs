@@ -152,7 +152,7 @@ impl Request {
     pub fn exposure(&self) -> Exposure {
         let found = &self.found;
         // An Anthropic workspace can have a default region, which is not ours to override.
-        let may_be_regional = found.global_geo.map_or(self.api == Api::Anthropic, |global| !global);
+        let may_be_regional = found.global_geo.map_or(self.api.quirks.reports_region, |global| !global);
         Exposure {
             cache_write: found.cache_write,
             tier: match found.tier {
@@ -168,7 +168,7 @@ impl Request {
 
     /// OpenAI's projects and Azure's deployments have a default tier.
     fn account_sets_tier(&self) -> bool {
-        self.api == Api::OpenAi
+        self.api.quirks.has_default_tier
             && matches!(self.dialect, Dialect::Chat | Dialect::Responses)
             && match self.route.server {
                 Server::Usual | Server::Azure => true,

@@ -1,7 +1,6 @@
 //! The body that goes upstream.
 
 use bytes::Bytes;
-use tollgate_policy::api::Api;
 
 use super::{MIN_THINKING_BUDGET, Request, model_name};
 use crate::Dialect;
@@ -52,8 +51,7 @@ impl Request {
         // Where the URL names the model, the body must not name another for a gateway to prefer.
         if let Some(model) = edits.model.or(self.model()) {
             for named in &self.found.models {
-                let resource =
-                    if matches!(self.api, Api::Gemini | Api::Vertex) { named.value.rfind("models/") } else { None };
+                let resource = if self.api.is_google() { named.value.rfind("models/") } else { None };
                 let (path, name) = named.value.split_at(resource.map_or(0, |at| at + "models/".len()));
                 if name != model && named.value != model {
                     let path = if model.contains('/') { "" } else { path };
@@ -117,7 +115,7 @@ impl Request {
             Dialect::Chat if model_name::is_openai(model) || matches!(server, Server::Azure | Server::AzureDated) => {
                 &["max_completion_tokens", "max_tokens"]
             }
-            Dialect::Chat if matches!(self.api, Api::Gemini | Api::Vertex) => &["max_tokens", "max_completion_tokens"],
+            Dialect::Chat if !self.api.quirks.cap_fields.is_empty() => self.api.quirks.cap_fields,
             Dialect::Chat => &["max_tokens"],
             _ => &["max_output_tokens"],
         }

@@ -1,6 +1,6 @@
 //! The paths of the Gemini API and of Vertex AI.
 
-use tollgate_policy::api::Api;
+use tollgate_policy::api::{Api, Routes};
 
 use super::{Kind, Route, RouteRefusal, Server, name, versioned};
 use crate::Dialect;
@@ -10,11 +10,11 @@ const VERSIONS: [&str; 4] = ["v1", "v1beta", "v1beta1", "v1alpha"];
 pub(super) fn recognise(api: Api, base: &str, method: &str, segments: &[&str]) -> Result<Route, RouteRefusal> {
     let (version, mut rest) = match segments {
         [version, rest @ ..] if VERSIONS.contains(version) => (*version, rest),
-        _ => (if api == Api::Gemini { "v1beta" } else { "v1" }, segments),
+        _ => (if api.routes == Routes::Gemini { "v1beta" } else { "v1" }, segments),
     };
     let base_has_version = base.split('/').any(|segment| VERSIONS.contains(&segment));
     let mut prefix = if base_has_version { base.to_owned() } else { format!("{base}/{version}") };
-    if api == Api::Gemini {
+    if api.routes == Routes::Gemini {
         return match rest {
             ["openai", rest @ ..] => compatible(prefix + "/openai", method, rest),
             _ => models("google", prefix, method, rest),

@@ -8,7 +8,7 @@ mod versioned;
 use std::borrow::Cow;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use tollgate_policy::api::Api;
+use tollgate_policy::api::{Api, Routes};
 
 pub use self::headers::drops_header;
 use crate::Dialect;
@@ -94,8 +94,8 @@ pub fn classify(api: Api, base_path: &str, method: &str, target: &str) -> Result
         let segments = path.strip_prefix('/').ok_or(RouteRefusal::NotServed)?.split('/');
         let decoded: Vec<Cow<str>> = segments.map(|segment| percent_decode_str(segment).decode_utf8_lossy()).collect();
         let segments: Vec<&str> = decoded.iter().map(AsRef::as_ref).collect();
-        match api {
-            Api::Gemini | Api::Vertex => google::recognise(api, base_path, method, &segments),
+        match api.routes {
+            Routes::Gemini | Routes::Vertex => google::recognise(api, base_path, method, &segments),
             _ => versioned::recognise(api, base_path, method, &segments, query.contains("api-version=")),
         }
     };

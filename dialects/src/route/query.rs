@@ -1,7 +1,7 @@
 //! Which query parameters travel upstream.
 
 use percent_encoding::percent_decode_str;
-use tollgate_policy::api::Api;
+use tollgate_policy::api::{Api, Routes};
 
 use super::{Kind, RouteRefusal};
 
@@ -58,8 +58,8 @@ pub(super) fn clean(api: Api, kind: Kind, query: &str) -> Result<String, RouteRe
             continue;
         }
         let plain = decoded.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"$-._[]".contains(&byte));
-        let passes = match api {
-            Api::Gemini | Api::Vertex => google_passes(kind, &folded, value),
+        let passes = match api.routes {
+            Routes::Gemini | Routes::Vertex => google_passes(kind, &folded, value),
             // Some servers also split a query at semicolons.
             _ => !REFUSED.contains(&folded.as_str()) && !value.contains(';'),
         };

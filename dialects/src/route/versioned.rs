@@ -1,6 +1,6 @@
 //! The paths of Anthropic, OpenAI, Azure and Copilot, with or without `/v1`.
 
-use tollgate_policy::api::Api;
+use tollgate_policy::api::{Api, Routes};
 
 use super::{COMPACT, Kind, Route, RouteRefusal, Server, name};
 use crate::Dialect;
@@ -13,7 +13,7 @@ pub(super) fn recognise(
     segments: &[&str],
     dated: bool,
 ) -> Result<Route, RouteRefusal> {
-    if api == Api::OpenAi
+    if api.quirks.has_deployments
         && let Some(route) = azure(base, method, segments, dated)
     {
         return route;
@@ -21,22 +21,22 @@ pub(super) fn recognise(
     let rest = segments.strip_prefix(&["v1"]).unwrap_or(segments);
     let messages = rest.first() == Some(&"messages");
     let with_version = || [base.strip_suffix("/v1").unwrap_or(base), "/v1"].concat();
-    let (server, prefix) = match api {
-        Api::Copilot if messages => (Server::Copilot, with_version()),
-        Api::Copilot => (Server::Copilot, base.to_owned()),
+    let (server, prefix) = match api.routes {
+        Routes::Copilot if messages => (Server::Copilot, with_version()),
+        Routes::Copilot => (Server::Copilot, base.to_owned()),
         _ if matches!(base, "" | "/v1") => (Server::Usual, with_version()),
-        Api::Anthropic => (Server::Gateway, with_version()),
+        Routes::Anthropic => (Server::Gateway, with_version()),
         _ if base.ends_with("/backend-api/codex") => (Server::ChatGpt, base.to_owned()),
         _ => (Server::Gateway, base.to_owned()),
     };
     match (method, rest) {
-        ("POST", ["messages"]) if api != Api::OpenAi => {
+        ("POST", ["messages"]) if api.routes != Routes::OpenAi => {
             Ok(Route::new(Kind::Inference(Dialect::Messages), server, prefix, "/messages"))
         }
-        ("POST", ["messages", "count_tokens"]) if api != Api::OpenAi => {
+        ("POST", ["messages", "count_tokens"]) if api.routes != Routes::OpenAi => {
             Ok(Route::new(Kind::CountTokens(Dialect::Messages), server, prefix, "/messages/count_tokens"))
         }
-        ("POST", _) if api == Api::Anthropic => Err(RouteRefusal::NotServed),
+        ("POST", _) if api.routes == Routes::Anthropic => Err(RouteRefusal::NotServed),
         _ => openai(server, prefix, method, rest),
     }
 }

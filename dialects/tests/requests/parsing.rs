@@ -204,7 +204,9 @@ fn no_target_leads_outside_its_route() {
     let mut rng = Rng::with_seed(3);
     for _ in 0..10_000 {
         let target: String = (0..rng.u8(1..6)).map(|_| pick(&mut rng, PIECES)).collect();
-        let Ok(route) = classify(Api::ALL[rng.usize(..5)], "", pick(&mut rng, "GET POST"), &target) else { continue };
+        let Ok(route) = classify(Api::ALL[rng.usize(..Api::ALL.len())], "", pick(&mut rng, "GET POST"), &target) else {
+            continue;
+        };
         let upstream = route.upstream_target(None);
         let path = upstream.split('?').next().unwrap();
         assert!(!path.contains(['%', ';', '\\']) && !path.contains("/.") && !path.contains("//"), "{target}");

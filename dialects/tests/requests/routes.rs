@@ -105,7 +105,7 @@ vertex - POST /v1/projects/../locations/l/publishers/google/models/g:generateCon
 fn routes_are_rebuilt_or_refused() {
     for row in ROUTES.trim().lines() {
         let [api, base, method, target, expected] = row.split(' ').collect::<Vec<_>>()[..] else { panic!("{row}") };
-        let api = Api::ALL.into_iter().find(|known| known.name() == api).unwrap();
+        let api = Api::ALL.into_iter().find(|known| known.name == api).unwrap();
         let outcome = classify(api, base.trim_matches('-'), method, target);
         let outcome = outcome.map_or_else(|refusal| refusal.code().to_owned(), |route| route.upstream_target(None));
         assert_eq!(outcome, if expected == "=" { target } else { expected }, "{row}");

@@ -15,12 +15,9 @@ pub(super) struct Gemini;
 
 impl Adapter for Gemini {
     fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic> {
-        let (login, url, key) = match endpoint.api {
-            Api::Vertex => ("vertex-ai", "GOOGLE_VERTEX_BASE_URL", "GOOGLE_API_KEY"),
-            _ => ("gemini-api-key", "GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"),
-        };
-        launch.set(url, endpoint.origin());
-        launch.set(key, &endpoint.placeholder);
+        let login = if endpoint.api == Api::Vertex { "vertex-ai" } else { "gemini-api-key" };
+        launch.set(endpoint.api.clients.url_variables[0], endpoint.origin());
+        launch.set(endpoint.api.key_variable(), &endpoint.placeholder);
         // It reads settings before `--skip-trust` takes effect, so only a second copy of itself would load the
         // workspace's, which can run commands. That order is tested for the pinned version alone.
         launch.set("GEMINI_CLI_NO_RELAUNCH", true);

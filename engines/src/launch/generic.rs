@@ -14,7 +14,7 @@ pub(super) fn model(context: &Context<'_>, launch: &mut Launch) {
     let Some(model) = resolved.unwrap_or(context.settings.model.as_deref()) else { return };
     let universal = context.endpoint.filter(|_| is_universal(context)).map(|endpoint| match endpoint.api {
         Api::Gemini => "google",
-        api => api.name(),
+        api => api.name,
     });
     let model = match execution.model_env_provider_prefix.as_deref().or(universal) {
         Some(prefix) => format!("{prefix}/{model}"),
@@ -70,18 +70,14 @@ pub(super) fn configure(context: &Context<'_>, launch: &mut Launch) -> Result<()
 
 fn provider(endpoint: &Endpoint, launch: &mut Launch) {
     launch.set("AWF_REFLECT_ENABLED", 1);
-    launch.set("GH_AW_LLM_PROVIDER", if endpoint.api == Api::Copilot { "github" } else { endpoint.api.name() });
+    launch.set("GH_AW_LLM_PROVIDER", if endpoint.api == Api::Copilot { "github" } else { endpoint.api.name });
     if endpoint.api == Api::Copilot {
         launch.set("GITHUB_COPILOT_BASE_URL", endpoint.origin());
     }
-    let (url, base, key) = match endpoint.api {
-        Api::Copilot | Api::OpenAi => ("OPENAI_BASE_URL", endpoint.versioned(), "OPENAI_API_KEY"),
-        Api::Anthropic => ("ANTHROPIC_BASE_URL", endpoint.origin(), "ANTHROPIC_API_KEY"),
-        Api::Gemini => ("GOOGLE_GEMINI_BASE_URL", endpoint.origin(), "GEMINI_API_KEY"),
-        Api::Vertex => ("GOOGLE_VERTEX_BASE_URL", endpoint.origin(), "GOOGLE_API_KEY"),
-    };
-    launch.set(url, base);
-    launch.set(key, &endpoint.placeholder);
+    // To an engine with no adapter, Copilot is one more server of OpenAI's API.
+    let api = if endpoint.api == Api::Copilot { Api::OpenAi } else { endpoint.api };
+    launch.set(api.clients.url_variables[0], endpoint.origin() + api.clients.url_path);
+    launch.set(api.key_variable(), &endpoint.placeholder);
 }
 
 fn servers(context: &Context<'_>, launch: &mut Launch) -> Result<(), Diagnostic> {

@@ -7,8 +7,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use tollgate_diagnostics::Diagnostic;
 use tollgate_dialects::Dialect;
-use tollgate_policy::USUAL_KEY_VARIABLES;
-use tollgate_policy::api::Api;
+use tollgate_policy::api::{Api, Routes, key_variables};
 
 use crate::{Definition, Settings, adapter};
 
@@ -125,19 +124,10 @@ pub fn plan(context: &Context<'_>) -> Result<Launch, Diagnostic> {
 
 /// Variables that would lead a CLI to another endpoint, or hand it another key.
 pub fn is_reserved(name: &str) -> bool {
-    const ENDPOINTS: [&str; 10] = [
-        "ANTHROPIC_BASE_URL",
-        "OPENAI_BASE_URL",
-        "COPILOT_API_URL",
-        "GITHUB_COPILOT_BASE_URL",
-        "GEMINI_API_BASE_URL",
-        "GOOGLE_GEMINI_BASE_URL",
-        "GOOGLE_VERTEX_BASE_URL",
-        "COPILOT_PROVIDER_BASE_URL",
-        "COPILOT_PROVIDER_API_KEY",
-        "COPILOT_PROVIDER_BEARER_TOKEN",
-    ];
-    ENDPOINTS.contains(&name) || USUAL_KEY_VARIABLES.iter().any(|(_, key)| *key == name)
+    let leads_to = |api: &Api| api.clients.url_variables.contains(&name) || api.workflow_url_variable == Some(name);
+    matches!(name.strip_prefix("COPILOT_PROVIDER_"), Some("BASE_URL" | "API_KEY" | "BEARER_TOKEN"))
+        || Api::CORE.iter().any(leads_to)
+        || key_variables().any(|key| key == name)
 }
 
 fn with_schema(prompt: &str, schema: Option<&Value>) -> String {
@@ -198,7 +188,7 @@ impl Endpoint {
 
     /// What a client of OpenAI's APIs takes as its base.
     pub(crate) fn versioned(&self) -> String {
-        self.origin() + if self.api == Api::Gemini { "/v1beta" } else { "/v1" }
+        self.origin() + if self.api.routes == Routes::Gemini { "/v1beta" } else { "/v1" }
     }
 
     /// For a CLI that cannot choose: the proxy resolves `auto`.
@@ -218,12 +208,12 @@ impl Endpoint {
         let model = self.model();
         let generation = model.strip_prefix("gpt-").and_then(|rest| rest.split(['.', '-']).next()?.parse::<u32>().ok());
         let reasons = generation.is_some_and(|number| number >= 5) || model.contains("codex");
-        match self.api {
-            Api::Anthropic => Dialect::Messages,
-            Api::Gemini | Api::Vertex => Dialect::Gemini,
-            Api::Copilot if model.starts_with("claude") => Dialect::Messages,
-            Api::Copilot | Api::OpenAi if reasons => Dialect::Responses,
-            Api::Copilot | Api::OpenAi => Dialect::Chat,
+        match self.api.routes {
+            Routes::Anthropic => Dialect::Messages,
+            Routes::Gemini | Routes::Vertex => Dialect::Gemini,
+            Routes::Copilot if model.starts_with("claude") => Dialect::Messages,
+            _ if reasons => Dialect::Responses,
+            _ => Dialect::Chat,
         }
     }
 }

@@ -136,7 +136,8 @@ pub struct ModelsTable {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
 pub struct ProviderTable {
-    /// The API that a provider with a name of your own speaks.
+    /// For a provider with a name of your own: the built-in one whose API it speaks, such as `openai` or `anthropic`.
+    #[schemars(with = "Option<String>")]
     pub api: Option<Api>,
     /// Plain `http://` works only to loopback.
     pub base_url: Option<String>,

@@ -12,7 +12,7 @@ use tollgate_diagnostics::Diagnostic;
 
 use self::name::{bare, same};
 use self::pattern::Pattern;
-use crate::api::Api;
+use crate::api::{Api, Routes};
 
 /// The longest model name, in bytes. Cloud resource names, the longest in use, stay under half of it.
 pub const MAX_NAME_BYTES: usize = 256;
@@ -147,7 +147,7 @@ impl ModelRules {
 
     /// `resolve` for a Messages request, which only a Claude model can answer: Copilot's own `auto` will not do.
     pub fn resolve_for_messages(&self, provider: &str, api: Api, name: &str, offered: &[String]) -> Option<String> {
-        if api != Api::Copilot || !same(without_parameters(name), "auto") {
+        if api.routes != Routes::Copilot || !same(without_parameters(name), "auto") {
             return self.resolve(provider, api, name, offered);
         }
         let mut search = self.search(provider, api, offered);
@@ -166,7 +166,7 @@ impl ModelRules {
 
     fn search<'a>(&'a self, provider: &'a str, api: Api, offered: &'a [String]) -> Search<'a> {
         let pool = offered.iter().map(String::as_str).filter(|model| self.check(provider, model).is_ok()).collect();
-        Search { rules: self, providers: [provider, api.name()], pool, expanded: BTreeSet::new() }
+        Search { rules: self, providers: [provider, api.name], pool, expanded: BTreeSet::new() }
     }
 }
 

@@ -13,7 +13,7 @@ fn rules(allow: &str, block: &str, aliases: &[(&str, &str)]) -> ModelRules {
 fn resolves(rules: &ModelRules, api: Api, name: &str, offered: &str, expected: Option<&str>) {
     let mut offered = list(offered);
     for _ in 0..2 {
-        assert_eq!(rules.resolve(api.name(), api, name, &offered).as_deref(), expected, "{name}");
+        assert_eq!(rules.resolve(api.name, api, name, &offered).as_deref(), expected, "{name}");
         offered.reverse();
     }
 }

@@ -27,7 +27,7 @@ pub(super) fn find(api: Api, name: &Name, entry: Option<&Entry>) -> Limits {
     let name = name.short();
     // A chat variant shares its family's price but has a far smaller output limit.
     let family = entry.filter(|_| !name.contains("chat")).map(|entry| fold(&entry.id));
-    let prefixes: &[&str] = if api == Api::Copilot { &["github-copilot/"] } else { &["gemini/", ""] };
+    let prefixes: &[&str] = if api.quirks.lists_prices { &["github-copilot/"] } else { &["gemini/", ""] };
     let known = [name, undated(name)]
         .into_iter()
         .chain(family.as_deref())

@@ -20,7 +20,7 @@ pub use self::custom::CustomPrice;
 use self::matching::Name;
 pub use self::model_price::{ModelPrice, Quote};
 use self::rates::{Charge, Rates, Sheet};
-use self::table::{Entry, Table, Vendor};
+use self::table::{Entry, MAKERS, Table};
 use self::terms::Terms;
 use crate::api::Api;
 use crate::models::MAX_NAME_BYTES;
@@ -93,14 +93,14 @@ impl Catalog {
 
     /// What a call cost. `requested` is the price of the model that the request named.
     pub fn cost(&self, api: Api, requested: &ModelPrice, usage: &Usage, exposure: &Exposure, today: Date) -> Nanos {
-        if let (Api::Copilot, Some(stated)) = (api, usage.stated_cost) {
+        if let Some(stated) = usage.stated_cost.filter(|_| api.quirks.states_cost) {
             return stated;
         }
         let named = usage.model.as_deref().filter(|model| !requested.stands_for(model));
         let served = named.and_then(|model| self.find(api, model, today));
         let served = served.as_deref().unwrap_or(requested);
         let tier = served.tier_of(usage, exposure);
-        let regional = usage.regional || (exposure.regional && api != Api::Anthropic);
+        let regional = usage.regional || (exposure.regional && !api.quirks.reports_region);
 
         let charge_part = |Part { model, tokens }: &Part| {
             let charge = |price: &ModelPrice| price.charge(tokens, &Media::default(), tier, regional);
@@ -144,16 +144,16 @@ impl Catalog {
     }
 
     fn listed(&self, api: Api, name: &Name, today: Date) -> Option<ModelPrice> {
-        let from = |vendor: Vendor| {
+        let from = |vendor: &'static str| {
             [(CATALOG, &self.newer), (BUILT_IN, &*BUILT_IN_TABLE)]
                 .into_iter()
                 .find_map(|(source, table)| priced(api, Some(vendor), source, table.find(vendor, name)?, name, today))
         };
-        let own = Vendor::of(api);
-        let others = || Vendor::ALL.into_iter().filter(|&vendor| vendor != own).find_map(from);
+        let own = api.price_list;
+        let others = || MAKERS.into_iter().filter(|&vendor| vendor != own).find_map(from);
         if let Some(mut price) = from(own) {
             // Copilot passes on its makers' price rises sooner than the lists record it.
-            if let Some(makers) = (api == Api::Copilot).then(others).flatten() {
+            if let Some(makers) = api.quirks.lists_prices.then(others).flatten() {
                 price.never_quote_below(makers);
             }
             return Some(price);
@@ -168,7 +168,7 @@ impl Catalog {
 
 fn priced(
     api: Api,
-    vendor: Option<Vendor>,
+    vendor: Option<&'static str>,
     source: &'static str,
     entry: &Entry,
     name: &Name,

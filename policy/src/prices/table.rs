@@ -7,40 +7,10 @@ use serde::Deserialize;
 
 use super::matching::{Clause, Name};
 use super::rates::Sheet;
-use crate::api::Api;
 use crate::usage::Tier;
 
-/// The providers of the list that sell through an API of their own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Vendor {
-    Anthropic,
-    OpenAi,
-    Google,
-    Copilot,
-}
-
-impl Vendor {
-    /// Makers come before resellers.
-    pub(super) const ALL: [Self; 4] = [Self::Anthropic, Self::OpenAi, Self::Google, Self::Copilot];
-
-    pub(super) fn of(api: Api) -> Self {
-        match api {
-            Api::OpenAi => Self::OpenAi,
-            Api::Anthropic => Self::Anthropic,
-            Api::Copilot => Self::Copilot,
-            Api::Gemini | Api::Vertex => Self::Google,
-        }
-    }
-
-    fn id(self) -> &'static str {
-        match self {
-            Self::Anthropic => "anthropic",
-            Self::OpenAi => "openai",
-            Self::Google => "google",
-            Self::Copilot => "github-copilot",
-        }
-    }
-}
+/// The lists that price a model behind any gateway. Makers come before resellers.
+pub(super) const MAKERS: [&str; 4] = ["anthropic", "openai", "google", "github-copilot"];
 
 #[derive(Debug, Default, Deserialize)]
 pub(super) struct Table(Vec<Provider>);
@@ -88,13 +58,13 @@ impl Table {
         serde_json::from_str(json.trim_start_matches('\u{feff}'))
     }
 
-    pub(super) fn find(&self, vendor: Vendor, name: &Name) -> Option<&Entry> {
-        self.0.iter().find(|provider| provider.id == vendor.id())?.find(name)
+    pub(super) fn find(&self, vendor: &str, name: &Name) -> Option<&Entry> {
+        self.0.iter().find(|provider| provider.id == vendor)?.find(name)
     }
 
-    /// The model's entry at every provider that is not a `Vendor`.
+    /// The model's entry at every provider that is not one of the `MAKERS`.
     pub(super) fn find_elsewhere(&self, name: &Name) -> impl Iterator<Item = &Entry> {
-        let others = self.0.iter().filter(|provider| Vendor::ALL.iter().all(|vendor| provider.id != vendor.id()));
+        let others = self.0.iter().filter(|provider| !MAKERS.contains(&provider.id.as_str()));
         others.filter_map(move |provider| provider.find(name))
     }
 }

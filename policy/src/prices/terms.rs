@@ -5,9 +5,8 @@ use jiff::civil::{Date, date};
 use super::matching::Name;
 use super::model_price::{Band, Fees, ModelPrice};
 use super::rates::{ByModality, Rates, Sheet, scale};
-use super::table::Vendor;
 use super::{OPERATOR, PROVIDER};
-use crate::api::Api;
+use crate::api::{Api, Routes};
 use crate::models::name::version;
 use crate::money::{Nanos, Rate};
 use crate::usage::Tier;
@@ -46,28 +45,28 @@ enum Family {
 pub(super) struct Terms<'a> {
     api: Api,
     /// `None` when the price is not from one of the vendors' lists.
-    vendor: Option<Vendor>,
+    vendor: Option<&'static str>,
     name: &'a Name,
     family: Family,
     version: Vec<u8>,
 }
 
 impl<'a> Terms<'a> {
-    pub(super) fn new(api: Api, vendor: Option<Vendor>, name: &'a Name) -> Self {
-        let family = match api {
+    pub(super) fn new(api: Api, vendor: Option<&'static str>, name: &'a Name) -> Self {
+        let family = match api.routes {
             _ if name.has_word("claude") => Family::Claude,
             _ if name.has_word("gpt") => Family::Gpt,
             _ if name.has_word("gemini") => Family::Gemini,
-            Api::Anthropic => Family::Claude,
-            Api::Gemini | Api::Vertex => Family::Gemini,
-            Api::OpenAi | Api::Copilot => Family::Other,
+            Routes::Anthropic => Family::Claude,
+            Routes::Gemini | Routes::Vertex => Family::Gemini,
+            _ => Family::Other,
         };
         Self { api, vendor, name, family, version: version(name.short()) }
     }
 
     /// The list follows the Gemini API, which has served 2.5 with newer models since December 2026. Vertex has not.
     pub(super) fn price_day(&self, today: Date) -> Date {
-        let kept = self.api == Api::Vertex && self.family == Family::Gemini && self.version == [2, 5];
+        let kept = self.api.routes == Routes::Vertex && self.family == Family::Gemini && self.version == [2, 5];
         if kept { today.min(date(2026, 11, 30)) } else { today }
     }
 
@@ -101,8 +100,10 @@ impl<'a> Terms<'a> {
             tiers,
             fees: self.fees(sheet),
             has_regional_surcharge: self.has_regional_surcharge(),
-            writes_cache_unasked: !matches!(self.api, Api::Anthropic | Api::Vertex),
-            may_default_to_priority: self.api == Api::OpenAi && self.vendor == Some(Vendor::OpenAi) && !self.embeds(),
+            writes_cache_unasked: !self.api.quirks.caches_on_request,
+            may_default_to_priority: self.api.quirks.has_default_tier
+                && self.vendor == Some("openai")
+                && !self.embeds(),
             makers_price: None,
         })
     }
@@ -126,7 +127,7 @@ impl<'a> Terms<'a> {
     /// A tier's price where the list has none, as a percentage of the standard price.
     fn unlisted_tier_percent(&self, tier: Tier) -> u64 {
         match (tier, self.family) {
-            (Tier::Flex, Family::Gemini) if self.vendor == Some(Vendor::Google) => 50,
+            (Tier::Flex, Family::Gemini) if self.vendor == Some("google") => 50,
             // Anthropic's priority tier is capacity bought in advance, at list price.
             (Tier::Standard | Tier::Flex, _) | (Tier::Priority, Family::Claude) => 100,
             (Tier::Priority, Family::Gemini) => 180,
@@ -181,7 +182,7 @@ impl<'a> Terms<'a> {
     /// The list has only the text rates of GPT-4o's audio models. Audio out costs twice audio in.
     fn unlisted_audio_rate(&self) -> Option<Rate> {
         let usd = if self.name.has_word("mini") { 10 } else { 40 };
-        (self.vendor == Some(Vendor::OpenAi) && self.name.has_word("audio")).then_some(Rate(usd * 1_000_000_000))
+        (self.vendor == Some("openai") && self.name.has_word("audio")).then_some(Rate(usd * 1_000_000_000))
     }
 
     fn fees(&self, sheet: &Sheet) -> Fees {
@@ -206,13 +207,13 @@ impl<'a> Terms<'a> {
     }
 
     fn has_regional_surcharge(&self) -> bool {
-        let since: &[u8] = match (self.api, self.family) {
-            (Api::Anthropic, Family::Claude) => &[4, 6],
-            (Api::Vertex, Family::Claude) => &[4, 5],
-            (Api::Vertex, Family::Gemini) => &[3, 1],
-            (Api::OpenAi, Family::Gpt) => &[5, 4],
-            _ => return false,
+        let family = match self.family {
+            Family::Claude => "claude",
+            Family::Gpt => "gpt",
+            Family::Gemini => "gemini",
+            Family::Other => return false,
         };
-        self.vendor.is_some() && self.is_at_least(since)
+        let since = self.api.quirks.regional_since.iter().find(|(listed, _)| *listed == family);
+        self.vendor.is_some() && since.is_some_and(|(_, version)| self.is_at_least(version))
     }
 }

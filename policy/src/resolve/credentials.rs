@@ -8,7 +8,7 @@ use super::{Context, values};
 use crate::host::Destination;
 use crate::network::{Pattern, Scheme};
 use crate::policy::{Credential, Policy};
-use crate::provider::{SecretSource, USUAL_KEY_VARIABLES};
+use crate::provider::SecretSource;
 use crate::source::Source;
 
 pub(super) fn apply(policy: &mut Policy, source: &Source, context: Context<'_>) -> Result<(), Diagnostic> {
@@ -36,7 +36,7 @@ fn placeholder_name(text: &str, policy: &Policy) -> Result<String, Diagnostic> {
     if policy.credentials.iter().any(|other| other.name == name) {
         return Err(Diagnostic::new(format!("two credentials are named `{name}`")).hint("list all its hosts in one"));
     }
-    if USUAL_KEY_VARIABLES.iter().any(|(_, usual)| *usual == name) {
+    if crate::api::key_variables().any(|usual| usual == name) {
         return Err(Diagnostic::new(format!("`{name}` holds a model provider's key")).hint("set it under [providers]"));
     }
     Ok(name)

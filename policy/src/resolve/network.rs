@@ -90,7 +90,7 @@ fn add_host_port(ports: &mut Vec<u16>, port: u16) -> Result<(), Diagnostic> {
         0 => return Err(crate::host::BadAuthority::Port.into()),
         53 => Some("DNS"),
         3128 => Some("the proxy"),
-        _ => Api::ALL.into_iter().find(|api| api.port() == port).map(Api::name),
+        _ => Api::ALL.into_iter().find(|api| api.port == port).map(|api| api.name),
     };
     if let Some(owner) = owner {
         return Err(Diagnostic::new(format!("inside the sandbox, Tollgate uses port {port} for {owner}"))

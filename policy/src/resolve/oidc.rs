@@ -40,11 +40,7 @@ impl Keys<'_> {
             (Google, "impersonation-url", table.impersonation_url.is_some()),
         ];
         let mut written = keys.into_iter().filter_map(|(owner, key, is_set)| is_set.then_some((owner, key)));
-        let issuer = table.provider.or(written.clone().next().map(|(owner, _)| owner)).unwrap_or(match api {
-            Api::Anthropic => Anthropic,
-            Api::OpenAi | Api::Copilot => Azure,
-            Api::Gemini | Api::Vertex => Google,
-        });
+        let issuer = table.provider.or(written.clone().next().map(|(owner, _)| owner)).unwrap_or(api.sign_in);
         let stray_scope = (issuer == Anthropic && table.scope.is_some()).then_some("scope");
         match written.find(|(owner, _)| *owner != issuer).map(|(_, key)| key).or(stray_scope) {
             Some(key) => {

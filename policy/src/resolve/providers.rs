@@ -1,20 +1,17 @@
 //! `[providers.*]`, and the providers that the environment turns on.
 
-use std::time::Duration;
-
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use tollgate_diagnostics::{Diagnostic, nearest};
 
 use super::{Context, oidc, values};
-use crate::api::Api;
-use crate::document::{Key, ProviderTable, Secret};
+use crate::api::{Api, Auth};
+use crate::document::{Key, OidcProvider, ProviderTable, Secret};
 use crate::endpoint::{BaseUrl, parse_url};
 use crate::network::Scheme;
 use crate::policy::Policy;
-use crate::provider::{
-    KeySource, Oidc, Provider, SecretSource, USUAL_KEY_VARIABLES, USUAL_TIMEOUT, usual_host, well_known_api,
-};
+use crate::provider::{KeySource, Oidc, Provider, SecretSource, USUAL_TIMEOUT};
 use crate::source::{At, Source, error_at};
 
 /// On a shared proxy a provider's name is the first part of its path, next to these.
@@ -33,40 +30,39 @@ pub(super) fn apply(policy: &mut Policy, sources: &[Source], context: Context<'_
         sources.iter().any(|source| source.document.providers.is_some() && !source.keeps_usual_providers);
     if !policy.lists_providers {
         for api in Api::ALL {
-            if !providers.contains_key(api.name())
-                && (context.all_providers || key_in_environment(api, context).is_some())
-            {
-                providers.insert(api.name().to_owned(), from_environment(api, policy, context)?);
+            let is_on = (context.all_providers && api.is_core()) || key_in_environment(api, context).is_some();
+            if is_on && !providers.contains_key(api.name) {
+                providers.extend(from_environment(api, policy, context)?.map(|it| (it.name.clone(), it)));
             }
         }
     }
     policy.providers = providers.into_values().collect();
-    policy.providers.sort_by_key(|provider| (provider.name != provider.api.name(), provider.api));
+    policy.providers.sort_by_key(|provider| (!provider.is_built_in(), provider.api));
     Ok(())
 }
 
 fn key_in_environment(api: Api, context: Context<'_>) -> Option<&'static str> {
-    usual_variables(api).find(|name| context.variable(name).is_some())
+    api.key_variables.iter().copied().find(|name| context.variable(name).is_some())
 }
 
-fn usual_variables(api: Api) -> impl Iterator<Item = &'static str> {
-    USUAL_KEY_VARIABLES.into_iter().filter(move |(own, _)| *own == api).map(|(_, name)| name)
-}
-
-/// A built-in provider with nothing configured.
-pub(super) fn usual(api: Api, context: Context<'_>) -> Provider {
-    let variable = key_in_environment(api, context).or_else(|| usual_variables(api).next()).unwrap_or_default();
-    let usual_url = || usual_host(api).parse().expect("the usual hosts are valid");
-    Provider {
-        name: api.name().to_owned(),
+/// A built-in provider with nothing configured but perhaps a base URL. `None` if it needs one and has none.
+pub(super) fn usual(api: Api, base_url: Option<BaseUrl>, context: Context<'_>) -> Option<Provider> {
+    let enterprise = || enterprise_copilot(context).filter(|_| api.auth == Auth::Copilot);
+    let mut base_url = base_url.or_else(enterprise).or_else(|| api.host.parse().ok())?;
+    if base_url.path.is_empty() {
+        base_url.path = api.base_path.to_owned();
+    }
+    let variable = key_in_environment(api, context).unwrap_or(api.key_variable());
+    Some(Provider {
+        name: api.name.to_owned(),
         api,
-        base_url: (api == Api::Copilot).then(|| enterprise_copilot(context)).flatten().unwrap_or_else(usual_url),
+        base_url,
         key: KeySource::Secret(SecretSource::Env(variable.to_owned())),
         key_header: None,
         hosted_tools: false,
         timeout: USUAL_TIMEOUT,
         headers: Vec::new(),
-    }
+    })
 }
 
 /// Copilot's host for a job that does not run on github.com.
@@ -80,22 +76,26 @@ fn enterprise_copilot(context: Context<'_>) -> Option<BaseUrl> {
 }
 
 /// A key that comes with a base URL in the same environment is a gateway's, and must not go to the usual host.
-fn from_environment(api: Api, policy: &mut Policy, context: Context<'_>) -> Result<Provider, Diagnostic> {
-    let mut provider = usual(api, context);
-    let variable = match api {
-        Api::OpenAi => "OPENAI_BASE_URL",
-        Api::Anthropic => "ANTHROPIC_BASE_URL",
-        Api::Gemini => "GOOGLE_GEMINI_BASE_URL",
-        Api::Vertex => "GOOGLE_VERTEX_BASE_URL",
-        Api::Copilot => return Ok(provider),
+fn from_environment(api: Api, policy: &mut Policy, context: Context<'_>) -> Result<Option<Provider>, Diagnostic> {
+    let provider = usual(api, None, context);
+    let is_pinned =
+        |usual: &Provider| context.all_providers || policy.network.pin(&usual.base_url.destination).is_some();
+    let Some(variable) = api.url_variable.filter(|_| !provider.as_ref().is_some_and(is_pinned)) else {
+        return Ok(provider);
     };
-    let is_redirected = context.all_providers || policy.network.pin(&provider.base_url.destination).is_some();
-    if let Some(url) = context.variable(variable).filter(|_| !is_redirected) {
-        provider.base_url = url.parse().map_err(|problem| error_at(&format!("${variable}"), problem))?;
-        let host = &provider.base_url.destination.host;
-        policy.notices.push(format!("calls to {} go to {host}, as ${variable} says", provider.name));
-    }
-    Ok(provider)
+    let Some(url) = url_in_environment(api, context)? else {
+        policy.notices.extend(provider.is_none().then(|| format!("{} is off, since ${variable} is not set", api.name)));
+        return Ok(provider);
+    };
+    policy.notices.push(format!("calls to {} go to {}, as ${variable} says", api.name, url.destination.host));
+    Ok(usual(api, Some(url), context))
+}
+
+fn url_in_environment(api: Api, context: Context<'_>) -> Result<Option<BaseUrl>, Diagnostic> {
+    let Some((variable, url)) = api.url_variable.and_then(|name| Some((name, context.variable(name)?))) else {
+        return Ok(None);
+    };
+    url.parse().map(Some).map_err(|problem| error_at(&format!("${variable}"), problem))
 }
 
 fn configured(
@@ -107,10 +107,14 @@ fn configured(
 ) -> Result<Provider, Diagnostic> {
     let name = name.trim().to_ascii_lowercase();
     let api = at.check(api_of(&name, table.api))?;
-    let mut provider = Provider { name, hosted_tools: table.hosted_tools, ..usual(api, context) };
-    if let Some(url) = &table.base_url {
-        provider.base_url = at.child("base-url").check(url.parse())?;
-    }
+    let base_url = match &table.base_url {
+        Some(url) => Some(at.child("base-url").check(url.parse())?),
+        None if api.host.is_empty() => url_in_environment(api, context)?,
+        None => None,
+    };
+    let missing = || Diagnostic::new(format!("the provider `{name}` has no host")).hint("set `base-url`");
+    let usual = at.check(usual(api, base_url, context).ok_or_else(missing))?;
+    let mut provider = Provider { name, hosted_tools: table.hosted_tools, ..usual };
     if let Some(time) = &table.timeout {
         provider.timeout = at.child("timeout").check(timeout(time))?;
     }
@@ -130,7 +134,7 @@ fn configured(
             KeySource::Oidc(oidc)
         }
         Some(Key::None) => KeySource::None,
-        None if provider.name == api.name() => provider.key,
+        None if provider.is_built_in() => provider.key,
         None if provider.base_url.destination.host.is_loopback() => KeySource::None,
         // The usual variable holds a key for the usual host, not for this one.
         None => {
@@ -152,13 +156,13 @@ fn api_of(name: &str, written: Option<Api>) -> Result<Api, Diagnostic> {
         return Err(Diagnostic::new("this cannot be a provider's name")
             .hint(format!("use letters, digits, `-` and `_`, and none of {}", RESERVED_NAMES.join(", "))));
     }
-    match (Api::ALL.into_iter().find(|api| api.name() == name), written) {
-        (Some(own), Some(other)) if own != other => {
+    match (Api::named(name), written) {
+        (Some(own), Some(other)) if own != other && own.is_core() => {
             Err(Diagnostic::new(format!("`{name}` always speaks its own API")).hint("give this provider another name"))
         }
-        (Some(api), _) | (None, Some(api)) => Ok(api),
+        (_, Some(api)) | (Some(api), None) => Ok(api),
         (None, None) => {
-            let names = Api::ALL.map(Api::name);
+            let names = Api::ALL.map(|api| api.name);
             Err(Diagnostic::new(format!("unknown provider `{name}`")).hint(match nearest(name, names) {
                 Some(meant) => format!("did you mean `{meant}`?"),
                 None => format!("for a provider of your own, set `api` to one of {}", names.join(", ")),
@@ -182,10 +186,15 @@ fn extra_header(name: &str, value: &str, provider: &Provider) -> Result<(String,
 
 /// A cloud's token must not go to another company's host because `base-url` was forgotten.
 fn check_token_fits_host(oidc: &Oidc, base_url: &BaseUrl) -> Result<(), Diagnostic> {
-    match (oidc, base_url.destination.host.name().and_then(well_known_api)) {
-        (_, None)
-        | (Oidc::Anthropic { .. }, Some(Api::Anthropic))
-        | (Oidc::Google { .. }, Some(Api::Gemini | Api::Vertex)) => Ok(()),
+    let issuer = match oidc {
+        Oidc::Anthropic { .. } => OidcProvider::Anthropic,
+        Oidc::Azure { .. } => OidcProvider::Azure,
+        Oidc::Google { .. } => OidcProvider::Google,
+    };
+    match base_url.destination.host.name().and_then(Api::at_host) {
+        None => Ok(()),
+        // Azure's token is also the default for those that take none, whose `base-url` must then lead elsewhere.
+        Some(api) if api.sign_in == issuer && (issuer != OidcProvider::Azure || api.host.is_empty()) => Ok(()),
         _ => Err(Diagnostic::new(format!("{} does not take this kind of OIDC token", base_url.destination.host))
             .hint("set `base-url` to the server that the token is for")),
     }

@@ -87,11 +87,7 @@ fn is_exact(gate: &Gate, api: Api, name: &str) -> bool {
 
 /// Copilot writes Claude's versions with a dot, and Anthropic with a hyphen.
 fn has_foreign_spelling(api: Api, name: &str) -> bool {
-    let foreign = match api {
-        Api::Copilot => b'-',
-        Api::Anthropic => b'.',
-        _ => return false,
-    };
+    let Some(foreign) = api.quirks.foreign_version_mark else { return false };
     let is_version = |part: &[u8]| part[0].is_ascii_digit() && part[1] == foreign && part[2].is_ascii_digit();
     name.starts_with("claude") && name.as_bytes().windows(3).any(is_version)
 }
@@ -108,10 +104,10 @@ pub(super) struct Priced {
 
 /// The operator's price, else the provider's live one, else the catalogue's.
 pub(super) async fn price(gate: &Gate, upstream: &Arc<Upstream>, model: &str, wait: bool) -> Result<Priced, Refusal> {
-    let api = upstream.config.api;
+    let api = upstream.vendor;
     let listed = gate.catalog.find(api, model, today());
     let mut live = Some(None);
-    if api == Api::Copilot && !gate.catalog.is_custom(model) {
+    if api.quirks.lists_prices && !gate.catalog.is_custom(model) {
         upstream.discover();
         let discovery =
             if wait || listed.is_none() { Some(Box::pin(upstream.offer()).await) } else { upstream.discovered() };

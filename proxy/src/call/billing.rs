@@ -99,7 +99,7 @@ impl Drop for Bill {
         if !estimated {
             self.remember_tokens(&tokens, reading.response_id.take());
         }
-        let stated = self.api == Api::Copilot
+        let stated = self.api.quirks.states_cost
             && !estimated
             && reading.usage.as_ref().is_some_and(|usage| usage.stated_cost.is_some());
         let model = reading.usage.as_ref().and_then(|usage| usage.model.as_deref()).unwrap_or(&self.model);

@@ -77,7 +77,7 @@ impl Call<'_> {
             );
             return Err(refusal.with_status(StatusCode::UPGRADE_REQUIRED));
         }
-        let route = route::classify(provider.api, &provider.base_url.path, head.method.as_str(), target)
+        let route = route::classify(self.upstream.vendor, &provider.base_url.path, head.method.as_str(), target)
             .map_err(|refusal| Refusal::not_allowed(refusal.code(), refusal))?;
         let (Kind::Inference(dialect) | Kind::CountTokens(dialect)) = route.kind else {
             admit::check_rate(run)?;
@@ -87,7 +87,7 @@ impl Call<'_> {
         let bytes = intake::read(self.caller, &head.headers, body).await?;
         admit::check_rate(run)?;
         // What is large is boxed, since a future copies what it holds at each step.
-        let mut request = Request::parse(provider.api, &route, bytes, provider.hosted_tools)
+        let mut request = Request::parse(self.upstream.vendor, &route, bytes, provider.hosted_tools)
             .map(Box::new)
             .map_err(|refusal| Refusal::bad_request(refusal.code(), refusal))?;
         run.soft_landing.restore(&mut request);
@@ -176,7 +176,7 @@ impl Call<'_> {
         let bill = Bill {
             run: run.clone(),
             open: Some((reservation, Meter::new(dialect))),
-            api: upstream.config.api,
+            api: upstream.vendor,
             sent_at: Instant::now(),
             first_byte: None,
             response_bytes: 0,

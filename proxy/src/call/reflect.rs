@@ -24,7 +24,7 @@ pub async fn reflect(run: &Run, base_url: impl Fn(&ProviderPort) -> String) -> R
     let endpoints: Vec<Value> =
         ProviderPort::all(&run.gate).iter().map(|port| endpoint(port, &base_url(port))).collect();
     let no_fallback = json!({ "enabled": false, "strategy": "none", "excludeEngines": [] });
-    let effective: Map<_, _> = Api::ALL.iter().map(|api| (api.name().to_owned(), no_fallback.clone())).collect();
+    let effective: Map<_, _> = Api::CORE.iter().map(|api| (api.name.to_owned(), no_fallback.clone())).collect();
 
     let (balance, summary) = (run.account.balance(), run.summary());
     let by_model: Map<_, _> =
@@ -67,12 +67,7 @@ fn endpoint(port: &ProviderPort, base_url: &str) -> Value {
         });
         described.collect::<Vec<_>>()
     });
-    let models_path = match port.api {
-        Api::OpenAi | Api::Anthropic => Some("/v1/models"),
-        Api::Copilot => Some("/models"),
-        Api::Gemini => Some("/v1beta/models"),
-        Api::Vertex => None,
-    };
+    let models_path = port.api.model_list.map(crate::provider::path_of);
     let auth_type = port.upstream.as_ref().map(|upstream| match &upstream.config.key {
         KeySource::Oidc(tollgate_policy::Oidc::Anthropic { .. }) => "github-oidc/anthropic",
         KeySource::Oidc(tollgate_policy::Oidc::Azure { .. }) => "github-oidc/azure",
@@ -97,7 +92,7 @@ fn lists_are_complete(run: &Run) -> bool {
 
 /// The first port answers for the whole proxy. Each other port says whether its own provider is on.
 pub fn health(run: &Run, port: &ProviderPort) -> Response<Body> {
-    if port.upstream.is_none() && port.number != Api::OpenAi.port() {
+    if port.upstream.is_none() && port.number != Api::OpenAi.port {
         let body =
             json!({ "status": "not_configured", "service": "tollgate", "error": port.missing(&run.gate).message });
         return body::response(StatusCode::SERVICE_UNAVAILABLE, "application/json", body.to_string());

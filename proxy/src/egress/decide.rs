@@ -121,7 +121,7 @@ pub(crate) fn withdrawal(run: &Arc<Run>, site: &Site, request: &Request<Incoming
 
 fn unconfigured_provider(gate: &Gate, destination: &Destination) -> Refusal {
     let host = &destination.host;
-    let api = host.name().and_then(tollgate_policy::provider::well_known_api);
+    let api = host.name().and_then(tollgate_policy::api::Api::at_host);
     let is_meant = |port: &ProviderPort| {
         port.upstream
             .as_ref()

@@ -1,37 +1,15 @@
 //! The variables that lead programs to the proxy, with a placeholder wherever they expect a key.
 
-use tollgate_policy::api::Api;
-
 use super::PROXY_PORT;
 use crate::random_text;
 use crate::run::Run;
 use crate::run::ports::{AWF_ADDRESS, AWF_NAME, ProviderPort};
 
-/// How an API's clients are pointed at it.
-struct Wiring {
-    url_variables: &'static [&'static str],
-    url_path: &'static str,
-    key_variables: &'static [&'static str],
-    /// Some clients check how a key begins.
-    key_prefix: &'static str,
-}
-
-fn wiring(api: Api) -> Wiring {
-    let (url_variables, url_path, key_variables, key_prefix): (&[&str], _, &[&str], _) = match api {
-        Api::OpenAi => (&["OPENAI_BASE_URL"], "/v1", &["OPENAI_API_KEY", "CODEX_API_KEY"], "sk-"),
-        Api::Anthropic => (&["ANTHROPIC_BASE_URL"], "", &["ANTHROPIC_API_KEY"], "sk-ant-"),
-        Api::Copilot => (&["COPILOT_API_URL"], "", &["COPILOT_GITHUB_TOKEN"], "ghu_"),
-        Api::Gemini => (&["GOOGLE_GEMINI_BASE_URL", "GEMINI_API_BASE_URL"], "", &["GEMINI_API_KEY"], ""),
-        Api::Vertex => (&["GOOGLE_VERTEX_BASE_URL"], "", &["GOOGLE_API_KEY"], ""),
-    };
-    Wiring { url_variables, url_path, key_variables, key_prefix }
-}
-
 /// Points a provider's clients at `base_url`, with `key` as their key.
 pub fn wire_provider(port: &ProviderPort, base_url: &str, key: &str, set: &mut impl FnMut(&[&str], &str)) {
-    let wiring = wiring(port.api);
+    let wiring = &port.api.clients;
     let url = format!("{base_url}{}", wiring.url_path);
-    if port.number == port.api.port() {
+    if port.number == port.api.port {
         set(wiring.url_variables, &url);
         set(wiring.key_variables, key);
     } else {
@@ -52,7 +30,7 @@ pub(super) fn variables(run: &Run) -> Vec<(String, String)> {
     set(&["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"], "1");
 
     for port in ProviderPort::all(&run.gate).iter().filter(|port| port.upstream.is_some()) {
-        let placeholder = format!("{}tollgate{}", wiring(port.api).key_prefix, random_text(28));
+        let placeholder = format!("{}tollgate{}", port.api.clients.key_prefix, random_text(28));
         wire_provider(port, &run.gate.url_of(port), &placeholder, &mut set);
     }
 

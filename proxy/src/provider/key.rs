@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
-use tollgate_policy::api::Api;
+use tollgate_policy::api::Auth;
 use tollgate_policy::{KeySource, Provider, SecretSource};
 
 use super::federation::Federation;
@@ -21,7 +21,7 @@ const OAUTH_BETA: &str = "oauth-2025-04-20";
 
 pub(super) struct Key {
     source: Source,
-    api: Api,
+    auth: Auth,
     /// The operator's choice of header.
     header: Option<HeaderName>,
     /// Copilot's Business, Enterprise and data-residency hosts take `token` in place of `Bearer`.
@@ -61,7 +61,7 @@ impl Key {
         let host = provider.base_url.destination.host.to_string();
         let token_scheme = host.ends_with(".ghe.com")
             || matches!(host.as_str(), "api.business.githubcopilot.com" | "api.enterprise.githubcopilot.com");
-        let key = Self { source, api: provider.api, header, token_scheme };
+        let key = Self { source, auth: provider.vendor().auth, header, token_scheme };
         key.stored().map(|secret| key.check(&secret)).transpose()?;
         Ok(key)
     }
@@ -119,7 +119,7 @@ impl Key {
     }
 
     fn check(&self, secret: &Secret) -> Result<(), String> {
-        if self.api == Api::Copilot && secret.expose().starts_with("gho_") {
+        if self.auth == Auth::Copilot && secret.expose().starts_with("gho_") {
             return Err("its key is an OAuth token (gho_), which carries all of a user's GitHub access and is not meant for \
                         automation. Use a fine-grained token with the Copilot Requests permission, or github.token in a \
                         job with `copilot-requests: write`."
@@ -130,7 +130,7 @@ impl Key {
 
     /// A subscription token or a federated one.
     fn is_anthropic_oauth(&self, secret: &Secret) -> bool {
-        self.api == Api::Anthropic
+        self.auth == Auth::Anthropic
             && (matches!(self.source, Source::Federated(_))
                 || secret.expose().starts_with("sk-ant-oat")
                 || self.comes_from("CLAUDE_CODE_OAUTH_TOKEN"))
@@ -143,21 +143,20 @@ impl Key {
     /// The header, and what goes before the key in it.
     fn placement(&self, secret: &Secret, path: &str) -> (HeaderName, &'static str) {
         const BEARER: (HeaderName, &str) = (AUTHORIZATION, "Bearer ");
-        match (&self.header, self.api) {
+        match (&self.header, self.auth) {
             (Some(name), _) if name == AUTHORIZATION => BEARER,
             (Some(name), _) => (name.clone(), ""),
             _ if matches!(self.source, Source::Federated(_)) => BEARER,
-            (None, Api::Copilot) if self.token_scheme => (AUTHORIZATION, "token "),
-            (None, Api::OpenAi | Api::Copilot) => BEARER,
-            (None, Api::Anthropic) if self.is_anthropic_oauth(secret) || self.comes_from("ANTHROPIC_AUTH_TOKEN") => {
+            (None, Auth::Copilot) if self.token_scheme => (AUTHORIZATION, "token "),
+            (None, Auth::Bearer | Auth::Copilot) => BEARER,
+            (None, Auth::Anthropic) if self.is_anthropic_oauth(secret) || self.comes_from("ANTHROPIC_AUTH_TOKEN") => {
                 BEARER
             }
-            (None, Api::Anthropic) => (HeaderName::from_static("x-api-key"), ""),
+            (None, Auth::Header(name)) => (HeaderName::from_static(name), ""),
+            (None, Auth::Anthropic) => (HeaderName::from_static("x-api-key"), ""),
             // Google's access tokens, and its OpenAI-compatible routes.
-            (None, Api::Gemini | Api::Vertex) if secret.expose().starts_with("ya29.") || path.contains("/openai/") => {
-                BEARER
-            }
-            (None, Api::Gemini | Api::Vertex) => (HeaderName::from_static("x-goog-api-key"), ""),
+            (None, Auth::Google) if secret.expose().starts_with("ya29.") || path.contains("/openai/") => BEARER,
+            (None, Auth::Google) => (HeaderName::from_static("x-goog-api-key"), ""),
         }
     }
 }

@@ -8,7 +8,6 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 use tollgate_dialects::model_list::{self, ListedModel};
 use tollgate_dialects::route;
-use tollgate_policy::api::Api;
 use tollgate_policy::prices::ModelPrice;
 
 use super::upstream::{Outgoing, Upstream};
@@ -80,12 +79,12 @@ impl Upstream {
     }
 
     async fn fetch_list(&self) -> Discovery {
-        let api = self.config.api;
-        let target = model_list::target(api).ok_or("this provider has no model list")?;
+        let api = self.vendor;
+        let target = api.model_list.ok_or("this provider has no model list")?;
         let route =
             route::classify(api, &self.config.base_url.path, "GET", target).map_err(|refusal| refusal.to_string())?;
         let mut headers = HeaderMap::new();
-        if api == Api::Copilot {
+        if api.quirks.lists_prices {
             // The version whose list has prices.
             headers.insert("x-github-api-version", HeaderValue::from_static("2026-07-01"));
         }

@@ -7,7 +7,7 @@ use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TY
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use tollgate_dialects::route;
 use tollgate_ledger::Reservation;
-use tollgate_policy::api::Api;
+use tollgate_policy::api::{Api, Auth, Routes};
 use tollgate_policy::{Provider, Scheme};
 
 use super::key::{Key, Presented};
@@ -22,6 +22,8 @@ use crate::upstream::{Client, Dialer, Leased, Pool, Protocol, Remote, Reply, rem
 
 pub struct Upstream {
     pub config: Provider,
+    /// Whose quirks and prices apply.
+    pub(crate) vendor: Api,
     pub(crate) listing: Listing,
     key: Key,
     pool: Arc<Pool>,
@@ -66,6 +68,7 @@ impl Upstream {
             listing: Listing::default(),
             fixed_headers: header_map(config.headers.iter().cloned()).map_err(fault)?,
             default_headers: header_map(default_headers(config.api, environment)).map_err(fault)?,
+            vendor: config.vendor(),
             config: config.clone(),
         })
     }
@@ -95,6 +98,7 @@ impl Upstream {
     pub fn with_key(&self, secret: Arc<Secret>) -> Arc<Self> {
         Arc::new(Self {
             config: self.config.clone(),
+            vendor: self.vendor,
             listing: Listing::default(),
             key: self.key.replaced_by(secret),
             pool: self.pool.clone(),
@@ -145,7 +149,7 @@ impl Upstream {
         for (name, value) in &self.default_headers {
             headers.entry(name).or_insert_with(|| value.clone());
         }
-        if self.config.api == Api::Anthropic || path.ends_with("/messages") {
+        if self.vendor.routes == Routes::Anthropic || path.ends_with("/messages") {
             headers.entry("anthropic-version").or_insert(HeaderValue::from_static("2023-06-01"));
         }
         for (name, value) in &self.fixed_headers {
@@ -212,7 +216,7 @@ pub(crate) fn path_of(target: &str) -> &str {
 }
 
 fn default_headers(api: Api, environment: Environment<'_>) -> Vec<(String, String)> {
-    if api != Api::Copilot {
+    if api.auth != Auth::Copilot {
         return Vec::new();
     }
     let attempt = environment("GITHUB_RUN_ATTEMPT").unwrap_or_else(|| "1".to_owned());

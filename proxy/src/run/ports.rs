@@ -3,8 +3,8 @@
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
-use tollgate_policy::api::Api;
-use tollgate_policy::{Destination, Host, USUAL_KEY_VARIABLES};
+use tollgate_policy::api::{Api, FIRST_NAMED_PORT};
+use tollgate_policy::{Destination, Host};
 
 use super::Gate;
 use crate::provider::Upstream;
@@ -24,21 +24,21 @@ pub struct ProviderPort {
 }
 
 impl ProviderPort {
-    /// The five usual ports, then one for each provider with a name of its own. Such a provider also takes its API's
-    /// usual port where that is free, so that clients find it with no set-up.
+    /// The ports of the built-in providers, then one for each provider with a name of its own. Such a provider also
+    /// takes its API's usual port where that is free, so that clients find it with no set-up.
     pub fn all(gate: &Gate) -> Vec<Self> {
         let usual = Api::ALL.map(|api| {
             let upstream = gate.providers.iter().find(|provider| provider.config.api == api).cloned();
-            Self { name: api.name().to_owned(), api, number: api.port(), upstream }
+            Self { name: api.name.to_owned(), api, number: api.port, upstream }
         });
-        let named = gate.providers.iter().filter(|provider| provider.config.name != provider.config.api.name());
-        let named = named.zip(Api::Vertex.port() + 1..).map(|(provider, number)| Self {
+        let named = gate.providers.iter().filter(|provider| !provider.config.is_built_in());
+        let named = named.zip(FIRST_NAMED_PORT..).map(|(provider, number)| Self {
             name: provider.config.name.clone(),
             api: provider.config.api,
             number,
             upstream: Some(provider.clone()),
         });
-        usual.into_iter().chain(named).collect()
+        usual.into_iter().filter(|port| port.api.is_core() || port.upstream.is_some()).chain(named).collect()
     }
 
     /// The port that a client means when it sends even its loopback calls to the forward proxy.
@@ -62,7 +62,7 @@ impl ProviderPort {
             );
             return gate.explain(Refusal::not_allowed("provider_not_configured", message));
         }
-        let variable = USUAL_KEY_VARIABLES.iter().find(|(api, _)| *api == self.api).map_or("its key", |(_, name)| name);
+        let variable = self.api.key_variable();
         let message = format_args!(
             "the provider {0} is not configured. Set {variable} outside the sandbox, or add [providers.{0}] to the policy.",
             self.name

@@ -5,7 +5,7 @@ use std::env;
 use tollgate_engines::launch::{Endpoint, dialect};
 use tollgate_engines::{Definition, Settings, provider_named, route};
 use tollgate_policy::api::Api;
-use tollgate_policy::{KeySource, Policy, Provider, SecretSource, USUAL_KEY_VARIABLES};
+use tollgate_policy::{KeySource, Policy, Provider, SecretSource};
 use tollgate_proxy::random_text;
 
 use crate::Failure;
@@ -18,20 +18,25 @@ pub(super) fn follow_named_provider<'a>(policy: &'a Policy, settings: &Settings)
     let model = settings.model.clone().unwrap_or_default();
     let prefixed = model.split_once('/').and_then(|(prefix, rest)| Some((named(prefix)?, rest)));
     if let Some((provider, rest)) = prefixed {
-        settings.model = Some(format!("{}/{rest}", provider.api.name()));
+        settings.model = Some(format!("{}/{rest}", seen_as(provider).name));
     }
     let chosen = settings.model_provider.as_deref().map(named);
     if let Some(Some(provider)) = chosen {
-        settings.model_provider = Some(provider.api.name().into());
+        settings.model_provider = Some(seen_as(provider).name.into());
     }
     (settings, chosen.unwrap_or(prefixed.map(|(provider, _)| provider)))
+}
+
+/// An engine knows only the core APIs, and takes another vendor for the one whose routes it has.
+fn seen_as(provider: &Provider) -> Api {
+    Api::CORE.into_iter().find(|api| api.routes == provider.api.routes).unwrap_or(provider.api)
 }
 
 pub(super) fn provider<'a>(policy: &'a Policy, definition: &Definition, settings: &Settings) -> Option<&'a Provider> {
     let (settings, named) = follow_named_provider(policy, settings);
     let api = route(definition, &settings).api?;
     let speaking = || policy.providers.iter().filter(|provider| provider.api == api);
-    named.or_else(|| speaking().find(|provider| provider.name == api.name())).or_else(|| speaking().next())
+    named.or_else(|| speaking().find(|provider| provider.is_built_in())).or_else(|| speaking().next())
 }
 
 /// Says which variable to set, if the engine's provider has no key.
@@ -51,11 +56,11 @@ pub fn missing_key(policy: &Policy, definition: &Definition, settings: &Settings
 }
 
 fn no_provider(policy: &Policy, definition: &Definition, api: Api) -> String {
-    let variable = USUAL_KEY_VARIABLES.iter().find(|(its, _)| *its == api).map_or("its key", |(_, name)| name);
+    let variable = api.key_variable();
     let spoken = &definition.behaviors.providers;
     let other = policy.providers.iter().find(|provider| spoken.is_empty() || spoken.contains(&provider.api));
     let other = other.map(|other| format!(", or use --model {}/auto", other.name)).unwrap_or_default();
-    let (engine, api) = (definition.name(), api.name());
+    let (engine, api) = (definition.name(), api.name);
     format!("{engine} has no key for {api}. Set {variable}, or add [providers.{api}] to the policy{other}.")
 }
 
@@ -76,8 +81,9 @@ pub(super) fn choose(
     let own = own.map(|model| model.rsplit('/').next().unwrap_or(model));
     let chosen = own.or(route.model.as_deref()).map(|name| run.choose_model(&provider.name, dialect(definition), name));
     let model = chosen.map(|choice| session.block_on(choice)).transpose().map_err(Failure::usage)?;
-    let offered = if api == Api::Copilot { session.block_on(run.offered_models(&provider.name)) } else { Vec::new() };
-    let port = run.provider_port(&provider.name).unwrap_or(api.port());
+    let offered =
+        if api.quirks.lists_prices { session.block_on(run.offered_models(&provider.name)) } else { Vec::new() };
+    let port = run.provider_port(&provider.name).unwrap_or(api.port);
     Ok(Some(Endpoint { api, port, placeholder: format!("tollgate-{}", random_text(28)), model, offered }))
 }
 

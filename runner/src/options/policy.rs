@@ -31,7 +31,7 @@ pub struct PolicyArgs {
     max_turns: Option<i64>,
 
     /// Most AI credits, at one US cent each; -1 for no limit [default: 1000]
-    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = credits)]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = tollgate_policy::money::parse_credits)]
     max_ai_credits: Option<f64>,
 
     /// A port of this machine's loopback to forward into the sandbox
@@ -107,10 +107,6 @@ impl PolicyArgs {
         document.budget.max_ai_credits = self.max_ai_credits;
         Source::from_flags(document)
     }
-}
-
-fn credits(text: &str) -> Result<f64, &'static str> {
-    text.trim().parse().map_err(|_| "write a plain number, such as 1000 or 2.5")
 }
 
 /// -1 is no limit. Any other value below zero stays, to be reported.

@@ -1,5 +1,6 @@
 //! The wording and figures that the terminal and Markdown reports share.
 
+pub(super) use tollgate_policy::money::show_credits as credits;
 use tollgate_policy::reservation::Exhausted;
 use tollgate_proxy::journal::{ModelSpend, Rejection, Summary};
 
@@ -11,11 +12,6 @@ pub(super) struct Table {
     pub(super) heading: &'static [&'static str],
     pub(super) rows: Vec<Vec<String>>,
     pub(super) text_columns: usize,
-}
-
-pub(super) fn credits(amount: f64) -> String {
-    let text = if amount < 1.0 { format!("{amount:.4}") } else { format!("{amount:.2}") };
-    text.trim_end_matches('0').trim_end_matches('.').to_owned()
 }
 
 pub(super) fn headline(summary: &Summary) -> String {

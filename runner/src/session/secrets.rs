@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 use secrecy::{ExposeSecret, SecretString};
-use tollgate_policy::{Policy, SecretSource, USUAL_KEY_VARIABLES};
+use tollgate_policy::{Policy, SecretSource};
 use tollgate_proxy::SHORTEST_SECRET;
 
 /// With these an agent could use or mint keys of its own, whatever the policy says.
@@ -29,7 +29,7 @@ pub(super) struct Secrets {
 impl Secrets {
     /// The policy's secrets, and the usual key variables even where it does not use them.
     pub(super) fn named_by(policy: &Policy) -> Self {
-        let usual = USUAL_KEY_VARIABLES.iter().map(|(_, name)| *name).chain(OTHER_KEY_VARIABLES);
+        let usual = tollgate_policy::api::key_variables().chain(OTHER_KEY_VARIABLES);
         let mut secrets = Self { variables: usual.map(str::to_owned).collect(), files: Vec::new(), values: Vec::new() };
         for source in policy.secret_sources() {
             match source {

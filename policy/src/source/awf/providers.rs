@@ -8,7 +8,6 @@ use crate::api::Api;
 use crate::document::{Key, OidcProvider, OidcTable, ProviderTable};
 use crate::money::Rate;
 use crate::prices::CustomPrice;
-use crate::provider::usual_host;
 use crate::source::Reading;
 use crate::source::yaml::Setting;
 
@@ -65,7 +64,7 @@ fn read_price(cost: &Setting<'_>) -> Result<CustomPrice, Diagnostic> {
 
 pub(super) fn read_targets(api_proxy: &Setting<'_>, reading: &mut Reading) -> Result<(), Diagnostic> {
     // `antigravity` comes last because it outranks `gemini`.
-    for (name, api) in Api::ALL.map(|api| (api.name(), api)).into_iter().chain([("antigravity", Api::Gemini)]) {
+    for (name, api) in Api::CORE.map(|api| (api.name, api)).into_iter().chain([("antigravity", Api::Gemini)]) {
         let target = api_proxy.child("targets").child(name);
         let refused = ["baseUrlEnv", "extraBodyFields", "sessionId"];
         target.expect_keys(&[&["host", "basePath", "authHeader", "extraHeaders"][..], &refused].concat())?;
@@ -77,7 +76,7 @@ pub(super) fn read_targets(api_proxy: &Setting<'_>, reading: &mut Reading) -> Re
         }
         let (host, path) = (target.child("host").get::<String>()?, target.child("basePath").get::<String>()?);
         let base_url = (host.is_some() || path.is_some()).then(|| {
-            let host = host.as_deref().unwrap_or(usual_host(api)).trim().trim_end_matches('/');
+            let host = host.as_deref().unwrap_or(api.host).trim().trim_end_matches('/');
             format!("{host}/{}", path.as_deref().unwrap_or_default().trim().trim_start_matches('/'))
         });
         *provider(reading, api, &target) = ProviderTable {
@@ -133,11 +132,11 @@ pub(super) fn read_auth(auth: &Setting<'_>, reading: &mut Reading) -> Result<(),
 
 /// AWF's sign-in does not say which provider it is for: the first of `candidates` that has a target, or the first.
 fn targeted(reading: &Reading, candidates: &[Api]) -> Api {
-    let has_target = |api: &Api| reading.document.providers.as_ref().is_some_and(|all| all.contains_key(api.name()));
+    let has_target = |api: &Api| reading.document.providers.as_ref().is_some_and(|all| all.contains_key(api.name));
     candidates.iter().copied().find(has_target).unwrap_or(candidates[0])
 }
 
 fn provider<'a>(reading: &'a mut Reading, api: Api, written: &Setting<'_>) -> &'a mut ProviderTable {
-    reading.spots.set(&["providers", api.name()], written.at.spot());
-    reading.document.providers.get_or_insert_default().entry(api.name().to_owned()).or_default()
+    reading.spots.set(&["providers", api.name], written.at.spot());
+    reading.document.providers.get_or_insert_default().entry(api.name.to_owned()).or_default()
 }
