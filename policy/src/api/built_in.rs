@@ -161,4 +161,11 @@ providers! {
         },
         ..compatible("vertex", 10004, &["GOOGLE_API_KEY"], &["GOOGLE_VERTEX_BASE_URL"])
     },
+    Azure => Descriptor {
+        base_path: "/openai",
+        other_hosts: &["*.openai.azure.com", "*.openai.azure.us", "*.cognitiveservices.azure.com", "*.services.ai.azure.com"],
+        auth: Auth::Header("api-key"),
+        quirks: Quirks { has_deployments: true, has_default_tier: true, ..NO_QUIRKS },
+        ..compatible("azure", 801, &["AZURE_OPENAI_API_KEY"], &["AZURE_OPENAI_ENDPOINT"])
+    },
 }
