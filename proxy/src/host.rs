@@ -15,5 +15,5 @@ pub use crate::refusal::Refusal;
 pub use crate::remote::offer::{Offer, OfferedProvider};
 pub use crate::run::ports::ProviderPort;
 pub use crate::run::{Authority, Caller, RunLimits, read_catalog};
-pub use crate::secret::{Secret, StoredSecret};
+pub use crate::secret::{FileVersion, Secret, StoredSecret};
 pub use crate::upstream::{Client, Dialer, crypto, describe_status, keep_alive};

@@ -15,7 +15,7 @@ use hyper_util::rt::TokioIo;
 use tollgate_proxy::host::{self, Body, accept_each, http1_builder};
 
 use super::Server;
-use super::roster::Roster;
+use super::connection_set::ConnectionSet;
 use crate::metrics::{self, Snapshot};
 use crate::status;
 
@@ -23,10 +23,10 @@ use crate::status;
 const MAX_CONNECTIONS: usize = 64;
 
 pub(crate) fn listen(server: Arc<Server>, listener: TcpListener) -> io::Result<impl Future<Output = ()> + Send> {
-    let roster = Arc::<Roster>::default();
+    let open = Arc::<ConnectionSet>::default();
     accept_each(listener, move |stream, _| {
         let (server, (abort, registration)) = (server.clone(), AbortHandle::new_pair());
-        let member = roster.join(&abort, MAX_CONNECTIONS);
+        let member = open.join(&abort, MAX_CONNECTIONS);
         let service = service_fn(move |request| {
             let server = server.clone();
             async move { Ok::<_, Infallible>(answer(&server, request).await) }
@@ -71,7 +71,7 @@ async fn status_page(server: &Server) -> Response<Body> {
 
 async fn snapshot(server: &Server) -> Snapshot {
     Snapshot {
-        books: server.metrics.read_books(&server.ledger).await,
+        reading: server.metrics.read_ledger(&server.ledger).await,
         now: server.ledger.now(),
         store: server.ledger.kind(),
         connections: server.connections.len(),

@@ -14,51 +14,52 @@ use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
 use tollgate_proxy::host::{self, Caller, Forwarder, Opening, Refusal, Wire, http1_builder, too_many_connections};
 
-use super::roster::Membership;
-use super::tenants::{Pass, Tenant};
+use super::connection_set::Membership;
+use super::tenants::{Session, Tenant};
 use super::{Server, front, token};
 
 pub(crate) struct Connection {
     pub(crate) server: Arc<Server>,
     pub(crate) client: IpAddr,
     abort: AbortHandle,
-    place: Mutex<Place>,
+    attachment: Mutex<Attachment>,
 }
 
-struct Place {
+/// Which set the connection is counted in: its run's, or that of the connections with no run.
+struct Attachment {
     _member: Membership,
-    /// `None` for a stranger, who is closed after the client time-out.
-    seat: Option<Seat>,
+    /// `None` until the client shows a token. Such a connection is closed after the client time-out.
+    share: Option<TenantShare>,
 }
 
-struct Seat {
+struct TenantShare {
     tenant: Arc<Tenant>,
     /// Never shared between runs, since it keeps a connection upstream.
     forwarder: Arc<Forwarder>,
-    _room: [OwnedSemaphorePermit; 2],
+    _permits: [OwnedSemaphorePermit; 2],
 }
 
 pub(crate) fn open(server: &Arc<Server>, stream: TcpStream, client: IpAddr) {
     let (abort, registration) = AbortHandle::new_pair();
-    let place = Mutex::new(Place::for_stranger(server, &abort));
-    let connection = Arc::new(Connection { server: server.clone(), client, abort, place });
+    let attachment = Mutex::new(Attachment::anonymous(server, &abort));
+    let connection = Arc::new(Connection { server: server.clone(), client, abort, attachment });
     server.connections.spawn(Abortable::new(connection.serve(stream), registration));
 }
 
-impl Place {
-    fn for_stranger(server: &Server, abort: &AbortHandle) -> Self {
-        Self { _member: server.strangers.join(abort, server.limits.strangers), seat: None }
+impl Attachment {
+    fn anonymous(server: &Server, abort: &AbortHandle) -> Self {
+        Self { _member: server.anonymous.join(abort, server.limits.anonymous), share: None }
     }
 }
 
 impl Connection {
     async fn serve(self: Arc<Self>, stream: TcpStream) {
-        let (patience, tls) = {
+        let (timeout, tls) = {
             let rules = self.server.rules();
             (rules.settings.client_timeout, rules.tls.clone())
         };
-        // The wire holds the seat, since a WebSocket takes it out of this task.
-        let mut wire = Wire::tcp(stream).watched(patience, self.clone());
+        // The wire holds the share, since a WebSocket takes it out of this task.
+        let mut wire = Wire::tcp(stream).watched(timeout, self.clone());
         if let Some(tls) = tls {
             let Ok(stream) = Box::pin(tls.accept(wire)).await else { return };
             wire = Wire::layered(stream);
@@ -74,7 +75,7 @@ impl Connection {
     }
 
     async fn serve_requests(self: Arc<Self>, wire: Wire) {
-        let (counted, draining) = (self.server.exchanges.token(), self.server.draining.child_token());
+        let (counted, draining) = (self.server.http_connections.token(), self.server.draining.child_token());
         let service = service_fn(move |request| {
             let connection = self.clone();
             async move { Ok::<_, Infallible>(front::answer(&connection, request).await) }
@@ -110,50 +111,51 @@ impl Connection {
     /// The run that a `Proxy-Authorization` header names.
     pub(crate) async fn for_proxy(&self, authorization: Option<&HeaderValue>) -> Result<Caller, Refusal> {
         let token = authorization.and_then(token::in_authorization);
-        let pass = self.server.identify(token.as_slice()).await?;
-        self.seat(&pass.ok_or_else(|| self.turn_away(front::no_proxy_login()))?)
+        let session = self.server.identify(token.as_slice()).await?;
+        self.attach(&session.ok_or_else(|| self.refuse_anonymous(front::no_proxy_login()))?)
     }
 
-    pub(crate) fn seat(&self, pass: &Pass) -> Result<Caller, Refusal> {
-        let (tenant, run) = (&pass.tenant, pass.tenant.run());
-        let mut place = self.place.lock();
-        if !place.seat.as_ref().is_some_and(|seat| Arc::ptr_eq(&seat.tenant, tenant)) {
-            if place.seat.is_some() {
-                *place = Place::for_stranger(&self.server, &self.abort);
+    /// Counts the connection against the session's run, if that run has room for one more.
+    pub(crate) fn attach(&self, session: &Session) -> Result<Caller, Refusal> {
+        let (tenant, run) = (&session.tenant, session.tenant.run());
+        let mut attachment = self.attachment.lock();
+        if !attachment.share.as_ref().is_some_and(|share| Arc::ptr_eq(&share.tenant, tenant)) {
+            if attachment.share.is_some() {
+                *attachment = Attachment::anonymous(&self.server, &self.abort);
             }
-            let take = |room: &Arc<tokio::sync::Semaphore>| room.clone().try_acquire_owned().ok();
+            let take = |permits: &Arc<tokio::sync::Semaphore>| permits.clone().try_acquire_owned().ok();
             let full =
                 || Refusal::unavailable("server_busy", "this proxy has no connection to spare. Try again shortly.");
             let own = take(&run.connections).ok_or_else(too_many_connections);
-            let room = own.and_then(|own| Ok([own, take(&self.server.limits.connections).ok_or_else(full)?]));
-            let room = room.inspect_err(|refusal| {
+            let permits = own.and_then(|own| Ok([own, take(&self.server.limits.connections).ok_or_else(full)?]));
+            let permits = permits.inspect_err(|refusal| {
                 self.server.metrics.count_refusal(refusal);
-                self.server.complain(format_args!("run {}: {refusal}", tenant.id));
+                self.server.warn_limited(format_args!("run {}: {refusal}", tenant.id));
             })?;
-            let seat = Some(Seat { tenant: tenant.clone(), forwarder: Arc::default(), _room: room });
-            *place = Place { _member: tenant.connections.join(&self.abort, usize::MAX), seat };
-            // It may have ended just before it could know of this connection.
+            let share = Some(TenantShare { tenant: tenant.clone(), forwarder: Arc::default(), _permits: permits });
+            *attachment = Attachment { _member: tenant.connections.join(&self.abort, usize::MAX), share };
+            // The run may have closed its connections just before this one joined them.
             if !tenant.is_open() {
-                *place = Place::for_stranger(&self.server, &self.abort);
+                *attachment = Attachment::anonymous(&self.server, &self.abort);
                 return Err(front::no_token());
             }
         }
-        Ok(Caller { run, client: self.client, token: Some(pass.token.clone()) })
+        Ok(Caller { run, client: self.client, token: Some(session.token.clone()) })
     }
 
     pub(crate) fn forwarder(&self) -> Arc<Forwarder> {
-        self.place.lock().seat.as_ref().map(|seat| seat.forwarder.clone()).unwrap_or_default()
+        self.attachment.lock().share.as_ref().map(|share| share.forwarder.clone()).unwrap_or_default()
     }
 
-    /// Makes the connection nobody's, with a new time-out.
+    /// Detaches the connection from its run, and starts the client time-out anew.
     pub(crate) fn release(&self) {
-        *self.place.lock() = Place::for_stranger(&self.server, &self.abort);
+        *self.attachment.lock() = Attachment::anonymous(&self.server, &self.abort);
     }
 
-    /// Every request that belongs to no run is refused through here. It never extends a stranger's time.
-    pub(crate) fn turn_away(&self, refusal: Refusal) -> Refusal {
+    /// Every request that belongs to no run is refused through here. It never extends an anonymous client's time.
+    pub(crate) fn refuse_anonymous(&self, refusal: Refusal) -> Refusal {
         self.server.metrics.count_refusal(&refusal);
-        if self.place.lock().seat.is_some() {
+        if self.attachment.lock().share.is_some() {
             self.release();
         }
         refusal

@@ -9,7 +9,7 @@ use tollgate_policy::{Destination, Scheme};
 use tollgate_proxy::host::{self, Access, Body, CALLER_KEY, Caller, ProviderPort, Refusal, Upstream, target};
 
 use super::connection::Connection;
-use super::tenants::Pass;
+use super::tenants::Session;
 use super::{api, token};
 
 /// The same words for a token that is missing, forged, expired or revoked.
@@ -36,10 +36,10 @@ pub(crate) async fn answer(connection: &Connection, mut request: Request<Incomin
     if request.uri().path().starts_with("/v1/") {
         return Box::pin(api::answer(connection, request)).await.unwrap_or_else(|refusal| refusal.json_response());
     }
-    let pass = connection.server.identify(&token::presented(&request)).await;
-    let pass = pass.and_then(|pass| pass.ok_or_else(|| connection.turn_away(no_token())));
-    let (caller, pass) = match pass.and_then(|pass| Ok((connection.seat(&pass)?, pass))) {
-        Ok(seated) => seated,
+    let session = connection.server.identify(&token::presented(&request)).await;
+    let session = session.and_then(|session| session.ok_or_else(|| connection.refuse_anonymous(no_token())));
+    let (caller, session) = match session.and_then(|session| Ok((connection.attach(&session)?, session))) {
+        Ok(attached) => attached,
         Err(refusal) => return in_dialect(&refusal, request.uri().path()),
     };
     caller.conceal_target(&mut request);
@@ -51,7 +51,7 @@ pub(crate) async fn answer(connection: &Connection, mut request: Request<Incomin
         Some(upstream) if !request.headers().contains_key(CALLER_KEY) => {
             host::call_provider(&caller, upstream, rest, request).await
         }
-        offered => Box::pin(answer_rarely(connection, &pass, &caller, offered, request)).await,
+        offered => Box::pin(answer_uncommon(connection, &session, &caller, offered, request)).await,
     }
 }
 
@@ -66,30 +66,31 @@ async fn forward(connection: &Connection, mut request: Request<Incoming>) -> Res
 }
 
 /// All but a plain call to a provider that is on.
-async fn answer_rarely(
+async fn answer_uncommon(
     connection: &Connection,
-    pass: &Pass,
+    session: &Session,
     caller: &Caller,
     offered: Option<&std::sync::Arc<Upstream>>,
     request: Request<Incoming>,
 ) -> Response<Body> {
     let (run, uri, rules) = (&caller.run, request.uri().clone(), connection.server.rules());
     let (name, rest) = split_name(target(&uri));
-    let terms = rules.terms(pass.tenant.login.as_deref());
-    let lent = terms.and_then(|terms| terms.lent.iter().find(|provider| provider.config.name == name));
+    let run_policy = rules.run_policy(session.tenant.login.as_deref());
+    let own_keys =
+        run_policy.and_then(|run_policy| run_policy.own_keys.iter().find(|provider| provider.config.name == name));
     let own_key = request.headers().get(CALLER_KEY).map(|key| key.to_str().unwrap_or_default());
-    let refusal = match (request.method(), uri.path(), lent.zip(own_key), offered) {
+    let refusal = match (request.method(), uri.path(), own_keys.zip(own_key), offered) {
         (&Method::GET, "/reflect", ..) => {
             let url = base_url(connection, &request);
             return host::reflect(run, |slot| format!("{url}/{}", slot.name)).await;
         }
         (&Method::GET, "/health", ..) => return host::health(run, &ProviderPort::all(&run.gate)[0]),
-        (_, _, Some((lent, key)), _) => match pass.tenant.with_own_key(lent, key) {
+        (_, _, Some((own_keys, key)), _) => match session.tenant.with_own_key(own_keys, key) {
             Ok(upstream) => return host::call_provider(caller, &upstream, rest, request).await,
             Err(fault) => Refusal::bad_request("key_unusable", format_args!("the header {CALLER_KEY} {fault}.")),
         },
         (_, _, None, Some(upstream)) => return host::call_provider(caller, upstream, rest, request).await,
-        _ if lent.is_some() => Refusal::not_allowed(
+        _ if own_keys.is_some() => Refusal::not_allowed(
             "caller_key_missing",
             format_args!("this proxy has no key for {name}. Send the job's own in the header {CALLER_KEY}."),
         ),

@@ -2,13 +2,17 @@
 
 mod admin;
 mod api;
+pub mod client;
 mod connection;
+mod connection_set;
+mod error;
 mod front;
 mod limits;
 mod login;
 mod metrics;
+mod process;
 mod ready;
-mod roster;
+mod reload;
 mod rules;
 mod status;
 mod tenants;
@@ -31,42 +35,45 @@ use tollgate_ledger::Ledger;
 use tollgate_proxy::host::{accept_each, keep_alive};
 use tollgate_proxy::journal::Logs;
 
+use self::connection_set::ConnectionSet;
+pub use self::error::{Cause, Error};
 use self::limits::Limits;
+pub use self::process::serve;
 use self::ready::ReadyRun;
-use self::roster::Roster;
-pub use self::rules::Rules;
+pub use self::reload::PolicySource;
+use self::rules::Rules;
 use self::tenants::Tenants;
 use crate::metrics::Metrics;
 
 /// An idle tunnel looks just like a busy one, so in a drain all get this long once the model calls have ended.
 const TUNNEL_GRACE: Duration = Duration::from_secs(5);
-const COMPLAINTS_PER_MINUTE: NonZeroU32 = NonZeroU32::new(60).unwrap();
+const WARNINGS_PER_MINUTE: NonZeroU32 = NonZeroU32::new(60).unwrap();
 const LOGIN_BURST: NonZeroU32 = NonZeroU32::new(300).unwrap();
 
-pub struct Server {
-    pub(crate) ledger: Ledger,
+struct Server {
+    ledger: Ledger,
     rules: RwLock<Arc<Rules>>,
     tenants: Tenants,
     ready_run: OnceLock<ReadyRun>,
     logs: Option<Arc<Logs>>,
     metrics: Arc<Metrics>,
     limits: Limits,
-    /// Connections that no run has taken responsibility for.
-    strangers: Arc<Roster>,
+    /// Connections that have not shown a run's token.
+    anonymous: Arc<ConnectionSet>,
     connections: TaskTracker,
     /// Those of `connections` that speak HTTP to the server itself, as opposed to tunnels.
-    exchanges: TaskTracker,
+    http_connections: TaskTracker,
     is_ready: AtomicBool,
     reload_failed: AtomicBool,
     draining: CancellationToken,
-    /// Anybody can be turned away, so not every time is logged.
-    complaints: DefaultDirectRateLimiter,
+    /// Anybody can cause a refusal, so only so many of them are logged.
+    warnings: DefaultDirectRateLimiter,
     /// By a run's key. Each login stores a token, so one job could otherwise fill the ledger that all share.
     logins: DefaultKeyedRateLimiter<String>,
 }
 
 impl Server {
-    pub fn new(rules: Rules, ledger: Ledger, logs: Option<Arc<Logs>>) -> Arc<Self> {
+    fn new(rules: Rules, ledger: Ledger, logs: Option<Arc<Logs>>) -> Arc<Self> {
         if ledger.is_shared() && rules.settings.ca.is_none() {
             tracing::warn!(
                 "server.ca is not set, so each replica signs intercepted hosts with an authority of its own"
@@ -76,14 +83,14 @@ impl Server {
             limits: Limits::new(&rules.settings),
             rules: RwLock::new(Arc::new(rules)),
             tenants: Tenants::default(),
-            strangers: Arc::default(),
+            anonymous: Arc::default(),
             connections: TaskTracker::new(),
-            exchanges: TaskTracker::new(),
+            http_connections: TaskTracker::new(),
             is_ready: true.into(),
             reload_failed: false.into(),
             metrics: Metrics::new(ledger.now()),
             draining: CancellationToken::new(),
-            complaints: RateLimiter::direct(Quota::per_minute(COMPLAINTS_PER_MINUTE)),
+            warnings: RateLimiter::direct(Quota::per_minute(WARNINGS_PER_MINUTE)),
             logins: RateLimiter::keyed(Quota::per_second(NonZeroU32::MIN).allow_burst(LOGIN_BURST)),
             ready_run: OnceLock::new(),
             ledger,
@@ -92,8 +99,8 @@ impl Server {
     }
 
     /// Must be called inside a Tokio runtime.
-    pub fn serve(self: &Arc<Self>, agents: TcpListener, admin: TcpListener) -> io::Result<()> {
-        // Each connection inherits it, so the seat of a client whose machine has vanished comes free.
+    fn serve(self: &Arc<Self>, agents: TcpListener, admin: TcpListener) -> io::Result<()> {
+        // Each connection inherits it, so that one whose client has vanished stops counting against its run.
         keep_alive(&agents);
         let (for_agents, for_admin) = (self.clone(), self.clone());
         let accepting = accept_each(agents, move |stream, peer| connection::open(&for_agents, stream, peer.ip()))?;
@@ -103,32 +110,32 @@ impl Server {
         Ok(())
     }
 
-    pub fn rules(&self) -> Arc<Rules> {
+    fn rules(&self) -> Arc<Rules> {
         self.rules.read().clone()
     }
 
-    /// Applies to live runs too, from their next request. Tunnels that the new rules forbid are closed.
-    pub fn reload(&self, rules: Rules) {
+    /// New rules apply to live runs too, from their next request. Tunnels that the new rules forbid are closed.
+    fn reload(&self, rules: Rules) {
         *self.rules.write() = Arc::new(rules);
         self.tenants.follow(&self.rules());
         self.reload_failed.store(false, Ordering::Relaxed);
     }
 
-    /// Shows in the metrics and on the status page until the next reload.
-    pub fn note_failed_reload(&self) {
+    /// The failure shows in the metrics and on the status page until the next reload.
+    fn note_failed_reload(&self) {
         self.reload_failed.store(true, Ordering::Relaxed);
     }
 
     /// Fails `/readyz`, then stops accepting, and waits for calls in flight.
-    pub async fn drain(&self) {
+    async fn drain(&self) {
         let settings = &self.rules().settings;
         self.is_ready.store(false, Ordering::Relaxed);
         tokio::time::sleep(settings.drain_delay).await;
         self.draining.cancel();
-        self.exchanges.close();
+        self.http_connections.close();
         self.connections.close();
         let calm = async {
-            self.exchanges.wait().await;
+            self.http_connections.wait().await;
             join_all(self.tenants.runs().iter().map(|run| run.account.all_settled())).await;
             let _ = timeout(TUNNEL_GRACE, self.connections.wait()).await;
         };
@@ -138,17 +145,17 @@ impl Server {
     }
 
     /// Cuts what is left, and stores every charge.
-    pub async fn close(&self) -> Result<(), String> {
+    async fn close(&self) -> Result<(), Error> {
         self.draining.cancel();
-        self.strangers.close_all();
+        self.anonymous.close_all();
         let runs = self.tenants.close_all();
         self.connections.close();
-        // One that was changing hands just then must not hold up the exit.
+        // A connection that was moving between runs just then escapes both, and must not hold up the exit.
         let _ = timeout(Duration::from_secs(1), self.connections.wait()).await;
         join_all(runs.iter().map(|run| run.finish(Duration::ZERO))).await;
         let written = self.logs.as_ref().map_or(Ok(()), |logs| logs.flush());
-        self.ledger.close().await.map_err(|error| error.to_string())?;
-        written.map_err(|error| format!("the logs are incomplete: {error}"))
+        self.ledger.close().await?;
+        written.map_err(|error| Error::LogsIncomplete(error.into()))
     }
 
     async fn upkeep(self: Arc<Self>) {
@@ -163,9 +170,9 @@ impl Server {
             // A failure shows in the ledger's health, and the next round tries again.
             let _ = self.restore_ready_run().await;
             self.logins.retain_recent();
-            self.strangers.close_older_than(self.rules().settings.client_timeout);
+            self.anonymous.close_older_than(self.rules().settings.client_timeout);
             if let Some(error) = self.logs.as_ref().and_then(|logs| logs.take_error()) {
-                self.complain(format_args!("log lines were lost: {error}"));
+                self.warn_limited(format_args!("log lines were lost: {error}"));
             }
             match (std::mem::replace(&mut health, self.ledger.health()), &health) {
                 (Ok(()), Err(error)) if !self.draining.is_cancelled() => tracing::error!("{error}"),
@@ -175,8 +182,8 @@ impl Server {
         }
     }
 
-    fn complain(&self, message: std::fmt::Arguments<'_>) {
-        if self.complaints.check().is_ok() {
+    fn warn_limited(&self, message: std::fmt::Arguments<'_>) {
+        if self.warnings.check().is_ok() {
             tracing::warn!("{message}");
         }
     }

@@ -14,7 +14,7 @@ const MEMORY_PER_CONNECTION: u64 = 128 << 10;
 pub(crate) struct Limits {
     pub(crate) connections: Arc<Semaphore>,
     pub(crate) run_connections: usize,
-    pub(crate) strangers: usize,
+    pub(crate) anonymous: usize,
     pub(crate) buffered: Arc<Semaphore>,
     pub(crate) run_buffered: usize,
 }
@@ -28,7 +28,7 @@ impl Limits {
         Self {
             connections: Arc::new(Semaphore::new(connections)),
             run_connections: settings.max_run_connections.map_or(connections.div_ceil(4), |most| most as usize),
-            strangers: (affordable / 2).min(4096),
+            anonymous: (affordable / 2).min(4096),
             buffered: Arc::new(Semaphore::new(buffered)),
             run_buffered: (buffered / 4).max(tollgate_proxy::host::MAX_BODY),
         }
@@ -36,7 +36,7 @@ impl Limits {
 }
 
 fn affordable_connections(descriptors: Option<u64>, memory: Option<u64>, buffered: u64) -> usize {
-    // A run's connection takes two descriptors, and a stranger's one.
+    // A run's connection takes two descriptors, and an anonymous client's one.
     let by_descriptors = descriptors.unwrap_or(u64::MAX).saturating_sub(128) / 5 * 2;
     let memory = memory.unwrap_or(u64::MAX);
     let by_memory = memory.saturating_sub(buffered).max(memory / 4) / MEMORY_PER_CONNECTION;

@@ -6,7 +6,7 @@ use tokio::sync::Mutex;
 use tollgate_ledger::{self as ledger, TokenHash};
 use tollgate_proxy::host::Secret;
 
-use super::{Server, api, rules, token};
+use super::{Cause, Server, api, rules, token};
 
 pub(crate) struct ReadyRun {
     hash: TokenHash,
@@ -16,8 +16,8 @@ pub(crate) struct ReadyRun {
 }
 
 impl Server {
-    /// Starts it under the general policy. A restart finds its spend again.
-    pub async fn add_ready_run(&self, token: &str) -> Result<(), String> {
+    /// Starts the ready-made run under the general policy. A restart finds its spend again.
+    pub(crate) async fn add_ready_run(&self, token: &str) -> Result<(), Cause> {
         let token = Secret::new(token, None).map_err(|fault| format!("it {fault}"))?;
         let hash = token::hash(token.expose());
         if self.rules().is_admin(&hash) {
@@ -28,16 +28,16 @@ impl Server {
         match self.restore_ready_run().await {
             // The server must come up, since the loss is acknowledged through it.
             Ok(()) | Err(ledger::Error::Emptied) => Ok(()),
-            Err(error) => Err(error.to_string()),
+            Err(error) => Err(error.into()),
         }
     }
 
-    /// It is the one token that need not have our shape.
+    /// The operator chose this token, so it is the only one that need not look like a generated one.
     pub(crate) fn is_ready_token(&self, hash: &TokenHash) -> bool {
         self.ready_run.get().is_some_and(|ready| ready.hash == *hash)
     }
 
-    /// Starts it again if the ledger has lost it. One that was revoked is not lost.
+    /// Starts the ready-made run again if the ledger has lost it. One that was revoked is not lost.
     pub(crate) async fn restore_ready_run(&self) -> Result<(), ledger::Error> {
         match self.ready_run.get() {
             Some(ready) if ready.epoch.load(Ordering::Acquire) != self.ledger.epoch() => {

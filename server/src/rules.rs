@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use secrecy::SecretString;
+
 use tokio_rustls::TlsAcceptor;
 use tollgate_ledger::TokenHash;
 use tollgate_policy::Policy;
@@ -17,16 +17,16 @@ use tollgate_proxy::host::{Authority, StoredSecret, Upstream, crypto, read_catal
 use tollgate_proxy::{Environment, Gate};
 
 use super::login::Logins;
-use super::token;
+use super::{Cause, Error, token};
 
 /// A shorter token could be guessed.
 const SAFE_TOKEN_LENGTH: usize = 16;
 
-pub struct Rules {
+pub(crate) struct Rules {
     pub(crate) settings: Settings,
     /// For runs that the operator started.
-    general: Terms,
-    by_login: HashMap<String, Terms>,
+    general: RunPolicy,
+    by_login: HashMap<String, RunPolicy>,
     pub(crate) logins: Logins,
     admin_token: Option<StoredSecret>,
     pub(crate) authority: Arc<Authority>,
@@ -36,32 +36,30 @@ pub struct Rules {
 }
 
 /// What one kind of run may do.
-pub(crate) struct Terms {
+pub(crate) struct RunPolicy {
     pub(crate) gate: Arc<Gate>,
     /// Providers that take the caller's own key.
-    pub(crate) lent: Vec<Arc<Upstream>>,
+    pub(crate) own_keys: Vec<Arc<Upstream>>,
     /// Of the run's repository or namespace.
     pub(crate) caps: Periods,
 }
 
 impl Rules {
     /// `extra_root` is as for [`Gate::new`]. What is worth keeping is taken over from `earlier`.
-    pub fn new(
+    pub(crate) fn new(
         mut policy: Policy,
         environment: Environment<'_>,
         extra_root: Option<&str>,
         earlier: Option<&Self>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Error> {
         if !std::mem::take(&mut policy.network.host_ports).is_empty() {
             tracing::warn!("host ports are ignored: a shared proxy never opens its own loopback to runs");
         }
         let settings = policy.server.clone();
         let authority = match (&settings.ca, earlier.filter(|earlier| earlier.settings.ca.is_none())) {
-            (Some(files), _) => {
-                Arc::new(authority(files).map_err(|fault| format!("server.ca cannot be used: {fault}"))?)
-            }
+            (Some(files), _) => Arc::new(authority(files).map_err(Error::in_setting("server.ca"))?),
             (None, Some(earlier)) => earlier.authority.clone(),
-            (None, None) => Arc::new(Authority::generate().map_err(|error| error.to_string())?),
+            (None, None) => Arc::new(Authority::generate().map_err(Error::policy)?),
         };
         let scheme = if settings.tls.is_some() { "https" } else { "http" };
         let url = match &settings.public_url {
@@ -71,59 +69,43 @@ impl Rules {
             }
             None => format!("{scheme}://{}", settings.listen),
         };
-        let whole = Gate::new(policy.clone(), environment, extra_root)?;
+        let whole = Gate::new(policy.clone(), environment, extra_root).map_err(Error::policy)?;
         whole.keep_last_good_keys();
-        let terms = |policy: Policy, providers: Option<&[String]>, caller_keys: &[String]| {
+        let run_policy = |policy: Policy, providers: Option<&[String]>, caller_keys: &[String]| {
             let offers =
                 |name: &String| !settings.keyless.contains(name) && providers.is_none_or(|names| names.contains(name));
-            let lent = whole.providers.iter().filter(|provider| caller_keys.contains(&provider.config.name));
-            let gate = whole.serving(policy, offers, &url, &authority, environment)?;
-            Ok::<_, String>(Terms { gate, lent: lent.cloned().collect(), caps: Periods::default() })
+            let own_keys = whole.providers.iter().filter(|provider| caller_keys.contains(&provider.config.name));
+            let gate = whole.serving(policy, offers, &url, &authority, environment).map_err(Error::policy)?;
+            Ok::<_, Error>(RunPolicy { gate, own_keys: own_keys.cloned().collect(), caps: Periods::default() })
         };
         let by_login = policy.logins.iter().map(|login| {
-            let terms = terms(policy.for_login(login), Some(&login.providers), &login.caller_keys)?;
-            Ok((login.name.clone(), Terms { caps: login.caps, ..terms }))
+            let run_policy = run_policy(policy.for_login(login), Some(&login.providers), &login.caller_keys)?;
+            Ok((login.name.clone(), RunPolicy { caps: login.caps, ..run_policy }))
         });
         let admin_token = settings.admin_token.as_ref().map(|source| StoredSecret::load(source, environment));
-        let admin_token =
-            admin_token.transpose().map_err(|fault| format!("server.admin-token cannot be used: {fault}"))?;
+        let admin_token = admin_token.transpose().map_err(Error::in_setting("server.admin-token"))?;
         if let Some(token) = &admin_token {
             token.keep_last_good();
             warn_if_short("the admin token", token.last_read().expose());
         }
         Ok(Self {
-            by_login: by_login.collect::<Result<_, String>>()?,
+            by_login: by_login.collect::<Result<_, Error>>()?,
             logins: Logins::new(&policy, earlier.map(|earlier| &earlier.logins), environment)?,
-            tls: settings
-                .tls
-                .as_ref()
-                .map(acceptor)
-                .transpose()
-                .map_err(|fault| format!("server.tls cannot be used: {fault}"))?,
-            catalog: policy.models.catalog.as_deref().map(read_catalog).transpose()?,
-            general: terms(policy, None, &[])?,
+            tls: settings.tls.as_ref().map(acceptor).transpose().map_err(Error::in_setting("server.tls"))?,
+            catalog: policy.models.catalog.as_deref().map(read_catalog).transpose().map_err(Error::policy)?,
+            general: run_policy(policy, None, &[])?,
             admin_token,
             authority,
             settings,
         })
     }
 
-    pub fn settings(&self) -> &Settings {
-        &self.settings
-    }
-
-    pub fn ledger_password(&self, environment: Environment<'_>) -> Result<Option<SecretString>, String> {
-        let stored = self.settings.ledger_password.as_ref().map(|source| StoredSecret::load(source, environment));
-        let stored = stored.transpose().map_err(|fault| format!("server.ledger-password cannot be used: {fault}"))?;
-        Ok(stored.map(|stored| stored.last_read().expose().into()))
-    }
-
-    pub(crate) fn general(&self) -> &Terms {
+    pub(crate) fn general(&self) -> &RunPolicy {
         &self.general
     }
 
     /// `None` once the rule that let a run in is gone.
-    pub(crate) fn terms(&self, login: Option<&str>) -> Option<&Terms> {
+    pub(crate) fn run_policy(&self, login: Option<&str>) -> Option<&RunPolicy> {
         login.map_or(Some(&self.general), |name| self.by_login.get(name))
     }
 
@@ -140,12 +122,12 @@ pub(crate) fn warn_if_short(what: &str, token: &str) {
     }
 }
 
-fn authority(files: &KeyPair) -> Result<Authority, String> {
+fn authority(files: &KeyPair) -> Result<Authority, Cause> {
     let (mut chain, key) = read_pair(files)?;
-    Authority::load(chain.swap_remove(0), key).map_err(|error| error.to_string())
+    Authority::load(chain.swap_remove(0), key)
 }
 
-fn acceptor(files: &KeyPair) -> Result<TlsAcceptor, String> {
+fn acceptor(files: &KeyPair) -> Result<TlsAcceptor, Cause> {
     let (chain, key) = read_pair(files)?;
     let builder = ServerConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions();
     let config = builder.and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
@@ -155,17 +137,17 @@ fn acceptor(files: &KeyPair) -> Result<TlsAcceptor, String> {
 }
 
 /// The chain is never empty.
-fn read_pair(files: &KeyPair) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), String> {
+fn read_pair(files: &KeyPair) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), Cause> {
     let chain: Vec<_> =
         CertificateDer::pem_slice_iter(read_pem(&files.cert)?.as_bytes()).collect::<Result<_, _>>().unwrap_or_default();
     if chain.is_empty() {
-        return Err(format!("{} holds no PEM certificate", files.cert.display()));
+        return Err(format!("{} holds no PEM certificate", files.cert.display()).into());
     }
     let key = PrivateKeyDer::from_pem_slice(read_pem(&files.key)?.as_bytes());
     Ok((chain, key.map_err(|_| format!("{} holds no PEM key without a passphrase", files.key.display()))?))
 }
 
-fn read_pem(path: &Path) -> Result<String, String> {
+fn read_pem(path: &Path) -> Result<String, Cause> {
     let text = std::fs::read_to_string(path).map_err(|error| format!("{} cannot be read: {error}", path.display()))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

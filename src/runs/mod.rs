@@ -1,17 +1,17 @@
 //! `tollgate runs`: operates a shared proxy through its runs API.
 
-mod client;
 mod table;
 
 use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
-use http::{Method, StatusCode};
-use serde_json::{Value, json};
-use tollgate_runner::Failure;
-use tollgate_runner::print;
 
-use self::client::{Client, Fault};
+use serde_json::{Value, json};
+use tollgate_runner::options::{read_bounded, variable};
+use tollgate_runner::{Failure, fetch, print, runtime};
+use tollgate_server::client::{Client, Error, escape};
+
+const DEFAULT_URL: &str = "http://127.0.0.1:3128";
 
 #[derive(clap::Args)]
 #[command(after_help = "The admin token is read from TOLLGATE_ADMIN_TOKEN.\n\
@@ -101,21 +101,31 @@ fn credits(text: &str) -> Result<f64, &'static str> {
 }
 
 pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
-    match act(&Client::new(args)?, &args.action) {
+    match runtime::wait_for(act(&connect(args)?, &args.action)).map_err(Failure::internal)? {
         Ok((json, _)) if args.json && !json.is_null() => print(&format!("{json:#}\n")).map(|()| 0),
         Ok((_, text)) => print(&text).map(|()| 0),
         Err(fault) => {
-            eprintln!("error: {}", tollgate_runner::inert(&fault.message));
+            eprintln!("error: {}", tollgate_runner::inert(&fault.to_string()));
             Ok(1)
         }
     }
 }
 
+fn connect(args: &Args) -> Result<Client, Failure> {
+    let url = args.url.as_deref().filter(|url| !url.trim().is_empty()).unwrap_or(DEFAULT_URL);
+    let url = url.parse().map_err(|problem| Failure::usage(format!("--url: {problem}")))?;
+    let token = match &args.token_file {
+        Some(file) => String::from_utf8_lossy(&read_bounded(file, "token")?).into_owned(),
+        None => variable("TOLLGATE_ADMIN_TOKEN").ok_or_else(|| {
+            Failure::usage("the admin token is missing: set TOLLGATE_ADMIN_TOKEN, or pass --token-file")
+        })?,
+    };
+    Client::new(url, &token, fetch::client_trusting(args.ca_file.clone()).map_err(Failure::usage)?)
+        .map_err(Failure::usage)
+}
+
 /// The answer as JSON and as text.
-fn act(client: &Client, action: &Action) -> Result<(Value, String), Fault> {
-    let of_run = |id: &str, rest: &str| format!("runs/{}{rest}", escape(id));
-    let post = |path: &str, body: Value| client.json(Method::POST, path, &body);
-    let get = |path: &str| client.json(Method::GET, path, &Value::Null);
+async fn act(client: &Client, action: &Action) -> Result<(Value, String), Error> {
     let saying = |json: Value, text: String| (json, text + "\n");
     let shown = |json: Value, show: fn(&Value) -> String| {
         let text = show(&json);
@@ -123,56 +133,39 @@ fn act(client: &Client, action: &Action) -> Result<(Value, String), Fault> {
     };
     Ok(match action {
         Action::List { repository, live, limit } => {
-            let filter = repository.as_ref().map(|name| format!("&repository={}", escape(name))).unwrap_or_default();
-            let (mut runs, mut before) = (Vec::new(), Some(String::new()));
-            while let Some(position) = before.filter(|_| runs.len() < *limit) {
-                let page = get(&format!("runs?live={live}&limit={}{filter}{position}", limit - runs.len()))?;
-                runs.extend(page["runs"].as_array().cloned().unwrap_or_default());
-                before = page["next"].as_u64().map(|next| format!("&before={next}"));
-            }
-            shown(json!({ "runs": runs }), table::runs)
+            shown(client.runs(repository.as_deref(), *live, *limit).await?, table::runs)
         }
-        Action::Show { id } => shown(get(&of_run(id, ""))?, |run| format!("{run:#}\n")),
+        Action::Show { id } => shown(client.get(&format!("runs/{}", escape(id))).await?, |run| format!("{run:#}\n")),
         Action::Start { max_turns, max_ai_credits, label } => {
             let labels = Value::from_iter(label.iter().cloned());
-            let run =
-                post("runs", json!({ "max_turns": max_turns, "max_ai_credits": max_ai_credits, "labels": labels }))?;
-            shown(run, |run| format!("{}\n", table::text(&run["token"])))
+            let asked = json!({ "max_turns": max_turns, "max_ai_credits": max_ai_credits, "labels": labels });
+            shown(client.post("runs", &asked).await?, |run| format!("{}\n", table::text(&run["token"])))
         }
         Action::Revoke { id } => {
-            saying(client.json(Method::DELETE, &of_run(id, ""), &Value::Null)?, format!("Run {id} is revoked."))
+            saying(client.delete(&format!("runs/{}", escape(id))).await?, format!("Run {id} is revoked."))
         }
         Action::Freeze { name } => {
-            saying(post("scopes/freeze", json!({ "name": name }))?, format!("{name} is frozen."))
+            saying(client.post("scopes/freeze", &json!({ "name": name })).await?, format!("{name} is frozen."))
         }
-        Action::Unfreeze { name } => {
-            saying(post("scopes/unfreeze", json!({ "name": name }))?, format!("{name} is no longer frozen."))
-        }
-        Action::TopUp { target, ai_credits } => {
-            match post(&of_run(target, "/top-up"), json!({ "ai_credits": ai_credits })) {
-                Err(Fault { status: Some(StatusCode::NOT_FOUND), .. }) => saying(
-                    post("scopes/top-up", json!({ "name": target, "ai_credits": ai_credits }))?,
-                    format!("{target} has {ai_credits} more AI credits, for today and this month."),
-                ),
-                run => saying(run?, format!("Run {target} has {ai_credits} more AI credits.")),
-            }
-        }
-        Action::Scopes => shown(get("scopes")?, table::scopes),
+        Action::Unfreeze { name } => saying(
+            client.post("scopes/unfreeze", &json!({ "name": name })).await?,
+            format!("{name} is no longer frozen."),
+        ),
+        Action::TopUp { target, ai_credits } => match client.top_up(target, json!({ "ai_credits": ai_credits })).await?
+        {
+            run if run["id"].is_string() => saying(run, format!("Run {target} has {ai_credits} more AI credits.")),
+            scope => saying(scope, format!("{target} has {ai_credits} more AI credits, for today and this month.")),
+        },
+        Action::Scopes => shown(client.get("scopes").await?, table::scopes),
         Action::Export { month } => {
             let query = month.as_ref().map(|month| format!("?month={}", escape(month))).unwrap_or_default();
-            (Value::Null, client.text(Method::GET, &format!("spend{query}"), &Value::Null)?)
+            (Value::Null, client.get_text(&format!("spend{query}")).await?)
         }
-        Action::AcknowledgeReset => shown(post("ledger/acknowledge-reset", json!({}))?, |reply| {
-            let text = if reply["was_reset"] == true {
-                "The proxy serves again, and budgets start afresh."
-            } else {
-                "The ledger has lost nothing."
-            };
-            format!("{text}\n")
-        }),
+        Action::AcknowledgeReset => match client.post("ledger/acknowledge-reset", &json!({})).await? {
+            reply if reply["was_reset"] == true => {
+                saying(reply, "The proxy serves again, and budgets start afresh.".into())
+            }
+            reply => saying(reply, "The ledger has lost nothing.".into()),
+        },
     })
-}
-
-fn escape(text: &str) -> String {
-    url::form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }

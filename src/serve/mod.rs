@@ -1,23 +1,17 @@
 //! `tollgate serve`: the long-lived proxy, shared or as a sidecar.
 
-mod loader;
 mod tour;
 
-use std::net::{SocketAddr, TcpListener};
-use std::sync::Arc;
+use std::path::PathBuf;
 
-use secrecy::ExposeSecret;
-use tokio::signal::unix::{SignalKind, signal};
-use tollgate_ledger::{self as ledger, Ledger};
-use tollgate_policy::Document;
-use tollgate_proxy::journal::Logs;
-use tollgate_runner::Failure;
+use tollgate_policy::{Document, Policy, SecretSource};
+use tollgate_proxy::random_text;
+use tollgate_runner::mock::Mock;
 use tollgate_runner::options::{PolicyArgs, variable};
-use tollgate_runner::runtime;
-use tollgate_server::{Rules, Server};
+use tollgate_runner::{Failure, print, runtime};
+use tollgate_server::{Cause, PolicySource};
 
-use self::loader::Loader;
-
+const ADMIN_TOKEN: &str = "TOLLGATE_ADMIN_TOKEN";
 const DEFAULT_LEDGER_FILE: &str = "tollgate.db";
 
 #[derive(clap::Args)]
@@ -76,91 +70,51 @@ pub(crate) fn run(args: Args) -> Result<u8, Failure> {
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false).init();
     tollgate_sandbox::guard_own_memory();
     runtime::raise_descriptor_limit();
-    let mut loader = Loader::new(args);
-    let policy = loader.policy()?;
-    let run_token = variable("TOLLGATE_RUN_TOKEN");
-    if policy.server.admin_token.is_none() && policy.logins.is_empty() && run_token.is_none() {
-        return Err(Failure::usage(
-            "nobody could start a run, and Tollgate is never an open proxy. Set TOLLGATE_ADMIN_TOKEN, or \
-             TOLLGATE_RUN_TOKEN for one ready-made run, or add a [[login]] rule. For a tour, pass --mock-provider.",
-        ));
-    }
-    let (agents, agents_address) = bind(policy.server.listen, "--listen")?;
-    let (admin, admin_address) = bind(policy.server.admin_listen, "--admin-listen")?;
-    let rules = loader.rules(policy, agents_address, None)?;
-    let scheme = if rules.settings().tls.is_some() { "https" } else { "http" };
-    let runtime = runtime::for_proxy()?;
-    let outcome = runtime.block_on(async {
-        let server = open(rules, &loader.args, run_token).await?;
-        let mut signals = Signals::new()?;
-        server.serve(agents, admin).map_err(Failure::internal)?;
-        tracing::info!("admin listener on http://{admin_address}");
-        tracing::info!("listening on {scheme}://{agents_address}");
-        if loader.args.mock_provider {
-            tollgate_runner::print(&tour::text(scheme, agents_address, loader.made_admin_token()))?;
+    let (source, runtime) = (Source { args, mock: None, made_admin_token: None }, runtime::for_proxy()?);
+    let outcome = tollgate_server::serve(source, &runtime, |source, scheme, address| {
+        if source.mock.is_some() {
+            // The server is of use without its tour.
+            let _ = print(&tour::text(scheme, address, source.made_admin_token.as_deref()));
         }
-        let reloads = loader.watch(server.clone(), agents_address);
-        while !signals.next_is_stop().await {
-            let _ = reloads.send(());
-        }
-        drop(reloads);
-        tracing::info!("draining; a second signal cuts calls in flight");
-        tokio::select! {
-            () = server.drain() => {}
-            () = async { while !signals.next_is_stop().await {} } => {}
-        }
-        server.close().await.map_err(Failure::internal)
     });
     runtime.shutdown_background();
-    outcome.map(|()| 0)
+    outcome.map(|()| 0).map_err(|error| if error.is_usage() { Failure::usage(error) } else { Failure::internal(error) })
 }
 
-fn bind(address: SocketAddr, flag: &str) -> Result<(TcpListener, SocketAddr), Failure> {
-    let bound = TcpListener::bind(address).and_then(|listener| {
-        // The standard library's queue is 128 long, and a burst of agents would overflow it.
-        rustix::net::listen(&listener, 4096)?;
-        Ok((listener.local_addr()?, listener))
-    });
-    let (address, listener) = bound
-        .map_err(|error| Failure::usage(format!("cannot listen on {address}: {error}; choose another with {flag}")))?;
-    Ok((listener, address))
+struct Source {
+    args: Args,
+    mock: Option<Mock>,
+    /// Lets the tour work without any set-up.
+    made_admin_token: Option<String>,
 }
 
-async fn open(rules: Rules, args: &Args, run_token: Option<String>) -> Result<Arc<Server>, Failure> {
-    let logs = rules.settings().log_dir.as_deref().map(|folder| {
-        Logs::open(folder, None)
-            .map_err(|error| Failure::usage(format!("the log folder {} cannot be written: {error}", folder.display())))
-    });
-    let (logs, password) = (logs.transpose()?, rules.ledger_password(&variable).map_err(Failure::usage)?);
-    let url = rules.settings().ledger.clone().unwrap_or_else(|| args.default_ledger());
-    let ledger =
-        Ledger::open(&url, password.as_ref().map(ExposeSecret::expose_secret)).await.map_err(|error| match error {
-            ledger::Error::Unusable(_) => Failure::usage(error),
-            _ => Failure::internal(error),
-        })?;
-    let server = Server::new(rules, ledger, logs);
-    if let Some(token) = run_token {
-        let added = server.add_ready_run(&token).await;
-        added.map_err(|fault| Failure::usage(format!("TOLLGATE_RUN_TOKEN cannot be used: {fault}")))?;
-    }
-    Ok(server)
-}
-
-struct Signals([tokio::signal::unix::Signal; 3]);
-
-impl Signals {
-    fn new() -> Result<Self, Failure> {
-        let catch = |kind| signal(kind).map_err(Failure::internal);
-        Ok(Self([catch(SignalKind::hangup())?, catch(SignalKind::terminate())?, catch(SignalKind::interrupt())?]))
+impl PolicySource for Source {
+    fn files(&self) -> Vec<PathBuf> {
+        self.args.policy.policy.iter().cloned().chain(self.args.policy.ecosystems_file()).collect()
     }
 
-    /// The other signal asks for a reload.
-    async fn next_is_stop(&mut self) -> bool {
-        let [hangup, terminate, interrupt] = &mut self.0;
-        tokio::select! {
-            _ = hangup.recv() => false,
-            _ = terminate.recv() => true,
-            _ = interrupt.recv() => true,
+    fn policy(&mut self) -> Result<Policy, Cause> {
+        let mut policy = self.args.policy.load_with(self.args.mock_provider, self.args.overrides())?;
+        policy.server.ledger.get_or_insert_with(|| self.args.default_ledger());
+        if self.args.mock_provider {
+            match &self.mock {
+                Some(mock) => mock.take_over(&mut policy),
+                None => self.mock = Some(Mock::start(&mut policy)?),
+            }
+            if policy.server.admin_token.is_none() {
+                self.made_admin_token.get_or_insert_with(|| random_text(32));
+                policy.server.admin_token = Some(SecretSource::Env(ADMIN_TOKEN.into()));
+            }
         }
+        Ok(policy)
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        let made = self.made_admin_token.clone().filter(|_| name == ADMIN_TOKEN);
+        made.or_else(|| self.mock.as_ref()?.variable(name)).or_else(|| variable(name))
+    }
+
+    fn extra_root(&self) -> Option<&str> {
+        self.mock.as_ref().map(Mock::ca_pem)
     }
 }

@@ -85,8 +85,17 @@ pub struct StoredSecret {
     reported: Mutex<String>,
 }
 
-/// Inode, length and time of the last change.
-type FileVersion = (u64, u64, i64, i64);
+/// A file's inode, length and time of last change, through any links: a ConfigMap is updated by moving one.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct FileVersion(u64, u64, i64, i64);
+
+impl FileVersion {
+    pub fn of(path: &Path) -> std::io::Result<Self> {
+        let file = fs::metadata(path)?;
+        // A pipe, as from `<(…)`, can be read only once, so it has only one version.
+        Ok(if file.is_file() { Self(file.ino(), file.len(), file.ctime(), file.ctime_nsec()) } else { Self::default() })
+    }
+}
 
 impl StoredSecret {
     pub fn load(source: &SecretSource, environment: Environment<'_>) -> Result<Self, String> {
@@ -139,9 +148,7 @@ impl StoredSecret {
 }
 
 fn file_version(path: &Path) -> Result<FileVersion, String> {
-    let file = fs::metadata(path).map_err(|error| unreadable(path, &error))?;
-    // A pipe, as from `<(…)`, can be read only once, so it has only one version.
-    Ok(if file.is_file() { (file.ino(), file.len(), file.ctime(), file.ctime_nsec()) } else { FileVersion::default() })
+    FileVersion::of(path).map_err(|error| unreadable(path, &error))
 }
 
 fn read_file(path: &Path, replaced: Option<&Secret>) -> Result<Secret, String> {

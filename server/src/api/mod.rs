@@ -17,7 +17,7 @@ use tollgate_proxy::host::{self, Body, Journal, Refusal, pem};
 pub(crate) use self::start::{caps, ready_run};
 use super::connection::Connection;
 use super::front::{no_token, not_found};
-use super::tenants::Pass;
+use super::tenants::Session;
 use super::{Server, token};
 
 const MAX_BODY: usize = 64 * 1024;
@@ -26,7 +26,7 @@ const REVOCATION_SPREAD: Duration = Duration::from_secs(1);
 
 enum Caller {
     Admin,
-    Run(Pass),
+    Run(Session),
 }
 
 pub(crate) async fn answer(connection: &Connection, request: Request<Incoming>) -> Result<Response<Body>, Refusal> {
@@ -40,7 +40,7 @@ pub(crate) async fn answer(connection: &Connection, request: Request<Incoming>) 
     let caller = if is_admin {
         Caller::Admin
     } else {
-        Caller::Run(server.identify(&tokens).await?.ok_or_else(|| connection.turn_away(no_token()))?)
+        Caller::Run(server.identify(&tokens).await?.ok_or_else(|| connection.refuse_anonymous(no_token()))?)
     };
     connection.release();
     match (&method, &path[..], &caller) {
@@ -52,8 +52,8 @@ pub(crate) async fn answer(connection: &Connection, request: Request<Incoming>) 
         (&Method::GET, ["ca.pem"], _) => {
             Ok(host::response(StatusCode::OK, "application/x-pem-file", pem(server.rules().authority.certificate())))
         }
-        (&Method::GET, ["offer"], Caller::Run(pass)) => {
-            Ok(host::json_response(StatusCode::OK, &json!(view::offer(&server.rules(), pass).ok_or_else(no_token)?)))
+        (&Method::GET, ["offer"], Caller::Run(session)) => {
+            Ok(host::json_response(StatusCode::OK, &json!(view::offer(&server.rules(), session).ok_or_else(no_token)?)))
         }
         (_, _, Caller::Admin) => operate::answer(server, &path, request).await,
         (_, ["runs" | "scopes" | "spend" | "ledger", ..], Caller::Run(_)) => {
@@ -71,7 +71,9 @@ fn no_route() -> Refusal {
 async fn visible_run(server: &Server, caller: &Caller, id: &str) -> Result<RunRecord, Refusal> {
     let record = match caller {
         Caller::Admin => server.ledger.run(id).await?,
-        Caller::Run(pass) if id == "current" || id == pass.tenant.id => server.ledger.run(&pass.tenant.id).await?,
+        Caller::Run(session) if id == "current" || id == session.tenant.id => {
+            server.ledger.run(&session.tenant.id).await?
+        }
         Caller::Run(_) => None,
     };
     record.ok_or_else(|| not_found("no run has that id."))

@@ -19,7 +19,7 @@ type Query = HashMap<String, String>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object")]
-struct Order {
+struct Change {
     /// A repository or namespace, by name or id.
     name: Option<String>,
     ai_credits: Option<f64>,
@@ -38,21 +38,21 @@ pub(super) async fn answer(
         (Method::GET, ["scopes"]) => scopes(server).await?,
         (Method::GET, ["spend"]) => return spend(server, &query).await,
         (Method::POST, ["runs", id, "top-up"]) => {
-            let credits = read_json::<Order>(body).await?.credits()?;
+            let credits = read_json::<Change>(body).await?.credits()?;
             server.ledger.top_up(TopUp::Run(id), credits).await?;
             tracing::info!("run {id} is topped up by {credits} AI credits");
             view::run(server, &visible_run(server, &Caller::Admin, id).await?)
         }
         (Method::POST, ["scopes", "top-up"]) => {
-            let order: Order = read_json(body).await?;
-            let (name, credits) = (order.name()?, order.credits()?);
+            let change: Change = read_json(body).await?;
+            let (name, credits) = (change.name()?, change.credits()?);
             server.ledger.top_up(TopUp::Scope(name), credits).await?;
             tracing::info!("{name:?} is topped up by {credits} AI credits");
             json!({ "name": name, "ai_credits": credits.credits() })
         }
         (Method::POST, ["scopes", verb @ ("freeze" | "unfreeze")]) => {
-            let (order, frozen): (Order, _) = (read_json(body).await?, *verb == "freeze");
-            let name = order.name()?;
+            let (change, frozen): (Change, _) = (read_json(body).await?, *verb == "freeze");
+            let name = change.name()?;
             server.ledger.freeze(name, frozen).await?;
             tracing::info!("{name:?} is {}", if frozen { "frozen" } else { "no longer frozen" });
             json!({ "name": name, "frozen": frozen })
@@ -65,7 +65,7 @@ pub(super) async fn answer(
     Ok(host::json_response(StatusCode::OK, &reply))
 }
 
-impl Order {
+impl Change {
     fn name(&self) -> Result<&str, Refusal> {
         self.name.as_deref().ok_or_else(|| invalid("give the repository or namespace as `name`."))
     }

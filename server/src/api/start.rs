@@ -34,7 +34,7 @@ const READY_RUN_LIFETIME: Duration = Duration::from_secs(366 * 24 * 3600);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object")]
-struct Wish {
+struct RunRequest {
     max_turns: Option<i64>,
     max_ai_credits: Option<f64>,
     labels: Option<BTreeMap<String, String>>,
@@ -50,15 +50,19 @@ pub(super) async fn answer(
     let (rules, (head, body)) = (server.rules(), request.into_parts());
     let login = if is_admin { None } else { Some(log_in(connection, &rules, head.headers.get(AUTHORIZATION)).await?) };
     connection.release();
-    let wish: Wish = read_json(body).await?;
-    let (token, purpose) = (token::generate(), wish.purpose.unwrap_or_default());
-    let budget = wish.tighten(login.as_ref().map_or(rules.general().gate.policy.budget, |(login, _)| login.budget))?;
+    let asked: RunRequest = read_json(body).await?;
+    let (token, purpose) = (token::generate(), asked.purpose.unwrap_or_default());
+    let budget = asked.tighten(login.as_ref().map_or(rules.general().gate.policy.budget, |(login, _)| login.budget))?;
     let mut run = new_run(server, &budget, token::hash(&token), rules.settings.token_lifetime);
-    run.labels = check_labels(wish.labels.unwrap_or_default())?;
+    run.labels = check_labels(asked.labels.unwrap_or_default())?;
     run.labels.insert("purpose".into(), purpose.name().into());
     if let Some((login, claims)) = &login {
         let identity = Identity::of(claims, purpose).map_err(|cause| refuse_login(connection, &cause))?;
-        connection.server.logins.check_key(&identity.key).map_err(|_| connection.turn_away(too_many_logins()))?;
+        connection
+            .server
+            .logins
+            .check_key(&identity.key)
+            .map_err(|_| connection.refuse_anonymous(too_many_logins()))?;
         run.labels.retain(|name, _| !SIGNED_LABELS.contains(&name.as_str()));
         run.labels.extend(identity.labels);
         (run.key, run.scope) = (Some(identity.key), Some(identity.scope));
@@ -66,14 +70,14 @@ pub(super) async fn answer(
     } else {
         run.scope = run.labels.get("repository").map(|name| format!("label:{}", name.to_lowercase()));
     }
-    let (expires_at, terms) = (run.expires_at, rules.terms(run.login.as_deref()).ok_or_else(no_token)?);
+    let (expires_at, run_policy) = (run.expires_at, rules.run_policy(run.login.as_deref()).ok_or_else(no_token)?);
     let record = server.ledger.start_run(run).await?;
     Journal::new(&record.id, server.logs.clone())
         .event("run_started", json!({ "labels": record.labels, "login": record.login }));
     tracing::info!("run {} has a new token: {}", record.id, json!(record.labels));
 
     let mut reply = view::run(server, &record);
-    reply["env"] = json!(view::environment(&terms.gate, &url, &token));
+    reply["env"] = json!(view::environment(&run_policy.gate, &url, &token));
     reply["expires_at"] = json!(view::whole_seconds(expires_at));
     reply["expires_in"] = json!(rules.settings.token_lifetime.as_secs());
     reply["token"] = json!(token);
@@ -110,10 +114,11 @@ async fn log_in<'a>(
     rules: &'a Rules,
     authorization: Option<&HeaderValue>,
 ) -> Result<(&'a Login, Claims), Refusal> {
-    let token = authorization.and_then(token::in_authorization).ok_or_else(|| connection.turn_away(no_token()))?;
+    let token =
+        authorization.and_then(token::in_authorization).ok_or_else(|| connection.refuse_anonymous(no_token()))?;
     rules.logins.admit(&token).await.map_err(|rejection| match rejection {
         Rejection::Refused(cause) => refuse_login(connection, &cause),
-        Rejection::IssuerUnreachable => connection.turn_away(Refusal::unavailable(
+        Rejection::IssuerUnreachable => connection.refuse_anonymous(Refusal::unavailable(
             "issuer_unavailable",
             "this proxy cannot fetch the keys of the token's issuer. Try again shortly.",
         )),
@@ -122,9 +127,9 @@ async fn log_in<'a>(
 
 /// The operator learns the cause, and the caller nothing.
 fn refuse_login(connection: &Connection, cause: &str) -> Refusal {
-    connection.server.complain(format_args!("a login from {} is refused: {cause:.600}", connection.client));
+    connection.server.warn_limited(format_args!("a login from {} is refused: {cause:.600}", connection.client));
     let message = "this proxy does not accept the token. Its operator finds the cause in the proxy's log.";
-    connection.turn_away(Refusal::new(no_token().kind, no_token().code, message))
+    connection.refuse_anonymous(Refusal::new(no_token().kind, no_token().code, message))
 }
 
 fn too_many_logins() -> Refusal {
@@ -132,7 +137,7 @@ fn too_many_logins() -> Refusal {
     Refusal::new(ErrorKind::RateLimited, "too_many_logins", message).with_retry_after(Duration::ZERO)
 }
 
-impl Wish {
+impl RunRequest {
     /// -1 asks for no limit, which leaves the operator's.
     fn tighten(&self, budget: Budget) -> Result<Budget, Refusal> {
         let negative = |name| invalid(format_args!("{name} must be 0 or more."));

@@ -12,7 +12,7 @@ use tollgate_proxy::host::{Offer, OfferedProvider, ProviderPort, Upstream, pem, 
 
 use crate::Server;
 use crate::rules::Rules;
-use crate::tenants::Pass;
+use crate::tenants::Session;
 
 pub(super) fn whole_seconds(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
@@ -75,12 +75,12 @@ pub(super) fn environment(gate: &Gate, url: &str, token: &str) -> BTreeMap<Strin
     variables
 }
 
-pub(super) fn offer(rules: &Rules, pass: &Pass) -> Option<Offer> {
-    let terms = rules.terms(pass.tenant.login.as_deref())?;
-    let policy = &terms.gate.policy;
+pub(super) fn offer(rules: &Rules, session: &Session) -> Option<Offer> {
+    let run_policy = rules.run_policy(session.tenant.login.as_deref())?;
+    let policy = &run_policy.gate.policy;
     let providers = policy.providers.iter().filter_map(|provider| {
         let is_in = |list: &[Arc<Upstream>]| list.iter().any(|known| known.config.name == provider.name);
-        let (has_key, takes_caller_key) = (is_in(&terms.gate.providers), is_in(&terms.lent));
+        let (has_key, takes_caller_key) = (is_in(&run_policy.gate.providers), is_in(&run_policy.own_keys));
         (has_key || takes_caller_key).then(|| OfferedProvider {
             name: provider.name.clone(),
             api: provider.api,

@@ -13,6 +13,7 @@ use tollgate_proxy::Environment;
 use tollgate_proxy::host::{self, Client, Dialer, StoredSecret, describe_status};
 
 use super::jwt::{Jwt, Key};
+use crate::{Cause, Error};
 
 /// After this, a key that the issuer has withdrawn stops working.
 const FRESH_FOR: Duration = Duration::from_secs(15 * 60);
@@ -20,6 +21,24 @@ const FRESH_FOR: Duration = Duration::from_secs(15 * 60);
 const USABLE_FOR: Duration = Duration::from_secs(24 * 3600);
 /// However many tokens name an unknown key, the issuer is asked no more often than this.
 const FETCH_INTERVAL: Duration = Duration::from_secs(5);
+
+#[derive(Debug, thiserror::Error)]
+enum FetchError {
+    #[error("it calls itself {0}; set `issuer` to exactly that")]
+    OtherIssuer(Value),
+    #[error("its jwks_uri cannot be used: {0}")]
+    BadUrl(Cause),
+    #[error("{0} lists no RS256 or ES256 key")]
+    NoKeys(String),
+    #[error("{0} is not JSON")]
+    NotJson(String),
+    #[error("{0} answered {1}; give the login rule a `jwks-token` that may read it")]
+    Forbidden(String, StatusCode),
+    #[error("{0}: {1}")]
+    Status(String, String),
+    #[error(transparent)]
+    Unreachable(#[from] host::Refusal),
+}
 
 pub(crate) struct KeySet {
     pub(super) issuer: Issuer,
@@ -31,14 +50,14 @@ pub(crate) struct KeySet {
 }
 
 impl KeySet {
-    pub(super) fn new(issuer: &Issuer, network: &Network, environment: Environment<'_>) -> Result<Self, String> {
+    pub(super) fn new(issuer: &Issuer, network: &Network, environment: Environment<'_>) -> Result<Self, Cause> {
         let mut network = network.clone();
         network.ca_files.extend(issuer.ca_file.clone());
         let token = issuer.token.as_ref().map(|source| StoredSecret::load(source, environment));
         Ok(Self {
             issuer: issuer.clone(),
             dialer: Arc::new(Dialer::new(Arc::new(network), environment)?),
-            token: token.transpose().map_err(|fault| format!("jwks-token cannot be used: {fault}"))?,
+            token: token.transpose().map_err(Error::in_setting("jwks-token"))?,
             known: Mutex::default(),
             next_fetch: Instant::now().into(),
         })
@@ -77,37 +96,39 @@ impl KeySet {
         self.known.lock().as_ref().filter(|(fetched, _)| fetched.elapsed() < age).map(|(_, keys)| keys.clone())
     }
 
-    async fn fetch(&self) -> Result<Vec<Key>, String> {
+    async fn fetch(&self) -> Result<Vec<Key>, FetchError> {
         let endpoint = match &self.issuer.keys {
             KeysAt::Jwks(endpoint) => endpoint.clone(),
             KeysAt::Discovery(endpoint) => {
                 let found = self.get(endpoint).await?;
                 if found["issuer"] != self.issuer.name.as_str() {
-                    return Err(format!("it calls itself {}; set `issuer` to exactly that", found["issuer"]));
+                    return Err(FetchError::OtherIssuer(found["issuer"].clone()));
                 }
                 let url = found["jwks_uri"].as_str().unwrap_or_default();
-                url.parse().map_err(|problem| format!("its jwks_uri cannot be used: {problem}"))?
+                url.parse::<Endpoint>().map_err(|problem| FetchError::BadUrl(problem.to_string().into()))?
             }
         };
         let set = self.get(&endpoint).await?;
         let keys: Vec<Key> = set["keys"].as_array().into_iter().flatten().filter_map(Key::from_jwk).collect();
-        if keys.is_empty() { Err(format!("{endpoint} lists no RS256 or ES256 key")) } else { Ok(keys) }
+        if keys.is_empty() { Err(FetchError::NoKeys(endpoint.to_string())) } else { Ok(keys) }
     }
 
-    async fn get(&self, endpoint: &Endpoint) -> Result<Value, String> {
-        let token = self.token.as_ref().map(StoredSecret::current).transpose().map_err(|fault| fault.to_string())?;
+    async fn get(&self, endpoint: &Endpoint) -> Result<Value, FetchError> {
+        let token = self.token.as_ref().map(StoredSecret::current).transpose()?;
         let mut request = Request::get(&endpoint.target).header(ACCEPT, "application/json, application/jwk-set+json");
         if let Some(token) = &token {
             request = request.header(AUTHORIZATION, token.header_value("Bearer "));
         }
-        let request = request.body(host::full_body("")).map_err(|error| error.to_string())?;
+        let request = request.body(host::full_body("")).map_err(|error| FetchError::BadUrl(error.into()))?;
         let needles = token.map(|token| token.needles.clone()).unwrap_or_default();
-        match Client::at(&self.dialer, endpoint).send(request, needles).await.map_err(|fault| fault.to_string())? {
-            (StatusCode::OK, json) => serde_json::from_slice(&json).map_err(|_| format!("{endpoint} is not JSON")),
-            (status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN), _) => {
-                Err(format!("{endpoint} answered {status}; give the login rule a `jwks-token` that may read it"))
+        match Client::at(&self.dialer, endpoint).send(request, needles).await? {
+            (StatusCode::OK, json) => {
+                serde_json::from_slice(&json).map_err(|_| FetchError::NotJson(endpoint.to_string()))
             }
-            (status, text) => Err(format!("{endpoint}: {}", describe_status(status, &text))),
+            (status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN), _) => {
+                Err(FetchError::Forbidden(endpoint.to_string(), status))
+            }
+            (status, text) => Err(FetchError::Status(endpoint.to_string(), describe_status(status, &text))),
         }
     }
 }

@@ -12,6 +12,7 @@ use tollgate_proxy::Environment;
 
 use self::jwt::Jwt;
 use self::keys::KeySet;
+use crate::Error;
 
 /// Each rule, with the keys of its issuer.
 #[derive(Default)]
@@ -24,14 +25,14 @@ pub(crate) enum Rejection {
 }
 
 impl Logins {
-    pub(crate) fn new(policy: &Policy, earlier: Option<&Self>, environment: Environment<'_>) -> Result<Self, String> {
+    pub(crate) fn new(policy: &Policy, earlier: Option<&Self>, environment: Environment<'_>) -> Result<Self, Error> {
         let mut logins = Self::default();
         for login in &policy.logins {
             let keys = match logins.keys_of(login) {
                 Some(shared) => shared.clone(),
                 None => {
                     let keys = KeySet::new(&login.issuer, &policy.network, environment)
-                        .map_err(|fault| format!("the login rule for {} cannot be used: {fault}", login.issuer.name))?;
+                        .map_err(Error::in_setting(format!("the login rule for {}", login.issuer.name)))?;
                     if let Some(earlier) = earlier.and_then(|earlier| earlier.keys_of(login)) {
                         keys.inherit(earlier);
                     }

@@ -3,9 +3,9 @@
 //! Counters are what this process has seen. Whatever must be the same on all replicas is read from the ledger at each
 //! scrape, and left out when the ledger cannot say.
 
-mod books;
 mod families;
 mod history;
+mod reading;
 mod refused;
 mod spend;
 #[cfg(test)]
@@ -23,17 +23,17 @@ use tollgate_ledger::{self as ledger, Ledger};
 use tollgate_proxy::host::{Charge, Observer, Refusal};
 use tollgate_proxy::journal::AccessRecord;
 
-pub(crate) use self::books::{Books, NEAR_CAP, run_share, share};
 use self::families::Families;
 use self::history::History;
+pub(crate) use self::reading::{LedgerReading, NEAR_CAP, run_share, share};
 use self::refused::Refused;
 pub(crate) use self::refused::RefusedRow;
-use self::spend::{Owner, Spend};
+use self::spend::{Spend, Workflow};
 use self::traffic::Traffic;
 
 pub(crate) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 /// Well inside Prometheus's own time-out, so that a store that hangs does not take the counters with it.
-const PATIENCE: Duration = Duration::from_secs(4);
+const READ_TIMEOUT: Duration = Duration::from_secs(4);
 const KEEP_LONG_READING: Duration = Duration::from_secs(5);
 
 pub(crate) struct Metrics {
@@ -45,14 +45,14 @@ pub(crate) struct Metrics {
     traffic: Traffic,
     counters: Families,
     /// Anybody may ask, so readers take turns at the store, which calls need too. Holds the last long reading.
-    reader: tokio::sync::Mutex<Option<(Instant, Arc<Books>)>>,
+    reader: tokio::sync::Mutex<Option<(Instant, Arc<LedgerReading>)>>,
 }
 
 /// The state of the server at one moment.
 pub(crate) struct Snapshot {
     pub(crate) now: Timestamp,
     pub(crate) store: &'static str,
-    pub(crate) books: Result<Arc<Books>, ledger::Error>,
+    pub(crate) reading: Result<Arc<LedgerReading>, ledger::Error>,
     pub(crate) connections: usize,
     pub(crate) is_draining: bool,
     pub(crate) reload_failed: bool,
@@ -87,18 +87,18 @@ impl Metrics {
         self.history.note(now, self.spend.total());
     }
 
-    pub(crate) async fn read_books(&self, ledger: &Ledger) -> Result<Arc<Books>, ledger::Error> {
+    pub(crate) async fn read_ledger(&self, ledger: &Ledger) -> Result<Arc<LedgerReading>, ledger::Error> {
         let reading = async {
             let mut kept = self.reader.lock().await;
             ledger.health()?;
-            if let Some((_, books)) = kept.as_ref().filter(|(read_at, _)| read_at.elapsed() < KEEP_LONG_READING) {
-                return Ok(books.clone());
+            if let Some((_, reading)) = kept.as_ref().filter(|(read_at, _)| read_at.elapsed() < KEEP_LONG_READING) {
+                return Ok(reading.clone());
             }
-            let books = Arc::new(Books::read(ledger).await?);
-            *kept = (books.live_runs.len() >= ledger::MAX_PAGE).then(|| (Instant::now(), books.clone()));
-            Ok(books)
+            let reading = Arc::new(LedgerReading::read(ledger).await?);
+            *kept = (reading.live_runs.len() >= ledger::MAX_PAGE).then(|| (Instant::now(), reading.clone()));
+            Ok(reading)
         };
-        timeout(PATIENCE, reading).await.map_err(|_| ledger::Error::Down("it is too slow".into()))?
+        timeout(READ_TIMEOUT, reading).await.map_err(|_| ledger::Error::Down("it is too slow".into()))?
     }
 
     pub(crate) fn text(&self, snapshot: &Snapshot) -> prometheus::Result<String> {
@@ -116,11 +116,11 @@ impl Snapshot {
         families.gauge("build_info", "Always 1.", ["version", "store"]).set([version, self.store], 1.0);
         families.gauge("connections", "Open connections of agents.", []).set([], self.connections as f64);
         flag("policy_reload_failed", "1 while the policy on disk is bad, and an older one holds.", self.reload_failed);
-        flag("ledger_up", "1 while the ledger answers and calls can be paid for.", self.books.is_ok());
-        let is_emptied = matches!(self.books, Err(ledger::Error::Emptied));
+        flag("ledger_up", "1 while the ledger answers and calls can be paid for.", self.reading.is_ok());
+        let is_emptied = matches!(self.reading, Err(ledger::Error::Emptied));
         flag("ledger_emptied", "1 from a loss of the ledger's data until it is acknowledged.", is_emptied);
-        if let Ok(books) = &self.books {
-            books.export(families);
+        if let Ok(reading) = &self.reading {
+            reading.export(families);
         }
     }
 }
@@ -128,7 +128,7 @@ impl Snapshot {
 /// One run's way into the metrics.
 pub(crate) struct RunMetrics {
     metrics: Arc<Metrics>,
-    owner: Arc<Owner>,
+    owner: Arc<Workflow>,
 }
 
 impl Observer for RunMetrics {

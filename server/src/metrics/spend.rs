@@ -28,7 +28,7 @@ const TOKEN_KINDS: [&str; 4] = ["input", "cache_read", "cache_write", "output"];
 const SECONDS: [f64; 14] = [0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0];
 
 pub(crate) struct Spend {
-    owners: Mutex<Vec<Arc<Owner>>>,
+    owners: Mutex<Vec<Arc<Workflow>>>,
     lines: AtomicUsize,
     total: AtomicU64,
     tokens: Counters<3>,
@@ -37,14 +37,14 @@ pub(crate) struct Spend {
     first_byte: Histograms<1>,
 }
 
-pub(super) struct Owner {
+pub(super) struct Workflow {
     pub(super) repository: String,
     workflow: String,
-    lines: Mutex<Vec<Line>>,
+    lines: Mutex<Vec<ModelSeries>>,
 }
 
 /// It keeps its series at hand, so that a charge looks nothing up by hash.
-struct Line {
+struct ModelSeries {
     provider: String,
     model: String,
     spent: Nanos,
@@ -69,7 +69,7 @@ impl Spend {
         }
     }
 
-    pub(super) fn owner(&self, labels: &BTreeMap<String, String>) -> Arc<Owner> {
+    pub(super) fn owner(&self, labels: &BTreeMap<String, String>) -> Arc<Workflow> {
         let [repository, workflow] = repository_and_workflow(labels);
         let mut owners = self.owners.lock();
         let find = |names: [&str; 2]| owners.iter().find(|owner| [&owner.repository, &owner.workflow] == names);
@@ -85,12 +85,12 @@ impl Spend {
             return owner.clone();
         }
         let [repository, workflow] = names.map(str::to_owned);
-        let owner = Arc::new(Owner { repository, workflow, lines: Mutex::default() });
+        let owner = Arc::new(Workflow { repository, workflow, lines: Mutex::default() });
         owners.push(owner.clone());
         owner
     }
 
-    pub(super) fn add(&self, owner: &Owner, charge: &Charge<'_>) {
+    pub(super) fn add(&self, owner: &Workflow, charge: &Charge<'_>) {
         let mut lines = owner.lines.lock();
         let find = |model| lines.iter().position(|line| line.model == model && line.provider == charge.provider);
         let mut model = label(charge.model);
@@ -99,16 +99,16 @@ impl Spend {
             (model, place) = (OTHERS, find(OTHERS));
         }
         let place = place.unwrap_or_else(|| {
-            lines.push(self.new_line(charge.provider, model));
+            lines.push(self.new_series(charge.provider, model));
             lines.len() - 1
         });
         lines[place].add(charge);
         self.total.fetch_add(charge.cost.0, Relaxed);
     }
 
-    fn new_line(&self, provider: &str, model: &str) -> Line {
+    fn new_series(&self, provider: &str, model: &str) -> ModelSeries {
         self.lines.fetch_add(1, Relaxed);
-        Line {
+        ModelSeries {
             provider: provider.to_owned(),
             model: model.to_owned(),
             spent: Nanos::ZERO,
@@ -154,7 +154,7 @@ impl Spend {
         });
     }
 
-    fn each_line(&self, mut visit: impl FnMut(&Owner, &Line)) {
+    fn each_line(&self, mut visit: impl FnMut(&Workflow, &ModelSeries)) {
         let owners = self.owners.lock().clone();
         for owner in owners {
             owner.lines.lock().iter().for_each(|line| visit(&owner, line));
@@ -162,7 +162,7 @@ impl Spend {
     }
 }
 
-impl Line {
+impl ModelSeries {
     fn add(&mut self, charge: &Charge<'_>) {
         self.spent += charge.cost;
         self.turns += u64::from(charge.turn);

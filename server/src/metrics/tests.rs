@@ -32,8 +32,15 @@ fn charge(model: &str, cost: Nanos) -> Charge<'_> {
     }
 }
 
-fn snapshot(books: Result<Arc<Books>, ledger::Error>) -> Snapshot {
-    Snapshot { now: Timestamp::now(), store: "memory", books, connections: 0, is_draining: false, reload_failed: false }
+fn snapshot(reading: Result<Arc<LedgerReading>, ledger::Error>) -> Snapshot {
+    Snapshot {
+        now: Timestamp::now(),
+        store: "memory",
+        reading,
+        connections: 0,
+        is_draining: false,
+        reload_failed: false,
+    }
 }
 
 fn scrape(metrics: &Metrics) -> String {
@@ -100,7 +107,7 @@ async fn budgets_are_left_out_while_the_ledger_cannot_say() {
         ..NewRun::default()
     };
     ledger.start_run(run).await.unwrap();
-    let text = metrics.text(&snapshot(metrics.read_books(&ledger).await)).unwrap();
+    let text = metrics.text(&snapshot(metrics.read_ledger(&ledger).await)).unwrap();
     assert_eq!(values(&text, "tollgate_budget_left_ai_credits"), [50.0]);
     assert_eq!(values(&text, "tollgate_ledger_up"), [1.0]);
 

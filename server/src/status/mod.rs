@@ -9,7 +9,7 @@ use tollgate_ledger::{Error, OVERALL};
 use tollgate_policy::reservation::Allowance;
 
 use self::figures::{allowance_bar, credits, dollars, whole};
-use crate::metrics::{Books, Metrics, NEAR_CAP, Snapshot, run_share};
+use crate::metrics::{LedgerReading, Metrics, NEAR_CAP, Snapshot, run_share};
 
 pub(crate) const CONTENT_SECURITY_POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'";
@@ -31,14 +31,14 @@ pub(crate) fn page(metrics: &Metrics, snapshot: &Snapshot) -> String {
                 (header(snapshot))
                 main {
                     (notices(snapshot))
-                    @if let Ok(books) = &snapshot.books { (totals(books)) }
+                    @if let Ok(reading) = &snapshot.reading { (totals(reading)) }
                     div.split {
                         (chart::spend_over_time(metrics, now))
                         (tables::models(&metrics.spend.by_model()))
                     }
-                    @if let Ok(books) = &snapshot.books {
-                        (tables::runs(&books.live_runs, now))
-                        (tables::scopes(&books.scopes))
+                    @if let Ok(reading) = &snapshot.reading {
+                        (tables::runs(&reading.live_runs, now))
+                        (tables::scopes(&reading.scopes))
                     }
                     div.halves {
                         (tables::refused_hosts(&metrics.refused_hosts.rows(), now))
@@ -57,7 +57,7 @@ pub(crate) fn page(metrics: &Metrics, snapshot: &Snapshot) -> String {
 
 fn header(snapshot: &Snapshot) -> Markup {
     let (tone, state) = match snapshot {
-        Snapshot { books: Err(_), .. } => ("bad", "Refusing calls"),
+        Snapshot { reading: Err(_), .. } => ("bad", "Refusing calls"),
         Snapshot { is_draining: true, .. } => ("warn", "Draining"),
         _ => ("good", "Ready"),
     };
@@ -76,8 +76,8 @@ fn header(snapshot: &Snapshot) -> Markup {
 
 fn notices(snapshot: &Snapshot) -> Markup {
     html! {
-        @match &snapshot.books {
-            Ok(books) if books.scopes.iter().any(|scope| scope.id == OVERALL && scope.frozen) => {
+        @match &snapshot.reading {
+            Ok(reading) if reading.scopes.iter().any(|scope| scope.id == OVERALL && scope.frozen) => {
                 p.notice.warn { "An operator has frozen all model calls." }
             }
             Ok(_) => {}
@@ -91,17 +91,17 @@ fn notices(snapshot: &Snapshot) -> Markup {
     }
 }
 
-fn totals(books: &Books) -> Markup {
-    let overall = books.scopes.iter().find(|scope| scope.id == OVERALL);
+fn totals(reading: &LedgerReading) -> Markup {
+    let overall = reading.scopes.iter().find(|scope| scope.id == OVERALL);
     let (today, month) = overall.map(|scope| (scope.today, scope.this_month)).unwrap_or_default();
-    let near_cap = books.live_runs.iter().filter(|run| run_share(&run.balance) >= NEAR_CAP).count();
+    let near_cap = reading.live_runs.iter().filter(|run| run_share(&run.balance) >= NEAR_CAP).count();
     html! {
         div.tiles {
             (period_tile("Spent today", today))
             (period_tile("Spent this month", month))
             section {
                 h2 { "Live runs" }
-                p.figure { (whole(books.live_runs.len() as u64)) }
+                p.figure { (whole(reading.live_runs.len() as u64)) }
                 p.dim { (whole(near_cap as u64)) " near a cap" }
             }
             section {

@@ -21,7 +21,7 @@ const SETTLING_TIME: Duration = Duration::from_secs(900);
 impl Server {
     /// Called with the tables locked, so that a reload cannot pass between reading the rules and listing the run.
     pub(super) fn admit(self: &Arc<Self>, record: &RunRecord) -> Option<Arc<Tenant>> {
-        let gate = self.rules().terms(record.login.as_deref())?.gate.clone();
+        let gate = self.rules().run_policy(record.login.as_deref())?.gate.clone();
         let room = RunLimits {
             connections: self.limits.run_connections,
             buffered: self.limits.run_buffered,
@@ -37,7 +37,7 @@ impl Server {
             login: record.login.clone(),
             run: Mutex::new(run),
             connections: Arc::default(),
-            lent: Mutex::default(),
+            own_keys: Mutex::default(),
             tokens: Mutex::default(),
             was_used: true.into(),
         });
@@ -61,7 +61,7 @@ impl Server {
         tenant.run().finish(SETTLING_TIME).await;
         let (mut tables, key) = (self.tenants.tables.lock(), (tenant.id.clone(), generation));
         for hash in tenant.tokens.lock().iter() {
-            if tables.by_token.get(hash).is_some_and(|pass| Arc::ptr_eq(&pass.tenant, &tenant)) {
+            if tables.by_token.get(hash).is_some_and(|session| Arc::ptr_eq(&session.tenant, &tenant)) {
                 tables.by_token.remove(hash);
             }
         }
@@ -83,8 +83,8 @@ impl Server {
     async fn idleness(&self, tenant: &Tenant) {
         loop {
             // Read apart, so that the sleep does not keep replaced rules and their connections alive.
-            let patience = self.rules().settings.client_timeout * IDLE_TIMEOUTS;
-            tokio::time::sleep(patience).await;
+            let timeout = self.rules().settings.client_timeout * IDLE_TIMEOUTS;
+            tokio::time::sleep(timeout).await;
             let _tables = self.tenants.tables.lock();
             if !tenant.was_used.swap(false, Ordering::Relaxed) && tenant.connections.is_empty() {
                 return tenant.close();

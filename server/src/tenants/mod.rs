@@ -16,7 +16,7 @@ use tollgate_proxy::Run;
 use tollgate_proxy::host::{Refusal, Secret, Upstream};
 
 use super::api::caps;
-use super::roster::Roster;
+use super::connection_set::ConnectionSet;
 use super::rules::Rules;
 use super::{Server, token};
 
@@ -29,18 +29,18 @@ pub(crate) struct Tenant {
     pub(crate) id: String,
     pub(crate) login: Option<String>,
     run: Mutex<Arc<Run>>,
-    pub(crate) connections: Arc<Roster>,
-    lent: Mutex<Vec<Lent>>,
+    pub(crate) connections: Arc<ConnectionSet>,
+    own_keys: Mutex<Vec<OwnKey>>,
     tokens: Mutex<Vec<TokenHash>>,
     was_used: AtomicBool,
 }
 
 /// A provider, a caller's own key for it, and the two combined.
-type Lent = (Arc<Upstream>, TokenHash, Arc<Upstream>);
+type OwnKey = (Arc<Upstream>, TokenHash, Arc<Upstream>);
 
 /// A token that works, and its run.
 #[derive(Clone)]
-pub(crate) struct Pass {
+pub(crate) struct Session {
     pub(crate) token: Arc<Secret>,
     pub(crate) tenant: Arc<Tenant>,
     pub(crate) expires_at: Timestamp,
@@ -53,7 +53,7 @@ pub(crate) struct Tenants {
 
 #[derive(Default)]
 struct Tables {
-    by_token: HashMap<TokenHash, Pass>,
+    by_token: HashMap<TokenHash, Session>,
     /// By id and generation. Runs that have ended stay until their calls are settled.
     by_run: HashMap<(String, u64), Arc<Tenant>>,
 }
@@ -80,15 +80,15 @@ impl Tenant {
     }
 
     pub(crate) fn with_own_key(&self, provider: &Arc<Upstream>, key: &str) -> Result<Arc<Upstream>, &'static str> {
-        let (mut lent, hash) = (self.lent.lock(), token::hash(key));
+        let (mut own_keys, hash) = (self.own_keys.lock(), token::hash(key));
         if let Some((.., made)) =
-            lent.iter().find(|(original, known, _)| Arc::ptr_eq(original, provider) && *known == hash)
+            own_keys.iter().find(|(original, known, _)| Arc::ptr_eq(original, provider) && *known == hash)
         {
             return Ok(made.clone());
         }
         let made = provider.with_key(Arc::new(Secret::new(key, None)?));
-        lent.retain(|(original, ..)| original.config.name != provider.config.name);
-        lent.push((provider.clone(), hash, made.clone()));
+        own_keys.retain(|(original, ..)| original.config.name != provider.config.name);
+        own_keys.push((provider.clone(), hash, made.clone()));
         Ok(made)
     }
 }
@@ -108,10 +108,10 @@ impl Tenants {
 
     pub(crate) fn follow(&self, rules: &Rules) {
         for tenant in self.tables.lock().by_run.values() {
-            match rules.terms(tenant.login.as_deref()) {
-                Some(terms) => {
+            match rules.run_policy(tenant.login.as_deref()) {
+                Some(run_policy) => {
                     let mut run = tenant.run.lock();
-                    *run = run.under(terms.gate.clone());
+                    *run = run.under(run_policy.gate.clone());
                 }
                 None => tenant.close(),
             }
@@ -123,18 +123,19 @@ impl Tenants {
         self.runs()
     }
 
-    fn cached(&self, hash: &TokenHash, now: Timestamp) -> Option<Pass> {
+    fn cached(&self, hash: &TokenHash, now: Timestamp) -> Option<Session> {
         let tables = self.tables.lock();
-        let pass = tables.by_token.get(hash).filter(|pass| now < pass.expires_at && pass.tenant.is_open())?;
+        let session =
+            tables.by_token.get(hash).filter(|session| now < session.expires_at && session.tenant.is_open())?;
         // Under the lock, so that the run cannot be found idle between here and its use.
-        pass.tenant.was_used.store(true, Ordering::Relaxed);
-        Some(pass.clone())
+        session.tenant.was_used.store(true, Ordering::Relaxed);
+        Some(session.clone())
     }
 }
 
 impl Server {
     /// The run of the first of `tokens` that works.
-    pub(crate) async fn identify(self: &Arc<Self>, tokens: &[Cow<'_, str>]) -> Result<Option<Pass>, Refusal> {
+    pub(crate) async fn identify(self: &Arc<Self>, tokens: &[Cow<'_, str>]) -> Result<Option<Session>, Refusal> {
         for token in tokens {
             let hash = token::hash(token);
             if !token::could_be_ours(token) && !self.is_ready_token(&hash) {
@@ -143,21 +144,21 @@ impl Server {
             // While the store is away, a revocation on another replica would go unseen.
             self.ledger.health().map_err(Refusal::from).inspect_err(|refusal| self.metrics.count_refusal(refusal))?;
             self.restore_ready_run().await?;
-            let pass = match self.tenants.cached(&hash, self.ledger.now()) {
-                Some(pass) => Some(pass),
+            let session = match self.tenants.cached(&hash, self.ledger.now()) {
+                Some(session) => Some(session),
                 None => Box::pin(self.look_up(token, hash)).await?,
             };
-            if pass.is_some() {
-                return Ok(pass);
+            if session.is_some() {
+                return Ok(session);
             }
         }
         Ok(None)
     }
 
-    async fn look_up(self: &Arc<Self>, token: &str, hash: TokenHash) -> Result<Option<Pass>, Refusal> {
+    async fn look_up(self: &Arc<Self>, token: &str, hash: TokenHash) -> Result<Option<Session>, Refusal> {
         let _turn = self.tenants.lookups.acquire().await;
-        if let Some(pass) = self.tenants.cached(&hash, self.ledger.now()) {
-            return Ok(Some(pass));
+        if let Some(session) = self.tenants.cached(&hash, self.ledger.now()) {
+            return Ok(Some(session));
         }
         let (Some(record), Ok(token)) = (self.ledger.find_token(&hash).await?, Secret::new(token, None)) else {
             return Ok(None);
@@ -172,22 +173,22 @@ impl Server {
         };
         tenant.was_used.store(true, Ordering::Relaxed);
         tables.by_run.insert(key, tenant.clone());
-        let pass = Pass { token: Arc::new(token), tenant: tenant.clone(), expires_at: record.expires_at };
-        if tables.by_token.insert(hash, pass.clone()).is_none_or(|old| !Arc::ptr_eq(&old.tenant, &tenant)) {
+        let session = Session { token: Arc::new(token), tenant: tenant.clone(), expires_at: record.expires_at };
+        if tables.by_token.insert(hash, session.clone()).is_none_or(|old| !Arc::ptr_eq(&old.tenant, &tenant)) {
             let mut tokens = tenant.tokens.lock();
             tokens.push(hash);
             if tokens.len() > MAX_CACHED_TOKENS {
                 tables.by_token.remove(&tokens.remove(0));
             }
         }
-        Ok(tenant.is_open().then_some(pass))
+        Ok(tenant.is_open().then_some(session))
     }
 
     /// The policy's daily and monthly caps may have changed since the run logged in.
     async fn apply_caps(&self, record: &RunRecord) -> Result<(), ledger::Error> {
         let rules = self.rules();
-        let Some(terms) = rules.terms(record.login.as_deref()) else { return Ok(()) };
-        self.ledger.set_caps(record, caps(terms.caps), caps(rules.settings.caps)).await
+        let Some(run_policy) = rules.run_policy(record.login.as_deref()) else { return Ok(()) };
+        self.ledger.set_caps(record, caps(run_policy.caps), caps(rules.settings.caps)).await
     }
 
     pub(crate) async fn apply_caps_to_all(&self) -> Result<(), ledger::Error> {

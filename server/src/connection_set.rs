@@ -9,15 +9,15 @@ use futures_util::future::AbortHandle;
 use parking_lot::Mutex;
 
 #[derive(Default)]
-pub(crate) struct Roster {
+pub(crate) struct ConnectionSet {
     members: Mutex<BTreeMap<u64, (Instant, AbortHandle)>>,
     joined: AtomicU64,
 }
 
-/// Leaves the roster when dropped.
-pub(crate) struct Membership(Arc<Roster>, u64);
+/// Leaves the set when dropped.
+pub(crate) struct Membership(Arc<ConnectionSet>, u64);
 
-impl Roster {
+impl ConnectionSet {
     /// With `most` members already, the oldest is closed to make room.
     pub(crate) fn join(self: &Arc<Self>, connection: &AbortHandle, most: usize) -> Membership {
         let mut members = self.members.lock();

@@ -15,7 +15,7 @@ const MAX_LIVE_RUNS: usize = 10_000;
 /// Calls wait while the store reads a page.
 const PAGE: usize = 200;
 
-pub(crate) struct Books {
+pub(crate) struct LedgerReading {
     /// The overall one, and then by this month's spend.
     pub(crate) scopes: Vec<ScopeRecord>,
     /// The dearest first.
@@ -24,7 +24,7 @@ pub(crate) struct Books {
     pub(crate) live_runs: Vec<RunRecord>,
 }
 
-impl Books {
+impl LedgerReading {
     pub(super) async fn read(ledger: &Ledger) -> Result<Self, Error> {
         let today = utc_date(ledger.now());
         let (mut scopes, mut month, live_runs) =

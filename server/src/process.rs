@@ -1,0 +1,82 @@
+//! A server as a process: it binds its ports, opens its ledger, and serves until a signal stops it.
+
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{SignalKind, signal};
+use tollgate_ledger::Ledger;
+use tollgate_policy::server::Server as Settings;
+use tollgate_proxy::Environment;
+use tollgate_proxy::host::{Secret, StoredSecret};
+use tollgate_proxy::journal::Logs;
+
+use crate::reload::{Loader, PolicySource};
+use crate::{Error, Rules, Server};
+
+/// Serves until SIGTERM or SIGINT. `listening` is called with the agents' scheme and address once they can connect.
+pub fn serve<S: PolicySource>(
+    source: S,
+    runtime: &Runtime,
+    listening: impl FnOnce(&S, &str, SocketAddr),
+) -> Result<(), Error> {
+    let mut loader = Loader::new(source);
+    let policy = loader.policy()?;
+    let run_token = loader.source.variable("TOLLGATE_RUN_TOKEN");
+    if policy.server.admin_token.is_none() && policy.logins.is_empty() && run_token.is_none() {
+        return Err(Error::NoWayIn);
+    }
+    let (agents, admin) =
+        (bind(policy.server.listen, "--listen")?, bind(policy.server.admin_listen, "--admin-listen")?);
+    let (agents_address, admin_address) = (agents.local_addr()?, admin.local_addr()?);
+    let rules = loader.rules(policy, agents_address, None)?;
+    let scheme = if rules.settings.tls.is_some() { "https" } else { "http" };
+    let server = runtime.block_on(open(rules, &|name| loader.source.variable(name)))?;
+    if let Some(token) = run_token {
+        runtime.block_on(server.add_ready_run(&token)).map_err(Error::in_setting("TOLLGATE_RUN_TOKEN"))?;
+    }
+    let _inside = runtime.enter();
+    let mut hangup = signal(SignalKind::hangup())?;
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut stop = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
+    server.serve(agents, admin)?;
+    tracing::info!("admin listener on http://{admin_address}");
+    tracing::info!("listening on {scheme}://{agents_address}");
+    listening(&loader.source, scheme, agents_address);
+
+    let reloads = loader.watch(server.clone());
+    runtime.block_on(async {
+        loop {
+            tokio::select! {
+                () = stop() => break,
+                _ = hangup.recv() => drop(reloads.send(())),
+            }
+        }
+        drop(reloads);
+        tracing::info!("draining; a second signal cuts calls in flight");
+        tokio::select! { () = server.drain() => {}, () = stop() => {} }
+        server.close().await
+    })
+}
+
+fn bind(address: SocketAddr, flag: &'static str) -> Result<TcpListener, Error> {
+    let listener = TcpListener::bind(address).map_err(|cause| Error::Listen { address, flag, cause })?;
+    // The standard library's queue is 128 long, and a burst of agents would overflow it.
+    rustix::net::listen(&listener, 4096).map_err(std::io::Error::from)?;
+    Ok(listener)
+}
+
+async fn open(rules: Rules, environment: Environment<'_>) -> Result<Arc<Server>, Error> {
+    let open_logs =
+        |folder: &std::path::Path| Logs::open(folder, None).map_err(|cause| Error::LogFolder(folder.into(), cause));
+    let logs = rules.settings.log_dir.as_deref().map(open_logs).transpose()?;
+    let password = ledger_password(&rules.settings, environment)?;
+    let url = rules.settings.ledger.as_deref().unwrap_or_default();
+    let ledger = Ledger::open(url, password.as_ref().map(|password| password.expose())).await?;
+    Ok(Server::new(rules, ledger, logs))
+}
+
+fn ledger_password(settings: &Settings, environment: Environment<'_>) -> Result<Option<Arc<Secret>>, Error> {
+    let stored = settings.ledger_password.as_ref().map(|source| StoredSecret::load(source, environment)).transpose();
+    Ok(stored.map_err(Error::in_setting("server.ledger-password"))?.map(|stored| stored.last_read()))
+}
