@@ -2,19 +2,7 @@
 
 use serde_json::json;
 use tollgate_policy::api::{Api, Routes};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ErrorKind {
-    OutOfBudget,
-    BadRequest,
-    NotAllowed,
-    TooLarge,
-    RateLimited,
-    Upstream,
-    UpstreamTimeout,
-    Unavailable,
-    Unauthenticated,
-}
+pub use tollgate_policy::refusal::ErrorKind;
 
 /// The status and JSON body for a client that called `path` on a provider of this API.
 ///

@@ -7,7 +7,7 @@ use tollgate_diagnostics::Diagnostic;
 use url::Url;
 
 use crate::host::{Destination, Host};
-use crate::network::{Permit, Scheme};
+use crate::network::Scheme;
 
 /// An `https` URL, or an `http` one to loopback.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,10 +19,6 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn permit(&self) -> Permit {
-        Permit::for_operator(self.destination.clone())
-    }
-
     /// The value of the `Host` header.
     pub fn authority(&self) -> String {
         self.destination.authority(Scheme::of(self.tls).default_port())
@@ -62,10 +58,6 @@ pub struct BaseUrl {
 }
 
 impl BaseUrl {
-    pub fn permit(&self) -> Permit {
-        Permit::for_operator(self.destination.clone())
-    }
-
     /// The value of the `Host` header.
     pub fn authority(&self) -> String {
         self.destination.authority(Scheme::of(self.tls).default_port())

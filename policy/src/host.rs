@@ -5,6 +5,8 @@ use std::fmt;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
+use crate::refusal::Code;
+
 const MAX_NAME_BYTES: usize = 253;
 const MAX_LABEL_BYTES: usize = 63;
 
@@ -42,8 +44,8 @@ impl From<BadAuthority> for crate::Diagnostic {
 }
 
 impl BadAuthority {
-    pub fn code(self) -> &'static str {
-        "bad_authority"
+    pub fn code(self) -> Code {
+        Code::BadAuthority
     }
 }
 

@@ -28,7 +28,7 @@ pub struct Provider {
 
 impl Provider {
     pub fn permit(&self) -> Permit {
-        self.base_url.permit()
+        Permit::for_operator(self.base_url.destination.clone())
     }
 
     /// It does not have a name of its own.

@@ -21,19 +21,23 @@ mod remote;
 pub mod journal;
 mod upstream;
 
+mod error;
+
 mod secret;
 
 mod refusal;
 
 mod net;
 
+pub use error::SetupError;
+pub use net::wire::Check;
 pub use refusal::Refusal;
 pub use remote::{RemoteError, RemoteOptions};
 pub use run::{Gate, Run};
 pub use secret::Environment;
 pub use secret::scrub::SHORTEST_SECRET;
 pub use tollgate_ledger::random_text;
-pub use upstream::HttpClient;
+pub use upstream::{FetchError, HttpClient};
 
 #[cfg(test)]
 mod tests {

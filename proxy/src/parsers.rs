@@ -16,7 +16,7 @@ pub use crate::upstream::inbound::{Fault, Inbound};
 /// The authority, if it is a CONNECT, and the bytes that are passed on. An error is a refusal's code.
 pub async fn request_head(reads: &[&[u8]]) -> Result<(Option<String>, Vec<u8>), &'static str> {
     let mut client = wire(reads);
-    let authority = match head::read(&mut client).await.map_err(|refusal| refusal.code)? {
+    let authority = match head::read(&mut client).await.map_err(|refusal| refusal.code.name())? {
         Opening::Connect { authority, .. } => Some(authority),
         Opening::Request | Opening::Nothing => None,
     };
@@ -26,7 +26,7 @@ pub async fn request_head(reads: &[&[u8]]) -> Result<(Option<String>, Vec<u8>), 
 /// The bytes that a tunnel for TLS passes on. An error is a refusal's code.
 pub async fn tunnelled(reads: &[&[u8]], destination: &Destination) -> Result<Vec<u8>, &'static str> {
     let mut client = wire(reads);
-    hello::check(&mut client, &mut wire(&[]), destination, true).await.map_err(|refusal| refusal.code)?;
+    hello::check(&mut client, &mut wire(&[]), destination, true).await.map_err(|refusal| refusal.code.name())?;
     Ok(rest(client).await)
 }
 

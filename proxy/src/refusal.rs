@@ -8,7 +8,7 @@ use http::{HeaderName, HeaderValue, Response, StatusCode};
 use tollgate_dialects::errors::{self, ErrorKind};
 use tollgate_ledger::Error as LedgerError;
 use tollgate_policy::api::Api;
-use tollgate_policy::{BadAuthority, Denial};
+use tollgate_policy::{Advice, BadAuthority, Code, Denial};
 
 use crate::net::body::{self, Body};
 
@@ -21,13 +21,15 @@ const MAX_MESSAGE: usize = 1000;
 /// A stable code for programs, and a message that says what to change. Neither ever holds a secret.
 #[derive(Clone, Debug)]
 pub struct Refusal {
-    pub kind: ErrorKind,
-    pub code: &'static str,
-    pub(crate) message: String,
-    /// The command-line flag that would let the request through.
-    pub(crate) flag: Option<String>,
+    pub code: Code,
+    pub(crate) advice: Option<Advice>,
     /// Set where two proxies could have made it.
     pub(crate) side: Option<Side>,
+    reason: String,
+    /// The code's own, unless a remote proxy chose another.
+    kind: ErrorKind,
+    /// The code as a remote proxy spelled it, which may be newer than this one.
+    remote_name: Option<Box<str>>,
     /// Replaces the status that `kind` implies.
     status: Option<StatusCode>,
     retry_after: Option<Duration>,
@@ -47,31 +49,25 @@ impl Side {
 
 impl Refusal {
     #[cold]
-    pub fn new(kind: ErrorKind, code: &'static str, message: impl Display) -> Self {
-        let mut message = message.to_string().replace(char::is_control, " ");
-        message.truncate(message.floor_char_boundary(MAX_MESSAGE));
-        Self { kind, code, message, flag: None, side: None, status: None, retry_after: None }
+    pub fn new(code: Code, reason: impl Display) -> Self {
+        let status = code.status().and_then(|status| StatusCode::from_u16(status).ok());
+        let (reason, kind) = (printable(reason), code.kind());
+        Self { code, reason, kind, status, advice: None, side: None, remote_name: None, retry_after: None }
     }
 
-    pub fn bad_request(code: &'static str, message: impl Display) -> Self {
-        Self::new(ErrorKind::BadRequest, code, message)
+    /// A remote proxy's refusal, to be passed on under its own code.
+    pub(crate) fn remote(name: &str, kind: ErrorKind, reason: &str) -> Self {
+        Self { kind, remote_name: Some(name.into()), side: Some(Side::Remote), ..Self::new(Code::named(name), reason) }
     }
 
-    pub fn not_allowed(code: &'static str, message: impl Display) -> Self {
-        Self::new(ErrorKind::NotAllowed, code, message)
+    /// Says what was being done when this happened. The advice still holds.
+    pub(crate) fn within(self, context: &str) -> Self {
+        Self { reason: printable(format_args!("{context} {}", self.reason)), ..self }
     }
 
-    pub(crate) fn upstream(code: &'static str, message: impl Display) -> Self {
-        Self::new(ErrorKind::Upstream, code, message)
-    }
-
-    pub fn unavailable(code: &'static str, message: impl Display) -> Self {
-        Self::new(ErrorKind::Unavailable, code, message)
-    }
-
-    pub(crate) fn made_by(self, side: Side) -> Self {
-        let verb = if self.is_failure() { "reported" } else { "refused" };
-        Self { message: format!("{verb} by the {} proxy: {}", side.name(), self.message), side: Some(side), ..self }
+    /// The code, as headers and logs spell it.
+    pub fn name(&self) -> &str {
+        self.remote_name.as_deref().unwrap_or(self.code.name())
     }
 
     pub fn with_status(self, status: StatusCode) -> Self {
@@ -103,7 +99,7 @@ impl Refusal {
     }
 
     pub(crate) fn text(&self) -> String {
-        format!("Tollgate: {}\n", self.message)
+        format!("Tollgate: {self}\n")
     }
 
     pub fn plain_response(&self) -> Response<Body> {
@@ -112,20 +108,20 @@ impl Refusal {
 
     /// In the provider's own error shape, so that the agent shows the message and stops.
     pub fn provider_response(&self, api: Api, path: &str) -> Response<Body> {
-        let (status, json) = errors::render(api, path, self.kind, self.code, self.text().trim_end());
+        let (status, json) = errors::render(api, path, self.kind, self.name(), self.text().trim_end());
         let status = self.status.or(StatusCode::from_u16(status).ok()).unwrap_or(StatusCode::BAD_REQUEST);
         self.marked(body::response(status, "application/json", json))
     }
 
     /// For the runs API.
     pub fn json_response(&self) -> Response<Body> {
-        let json = serde_json::json!({ "error": { "code": self.code, "message": self.message } });
+        let json = serde_json::json!({ "error": { "code": self.name(), "message": self.to_string() } });
         self.marked(body::json(self.status(), &json))
     }
 
     fn marked(&self, mut response: Response<Body>) -> Response<Body> {
         let headers = response.headers_mut();
-        headers.insert(REFUSAL_HEADER, HeaderValue::from_static(self.code));
+        headers.extend(HeaderValue::from_str(self.name()).ok().map(|name| (REFUSAL_HEADER, name)));
         headers.extend(self.side.map(|side| (REFUSED_BY, HeaderValue::from_static(side.name()))));
         if self.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
             headers.insert(PROXY_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"tollgate\""));
@@ -141,15 +137,21 @@ impl Refusal {
     }
 }
 
+fn printable(text: impl Display) -> String {
+    let mut text = text.to_string().replace(char::is_control, " ");
+    text.truncate(text.floor_char_boundary(MAX_MESSAGE));
+    text
+}
+
 impl From<Denial> for Refusal {
     fn from(denial: Denial) -> Self {
-        Self { flag: denial.flag(), ..Self::not_allowed(denial.code(), denial) }
+        Self { advice: denial.advice(), ..Self::new(denial.code(), denial.reason()) }
     }
 }
 
 impl From<BadAuthority> for Refusal {
     fn from(fault: BadAuthority) -> Self {
-        Self::bad_request(fault.code(), fault)
+        Self::new(fault.code(), fault)
     }
 }
 
@@ -157,20 +159,24 @@ impl From<LedgerError> for Refusal {
     fn from(error: LedgerError) -> Self {
         match error {
             // The cause names the operator's files and addresses.
-            LedgerError::Down(_) | LedgerError::Unusable(_) => Self::unavailable(
-                "ledger_unavailable",
+            LedgerError::Down(_) | LedgerError::Unusable(_) => Self::new(
+                Code::LedgerUnavailable,
                 "the ledger is unavailable, so nothing can be paid for. Try again shortly.",
             ),
-            LedgerError::Emptied => Self::unavailable("ledger_emptied", error),
-            LedgerError::NotFound(_) => Self::bad_request("not_found", error).with_status(StatusCode::NOT_FOUND),
-            LedgerError::Invalid(_) => Self::bad_request("bad_request", error),
+            LedgerError::Emptied => Self::new(Code::LedgerEmptied, error),
+            LedgerError::NotFound(_) => Self::new(Code::NotFound, error),
+            LedgerError::Invalid(_) => Self::new(Code::BadRequest, error),
         }
     }
 }
 
 impl Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        if let Some(side) = self.side {
+            write!(f, "{} by the {} proxy: ", if self.is_failure() { "reported" } else { "refused" }, side.name())?;
+        }
+        f.write_str(&self.reason)?;
+        self.advice.iter().try_for_each(|advice| write!(f, "; {advice}"))
     }
 }
 

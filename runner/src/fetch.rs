@@ -16,12 +16,12 @@ pub fn client_trusting(ca_file: Option<PathBuf>) -> Result<HttpClient, String> {
     let defaults = Policy::resolve(&[], Context { env: &env, catalogue: &Catalogue::default(), all_providers: true });
     let mut network = defaults.map_err(|error| error.to_string())?.network;
     network.ca_files.extend(ca_file);
-    HttpClient::new(network, &env)
+    HttpClient::new(network, &env).map_err(|error| error.to_string())
 }
 
 /// Must not be called from inside a runtime.
 pub fn fetch(client: &HttpClient, url: &str) -> Result<Vec<u8>, String> {
-    crate::runtime::wait_for(client.get(url))?
+    crate::runtime::wait_for(client.get(url))?.map_err(|error| error.to_string())
 }
 
 /// The proxy's HTTP client, as the GitHub client's transport.

@@ -12,6 +12,7 @@ use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
+use tollgate_policy::Code;
 use tollgate_proxy::host::{self, Caller, Forwarder, Opening, Refusal, Wire, http1_builder, too_many_connections};
 
 use super::connection_set::Membership;
@@ -59,7 +60,7 @@ impl Connection {
             (rules.settings.client_timeout, rules.tls.clone())
         };
         // The wire holds the share, since a WebSocket takes it out of this task.
-        let mut wire = Wire::tcp(stream).watched(timeout, self.clone());
+        let mut wire = Wire::tcp(stream).with_write_timeout(timeout).holding(self.clone());
         if let Some(tls) = tls {
             let Ok(stream) = Box::pin(tls.accept(wire)).await else { return };
             wire = Wire::layered(stream);
@@ -124,8 +125,7 @@ impl Connection {
                 *attachment = Attachment::anonymous(&self.server, &self.abort);
             }
             let take = |permits: &Arc<tokio::sync::Semaphore>| permits.clone().try_acquire_owned().ok();
-            let full =
-                || Refusal::unavailable("server_busy", "this proxy has no connection to spare. Try again shortly.");
+            let full = || Refusal::new(Code::ServerBusy, "this proxy has no connection to spare. Try again shortly.");
             let own = take(&run.connections).ok_or_else(too_many_connections);
             let permits = own.and_then(|own| Ok([own, take(&self.server.limits.connections).ok_or_else(full)?]));
             let permits = permits.inspect_err(|refusal| {

@@ -3,9 +3,8 @@
 use http::header::{HOST, PROXY_AUTHORIZATION};
 use http::{Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
-use tollgate_dialects::errors::ErrorKind;
 use tollgate_policy::api::Api;
-use tollgate_policy::{Destination, Scheme};
+use tollgate_policy::{Code, Destination, Scheme};
 use tollgate_proxy::host::{self, Access, Body, CALLER_KEY, Caller, ProviderPort, Refusal, Upstream, target};
 
 use super::connection::Connection;
@@ -16,17 +15,16 @@ use super::{api, token};
 pub(crate) fn no_token() -> Refusal {
     let message = "this proxy needs a token that it knows and that has not ended. Start a run with POST /v1/runs, and \
                    use its token as the API key.";
-    Refusal::new(ErrorKind::Unauthenticated, "unauthenticated", message)
+    Refusal::new(Code::Unauthenticated, message)
 }
 
 pub(crate) fn no_proxy_login() -> Refusal {
     let message = "this proxy needs a live run's token as the password, with any user name.";
-    Refusal::new(ErrorKind::Unauthenticated, "unauthenticated", message)
-        .with_status(StatusCode::PROXY_AUTHENTICATION_REQUIRED)
+    Refusal::new(Code::Unauthenticated, message).with_status(StatusCode::PROXY_AUTHENTICATION_REQUIRED)
 }
 
 pub(crate) fn not_found(message: impl std::fmt::Display) -> Refusal {
-    Refusal::bad_request("not_found", message).with_status(StatusCode::NOT_FOUND)
+    Refusal::new(Code::NotFound, message)
 }
 
 pub(crate) async fn answer(connection: &Connection, mut request: Request<Incoming>) -> Response<Body> {
@@ -87,16 +85,17 @@ async fn answer_uncommon(
         (&Method::GET, "/health", ..) => return host::health(run, &ProviderPort::all(&run.gate)[0]),
         (_, _, Some((own_keys, key)), _) => match session.tenant.with_own_key(own_keys, key) {
             Ok(upstream) => return host::call_provider(caller, &upstream, rest, request).await,
-            Err(fault) => Refusal::bad_request("key_unusable", format_args!("the header {CALLER_KEY} {fault}.")),
+            Err(fault) => Refusal::new(Code::KeyUnusable, format_args!("the header {CALLER_KEY} {fault}."))
+                .with_status(StatusCode::BAD_REQUEST),
         },
         (_, _, None, Some(upstream)) => return host::call_provider(caller, upstream, rest, request).await,
-        _ if own_keys.is_some() => Refusal::not_allowed(
-            "caller_key_missing",
+        _ if own_keys.is_some() => Refusal::new(
+            Code::CallerKeyMissing,
             format_args!("this proxy has no key for {name}. Send the job's own in the header {CALLER_KEY}."),
         ),
         _ if Api::named(name).is_some() || run.gate.policy.providers.iter().any(|provider| provider.name == name) => {
             let message = format_args!("this proxy does not offer {name} to this run. Its operator can add it.");
-            Refusal::not_allowed("provider_not_configured", message)
+            Refusal::new(Code::ProviderNotConfigured, message)
         }
         _ => {
             let url = base_url(connection, &request);

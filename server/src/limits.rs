@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rustix::process::{Resource, getrlimit};
 use tokio::sync::Semaphore;
 use tollgate_policy::server::Server as Settings;
+use tollgate_proxy::host::{MAX_BODY, MemoryLimit};
 
 /// A container's own limit, under version 2 and version 1 of control groups.
 const MEMORY_LIMIT_FILES: [&str; 2] = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
@@ -15,7 +16,7 @@ pub(crate) struct Limits {
     pub(crate) connections: Arc<Semaphore>,
     pub(crate) run_connections: usize,
     pub(crate) anonymous: usize,
-    pub(crate) buffered: Arc<Semaphore>,
+    pub(crate) buffered: Arc<MemoryLimit>,
     pub(crate) run_buffered: usize,
 }
 
@@ -29,8 +30,8 @@ impl Limits {
             connections: Arc::new(Semaphore::new(connections)),
             run_connections: settings.max_run_connections.map_or(connections.div_ceil(4), |most| most as usize),
             anonymous: (affordable / 2).min(4096),
-            buffered: Arc::new(Semaphore::new(buffered)),
-            run_buffered: (buffered / 4).max(tollgate_proxy::host::MAX_BODY),
+            buffered: MemoryLimit::new(buffered),
+            run_buffered: (buffered / 4).max(MAX_BODY),
         }
     }
 }

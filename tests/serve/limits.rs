@@ -46,7 +46,7 @@ fn connections_without_a_token_take_no_runs_room_and_time_out() {
 }
 
 #[test]
-fn stalled_uploads_fill_only_their_own_runs_memory() {
+fn stalled_uploads_hold_only_what_they_have_sent() {
     let provider = provider();
     let server = Server::start(project(&provider).policy("server.max-buffered-mib = 128"));
     let (greedy, other) = (server.run(), server.run());
@@ -56,12 +56,16 @@ fn stalled_uploads_fill_only_their_own_runs_memory() {
     uploads[0].write(&format!("{head}expect: 100-continue\r\n\r\n"));
     uploads[0].head().with_status(100);
     uploads[1..].iter_mut().for_each(|upload| upload.write(&format!("{head}\r\n")));
-    let mut waiting = server.connect();
-    waiting.send(MESSAGES, &[&bearer(&greedy.token)], &question(SONNET));
+    let _chunked = [(); 8].map(|()| {
+        let (mut upload, token) = (server.connect(), bearer(&server.run().token));
+        upload.write(&format!(
+            "{MESSAGES} HTTP/1.1\r\nhost: x\r\n{token}\r\ntransfer-encoding: chunked\r\n\r\n1\r\n{{\r\n"
+        ));
+        upload
+    });
     (0..5).for_each(|_| drop(server.call(&other.token).with_status(200)));
     assert_eq!(provider.calls().len(), 5);
-    drop(uploads);
-    waiting.answer().with_status(200);
+    server.call(&greedy.token).with_status(200);
 }
 
 #[test]

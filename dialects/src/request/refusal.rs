@@ -1,5 +1,7 @@
 //! Why a request body is not forwarded.
 
+use tollgate_policy::Code;
+
 use crate::json::Fault;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,13 +22,13 @@ pub enum RequestRefusal {
 }
 
 impl RequestRefusal {
-    pub fn code(&self) -> &'static str {
+    pub fn code(&self) -> Code {
         match self {
-            Self::Json(Fault::Syntax | Fault::TooDeep) => "invalid_json",
-            Self::Json(Fault::Twice(_) | Fault::Misspelt(_)) => "ambiguous_request",
-            Self::Json(Fault::BadValue(_)) | Self::NoModel | Self::TooMany(_) => "invalid_request",
-            Self::NeedsHostedTools(_) => "hosted_tool_not_allowed",
-            Self::Unmeterable(_) => "unmeterable_request",
+            Self::Json(Fault::Syntax | Fault::TooDeep) => Code::InvalidJson,
+            Self::Json(Fault::Twice(_) | Fault::Misspelt(_)) => Code::AmbiguousRequest,
+            Self::Json(Fault::BadValue(_)) | Self::NoModel | Self::TooMany(_) => Code::InvalidRequest,
+            Self::NeedsHostedTools(_) => Code::HostedToolNotAllowed,
+            Self::Unmeterable(_) => Code::UnmeterableRequest,
         }
     }
 }

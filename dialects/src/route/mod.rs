@@ -8,6 +8,7 @@ mod versioned;
 use std::borrow::Cow;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use tollgate_policy::Code;
 use tollgate_policy::api::{Api, Routes};
 
 pub use self::headers::drops_header;
@@ -47,6 +48,28 @@ pub struct Route {
     query: String,
 }
 
+/// The path and query of a call that costs nothing. Only the route table makes one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FreeTarget {
+    target: String,
+    takes_body: bool,
+}
+
+impl FreeTarget {
+    /// A token counter does, and a model list does not.
+    pub fn takes_body(&self) -> bool {
+        self.takes_body
+    }
+}
+
+impl std::ops::Deref for FreeTarget {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.target
+    }
+}
+
 /// What the paths tell about the server, where that changes which fields it knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Server {
@@ -75,11 +98,11 @@ pub enum RouteRefusal {
 }
 
 impl RouteRefusal {
-    pub fn code(&self) -> &'static str {
+    pub fn code(&self) -> Code {
         match self {
-            Self::NotServed | Self::OtherProject => "route_not_allowed",
-            Self::Parameter(_) => "query_not_allowed",
-            Self::Malformed => "bad_target",
+            Self::NotServed | Self::OtherProject => Code::RouteNotAllowed,
+            Self::Parameter(_) => Code::QueryNotAllowed,
+            Self::Malformed => Code::BadTarget,
         }
     }
 }
@@ -119,14 +142,22 @@ impl Route {
         self.target(model, self.suffix, &self.query)
     }
 
+    /// As [`Self::upstream_target`], or `None` for a route that is billed.
+    pub fn free_target(&self, model: Option<&str>) -> Option<FreeTarget> {
+        let takes_body = matches!(self.kind, Kind::CountTokens(_));
+        (takes_body || self.kind == Kind::ListModels)
+            .then(|| FreeTarget { target: self.upstream_target(model), takes_body })
+    }
+
     /// Where the provider counts this request's input for free.
-    pub fn counter_target(&self, model: &str) -> Option<String> {
+    pub fn counter_target(&self, model: &str) -> Option<FreeTarget> {
         let counter = self.counter()?;
-        Some(match self.kind {
+        let target = match self.kind {
             Kind::Inference(Dialect::Messages) => self.target(Some("count-tokens"), counter, &self.query),
             Kind::Inference(Dialect::Gemini) => self.target(Some(model), counter, ""),
             _ => self.target(Some(model), counter, &self.query),
-        })
+        };
+        Some(FreeTarget { target, takes_body: true })
     }
 
     /// Embeddings cost credits, but are no turn of an agent.

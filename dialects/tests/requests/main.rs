@@ -70,7 +70,7 @@ fn value(bytes: &[u8]) -> Value {
 }
 
 fn code(outcome: Result<Request, RequestRefusal>) -> &'static str {
-    outcome.map_or_else(|refusal| refusal.code(), |_| "accepted")
+    outcome.map_or_else(|refusal| refusal.code().name(), |_| "accepted")
 }
 
 fn user(content: Value) -> Value {

@@ -143,7 +143,7 @@ fn agrees_with_serde_json_on_validity_and_fields() {
                 assert_eq!(request.streams(), expected["stream"] == true, "{shown}");
             }
             (Ok(_), Err(error)) => panic!("accepted despite {error}: {shown}"),
-            (Err(refusal), Ok(_)) => assert_ne!(refusal.code(), "invalid_json", "{shown}"),
+            (Err(refusal), Ok(_)) => assert_ne!(refusal.code().name(), "invalid_json", "{shown}"),
             (Err(_), Err(_)) => invalid += 1,
         }
     }

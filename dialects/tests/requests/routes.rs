@@ -107,7 +107,8 @@ fn routes_are_rebuilt_or_refused() {
         let [api, base, method, target, expected] = row.split(' ').collect::<Vec<_>>()[..] else { panic!("{row}") };
         let api = Api::ALL.into_iter().find(|known| known.name == api).unwrap();
         let outcome = classify(api, base.trim_matches('-'), method, target);
-        let outcome = outcome.map_or_else(|refusal| refusal.code().to_owned(), |route| route.upstream_target(None));
+        let outcome =
+            outcome.map_or_else(|refusal| refusal.code().name().to_owned(), |route| route.upstream_target(None));
         assert_eq!(outcome, if expected == "=" { target } else { expected }, "{row}");
     }
 }

@@ -13,6 +13,7 @@ use tollgate_diagnostics::Diagnostic;
 use self::name::{bare, same};
 use self::pattern::Pattern;
 use crate::api::{Api, Routes};
+use crate::refusal::Code;
 
 /// The longest model name, in bytes. Cloud resource names, the longest in use, stay under half of it.
 pub const MAX_NAME_BYTES: usize = 256;
@@ -44,11 +45,11 @@ pub enum ModelDenial {
 }
 
 impl ModelDenial {
-    pub fn code(&self) -> &'static str {
+    pub fn code(&self) -> Code {
         match self {
-            Self::Blocked { .. } => "model_blocked",
-            Self::NotAllowed { .. } | Self::Unverifiable => "model_not_allowed",
-            Self::BadName => "bad_model_name",
+            Self::Blocked { .. } => Code::ModelBlocked,
+            Self::NotAllowed { .. } | Self::Unverifiable => Code::ModelNotAllowed,
+            Self::BadName => Code::BadModelName,
         }
     }
 }

@@ -22,7 +22,7 @@ fn resolves(rules: &ModelRules, api: Api, name: &str, offered: &str, expected: O
 fn block_wins_over_allow() {
     let rules = rules("claude-*", "*opus*", &[]);
     assert_eq!(rules.check("anthropic", "Claude-Sonnet-4.6"), Ok(()));
-    assert_eq!(rules.check("anthropic", "claude-opus-5").unwrap_err().code(), "model_blocked");
+    assert_eq!(rules.check("anthropic", "claude-opus-5").unwrap_err().code().name(), "model_blocked");
     assert!(rules.check("openai", "gpt-5").unwrap_err().to_string().contains("models.allow"));
 }
 

@@ -8,6 +8,7 @@ use ipnet::IpNet;
 use super::address::AddressKind;
 use super::list::HostRule;
 use crate::host::{Destination, Host};
+use crate::refusal::{Advice, Code};
 
 /// Its text says what to change, and holds nothing of the agent's but a valid host.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,51 +41,32 @@ pub enum Denial {
 }
 
 impl Denial {
-    /// Stable, for `x-tollgate-refusal`, logs and metrics.
-    pub fn code(&self) -> &'static str {
+    pub fn code(&self) -> Code {
         match self {
-            Self::Unlisted { .. } => "host_not_allowed",
-            Self::OtherPort { .. } => "port_not_allowed",
-            Self::Blocked { .. } => "host_blocked",
-            Self::NotPublic { kind: AddressKind::Platform, .. } => "metadata_address",
-            Self::Loopback { .. } | Self::NotPublic { .. } => "private_address",
-            Self::NoRequestRule(_) => "request_not_allowed",
-            Self::AmbiguousPath(_) => "ambiguous_path",
+            Self::Unlisted { .. } => Code::HostNotAllowed,
+            Self::OtherPort { .. } => Code::PortNotAllowed,
+            Self::Blocked { .. } => Code::HostBlocked,
+            Self::NotPublic { kind: AddressKind::Platform, .. } => Code::MetadataAddress,
+            Self::Loopback { .. } | Self::NotPublic { .. } => Code::PrivateAddress,
+            Self::NoRequestRule(_) => Code::RequestNotAllowed,
+            Self::AmbiguousPath(_) => Code::AmbiguousPath,
         }
     }
 
-    /// The flag that would let this through, such as `--allow example.com:8443`, when there is one.
-    pub fn flag(&self) -> Option<String> {
+    pub fn advice(&self) -> Option<Advice> {
         match self {
-            Self::Loopback { port } => port.map(|port| format!("--host-port {port}")),
-            _ => self.allow_entry().map(|entry| format!("--allow {entry}")),
-        }
-    }
-
-    pub(crate) fn allow_entry(&self) -> Option<String> {
-        match self {
-            Self::Unlisted { host, port } => Some(entry_for(host, *port)),
-            Self::OtherPort { destination, .. } => Some(entry_for(&destination.host, Some(destination.port))),
+            Self::Loopback { port } => port.map(Advice::HostPort),
+            Self::Unlisted { host, port } => Some(Advice::Allow(entry_for(host, *port))),
+            Self::OtherPort { destination, .. } => {
+                Some(Advice::Allow(entry_for(&destination.host, Some(destination.port))))
+            }
             _ => None,
         }
     }
-}
 
-fn entry_for(host: &Host, port: Option<u16>) -> String {
-    // A word alone would be read as an ecosystem.
-    let is_word = host.name().is_some_and(|name| !name.as_str().contains('.'));
-    match port {
-        Some(port) if is_word || !matches!(port, 80 | 443) => format!("{}:{port}", host.in_url()),
-        _ if is_word => format!("={host}"),
-        _ => host.to_string(),
-    }
-}
-
-impl std::error::Error for Denial {}
-
-impl fmt::Display for Denial {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
+    /// The text without the advice, for a caller that shows the two apart.
+    pub fn reason(&self) -> impl fmt::Display {
+        fmt::from_fn(move |f| match self {
             Self::Unlisted { host, .. } => write!(f, "{host} is not on the allow list"),
             Self::OtherPort { destination, nearest } => {
                 write!(f, "{destination} is not allowed: `{}` covers another port or scheme", nearest.pattern)
@@ -105,7 +87,25 @@ impl fmt::Display for Denial {
                 write!(f, "{host} has path rules, and servers read this path in different ways; ")?;
                 f.write_str("send it without `..`, `#` or control characters")
             }
-        }?;
-        self.flag().iter().try_for_each(|flag| write!(f, "; to allow it, pass `{flag}`"))
+        })
+    }
+}
+
+fn entry_for(host: &Host, port: Option<u16>) -> String {
+    // A word alone would be read as an ecosystem.
+    let is_word = host.name().is_some_and(|name| !name.as_str().contains('.'));
+    match port {
+        Some(port) if is_word || !matches!(port, 80 | 443) => format!("{}:{port}", host.in_url()),
+        _ if is_word => format!("={host}"),
+        _ => host.to_string(),
+    }
+}
+
+impl std::error::Error for Denial {}
+
+impl fmt::Display for Denial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.reason().fmt(f)?;
+        self.advice().iter().try_for_each(|advice| write!(f, "; {advice}"))
     }
 }

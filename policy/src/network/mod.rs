@@ -10,7 +10,7 @@ mod request;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -114,6 +114,20 @@ impl Permit {
     }
 }
 
+/// The right to reach the URLs in the operator's own settings. It is made from Tollgate's environment, which only
+/// start-up code holds, so the code that serves an agent cannot turn a URL into a permit.
+pub struct Operator(());
+
+impl Operator {
+    pub fn of(_environment: &dyn Fn(&str) -> Option<String>) -> Self {
+        Self(())
+    }
+
+    pub fn permit(&self, destination: &Destination) -> Permit {
+        Permit::for_operator(destination.clone())
+    }
+}
+
 /// The default allows nothing.
 #[derive(Clone, Debug, Default)]
 pub struct Network {
@@ -154,6 +168,16 @@ impl Network {
             _ => {}
         }
         Ok(permit)
+    }
+
+    /// A permit for each declared port of the loopback outside the sandbox.
+    pub fn host_port_permits(&self) -> impl Iterator<Item = Permit> {
+        let destination = |port| Destination { host: Host::Ip(Ipv4Addr::LOCALHOST.into()), port };
+        self.host_ports.iter().map(move |port| Permit {
+            destination: destination(*port),
+            scheme: Scheme::Https,
+            ground: Ground::HostPort,
+        })
     }
 
     /// The most specific allow entry that covers `destination`, whatever the block list says.

@@ -9,6 +9,7 @@ use crate::document::RuleTable;
 use crate::host::Host;
 use crate::network::{Denial, Hosts, Mode, Network, PathPattern, Pattern, RequestRule};
 use crate::policy::Policy;
+use crate::refusal::Advice;
 use crate::source::{At, Source};
 
 const METHODS: [&str; 9] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY"];
@@ -106,8 +107,8 @@ fn open_ports(network: &Network, host: &Host) -> Result<Vec<u16>, Denial> {
 
 pub(super) fn unreachable_host(denial: &Denial) -> Diagnostic {
     let problem = Diagnostic::new("the host lists do not let this host through");
-    match (denial, denial.allow_entry()) {
-        (_, Some(entry)) => problem.hint(format!("add \"{entry}\" to `allow` under [network]")),
+    match (denial, denial.advice()) {
+        (_, Some(Advice::Allow(entry))) => problem.hint(format!("add \"{entry}\" to `allow` under [network]")),
         (Denial::Blocked { rule, .. }, _) => problem.hint(format!("it is blocked by {rule}")),
         _ => problem.hint(denial.to_string()),
     }

@@ -8,7 +8,10 @@ use crate::{assert_errors, assert_verdicts, policy, visit};
 fn resolving(policy: &Policy, url: &str, address: &str) -> &'static str {
     let (destination, scheme) = visit(url);
     let permit = policy.network.decide(&destination, scheme).unwrap();
-    policy.network.check_address(&permit, address.parse().unwrap()).map_or_else(|denial| denial.code(), |()| "ok")
+    policy
+        .network
+        .check_address(&permit, address.parse().unwrap())
+        .map_or_else(|denial| denial.code().name(), |()| "ok")
 }
 
 #[track_caller]
@@ -121,7 +124,8 @@ fn a_host_port_opens_that_port_of_loopback_alone() {
 #[test]
 fn the_operators_own_urls_may_be_private_but_never_metadata() {
     let network = policy("network.block = ['10.0.0.0/8']").network;
-    let permit = "https://gateway.example".parse::<Endpoint>().unwrap().permit();
+    let permit = tollgate_policy::Operator::of(&|_| None)
+        .permit(&"https://gateway.example".parse::<Endpoint>().unwrap().destination);
     let check = |address: &str| network.check_address(&permit, address.parse().unwrap()).is_ok();
     assert!(check("10.0.0.1") && check("127.0.0.1") && !check("169.254.169.254"));
 }

@@ -110,7 +110,7 @@ fn a_name_resolves_only_when_some_port_is_open() {
     for (mode, name, expected) in cases {
         let ports =
             policy(&format!("[network]\nmode = '{mode}'\n{lists}")).network.ports_for(&HostName::parse(name).unwrap());
-        assert_eq!(ports.as_deref().map_err(|denial| denial.code()), expected, "{mode} {name}");
+        assert_eq!(ports.as_deref().map_err(|denial| denial.code().name()), expected, "{mode} {name}");
     }
 }
 
@@ -119,7 +119,7 @@ fn a_refusal_names_a_flag_that_would_allow_it() {
     for url in ["example.com", "http://example.com", "example.com:22", "build", "8.8.8.8:53", "[2606:4700::1]"] {
         let (destination, scheme) = visit(url);
         let denial = policy("").network.decide(&destination, scheme).unwrap_err();
-        let flag = denial.flag().unwrap();
+        let flag = denial.advice().unwrap().flag().unwrap();
         assert!(denial.to_string().contains(&flag));
         let entry = flag.strip_prefix("--allow ").unwrap();
         assert_eq!(verdict(&policy(&format!("network.allow = [{entry:?}]")), url), "ok", "{flag}");

@@ -75,7 +75,7 @@ fn verdict(policy: &Policy, url: &str) -> &'static str {
     match policy.network.decide(&destination, scheme) {
         Ok(permit) if permit.unlisted() => "unlisted",
         Ok(_) => "ok",
-        Err(denial) => denial.code(),
+        Err(denial) => denial.code().name(),
     }
 }
 

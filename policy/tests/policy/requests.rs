@@ -4,7 +4,7 @@ use crate::{assert_errors, policy, visit};
 
 fn request(policy: &Policy, host: &str, method: &str, path: &str) -> &'static str {
     let decision = policy.network.decide_request(&Host::parse(host).unwrap(), method, path);
-    decision.map_or_else(|denial| denial.code(), |()| "ok")
+    decision.map_or_else(|denial| denial.code().name(), |()| "ok")
 }
 
 fn with_paths(paths: &str) -> Policy {

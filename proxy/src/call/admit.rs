@@ -6,12 +6,11 @@ use governor::clock::Clock;
 use http::{Method, Uri};
 use jiff::civil::Date;
 use tollgate_dialects::Dialect;
-use tollgate_dialects::errors::ErrorKind;
 use tollgate_dialects::request::is_hosted_model;
 use tollgate_policy::api::Api;
 use tollgate_policy::models::respell;
 use tollgate_policy::prices::ModelPrice;
-use tollgate_policy::{Destination, Scheme};
+use tollgate_policy::{Code, Destination, Scheme};
 
 use crate::journal::Access;
 use crate::provider::Upstream;
@@ -24,17 +23,12 @@ pub(super) fn check_rate(run: &Run) -> Result<(), Refusal> {
     let Some(limiter) = &run.limiter else { return Ok(()) };
     limiter.check().map_err(|limited| {
         let message = "this run has reached its rate limit. Wait, or raise budget.requests-per-minute.";
-        Refusal::new(ErrorKind::RateLimited, "rate_limited", message)
-            .with_retry_after(limited.wait_time_from(limiter.clock().now()))
+        Refusal::new(Code::RateLimited, message).with_retry_after(limited.wait_time_from(limiter.clock().now()))
     })
 }
 
 pub(super) fn check_model(gate: &Gate, upstream: &Upstream, model: &str) -> Result<(), Refusal> {
-    gate.policy
-        .models
-        .rules
-        .check(&upstream.config.name, model)
-        .map_err(|denial| Refusal::not_allowed(denial.code(), denial))
+    gate.policy.models.rules.check(&upstream.config.name, model).map_err(|denial| Refusal::new(denial.code(), denial))
 }
 
 /// The model that `name` stands for. Only an alias, or a spelling that this provider does not use, waits for its list.
@@ -45,7 +39,7 @@ pub(super) async fn choose_model(
     name: &str,
 ) -> Result<String, Refusal> {
     if name.is_empty() || name.len() > MAX_MODEL_NAME {
-        return Err(Refusal::bad_request("model_missing", "the request must name its model, in at most 256 bytes."));
+        return Err(Refusal::new(Code::ModelMissing, "the request must name its model, in at most 256 bytes."));
     }
     let (rules, provider) = (&gate.policy.models.rules, &upstream.config);
     let model = if rules.is_alias(name) && !is_exact(gate, provider.api, name) {
@@ -56,7 +50,7 @@ pub(super) async fn choose_model(
                 provider.name,
                 cause.trim_end_matches('.')
             );
-            Refusal::not_allowed("catalog_unavailable", message)
+            Refusal::new(Code::CatalogUnavailable, message)
         })?;
         let resolved = match dialect {
             Dialect::Messages => rules.resolve_for_messages(&provider.name, provider.api, name, &offer.ids),
@@ -68,7 +62,7 @@ pub(super) async fn choose_model(
                 "{} offers no allowed model for the alias `{name}`. /reflect lists what it offers.",
                 provider.name
             );
-            Refusal::not_allowed("model_unavailable", message)
+            Refusal::new(Code::ModelUnavailable, message)
         })?
     } else if has_foreign_spelling(provider.api, name) {
         let offer = Box::pin(upstream.offer()).await.ok();
@@ -120,19 +114,15 @@ pub(super) async fn price(gate: &Gate, upstream: &Arc<Upstream>, model: &str, wa
             "the model {name} has no known price, so it cannot be held to a budget. Add its price, in USD per million \
              tokens, under [models] in the policy: prices.{name} = {{ input = 3, output = 15 }}"
         );
-        Refusal::not_allowed("model_unpriced", message)
+        Refusal::new(Code::ModelUnpriced, message)
     })?;
     Ok(Priced { price, provisional })
 }
 
 /// Holds a URL that the provider would fetch to the host list, since its path and query can carry data out.
 pub(super) fn check_fetched_url(caller: &Caller, url: &str) -> Result<(), Refusal> {
-    let refused = |cause: &dyn std::fmt::Display| {
-        Refusal::not_allowed(
-            "url_not_allowed",
-            format_args!("the request has a URL for the provider to fetch, and {cause}"),
-        )
-    };
+    const CONTEXT: &str = "the request has a URL for the provider to fetch, and";
+    let refused = |cause: &dyn std::fmt::Display| Refusal::new(Code::UrlNotAllowed, cause).within(CONTEXT);
     let uri = url.parse::<Uri>().ok().filter(|_| !url.contains('\\'));
     let parts = uri.as_ref().and_then(|uri| Some((uri, uri.scheme_str()?.parse::<Scheme>().ok()?, uri.authority()?)));
     let (uri, scheme, authority) =
@@ -145,9 +135,12 @@ pub(super) fn check_fetched_url(caller: &Caller, url: &str) -> Result<(), Refusa
         network.decide_request(&destination.host, "GET", uri.path())?;
         Ok(permit.unlisted())
     });
-    let decision = decision.map_err(Refusal::from);
+    let decision = decision.map_err(|denial| caller.run.gate.deployment.advise(denial.into()));
     let mut access = Access::new(caller.client, Method::GET, Some(destination), scheme).at_path(uri.path());
     access.unlisted = matches!(decision, Ok(true));
     caller.run.journal.access(&access, decision.as_ref().err());
-    decision.map(drop).map_err(|refusal| refused(&refusal))
+    decision.map(drop).map_err(|mut refusal| {
+        refusal.code = Code::UrlNotAllowed;
+        refusal.within(CONTEXT)
+    })
 }

@@ -3,17 +3,21 @@
 use std::sync::Arc;
 
 use tollgate_dialects::Dialect;
+use tollgate_policy::Code;
 
 use super::admit;
 use crate::provider::Upstream;
+use crate::refusal::Refusal;
 use crate::run::Run;
 use crate::run::ports::ProviderPort;
 
 impl Run {
     /// The model that a request for `name` would get, or why it would be refused.
-    pub async fn choose_model(&self, provider: &str, dialect: Dialect, name: &str) -> Result<String, String> {
-        let upstream = self.upstream(provider).ok_or_else(|| format!("the provider {provider} is not configured"))?;
-        admit::choose_model(&self.gate, upstream, dialect, name).await.map_err(|refusal| refusal.to_string())
+    pub async fn choose_model(&self, provider: &str, dialect: Dialect, name: &str) -> Result<String, Refusal> {
+        let upstream = self.upstream(provider).ok_or_else(|| {
+            Refusal::new(Code::ProviderNotConfigured, format_args!("the provider {provider} is not configured"))
+        })?;
+        admit::choose_model(&self.gate, upstream, dialect, name).await
     }
 
     /// The models that the provider lists and the policy allows. None, if its list is out of reach.

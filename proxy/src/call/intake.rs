@@ -3,26 +3,28 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderMap, StatusCode};
+use http::HeaderMap;
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::io::AsyncReadExt;
-use tokio::sync::OwnedSemaphorePermit;
-use tollgate_dialects::errors::ErrorKind;
+use tokio::time::{Instant, timeout_at};
+use tollgate_policy::Code;
 
 use crate::net::body::Encoding;
 use crate::refusal::Refusal;
-use crate::run::Caller;
+use crate::run::{BodyMemory, Caller, MAX_BODY};
 
-/// The limit on a request's body, before and after decompression. It is twice what Anthropic accepts.
-pub const MAX_BODY: usize = 64 << 20;
+/// Time that is spent waiting for memory does not count.
 const MAX_UPLOAD_TIME: Duration = Duration::from_secs(120);
+/// Enough for the usual conversation, which is then never moved.
+const MIN_ALLOCATION: usize = 1 << 20;
+const DECOMPRESSION_STEP: u64 = 64 << 10;
 
 /// A body that counts against its run's memory until the last piece of it is dropped.
 struct Counted {
     bytes: Bytes,
-    _room: Vec<OwnedSemaphorePermit>,
+    _memory: BodyMemory,
 }
 
 impl AsRef<[u8]> for Counted {
@@ -34,65 +36,63 @@ impl AsRef<[u8]> for Counted {
 pub(super) async fn read(caller: &Caller, headers: &HeaderMap, body: Incoming) -> Result<Bytes, Refusal> {
     let encoding = Encoding::of(headers).map_err(|_| {
         let message = "the request is compressed in a way that cannot be metered. Use gzip, deflate, br, zstd or none.";
-        Refusal::bad_request("unknown_encoding", message)
+        Refusal::new(Code::UnknownEncoding, message)
     })?;
     let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
     if declared > Some(MAX_BODY) {
         return Err(too_large());
     }
-    // RunLimits for the most it can be is taken first, so that uploads cannot each hold half of what they need.
-    let most = declared.filter(|_| encoding.is_none()).unwrap_or(MAX_BODY);
-    let mut room = Vec::with_capacity(caller.run.buffered.len());
-    for limit in &caller.run.buffered {
-        let taken = limit.clone().acquire_many_owned(most as u32).await;
-        room.push(taken.map_err(|_| Refusal::unavailable("run_ended", "this run has ended."))?);
-    }
-
-    let received = tokio::time::timeout(MAX_UPLOAD_TIME, receive(body, declared.unwrap_or(0))).await;
-    let mut bytes = received.map_err(|_| {
-        let message = format_args!("the request's body did not arrive within {} seconds.", MAX_UPLOAD_TIME.as_secs());
-        Refusal::bad_request("request_timeout", message).with_status(StatusCode::REQUEST_TIMEOUT)
-    })??;
+    let mut memory = caller.run.body_memory();
+    let mut bytes = receive(body, declared.unwrap_or(0), &mut memory).await?;
     if let Some(encoding) = encoding {
-        bytes = Box::pin(decompress(encoding, bytes)).await?;
+        bytes = Box::pin(decompress(encoding, bytes, &mut memory)).await?;
     }
-    room.iter_mut().for_each(|taken| drop(taken.split(most.saturating_sub(bytes.len()))));
-    Ok(Bytes::from_owner(Counted { bytes: caller.conceal_body(bytes), _room: room }))
+    Ok(Bytes::from_owner(Counted { bytes: caller.conceal_body(bytes), _memory: memory }))
 }
 
-async fn receive(mut body: Incoming, expected: usize) -> Result<Bytes, Refusal> {
-    let mut all = Vec::new();
-    while let Some(frame) = body.frame().await {
-        let frame = frame.map_err(|error| {
-            Refusal::bad_request("bad_request", format_args!("the request's body broke off: {error}."))
-        })?;
+async fn receive(mut body: Incoming, expected: usize, memory: &mut BodyMemory) -> Result<Bytes, Refusal> {
+    let too_slow = |_| {
+        let message = format_args!("the request's body did not arrive within {} seconds.", MAX_UPLOAD_TIME.as_secs());
+        Refusal::new(Code::RequestTimeout, message)
+    };
+    let (mut all, mut deadline) = (Vec::new(), Instant::now() + MAX_UPLOAD_TIME);
+    while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(too_slow)? {
+        let frame = frame
+            .map_err(|error| Refusal::new(Code::BadRequest, format_args!("the request's body broke off: {error}.")))?;
         let Ok(data) = frame.into_data() else { continue };
         if all.is_empty() && data.len() == expected {
+            memory.grow(data.len()).await;
             return Ok(data);
         }
         if all.len() + data.len() > MAX_BODY {
             return Err(too_large());
         }
-        all.reserve(expected.saturating_sub(all.len()));
+        let asked = Instant::now();
+        memory.grow(data.len()).await;
+        deadline += asked.elapsed();
+        // A declared length is believed only in step with what arrives, so that a claim alone allocates little.
+        if all.capacity() - all.len() < data.len() {
+            all.reserve(expected.min(MIN_ALLOCATION.max(4 * all.len())).saturating_sub(all.len()));
+        }
         all.extend_from_slice(&data);
     }
     Ok(all.into())
 }
 
-async fn decompress(encoding: Encoding, compressed: Bytes) -> Result<Bytes, Refusal> {
-    let mut plain = Vec::new();
-    let mut decoder = encoding.decoder(std::io::Cursor::new(compressed)).take(MAX_BODY as u64 + 1);
-    match decoder.read_to_end(&mut plain).await {
-        Ok(length) if length > MAX_BODY => Err(too_large()),
-        Ok(_) => Ok(plain.into()),
-        Err(error) => Err(Refusal::bad_request(
-            "bad_encoding",
-            format_args!("the request's body cannot be decompressed: {error}."),
-        )),
+async fn decompress(encoding: Encoding, compressed: Bytes, memory: &mut BodyMemory) -> Result<Bytes, Refusal> {
+    let broken =
+        |error| Refusal::new(Code::BadEncoding, format_args!("the request's body cannot be decompressed: {error}."));
+    let (mut plain, mut decoder) = (Vec::new(), encoding.decoder(std::io::Cursor::new(compressed)));
+    while plain.len() <= MAX_BODY {
+        match (&mut decoder).take(DECOMPRESSION_STEP).read_to_end(&mut plain).await.map_err(broken)? {
+            0 => return Ok(plain.into()),
+            count => memory.grow(count).await,
+        }
     }
+    Err(too_large())
 }
 
 fn too_large() -> Refusal {
     let message = format_args!("the request is larger than {} MiB. Send less, or fewer attachments.", MAX_BODY >> 20);
-    Refusal::new(ErrorKind::TooLarge, "body_too_large", message)
+    Refusal::new(Code::BodyTooLarge, message)
 }

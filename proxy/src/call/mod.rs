@@ -11,26 +11,26 @@ mod reserve;
 use std::sync::Arc;
 use std::time::Instant;
 
+use bytes::Bytes;
 use http::header::UPGRADE;
 use http::request::Parts;
-use http::{HeaderMap, Response, StatusCode};
+use http::{HeaderMap, Response};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use serde_json::json;
 use tollgate_dialects::Dialect;
 use tollgate_dialects::meter::Meter;
 use tollgate_dialects::request::{Edits, Request};
-use tollgate_dialects::route::{self, Kind, Route};
-use tollgate_policy::reservation::Exhausted;
+use tollgate_dialects::route::{self, FreeTarget, Kind, Route, RouteRefusal};
+use tollgate_policy::Code;
 
 use self::billing::Bill;
-pub use self::intake::MAX_BODY;
 pub use self::reflect::{health, reflect};
 use self::reserve::Admitted;
 use crate::journal::Access;
 use crate::net::body::Body;
 use crate::net::headers;
-use crate::provider::{Entitlement, Outgoing, Upstream, path_of};
+use crate::provider::{Outgoing, Upstream, path_of};
 use crate::refusal::{Refusal, Side};
 use crate::run::Caller;
 use crate::upstream::relay::Relay;
@@ -47,14 +47,14 @@ pub async fn answer(
     let method = head.method.clone();
     let call = Call { caller, upstream, path };
     call.run(target, head, body).await.unwrap_or_else(|refusal| {
-        let (journal, refusal) = (&caller.run.journal, caller.run.gate.explain(refusal));
-        if let Some(limit) = Exhausted::from_code(refusal.code).filter(|_| refusal.side == Some(Side::Remote)) {
+        let (journal, refusal) = (&caller.run.journal, caller.run.gate.deployment.advise(refusal));
+        if let (Code::OutOfBudget(limit), Some(Side::Remote)) = (refusal.code, refusal.side) {
             journal.exhausted(limit, &caller.run.account.balance());
         }
         journal.access(&upstream.access(caller.client, method, path), Some(&refusal));
         journal.event(
             "refusal",
-            json!({ "provider": upstream.config.name, "code": refusal.code, "message": refusal.message }),
+            json!({ "provider": upstream.config.name, "code": refusal.name(), "message": refusal.to_string() }),
         );
         refusal.provider_response(upstream.config.api, path)
     })
@@ -70,26 +70,25 @@ impl Call<'_> {
     async fn run(&self, target: &str, mut head: Parts, body: Incoming) -> Result<Response<Body>, Refusal> {
         let (run, provider) = (&self.caller.run, &self.upstream.config);
         if headers::has_token(&head.headers, &UPGRADE, "websocket") {
-            // The status on which clients fall back to HTTP at once.
-            let refusal = Refusal::not_allowed(
-                "websocket_not_metered",
+            // This code has the status on which clients fall back to HTTP at once.
+            return Err(Refusal::new(
+                Code::WebsocketNotMetered,
                 "model calls over WebSocket cannot be metered. Use HTTP.",
-            );
-            return Err(refusal.with_status(StatusCode::UPGRADE_REQUIRED));
+            ));
         }
         let route = route::classify(self.upstream.vendor, &provider.base_url.path, head.method.as_str(), target)
-            .map_err(|refusal| Refusal::not_allowed(refusal.code(), refusal))?;
+            .map_err(|refusal| Refusal::new(refusal.code(), refusal))?;
         let (Kind::Inference(dialect) | Kind::CountTokens(dialect)) = route.kind else {
             admit::check_rate(run)?;
             self.clean(&mut head.headers);
-            return Box::pin(self.forward_free(Outgoing::get(route.upstream_target(None), head.headers))).await;
+            return Box::pin(self.forward_free(route.free_target(None), head, Vec::new())).await;
         };
         let bytes = intake::read(self.caller, &head.headers, body).await?;
         admit::check_rate(run)?;
         // What is large is boxed, since a future copies what it holds at each step.
         let mut request = Request::parse(self.upstream.vendor, &route, bytes, provider.hosted_tools)
             .map(Box::new)
-            .map_err(|refusal| Refusal::bad_request(refusal.code(), refusal))?;
+            .map_err(|refusal| Refusal::new(refusal.code(), refusal))?;
         run.soft_landing.restore(&mut request);
         let named = route.model.as_deref().or(request.model()).unwrap_or_default();
         let model = admit::choose_model(&run.gate, self.upstream, dialect, named).await?;
@@ -102,7 +101,7 @@ impl Call<'_> {
         }
         let renamed = is_renamed.then_some(model.as_str());
         let body = request.rewrite(&Edits { model: renamed, ..Edits::default() });
-        Box::pin(self.forward_free(Outgoing::post(route.upstream_target(renamed), head.headers, body))).await
+        Box::pin(self.forward_free(route.free_target(renamed), head, body)).await
     }
 
     fn clean(&self, headers: &mut HeaderMap) {
@@ -126,9 +125,15 @@ impl Call<'_> {
         Ok(())
     }
 
-    async fn forward_free(&self, outgoing: Outgoing) -> Result<Response<Body>, Refusal> {
-        let mut access = self.upstream.access(self.caller.client, outgoing.method.clone(), self.path);
-        let ready = self.upstream.prepare(outgoing, Entitlement::FreeRoute).await?;
+    async fn forward_free(
+        &self,
+        target: Option<FreeTarget>,
+        head: Parts,
+        body: Vec<Bytes>,
+    ) -> Result<Response<Body>, Refusal> {
+        let target = target.ok_or_else(|| Refusal::new(Code::RouteNotAllowed, RouteRefusal::NotServed))?;
+        let mut access = self.upstream.access(self.caller.client, head.method, self.path);
+        let ready = self.upstream.prepare(Outgoing::free(target, head.headers, body)).await?;
         access.peer = Some(ready.leased.peer);
         let response = ready.send().await?.1?;
         self.caller.run.journal.access(&Access { status: response.status().as_u16(), ..access }, None);
@@ -165,8 +170,8 @@ impl Call<'_> {
         let (streaming, hide_usage) = (request.streams(), request.forces_usage());
         // From here only the outgoing pieces hold the body, so it is freed as it is sent.
         drop(request);
-        let outgoing = Outgoing::post(route.upstream_target(renamed), head.headers, body);
-        let ready = upstream.prepare(outgoing, Entitlement::Reserved(&reservation)).await?;
+        let outgoing = Outgoing::paid(&reservation, route.upstream_target(renamed), head.headers, body);
+        let ready = upstream.prepare(outgoing).await?;
 
         let access = Access {
             peer: Some(ready.leased.peer),

@@ -94,7 +94,7 @@ fn lists_are_complete(run: &Run) -> bool {
 pub fn health(run: &Run, port: &ProviderPort) -> Response<Body> {
     if port.upstream.is_none() && port.number != Api::OpenAi.port {
         let body =
-            json!({ "status": "not_configured", "service": "tollgate", "error": port.missing(&run.gate).message });
+            json!({ "status": "not_configured", "service": "tollgate", "error": port.missing(&run.gate).to_string() });
         return body::response(StatusCode::SERVICE_UNAVAILABLE, "application/json", body.to_string());
     }
     run.gate.providers.iter().for_each(Upstream::discover);

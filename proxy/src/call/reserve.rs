@@ -4,20 +4,19 @@ use std::sync::Arc;
 
 use http::{HeaderMap, StatusCode};
 use tollgate_dialects::Dialect;
-use tollgate_dialects::errors::ErrorKind;
 use tollgate_dialects::request::{Edits, Fingerprint, InputBound, Request, counted_tokens};
 use tollgate_dialects::route::Route;
 use tollgate_ledger::{Outcome, Reservation};
+use tollgate_policy::Code;
 use tollgate_policy::money::{Nanos, Rate};
 use tollgate_policy::prices::{ModelPrice, Quote};
 use tollgate_policy::reservation::{AMPLE_OUTPUT, Demand, Exhausted, Output};
 use tollgate_policy::usage::{Exposure, Tier};
 
 use super::admit::{self, Priced};
-use crate::provider::{Outgoing, Upstream};
+use crate::provider::Upstream;
 use crate::refusal::Refusal;
-use crate::run::Notice;
-use crate::run::Run;
+use crate::run::{Notice, Run};
 
 /// The largest limits of any current model, for one whose own are unknown.
 const WIDEST_CONTEXT: u64 = 2_097_152;
@@ -95,7 +94,7 @@ impl Admitted<'_> {
                 }
                 Outcome::Refused(limit) => return Err(self.out_of_budget(limit)),
                 Outcome::Revoked => {
-                    return Err(Refusal::new(ErrorKind::Unauthenticated, "run_revoked", "this run has been revoked."));
+                    return Err(Refusal::new(Code::RunRevoked, "this run has been revoked."));
                 }
                 Outcome::Unavailable(error) => return Err(error.into()),
                 Outcome::Refine if stage == Stage::Rough => {
@@ -189,7 +188,7 @@ impl Admitted<'_> {
     async fn count(&self) -> Option<u64> {
         let target = self.route.counter_target(self.model)?;
         let body = self.request.count_body(&Edits { model: self.renamed, ..Edits::default() })?;
-        let (status, reply) = self.upstream.ask(Outgoing::post(target, self.headers.clone(), body)).await.ok()?;
+        let (status, reply) = self.upstream.ask(target, self.headers.clone(), body).await.ok()?;
         counted_tokens(self.dialect, &reply).filter(|tokens| status == StatusCode::OK && *tokens > 0)
     }
 
@@ -220,7 +219,7 @@ impl Admitted<'_> {
                 "this repository or namespace is out of budget: the proxy's operator has frozen it. Ask them to unfreeze it."
             }
         };
-        Refusal::new(ErrorKind::OutOfBudget, limit.code(), message)
+        Refusal::new(Code::OutOfBudget(limit), message)
     }
 }
 

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use http::header::HOST;
-use http::{Method, Request};
+use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
-use tollgate_policy::{Destination, Permit, Scheme};
+use tollgate_policy::{Code, Destination, Permit, Scheme};
 
 use crate::provider::Upstream;
 use crate::refusal::Refusal;
@@ -58,8 +58,8 @@ pub(crate) fn site_of<B>(request: &Request<B>, tunnel: Option<&Site>) -> Result<
     }
     let uri = request.uri();
     let no_url = || {
-        Refusal::bad_request(
-            "bad_request",
+        Refusal::new(
+            Code::BadRequest,
             "this port is an HTTP proxy. Ask it for a whole http or https URL, or use CONNECT.",
         )
     };
@@ -73,14 +73,14 @@ pub(crate) fn site_of<B>(request: &Request<B>, tunnel: Option<&Site>) -> Result<
         if *expected != named {
             let message =
                 format_args!("the connection is to {expected}, but the request names {named}. The two must agree.");
-            return Err(Refusal::not_allowed("host_mismatch", message));
+            return Err(Refusal::new(Code::HostMismatch, message));
         }
     }
     Ok(Site { destination: destination.ok_or_else(no_url)?, scheme })
 }
 
 pub(crate) fn misplaced_connect() -> Refusal {
-    Refusal::bad_request("bad_request", "CONNECT must be the first request on a connection to the proxy's own port.")
+    Refusal::new(Code::BadRequest, "CONNECT must be the first request on a connection to the proxy's own port.")
 }
 
 /// Several providers can share a gateway's host, so the longest base path wins.
@@ -103,10 +103,8 @@ pub(crate) fn decide<B>(gate: &Gate, site: &Site, request: &Request<B>) -> Resul
     if network.has_rules(host)
         && let Some(name) = OVERRIDES.iter().find(|name| request.headers().contains_key(**name))
     {
-        return Err(Refusal::not_allowed(
-            "ambiguous_request",
-            format_args!("{host} has request rules, so {name} cannot be sent to it."),
-        ));
+        let message = format_args!("{host} has request rules, so {name} cannot be sent to it.");
+        return Err(Refusal::new(Code::AmbiguousRequest, message).with_status(StatusCode::FORBIDDEN));
     }
     network.decide_request(host, request.method().as_str(), request.uri().path())?;
     Ok(permit)
@@ -128,11 +126,11 @@ fn unconfigured_provider(gate: &Gate, destination: &Destination) -> Refusal {
             .is_some_and(|upstream| Some(port.api) == api || upstream.config.base_url.destination.host == *host)
     };
     let advice = match ProviderPort::all(gate).into_iter().find(is_meant) {
-        Some(port) => format!("Use the base URL {}", gate.url_of(&port)),
+        Some(port) => format!("Use the base URL {}", gate.deployment.url_of(&port)),
         None => "Give Tollgate its key, under [providers] or in the usual variable".to_owned(),
     };
-    Refusal::not_allowed(
-        "provider_host",
+    Refusal::new(
+        Code::ProviderHost,
         format_args!("{host} is a model provider, so calls to it must be metered. {advice}."),
     )
 }

@@ -9,8 +9,7 @@ use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri, Version};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use parking_lot::Mutex;
-use tollgate_dialects::errors::ErrorKind;
-use tollgate_policy::{Permit, Scheme};
+use tollgate_policy::{Code, Permit, Scheme};
 
 use super::decide::{Site, decide, withdrawal};
 use super::swap::swap;
@@ -62,20 +61,16 @@ impl Forwarder {
         let leased = self.pool_for(&run.gate, permit, site).lease(protocol).await?;
         access.peer = Some(leased.peer);
         let needles = needles.or_else(|| leased.parent_login());
-        let response = tokio::time::timeout(MAX_SILENCE, leased.send(request)).await.map_err(|_| {
-            Refusal::new(
-                ErrorKind::UpstreamTimeout,
-                "upstream_timeout",
-                format_args!("{} sent no answer.", site.destination),
-            )
-        })??;
+        let response = tokio::time::timeout(MAX_SILENCE, leased.send(request))
+            .await
+            .map_err(|_| Refusal::new(Code::UpstreamTimeout, format_args!("{} sent no answer.", site.destination)))??;
         if run.gate.dialer.remote.is_some() && remote_refusal::is_refusal(&response) {
             return Err(Box::pin(remote_refusal::read_refusal(response, needles.unwrap_or_default())).await);
         }
         access.status = response.status().as_u16();
 
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-            let unasked = || Refusal::upstream("upstream_reset", "the server switched protocols unasked.");
+            let unasked = || Refusal::new(Code::UpstreamReset, "the server switched protocols unasked.");
             let (head, reply) = Reply::open(response, needles.clone(), MAX_SILENCE)?.into_parts();
             let ((client, withdrawn), server) = client_upgrade.zip(reply.into_wire()).ok_or_else(unasked)?;
             run.spawn_for_client(async {

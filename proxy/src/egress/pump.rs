@@ -15,8 +15,12 @@ pub(crate) async fn join(mut a: Wire, mut b: Wire) {
         b.write_all(&a.take_unread()).await?;
         a.write_all(&b.take_unread()).await?;
         #[cfg(target_os = "linux")]
-        if let (Some(a), Some(b)) = (a.bare(), b.bare()) {
-            return tokio::try_join!(splice::pump(a, b), splice::pump(b, a)).map(drop);
+        if let (Some(from_a), Some(from_b)) = (a.bare(), b.bare()) {
+            return tokio::try_join!(
+                splice::pump(from_a, from_b, a.checker()),
+                splice::pump(from_b, from_a, b.checker())
+            )
+            .map(drop);
         }
         tokio::try_join!(a.flush(), b.flush())?;
         tokio::io::copy_bidirectional_with_sizes(&mut a, &mut b, COPY_BUFFER, COPY_BUFFER).await.map(drop)
@@ -42,13 +46,16 @@ mod splice {
     /// Empty pipes. A tunnel holds one only while bytes are in it, so idle tunnels cost no more than their sockets.
     static SPARE_PIPES: Mutex<Vec<(OwnedFd, OwnedFd)>> = Mutex::new(Vec::new());
 
-    pub(crate) async fn pump(from: &TcpStream, to: &TcpStream) -> io::Result<()> {
+    pub(crate) async fn pump(from: &TcpStream, to: &TcpStream, check: impl Fn() -> io::Result<()>) -> io::Result<()> {
         loop {
             from.readable().await?;
             let spare = SPARE_PIPES.lock().pop();
             let (outlet, inlet) = spare.map_or_else(new_pipe, Ok)?;
             let filled = from.try_io(Interest::READABLE, || transfer(from, &inlet, PIPE_SIZE));
             let mut left = *filled.as_ref().unwrap_or(&0);
+            if left > 0 {
+                check()?;
+            }
             while left > 0 {
                 left -= to.async_io(Interest::WRITABLE, || transfer(&outlet, to, left)).await?;
             }

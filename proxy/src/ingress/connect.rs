@@ -1,10 +1,9 @@
 //! A byte stream towards a destination, from CONNECT or from capture: tunnelled, inspected or refused.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-
+use futures_util::FutureExt;
 use http::Method;
 use tokio::io::AsyncWriteExt;
-use tollgate_policy::{Destination, Host, Scheme};
+use tollgate_policy::{Destination, Permit, Scheme};
 
 use super::{head, hello, intercept};
 use crate::egress::decide::{Handling, handling};
@@ -13,7 +12,7 @@ use crate::journal::{Access, Entry};
 use crate::net::wire::Wire;
 use crate::refusal::Refusal;
 use crate::run::Caller;
-use crate::upstream::connect_any;
+use crate::upstream::connect_host_port;
 
 const ESTABLISHED: &[u8] = b"HTTP/1.1 200 Connection established\r\n\r\n";
 
@@ -36,17 +35,19 @@ async fn open(caller: Caller, mut client: Wire, destination: Destination, asked:
         Ok(Handling::Tunnel { permit, tls_only }) => (permit, tls_only),
         Ok(Handling::Inspect) => {
             if client.write_all(greeting).await.is_ok() {
-                Box::pin(intercept::serve(caller, client, destination)).await;
+                intercept::serve(caller, client, destination).boxed().await;
             }
             return;
         }
-        Err(refusal) => return refuse(entry(&caller, Some(destination)), client, gate.explain(refusal), asked).await,
+        Err(refusal) => {
+            return refuse(entry(&caller, Some(destination)), client, gate.deployment.advise(refusal), asked).await;
+        }
     };
     let mut tunnel = entry(&caller, Some(destination));
     tunnel.access.unlisted = permit.unlisted();
     let mut server = match Box::pin(gate.dialer.connect(&permit)).await {
         Ok(dialed) => dialed,
-        Err(refusal) => return refuse(tunnel, client, gate.explain(refusal), asked).await,
+        Err(refusal) => return refuse(tunnel, client, gate.deployment.advise(refusal), asked).await,
     };
     tunnel.access.peer = Some(server.peer);
     let destination = permit.destination();
@@ -64,11 +65,9 @@ async fn open(caller: Caller, mut client: Wire, destination: Destination, asked:
 }
 
 /// Raw TCP to a port of the host's loopback that the operator declared.
-pub(crate) async fn open_host_port(caller: Caller, client: Wire, port: u16) {
-    let destination = Destination { host: Host::Ip(Ipv4Addr::LOCALHOST.into()), port };
-    let addresses = vec![SocketAddr::from((Ipv4Addr::LOCALHOST, port)), SocketAddr::from((Ipv6Addr::LOCALHOST, port))];
-    let dialed = connect_any(&destination, addresses).await;
-    let mut tunnel = entry(&caller, Some(destination));
+pub(crate) async fn open_host_port(caller: Caller, client: Wire, permit: Permit) {
+    let dialed = connect_host_port(&permit).await;
+    let mut tunnel = entry(&caller, Some(permit.destination().clone()));
     match dialed {
         Ok(server) => {
             tunnel.access.peer = Some(server.peer);

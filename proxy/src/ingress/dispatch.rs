@@ -82,6 +82,6 @@ pub async fn proxy_request(
     let mut entry = caller.run.journal.entry(Access { status: 0, ..access(Some(&site), request.method()) });
     match forwarder.forward(caller, &site, request, &mut entry.access).await {
         Ok(response) => response,
-        Err(refusal) => entry.refusal.insert(gate.explain(refusal)).plain_response(),
+        Err(refusal) => entry.refusal.insert(gate.deployment.advise(refusal)).plain_response(),
     }
 }

@@ -10,7 +10,7 @@ use http::Method;
 use simple_dns::rdata::{A, RData};
 use simple_dns::{CLASS, OPCODE, Packet, PacketFlag, QTYPE, RCODE, ResourceRecord, TYPE};
 use tokio::net::UdpSocket;
-use tollgate_policy::{Destination, Host, HostName, Scheme};
+use tollgate_policy::{Code, Destination, Host, HostName, Scheme};
 
 use super::{Listener, listen};
 use crate::journal::Access;
@@ -34,8 +34,9 @@ pub(crate) async fn serve_dns(run: Arc<Run>, socket: UdpSocket, binder: Arc<dyn 
     let mut question = vec![0; 1500];
     loop {
         let Ok((length, client)) = socket.recv_from(&mut question).await else { continue };
-        if let Some(reply) =
-            reply_to(&question[..length], |name, wants_address| stub.look_up(name, wants_address, client.ip()))
+        if stub.run.passes_check()
+            && let Some(reply) =
+                reply_to(&question[..length], |name, wants_address| stub.look_up(name, wants_address, client.ip()))
         {
             // A client that has gone does not need its answer.
             let _ = socket.send_to(&reply, client).await;
@@ -113,7 +114,7 @@ impl Stub {
             let message = format_args!(
                 "this run has looked up {MAX_NAMES} names. Further ones work only through the proxy variables."
             );
-            return Err(Refusal::not_allowed("too_many_names", message));
+            return Err(Refusal::new(Code::TooManyNames, message));
         }
         let address = Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + self.addresses.len() as u32);
         for port in ports {

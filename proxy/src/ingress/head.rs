@@ -5,9 +5,10 @@
 
 use std::time::Duration;
 
-use http::{HeaderValue, StatusCode};
+use http::HeaderValue;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
+use tollgate_policy::Code;
 
 use crate::net::headers::{MAX_HEAD, MAX_HEADERS};
 use crate::net::wire::Wire;
@@ -63,7 +64,7 @@ fn parse(bytes: &[u8]) -> Result<Option<(Opening, usize)>, Refusal> {
         Ok(httparse::Status::Partial) => return Ok(None),
         Err(httparse::Error::TooManyHeaders) => return Err(too_large()),
         Err(error) => {
-            return Err(Refusal::bad_request("bad_request", format_args!("this is not an HTTP/1.1 request: {error}.")));
+            return Err(Refusal::new(Code::BadRequest, format_args!("this is not an HTTP/1.1 request: {error}.")));
         }
     };
     let values = |name: &'static str| {
@@ -75,7 +76,7 @@ fn parse(bytes: &[u8]) -> Result<Option<(Opening, usize)>, Refusal> {
         || values("transfer-encoding").any(|coding| !coding.eq_ignore_ascii_case(b"chunked"))
     {
         let message = "the request does not say clearly how long its body is. Send one Content-Length, or chunks.";
-        return Err(Refusal::bad_request("ambiguous_request", message));
+        return Err(Refusal::new(Code::AmbiguousRequest, message));
     }
     let target = request.path.unwrap_or_default();
     if request.method == Some("CONNECT") {
@@ -83,19 +84,19 @@ fn parse(bytes: &[u8]) -> Result<Option<(Opening, usize)>, Refusal> {
         return Ok(Some((Opening::Connect { authority: target.to_owned(), authorization }, length)));
     }
     if target.parse::<http::Uri>().is_err() {
-        return Err(Refusal::bad_request("bad_request", "the request's target is not a valid URL."));
+        return Err(Refusal::new(Code::BadRequest, "the request's target is not a valid URL."));
     }
     Ok(Some((Opening::Request, 0)))
 }
 
 fn too_large() -> Refusal {
     let message = format_args!("the request's head is over {} KiB or {MAX_HEADERS} headers.", MAX_HEAD / 1024);
-    Refusal::bad_request("head_too_large", message).with_status(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE)
+    Refusal::new(Code::HeadTooLarge, message)
 }
 
 pub(crate) fn too_slow(what: &str) -> Refusal {
     let message = format_args!("the {what} did not arrive within {} seconds.", OPENING_TIME.as_secs());
-    Refusal::bad_request("request_timeout", message).with_status(StatusCode::REQUEST_TIMEOUT)
+    Refusal::new(Code::RequestTimeout, message)
 }
 
 /// Answers and closes a connection that no HTTP server has taken over.
@@ -131,7 +132,7 @@ mod tests {
     use super::*;
 
     fn code(head: &str) -> Option<&'static str> {
-        parse(head.replace('\n', "\r\n").as_bytes()).err().map(|refusal| refusal.code)
+        parse(head.replace('\n', "\r\n").as_bytes()).err().map(|refusal| refusal.code.name())
     }
 
     #[test]

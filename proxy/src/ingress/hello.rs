@@ -3,7 +3,7 @@
 
 use rustls::server::Acceptor;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tollgate_policy::{Destination, Host};
+use tollgate_policy::{Code, Destination, Host};
 
 use super::head::{OPENING_TIME, too_slow};
 use crate::net::wire::Wire;
@@ -61,7 +61,7 @@ async fn read_hello(client: &mut Wire, bytes: &mut Vec<u8>, destination: &Destin
     let not_tls = || {
         let message =
             format_args!("only TLS may be sent to {destination}. For another protocol, allow the host with its port.");
-        Refusal::not_allowed("not_tls", message)
+        Refusal::new(Code::NotTls, message)
     };
     let (mut acceptor, mut fed) = (Acceptor::default(), 0);
     while fed < MAX_HELLO {
@@ -88,5 +88,5 @@ pub(super) fn check_name(server_name: Option<&str>, destination: &Destination) -
     let named = server_name.unwrap_or("no server");
     let message =
         format_args!("the connection is to {destination}, but its TLS handshake names {named}. The two must agree.");
-    Err(Refusal::not_allowed("server_name_mismatch", message))
+    Err(Refusal::new(Code::ServerNameMismatch, message))
 }

@@ -4,7 +4,7 @@ use http::Method;
 use rustls::server::Acceptor;
 use tokio::io::AsyncReadExt;
 use tokio_rustls::LazyConfigAcceptor;
-use tollgate_policy::{Destination, Scheme};
+use tollgate_policy::{Code, Destination, Scheme};
 
 use super::dispatch::Handler;
 use super::head::{OPENING_TIME, too_slow};
@@ -45,13 +45,13 @@ async fn accept(caller: &Caller, client: Wire, destination: &Destination) -> Res
             "the client broke off its TLS handshake for {destination}: {error}. This host is intercepted, so the client \
              must trust the roots in SSL_CERT_FILE."
         );
-        Refusal::bad_request("interception_failed", message)
+        Refusal::new(Code::InterceptionFailed, message)
     };
     let started = LazyConfigAcceptor::new(Acceptor::default(), client).await.map_err(|error| failed(&error))?;
     check_name(started.client_hello().server_name(), destination)?;
     let gate = &caller.run.gate;
     // Over HTTP/2 a client could stall one reply unseen, and keep its reservation open on a shared proxy.
-    let offers_http2 = gate.server_url.is_none() || gate.policy.provider_at(destination).is_none();
+    let offers_http2 = !gate.deployment.is_shared() || gate.policy.provider_at(destination).is_none();
     let config = gate.authority().server_config(&destination.host, offers_http2).map_err(|error| failed(&error))?;
     let stream = started.into_stream(config).await.map_err(|error| failed(&error))?;
     let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");

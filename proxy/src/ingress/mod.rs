@@ -20,7 +20,7 @@ use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpStream;
-use tollgate_policy::{Destination, Scheme};
+use tollgate_policy::{Code, Destination, Permit, Scheme};
 
 pub use self::connect::open_connect;
 pub use self::dispatch::proxy_request;
@@ -48,13 +48,15 @@ pub(crate) enum Listener {
     Provider(ProviderPort),
     /// The address that the DNS stub gave out for this name.
     Captured(Destination),
-    HostPort(u16),
+    HostPort(Permit),
 }
 
 pub(crate) fn listen(run: &Arc<Run>, listener: TcpListener, kind: Listener) -> io::Result<()> {
     let owner = run.clone();
     run.spawn(accept_each(listener, move |stream, peer| {
-        admit(Caller { run: owner.clone(), client: peer.ip(), token: None }, Wire::tcp(stream), &kind);
+        if owner.passes_check() {
+            admit(Caller { run: owner.clone(), client: peer.ip(), token: None }, Wire::tcp(stream), &kind);
+        }
     })?);
     Ok(())
 }
@@ -83,20 +85,20 @@ fn admit(caller: Caller, wire: Wire, kind: &Listener) {
     };
     // The wire holds the permit too, since a WebSocket takes it out of this task.
     let permit = Arc::new(permit);
-    let wire = wire.watched(Duration::MAX, permit.clone());
+    let wire = wire.holding(permit.clone()).with_check(run.check.get().cloned());
     run.spawn(async move {
         let _permit = permit;
         match kind {
             Listener::Proxy => serve_proxy(caller, wire).await,
             Listener::Provider(port) => serve_http1(caller, wire, Handler::Provider(port)).await,
             Listener::Captured(destination) => Box::pin(connect::open_captured(caller, wire, destination)).await,
-            Listener::HostPort(port) => Box::pin(connect::open_host_port(caller, wire, port)).await,
+            Listener::HostPort(permit) => Box::pin(connect::open_host_port(caller, wire, permit)).await,
         }
     });
 }
 
 pub fn too_many_connections() -> Refusal {
-    Refusal::unavailable("too_many_connections", "this run has all the connections open that it may have. Close some.")
+    Refusal::new(Code::TooManyConnections, "this run has all the connections open that it may have. Close some.")
 }
 
 async fn turn_away(caller: Caller, wire: Wire, refusal: Refusal) {

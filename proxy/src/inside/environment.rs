@@ -31,7 +31,7 @@ pub(super) fn variables(run: &Run) -> Vec<(String, String)> {
 
     for port in ProviderPort::all(&run.gate).iter().filter(|port| port.upstream.is_some()) {
         let placeholder = format!("{}tollgate{}", port.api.clients.key_prefix, random_text(28));
-        wire_provider(port, &run.gate.url_of(port), &placeholder, &mut set);
+        wire_provider(port, &run.gate.deployment.url_of(port), &placeholder, &mut set);
     }
 
     let mut git_settings = Vec::new();

@@ -60,10 +60,11 @@ impl Run {
                 open((address, port.number).into(), Listener::Provider(port.clone()))?;
             }
         }
-        for port in &self.gate.policy.network.host_ports {
-            open((Ipv4Addr::LOCALHOST, *port).into(), Listener::HostPort(*port))?;
+        for permit in self.gate.policy.network.host_port_permits() {
+            let port = permit.destination().port;
+            open((Ipv4Addr::LOCALHOST, port).into(), Listener::HostPort(permit.clone()))?;
             // Not every kernel has IPv6.
-            let _ = open((Ipv6Addr::LOCALHOST, *port).into(), Listener::HostPort(*port));
+            let _ = open((Ipv6Addr::LOCALHOST, port).into(), Listener::HostPort(permit));
         }
         for (address, port) in self.listed_addresses() {
             open((address, port).into(), Listener::Captured(Destination { host: Host::Ip(address.into()), port }))?;

@@ -13,7 +13,6 @@ use rustix::fs::OFlags;
 use serde::Serialize;
 
 use super::Summary;
-use super::records::write_json;
 
 pub const AUDIT_LOG: &str = "audit.jsonl";
 pub const USAGE_LOG: &str = "api-proxy-logs/token-usage.jsonl";
@@ -77,10 +76,6 @@ impl Logs {
     }
 
     pub(super) fn append(&self, log: Log, record: &impl Serialize) {
-        self.append_with(log, |line| write_json(line, record));
-    }
-
-    pub(super) fn append_with(&self, log: Log, write: impl FnOnce(&mut Vec<u8>)) {
         let mut unwritten = self.unwritten.lock();
         let lines = &mut unwritten[log as usize];
         if lines.len() > MAX_UNWRITTEN {
@@ -89,7 +84,7 @@ impl Logs {
         if lines.is_empty() {
             self.writer.unpark();
         }
-        write(lines);
+        serde_json::to_writer(&mut *lines, record).expect("records are plain data");
         lines.push(b'\n');
     }
 

@@ -74,7 +74,7 @@ impl Journal {
         }
         // Whatever may have left is always logged.
         if let Some(logs) = &self.logs
-            && refusal.is_none_or(|refusal| refusal.is_failure() || self.has_room_for(refusal.code))
+            && refusal.is_none_or(|refusal| refusal.is_failure() || self.has_room_for(refusal.code.name()))
         {
             logs.append(Log::Audit, &record);
         }
@@ -98,7 +98,7 @@ impl Journal {
             metrics.charge(charge);
         }
         if let Some(logs) = &self.logs {
-            logs.append_with(Log::Usage, |line| record.write(line));
+            logs.append(Log::Usage, &record);
         }
     }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tollgate_policy::money::Nanos;
 use tollgate_policy::reservation::Exhausted;
 use tollgate_policy::usage::Tokens;
-use tollgate_policy::{Destination, Scheme};
+use tollgate_policy::{Code, Destination, Scheme};
 
 use crate::refusal::Refusal;
 
@@ -21,10 +21,6 @@ const MAX_QUOTED: usize = 200;
 
 pub(super) fn stamp(time: Timestamp) -> String {
     jiff::fmt::temporal::DateTimePrinter::new().precision(Some(3)).timestamp_to_string(&time)
-}
-
-pub(super) fn write_json(line: &mut Vec<u8>, value: &impl Serialize) {
-    serde_json::to_writer(line, value).expect("records are plain data");
 }
 
 /// The start of some text that the agent chose.
@@ -148,10 +144,11 @@ impl Access {
             url,
             provider: self.provider.as_deref().map(Cow::from),
             unlisted: self.unlisted,
-            code: refusal.map(|refusal| refusal.code.into()),
-            reason: refusal.map(|refusal| refusal.message.as_str().into()),
-            flag: refusal.and_then(|refusal| refusal.flag.as_deref()).map(Cow::from),
-            max_ai_credits_exceeded: refusal.is_some_and(|refusal| refusal.code == Exhausted::Credits.code()),
+            code: refusal.map(|refusal| refusal.name().into()),
+            reason: refusal.map(|refusal| refusal.to_string().into()),
+            flag: refusal.and_then(|refusal| refusal.advice.as_ref()?.flag()).map(Cow::from),
+            max_ai_credits_exceeded: refusal
+                .is_some_and(|refusal| refusal.code == Code::OutOfBudget(Exhausted::Credits)),
         }
     }
 }
@@ -178,7 +175,7 @@ pub struct Charge<'a> {
 }
 
 /// A line of `token-usage.jsonl`.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct UsageRecord<'a> {
     #[serde(rename = "_schema")]
@@ -214,27 +211,6 @@ pub struct UsageRecord<'a> {
 impl UsageRecord<'_> {
     pub fn cost(&self) -> Nanos {
         Nanos::from_credits(self.ai_credits_this_response).unwrap_or_default()
-    }
-
-    /// A derived serialiser would search each key for characters to escape, which is a twentieth of a small call.
-    pub(super) fn write(&self, line: &mut Vec<u8>) {
-        macro_rules! write_all {
-            ($($field:ident)*) => {
-                let Self { schema, $($field),* } = self;
-                line.extend_from_slice(br#"{"_schema":"#);
-                write_json(line, schema);
-                $(
-                    line.extend_from_slice(concat!(",\"", stringify!($field), "\":").as_bytes());
-                    write_json(line, $field);
-                )*
-                line.push(b'}');
-            };
-        }
-        write_all! {
-            timestamp event run request_id provider model path status streaming input_tokens input_tokens_include_cache
-            output_tokens cache_read_tokens cache_write_tokens cache_write_long_tokens reasoning_tokens web_searches
-            duration_ms response_bytes ai_credits_this_response ai_credits_total ai_credits_pricing_source estimated turn
-        }
     }
 }
 

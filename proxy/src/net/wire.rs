@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -13,17 +14,21 @@ use tokio::net::TcpStream;
 use tokio::time::Sleep;
 
 const SMALL_WRITE: usize = 4096;
+/// One byte less than hyper's buffer, so that no read fills it.
 const MAX_CAPPED_READ: u64 = 16 * 1024 - 1;
 
 pub trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
 
+/// Says whether bytes that have just been read from a sandbox may be used.
+pub type Check = Arc<dyn Fn() -> bool + Send + Sync>;
+
 /// A connection that can take back bytes which were read to look ahead.
 pub struct Wire {
     unread: Bytes,
     transport: Transport,
-    watch: Option<Box<Watch>>,
     reading: Reading,
+    extras: Option<Box<Extras>>,
 }
 
 #[derive(Clone, Copy)]
@@ -33,11 +38,14 @@ enum Reading {
     Capped,
 }
 
-struct Watch {
-    patience: Duration,
+/// What only a client's connection has.
+#[derive(Default)]
+struct Extras {
+    check: Option<Check>,
+    write_timeout: Option<Duration>,
     /// Runs while the peer takes no bytes.
     stall: Option<Pin<Box<Sleep>>>,
-    _held: Box<dyn Send + Sync>,
+    held: Option<Box<dyn Send + Sync>>,
 }
 
 enum Transport {
@@ -50,16 +58,15 @@ impl Wire {
     pub fn tcp(stream: TcpStream) -> Self {
         // Events are small and must not wait for each other. A socket that refuses this is about to fail anyway.
         let _ = stream.set_nodelay(true);
-        Self { unread: Bytes::new(), transport: Transport::Tcp(stream), watch: None, reading: Reading::AsAsked }
+        Self::over(Transport::Tcp(stream))
     }
 
     pub fn layered(io: impl Io + 'static) -> Self {
-        Self {
-            unread: Bytes::new(),
-            transport: Transport::Layered(Box::new(io)),
-            watch: None,
-            reading: Reading::AsAsked,
-        }
+        Self::over(Transport::Layered(Box::new(io)))
+    }
+
+    fn over(transport: Transport) -> Self {
+        Self { unread: Bytes::new(), transport, reading: Reading::AsAsked, extras: None }
     }
 
     /// For rustls, which asks for 4 KiB at a time: that is many system calls for one burst of events.
@@ -87,13 +94,34 @@ impl Wire {
         })
     }
 
-    /// Fails a write that the peer keeps waiting for `patience`. `held` lives as long as the connection does.
-    pub fn watched(self, patience: Duration, held: impl Send + Sync + 'static) -> Self {
-        Self { watch: Some(Box::new(Watch { patience, stall: None, _held: Box::new(held) })), ..self }
+    /// Keeps `held` for as long as the connection lives.
+    pub fn holding(mut self, held: impl Send + Sync + 'static) -> Self {
+        self.extras.get_or_insert_default().held = Some(Box::new(held));
+        self
+    }
+
+    /// Fails a write that the peer keeps waiting for so long.
+    pub fn with_write_timeout(mut self, timeout: Duration) -> Self {
+        self.extras.get_or_insert_default().write_timeout = Some(timeout);
+        self
+    }
+
+    /// Fails each read after which `check` says no, and discards its bytes.
+    pub(crate) fn with_check(mut self, check: Option<Check>) -> Self {
+        self.extras.get_or_insert_default().check = check;
+        self
+    }
+
+    /// Whoever reads from the bare socket must call the result before the bytes go on.
+    pub(crate) fn checker(&self) -> impl Fn() -> io::Result<()> + Send {
+        let check = self.extras.as_ref().and_then(|extras| extras.check.as_ref());
+        move || if check.is_none_or(|check| check()) { Ok(()) } else { Err(io::ErrorKind::PermissionDenied.into()) }
     }
 
     fn timed(&mut self, cx: &mut Context<'_>, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
-        let Some(Watch { patience, stall, .. }) = self.watch.as_deref_mut() else { return written };
+        let Some(Extras { write_timeout: Some(patience), stall, .. }) = self.extras.as_deref_mut() else {
+            return written;
+        };
         if written.is_ready() {
             *stall = None;
             return written;
@@ -133,11 +161,13 @@ impl Wire {
 impl AsyncRead for Wire {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         if self.unread.is_empty() {
-            return match (self.reading, &self.transport) {
+            let before = buf.filled().len();
+            ready!(match (self.reading, &self.transport) {
                 (Reading::Ahead, Transport::Tcp(_)) => self.read_ahead(cx, buf),
                 (Reading::Capped, _) => Pin::new(&mut self.io().take(MAX_CAPPED_READ)).poll_read(cx, buf),
                 _ => self.io().poll_read(cx, buf),
-            };
+            })?;
+            return Poll::Ready(self.checker()().inspect_err(|_| buf.set_filled(before)));
         }
         let count = self.unread.len().min(buf.remaining());
         buf.put_slice(&self.unread[..count]);

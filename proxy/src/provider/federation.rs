@@ -8,12 +8,13 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tollgate_policy::{Endpoint, Oidc};
+use tollgate_policy::{Code, Endpoint, Oidc};
 
+use crate::error::SetupError;
 use crate::refusal::Refusal;
 use crate::secret::{Environment, Secret};
 use crate::upstream::Dialer;
-use crate::upstream::identity::{JobIdentity, secret_field};
+use crate::upstream::identity::{ExchangeError, JobIdentity, secret_field};
 
 const USUAL_LIFETIME: Duration = Duration::from_secs(3600);
 const LONGEST_LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -25,7 +26,7 @@ pub(super) struct Federation {
     identity: JobIdentity,
     token: Mutex<Option<Token>>,
     /// Held for the length of an exchange. Holds the last failure.
-    exchanging: Arc<tokio::sync::Mutex<Option<(Instant, String)>>>,
+    exchanging: Arc<tokio::sync::Mutex<Option<(Instant, ExchangeError)>>>,
 }
 
 #[derive(Clone)]
@@ -37,7 +38,7 @@ struct Token {
 }
 
 impl Federation {
-    pub(super) fn new(oidc: &Oidc, dialer: &Arc<Dialer>, environment: Environment<'_>) -> Result<Self, String> {
+    pub(super) fn new(oidc: &Oidc, dialer: &Arc<Dialer>, environment: Environment<'_>) -> Result<Self, SetupError> {
         let identity = JobIdentity::from_environment(dialer, environment)?;
         Ok(Self { oidc: oidc.clone(), identity, token: Mutex::default(), exchanging: Arc::default() })
     }
@@ -50,8 +51,7 @@ impl Federation {
                 Some(token) => Ok(token),
                 None => self.renew(&mut last_failure).await,
             };
-            let failed =
-                |cause| Refusal::unavailable("key_unavailable", format_args!("the OIDC exchange failed: {cause}"));
+            let failed = |cause| Refusal::new(Code::KeyUnavailable, format_args!("the OIDC exchange failed: {cause}"));
             return token.map(|token| token.secret).map_err(failed);
         };
         if Instant::now() >= token.renew_at
@@ -73,7 +73,7 @@ impl Federation {
         self.token.lock().clone().filter(|token| Instant::now() < token.use_until)
     }
 
-    async fn renew(&self, last_failure: &mut Option<(Instant, String)>) -> Result<Token, String> {
+    async fn renew(&self, last_failure: &mut Option<(Instant, ExchangeError)>) -> Result<Token, ExchangeError> {
         if let Some((_, cause)) = last_failure.as_ref().filter(|(when, _)| when.elapsed() < RETRY_PAUSE) {
             return Err(cause.clone());
         }
@@ -89,7 +89,7 @@ impl Federation {
         Ok(token)
     }
 
-    async fn exchange(&self, replaced: Option<&Secret>) -> Result<(Secret, Option<Duration>), String> {
+    async fn exchange(&self, replaced: Option<&Secret>) -> Result<(Secret, Option<Duration>), ExchangeError> {
         let (Oidc::Anthropic { audience, token_url, .. }
         | Oidc::Azure { audience, token_url, .. }
         | Oidc::Google { audience, token_url, .. }) = &self.oidc;

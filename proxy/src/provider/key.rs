@@ -5,9 +5,10 @@ use std::sync::Arc;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use tollgate_policy::api::Auth;
-use tollgate_policy::{KeySource, Provider, SecretSource};
+use tollgate_policy::{Code, KeySource, Provider, SecretSource};
 
 use super::federation::Federation;
+use crate::error::SetupError;
 use crate::net::headers;
 use crate::refusal::Refusal;
 use crate::secret::scrub::Needles;
@@ -50,14 +51,17 @@ impl Key {
         provider: &Provider,
         dialer: &Arc<Dialer>,
         environment: Environment<'_>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, SetupError> {
         let source = match &provider.key {
             KeySource::Secret(source) => Source::Stored(StoredSecret::load(source, environment)?),
             KeySource::Oidc(oidc) => Source::Federated(Arc::new(Federation::new(oidc, dialer, environment)?)),
             KeySource::None => Source::None,
         };
-        let header =
-            provider.key_header.as_deref().map(HeaderName::try_from).transpose().map_err(|error| error.to_string())?;
+        let header = provider
+            .key_header
+            .as_ref()
+            .map(|name| name.parse().map_err(|_| SetupError::Header(name.clone())))
+            .transpose()?;
         let host = provider.base_url.destination.host.to_string();
         let token_scheme = host.ends_with(".ghe.com")
             || matches!(host.as_str(), "api.business.githubcopilot.com" | "api.enterprise.githubcopilot.com");
@@ -95,7 +99,7 @@ impl Key {
             Source::Brought(secret) => secret.clone(),
             Source::None => return Ok(Presented(Arc::default())),
         };
-        self.check(&secret).map_err(|fault| Refusal::not_allowed("key_unusable", fault))?;
+        self.check(&secret)?;
         let (name, scheme) = self.placement(&secret, path);
         if self.is_anthropic_oauth(&secret) && !headers::has_token(headers, &ANTHROPIC_BETA, OAUTH_BETA) {
             let betas: Vec<&str> = headers::tokens(headers, &ANTHROPIC_BETA).chain([OAUTH_BETA]).collect();
@@ -118,12 +122,14 @@ impl Key {
         Ok(Presented(needles))
     }
 
-    fn check(&self, secret: &Secret) -> Result<(), String> {
+    fn check(&self, secret: &Secret) -> Result<(), Refusal> {
         if self.auth == Auth::Copilot && secret.expose().starts_with("gho_") {
-            return Err("its key is an OAuth token (gho_), which carries all of a user's GitHub access and is not meant for \
+            return Err(Refusal::new(
+                Code::KeyUnusable,
+                "its key is an OAuth token (gho_), which carries all of a user's GitHub access and is not meant for \
                         automation. Use a fine-grained token with the Copilot Requests permission, or github.token in a \
-                        job with `copilot-requests: write`."
-                .to_owned());
+                        job with `copilot-requests: write`.",
+            ));
         }
         Ok(())
     }

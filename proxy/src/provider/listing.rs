@@ -10,27 +10,37 @@ use tollgate_dialects::model_list::{self, ListedModel};
 use tollgate_dialects::route;
 use tollgate_policy::prices::ModelPrice;
 
-use super::upstream::{Outgoing, Upstream};
-use crate::upstream::describe_status;
+use super::upstream::Upstream;
+use crate::upstream::FetchError;
 
 const KEEP_LIST: Duration = Duration::from_secs(3600);
 const KEEP_FAILURE: Duration = Duration::from_secs(5);
 
-pub(crate) struct Offer {
+pub(crate) struct ModelList {
     /// Sorted.
     pub(crate) ids: Vec<String>,
     pub(crate) models: Vec<ListedModel>,
     pub(crate) observed_at: Timestamp,
 }
 
-impl Offer {
+impl ModelList {
     pub(crate) fn price(&self, id: &str) -> Option<Arc<ModelPrice>> {
         self.models[self.ids.binary_search_by(|listed| listed.as_str().cmp(id)).ok()?].price.clone()
     }
 }
 
 /// The list, or why there is none.
-pub(crate) type Discovery = Result<Arc<Offer>, String>;
+pub(crate) type Discovery = Result<Arc<ModelList>, ListError>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum ListError {
+    #[error("this provider has no model list")]
+    NoList,
+    #[error(transparent)]
+    Fetch(#[from] FetchError),
+    #[error("its answer is not a model list")]
+    Unreadable,
+}
 
 #[derive(Default)]
 struct State {
@@ -75,29 +85,26 @@ impl Upstream {
         self.discover();
         let mut changes = self.listing.0.subscribe();
         let known = changes.wait_for(|state| !state.fetching || matches!(state.latest, Some(Ok(_)))).await;
-        known.ok().and_then(|state| state.latest.clone()).unwrap_or_else(|| Err("it was not asked".to_owned()))
+        known.ok().and_then(|state| state.latest.clone()).unwrap_or(Err(ListError::NoList))
     }
 
     async fn fetch_list(&self) -> Discovery {
         let api = self.vendor;
-        let target = api.model_list.ok_or("this provider has no model list")?;
         let route =
-            route::classify(api, &self.config.base_url.path, "GET", target).map_err(|refusal| refusal.to_string())?;
+            api.model_list.and_then(|target| route::classify(api, &self.config.base_url.path, "GET", target).ok());
+        let target = route.and_then(|route| route.free_target(None)).ok_or(ListError::NoList)?;
         let mut headers = HeaderMap::new();
         if api.quirks.lists_prices {
             // The version whose list has prices.
             headers.insert("x-github-api-version", HeaderValue::from_static("2026-07-01"));
         }
-        let (status, body) = self
-            .ask(Outgoing::get(route.upstream_target(None), headers))
-            .await
-            .map_err(|refusal| refusal.to_string())?;
+        let (status, body) = self.ask(target, headers, Vec::new()).await.map_err(FetchError::from)?;
         if status != StatusCode::OK {
-            return Err(describe_status(status, &body));
+            return Err(FetchError::status(status, &body).into());
         }
-        let mut models = model_list::parse(api, &body).ok_or("its answer is not a model list")?;
+        let mut models = model_list::parse(api, &body).ok_or(ListError::Unreadable)?;
         models.sort_by(|a, b| a.id.cmp(&b.id));
         let ids = models.iter().map(|model| model.id.clone()).collect();
-        Ok(Arc::new(Offer { ids, models, observed_at: Timestamp::now() }))
+        Ok(Arc::new(ModelList { ids, models, observed_at: Timestamp::now() }))
     }
 }

@@ -7,4 +7,4 @@ mod upstream;
 
 pub use key::CALLER_KEY;
 pub use upstream::Upstream;
-pub(crate) use upstream::{Entitlement, Outgoing, Ready, path_of};
+pub(crate) use upstream::{Outgoing, Ready, path_of};

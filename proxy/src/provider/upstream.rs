@@ -3,22 +3,24 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode};
-use tollgate_dialects::route;
+use tollgate_dialects::route::{self, FreeTarget};
 use tollgate_ledger::Reservation;
 use tollgate_policy::api::{Api, Auth, Routes};
-use tollgate_policy::{Provider, Scheme};
+use tollgate_policy::{Code, Provider, Scheme};
 
 use super::key::{Key, Presented};
 use super::listing::Listing;
+use crate::error::SetupError;
 use crate::journal::Access;
 use crate::net::body::{self, Body};
 use crate::net::headers;
 use crate::random_text;
 use crate::refusal::Refusal;
 use crate::secret::{Environment, Secret, StoredSecret};
-use crate::upstream::{Client, Dialer, Leased, Pool, Protocol, Remote, Reply, remote_refusal};
+use crate::upstream::{Dialer, Leased, Pool, Protocol, Remote, Reply, remote_refusal};
 
 pub struct Upstream {
     pub config: Provider,
@@ -35,19 +37,13 @@ pub struct Upstream {
     default_headers: HeaderMap,
 }
 
-/// Why a request may carry the key.
-pub(crate) enum Entitlement<'a> {
-    Reserved(#[expect(dead_code, reason = "only a proof")] &'a Reservation),
-    /// Token counting and model lists.
-    FreeRoute,
-}
-
+/// A request that may carry the key. It can only be made from a reservation, or from a route that is free.
 pub(crate) struct Outgoing {
-    pub(crate) method: Method,
-    pub(crate) target: String,
+    method: Method,
+    target: String,
     /// The client's headers, after [`Upstream::clean`].
-    pub(crate) headers: HeaderMap,
-    pub(crate) body: Body,
+    headers: HeaderMap,
+    body: Body,
 }
 
 /// A request with its key and a connection. Until it is sent, nothing can have been billed.
@@ -59,8 +55,12 @@ pub(crate) struct Ready {
 }
 
 impl Upstream {
-    pub(crate) fn new(config: &Provider, dialer: &Arc<Dialer>, environment: Environment<'_>) -> Result<Self, String> {
-        let fault = |fault: String| format!("the provider {} cannot be used: {fault}", config.name);
+    pub(crate) fn new(
+        config: &Provider,
+        dialer: &Arc<Dialer>,
+        environment: Environment<'_>,
+    ) -> Result<Self, SetupError> {
+        let fault = |cause| SetupError::Provider { name: config.name.clone(), cause: Box::new(cause) };
         Ok(Self {
             key: Key::load(config, dialer, environment).map_err(fault)?,
             pool: Pool::new(dialer.clone(), config.permit(), config.base_url.tls),
@@ -78,7 +78,7 @@ impl Upstream {
         config: &Provider,
         dialer: &Arc<Dialer>,
         environment: Environment<'_>,
-    ) -> Result<Arc<Self>, String> {
+    ) -> Result<Arc<Self>, SetupError> {
         Ok(Arc::new(Self {
             pool: remote.pool.clone(),
             remote: Some(remote.clone()),
@@ -123,19 +123,20 @@ impl Upstream {
         });
     }
 
-    pub(crate) async fn prepare(
-        self: &Arc<Self>,
-        outgoing: Outgoing,
-        _: Entitlement<'_>,
-    ) -> Result<Box<Ready>, Refusal> {
+    pub(crate) async fn prepare(self: &Arc<Self>, outgoing: Outgoing) -> Result<Box<Ready>, Refusal> {
         let (request, key) = self.authorise(outgoing).await?;
         Ok(Box::new(Ready { upstream: self.clone(), request, key, leased: self.pool.lease(Protocol::Http1).await? }))
     }
 
     /// Asks a free route for Tollgate's own use.
-    pub(crate) async fn ask(&self, outgoing: Outgoing) -> Result<(StatusCode, Vec<u8>), Refusal> {
-        let (request, key) = self.authorise(outgoing).await?;
-        Client(self.pool.clone()).send(request, key.needles()).await
+    pub(crate) async fn ask(
+        &self,
+        target: FreeTarget,
+        headers: HeaderMap,
+        body: Vec<Bytes>,
+    ) -> Result<(StatusCode, Vec<u8>), Refusal> {
+        let (request, key) = self.authorise(Outgoing::free(target, headers, body)).await?;
+        self.pool.ask(request, key.needles()).await
     }
 
     async fn authorise(&self, outgoing: Outgoing) -> Result<(Request<Body>, Presented), Refusal> {
@@ -163,19 +164,19 @@ impl Upstream {
             ),
         };
         let mut request = Request::new(body);
-        *request.uri_mut() =
-            target.try_into().map_err(|_| Refusal::bad_request("bad_request", "the path is not valid."))?;
+        *request.uri_mut() = target.try_into().map_err(|_| Refusal::new(Code::BadRequest, "the path is not valid."))?;
         (*request.method_mut(), *request.headers_mut()) = (method, headers);
         Ok((request, key))
     }
 }
 
 impl Outgoing {
-    pub(crate) fn get(target: String, headers: HeaderMap) -> Self {
-        Self { method: Method::GET, target, headers, body: body::from_pieces(Vec::new()) }
+    pub(crate) fn free(target: FreeTarget, headers: HeaderMap, pieces: Vec<Bytes>) -> Self {
+        let method = if target.takes_body() { Method::POST } else { Method::GET };
+        Self { method, target: target.to_string(), headers, body: body::from_pieces(pieces) }
     }
 
-    pub(crate) fn post(target: String, headers: HeaderMap, pieces: Vec<bytes::Bytes>) -> Self {
+    pub(crate) fn paid(_: &Reservation, target: String, headers: HeaderMap, pieces: Vec<Bytes>) -> Self {
         Self { method: Method::POST, target, headers, body: body::from_pieces(pieces) }
     }
 }
@@ -188,8 +189,7 @@ impl Ready {
         let response = tokio::time::timeout(patience, leased.send(request)).await.map_err(|_| {
             let (name, seconds) = (&upstream.config.name, patience.as_secs());
             Refusal::new(
-                tollgate_dialects::errors::ErrorKind::UpstreamTimeout,
-                "upstream_timeout",
+                Code::UpstreamTimeout,
                 format_args!(
                     "{name} sent no answer within {seconds} seconds. To wait longer, set providers.{name}.timeout."
                 ),
@@ -198,11 +198,7 @@ impl Ready {
         if upstream.remote.is_some() && remote_refusal::is_refusal(&response) {
             let (status, refusal) =
                 (response.status(), Box::pin(remote_refusal::read_refusal(response, key.needles())).await);
-            return if remote_refusal::may_have_been_billed(&refusal) {
-                Err(refusal)
-            } else {
-                Ok((status, Err(refusal)))
-            };
+            return if refusal.code.may_have_been_billed() { Err(refusal) } else { Ok((status, Err(refusal))) };
         }
         if response.status() == StatusCode::UNAUTHORIZED {
             upstream.key.was_rejected();
@@ -230,12 +226,9 @@ fn default_headers(api: Api, environment: Environment<'_>) -> Vec<(String, Strin
     headers.map(|(name, value)| (name.to_owned(), value)).into()
 }
 
-fn header_map(pairs: impl IntoIterator<Item = (String, String)>) -> Result<HeaderMap, String> {
+fn header_map(pairs: impl IntoIterator<Item = (String, String)>) -> Result<HeaderMap, SetupError> {
     let parse = |(name, value): (String, String)| {
-        HeaderName::try_from(&name)
-            .ok()
-            .zip(value.try_into().ok())
-            .ok_or_else(|| format!("the header {name} is not valid"))
+        HeaderName::try_from(&name).ok().zip(value.try_into().ok()).ok_or(SetupError::Header(name))
     };
     pairs.into_iter().map(parse).collect()
 }

@@ -6,15 +6,16 @@ use std::time::{Duration, Instant};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{Method, Request, StatusCode};
 use serde_json::{Value, json};
-use tollgate_policy::BaseUrl;
 use tollgate_policy::server::Purpose;
+use tollgate_policy::{BaseUrl, Code, Operator};
 
 use super::offer::Offer;
 use super::{RemoteError, RemoteOptions};
+use crate::error::SetupError;
 use crate::net::body;
 use crate::secret::{Environment, Secret, StoredSecret};
-use crate::upstream::identity::{JobIdentity, secret_field};
-use crate::upstream::{Client, Dialer, Pool, Remote};
+use crate::upstream::identity::{ExchangeError, JobIdentity, secret_field};
+use crate::upstream::{Dialer, FetchError, Pool, Remote};
 
 /// A sidecar starts beside the job, and may not be listening yet.
 const START_PATIENCE: Duration = Duration::from_secs(10);
@@ -52,32 +53,33 @@ pub(crate) async fn connect(
     environment: Environment<'_>,
 ) -> Result<(Arc<Remote>, Offer), RemoteError> {
     let proof = match &options.token {
-        Some(source) => StoredSecret::load(source, environment).map(Proof::Given),
+        Some(source) => StoredSecret::load(source, environment).map(Proof::Given).map_err(|cause| (cause.into(), "")),
         None => JobIdentity::from_environment(dialer, environment)
             .map(|identity| Proof::Job { identity, audience: options.audience.clone() })
-            .map_err(|cause| format!("{cause} Elsewhere, set TOLLGATE_RUN_TOKEN or pass --remote-token-file.")),
+            .map_err(|cause| (cause, " Elsewhere, set TOLLGATE_RUN_TOKEN or pass --remote-token-file.")),
     };
-    let proof = proof.map_err(|cause| RemoteError::Setting(format!("--remote has no way to log in: {cause}")))?;
-    let api = Api { url: options.url.clone(), pool: Pool::new(dialer.clone(), options.url.permit(), options.url.tls) };
+    let proof = proof.map_err(|(cause, advice)| RemoteError::NoLogin { cause, advice })?;
+    let permit = Operator::of(environment).permit(&options.url.destination);
+    let api = Api { url: options.url.clone(), pool: Pool::new(dialer.clone(), permit, options.url.tls) };
     let remote =
         |token, is_own_run| Arc::new(Remote { url: api.url.clone(), pool: api.pool.clone(), token, is_own_run });
     if let Proof::Given(given) = &proof
-        && let Some(offer) = api.offer(&given.last_read()).await.map_err(RemoteError::Remote)?
+        && let Some(offer) = api.offer(&given.last_read()).await?
     {
         return Ok((remote(given.last_read().into(), false), offer));
     }
     let login = Login { proof, purpose: options.purpose };
-    let Granted { token, lifetime, is_keyed } = login.ask(&api, None).await.map_err(RemoteError::Remote)?;
+    let Granted { token, lifetime, is_keyed } = login.ask(&api, None).await?;
     let offer = api.offer(&token).await.and_then(|offer| offer.ok_or_else(|| api.not_tollgate()));
     let remote = remote(Arc::new(token).into(), !is_keyed);
     if is_keyed {
         tokio::spawn(login.renew(api, Arc::downgrade(&remote), lifetime));
     }
-    Ok((remote, offer.map_err(RemoteError::Remote)?))
+    Ok((remote, offer?))
 }
 
 impl Login {
-    async fn ask(&self, api: &Api, replaced: Option<&Secret>) -> Result<Granted, String> {
+    async fn ask(&self, api: &Api, replaced: Option<&Secret>) -> Result<Granted, RemoteError> {
         let (proof, advice) = match &self.proof {
             Proof::Job { identity, audience } => (
                 Arc::new(identity.token(audience).await?),
@@ -86,7 +88,7 @@ impl Login {
                 ),
             ),
             Proof::Given(given) => (
-                given.current().map_err(|fault| fault.to_string())?,
+                given.current().map_err(SetupError::from)?,
                 format!("the token in {}. It is wrong, revoked or expired", given.source()),
             ),
         };
@@ -96,7 +98,7 @@ impl Login {
                 lifetime: Duration::from_secs(reply["expires_in"].as_u64().ok_or_else(|| api.not_tollgate())?.max(1)),
                 is_keyed: !reply["login"].is_null(),
             }),
-            (StatusCode::UNAUTHORIZED, _) => Err(format!("the remote proxy at {} does not accept {advice}.", api.url)),
+            (StatusCode::UNAUTHORIZED, _) => Err(RemoteError::NotAccepted { url: api.url.to_string(), proof: advice }),
             (status, reply) => Err(api.describe(status, &reply)),
         }
     }
@@ -140,7 +142,7 @@ impl Remote {
 
 impl Api {
     /// `None` if `token` is not a run's.
-    async fn offer(&self, token: &Secret) -> Result<Option<Offer>, String> {
+    async fn offer(&self, token: &Secret) -> Result<Option<Offer>, RemoteError> {
         match self.call(Method::GET, "offer", token, String::new()).await? {
             (StatusCode::OK, reply) => serde_json::from_value(reply).map(Some).map_err(|_| self.not_tollgate()),
             (StatusCode::UNAUTHORIZED | StatusCode::NOT_FOUND, _) => Ok(None),
@@ -154,39 +156,38 @@ impl Api {
         path: &str,
         token: &Secret,
         json: String,
-    ) -> Result<(StatusCode, Value), String> {
+    ) -> Result<(StatusCode, Value), RemoteError> {
         let deadline = Instant::now() + START_PATIENCE;
         loop {
             let request = Request::builder().method(&method).uri(format!("{}/v1/{path}", self.url.path));
             let request =
                 request.header(AUTHORIZATION, token.header_value("Bearer ")).header(CONTENT_TYPE, "application/json");
-            let request = request.body(body::full(json.clone())).map_err(|error| error.to_string())?;
-            let answer = Client(self.pool.clone()).send(request, token.needles.clone()).await;
+            let request = request
+                .body(body::full(json.clone()))
+                .map_err(|error| ExchangeError::from(FetchError::bad_url(error)))?;
+            let answer = self.pool.ask(request, token.needles.clone()).await;
             let may_pass = match &answer {
                 Ok((status, _)) => matches!(status.as_u16(), 502..=504),
-                Err(refusal) => refusal.is_failure() && refusal.code != "bad_certificate",
+                Err(refusal) => refusal.is_failure() && refusal.code != Code::BadCertificate,
             };
             if !may_pass || Instant::now() >= deadline {
-                let (status, reply) =
-                    answer.map_err(|cause| format!("the remote proxy at {} is out of reach: {cause}", self.url))?;
+                let (status, reply) = answer
+                    .map_err(|cause| RemoteError::OutOfReach { url: self.url.to_string(), cause: cause.into() })?;
                 return Ok((status, serde_json::from_slice(&reply).unwrap_or_default()));
             }
             tokio::time::sleep(RETRY_PAUSE).await;
         }
     }
 
-    fn describe(&self, status: StatusCode, reply: &Value) -> String {
+    fn describe(&self, status: StatusCode, reply: &Value) -> RemoteError {
+        let url = self.url.to_string();
         match reply["error"]["message"].as_str() {
-            Some(message) => format!(
-                "the remote proxy at {} gives no run: {:.500}",
-                self.url,
-                message.replace(char::is_control, " ")
-            ),
-            None => format!("{}, but with {status}", self.not_tollgate()),
+            Some(message) => RemoteError::NoRun { url, message: message.replace(char::is_control, " ") },
+            None => RemoteError::NotTollgate { url, status: Some(status) },
         }
     }
 
-    fn not_tollgate(&self) -> String {
-        format!("{} does not answer as `tollgate serve` does", self.url)
+    fn not_tollgate(&self) -> RemoteError {
+        RemoteError::NotTollgate { url: self.url.to_string(), status: None }
     }
 }

@@ -7,10 +7,9 @@ use secrecy::SecretString;
 use tollgate_policy::prices::Catalog;
 use tollgate_policy::{Credential, Destination, Policy};
 
-use super::Authority;
-use super::ports::ProviderPort;
+use super::{Authority, Deployment};
+use crate::error::SetupError;
 use crate::provider::Upstream;
-use crate::refusal::{Refusal, Side};
 use crate::secret::{Environment, Secret, StoredSecret};
 use crate::upstream::{Dialer, Remote};
 
@@ -21,18 +20,19 @@ pub struct Gate {
     pub(crate) dialer: Arc<Dialer>,
     /// Those of `policy.providers` that may be called.
     pub providers: Vec<Arc<Upstream>>,
-    /// Set on a shared proxy, where no loopback address leads to a provider.
-    pub(crate) server_url: Option<String>,
-    /// The shared proxy that makes this gate's model calls.
-    pub(crate) remote: Option<Arc<Remote>>,
+    pub(crate) deployment: Deployment,
     /// In the order of `policy.credentials`.
     credentials: Vec<Arc<StoredSecret>>,
     authority: OnceLock<Arc<Authority>>,
 }
 
 impl Gate {
-    /// `extra_root` is a PEM certificate to trust upstream besides the policy's. An error says what to change.
-    pub fn new(policy: Policy, environment: Environment<'_>, extra_root: Option<&str>) -> Result<Arc<Self>, String> {
+    /// `extra_root` is a PEM certificate to trust upstream besides the policy's.
+    pub fn new(
+        policy: Policy,
+        environment: Environment<'_>,
+        extra_root: Option<&str>,
+    ) -> Result<Arc<Self>, SetupError> {
         let newer_prices = policy.models.catalog.as_deref().map(read_catalog).transpose()?;
         let dialer = Arc::new(dialer_for(&policy, environment, extra_root)?);
         let providers =
@@ -47,17 +47,17 @@ impl Gate {
         dialer: Arc<Dialer>,
         providers: Vec<Arc<Upstream>>,
         environment: Environment<'_>,
-    ) -> Result<Self, String> {
-        let catalog = Catalog::new(&policy.models.prices, newer_prices)
-            .map_err(|error| format!("models.catalog cannot be used: {error}"))?;
+    ) -> Result<Self, SetupError> {
+        let catalog =
+            Catalog::new(&policy.models.prices, newer_prices).map_err(|error| SetupError::Catalog(error.into()))?;
         let credentials = policy.credentials.iter().map(|credential| {
             StoredSecret::load(&credential.value, environment)
                 .map(Arc::new)
-                .map_err(|fault| format!("the credential {} has no value: {fault}", credential.name))
+                .map_err(|cause| SetupError::Credential { name: credential.name.clone(), cause })
         });
         let credentials = credentials.collect::<Result<_, _>>()?;
         let (catalog, authority) = (Arc::new(catalog), OnceLock::new());
-        Ok(Self { policy, catalog, dialer, providers, credentials, authority, server_url: None, remote: None })
+        Ok(Self { policy, catalog, dialer, providers, credentials, authority, deployment: Deployment::Local })
     }
 
     /// A gate of a shared proxy at `url`. It holds runs to `policy`, which narrows this gate's, and shares this gate's
@@ -69,15 +69,14 @@ impl Gate {
         url: &str,
         authority: &Arc<Authority>,
         environment: Environment<'_>,
-    ) -> Result<Arc<Self>, String> {
+    ) -> Result<Arc<Self>, SetupError> {
         let stored = self.policy.credentials.iter().zip(&self.credentials);
         let credentials = stored.filter(|(credential, _)| policy.credentials.contains(credential));
         Ok(Arc::new(Self {
             catalog: self.catalog.clone(),
             dialer: Arc::new(dialer_for(&policy, environment, None)?),
             providers: self.providers.iter().filter(|provider| offers(&provider.config.name)).cloned().collect(),
-            server_url: Some(url.to_owned()),
-            remote: None,
+            deployment: Deployment::Shared { url: url.to_owned() },
             credentials: credentials.map(|(_, stored)| stored.clone()).collect(),
             authority: authority.clone().into(),
             policy,
@@ -90,28 +89,6 @@ impl Gate {
         keys.chain(self.credentials.iter().map(Arc::as_ref)).for_each(StoredSecret::keep_last_good);
     }
 
-    /// The base URL at which clients of this gate find a provider.
-    pub(crate) fn url_of(&self, port: &ProviderPort) -> String {
-        match &self.server_url {
-            Some(url) => format!("{url}/{}", port.name),
-            None => format!("http://127.0.0.1:{}", port.number),
-        }
-    }
-
-    /// Words a refusal for where this gate stands.
-    pub(crate) fn explain(&self, mut refusal: Refusal) -> Refusal {
-        if self.server_url.is_some()
-            && let Some(flag) = refusal.flag.take()
-        {
-            let advice = if flag.starts_with("--allow") { "; the operator of this proxy can allow it" } else { "" };
-            refusal.message = refusal
-                .message
-                .replace(&format!("; to allow it, pass `{flag}`"), advice)
-                .replace("machine outside the sandbox", "proxy's machine");
-        }
-        if self.remote.is_some() && refusal.side.is_none() { refusal.made_by(Side::Local) } else { refusal }
-    }
-
     pub fn policy(&self) -> &Policy {
         &self.policy
     }
@@ -120,7 +97,7 @@ impl Gate {
     pub fn secret_values(&self) -> Vec<SecretString> {
         let keys = self.providers.iter().filter_map(|provider| provider.stored_key());
         let login = self.dialer.parent().and_then(|parent| parent.login().ok().flatten());
-        let token = self.remote.as_ref().map(|remote| remote.token());
+        let token = self.deployment.remote().map(Remote::token);
         keys.chain(self.credential_values()).chain(login).chain(token).map(|secret| secret.expose().into()).collect()
     }
 
@@ -147,12 +124,12 @@ pub(crate) fn dialer_for(
     policy: &Policy,
     environment: Environment<'_>,
     extra_root: Option<&str>,
-) -> Result<Dialer, String> {
+) -> Result<Dialer, SetupError> {
     let mut dialer = Dialer::new(Arc::new(policy.network.clone()), environment)?;
-    extra_root.map(|pem| dialer.roots.add_pem(pem)).transpose()?;
+    extra_root.map(|pem| dialer.roots.add_pem(pem)).transpose().map_err(SetupError::AddedRoot)?;
     Ok(dialer)
 }
 
-pub fn read_catalog(path: &Path) -> Result<String, String> {
-    std::fs::read_to_string(path).map_err(|error| format!("models.catalog: {} cannot be read: {error}", path.display()))
+pub fn read_catalog(path: &Path) -> Result<String, SetupError> {
+    std::fs::read_to_string(path).map_err(|cause| SetupError::CatalogFile { path: path.to_owned(), cause })
 }

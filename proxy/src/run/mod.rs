@@ -2,15 +2,17 @@
 
 mod authority;
 mod caller;
+mod deployment;
 mod gate;
+mod memory;
 pub(crate) mod ports;
 mod remote_gate;
 mod signer;
 mod soft_landing;
 mod token_history;
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -23,11 +25,15 @@ use tollgate_ledger::Account;
 
 pub use self::authority::Authority;
 pub use self::caller::Caller;
+use self::deployment::Deployment;
 pub use self::gate::{Gate, read_catalog};
+pub(crate) use self::memory::BodyMemory;
+pub use self::memory::{MAX_BODY, MemoryLimit};
 pub(crate) use self::soft_landing::Notice;
 use self::soft_landing::SoftLanding;
 use self::token_history::TokenHistory;
 use crate::journal::{Journal, Logs, Summary};
+use crate::net::wire::Check;
 use crate::random_text;
 use crate::secret::placeholder_for;
 
@@ -49,8 +55,9 @@ pub struct Run {
     pub calls: Arc<AtomicU64>,
     pub connections: Arc<Semaphore>,
     overall_connections: Option<Arc<Semaphore>>,
-    /// A request's body takes room in each, the run's own first.
-    pub(crate) buffered: Vec<Arc<Semaphore>>,
+    buffered: Arc<MemoryLimit>,
+    overall_buffered: Option<Arc<MemoryLimit>>,
+    pub(crate) check: OnceLock<Check>,
     pub(crate) successor: SetOnce<Arc<Run>>,
     /// Its clients are shut out, though calls may still be settling.
     pub closed: CancellationToken,
@@ -65,7 +72,7 @@ pub struct RunLimits {
     pub buffered: usize,
     /// What all runs may take together.
     pub overall_connections: Option<Arc<Semaphore>>,
-    pub overall_buffered: Option<Arc<Semaphore>>,
+    pub overall_buffered: Option<Arc<MemoryLimit>>,
 }
 
 impl Run {
@@ -96,7 +103,9 @@ impl Run {
             calls: Arc::default(),
             connections: Arc::new(Semaphore::new(limits.connections)),
             overall_connections: limits.overall_connections,
-            buffered: [Arc::new(Semaphore::new(limits.buffered))].into_iter().chain(limits.overall_buffered).collect(),
+            buffered: MemoryLimit::new(limits.buffered),
+            overall_buffered: limits.overall_buffered,
+            check: OnceLock::new(),
             successor: SetOnce::new(),
             closed: CancellationToken::new(),
             runtime: Handle::current(),
@@ -120,6 +129,8 @@ impl Run {
             connections: self.connections.clone(),
             overall_connections: self.overall_connections.clone(),
             buffered: self.buffered.clone(),
+            overall_buffered: self.overall_buffered.clone(),
+            check: self.check.clone(),
             successor: SetOnce::new(),
             closed: self.closed.clone(),
             runtime: self.runtime.clone(),
@@ -138,6 +149,20 @@ impl Run {
         while allows(&run.gate) {
             run = run.successor.wait().await;
         }
+    }
+
+    /// Has `check` called after each read from a sandbox, and before any of those bytes is acted on. While it says no,
+    /// DNS questions get no answer and connections are closed. Set it once, before [`Run::attach`].
+    pub fn set_check(&self, check: Check) {
+        assert!(self.check.set(check).is_ok(), "a run has only one check");
+    }
+
+    pub(crate) fn passes_check(&self) -> bool {
+        self.check.get().is_none_or(|check| check())
+    }
+
+    pub(crate) fn body_memory(&self) -> BodyMemory {
+        BodyMemory::new(&self.buffered, self.overall_buffered.as_ref())
     }
 
     pub fn gate(&self) -> &Arc<Gate> {

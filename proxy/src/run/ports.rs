@@ -3,6 +3,7 @@
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
+use tollgate_policy::Code;
 use tollgate_policy::api::{Api, FIRST_NAMED_PORT};
 use tollgate_policy::{Destination, Host};
 
@@ -47,26 +48,26 @@ impl ProviderPort {
             Host::Name(name) if name.as_str() == AWF_NAME => true,
             host => host.is_loopback() || *host == Host::Ip(AWF_ADDRESS.into()),
         };
-        (is_ours && gate.server_url.is_none())
+        (is_ours && !gate.deployment.is_shared())
             .then(|| Self::all(gate))?
             .into_iter()
             .find(|port| port.number == destination.port)
     }
 
     pub(crate) fn missing(&self, gate: &Gate) -> Refusal {
-        if gate.remote.is_some() {
+        if gate.deployment.remote().is_some() {
             let message = format_args!(
                 "the remote proxy does not offer {0} to this run, or the local policy's [providers] leaves it out. If it \
                  takes the job's own key for {0}, set that outside the sandbox.",
                 self.name
             );
-            return gate.explain(Refusal::not_allowed("provider_not_configured", message));
+            return gate.deployment.advise(Refusal::new(Code::ProviderNotConfigured, message));
         }
         let variable = self.api.key_variable();
         let message = format_args!(
             "the provider {0} is not configured. Set {variable} outside the sandbox, or add [providers.{0}] to the policy.",
             self.name
         );
-        Refusal::not_allowed("provider_not_configured", message)
+        Refusal::new(Code::ProviderNotConfigured, message)
     }
 }

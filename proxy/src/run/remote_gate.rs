@@ -6,6 +6,7 @@ use tollgate_policy::api::Api;
 use tollgate_policy::provider::USUAL_TIMEOUT;
 use tollgate_policy::{BaseUrl, KeySource, Policy, Provider};
 
+use super::Deployment;
 use super::gate::{Gate, dialer_for, read_catalog};
 use crate::provider::Upstream;
 use crate::remote::offer::OfferedProvider;
@@ -19,9 +20,8 @@ impl Gate {
         options: &RemoteOptions,
         environment: Environment<'_>,
     ) -> Result<Arc<Self>, RemoteError> {
-        let dialer = Arc::new(dialer_for(&policy, environment, None).map_err(RemoteError::Setting)?);
-        let own_catalog =
-            policy.models.catalog.as_deref().map(read_catalog).transpose().map_err(RemoteError::Setting)?;
+        let dialer = Arc::new(dialer_for(&policy, environment, None)?);
+        let own_catalog = policy.models.catalog.as_deref().map(read_catalog).transpose()?;
         let (remote, offer) = login::connect(options, &dialer, environment).await?;
 
         policy.providers = offer
@@ -33,25 +33,24 @@ impl Gate {
         policy.models.rules.add_missing_aliases(offer.aliases);
         let providers =
             policy.providers.iter().map(|provider| Upstream::through(&remote, provider, &dialer, environment));
-        let providers = providers.collect::<Result<_, _>>().map_err(RemoteError::Setting)?;
+        let providers = providers.collect::<Result<_, _>>()?;
         let dialer = if options.egress {
             // The remote intercepts hosts of its own choosing. Its root is not trusted for reaching the remote itself.
-            let mut dialer = dialer_for(&policy, environment, Some(&offer.ca)).map_err(RemoteError::Remote)?;
+            let mut dialer = dialer_for(&policy, environment, Some(&offer.ca))?;
             dialer.remote = Some(remote.clone());
             Arc::new(dialer)
         } else {
             dialer
         };
         let catalog = own_catalog.or(offer.catalog);
-        let mut gate =
-            Self::assemble(policy, catalog.as_deref(), dialer, providers, environment).map_err(RemoteError::Setting)?;
-        gate.remote = Some(remote);
+        let mut gate = Self::assemble(policy, catalog.as_deref(), dialer, providers, environment)?;
+        gate.deployment = Deployment::Relaying(remote);
         Ok(Arc::new(gate))
     }
 
     /// Tells the remote, if there is one, that the run is over.
     pub async fn leave(&self) {
-        if let Some(remote) = &self.remote {
+        if let Some(remote) = self.deployment.remote() {
             remote.leave().await;
         }
     }

@@ -5,14 +5,14 @@ pub(crate) mod scrub;
 use std::fs;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use http::HeaderValue;
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
-use tollgate_policy::SecretSource;
+use tollgate_policy::{Code, SecretSource};
 
 use self::scrub::Needles;
 use crate::random_text;
@@ -22,6 +22,16 @@ const MAX_SECRET_BYTES: u64 = 64 * 1024;
 
 /// Reads a variable of Tollgate's own environment.
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SecretError {
+    #[error("the variable {0} is not set")]
+    Unset(String),
+    #[error("{origin} {fault}")]
+    Unusable { origin: String, fault: &'static str },
+    #[error("the key file {path} cannot be read: {cause}")]
+    Unreadable { path: PathBuf, cause: std::io::Error },
+}
 
 /// One value of a secret. It cannot be printed.
 pub struct Secret {
@@ -98,12 +108,13 @@ impl FileVersion {
 }
 
 impl StoredSecret {
-    pub fn load(source: &SecretSource, environment: Environment<'_>) -> Result<Self, String> {
+    pub fn load(source: &SecretSource, environment: Environment<'_>) -> Result<Self, SecretError> {
         let (version, secret) = match source {
             SecretSource::File(path) => (file_version(path)?, read_file(path, None)?),
             SecretSource::Env(name) => {
-                let text = environment(name).ok_or_else(|| format!("the variable {name} is not set"))?;
-                let secret = Secret::new(&text, None).map_err(|fault| format!("the variable {name} {fault}"))?;
+                let text = environment(name).ok_or_else(|| SecretError::Unset(name.clone()))?;
+                let secret = Secret::new(&text, None)
+                    .map_err(|fault| SecretError::Unusable { origin: format!("the variable {name}"), fault })?;
                 (FileVersion::default(), secret)
             }
         };
@@ -128,16 +139,16 @@ impl StoredSecret {
             && let Err(fault) = self.refresh(path)
         {
             if !self.keeps_last_good.load(Ordering::Relaxed) {
-                return Err(Refusal::unavailable("key_unavailable", fault));
+                return Err(Refusal::new(Code::KeyUnavailable, fault));
             }
-            if std::mem::replace(&mut *self.reported.lock(), fault.clone()) != fault {
+            if std::mem::replace(&mut *self.reported.lock(), fault.to_string()) != fault.to_string() {
                 tracing::warn!("{fault}; the last good key stays in use");
             }
         }
         Ok(self.last_read())
     }
 
-    fn refresh(&self, path: &Path) -> Result<(), String> {
+    fn refresh(&self, path: &Path) -> Result<(), SecretError> {
         let version = file_version(path)?;
         let mut current = self.current.lock();
         if current.0 != version {
@@ -147,21 +158,22 @@ impl StoredSecret {
     }
 }
 
-fn file_version(path: &Path) -> Result<FileVersion, String> {
-    FileVersion::of(path).map_err(|error| unreadable(path, &error))
+fn file_version(path: &Path) -> Result<FileVersion, SecretError> {
+    FileVersion::of(path).map_err(|error| unreadable(path, error))
 }
 
-fn read_file(path: &Path, replaced: Option<&Secret>) -> Result<Secret, String> {
+fn read_file(path: &Path, replaced: Option<&Secret>) -> Result<Secret, SecretError> {
     let mut text = String::new();
     let read = fs::File::open(path).and_then(|file| file.take(MAX_SECRET_BYTES + 1).read_to_string(&mut text));
-    if read.map_err(|error| unreadable(path, &error))? as u64 > MAX_SECRET_BYTES {
-        return Err(format!("the key file {} is larger than 64 KiB; store the value alone", path.display()));
+    let unusable = |fault| SecretError::Unusable { origin: format!("the key file {}", path.display()), fault };
+    if read.map_err(|error| unreadable(path, error))? as u64 > MAX_SECRET_BYTES {
+        return Err(unusable("is larger than 64 KiB; store the value alone"));
     }
-    Secret::new(&text, replaced).map_err(|fault| format!("the key file {} {fault}", path.display()))
+    Secret::new(&text, replaced).map_err(unusable)
 }
 
-fn unreadable(path: &Path, error: &std::io::Error) -> String {
-    format!("the key file {} cannot be read: {error}", path.display())
+fn unreadable(path: &Path, cause: std::io::Error) -> SecretError {
+    SecretError::Unreadable { path: path.to_owned(), cause }
 }
 
 #[cfg(test)]
@@ -188,7 +200,7 @@ mod tests {
         assert_eq!(current.expose(), "second-secret");
         assert!(current.needles.occur_in(b"first-secret"));
         fs::remove_file(&path).unwrap();
-        assert_eq!(stored.current().err().map(|refusal| refusal.code), Some("key_unavailable"));
+        assert_eq!(stored.current().err().map(|refusal| refusal.code.name()), Some("key_unavailable"));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! The only place that opens a connection to the outside. Doing so takes a permit.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,13 +11,14 @@ use futures_util::stream::FuturesUnordered;
 use rustix::net::sockopt::{set_socket_keepalive, set_tcp_keepidle};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
-use tollgate_dialects::errors::ErrorKind;
+use tollgate_policy::Code;
 use tollgate_policy::host::Destination;
 use tollgate_policy::network::{Network, ParentProxy, Permit};
 
 use super::parent::Parent;
 use super::resolve::Resolver;
 use super::{Protocol, Remote, Roots};
+use crate::error::SetupError;
 use crate::net::wire::Wire;
 use crate::refusal::Refusal;
 use crate::secret::Environment;
@@ -31,7 +32,7 @@ const HEAD_START: Duration = Duration::from_millis(250);
 /// Well within the few minutes after which a cloud's NAT forgets a quiet connection.
 const PROBE_AFTER: Duration = Duration::from_secs(60);
 
-pub struct Dialer {
+pub(crate) struct Dialer {
     network: Arc<Network>,
     parent: Option<Parent>,
     /// The shared proxy that everything but loopback leaves through, in place of any parent.
@@ -46,7 +47,7 @@ pub(crate) struct Dialed {
 }
 
 impl Dialer {
-    pub fn new(network: Arc<Network>, environment: Environment<'_>) -> Result<Self, String> {
+    pub(crate) fn new(network: Arc<Network>, environment: Environment<'_>) -> Result<Self, SetupError> {
         let parent = network.parent_proxy.as_ref().map(|parent: &ParentProxy| Parent::load(parent, environment));
         let roots = Roots::load(&network.ca_files)?;
         Ok(Self { parent: parent.transpose()?, roots, network, remote: None, resolver: Resolver::default() })
@@ -90,16 +91,14 @@ impl Dialer {
                 Some(pinned) => vec![pinned],
                 None => self.checked_addresses(permit, STEP_TIMEOUT).await?,
             };
-            return connect_any(destination, addresses).await;
+            return connect_any(permit, addresses).await;
         };
         self.refuse_if_known_private(permit).await?;
-        let found = self.resolver.resolve(&parent.destination.host, STEP_TIMEOUT).await;
-        let addresses =
-            found.map(|found| found.iter().map(|ip| SocketAddr::new(*ip, parent.destination.port)).collect());
-        let dialed = async { connect_any(&parent.destination, addresses?).await }.await;
-        dialed.map_err(|cause| {
-            Refusal::new(cause.kind, cause.code, format_args!("the parent proxy is out of reach: {cause}"))
-        })
+        let Destination { host, port } = parent.permit.destination();
+        let found = self.resolver.resolve(host, STEP_TIMEOUT).await;
+        let addresses = found.map(|found| found.iter().map(|ip| SocketAddr::new(*ip, *port)).collect());
+        let dialed = async { connect_any(&parent.permit, addresses?).await }.await;
+        dialed.map_err(|cause| cause.within("the parent proxy is out of reach:"))
     }
 
     /// For a name that the next proxy resolves itself.
@@ -125,8 +124,15 @@ impl Dialer {
     }
 }
 
-/// The first of `addresses` that accepts.
-pub(crate) async fn connect_any(destination: &Destination, addresses: Vec<SocketAddr>) -> Result<Dialed, Refusal> {
+/// A connection to the permit's port on this machine's loopback, over whichever IP version the service uses.
+pub(crate) async fn connect_host_port(permit: &Permit) -> Result<Dialed, Refusal> {
+    let port = permit.destination().port;
+    connect_any(permit, vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]).await
+}
+
+/// The first of the permit's `addresses` that accepts.
+async fn connect_any(permit: &Permit, addresses: Vec<SocketAddr>) -> Result<Dialed, Refusal> {
+    let destination = permit.destination();
     let race = async {
         let mut waiting = addresses.into_iter();
         let mut attempts = FuturesUnordered::new();
@@ -158,12 +164,9 @@ pub fn keep_alive(socket: impl AsFd) {
 
 fn connect_failure(destination: &Destination, error: &io::Error) -> Refusal {
     if error.kind() == io::ErrorKind::ConnectionRefused {
-        return Refusal::upstream(
-            "connection_refused",
-            format_args!("{destination} refused the connection. Is it up?"),
-        );
+        return Refusal::new(Code::ConnectionRefused, format_args!("{destination} refused the connection. Is it up?"));
     }
-    Refusal::upstream("connect_failed", format_args!("{destination} is out of reach: {error}."))
+    Refusal::new(Code::ConnectFailed, format_args!("{destination} is out of reach: {error}."))
 }
 
 async fn in_time<T>(
@@ -173,7 +176,7 @@ async fn in_time<T>(
 ) -> Result<T, Refusal> {
     timeout(STEP_TIMEOUT, step).await.unwrap_or_else(|_| {
         let message = format_args!("{destination} timed out: {what} within {} seconds.", STEP_TIMEOUT.as_secs());
-        Err(Refusal::new(ErrorKind::UpstreamTimeout, "connect_timeout", message))
+        Err(Refusal::new(Code::ConnectTimeout, message))
     })
 }
 
@@ -187,8 +190,9 @@ mod tests {
     async fn quiet_connections_are_probed_whether_dialled_or_accepted() {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         keep_alive(&listener);
-        let destination = Destination::parse("a.example:443", None).unwrap();
-        let dialed = connect_any(&destination, vec![listener.local_addr().unwrap()]).await.unwrap();
+        let permit =
+            tollgate_policy::Operator::of(&|_| None).permit(&Destination::parse("a.example:443", None).unwrap());
+        let dialed = connect_any(&permit, vec![listener.local_addr().unwrap()]).await.unwrap();
         for socket in [dialed.wire.bare().unwrap(), &listener.accept().await.unwrap().0] {
             assert_eq!((socket_keepalive(socket), tcp_keepidle(socket)), (Ok(true), Ok(PROBE_AFTER)));
         }

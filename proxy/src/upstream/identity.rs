@@ -6,38 +6,47 @@ use http::header::{ACCEPT, AUTHORIZATION};
 use http::request::Builder;
 use http::{Request, StatusCode};
 use serde_json::Value;
-use tollgate_policy::Endpoint;
+use tollgate_policy::{Endpoint, Host};
 
-use super::{Client, Dialer, describe_status};
+use super::{Dialer, FetchError, HttpClient};
+use crate::error::SetupError;
 use crate::net::body;
 use crate::secret::{Environment, Secret};
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ExchangeError {
+    #[error(transparent)]
+    Fetch(#[from] FetchError),
+    #[error("{0} did not answer in JSON")]
+    NotJson(Host),
+    #[error("{0} gave no token: {1}")]
+    NoToken(Host, FetchError),
+    #[error("the reply's `{field}` {fault}")]
+    BadToken { field: &'static str, fault: &'static str },
+}
 
 pub(crate) struct JobIdentity {
     endpoint: Endpoint,
     request_token: Secret,
-    dialer: Arc<Dialer>,
+    client: HttpClient,
 }
 
 impl JobIdentity {
-    pub(crate) fn from_environment(dialer: &Arc<Dialer>, environment: Environment<'_>) -> Result<Self, String> {
-        let variable = |name| {
-            environment(name).ok_or_else(|| {
-                format!(
-                    "OIDC needs {name}, which is not set. Run in GitHub Actions, with `permissions: id-token: write`."
-                )
-            })
-        };
-        let endpoint = variable("ACTIONS_ID_TOKEN_REQUEST_URL")?.parse();
-        let request_token = Secret::new(&variable("ACTIONS_ID_TOKEN_REQUEST_TOKEN")?, None);
+    pub(crate) fn from_environment(dialer: &Arc<Dialer>, environment: Environment<'_>) -> Result<Self, SetupError> {
+        const URL: &str = "ACTIONS_ID_TOKEN_REQUEST_URL";
+        const TOKEN: &str = "ACTIONS_ID_TOKEN_REQUEST_TOKEN";
+        let read = |name| environment(name).ok_or(SetupError::NoJobIdentity(name));
+        let unusable = |variable, cause| SetupError::JobIdentity { variable, cause };
+        let (endpoint, token) = (read(URL)?.parse::<Endpoint>(), Secret::new(&read(TOKEN)?, None));
         Ok(Self {
-            endpoint: endpoint.map_err(|problem| format!("ACTIONS_ID_TOKEN_REQUEST_URL cannot be used: {problem}"))?,
-            request_token: request_token.map_err(|fault| format!("ACTIONS_ID_TOKEN_REQUEST_TOKEN {fault}"))?,
-            dialer: dialer.clone(),
+            endpoint: endpoint.map_err(|problem| unusable(URL, problem.to_string()))?,
+            request_token: token.map_err(|fault| unusable(TOKEN, format!("it {fault}")))?,
+            client: HttpClient::sharing(dialer.clone(), environment),
         })
     }
 
     /// A fresh OIDC token. They last five minutes, so none is kept.
-    pub(crate) async fn token(&self, audience: &str) -> Result<Secret, String> {
+    pub(crate) async fn token(&self, audience: &str) -> Result<Secret, ExchangeError> {
         let target = &self.endpoint.target;
         let audience: String = url::form_urlencoded::byte_serialize(audience.as_bytes()).collect();
         let request =
@@ -54,21 +63,24 @@ impl JobIdentity {
         request: Builder,
         body: String,
         shown: &Secret,
-    ) -> Result<Value, String> {
-        let request =
-            request.header(ACCEPT, "application/json").body(body::full(body)).map_err(|error| error.to_string())?;
-        let reply = Client::at(&self.dialer, endpoint).send(request, shown.needles.clone()).await;
-        let host = &endpoint.destination.host;
-        match reply.map_err(|refusal| refusal.to_string())? {
+    ) -> Result<Value, ExchangeError> {
+        let request = request.header(ACCEPT, "application/json").body(body::full(body)).map_err(FetchError::bad_url)?;
+        let reply = self.client.ask(endpoint, request, shown.needles.clone()).await;
+        let host = endpoint.destination.host.clone();
+        match reply.map_err(FetchError::from)? {
             (StatusCode::OK | StatusCode::CREATED, json) => {
-                serde_json::from_slice(&json).map_err(|_| format!("{host} did not answer in JSON"))
+                serde_json::from_slice(&json).map_err(|_| ExchangeError::NotJson(host))
             }
-            (status, text) => Err(format!("{host} gave no token: {}", describe_status(status, &text))),
+            (status, text) => Err(ExchangeError::NoToken(host, FetchError::status(status, &text))),
         }
     }
 }
 
-pub(crate) fn secret_field(reply: &Value, name: &str, replaced: Option<&Secret>) -> Result<Secret, String> {
-    Secret::new(reply[name].as_str().unwrap_or_default(), replaced)
-        .map_err(|fault| format!("the reply's `{name}` {fault}"))
+pub(crate) fn secret_field(
+    reply: &Value,
+    field: &'static str,
+    replaced: Option<&Secret>,
+) -> Result<Secret, ExchangeError> {
+    Secret::new(reply[field].as_str().unwrap_or_default(), replaced)
+        .map_err(|fault| ExchangeError::BadToken { field, fault })
 }

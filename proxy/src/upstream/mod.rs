@@ -16,10 +16,10 @@ mod response_body;
 mod tls;
 mod upload;
 
-pub(crate) use dial::{Dialed, connect_any};
-pub use dial::{Dialer, keep_alive};
+pub use dial::keep_alive;
+pub(crate) use dial::{Dialed, Dialer, connect_host_port};
+pub use fetch::FetchError;
 pub use fetch::HttpClient;
-pub use fetch::{Client, describe_status};
 pub(crate) use pool::{Leased, Pool, Protocol};
 pub(crate) use remote::Remote;
 pub(crate) use reply::{Batch, Reply};

@@ -8,17 +8,18 @@ use base64::engine::general_purpose::STANDARD;
 use http::{HeaderValue, Response};
 use secrecy::ExposeSecret;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tollgate_policy::{Destination, ParentCredentials, ParentProxy};
+use tollgate_policy::{Code, Destination, ParentCredentials, ParentProxy, Permit};
 
 use super::inbound::parse_head;
+use crate::error::SetupError;
 use crate::net::wire::Wire;
 use crate::refusal::Refusal;
-use crate::secret::{Environment, Secret, StoredSecret, sensitive};
+use crate::secret::{Environment, Secret, SecretError, StoredSecret, sensitive};
 
 const MAX_HEAD: usize = 16 * 1024;
 
 pub(crate) struct Parent {
-    pub(super) destination: Destination,
+    pub(super) permit: Permit,
     /// `user:password`.
     login: Option<Login>,
 }
@@ -29,15 +30,15 @@ enum Login {
 }
 
 impl Parent {
-    pub(super) fn load(parent: &ParentProxy, environment: Environment<'_>) -> Result<Self, String> {
+    pub(super) fn load(parent: &ParentProxy, environment: Environment<'_>) -> Result<Self, SetupError> {
         let login = parent.credentials.as_ref().map(|credentials| match credentials {
             ParentCredentials::Source(source) => StoredSecret::load(source, environment).map(Login::Stored),
             ParentCredentials::Inline(login) => Secret::new(login.expose_secret(), None)
                 .map(|secret| Login::Given(Arc::new(secret)))
-                .map_err(|fault| format!("it {fault}")),
+                .map_err(|fault| SecretError::Unusable { origin: "it".into(), fault }),
         });
-        let login = login.transpose().map_err(|fault| format!("the parent proxy's login cannot be used: {fault}"))?;
-        Ok(Self { destination: parent.destination.clone(), login })
+        let login = login.transpose().map_err(SetupError::ParentLogin)?;
+        Ok(Self { permit: parent.permit(), login })
     }
 
     pub(crate) fn login(&self) -> Result<Option<Arc<Secret>>, Refusal> {
@@ -55,9 +56,11 @@ impl Parent {
     /// Turns a connection to the parent into one to `destination`.
     pub(super) async fn tunnel(&self, wire: &mut Wire, destination: &Destination) -> Result<(), Refusal> {
         let refused = |cause: &dyn std::fmt::Display| {
-            let message =
-                format_args!("the parent proxy {} opened no tunnel to {destination}: {cause}.", self.destination);
-            Refusal::upstream("parent_proxy_refused", message)
+            let message = format_args!(
+                "the parent proxy {} opened no tunnel to {destination}: {cause}.",
+                self.permit.destination()
+            );
+            Refusal::new(Code::ParentProxyRefused, message)
         };
         let answer = request_tunnel(wire, destination, self.authorization()?).await;
         match answer.map_err(|cause| refused(&cause))?.status().as_u16() {

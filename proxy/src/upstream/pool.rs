@@ -6,12 +6,13 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use http::header::{HOST, PROXY_AUTHORIZATION};
 use http::{Request, Response, Uri, Version};
 use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
-use tollgate_policy::{Destination, Permit, Scheme};
+use tollgate_policy::{Code, Destination, Permit, Scheme};
 
 use super::link::{self, Exchange};
 use super::{Dialed, Dialer, ResponseBody};
@@ -93,7 +94,7 @@ impl Pool {
         let (sender, peer) = match self.reuse(protocol) {
             Some(open) => open,
             // Boxed, since handshakes would make every request's future several times larger.
-            None => Box::pin(self.open(protocol, proxied)).await?,
+            None => self.open(protocol, proxied).boxed().await?,
         };
         Ok(Leased { pool: self.clone(), sender, proxied, is_reusable: protocol != Protocol::Upgrade, peer })
     }
@@ -150,15 +151,13 @@ impl Pool {
         let target =
             target.path_and_query().map(|target| target.as_str()).filter(|target| *target != "*").unwrap_or("/");
         let uri = Uri::builder().scheme(scheme).authority(self.authority.as_str()).path_and_query(target).build();
-        uri.map_err(|error| {
-            Refusal::bad_request("bad_request", format_args!("the request's target is not valid: {error}."))
-        })
+        uri.map_err(|error| Refusal::new(Code::BadRequest, format_args!("the request's target is not valid: {error}.")))
     }
 
     fn broken(&self, error: &dyn Error) -> Refusal {
         let cause = error.source().map(|cause| format!(" ({cause})")).unwrap_or_default();
-        Refusal::upstream(
-            "upstream_reset",
+        Refusal::new(
+            Code::UpstreamReset,
             format_args!("the connection to {} broke: {error}{cause}.", self.destination()),
         )
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use tollgate_policy::{BaseUrl, Destination};
+use tollgate_policy::{BaseUrl, Code, Destination};
 
 use super::parent::request_tunnel;
 use super::remote_refusal::{after_connect, is_refusal};
@@ -34,7 +34,7 @@ impl Remote {
                     "the remote proxy opened no tunnel to {destination}: {cause}. --remote-egress needs a \
                      direct way to it, since an Ingress does not pass CONNECT."
                 );
-                Refusal::upstream("remote_tunnel_failed", message)
+                Refusal::new(Code::RemoteTunnelFailed, message)
             };
             let authorization = self.token().header_value("Bearer ");
             let answer = request_tunnel(&mut dialed.wire, destination, Some(authorization)).await;

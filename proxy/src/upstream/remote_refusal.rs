@@ -1,26 +1,21 @@
 //! The remote's refusals, which are passed on with their code.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, Response, StatusCode};
-use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
 use tollgate_dialects::errors::ErrorKind;
-use tollgate_policy::reservation::Exhausted;
+use tollgate_policy::Code;
 
 use super::{Reply, ResponseBody};
 use crate::net::wire::Wire;
-use crate::refusal::{REFUSAL_HEADER, Refusal, Side};
+use crate::refusal::{REFUSAL_HEADER, Refusal};
 use crate::secret::scrub::Needles;
 
 const MAX_TEXT: usize = 8 * 1024;
 const PATIENCE: Duration = Duration::from_secs(5);
-/// Several times as many as there are.
-const MAX_CODES: usize = 512;
-const UNKNOWN_CODE: &str = "remote_refusal";
 
 pub(crate) fn is_refusal<B>(response: &Response<B>) -> bool {
     response.status().as_u16() >= 400 && response.headers().contains_key(REFUSAL_HEADER)
@@ -44,9 +39,12 @@ pub(super) async fn after_connect(answer: &Response<()>, wire: Wire) -> Refusal 
 
 pub(super) fn rebuild(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Refusal {
     let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
-    let code = header(REFUSAL_HEADER).map_or(UNKNOWN_CODE, lasting);
+    // The remote may be newer than we are, so any well-formed code is kept.
+    let is_well_formed =
+        |code: &&str| (1..=64).contains(&code.len()) && code.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'_'));
+    let code = header(REFUSAL_HEADER).filter(is_well_formed).unwrap_or(Code::RemoteRefusal.name());
     let kind = match status.as_u16() {
-        _ if Exhausted::from_code(code).is_some() => ErrorKind::OutOfBudget,
+        _ if matches!(Code::named(code), Code::OutOfBudget(_)) => ErrorKind::OutOfBudget,
         401 | 407 => ErrorKind::Unauthenticated,
         413 => ErrorKind::TooLarge,
         429 => ErrorKind::RateLimited,
@@ -63,25 +61,9 @@ pub(super) fn rebuild(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> R
     };
     // The agent has no proxy login to offer.
     let status = if status == StatusCode::PROXY_AUTHENTICATION_REQUIRED { StatusCode::FORBIDDEN } else { status };
-    let refusal = Refusal::new(kind, code, message).with_status(status).made_by(Side::Remote);
+    let refusal = Refusal::remote(code, kind, message).with_status(status);
     match header(RETRY_AFTER).and_then(|seconds| seconds.parse::<u32>().ok()) {
         Some(seconds) => refusal.with_retry_after(Duration::from_secs(seconds.saturating_sub(1).into())),
         None => refusal,
     }
-}
-
-/// The remote may be newer than we are, so any well-formed code is kept, up to a bound.
-fn lasting(code: &str) -> &'static str {
-    static CODES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
-    let mut codes = CODES.lock();
-    let is_well_formed = (1..=64).contains(&code.len()) && code.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'_'));
-    if is_well_formed && codes.len() < MAX_CODES && !codes.contains(code) {
-        codes.insert(code.to_owned().leak());
-    }
-    codes.get(code).copied().unwrap_or(UNKNOWN_CODE)
-}
-
-/// These come after the remote has sent the call on, so the local budget pays too.
-pub(crate) fn may_have_been_billed(refusal: &Refusal) -> bool {
-    matches!(refusal.code, "upstream_reset" | "upstream_timeout" | "unreadable_reply")
 }

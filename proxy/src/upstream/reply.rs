@@ -11,6 +11,7 @@ use http::{HeaderMap, Response};
 use tokio::io::AsyncRead;
 use tokio::time::{Instant, Sleep};
 use tokio_util::io::{StreamReader, poll_read_buf};
+use tollgate_policy::Code;
 
 use super::response_body::{MAX_BATCH, ResponseBody};
 use crate::net::body::Encoding;
@@ -54,7 +55,7 @@ impl Reply {
             encoding = Encoding::of(&head.headers).ok().filter(|_| !recoded).ok_or_else(|| {
                 let message = "the reply is compressed in a way that cannot be checked for secrets. Have the server \
                                use gzip, deflate, br, zstd or no compression.";
-                Refusal::upstream("unreadable_reply", message)
+                Refusal::new(Code::UnreadableReply, message)
             })?;
             needles.mask_headers(&mut head.headers);
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tollgate_policy::Code;
 use tollgate_policy::host::Host;
 
 use crate::refusal::Refusal;
@@ -31,7 +32,7 @@ impl Resolver {
             return answer.clone();
         }
         let failed = |cause: &dyn std::fmt::Display| {
-            Refusal::upstream("dns_failed", format_args!("the name {host} could not be resolved: {cause}."))
+            Refusal::new(Code::DnsFailed, format_args!("the name {host} could not be resolved: {cause}."))
         };
         let (answer, keep) = match tokio::time::timeout(patience, tokio::net::lookup_host((host.to_string(), 0))).await
         {

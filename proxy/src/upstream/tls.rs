@@ -9,9 +9,11 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
 use tokio_rustls::TlsConnector;
+use tollgate_policy::Code;
 use tollgate_policy::host::{Destination, Host};
 
 use super::Protocol;
+use crate::error::SetupError;
 use crate::net::wire::Wire;
 use crate::refusal::Refusal;
 
@@ -32,22 +34,20 @@ struct Connectors {
 }
 
 impl Roots {
-    pub(crate) fn load(files: &[PathBuf]) -> Result<Self, String> {
+    pub(crate) fn load(files: &[PathBuf]) -> Result<Self, SetupError> {
         let mut roots = Self { extra: Vec::new(), connectors: OnceLock::new() };
         for path in files {
-            let pem = std::fs::read_to_string(path).map_err(|error| error.to_string());
-            pem.and_then(|pem| roots.add_pem(&pem)).map_err(|fault| {
-                format!("{} in network.ca-files cannot be used: {fault}; it must hold PEM certificates", path.display())
-            })?;
+            let added = std::fs::read_to_string(path).and_then(|pem| roots.add_pem(&pem));
+            added.map_err(|cause| SetupError::CaFile { path: path.clone(), cause })?;
         }
         Ok(roots)
     }
 
-    pub(crate) fn add_pem(&mut self, pem: &str) -> Result<(), String> {
+    pub(crate) fn add_pem(&mut self, pem: &str) -> io::Result<()> {
         let certificates = CertificateDer::pem_slice_iter(pem.trim_start_matches('\u{feff}').as_bytes());
-        let certificates: Vec<_> = certificates.collect::<Result<_, _>>().map_err(|error| error.to_string())?;
+        let certificates: Vec<_> = certificates.collect::<Result<_, _>>().map_err(io::Error::other)?;
         if certificates.is_empty() {
-            return Err("it holds no certificate".into());
+            return Err(io::Error::other("it holds no certificate"));
         }
         self.extra.extend(certificates);
         Ok(())
@@ -96,17 +96,17 @@ impl Roots {
 
 fn handshake_failure(destination: &Destination, error: &io::Error) -> Refusal {
     match error.get_ref().and_then(|cause| cause.downcast_ref()) {
-        Some(rustls::Error::InvalidCertificate(fault)) => Refusal::upstream(
-            "bad_certificate",
+        Some(rustls::Error::InvalidCertificate(fault)) => Refusal::new(
+            Code::BadCertificate,
             format_args!(
                 "the TLS certificate of {destination} is not trusted ({fault}). If a private authority issued it, add \
                  that authority's root to network.ca-files."
             ),
         ),
-        Some(rustls::Error::InvalidMessage(rustls::InvalidMessage::InvalidContentType)) => Refusal::upstream(
-            "tls_failed",
+        Some(rustls::Error::InvalidMessage(rustls::InvalidMessage::InvalidContentType)) => Refusal::new(
+            Code::TlsFailed,
             format_args!("{destination} does not speak TLS. Check the port, and whether its URL starts with http://."),
         ),
-        _ => Refusal::upstream("tls_failed", format_args!("the TLS handshake with {destination} failed: {error}.")),
+        _ => Refusal::new(Code::TlsFailed, format_args!("the TLS handshake with {destination} failed: {error}.")),
     }
 }

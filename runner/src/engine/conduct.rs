@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use tollgate_engines::launch::{Launch, PROMPT_FILE};
 use tollgate_engines::trace::{Ending, Event, Outcome, Transcript};
 use tollgate_engines::{Definition, Harness};
+use tollgate_policy::Code;
 use tollgate_proxy::Run;
 use tollgate_sandbox::Handle;
 
@@ -69,7 +70,11 @@ impl Conductor<'_> {
         let launch = self.launch;
         let refusals = |run: &Run| -> u64 {
             let refused = run.summary().calls_refused;
-            refused.iter().filter(|(code, _)| *code != "rate_limited").map(|(_, refusal)| refusal.count).sum()
+            refused
+                .iter()
+                .filter(|(code, _)| Code::named(code) != Code::RateLimited)
+                .map(|(_, refusal)| refusal.count)
+                .sum()
         };
         let mut attempt = self.attempt(&launch.command, if launch.prompt_on_stdin { PROMPT_FILE } else { "/dev/null" });
         for retry in 0.. {

@@ -58,8 +58,8 @@ impl RemoteArgs {
 impl From<RemoteError> for Failure {
     fn from(error: RemoteError) -> Self {
         match error {
-            RemoteError::Setting(message) => Self::usage(message),
-            RemoteError::Remote(message) => Self::internal(message),
+            RemoteError::Setup(_) | RemoteError::NoLogin { .. } => Self::usage(error),
+            _ => Self::internal(error),
         }
     }
 }

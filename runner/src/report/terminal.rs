@@ -1,5 +1,6 @@
 //! Reports as plain text.
 
+use tollgate_policy::Code;
 use tollgate_proxy::journal::Summary;
 
 use super::read::Report;
@@ -29,7 +30,8 @@ pub(crate) fn brief(summary: &Summary) -> String {
         [("refused", &summary.hosts_refused), ("failed", &summary.hosts_failed), ("refused", &summary.calls_refused)]
     {
         // The end of the budget has a remark of its own.
-        let rows = rejections.iter().filter(|(_, rejection)| !rejection.code.starts_with("out_of_"));
+        let rows =
+            rejections.iter().filter(|(_, rejection)| !matches!(Code::named(&rejection.code), Code::OutOfBudget(_)));
         list(
             label,
             rows.map(|(name, rejection)| format!("{name} ×{}: {}", rejection.count, view::advice(rejection))).collect(),

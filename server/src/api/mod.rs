@@ -12,6 +12,7 @@ use hyper::body::Incoming;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use tollgate_ledger::RunRecord;
+use tollgate_policy::Code;
 use tollgate_proxy::host::{self, Body, Journal, Refusal, pem};
 
 pub(crate) use self::start::{caps, ready_run};
@@ -57,7 +58,7 @@ pub(crate) async fn answer(connection: &Connection, request: Request<Incoming>) 
         }
         (_, _, Caller::Admin) => operate::answer(server, &path, request).await,
         (_, ["runs" | "scopes" | "spend" | "ledger", ..], Caller::Run(_)) => {
-            Err(Refusal::not_allowed("admin_only", "this needs the admin token. A run can only read or end itself."))
+            Err(Refusal::new(Code::AdminOnly, "this needs the admin token. A run can only read or end itself."))
         }
         (_, _, Caller::Run(_)) => Err(no_route()),
     }
@@ -97,7 +98,7 @@ async fn revoke(server: &Server, record: &RunRecord) -> Result<Response<Body>, R
 async fn read_json<T: DeserializeOwned>(body: Incoming) -> Result<T, Refusal> {
     let bytes = Limited::new(body, MAX_BODY).collect().await.map_err(|_| {
         let message = format_args!("the body broke off, or is larger than {} KiB.", MAX_BODY / 1024);
-        Refusal::bad_request("body_too_large", message).with_status(StatusCode::PAYLOAD_TOO_LARGE)
+        Refusal::new(Code::BodyTooLarge, message)
     })?;
     let bytes = bytes.to_bytes();
     let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
@@ -106,5 +107,5 @@ async fn read_json<T: DeserializeOwned>(body: Incoming) -> Result<T, Refusal> {
 }
 
 fn invalid(message: impl std::fmt::Display) -> Refusal {
-    Refusal::bad_request("bad_request", message)
+    Refusal::new(Code::BadRequest, message)
 }

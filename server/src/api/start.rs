@@ -10,11 +10,10 @@ use http::{HeaderValue, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use serde::Deserialize;
 use serde_json::json;
-use tollgate_dialects::errors::ErrorKind;
 use tollgate_ledger::{NewRun, PeriodCaps, TokenHash};
-use tollgate_policy::Budget;
 use tollgate_policy::money::Nanos;
 use tollgate_policy::server::{Claims, Identity, Login, Periods, Purpose};
+use tollgate_policy::{Budget, Code};
 use tollgate_proxy::host::{self, Body, Journal, Refusal};
 
 use super::{invalid, read_json, view};
@@ -118,8 +117,8 @@ async fn log_in<'a>(
         authorization.and_then(token::in_authorization).ok_or_else(|| connection.refuse_anonymous(no_token()))?;
     rules.logins.admit(&token).await.map_err(|rejection| match rejection {
         Rejection::Refused(cause) => refuse_login(connection, &cause),
-        Rejection::IssuerUnreachable => connection.refuse_anonymous(Refusal::unavailable(
-            "issuer_unavailable",
+        Rejection::IssuerUnreachable => connection.refuse_anonymous(Refusal::new(
+            Code::IssuerUnavailable,
             "this proxy cannot fetch the keys of the token's issuer. Try again shortly.",
         )),
     })
@@ -129,12 +128,12 @@ async fn log_in<'a>(
 fn refuse_login(connection: &Connection, cause: &str) -> Refusal {
     connection.server.warn_limited(format_args!("a login from {} is refused: {cause:.600}", connection.client));
     let message = "this proxy does not accept the token. Its operator finds the cause in the proxy's log.";
-    connection.refuse_anonymous(Refusal::new(no_token().kind, no_token().code, message))
+    connection.refuse_anonymous(Refusal::new(Code::Unauthenticated, message))
 }
 
 fn too_many_logins() -> Refusal {
     let message = "this job has logged in hundreds of times in a row. Wait a second, or use a token that it has again.";
-    Refusal::new(ErrorKind::RateLimited, "too_many_logins", message).with_retry_after(Duration::ZERO)
+    Refusal::new(Code::TooManyLogins, message).with_retry_after(Duration::ZERO)
 }
 
 impl RunRequest {

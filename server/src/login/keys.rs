@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tollgate_policy::server::{Issuer, KeysAt};
 use tollgate_policy::{Endpoint, Network};
-use tollgate_proxy::Environment;
-use tollgate_proxy::host::{self, Client, Dialer, StoredSecret, describe_status};
+use tollgate_proxy::host::{self, StoredSecret};
+use tollgate_proxy::{Environment, HttpClient};
 
 use super::jwt::{Jwt, Key};
 use crate::{Cause, Error};
@@ -35,14 +35,14 @@ enum FetchError {
     #[error("{0} answered {1}; give the login rule a `jwks-token` that may read it")]
     Forbidden(String, StatusCode),
     #[error("{0}: {1}")]
-    Status(String, String),
+    Status(String, tollgate_proxy::FetchError),
     #[error(transparent)]
     Unreachable(#[from] host::Refusal),
 }
 
 pub(crate) struct KeySet {
     pub(super) issuer: Issuer,
-    dialer: Arc<Dialer>,
+    client: HttpClient,
     token: Option<StoredSecret>,
     known: Mutex<Option<(Instant, Arc<[Key]>)>>,
     /// When the next fetch may start. Locked during one.
@@ -56,7 +56,7 @@ impl KeySet {
         let token = issuer.token.as_ref().map(|source| StoredSecret::load(source, environment));
         Ok(Self {
             issuer: issuer.clone(),
-            dialer: Arc::new(Dialer::new(Arc::new(network), environment)?),
+            client: HttpClient::new(network, environment).map_err(Error::policy)?,
             token: token.transpose().map_err(Error::in_setting("jwks-token"))?,
             known: Mutex::default(),
             next_fetch: Instant::now().into(),
@@ -121,14 +121,16 @@ impl KeySet {
         }
         let request = request.body(host::full_body("")).map_err(|error| FetchError::BadUrl(error.into()))?;
         let needles = token.map(|token| token.needles.clone()).unwrap_or_default();
-        match Client::at(&self.dialer, endpoint).send(request, needles).await? {
+        match self.client.ask(endpoint, request, needles).await? {
             (StatusCode::OK, json) => {
                 serde_json::from_slice(&json).map_err(|_| FetchError::NotJson(endpoint.to_string()))
             }
             (status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN), _) => {
                 Err(FetchError::Forbidden(endpoint.to_string(), status))
             }
-            (status, text) => Err(FetchError::Status(endpoint.to_string(), describe_status(status, &text))),
+            (status, text) => {
+                Err(FetchError::Status(endpoint.to_string(), tollgate_proxy::FetchError::status(status, &text)))
+            }
         }
     }
 }

@@ -79,7 +79,7 @@ impl Metrics {
 
     /// For a refusal that reaches no run's journal.
     pub(crate) fn count_refusal(&self, refusal: &Refusal) {
-        self.traffic.refusal(refusal.code);
+        self.traffic.refusal(refusal.name());
     }
 
     /// Called often, so that the chart of spend over time costs a call nothing.
