@@ -6,39 +6,29 @@ use serde::{Deserialize, Serialize};
 use tollgate_diagnostics::{Diagnostic, frontmatter, yaml};
 use tollgate_policy::api::Api;
 
-use crate::{is_default, shipped};
+use crate::shipped;
 
 /// The largest definition file. Those with long harness scripts stay under a twentieth of it.
 pub const MAX_DEFINITION_BYTES: usize = 1 << 20;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub struct Definition {
-    pub id: String,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub display_name: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub description: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub version: Option<String>,
-    /// The model when the user names none.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub model: Option<String>,
-    /// The CLI that this definition starts, where that is one that Tollgate has an adapter for. Defaults to `id`.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub runtime_id: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub experimental: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub detection_engine: Option<String>,
-    /// Whether the CLI takes MCP servers. It does unless this says no.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub mcp: Option<bool>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub provider: Option<ProviderName>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub auth: Vec<Auth>,
-    pub behaviors: Behaviors,
+section! {
+    pub struct Definition {
+        required id: String,
+        required behaviors: Behaviors,
+        pub display_name: Option<String>,
+        pub description: Option<String>,
+        pub version: Option<String>,
+        /// The model when the user names none.
+        pub model: Option<String>,
+        /// The CLI that this definition starts, where that is one that Tollgate has an adapter for. Defaults to `id`.
+        pub runtime_id: Option<String>,
+        pub experimental: bool,
+        pub detection_engine: Option<String>,
+        /// Whether the CLI takes MCP servers. It does unless this says no.
+        pub mcp: Option<bool>,
+        pub provider: Option<ProviderName>,
+        pub auth: Vec<Auth>,
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -54,37 +44,24 @@ pub struct Auth {
     pub secret: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub struct Behaviors {
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub secret_strategy: Option<SecretStrategy>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub supported_env_var_keys: Vec<String>,
-    /// The providers whose API the CLI speaks. Empty: any.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub providers: Vec<Api>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub capabilities: Capabilities,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub manifest: Manifest,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub network: Hosts,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub installation: Option<Installation>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub config_file: Option<ConfigFile>,
-    pub execution: Execution,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub mcp: Option<McpFile>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub skills: Option<Skills>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub plugins: Option<Plugins>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub harness_script: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub log_parser: Option<String>,
+section! {
+    pub struct Behaviors {
+        required execution: Execution,
+        pub secret_strategy: Option<SecretStrategy>,
+        pub supported_env_var_keys: Vec<String>,
+        /// The providers whose API the CLI speaks. Empty: any.
+        pub providers: Vec<Api>,
+        pub capabilities: Capabilities,
+        pub manifest: Manifest,
+        pub network: Hosts,
+        pub installation: Option<Installation>,
+        pub config_file: Option<ConfigFile>,
+        pub mcp: Option<McpFile>,
+        pub skills: Option<Skills>,
+        pub plugins: Option<Plugins>,
+        pub harness_script: Option<String>,
+        pub log_parser: Option<String>,
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -95,114 +72,76 @@ pub enum SecretStrategy {
     GeminiApiKey,
 }
 
-/// What the CLI can do or enforce.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub struct Capabilities {
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub read_only: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub bash_command_allowlist: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub bash_disable: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub edit_disable: bool,
-    /// It can hold an MCP server to a list of tools.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub tools_allowlist: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub web_fetch: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub web_search: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub bare_mode: bool,
-    /// The levels that it takes.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub effort: Vec<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub permission_mode: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub dynamic_workflows: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub native_agent_file: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub max_continuations: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub toml_config: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub extensions: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub plugins: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub max_turns: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub web_fetch_fallback: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub github_cli_proxy: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub auto_mcp_cli: bool,
+section! {
+    /// What the CLI can do or enforce.
+    pub struct Capabilities {
+        pub read_only: bool,
+        pub bash_command_allowlist: bool,
+        pub bash_disable: bool,
+        pub edit_disable: bool,
+        /// It can hold an MCP server to a list of tools.
+        pub tools_allowlist: bool,
+        pub web_fetch: bool,
+        pub web_search: bool,
+        pub bare_mode: bool,
+        /// The levels that it takes.
+        pub effort: Vec<String>,
+        pub permission_mode: bool,
+        pub dynamic_workflows: bool,
+        pub native_agent_file: bool,
+        pub max_continuations: bool,
+        pub toml_config: bool,
+        pub extensions: bool,
+        pub plugins: bool,
+        pub max_turns: bool,
+        pub web_fetch_fallback: bool,
+        pub github_cli_proxy: bool,
+        pub auto_mcp_cli: bool,
+    }
 }
 
-/// The files of a repository that configure the CLI, and so must not come from a pull request.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub struct Manifest {
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub files: Vec<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub path_prefixes: Vec<String>,
+section! {
+    /// The files of a repository that configure the CLI, and so must not come from a pull request.
+    pub struct Manifest {
+        pub files: Vec<String>,
+        pub path_prefixes: Vec<String>,
+    }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub struct Hosts {
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub defaults: Vec<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub provider_domains: BTreeMap<String, String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub default_provider: Option<String>,
+section! {
+    pub struct Hosts {
+        pub defaults: Vec<String>,
+        pub provider_domains: BTreeMap<String, String>,
+        pub default_provider: Option<String>,
+    }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub struct Installation {
-    pub package_manager: String,
-    pub package_name: String,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub version: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub binary_name: Option<String>,
-    /// The program under `node_modules`, for a package whose install script only copies it. `{arch}` is Node's name.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub native_binary: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub minimum_node: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub include_node_setup: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub post_install_scripts: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub cooldown: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub step_name: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub verify_command: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub verify_step_name: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub docs_url: Option<String>,
+section! {
+    pub struct Installation {
+        required package_manager: String,
+        required package_name: String,
+        pub version: Option<String>,
+        pub binary_name: Option<String>,
+        /// The program under `node_modules`, for a package whose install script only copies it. `{arch}` is Node's name.
+        pub native_binary: Option<String>,
+        pub minimum_node: Option<String>,
+        pub include_node_setup: bool,
+        pub post_install_scripts: bool,
+        pub cooldown: bool,
+        pub step_name: Option<String>,
+        pub verify_command: Option<String>,
+        pub verify_step_name: Option<String>,
+        pub docs_url: Option<String>,
+    }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub struct ConfigFile {
-    pub path: String,
-    pub content: String,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub merge_strategy: Option<MergeStrategy>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub step_name: Option<String>,
+section! {
+    pub struct ConfigFile {
+        required path: String,
+        required content: String,
+        pub merge_strategy: Option<MergeStrategy>,
+        pub step_name: Option<String>,
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -211,45 +150,31 @@ pub enum MergeStrategy {
     JsonMerge,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub struct Execution {
-    pub command_name: String,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub args: Vec<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub env: BTreeMap<String, String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub model_env_var: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub model_env_provider_prefix: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub model_flag: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub mcp_config_env_var: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub mcp_config_flag: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub provider_env_mode: Option<SecretStrategy>,
-    /// The CLI reads its prompt from standard input, which has no size limit, instead of its last argument.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub prompt_on_stdin: bool,
-    /// The arguments that make the CLI list the flags it has.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub help_args: Vec<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub write_timestamp: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub step_name: Option<String>,
+section! {
+    pub struct Execution {
+        required command_name: String,
+        pub args: Vec<String>,
+        pub env: BTreeMap<String, String>,
+        pub model_env_var: Option<String>,
+        pub model_env_provider_prefix: Option<String>,
+        pub model_flag: Option<String>,
+        pub mcp_config_env_var: Option<String>,
+        pub mcp_config_flag: Option<String>,
+        pub provider_env_mode: Option<SecretStrategy>,
+        /// The CLI reads its prompt from standard input, which has no size limit, instead of its last argument.
+        pub prompt_on_stdin: bool,
+        /// The arguments that make the CLI list the flags it has.
+        pub help_args: Vec<String>,
+        pub write_timestamp: bool,
+        pub step_name: Option<String>,
+    }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub struct McpFile {
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub config_path: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub config_adapter: Option<String>,
+section! {
+    pub struct McpFile {
+        pub config_path: Option<String>,
+        pub config_adapter: Option<String>,
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -258,15 +183,12 @@ pub struct Skills {
     pub directory: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub struct Plugins {
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub directory: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub command_name: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub install_args: Vec<String>,
+section! {
+    pub struct Plugins {
+        pub directory: Option<String>,
+        pub command_name: Option<String>,
+        pub install_args: Vec<String>,
+    }
 }
 
 impl Definition {

@@ -1,5 +1,11 @@
 //! Agent CLIs as data: what an engine is, what a user asks of it, and how it is started. Nothing here does I/O.
 
+// `section!` names this crate by its outside name.
+extern crate self as tollgate_engines;
+
+#[macro_use]
+mod section;
+
 mod adapter;
 pub mod answer;
 mod check;
@@ -19,6 +25,6 @@ pub use route::{Route, provider_named, route};
 pub use settings::{Bash, Engine, Harness, McpServer, PermissionMode, Settings, Tools, Transport};
 pub use shipped::{BUILT_IN, DEFAULT_ENGINE};
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

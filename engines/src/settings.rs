@@ -9,64 +9,41 @@ use tollgate_diagnostics::Diagnostic;
 
 use crate::{DEFAULT_ENGINE, Definition, is_default};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub struct Settings {
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub engine: Engine,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub version: Option<String>,
-    /// A program to run instead of installing one.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub command: Option<String>,
-    /// `[provider/]name[?effort=level]`
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub model: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub model_provider: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub effort: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub args: Vec<String>,
-    /// Cannot replace the endpoints, the placeholders or anything that carries a restriction.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub env: BTreeMap<String, String>,
-    /// Relative to the workspace.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub cwd: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub bare: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub permission_mode: Option<PermissionMode>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub dynamic_workflows: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub agent: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub max_continuations: Option<u32>,
-    /// TOML for the CLI's own configuration.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub config: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub user_agent: Option<String>,
-    /// npm packages.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub extensions: Vec<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub harness: Harness,
-    /// Folders, each with a `SKILL.md`.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub skills: Vec<String>,
-    /// Folders, each a plugin.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub plugins: Vec<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub tools: Tools,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub mcp: Vec<McpServer>,
-    /// The JSON Schema that the answer must fit.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub schema: Option<Value>,
+section! {
+    pub struct Settings {
+        pub engine: Engine,
+        pub version: Option<String>,
+        /// A program to run instead of installing one.
+        pub command: Option<String>,
+        /// `[provider/]name[?effort=level]`
+        pub model: Option<String>,
+        pub model_provider: Option<String>,
+        pub effort: Option<String>,
+        pub args: Vec<String>,
+        /// Cannot replace the endpoints, the placeholders or anything that carries a restriction.
+        pub env: BTreeMap<String, String>,
+        /// Relative to the workspace.
+        pub cwd: Option<String>,
+        pub bare: bool,
+        pub permission_mode: Option<PermissionMode>,
+        pub dynamic_workflows: bool,
+        pub agent: Option<String>,
+        pub max_continuations: Option<u32>,
+        /// TOML for the CLI's own configuration.
+        pub config: Option<String>,
+        pub user_agent: Option<String>,
+        /// npm packages.
+        pub extensions: Vec<String>,
+        pub harness: Harness,
+        /// Folders, each with a `SKILL.md`.
+        pub skills: Vec<String>,
+        /// Folders, each a plugin.
+        pub plugins: Vec<String>,
+        pub tools: Tools,
+        pub mcp: Vec<McpServer>,
+        /// The JSON Schema that the answer must fit.
+        pub schema: Option<Value>,
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,24 +69,19 @@ pub enum PermissionMode {
     BypassPermissions,
 }
 
-/// What wraps the CLI, and how it is resumed after a provider's passing error.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub struct Harness {
-    /// The path of a Node script, run as `node SCRIPT COMMAND ARGS…`.
-    #[serde(default, rename = "use", skip_serializing_if = "is_default")]
-    pub script: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub max_retries: Option<u32>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub initial_delay_ms: Option<u64>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub backoff_multiplier: Option<f64>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub max_delay_ms: Option<u64>,
-    /// Seconds that a CLI may linger after its result.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub watchdog_timeout: Option<u64>,
+section! {
+    /// What wraps the CLI, and how it is resumed after a provider's passing error.
+    pub struct Harness {
+        /// The path of a Node script, run as `node SCRIPT COMMAND ARGS…`.
+        #[serde(rename = "use")]
+        pub script: Option<String>,
+        pub max_retries: Option<u32>,
+        pub initial_delay_ms: Option<u64>,
+        pub backoff_multiplier: Option<f64>,
+        pub max_delay_ms: Option<u64>,
+        /// Seconds that a CLI may linger after its result.
+        pub watchdog_timeout: Option<u64>,
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

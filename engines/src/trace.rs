@@ -37,7 +37,7 @@ pub enum Outcome {
 }
 
 /// What a line of an engine's output amounts to.
-pub(crate) enum Heard {
+pub(crate) enum Parsed {
     Event(Event),
     /// A piece of a message that is still being written.
     Fragment(String),
@@ -88,13 +88,13 @@ impl Transcript {
         let mut events = Vec::new();
         for heard in adapter.read(&value) {
             match heard {
-                Heard::Fragment(text) if self.fragments.len() < MAX_PLAIN_OUTPUT => self.fragments.push_str(&text),
-                Heard::Fragment(_) => {}
-                Heard::Event(event) => {
+                Parsed::Fragment(text) if self.fragments.len() < MAX_PLAIN_OUTPUT => self.fragments.push_str(&text),
+                Parsed::Fragment(_) => {}
+                Parsed::Event(event) => {
                     self.end_message(&mut events);
                     self.note(event, &mut events);
                 }
-                Heard::Ended { ok, answer } => {
+                Parsed::Ended { ok, answer } => {
                     self.end_message(&mut events);
                     self.verdict = Some(ok);
                     self.answer = answer.or(self.answer.take());
@@ -179,9 +179,9 @@ fn is_transient(status: Option<u16>, message: &str) -> bool {
 }
 
 /// Engines that have no field for the status put it in the message.
-pub(crate) fn provider_error(status: &Value, message: &str) -> Heard {
+pub(crate) fn provider_error(status: &Value, message: &str) -> Parsed {
     let words = message.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
     let named = || words.filter_map(|word| word.parse().ok()).find(|number| (400..600).contains(number));
     let status = status.as_u64().and_then(|status| status.try_into().ok()).or_else(named);
-    Heard::Event(Event::ProviderError { status, message: message.to_owned() })
+    Parsed::Event(Event::ProviderError { status, message: message.to_owned() })
 }

@@ -1,7 +1,7 @@
 //! What a lock file tells the `tollgate workflow` steps. The compiler writes it, and the run time reads it.
 
 #[macro_use]
-mod section;
+extern crate tollgate_engines;
 
 mod amount;
 mod experiment;

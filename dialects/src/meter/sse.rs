@@ -40,7 +40,7 @@ pub(crate) fn last_event_end(bytes: &[u8]) -> Option<usize> {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Place {
+enum State {
     #[default]
     BetweenEvents,
     /// This many bytes into a line, all of which fit `data:`.
@@ -51,7 +51,7 @@ enum Place {
 
 #[derive(Default)]
 pub(super) struct Events {
-    place: Place,
+    state: State,
     after_cr: bool,
 }
 
@@ -61,7 +61,7 @@ impl Events {
         let mut hits = [None; MAX_NEEDLES];
         let mut at = 0;
         while at < bytes.len() {
-            if self.place == Place::BetweenEvents && !tally.needs_every_event() {
+            if self.state == State::BetweenEvents && !tally.needs_every_event() {
                 at = next_event_that_matters(tally.dialect, bytes, at, &mut hits);
             }
             at += self.read_event(&bytes[at..], scanner, tally);
@@ -73,30 +73,30 @@ impl Events {
         let mut at = 0;
         while let Some(&byte) = bytes.get(at) {
             let after_cr = std::mem::replace(&mut self.after_cr, byte == b'\r');
-            match (self.place, byte) {
+            match (self.state, byte) {
                 (_, b'\n') if after_cr => {}
-                (Place::BetweenEvents | Place::LineStart(0), b'\n' | b'\r') => {
+                (State::BetweenEvents | State::LineStart(0), b'\n' | b'\r') => {
                     scanner.reset();
-                    self.place = Place::BetweenEvents;
+                    self.state = State::BetweenEvents;
                     return at + 1;
                 }
-                (place, b'\n' | b'\r') => {
-                    if place == Place::Data {
+                (state, b'\n' | b'\r') => {
+                    if state == State::Data {
                         scanner.feed(b"\n", tally);
                     }
-                    self.place = Place::LineStart(0);
+                    self.state = State::LineStart(0);
                 }
-                (Place::BetweenEvents, _) => {
-                    self.place = Place::LineStart(0);
+                (State::BetweenEvents, _) => {
+                    self.state = State::LineStart(0);
                     continue;
                 }
-                (Place::LineStart(fitted), _) if byte != DATA[fitted] => self.place = Place::OtherLine,
-                (Place::LineStart(fitted), _) => {
-                    self.place = if fitted + 1 == DATA.len() { Place::Data } else { Place::LineStart(fitted + 1) };
+                (State::LineStart(fitted), _) if byte != DATA[fitted] => self.state = State::OtherLine,
+                (State::LineStart(fitted), _) => {
+                    self.state = if fitted + 1 == DATA.len() { State::Data } else { State::LineStart(fitted + 1) };
                 }
-                (place, _) => {
+                (state, _) => {
                     let end = memchr2(b'\n', b'\r', &bytes[at..]).map_or(bytes.len(), |length| at + length);
-                    if place == Place::Data {
+                    if state == State::Data {
                         scanner.feed(&bytes[at..end], tally);
                     }
                     at = end;

@@ -15,7 +15,7 @@ const MAX_REMOVALS: usize = 4096;
 
 /// A value, with the places where it can be edited.
 #[derive(Clone, Debug)]
-pub(super) struct Placed<T> {
+pub(super) struct Spanned<T> {
     pub(super) name: &'static str,
     pub(super) value: T,
     pub(super) span: Span,
@@ -66,13 +66,13 @@ pub(super) struct Findings {
     pub(super) wrapped: bool,
     /// Members that `rewrite` may add, and that the body sets to null.
     pub(super) nulls: Vec<(&'static str, Span)>,
-    pub(super) models: Vec<Placed<String>>,
-    pub(super) caps: Vec<Placed<u64>>,
-    pub(super) thinking_budget: Option<Placed<u64>>,
+    pub(super) models: Vec<Spanned<String>>,
+    pub(super) caps: Vec<Spanned<u64>>,
+    pub(super) thinking_budget: Option<Spanned<u64>>,
     pub(super) choices: Option<u64>,
     pub(super) streams: bool,
     pub(super) stream_options: Option<Span>,
-    pub(super) include_usage: Option<Placed<bool>>,
+    pub(super) include_usage: Option<Spanned<bool>>,
     pub(super) generation_config: Option<Span>,
     pub(super) prediction: Option<Span>,
 

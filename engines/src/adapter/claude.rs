@@ -8,7 +8,7 @@ use tollgate_policy::models::ModelRules;
 
 use super::{Adapter, call, enabled, items, mcp_servers, milliseconds, result, said, string, task, text};
 use crate::launch::{Context, Endpoint, Launch};
-use crate::trace::{Event, Heard, provider_error};
+use crate::trace::{Event, Parsed, provider_error};
 use crate::{Bash, PermissionMode};
 
 const DENIALS: [&str; 4] = ["Permission to use", "requested permissions", "No such tool available", "was blocked"];
@@ -53,7 +53,7 @@ impl Adapter for Claude {
         Ok(())
     }
 
-    fn read(&self, line: &Value) -> Vec<Heard> {
+    fn read(&self, line: &Value) -> Vec<Parsed> {
         let blocks = items(&line["message"]["content"]).iter();
         match (string(&line["type"]), string(&line["subtype"])) {
             // The CLI words its own errors as the model's messages. The result repeats them.
@@ -66,11 +66,11 @@ impl Adapter for Claude {
                 let causes: Vec<_> =
                     items(&line["errors"]).iter().chain([&line["result"]]).filter_map(Value::as_str).collect();
                 let message = if causes.is_empty() { subtype.to_owned() } else { causes.join("; ") };
-                vec![provider_error(&line["api_error_status"], &message), Heard::Ended { ok: false, answer: None }]
+                vec![provider_error(&line["api_error_status"], &message), Parsed::Ended { ok: false, answer: None }]
             }
             ("result", _) => {
                 let structured = line.get("structured_output").filter(|output| !output.is_null()).map(Value::to_string);
-                vec![Heard::Ended { ok: true, answer: structured.or(line["result"].as_str().map(String::from)) }]
+                vec![Parsed::Ended { ok: true, answer: structured.or(line["result"].as_str().map(String::from)) }]
             }
             _ => Vec::new(),
         }
@@ -81,11 +81,11 @@ impl Adapter for Claude {
     }
 }
 
-fn read_block(line: &Value, block: &Value) -> Option<Heard> {
+fn read_block(line: &Value, block: &Value) -> Option<Parsed> {
     Some(match string(&block["type"]) {
         "text" if line["type"] == "user" => return None,
         "text" if line["parent_tool_use_id"].is_string() => {
-            Heard::Event(Event::Message { role: "subagent".into(), text: text(&block["text"]) })
+            Parsed::Event(Event::Message { role: "subagent".into(), text: text(&block["text"]) })
         }
         "text" => said(string(&block["text"])),
         "tool_use" => call(&block["id"], string(&block["name"]), &block["input"]),

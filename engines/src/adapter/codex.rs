@@ -7,7 +7,7 @@ use tollgate_dialects::Dialect;
 use super::{Adapter, call, items, mcp_servers, merge, rename, result, said, set_some, string, task, text};
 use crate::Bash;
 use crate::launch::{Context, Endpoint, Launch};
-use crate::trace::{Heard, provider_error};
+use crate::trace::{Parsed, provider_error};
 
 pub(super) struct Codex;
 
@@ -62,16 +62,16 @@ impl Adapter for Codex {
         Ok(())
     }
 
-    fn read(&self, line: &Value) -> Vec<Heard> {
+    fn read(&self, line: &Value) -> Vec<Parsed> {
         match string(&line["type"]) {
             "item.started" => read_item(&line["item"], false),
             "item.completed" => read_item(&line["item"], true),
             "error" => vec![provider_error(&Value::Null, string(&line["message"]))],
             "turn.failed" => {
                 let error = provider_error(&Value::Null, string(&line["error"]["message"]));
-                vec![error, Heard::Ended { ok: false, answer: None }]
+                vec![error, Parsed::Ended { ok: false, answer: None }]
             }
-            "turn.completed" => vec![Heard::Ended { ok: true, answer: None }],
+            "turn.completed" => vec![Parsed::Ended { ok: true, answer: None }],
             _ => Vec::new(),
         }
     }
@@ -81,7 +81,7 @@ impl Adapter for Codex {
     }
 }
 
-fn read_item(item: &Value, completed: bool) -> Vec<Heard> {
+fn read_item(item: &Value, completed: bool) -> Vec<Parsed> {
     let (name, input, output) = match string(&item["type"]) {
         "agent_message" if completed => return vec![said(string(&item["text"]))],
         "command_execution" => {

@@ -7,7 +7,7 @@ use tollgate_dialects::Dialect;
 use super::{Adapter, call, enabled, mcp_servers, milliseconds, result, said, set_some, string, task, text};
 use crate::Bash;
 use crate::launch::{Context, Endpoint, Launch};
-use crate::trace::{Event, Heard, provider_error};
+use crate::trace::{Event, Parsed, provider_error};
 
 const SHELL_TOOLS: [&str; 5] = ["bash", "read_bash", "write_bash", "stop_bash", "list_bash"];
 const EDIT_TOOLS: [&str; 3] = ["create", "edit", "apply_patch"];
@@ -58,11 +58,11 @@ impl Adapter for Copilot {
         Ok(())
     }
 
-    fn read(&self, line: &Value) -> Vec<Heard> {
+    fn read(&self, line: &Value) -> Vec<Parsed> {
         let data = &line["data"];
         vec![match string(&line["type"]) {
             "assistant.message" if data["parentToolCallId"].is_string() => {
-                Heard::Event(Event::Message { role: "subagent".into(), text: text(&data["content"]) })
+                Parsed::Event(Event::Message { role: "subagent".into(), text: text(&data["content"]) })
             }
             "assistant.message" => said(string(&data["content"])),
             "tool.execution_start" => call(&data["toolCallId"], string(&data["toolName"]), &data["arguments"]),
@@ -75,7 +75,7 @@ impl Adapter for Copilot {
             "subagent.started" => task(&data["toolCallId"], "started", &data["agentName"]),
             "subagent.completed" => task(&data["toolCallId"], "completed", &data["agentName"]),
             "subagent.failed" => task(&data["toolCallId"], "failed", &data["agentName"]),
-            "result" => Heard::Ended { ok: line["exitCode"] == 0, answer: None },
+            "result" => Parsed::Ended { ok: line["exitCode"] == 0, answer: None },
             _ => return Vec::new(),
         }]
     }

@@ -6,7 +6,7 @@ use tollgate_policy::api::Api;
 
 use super::{Adapter, call, enabled, mcp_servers, merge, milliseconds, rename, result, set_some, string, text};
 use crate::launch::{Context, Endpoint, Launch};
-use crate::trace::{Heard, provider_error};
+use crate::trace::{Parsed, provider_error};
 use crate::{Bash, Definition};
 
 const SHELL: &str = "run_shell_command";
@@ -50,9 +50,9 @@ impl Adapter for Gemini {
         Ok(())
     }
 
-    fn read(&self, line: &Value) -> Vec<Heard> {
+    fn read(&self, line: &Value) -> Vec<Parsed> {
         match string(&line["type"]) {
-            "message" if line["role"] == "assistant" => vec![Heard::Fragment(text(&line["content"]))],
+            "message" if line["role"] == "assistant" => vec![Parsed::Fragment(text(&line["content"]))],
             "tool_use" => vec![call(&line["tool_id"], string(&line["tool_name"]), &line["parameters"])],
             "tool_result" => {
                 let output = text(if line["error"].is_null() { &line["output"] } else { &line["error"]["message"] });
@@ -63,7 +63,7 @@ impl Adapter for Gemini {
             "error" if line["severity"] == "error" => vec![provider_error(&Value::Null, string(&line["message"]))],
             "result" => {
                 let error = line["error"]["message"].as_str().map(|message| provider_error(&Value::Null, message));
-                error.into_iter().chain([Heard::Ended { ok: line["status"] == "success", answer: None }]).collect()
+                error.into_iter().chain([Parsed::Ended { ok: line["status"] == "success", answer: None }]).collect()
             }
             _ => Vec::new(),
         }

@@ -12,14 +12,14 @@ use tollgate_diagnostics::Diagnostic;
 use tollgate_dialects::Dialect;
 
 use crate::launch::{Context, Endpoint, Launch};
-use crate::trace::{Event, Heard, Outcome};
+use crate::trace::{Event, Outcome, Parsed};
 use crate::{Definition, McpServer};
 
 pub(crate) trait Adapter: Sync {
     fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic>;
 
     /// Reads one line of the CLI's JSON output.
-    fn read(&self, line: &Value) -> Vec<Heard>;
+    fn read(&self, line: &Value) -> Vec<Parsed>;
 
     /// The status of the provider's error, from a CLI that tells it only by how it exits.
     fn provider_status(&self, _exit_status: u8) -> Option<u16> {
@@ -104,27 +104,27 @@ fn text(content: &Value) -> String {
     content.as_str().map_or_else(blocks, String::from)
 }
 
-fn said(text: impl Into<String>) -> Heard {
-    Heard::Event(Event::Message { role: "assistant".into(), text: text.into() })
+fn said(text: impl Into<String>) -> Parsed {
+    Parsed::Event(Event::Message { role: "assistant".into(), text: text.into() })
 }
 
-fn call(id: &Value, name: &str, input: &Value) -> Heard {
-    Heard::Event(Event::ToolCall { id: string(id).into(), name: name.into(), input: input.clone() })
+fn call(id: &Value, name: &str, input: &Value) -> Parsed {
+    Parsed::Event(Event::ToolCall { id: string(id).into(), name: name.into(), input: input.clone() })
 }
 
 /// `failed` is `None` when the CLI does not say. A failure whose text has one of `denials` was a refusal to run.
-fn result(id: &Value, failed: Option<bool>, output: String, denials: &[&str]) -> Heard {
+fn result(id: &Value, failed: Option<bool>, output: String, denials: &[&str]) -> Parsed {
     let outcome = match failed {
         None => Outcome::Unknown,
         Some(false) => Outcome::Ok,
         Some(true) if denials.iter().any(|sign| output.contains(sign)) => Outcome::Denied,
         Some(true) => Outcome::Error,
     };
-    Heard::Event(Event::ToolResult { id: string(id).into(), outcome, output })
+    Parsed::Event(Event::ToolResult { id: string(id).into(), outcome, output })
 }
 
-fn task(id: &Value, state: &str, description: &Value) -> Heard {
-    Heard::Event(Event::BackgroundTask {
+fn task(id: &Value, state: &str, description: &Value) -> Parsed {
+    Parsed::Event(Event::BackgroundTask {
         id: string(id).into(),
         state: state.into(),
         description: string(description).into(),

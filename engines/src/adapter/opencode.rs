@@ -11,7 +11,7 @@ use super::{
 };
 use crate::Bash;
 use crate::launch::{Context, Endpoint, Launch};
-use crate::trace::{Heard, provider_error};
+use crate::trace::{Parsed, provider_error};
 
 pub(super) struct OpenCode;
 
@@ -66,7 +66,7 @@ impl Adapter for OpenCode {
         Ok(())
     }
 
-    fn read(&self, line: &Value) -> Vec<Heard> {
+    fn read(&self, line: &Value) -> Vec<Parsed> {
         let (part, state) = (&line["part"], &line["part"]["state"]);
         match string(&line["type"]) {
             "text" => vec![said(string(&part["text"]))],

@@ -7,7 +7,7 @@ use tollgate_dialects::Dialect;
 use super::{Adapter, call, enabled, mcp_servers, result, said, set_some, string, text};
 use crate::Bash;
 use crate::launch::{Context, Endpoint, Launch};
-use crate::trace::{Heard, provider_error};
+use crate::trace::{Parsed, provider_error};
 
 /// Pi has no list of commands, so an extension of ours keeps one.
 const BASH_LIST: &str = include_str!("pi-bash-list.mjs");
@@ -50,7 +50,7 @@ impl Adapter for Pi {
         Ok(())
     }
 
-    fn read(&self, line: &Value) -> Vec<Heard> {
+    fn read(&self, line: &Value) -> Vec<Parsed> {
         let message = &line["message"];
         vec![match string(&line["type"]) {
             "message_end" if message["stopReason"] == "error" => {

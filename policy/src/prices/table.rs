@@ -29,18 +29,18 @@ pub(super) struct Entry {
     clause: Clause,
     pub context_window: Option<u64>,
     prices: Schedule,
-    price_variants: Option<Vec<Offer>>,
+    price_variants: Option<Vec<ConditionalPrice>>,
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(untagged, expecting = "prices must be numbers of zero or more, or a dated list of such prices")]
 enum Schedule {
     Fixed(Sheet),
-    Dated(Vec<Offer>),
+    Dated(Vec<ConditionalPrice>),
 }
 
 #[derive(Debug, Deserialize)]
-struct Offer {
+struct ConditionalPrice {
     #[serde(default)]
     when: BTreeMap<String, String>,
     constraint: Option<Constraint>,
@@ -97,12 +97,14 @@ impl Entry {
             Tier::Ultrafast => "ultrafast",
         };
         let names_tier = |(key, value): (&String, &String)| matches!(&**key, "service_tier" | "speed") && value == name;
-        let fits = |offer: &&Offer| offer.when.len() == 1 && offer.when.iter().all(names_tier) && offer.has_begun(day);
+        let fits = |offer: &&ConditionalPrice| {
+            offer.when.len() == 1 && offer.when.iter().all(names_tier) && offer.has_begun(day)
+        };
         self.price_variants.iter().flatten().find(fits).map(|offer| &offer.prices)
     }
 }
 
-impl Offer {
+impl ConditionalPrice {
     fn has_begun(&self, day: Date) -> bool {
         self.constraint.as_ref().is_none_or(|constraint| constraint.start_date.is_some_and(|start| start <= day))
     }

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use tollgate_diagnostics::Diagnostic;
 
-use super::Reading;
+use super::Parsed;
 use super::yaml::Setting;
 use crate::network::Mode;
 
@@ -20,9 +20,9 @@ pub(super) fn recognises(file_name: &str, root: &Setting<'_>) -> bool {
     file_name.contains("egress-firewall.") || KEYS.iter().any(|key| root.value.get(key).is_some())
 }
 
-pub(super) fn read(root: &Setting<'_>) -> Result<Reading, Diagnostic> {
+pub(super) fn read(root: &Setting<'_>) -> Result<Parsed, Diagnostic> {
     root.expect_keys(&KEYS)?;
-    let mut reading = Reading::default();
+    let mut reading = Parsed::default();
     let network = &mut reading.document.network;
     network.mode = root.child("mode").get()?.map(|mode| match mode {
         GitHubMode::Enforce => Mode::Enforce,

@@ -31,7 +31,7 @@ pub struct Source {
 
 /// What a reader makes of a file.
 #[derive(Default)]
-struct Reading {
+struct Parsed {
     document: Document,
     spots: Spots,
     keeps_usual_providers: bool,
@@ -52,7 +52,7 @@ impl Source {
 
     /// A document that a program made. Messages call it `name`.
     pub fn from_document(name: &str, document: Document, base_dir: &Path) -> Self {
-        Self::new(Reading { document, ..Reading::default() }, Text::new(name, ""), base_dir)
+        Self::new(Parsed { document, ..Parsed::default() }, Text::new(name, ""), base_dir)
     }
 
     /// The command line as a document. Messages name the flag for each key.
@@ -75,8 +75,8 @@ impl Source {
         source
     }
 
-    fn new(reading: Reading, text: Text, base_dir: &Path) -> Self {
-        let Reading { document, spots, keeps_usual_providers, notices } = reading;
+    fn new(reading: Parsed, text: Text, base_dir: &Path) -> Self {
+        let Parsed { document, spots, keeps_usual_providers, notices } = reading;
         Self { document, base_dir: base_dir.to_owned(), keeps_usual_providers, notices, text, spots }
     }
 
@@ -90,7 +90,7 @@ impl Source {
     }
 }
 
-fn read_foreign(text: &Text) -> Result<Reading, Diagnostic> {
+fn read_foreign(text: &Text) -> Result<Parsed, Diagnostic> {
     let (value, spots) = yaml::parse(text)?;
     let root = yaml::Setting { name: String::new(), value: &value, at: At::root(text, &spots) };
     if github::recognises(text.name(), &root) { github::read(&root) } else { awf::read(text.name(), &root) }

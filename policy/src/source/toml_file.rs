@@ -7,10 +7,10 @@ use tollgate_diagnostics::{Diagnostic, paste_hint};
 use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::spots::{Spot, Spots, Text};
-use super::{Reading, serde_message};
+use super::{Parsed, serde_message};
 use crate::document::Document;
 
-pub(super) fn read(text: &Text) -> Result<Reading, Diagnostic> {
+pub(super) fn read(text: &Text) -> Result<Parsed, Diagnostic> {
     let table = DeTable::parse(text.content()).map_err(|error| {
         let line = error.span().map_or("", |span| text.line(span.start));
         let looks_like_yaml = !line.contains(['=', '"']) && line.contains(':');
@@ -23,7 +23,7 @@ pub(super) fn read(text: &Text) -> Result<Reading, Diagnostic> {
         let problem = serde_message::explain(error.message());
         text.error(error.span(), with_home_of_key(problem))
     })?;
-    Ok(Reading { document, spots, ..Reading::default() })
+    Ok(Parsed { document, spots, ..Parsed::default() })
 }
 
 /// A key that is right but under the wrong heading gets the right heading as its hint.

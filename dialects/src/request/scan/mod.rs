@@ -11,7 +11,7 @@ use std::borrow::Cow;
 use tollgate_policy::usage::Tier;
 
 use self::tools::Toolbox;
-use super::findings::{Findings, Item, Placed, Role, Tally};
+use super::findings::{Findings, Item, Role, Spanned, Tally};
 use crate::Dialect;
 use crate::json::{Field, Reader, Result, Span};
 
@@ -126,23 +126,23 @@ impl<'a> Scan<'a> {
     }
 }
 
-fn placed<T>(field: Field, span: Span, value: T) -> Placed<T> {
-    Placed { name: field.name, value, member: field.start..span.end, span }
+fn spanned<T>(field: Field, span: Span, value: T) -> Spanned<T> {
+    Spanned { name: field.name, value, member: field.start..span.end, span }
 }
 
-fn whole_number(reader: &mut Reader, field: Field, least: u64, most: u64) -> Result<Placed<u64>> {
+fn whole_number(reader: &mut Reader, field: Field, least: u64, most: u64) -> Result<Spanned<u64>> {
     let start = reader.position();
     let value = reader.raw()?.parse().ok().filter(|value| (least..=most).contains(value)).ok_or(field.bad())?;
-    Ok(placed(field, start..reader.position(), value))
+    Ok(spanned(field, start..reader.position(), value))
 }
 
-fn model_name(reader: &mut Reader, field: Field) -> Result<Placed<String>> {
+fn model_name(reader: &mut Reader, field: Field) -> Result<Spanned<String>> {
     let text = reader.string(field)?;
     let name = text.decode();
     if name.is_empty() || name.len() > MAX_MODEL_NAME || name.contains(char::is_control) {
         return Err(field.bad());
     }
-    Ok(placed(field, text.span(), name.into_owned()))
+    Ok(spanned(field, text.span(), name.into_owned()))
 }
 
 #[inline(always)]

@@ -2,7 +2,7 @@
 
 use tollgate_policy::usage::CacheWrite;
 
-use super::{BODY, MAX_CAP, Scan, is_set, model_name, placed, whole_number, word};
+use super::{BODY, MAX_CAP, Scan, is_set, model_name, spanned, whole_number, word};
 use crate::Dialect;
 use crate::json::{Field, Keys, Reader, Result, Span};
 use crate::request::RequestRefusal;
@@ -174,7 +174,7 @@ impl<'a> Scan<'a> {
             if !field.name.is_empty() {
                 let start = reader.position();
                 let on = reader.raw()? == "true";
-                self.found.include_usage = Some(placed(field, start..reader.position(), on));
+                self.found.include_usage = Some(spanned(field, start..reader.position(), on));
             }
             Ok(())
         })?;

@@ -7,12 +7,12 @@ use serde_json::Value;
 use tollgate_diagnostics::Diagnostic;
 
 use self::settings::{Handling, SETTINGS};
-use super::Reading;
+use super::Parsed;
 use super::yaml::Setting;
 use crate::ecosystem::is_docker_plumbing;
 use crate::network::Pattern;
 
-pub(super) fn read(file_name: &str, root: &Setting<'_>) -> Result<Reading, Diagnostic> {
+pub(super) fn read(file_name: &str, root: &Setting<'_>) -> Result<Parsed, Diagnostic> {
     let mut ignored = Vec::new();
     survey(root, &mut ignored)?;
     // Unlike the other lists, this one asks for the most when it is empty.
@@ -20,7 +20,7 @@ pub(super) fn read(file_name: &str, root: &Setting<'_>) -> Result<Reading, Diagn
     if !writable.value.is_null() {
         return Err(unsupported(&writable, "remove it; the working directory and `--write` paths are writable"));
     }
-    let mut reading = Reading { keeps_usual_providers: true, ..Reading::default() };
+    let mut reading = Parsed { keeps_usual_providers: true, ..Parsed::default() };
     let api_proxy = root.child("apiProxy");
     read_network(&root.child("network"), &mut reading, &mut ignored)?;
     read_host_ports(&root.child("security"), &mut reading)?;
@@ -66,7 +66,7 @@ fn unsupported(setting: &Setting<'_>, hint: &str) -> Diagnostic {
     setting.at.error(Diagnostic::new(format!("Tollgate cannot honour `{}`", setting.name)).hint(hint))
 }
 
-fn read_network(section: &Setting<'_>, reading: &mut Reading, ignored: &mut Vec<String>) -> Result<(), Diagnostic> {
+fn read_network(section: &Setting<'_>, reading: &mut Parsed, ignored: &mut Vec<String>) -> Result<(), Diagnostic> {
     let network = &mut reading.document.network;
     for (entry, spot) in section.child("allowDomains").texts()? {
         let entry = entry.trim();
@@ -103,7 +103,7 @@ fn as_host(entry: &str) -> String {
 }
 
 /// Ports come as a number, as text such as `3000,8000-8010`, or as a list of either.
-fn read_host_ports(security: &Setting<'_>, reading: &mut Reading) -> Result<(), Diagnostic> {
+fn read_host_ports(security: &Setting<'_>, reading: &mut Parsed) -> Result<(), Diagnostic> {
     let ports = &mut reading.document.network.host_ports;
     for setting in ["allowHostPorts", "allowHostServicePorts"].map(|key| security.child(key)) {
         let items = setting.value.as_array().map_or(std::slice::from_ref(setting.value), Vec::as_slice);
@@ -123,7 +123,7 @@ fn read_host_ports(security: &Setting<'_>, reading: &mut Reading) -> Result<(), 
     Ok(())
 }
 
-fn read_budget(api_proxy: &Setting<'_>, rates: &Setting<'_>, reading: &mut Reading) -> Result<(), Diagnostic> {
+fn read_budget(api_proxy: &Setting<'_>, rates: &Setting<'_>, reading: &mut Parsed) -> Result<(), Diagnostic> {
     let budget = &mut reading.document.budget;
     let turns = api_proxy.child(if api_proxy.value["maxTurns"].is_null() { "maxRuns" } else { "maxTurns" });
     let (credits, per_minute) = (api_proxy.child("maxAiCredits"), rates.child("requestsPerMinute"));

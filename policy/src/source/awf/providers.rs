@@ -8,10 +8,10 @@ use crate::api::Api;
 use crate::document::{Key, OidcProvider, OidcTable, ProviderTable};
 use crate::money::Rate;
 use crate::prices::CustomPrice;
-use crate::source::Reading;
+use crate::source::Parsed;
 use crate::source::yaml::Setting;
 
-pub(super) fn read_models(api_proxy: &Setting<'_>, reading: &mut Reading) -> Result<(), Diagnostic> {
+pub(super) fn read_models(api_proxy: &Setting<'_>, reading: &mut Parsed) -> Result<(), Diagnostic> {
     let models = &mut reading.document.models;
     let [allowed, blocked, aliases, prices] =
         ["allowedModels", "disallowedModels", "models", "providers"].map(|key| api_proxy.child(key));
@@ -62,7 +62,7 @@ fn read_price(cost: &Setting<'_>) -> Result<CustomPrice, Diagnostic> {
     })
 }
 
-pub(super) fn read_targets(api_proxy: &Setting<'_>, reading: &mut Reading) -> Result<(), Diagnostic> {
+pub(super) fn read_targets(api_proxy: &Setting<'_>, reading: &mut Parsed) -> Result<(), Diagnostic> {
     // `antigravity` comes last because it outranks `gemini`.
     for (name, api) in Api::CORE.map(|api| (api.name, api)).into_iter().chain([("antigravity", Api::Gemini)]) {
         let target = api_proxy.child("targets").child(name);
@@ -95,7 +95,7 @@ enum AuthType {
     GitHubOidc,
 }
 
-pub(super) fn read_auth(auth: &Setting<'_>, reading: &mut Reading) -> Result<(), Diagnostic> {
+pub(super) fn read_auth(auth: &Setting<'_>, reading: &mut Parsed) -> Result<(), Diagnostic> {
     if is_off(auth.value) {
         return Ok(());
     }
@@ -131,12 +131,12 @@ pub(super) fn read_auth(auth: &Setting<'_>, reading: &mut Reading) -> Result<(),
 }
 
 /// AWF's sign-in does not say which provider it is for: the first of `candidates` that has a target, or the first.
-fn targeted(reading: &Reading, candidates: &[Api]) -> Api {
+fn targeted(reading: &Parsed, candidates: &[Api]) -> Api {
     let has_target = |api: &Api| reading.document.providers.as_ref().is_some_and(|all| all.contains_key(api.name));
     candidates.iter().copied().find(has_target).unwrap_or(candidates[0])
 }
 
-fn provider<'a>(reading: &'a mut Reading, api: Api, written: &Setting<'_>) -> &'a mut ProviderTable {
+fn provider<'a>(reading: &'a mut Parsed, api: Api, written: &Setting<'_>) -> &'a mut ProviderTable {
     reading.spots.set(&["providers", api.name], written.at.spot());
     reading.document.providers.get_or_insert_default().entry(api.name.to_owned()).or_default()
 }
