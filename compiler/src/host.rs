@@ -6,14 +6,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 use tollgate_policy::Catalogue;
 
+use crate::Diagnostic;
+
 /// Where tags and branches are tied to commits. gh-aw uses the same file.
 pub const PINS_FILE: &str = ".github/aw/actions-lock.json";
 
 pub trait Files {
     /// `path` starts at the repository's root and has no `..`. `None`: there is no such file.
-    fn read(&self, path: &str) -> Result<Option<Vec<u8>>, String>;
+    fn read(&self, path: &str) -> Result<Option<Vec<u8>>, Diagnostic>;
 
-    fn get(&self, https_url: &str) -> Result<Vec<u8>, String>;
+    fn get(&self, https_url: &str) -> Result<Vec<u8>, Diagnostic>;
 }
 
 pub trait Host: Files {
@@ -23,12 +25,12 @@ pub trait Host: Files {
     }
 
     /// A catalogue with the `wanted` ecosystems, none of which is built in.
-    fn catalogue(&self, wanted: &BTreeSet<String>) -> Result<Catalogue, String>;
+    fn catalogue(&self, wanted: &BTreeSet<String>) -> Result<Catalogue, Diagnostic>;
 
     /// The commit that a tag or branch of `owner/name` is at.
-    fn commit(&self, repository: &str, reference: &str) -> Result<String, String>;
+    fn commit(&self, repository: &str, reference: &str) -> Result<String, Diagnostic>;
 
-    fn download(&self, repository: &str, commit: &str, path: &str) -> Result<Option<Vec<u8>>, String>;
+    fn download(&self, repository: &str, commit: &str, path: &str) -> Result<Option<Vec<u8>>, Diagnostic>;
 }
 
 /// The repository, with the files that this compile would add to it.
@@ -51,10 +53,10 @@ impl<'a> Workspace<'a> {
     }
 
     /// An empty object if there is no such file.
-    pub(crate) fn read_json(&self, path: &str) -> Result<Value, String> {
+    pub(crate) fn read_json(&self, path: &str) -> Result<Value, Diagnostic> {
         let Some(bytes) = self.read(path)? else { return Ok(json!({})) };
         let parsed = serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes));
-        parsed.map(Value::Object).map_err(|error| format!("{path} is damaged ({error}); repair or delete it"))
+        parsed.map(Value::Object).map_err(|error| format!("{path} is damaged ({error}); repair or delete it").into())
     }
 
     pub(crate) fn add_json(&self, path: &str, value: &Value) {
@@ -62,19 +64,19 @@ impl<'a> Workspace<'a> {
     }
 
     /// The commit on record for `name@reference`. A name is a repository, perhaps with an action's folder.
-    pub(crate) fn pinned(&self, name: &str, reference: &str) -> Result<Option<String>, String> {
+    pub(crate) fn pinned(&self, name: &str, reference: &str) -> Result<Option<String>, Diagnostic> {
         let pins = self.read_json(PINS_FILE)?;
         Ok(pins["entries"][format!("{name}@{reference}")]["sha"].as_str().filter(|it| is_commit(it)).map(String::from))
     }
 
     /// The commit that `reference` is, is on record for, or is at now.
-    pub(crate) fn commit(&self, name: &str, reference: &str) -> Result<String, String> {
+    pub(crate) fn commit(&self, name: &str, reference: &str) -> Result<String, Diagnostic> {
         let known = if is_commit(reference) { Some(reference.into()) } else { self.pinned(name, reference)? };
         known.map_or_else(|| self.pin(name, reference), Ok)
     }
 
     /// Asks GitHub and records the answer, so that later compiles agree and need no network.
-    pub(crate) fn pin(&self, name: &str, reference: &str) -> Result<String, String> {
+    pub(crate) fn pin(&self, name: &str, reference: &str) -> Result<String, Diagnostic> {
         let commit = self.host.commit(&Vec::from_iter(name.split('/').take(2)).join("/"), reference)?;
         if !is_commit(&commit) {
             return Err("the answer is not a commit".into());
@@ -89,11 +91,11 @@ impl<'a> Workspace<'a> {
 }
 
 impl Files for Workspace<'_> {
-    fn read(&self, path: &str) -> Result<Option<Vec<u8>>, String> {
+    fn read(&self, path: &str) -> Result<Option<Vec<u8>>, Diagnostic> {
         self.added.borrow().get(path).map_or_else(|| self.host.read(path), |content| Ok(Some(content.clone())))
     }
 
-    fn get(&self, https_url: &str) -> Result<Vec<u8>, String> {
+    fn get(&self, https_url: &str) -> Result<Vec<u8>, Diagnostic> {
         self.host.get(https_url)
     }
 }

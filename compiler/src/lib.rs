@@ -63,13 +63,13 @@ pub struct Options {
 
 #[derive(Debug)]
 pub struct Compiled {
-    pub outcome: Outcome,
+    pub outcome: CompileResult,
     /// Errors come last.
     pub diagnostics: Vec<Diagnostic>,
 }
 
 #[derive(Debug)]
-pub enum Outcome {
+pub enum CompileResult {
     Lock(Box<Lock>),
     /// The file has no trigger, so it is only for importing.
     Component,
@@ -95,16 +95,16 @@ pub struct Lock {
 pub fn compile(path: &str, host: &dyn Host, options: &Options) -> Compiled {
     let (report, workspace) = (Report::default(), Workspace::new(host));
     let outcome = read(path, &workspace, options, &report).and_then(|(workflow, setup)| {
-        let lock = emit::lock(&workflow, &setup, &workspace, options, &report).ok_or(Outcome::Failed)?;
+        let lock = emit::lock(&workflow, &setup, &workspace, options, &report).ok_or(CompileResult::Failed)?;
         let differences = review::review(&workflow, &lock.node, &workspace, options.approve, &report);
         let (path, needs_source_variable) = (workflow.plan.workflow.lock_file(), setup.source.is_none());
         let (text, labels, side_files) = (lock.text, workflow.labels, workspace.into_added());
         Ok(Lock { path, text, side_files, labels, needs_source_variable, differences })
     });
     let outcome = match outcome {
-        Err(Outcome::Prose) => Outcome::Prose,
-        _ if report.failed() => Outcome::Failed,
-        Ok(lock) => Outcome::Lock(lock.into()),
+        Err(CompileResult::Prose) => CompileResult::Prose,
+        _ if report.failed() => CompileResult::Failed,
+        Ok(lock) => CompileResult::Lock(lock.into()),
         Err(other) => other,
     };
     Compiled { outcome, diagnostics: report.finish() }
@@ -116,21 +116,21 @@ fn read(
     workspace: &Workspace<'_>,
     options: &Options,
     report: &Report,
-) -> Result<(Workflow, Setup), Outcome> {
-    let source = Source::open(path, workspace, report).ok_or(Outcome::Failed)?;
+) -> Result<(Workflow, Setup), CompileResult> {
+    let source = Source::open(path, workspace, report).ok_or(CompileResult::Failed)?;
     if !source.has_frontmatter() || source.has_blank_frontmatter() {
         let hint = "start the file with its settings, between two lines of `---`";
         report.error(source.span(0..source.text.len()), "the workflow has no frontmatter", hint);
         let looks_like_one = source.text.lines().any(|line| line.starts_with("on:"));
-        return Err(if looks_like_one { Outcome::Failed } else { Outcome::Prose });
+        return Err(if looks_like_one { CompileResult::Failed } else { CompileResult::Prose });
     }
-    let frontmatter = Node::clone(&*source.frontmatter(report).ok_or(Outcome::Failed)?);
+    let frontmatter = Node::clone(&*source.frontmatter(report).ok_or(CompileResult::Failed)?);
     if !resolve::has_trigger(&frontmatter) {
         resolve::check_component(frontmatter, report);
-        return Err(Outcome::Component);
+        return Err(CompileResult::Component);
     }
     let setup = Setup::read(workspace, report);
     let resolved = resolve::resolve(path, frontmatter, options.strict, workspace, report);
     let workflow = check::check(path, resolved, (options, &setup), workspace, report);
-    if report.failed() { Err(Outcome::Failed) } else { Ok((workflow, setup)) }
+    if report.failed() { Err(CompileResult::Failed) } else { Ok((workflow, setup)) }
 }

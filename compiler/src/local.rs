@@ -14,7 +14,7 @@ use crate::plan::{Template, replace_text};
 use crate::prompt::{Context, assemble};
 use crate::report::Report;
 use crate::yaml::Node;
-use crate::{Diagnostic, Env, Host, Options, Outcome, Plan};
+use crate::{CompileResult, Diagnostic, Env, Host, Options, Plan};
 
 pub struct Local {
     pub plan: Plan,
@@ -31,14 +31,14 @@ pub struct Local {
 }
 
 /// `secrets.NAME` and `vars.NAME` are the variable `NAME`, and `github.token` is `GITHUB_TOKEN` or `GH_TOKEN`.
-pub fn local(path: &str, host: &dyn Host, options: &Options, event: &Value, env: Env<'_>) -> Result<Local, String> {
+pub fn local(path: &str, host: &dyn Host, options: &Options, event: &Value, env: Env<'_>) -> Result<Local, Diagnostic> {
     let (report, workspace) = (Report::default(), Workspace::new(host));
     let workflow = match crate::read(path, &workspace, options, &report) {
         Ok((workflow, _)) => workflow,
-        Err(Outcome::Component) if !report.failed() => {
-            return Err(format!("{path} has no `on`, so it can only be imported"));
+        Err(CompileResult::Component) if !report.failed() => {
+            return Err(format!("{path} has no `on`, so it can only be imported").into());
         }
-        Err(_) => return Err(report.into_result(()).err().unwrap_or_default()),
+        Err(_) => return Err(report.into_result(()).err().unwrap_or("the workflow does not compile".into())),
     };
     let event = with_input_defaults(event, &workflow.triggers.events);
     let own_env = |name: &str| workflow.env.get(name).map(|value| value.text().unwrap_or_default().to_owned());
@@ -58,10 +58,10 @@ pub fn local(path: &str, host: &dyn Host, options: &Options, event: &Value, env:
 
     let plan: Plan = bind(&workflow.plan, &lookup)?;
     let mut policy = bind(&workflow.policy, &lookup)?;
-    plan.agent.budget.apply(&mut policy).map_err(|bad| bad.to_string())?;
+    plan.agent.budget.apply(&mut policy).map_err(Diagnostic::new)?;
     let mut detection_policy = bind(&workflow.detection.map(|job| job.policy), &lookup)?;
     if let (Some(detection), Some(policy)) = (&plan.detection, &mut detection_policy) {
-        detection.budget.apply(policy).map_err(|bad| bad.to_string())?;
+        detection.budget.apply(policy).map_err(Diagnostic::new)?;
     }
     let template = assemble(&plan, &workspace)?;
     let skipped_steps = workflow.agent.pre_steps.len() + workflow.agent.steps.len();
@@ -87,9 +87,9 @@ fn with_input_defaults(event: &Value, events: &Node) -> Value {
     event
 }
 
-fn bind<T: Serialize + DeserializeOwned>(value: &T, lookup: expression::Lookup<'_>) -> Result<T, String> {
+fn bind<T: Serialize + DeserializeOwned>(value: &T, lookup: expression::Lookup<'_>) -> Result<T, Diagnostic> {
     let mut tree = json!(value);
     let value_of = |source: &str| Some(to_text(&Expression::parse(source).ok()?.evaluate(lookup)));
     let Ok(()) = replace_text(&mut tree, &mut |text| Ok::<_, Infallible>(expression::replace(text, value_of)));
-    serde_json::from_value(tree).map_err(|error| format!("an expression's value does not fit here: {error}"))
+    serde_json::from_value(tree).map_err(|error| format!("an expression's value does not fit here: {error}").into())
 }

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 pub use tollgate_plan::*;
 use tollgate_policy::Document;
 
-use crate::{Env, yaml};
+use crate::{Diagnostic, Env, yaml};
 
 pub const PLAN_VARIABLE: &str = "TOLLGATE_PLAN";
 pub const POLICY_VARIABLE: &str = "TOLLGATE_POLICY_TOML";
@@ -102,7 +102,7 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    pub fn from_env(step: Step, env: Env<'_>) -> Result<Self, String> {
+    pub fn from_env(step: Step, env: Env<'_>) -> Result<Self, Diagnostic> {
         let text =
             |name: &str| env(name).ok_or_else(|| format!("{name} is not set; only a lock file runs this command"));
         let plan: Value =
@@ -118,7 +118,7 @@ impl Loaded {
             .as_ref()
             .map_or(&plan.agent.budget, |detection| &detection.budget)
             .apply(&mut policy)
-            .map_err(|bad| bad.to_string())?;
+            .map_err(Diagnostic::new)?;
         Ok(Self { plan, policy })
     }
 }
@@ -156,7 +156,7 @@ pub(crate) fn replace_text<E>(tree: &mut Value, replace: &mut dyn FnMut(&str) ->
 }
 
 /// One pass, so that a value is never read as a placeholder.
-fn bind(text: &str, env: Env<'_>) -> Result<String, String> {
+fn bind(text: &str, env: Env<'_>) -> Result<String, Diagnostic> {
     let opening = format!("$({VALUE_PREFIX}");
     let (mut bound, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once(&opening) {

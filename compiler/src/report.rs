@@ -45,15 +45,15 @@ impl Report {
         found.map_or_else(Span::default, |(file, start)| Span { file, start, end: start + text.len() })
     }
 
-    pub(crate) fn error(&self, span: Span, message: impl Into<String>, hint: &str) {
+    pub(crate) fn error(&self, span: Span, message: impl ToString, hint: &str) {
         self.add(Severity::Error, span, message, hint);
     }
 
-    pub(crate) fn warn(&self, span: Span, message: impl Into<String>, hint: &str) {
+    pub(crate) fn warn(&self, span: Span, message: impl ToString, hint: &str) {
         self.add(Severity::Warning, span, message, hint);
     }
 
-    pub(crate) fn add(&self, severity: Severity, span: Span, message: impl Into<String>, hint: &str) {
+    pub(crate) fn add(&self, severity: Severity, span: Span, message: impl ToString, hint: &str) {
         if self.diagnostics.borrow().iter().filter(|known| known.severity == severity).count() >= MAX_DIAGNOSTICS {
             return;
         }
@@ -62,7 +62,7 @@ impl Report {
             0 => Location::Named(name),
             end => Location::Line(Excerpt::new(&name, &text, span.start..end)),
         };
-        self.push(Diagnostic { severity, ..Diagnostic::new(message.into()).hint(hint).at(location) });
+        self.push(Diagnostic { severity, ..Diagnostic::new(message).hint(hint).at(location) });
     }
 
     pub(crate) fn push(&self, mut diagnostic: Diagnostic) {
@@ -88,7 +88,7 @@ impl Report {
     }
 
     /// For a caller that has no use for warnings.
-    pub(crate) fn into_result<T>(self, value: T) -> Result<T, String> {
+    pub(crate) fn into_result<T>(self, value: T) -> Result<T, Diagnostic> {
         let errors: Vec<_> = self.finish().iter().filter(|it| it.is_error()).map(Diagnostic::render).collect();
         if errors.is_empty() { Ok(value) } else { Err(errors.join("\n").trim_start_matches("error: ").into()) }
     }

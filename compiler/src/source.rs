@@ -20,7 +20,7 @@ pub(crate) struct Source {
 
 impl Source {
     /// `Ok(None)`: there is no such file.
-    pub(crate) fn read(path: &str, files: &dyn Files, report: &Report) -> Result<Option<Self>, String> {
+    pub(crate) fn read(path: &str, files: &dyn Files, report: &Report) -> Result<Option<Self>, Diagnostic> {
         if let Some((file, text)) = report.find_file(path) {
             return Ok(Some(Self { file, text }));
         }
@@ -29,13 +29,14 @@ impl Source {
 
     /// A file that was named by the user and not by another file. Reports why it cannot be read.
     pub(crate) fn open(path: &str, files: &dyn Files, report: &Report) -> Option<Self> {
-        let source = Self::read(path, files, report).and_then(|found| found.ok_or(format!("there is no file {path}")));
-        source.map_err(|why| report.push(Diagnostic::new(why).at(Location::Named(path.into())))).ok()
+        let source =
+            Self::read(path, files, report).and_then(|found| found.ok_or(format!("there is no file {path}").into()));
+        source.map_err(|why| report.push(why.at(Location::Named(path.into())))).ok()
     }
 
-    pub(crate) fn new(path: &str, bytes: &[u8], report: &Report) -> Result<Self, String> {
+    pub(crate) fn new(path: &str, bytes: &[u8], report: &Report) -> Result<Self, Diagnostic> {
         if bytes.len() > MAX_FILE_BYTES {
-            return Err(format!("{path} is larger than 1 MiB; split it, and import the parts"));
+            return Err(format!("{path} is larger than 1 MiB; split it, and import the parts").into());
         }
         let text = str::from_utf8(bytes).ok().filter(|_| memchr::memchr(0, bytes).is_none());
         let text = text.ok_or_else(|| format!("{path} is not UTF-8 text; save it as UTF-8"))?;

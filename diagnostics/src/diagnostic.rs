@@ -135,3 +135,9 @@ impl fmt::Display for Diagnostic {
 }
 
 impl std::error::Error for Diagnostic {}
+
+impl<T: AsRef<str>> From<T> for Diagnostic {
+    fn from(message: T) -> Self {
+        Self::new(message.as_ref())
+    }
+}

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 use tollgate_compiler::prompt::{Context, assemble};
-use tollgate_compiler::{Files, Host, Options, Outcome, Plan, compile, local};
+use tollgate_compiler::{CompileResult, Diagnostic, Files, Host, Options, Plan, compile, local};
 use tollgate_outputs::Config;
 use tollgate_policy::Catalogue;
 
@@ -19,26 +19,26 @@ const FRONTMATTER: &[u8] = b"---\non: issues\n---\n";
 struct Repository<'a>(&'a [u8]);
 
 impl Files for Repository<'_> {
-    fn read(&self, path: &str) -> Result<Option<Vec<u8>>, String> {
+    fn read(&self, path: &str) -> Result<Option<Vec<u8>>, Diagnostic> {
         let mut files = [WORKFLOW, IMPORT].into_iter().zip(self.0.split(|&byte| byte == b'\x0c'));
         Ok(files.find(|(own, _)| *own == path).map(|(_, content)| content.to_vec()))
     }
 
-    fn get(&self, _: &str) -> Result<Vec<u8>, String> {
+    fn get(&self, _: &str) -> Result<Vec<u8>, Diagnostic> {
         Err("offline".into())
     }
 }
 
 impl Host for Repository<'_> {
-    fn catalogue(&self, _: &BTreeSet<String>) -> Result<Catalogue, String> {
-        Catalogue::parse(br#"{"node": ["node.example"], "python": ["python.example"]}"#).map_err(|it| it.to_string())
+    fn catalogue(&self, _: &BTreeSet<String>) -> Result<Catalogue, Diagnostic> {
+        Catalogue::parse(br#"{"node": ["node.example"], "python": ["python.example"]}"#).map_err(Diagnostic::new)
     }
 
-    fn commit(&self, _: &str, _: &str) -> Result<String, String> {
+    fn commit(&self, _: &str, _: &str) -> Result<String, Diagnostic> {
         Ok("a".repeat(40))
     }
 
-    fn download(&self, _: &str, _: &str, _: &str) -> Result<Option<Vec<u8>>, String> {
+    fn download(&self, _: &str, _: &str, _: &str) -> Result<Option<Vec<u8>>, Diagnostic> {
         Ok(None)
     }
 }
@@ -48,12 +48,18 @@ pub(crate) fn frontmatter(input: &[u8]) {
     let first = compiled(false);
     first.diagnostics.iter().for_each(|diagnostic| assert_fit_for_a_terminal(&diagnostic.render()));
     let lock = match first.outcome {
-        Outcome::Lock(lock) => lock,
-        Outcome::Failed => return assert!(first.diagnostics.iter().any(|it| it.is_error()), "a failure says why"),
-        Outcome::Component | Outcome::Prose => return,
+        CompileResult::Lock(lock) => lock,
+        CompileResult::Failed => {
+            return assert!(first.diagnostics.iter().any(|it| it.is_error()), "a failure says why");
+        }
+        CompileResult::Component | CompileResult::Prose => return,
     };
     let second = compiled(true);
-    assert!(matches!(&second.outcome, Outcome::Lock(again) if again.text == lock.text), "{:?}", second.diagnostics);
+    assert!(
+        matches!(&second.outcome, CompileResult::Lock(again) if again.text == lock.text),
+        "{:?}",
+        second.diagnostics
+    );
 
     let yaml: Value = serde_saphyr::from_str(&lock.text).unwrap();
     for (scope, access) in yaml["jobs"]["agent"]["permissions"].as_object().unwrap() {
@@ -77,7 +83,7 @@ pub(crate) fn template(input: &[u8]) {
             };
             assert_eq!(render(HOSTILE), render(PLAIN).replace(PLAIN, HOSTILE));
         }
-        Err(message) => assert_fit_for_a_terminal(&message),
+        Err(message) => assert_fit_for_a_terminal(&message.to_string()),
     }
 
     let (config, _) = Config::from_frontmatter(&json!({"messages": {"run-failure": text}}));

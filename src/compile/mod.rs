@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use tollgate_compiler::{Compiled, Diagnostic, Location, Lock, Maker, Options, Outcome};
+use tollgate_compiler::{CompileResult, Compiled, Diagnostic, Location, Lock, Maker, Options};
 use tollgate_runner::Failure;
 use tollgate_runner::options::variable;
 use tollgate_runner::repository::Checkout;
@@ -172,12 +172,12 @@ fn compile_all(args: &Args) -> Result<u8, Failure> {
         let mut compiled = tollgate_compiler::compile(&path, checkout, options);
         match &compiled.outcome {
             // Such as a README beside the workflows.
-            Outcome::Prose if args.workflows.is_empty() && !file.with_extension("lock.yml").exists() => continue,
-            Outcome::Component if file.with_extension("lock.yml").exists() => {
+            CompileResult::Prose if args.workflows.is_empty() && !file.with_extension("lock.yml").exists() => continue,
+            CompileResult::Component if file.with_extension("lock.yml").exists() => {
                 let (message, hint) = ("this has no `on`, yet its old lock still runs", "add `on`, or delete the lock");
                 compiled.diagnostics.push(Diagnostic::new(message).hint(hint).at(Location::Named(path.clone())));
             }
-            Outcome::Lock(lock) => {
+            CompileResult::Lock(lock) => {
                 locks.push(checkout.root().join(&lock.path));
                 let stale = deliver(lock, checkout, args)?;
                 compiled.diagnostics.extend(stale);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use tollgate_compiler::{Compiled, Diagnostic, Outcome, SETUP_FILE};
+use tollgate_compiler::{CompileResult, Compiled, Diagnostic, SETUP_FILE};
 use tollgate_runner::Failure;
 use tollgate_runner::print;
 
@@ -27,9 +27,9 @@ impl Results {
             |errors: bool| Vec::from_iter(compiled.diagnostics.iter().filter(|it| it.is_error() == errors).map(issue));
         let name = path.rsplit('/').next().unwrap_or(path);
         let mut entry = json!({"workflow": name, "valid": !has_failed(compiled), "errors": issues(true), "warnings": issues(false)});
-        let mut line = matches!(compiled.outcome, Outcome::Component)
+        let mut line = matches!(compiled.outcome, CompileResult::Component)
             .then(|| format!("{path} has no `on`, so it is only for importing"));
-        if let Outcome::Lock(lock) = &compiled.outcome {
+        if let CompileResult::Lock(lock) = &compiled.outcome {
             entry["compiled_file"] = is_written.then_some(lock.path.as_str()).into();
             entry["labels"] = json!(lock.labels);
             self.differences.extend(&lock.differences);

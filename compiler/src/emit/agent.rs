@@ -7,6 +7,7 @@ use super::before::TOKEN;
 use super::graph::Job;
 use super::variables::policy_text;
 use super::{Emitter, steps};
+use crate::Diagnostic;
 use crate::check::{DetectionJob, Keys, LANDING, Permissions, action};
 use crate::expression::{self, wrap};
 use crate::plan::{Budget, POLICY_VARIABLE, Step};
@@ -22,7 +23,7 @@ const OVERHEAD_MINUTES: u64 = 40;
 
 impl Emitter<'_> {
     /// `earlier` are the jobs whose outputs the prompt may read.
-    pub(super) fn agent(&self, earlier: &[String]) -> Result<Job, String> {
+    pub(super) fn agent(&self, earlier: &[String]) -> Result<Job, Diagnostic> {
         let (plan, own) = (&self.workflow.plan, &self.workflow.agent);
         let mut job =
             Job::new(["activation"].into_iter().chain(earlier.iter().map(String::as_str)), own.settings.clone());
@@ -87,7 +88,7 @@ impl Emitter<'_> {
         step
     }
 
-    pub(super) fn detection(&self, own: &DetectionJob) -> Result<Job, String> {
+    pub(super) fn detection(&self, own: &DetectionJob) -> Result<Job, Diagnostic> {
         let plan = &self.workflow.plan;
         let mut job = Job::new(["agent"], own.settings.clone());
         let has_memory = !plan.memory.cache.is_empty() || !plan.memory.repo.is_empty();
@@ -114,7 +115,7 @@ impl Emitter<'_> {
     }
 
     /// Places the proxy. Returns the variables of the one step that runs the model.
-    fn proxy(&self, keys: &Keys, policy: &Document, at_run_time: &Budget, job: &mut Job) -> Result<Node, String> {
+    fn proxy(&self, keys: &Keys, policy: &Document, at_run_time: &Budget, job: &mut Job) -> Result<Node, Diagnostic> {
         let key = Node::from_iter(keys.provider.clone());
         let own = match &self.setup.placement {
             Placement::Embedded => key,

@@ -11,7 +11,7 @@ use crate::host::is_made_of;
 use crate::report::{Report, Span};
 use crate::source::Source;
 use crate::yaml::{Field, Kind, Node, map};
-use crate::{Files, Options};
+use crate::{Diagnostic, Files, Options};
 
 const FOLDER: &str = ".github/workflows";
 
@@ -37,7 +37,7 @@ impl Emitter<'_> {
         events
     }
 
-    pub(super) fn call(&self, name: &str) -> Result<Node, String> {
+    pub(super) fn call(&self, name: &str) -> Result<Node, Diagnostic> {
         let (path, callee) = self.callee(name)?;
         let declared = callee
             .get("on")
@@ -68,9 +68,9 @@ impl Emitter<'_> {
     }
 
     /// An agentic workflow is compiled afresh, so that the order of compiling does not matter.
-    fn callee(&self, name: &str) -> Result<(String, Node), String> {
+    fn callee(&self, name: &str) -> Result<(String, Node), Diagnostic> {
         if !is_made_of(name, "-_.") {
-            return Err(format!("`{name}` is not the name of a workflow"));
+            return Err(format!("`{name}` is not the name of a workflow").into());
         }
         let (report, markdown) = (Report::default(), format!("{FOLDER}/{name}.md"));
         if self.workspace.read(&markdown)?.is_some() {
@@ -78,7 +78,7 @@ impl Emitter<'_> {
             let broken = || format!("the called workflow {markdown} does not compile");
             let (workflow, setup) = crate::read(&markdown, self.workspace, &options, &report).map_err(|_| broken())?;
             if workflow.plan.outputs.as_ref().is_some_and(|config| !config.called_workflows().is_empty()) {
-                return Err(format!("the called workflow {markdown} cannot call others in turn"));
+                return Err(format!("the called workflow {markdown} cannot call others in turn").into());
             }
             let lock = super::lock(&workflow, &setup, self.workspace, &options, &report).ok_or_else(broken)?;
             return Ok((workflow.plan.workflow.lock_file(), lock.node));
@@ -89,6 +89,6 @@ impl Emitter<'_> {
                 return Ok((path, Node { span: Span::default(), ..callee.unwrap_or_default() }));
             }
         }
-        Err(format!("`call-workflow` names `{name}`, and there is no such workflow in {FOLDER}"))
+        Err(format!("`call-workflow` names `{name}`, and there is no such workflow in {FOLDER}").into())
     }
 }

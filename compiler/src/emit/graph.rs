@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::before::PASSED_GATES;
 use super::{Emitter, steps};
+use crate::Diagnostic;
 use crate::check::{BUILT_IN_JOBS, Permissions, permissions};
 use crate::expression;
 use crate::plan::Step;
@@ -35,7 +36,7 @@ impl Job {
 }
 
 impl Emitter<'_> {
-    pub(super) fn jobs(&self) -> Result<Node, String> {
+    pub(super) fn jobs(&self) -> Result<Node, Diagnostic> {
         let workflow = self.workflow;
         let mut jobs = Node::empty_map();
         let mut agent_conditions = Vec::new();
@@ -61,7 +62,7 @@ impl Emitter<'_> {
                 .called_workflows()
                 .into_iter()
                 .map(|name| Ok((format!("call-{}", name.replace('.', "-")), self.call(name)?)));
-            for (name, job) in custom.chain(calls).collect::<Result<Vec<_>, String>>()? {
+            for (name, job) in custom.chain(calls).collect::<Result<Vec<_>, Diagnostic>>()? {
                 if jobs.get(&name).is_some() || BUILT_IN_JOBS.contains(&name.as_str()) {
                     self.report.error(job.span, format!("there is already a job named `{name}`"), "rename this one");
                 }

@@ -23,7 +23,7 @@ use crate::plan::{PLAN_VARIABLE, POLICY_VARIABLE};
 use crate::report::{Report, Span};
 use crate::setup::Setup;
 use crate::yaml::{self, Node, map};
-use crate::{Files, Options, expression};
+use crate::{Diagnostic, Files, Options, expression};
 
 /// One workflow closes what has expired, for all the others.
 pub const MAINTENANCE_FILE: &str = ".github/workflows/agentics-maintenance.yml";
@@ -78,11 +78,11 @@ pub(crate) fn lock(
         emitter.maintenance()?;
         emitter.lock()
     };
-    emit().map_err(|why: String| report.error(Span::default(), why, "")).ok()
+    emit().map_err(|why: Diagnostic| report.error(Span::default(), why, "")).ok()
 }
 
 impl Emitter<'_> {
-    fn lock(&self) -> Result<Emitted, String> {
+    fn lock(&self) -> Result<Emitted, Diagnostic> {
         let workflow = self.workflow;
         let identity = &workflow.plan.workflow;
         let mut jobs = self.jobs()?;
@@ -132,7 +132,7 @@ impl Emitter<'_> {
     }
 
     /// It depends on no workflow, so compiling one or all gives the same file.
-    fn maintenance(&self) -> Result<(), String> {
+    fn maintenance(&self) -> Result<(), Diagnostic> {
         if !self.workflow.plan.outputs.as_ref().is_some_and(Config::expires) {
             return Ok(());
         }
@@ -162,7 +162,7 @@ impl Emitter<'_> {
     }
 }
 
-fn write(node: &Node, from: &str, notes: &[&str]) -> Result<String, String> {
+fn write(node: &Node, from: &str, notes: &[&str]) -> Result<String, Diagnostic> {
     let comment =
         |text: &str| text.replace(|c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}'), " ");
     let mut text = format!("{MARK} from {}.\n", comment(from));

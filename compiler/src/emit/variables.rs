@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tollgate_policy::Document;
 
+use crate::Diagnostic;
 use crate::check::Workflow;
 use crate::expression;
 use crate::plan::{Step, VALUE_PREFIX, branch, replace_text};
@@ -46,7 +47,7 @@ pub(super) struct Variables {
 }
 
 impl Variables {
-    pub(super) fn lift(workflow: &Workflow, report: &Report) -> Result<Self, String> {
+    pub(super) fn lift(workflow: &Workflow, report: &Report) -> Result<Self, Diagnostic> {
         let detection_policy = json!(workflow.detection.as_ref().map(|job| &job.policy));
         let (mut plan, mut policy, mut detection_policy) =
             (json!(workflow.plan), json!(workflow.policy), detection_policy);
@@ -62,7 +63,7 @@ impl Variables {
                 replace_text(tree, &mut |text| Ok::<_, Infallible>(expression::replace(text, &mut placeholder)));
         }
         if expressions.len() > MAX_EXPRESSIONS {
-            return Err(format!("the settings hold more than {MAX_EXPRESSIONS} different expressions"));
+            return Err(format!("the settings hold more than {MAX_EXPRESSIONS} different expressions").into());
         }
         Ok(Self { expressions, plan, policy, detection_policy })
     }
@@ -81,21 +82,21 @@ impl Variables {
         self.expressions.iter().zip(1..).filter_map(variable).collect()
     }
 
-    pub(super) fn plan_text(&self) -> Result<String, String> {
+    pub(super) fn plan_text(&self) -> Result<String, Diagnostic> {
         let plan = Node::from_iter(SECTIONS.into_iter().filter_map(|name| Some((name, self.plan.get(name)?))));
         fit(yaml::write(&plan, PLAN_MARGIN)?, "plan")
     }
 
-    pub(super) fn check_plan(&self) -> Result<(), String> {
+    pub(super) fn check_plan(&self) -> Result<(), Diagnostic> {
         yaml::check_round_trip(&self.plan_text()?, &Node::from(&self.plan))
     }
 
-    pub(super) fn policy_text(&self) -> Result<String, String> {
-        policy_text(&Document::deserialize(&self.policy).map_err(|error| error.to_string())?)
+    pub(super) fn policy_text(&self) -> Result<String, Diagnostic> {
+        policy_text(&Document::deserialize(&self.policy).map_err(Diagnostic::new)?)
     }
 
-    pub(super) fn detection_policy_text(&self) -> Result<String, String> {
-        policy_text(&Document::deserialize(&self.detection_policy).map_err(|error| error.to_string())?)
+    pub(super) fn detection_policy_text(&self) -> Result<String, Diagnostic> {
+        policy_text(&Document::deserialize(&self.detection_policy).map_err(Diagnostic::new)?)
     }
 }
 
@@ -126,8 +127,8 @@ fn mentions(tree: &Value, part: &str) -> bool {
     }
 }
 
-pub(super) fn policy_text(policy: &Document) -> Result<String, String> {
-    let text = toml::to_string(policy).map_err(|error| error.to_string())?;
+pub(super) fn policy_text(policy: &Document) -> Result<String, Diagnostic> {
+    let text = toml::to_string(policy).map_err(Diagnostic::new)?;
     let lines = text.lines().filter(|line| !line.is_empty()).map(wrap_hosts);
     fit(lines.map(|line| line + "\n").collect(), "policy")
 }
@@ -149,7 +150,7 @@ fn wrap_hosts(line: &str) -> String {
     wrapped
 }
 
-fn fit(text: String, what: &str) -> Result<String, String> {
+fn fit(text: String, what: &str) -> Result<String, Diagnostic> {
     if expression::is_in(&text) {
         return Err("an expression cannot be used as a key, or within an inlined prompt's text".into());
     }
@@ -157,7 +158,8 @@ fn fit(text: String, what: &str) -> Result<String, String> {
         return Err(format!(
             "the {what} has {} bytes, and a variable holds {MAX_VARIABLE_BYTES}; inline less, or list less",
             text.len()
-        ));
+        )
+        .into());
     }
     Ok(text)
 }

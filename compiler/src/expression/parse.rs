@@ -12,8 +12,24 @@ const MAX_OPERATIONS: usize = 500;
 /// From the loosest binding to the tightest.
 const OPERATORS: [&[&str]; 4] = [&["||"], &["&&"], &["===", "!==", "==", "!="], &["<=", ">=", "<", ">"]];
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(crate) enum SyntaxError {
+    #[error("`{0}` is not expected")]
+    Unexpected(char),
+    #[error("`{0}` is missing")]
+    Missing(&'static str),
+    #[error("`{0}` is not a number")]
+    NotANumber(String),
+    #[error("a string is not closed")]
+    OpenString,
+    #[error("it ends too soon")]
+    EndsTooSoon,
+    #[error("it is too complex")]
+    TooComplex,
+}
+
 impl Expression {
-    pub(crate) fn parse(source: &str) -> Result<Self, String> {
+    pub(crate) fn parse(source: &str) -> Result<Self, SyntaxError> {
         let mut parser = Parser { rest: source, depth: 0, operations: 0 };
         let expression = parser.binary(0)?;
         if parser.rest.trim().is_empty() { Ok(expression) } else { Err(parser.unexpected()) }
@@ -27,7 +43,7 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn binary(&mut self, level: usize) -> Result<Expression, String> {
+    fn binary(&mut self, level: usize) -> Result<Expression, SyntaxError> {
         let Some(operators) = OPERATORS.get(level) else { return self.unary() };
         let mut left = self.binary(level + 1)?;
         while let Some(operator) = operators.iter().find(|operator| self.eat(operator)) {
@@ -36,7 +52,7 @@ impl<'a> Parser<'a> {
         Ok(left)
     }
 
-    fn unary(&mut self) -> Result<Expression, String> {
+    fn unary(&mut self) -> Result<Expression, SyntaxError> {
         self.depth += 1;
         self.count()?;
         let expression = if self.eat("!") { Expression::Not(self.unary()?.into()) } else { self.postfix()? };
@@ -44,7 +60,7 @@ impl<'a> Parser<'a> {
         Ok(expression)
     }
 
-    fn postfix(&mut self) -> Result<Expression, String> {
+    fn postfix(&mut self) -> Result<Expression, SyntaxError> {
         let mut base = self.primary()?;
         loop {
             let index = if self.eat(".") {
@@ -66,7 +82,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn primary(&mut self) -> Result<Expression, String> {
+    fn primary(&mut self) -> Result<Expression, SyntaxError> {
         if self.eat("(") {
             let inner = self.binary(0)?;
             return self.expect(")").map(|()| inner);
@@ -77,7 +93,7 @@ impl<'a> Parser<'a> {
         if self.rest.starts_with(|first: char| first.is_ascii_digit() || first == '-') {
             let word = self.word(".-+")?;
             let hexadecimal = || u32::from_str_radix(word.strip_prefix("0x")?, 16).ok().map(f64::from);
-            let number = word.parse().ok().or_else(hexadecimal).ok_or(format!("`{word}` is not a number"))?;
+            let number = word.parse().ok().or_else(hexadecimal).ok_or(SyntaxError::NotANumber(word.into()))?;
             return Ok(Expression::Literal(Value::from(number)));
         }
         Ok(match self.word("_-")? {
@@ -89,7 +105,7 @@ impl<'a> Parser<'a> {
         })
     }
 
-    fn arguments(&mut self) -> Result<Vec<Expression>, String> {
+    fn arguments(&mut self) -> Result<Vec<Expression>, SyntaxError> {
         let mut arguments = Vec::new();
         while !self.eat(")") {
             if !arguments.is_empty() {
@@ -100,10 +116,10 @@ impl<'a> Parser<'a> {
         Ok(arguments)
     }
 
-    fn string(&mut self, quote: &str) -> Result<Expression, String> {
+    fn string(&mut self, quote: &str) -> Result<Expression, SyntaxError> {
         let mut text = String::new();
         loop {
-            let (part, rest) = self.rest.split_once(quote).ok_or("a string is not closed")?;
+            let (part, rest) = self.rest.split_once(quote).ok_or(SyntaxError::OpenString)?;
             text += part;
             self.rest = rest;
             let Some(after_doubled) = rest.strip_prefix(quote) else { return Ok(Expression::Literal(text.into())) };
@@ -112,7 +128,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn word(&mut self, marks: &str) -> Result<&'a str, String> {
+    fn word(&mut self, marks: &str) -> Result<&'a str, SyntaxError> {
         let end = self.rest.find(|c: char| !c.is_ascii_alphanumeric() && !marks.contains(c)).unwrap_or(self.rest.len());
         let (word, rest) = self.rest.split_at(end);
         self.rest = rest;
@@ -124,20 +140,16 @@ impl<'a> Parser<'a> {
         self.rest.strip_prefix(token).inspect(|rest| self.rest = rest).is_some()
     }
 
-    fn expect(&mut self, token: &str) -> Result<(), String> {
-        if self.eat(token) { Ok(()) } else { Err(format!("`{token}` is missing")) }
+    fn expect(&mut self, token: &'static str) -> Result<(), SyntaxError> {
+        if self.eat(token) { Ok(()) } else { Err(SyntaxError::Missing(token)) }
     }
 
-    fn count(&mut self) -> Result<(), String> {
+    fn count(&mut self) -> Result<(), SyntaxError> {
         self.operations += 1;
-        if self.depth > MAX_DEPTH || self.operations > MAX_OPERATIONS {
-            Err("it is too complex".into())
-        } else {
-            Ok(())
-        }
+        if self.depth > MAX_DEPTH || self.operations > MAX_OPERATIONS { Err(SyntaxError::TooComplex) } else { Ok(()) }
     }
 
-    fn unexpected(&self) -> String {
-        self.rest.trim().chars().next().map_or("it ends too soon".into(), |next| format!("`{next}` is not expected"))
+    fn unexpected(&self) -> SyntaxError {
+        self.rest.trim().chars().next().map_or(SyntaxError::EndsTooSoon, SyntaxError::Unexpected)
     }
 }

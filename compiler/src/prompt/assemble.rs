@@ -9,7 +9,7 @@ use super::{Part, Piece, Template, markdown};
 use crate::expression::Expression;
 use crate::report::{Report, Severity, Span};
 use crate::source::{Source, folder_of, is_in_trusted_folder, join};
-use crate::{Files, Plan, expression};
+use crate::{Diagnostic, Files, Plan, expression};
 use tollgate_diagnostics::frontmatter::lines;
 
 const MAX_RUNTIME_IMPORTS: usize = 200;
@@ -18,7 +18,7 @@ const MAX_PROMPT_BYTES: usize = 8 << 20;
 const MAX_UNCLOSED: usize = 100;
 const MAX_TAG_BYTES: usize = 2_000;
 
-pub fn assemble(plan: &Plan, files: &dyn Files) -> Result<Template, String> {
+pub fn assemble(plan: &Plan, files: &dyn Files) -> Result<Template, Diagnostic> {
     let report = Report::default();
     let template = plan.prompt.inlined.clone().unwrap_or_else(|| read(plan, files, &report, true));
     report.into_result(template)
@@ -240,11 +240,11 @@ impl Reader<'_> {
         true
     }
 
-    fn find(&self, target: &str, is_optional: bool) -> Result<Option<(String, Source)>, String> {
+    fn find(&self, target: &str, is_optional: bool) -> Result<Option<(String, Source)>, Diagnostic> {
         if target.starts_with("https://") {
             return match self.is_final.then(|| self.files.get(target)) {
                 Some(Ok(bytes)) => Ok(Some((target.into(), Source::new(target, &bytes, self.report)?))),
-                Some(Err(why)) if !is_optional => Err(format!("{target} cannot be fetched: {why}")),
+                Some(Err(why)) if !is_optional => Err(format!("{target} cannot be fetched: {why}").into()),
                 _ => Ok(None),
             };
         }

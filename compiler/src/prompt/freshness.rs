@@ -4,12 +4,12 @@ use ring::digest::{Context, SHA256};
 
 use crate::report::Report;
 use crate::source::Source;
-use crate::{Files, Plan};
+use crate::{Diagnostic, Files, Plan};
 
 /// Enough to tell an edit, which is all that it is for.
 const HASH_BYTES: usize = 12;
 
-pub fn check_fresh(plan: &Plan, files: &dyn Files) -> Result<(), String> {
+pub fn check_fresh(plan: &Plan, files: &dyn Files) -> Result<(), Diagnostic> {
     let Some(compiled) = &plan.prompt.hash else { return Ok(()) };
     let report = Report::default();
     let present = hash(plan, files, &report)?;
@@ -18,19 +18,20 @@ pub fn check_fresh(plan: &Plan, files: &dyn Files) -> Result<(), String> {
             "the lock is stale: {} or one of its imports has changed. Run `tollgate compile` and commit {}.",
             plan.workflow.file,
             plan.workflow.lock_file()
-        )),
+        )
+        .into()),
         _ => Ok(()),
     }
 }
 
 /// Of the settings and not their text, so comments and line ends do not count.
-pub(crate) fn hash(plan: &Plan, files: &dyn Files, report: &Report) -> Result<String, String> {
+pub(crate) fn hash(plan: &Plan, files: &dyn Files, report: &Report) -> Result<String, Diagnostic> {
     let mut digest = Context::new(&SHA256);
     let imports = plan.prompt.imports.iter().map(|import| &import.file);
     for path in [&plan.workflow.file].into_iter().chain(imports).chain(&plan.prompt.also_from) {
         if let Some(source) = Source::read(path, files, report)? {
             let settings = source.frontmatter(report).unwrap_or_default().to_json();
-            digest.update(&serde_json::to_vec(&settings).map_err(|error| error.to_string())?);
+            digest.update(&serde_json::to_vec(&settings).map_err(Diagnostic::new)?);
             if plan.prompt.hash_bodies || !path.ends_with(".md") {
                 digest.update(source.text[source.body()].trim().as_bytes());
             }

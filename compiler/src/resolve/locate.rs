@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use crate::Files;
 use crate::host::{PINS_FILE, Remote, Workspace};
 use crate::source::{folder_of, is_in_trusted_folder, join};
+use crate::{Diagnostic, Files};
 
 const CACHE: &str = ".github/aw/imports";
 
@@ -19,7 +19,7 @@ type Found = (Origin, String, Option<Vec<u8>>);
 
 impl Origin {
     /// A relative name is tried beside this file, and then beside the workflow.
-    pub(super) fn locate(&self, name: &str, workflow: &str, workspace: &Workspace<'_>) -> Result<Found, String> {
+    pub(super) fn locate(&self, name: &str, workflow: &str, workspace: &Workspace<'_>) -> Result<Found, Diagnostic> {
         if name.split_once('@').is_some_and(|(location, _)| location.matches('/').count() > 1) {
             return Self::remote(name, workspace)?.fetch(workspace);
         }
@@ -42,7 +42,7 @@ impl Origin {
             }
             first.get_or_insert(found);
         }
-        first.unwrap_or_else(|| Err(format!("{name} is outside `.github` and `.agents`, where imports must be")))
+        first.unwrap_or_else(|| Err(format!("{name} is outside `.github` and `.agents`, where imports must be").into()))
     }
 
     fn beside(&self, path: String) -> Self {
@@ -52,7 +52,7 @@ impl Origin {
         }
     }
 
-    fn remote(name: &str, workspace: &Workspace<'_>) -> Result<Self, String> {
+    fn remote(name: &str, workspace: &Workspace<'_>) -> Result<Self, Diagnostic> {
         let Remote { repository, path, reference } =
             Remote::parse(name).ok_or("a remote import is written `owner/repository/path.md@ref`")?;
         let commit = workspace.commit(&repository, &reference).map_err(|why| {
@@ -61,12 +61,14 @@ impl Origin {
         Ok(Self::Remote { repository, commit, path })
     }
 
-    fn fetch(self, workspace: &Workspace<'_>) -> Result<Found, String> {
+    fn fetch(self, workspace: &Workspace<'_>) -> Result<Found, Diagnostic> {
         let (repository, commit, path) = match &self {
             Self::Local(path) => return Ok((self.clone(), path.clone(), workspace.read(path)?)),
             Self::Remote { repository, commit, path } => (repository, commit, path),
         };
-        let cached = format!("{CACHE}/{repository}/{commit}/{}", path.replace('/', "_"));
+        // An underscore stands for a slash, as in gh-aw's cache. A real one is escaped, so no two paths share a file.
+        let name = path.replace('%', "%25").replace('_', "%5F").replace('/', "_");
+        let cached = format!("{CACHE}/{repository}/{commit}/{name}");
         let mut content = workspace.read(&cached)?;
         if content.is_none() {
             let download = workspace.host.download(repository, commit, path);

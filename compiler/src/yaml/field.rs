@@ -50,15 +50,15 @@ impl<'a> Field<'a> {
         self.node.map_or(self.key_span, |node| node.span)
     }
 
-    pub(crate) fn error(&self, message: impl Into<String>, hint: &str) {
+    pub(crate) fn error(&self, message: impl ToString, hint: &str) {
         self.report.error(self.span(), message, hint);
     }
 
-    pub(crate) fn warn(&self, message: impl Into<String>, hint: &str) {
+    pub(crate) fn warn(&self, message: impl ToString, hint: &str) {
         self.report.warn(self.span(), message, hint);
     }
 
-    pub(crate) fn add(&self, severity: Severity, message: impl Into<String>, hint: &str) {
+    pub(crate) fn add(&self, severity: Severity, message: impl ToString, hint: &str) {
         self.report.add(severity, self.span(), message, hint);
     }
 

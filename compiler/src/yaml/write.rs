@@ -4,14 +4,15 @@ use serde::{Serialize, Serializer};
 use serde_saphyr::{Commented, FlowMap, FlowSeq, LitStr};
 
 use super::{Kind, Node};
+use crate::Diagnostic;
 
 const LINE_WIDTH: usize = 120;
 
 /// `margin` is how far the text will itself be indented.
-pub(crate) fn write(node: &Node, margin: usize) -> Result<String, String> {
+pub(crate) fn write(node: &Node, margin: usize) -> Result<String, Diagnostic> {
     let options = serde_saphyr::ser_options! { prefer_block_scalars: false, compact_list_indent: false };
     let root = Laid { node, layout: Layout::Block { indent: margin } };
-    serde_saphyr::to_string_with_options(&root, options).map_err(|error| error.to_string())
+    serde_saphyr::to_string_with_options(&root, options).map_err(Diagnostic::new)
 }
 
 #[derive(Clone, Copy)]
@@ -72,12 +73,12 @@ impl Serialize for Laid<'_> {
 }
 
 /// So that a fault in quoting can never become a different workflow.
-pub(crate) fn check_round_trip(text: &str, node: &Node) -> Result<(), String> {
+pub(crate) fn check_round_trip(text: &str, node: &Node) -> Result<(), Diagnostic> {
     match serde_saphyr::from_str_with_options::<serde_json::Value>(text, super::options()) {
         Ok(read) if read == node.to_json() => Ok(()),
         Ok(_) => {
             Err("the lock does not read back as it was written; look for unusual characters in the frontmatter".into())
         }
-        Err(error) => Err(format!("the lock does not read back: {error}")),
+        Err(error) => Err(format!("the lock does not read back: {error}").into()),
     }
 }

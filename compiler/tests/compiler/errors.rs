@@ -1,4 +1,4 @@
-use tollgate_compiler::Outcome;
+use tollgate_compiler::CompileResult;
 
 use crate::{Repository, WORKFLOW, assert_has, workflow};
 
@@ -284,11 +284,11 @@ fn a_byte_order_mark_and_crlf_change_nothing() {
 #[test]
 fn a_file_without_a_trigger_is_only_for_importing() {
     let outcome = |text: &str| Repository::default().file(WORKFLOW, text).compile().outcome;
-    assert!(matches!(outcome("---\ntools: {bash: true}\n---\nText"), Outcome::Component));
-    assert!(matches!(outcome("---\nOn: issues\n---\nText"), Outcome::Failed));
-    assert!(matches!(outcome("# Title\n---\non: issues\n---\nText"), Outcome::Failed));
-    assert!(matches!(outcome("---\n---\non: issues\n---\nText"), Outcome::Failed));
-    assert!(matches!(outcome("# Read me\n"), Outcome::Prose));
+    assert!(matches!(outcome("---\ntools: {bash: true}\n---\nText"), CompileResult::Component));
+    assert!(matches!(outcome("---\nOn: issues\n---\nText"), CompileResult::Failed));
+    assert!(matches!(outcome("# Title\n---\non: issues\n---\nText"), CompileResult::Failed));
+    assert!(matches!(outcome("---\n---\non: issues\n---\nText"), CompileResult::Failed));
+    assert!(matches!(outcome("# Read me\n"), CompileResult::Prose));
 }
 
 #[test]
@@ -308,6 +308,6 @@ fn damaged_input_gives_errors_and_never_a_panic() {
         let repository = Repository::default().shared("a", "", "# T").file(".github/x.md", "a\nb\n");
         let compiled = repository.file(WORKFLOW, String::from_iter(text)).compile();
         let has_error = compiled.diagnostics.iter().any(|diagnostic| diagnostic.render().starts_with("error"));
-        assert_eq!(has_error, matches!(compiled.outcome, Outcome::Failed | Outcome::Prose), "{compiled:?}");
+        assert_eq!(has_error, matches!(compiled.outcome, CompileResult::Failed | CompileResult::Prose), "{compiled:?}");
     }
 }

@@ -114,3 +114,14 @@ fn an_import_never_widens_a_token_that_the_workflow_is_silent_about() {
     assert!(lock.job("agent")["permissions"]["issues"].is_null());
     assert_has(&lock.warnings, "which the agent's job does not get");
 }
+
+#[test]
+fn remote_paths_that_differ_by_a_slash_do_not_share_a_cache_file() {
+    let commit = "0123456789abcdef0123456789abcdef01234567";
+    let cached = |path: &str| {
+        workflow(&format!("imports: [acme/kit/{path}@{commit}]"))
+            .file(&format!(".github/aw/imports/acme/kit/{commit}/a_b.md"), "From a folder.")
+    };
+    cached("a/b.md").lock();
+    assert!(cached("a_b.md").errors().contains("a_b.md"));
+}

@@ -13,7 +13,7 @@ mod triggers;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
-use tollgate_compiler::{Compiled, Files, Host, Loaded, Options, Outcome, Step, compile};
+use tollgate_compiler::{CompileResult, Compiled, Diagnostic, Files, Host, Loaded, Options, Step, compile};
 use tollgate_policy::Catalogue;
 
 const WORKFLOW: &str = ".github/workflows/w.md";
@@ -48,7 +48,7 @@ impl Repository {
     fn lock(&self) -> Lock {
         let compiled = self.compile();
         let shown = String::from_iter(compiled.diagnostics.iter().map(|it| it.render() + "\n"));
-        let Outcome::Lock(lock) = compiled.outcome else { panic!("{shown}") };
+        let CompileResult::Lock(lock) = compiled.outcome else { panic!("{shown}") };
         let mut options = serde_saphyr::Options::default();
         options.strict_booleans = true;
         Lock {
@@ -61,32 +61,32 @@ impl Repository {
     #[track_caller]
     fn errors(&self) -> String {
         let compiled = self.compile();
-        assert!(matches!(compiled.outcome, Outcome::Failed), "{compiled:#?}");
+        assert!(matches!(compiled.outcome, CompileResult::Failed), "{compiled:#?}");
         compiled.diagnostics.iter().filter(|it| it.is_error()).map(|it| it.render() + "\n").collect()
     }
 }
 
 impl Files for Repository {
-    fn read(&self, path: &str) -> Result<Option<Vec<u8>>, String> {
+    fn read(&self, path: &str) -> Result<Option<Vec<u8>>, Diagnostic> {
         Ok(self.files.get(path).cloned())
     }
 
-    fn get(&self, https_url: &str) -> Result<Vec<u8>, String> {
+    fn get(&self, https_url: &str) -> Result<Vec<u8>, Diagnostic> {
         self.files.get(https_url).cloned().ok_or("offline".into())
     }
 }
 
 impl Host for Repository {
-    fn catalogue(&self, _: &BTreeSet<String>) -> Result<Catalogue, String> {
+    fn catalogue(&self, _: &BTreeSet<String>) -> Result<Catalogue, Diagnostic> {
         Ok(Catalogue::parse(br#"{"zig": ["zig.example"], "go": ["go.example"], "playwright": ["browser.example"]}"#)
             .unwrap())
     }
 
-    fn commit(&self, _: &str, _: &str) -> Result<String, String> {
+    fn commit(&self, _: &str, _: &str) -> Result<String, Diagnostic> {
         Err("offline".into())
     }
 
-    fn download(&self, _: &str, _: &str, _: &str) -> Result<Option<Vec<u8>>, String> {
+    fn download(&self, _: &str, _: &str, _: &str) -> Result<Option<Vec<u8>>, Diagnostic> {
         Err("offline".into())
     }
 }
@@ -118,7 +118,7 @@ impl Lock {
 
     /// What that step loads, when each expression has the value given for it, or else is empty.
     #[track_caller]
-    fn try_load(&self, arguments: &str, step: Step, values: &[(&str, &str)]) -> Result<Loaded, String> {
+    fn try_load(&self, arguments: &str, step: Step, values: &[(&str, &str)]) -> Result<Loaded, Diagnostic> {
         let own = &self.step(arguments)["env"];
         Loaded::from_env(step, &|name| {
             let text = own.get(name).or(self.yaml["env"].get(name))?.as_str()?;

@@ -132,10 +132,13 @@ fn runtime_imports_are_read_when_the_workflow_runs() {
         .file(".github/a.md", "---\nx: 1\n---\n${{ github.actor }}")
         .file(".agents/b.txt", "1\n2\n3\n4\n");
     let plan = repository.lock().agent().plan;
-    assert_has(&assemble(&plan, &repository).unwrap_err(), "cannot be fetched");
+    assert_has(&assemble(&plan, &repository).unwrap_err().to_string(), "cannot be fetched");
     let repository = repository.file("https://a.example/c", "far");
     assert_eq!(render(&repository, json!({})), "octo|2\n3\n||far");
-    assert_has(&assemble(&plan, &repository.file(".github/a.md", "${{ secrets.A }}")).unwrap_err(), "not allowed");
+    assert_has(
+        &assemble(&plan, &repository.file(".github/a.md", "${{ secrets.A }}")).unwrap_err().to_string(),
+        "not allowed",
+    );
 }
 
 #[test]
@@ -144,7 +147,10 @@ fn editing_the_prompt_needs_no_compile_but_editing_the_frontmatter_does() {
     assert_eq!(before.lock().text, after.lock().text);
     let plan = before.lock().agent().plan;
     assert_eq!(check_fresh(&plan, &after), Ok(()));
-    assert_has(&check_fresh(&plan, &after.file(WORKFLOW, "---\non: push\n---\nOld.")).unwrap_err(), "stale");
+    assert_has(
+        &check_fresh(&plan, &after.file(WORKFLOW, "---\non: push\n---\nOld.")).unwrap_err().to_string(),
+        "stale",
+    );
 }
 
 #[test]

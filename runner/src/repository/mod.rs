@@ -9,7 +9,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use tollgate_compiler::{Files, Host, MAX_FILE_BYTES};
+use tollgate_compiler::{Diagnostic, Files, Host, MAX_FILE_BYTES};
 use tollgate_github::Git;
 use tollgate_policy::Catalogue;
 
@@ -22,7 +22,7 @@ use crate::options::variable;
 pub struct Checkout {
     root: PathBuf,
     ecosystems: Option<PathBuf>,
-    catalogue: OnceCell<Result<Catalogue, String>>,
+    catalogue: OnceCell<Result<Catalogue, Diagnostic>>,
     slug: OnceCell<String>,
     github: Lookups,
 }
@@ -92,7 +92,7 @@ impl Checkout {
 }
 
 impl Files for Checkout {
-    fn read(&self, path: &str) -> Result<Option<Vec<u8>>, String> {
+    fn read(&self, path: &str) -> Result<Option<Vec<u8>>, Diagnostic> {
         let read = || {
             let file = self.confine(&self.root.join(path))?;
             let about = Some(file.metadata()?).filter(Metadata::is_file).ok_or(io::Error::other("it is not a file"))?;
@@ -103,12 +103,12 @@ impl Files for Checkout {
         };
         match read() {
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
-            other => other.map(Some).map_err(|error| format!("cannot read {path}: {error}")),
+            other => other.map(Some).map_err(|error| format!("cannot read {path}: {error}").into()),
         }
     }
 
-    fn get(&self, https_url: &str) -> Result<Vec<u8>, String> {
-        fetch(&client()?, https_url)
+    fn get(&self, https_url: &str) -> Result<Vec<u8>, Diagnostic> {
+        fetch(&client().map_err(Diagnostic::new)?, https_url).map_err(Diagnostic::new)
     }
 }
 
@@ -118,17 +118,17 @@ impl Host for Checkout {
         self.slug.get_or_init(|| origin().map(|origin| origin.repository.to_lowercase()).unwrap_or_default())
     }
 
-    fn catalogue(&self, wanted: &BTreeSet<String>) -> Result<Catalogue, String> {
-        let load = || catalogue_for(wanted, self.ecosystems.as_deref(), client).map_err(|failure| failure.to_string());
+    fn catalogue(&self, wanted: &BTreeSet<String>) -> Result<Catalogue, Diagnostic> {
+        let load = || catalogue_for(wanted, self.ecosystems.as_deref(), client).map_err(Diagnostic::new);
         let is_published = wanted.iter().any(|name| tollgate_policy::ecosystem::is_published(name));
         if is_published { self.catalogue.get_or_init(load).clone() } else { load() }
     }
 
-    fn commit(&self, repository: &str, reference: &str) -> Result<String, String> {
-        self.github.commit(repository, reference).map_err(|error| error.to_string())
+    fn commit(&self, repository: &str, reference: &str) -> Result<String, Diagnostic> {
+        self.github.commit(repository, reference).map_err(Diagnostic::new)
     }
 
-    fn download(&self, repository: &str, commit: &str, path: &str) -> Result<Option<Vec<u8>>, String> {
-        self.github.download(repository, commit, path).map_err(|error| error.to_string())
+    fn download(&self, repository: &str, commit: &str, path: &str) -> Result<Option<Vec<u8>>, Diagnostic> {
+        self.github.download(repository, commit, path).map_err(Diagnostic::new)
     }
 }

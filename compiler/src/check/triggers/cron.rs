@@ -1,5 +1,7 @@
 //! The crons that Actions takes.
 
+use crate::Diagnostic;
+
 const MIN_MINUTES: u8 = 5;
 
 /// The least and greatest value of each field, and the names for its values.
@@ -14,7 +16,7 @@ const FIELDS: [(u8, u8, &str); 5] = [
 pub(super) const TOO_OFTEN: &str = "Actions runs a schedule at most every 5 minutes";
 
 /// The cron as Actions wants it written.
-pub(super) fn check(text: &str) -> Result<String, String> {
+pub(super) fn check(text: &str) -> Result<String, Diagnostic> {
     let mut fields = Vec::from_iter(text.split_whitespace());
     match &mut fields[..] {
         // Other programs take this for Sunday.

@@ -1,6 +1,7 @@
 //! Schedules in words. Each becomes a cron whose free parts are scattered, so that runs do not all start at once.
 
 use super::cron;
+use crate::Diagnostic;
 use crate::plan::scatter;
 
 const DAY: i64 = 24 * 60;
@@ -16,7 +17,7 @@ fn is_cron(text: &str) -> bool {
     text.trim().starts_with(|first: char| first.is_ascii_digit() || first == '*')
 }
 
-pub(super) fn cron(text: &str, seed: &str) -> Result<String, String> {
+pub(super) fn cron(text: &str, seed: &str) -> Result<String, Diagnostic> {
     if is_cron(text) {
         return cron::check(text);
     }
@@ -54,7 +55,7 @@ pub(super) fn cron(text: &str, seed: &str) -> Result<String, String> {
         (1, "w", "*") => Ok(format!("{minute} {hour} * * {}", (day + shift).rem_euclid(7))),
         (2..=4, "w", "*") => Ok(format!("{minute} {hour} */{} * *", count * 7)),
         (1..=12, "mo", "*") => Ok(format!("{minute} {hour} {} */{count} *", (day + shift).clamp(1, 31))),
-        _ => Err(format!("a cron cannot say `{text}`")),
+        _ => Err(format!("a cron cannot say `{text}`").into()),
     }
 }
 
