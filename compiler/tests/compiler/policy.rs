@@ -41,7 +41,12 @@ fn budgets_come_from_the_frontmatter_then_variables_then_defaults() {
     let variables =
         [("vars.GH_AW_DEFAULT_MAX_AI_CREDITS", "2k"), ("vars.GH_AW_DEFAULT_MAX_TURNS", "9"), ("inputs.n", "3")];
     let budget = |frontmatter, values: &[_]| {
-        let budget = workflow(frontmatter).lock().try_load("agent", Step::Agent, values)?.policy.budget;
+        let budget = workflow(frontmatter)
+            .lock()
+            .try_load("agent", Step::Agent, values)
+            .map_err(|error| error.to_string())?
+            .policy
+            .budget;
         Ok::<_, String>((budget.max_turns.unwrap(), budget.max_ai_credits.unwrap()))
     };
     assert_eq!(budget("name: a", &[]), Ok((500, 1000.0)));
