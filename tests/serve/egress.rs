@@ -29,6 +29,19 @@ fn only_listed_hosts_are_reached_and_they_never_see_the_token() {
 }
 
 #[test]
+fn a_url_for_the_provider_to_fetch_is_refused_with_advice_that_fits_a_server() {
+    let provider = provider();
+    let server = Server::start(project(&provider));
+    let mut body = question(SONNET);
+    let image =
+        serde_json::json!([{ "type": "image", "source": { "type": "url", "url": "https://other.example/a.png" } }]);
+    body["messages"][0]["content"] = image;
+    let answer = server.connect().ask("POST /anthropic/v1/messages", &[&bearer(&server.run().token)], &body);
+    let refusal = answer.refused("url_not_allowed");
+    assert!(refusal.body.contains("operator") && !refusal.body.contains("--allow"), "{refusal:?}");
+}
+
+#[test]
 fn the_loopback_shortcuts_of_a_sandbox_open_nothing() {
     let (provider, site) = (provider(), site());
     let server = Server::start(

@@ -117,13 +117,20 @@ impl Stub {
             return Err(Refusal::new(Code::TooManyNames, message));
         }
         let address = Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + self.addresses.len() as u32);
+        let failed =
+            |error| Refusal::new(Code::ListenFailed, format_args!("Tollgate cannot listen for {name}: {error}."));
+        let mut listeners = Vec::new();
         for port in ports {
+            match self.binder.tcp(SocketAddr::from((address, port))) {
+                Ok(listener) => listeners.push((port, listener)),
+                // A server inside may hold this port on every address. The name's other ports still work then.
+                Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
+                Err(error) => return Err(failed(error)),
+            }
+        }
+        for (port, listener) in listeners {
             let kind = Listener::Captured(Destination { host: Host::Name(name.clone()), port });
-            // A server inside may hold this port on every address. The name's other ports still work then.
-            let _ = self
-                .binder
-                .tcp(SocketAddr::from((address, port)))
-                .and_then(|listener| listen(&self.run, listener, kind));
+            listen(&self.run, listener, kind).map_err(failed)?;
         }
         self.addresses.insert(name.clone(), address);
         Ok(address)

@@ -21,7 +21,9 @@ use crate::upstream::crypto;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 /// Within the 398 days that clients accept.
-const VALID_DAYS: u32 = 360;
+const LEAF_DAYS: u32 = 360;
+/// Clients keep the root that they were given, so it cannot be renewed. Its key ends with the process in any case.
+const ROOT_DAYS: u32 = 20 * 365;
 const MAX_CACHED: usize = 1024;
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
@@ -38,7 +40,7 @@ pub struct Authority {
 
 impl Authority {
     pub fn generate() -> Result<Self, Error> {
-        let mut params = valid_from_yesterday(Vec::new(), &format!("Tollgate CA {}", random_text(8)))?;
+        let mut params = valid_from_yesterday(Vec::new(), &format!("Tollgate CA {}", random_text(8)), ROOT_DAYS)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         let key = new_key()?;
@@ -78,7 +80,7 @@ impl Authority {
     }
 
     fn issue(&self, host: &Host, http2: bool) -> Result<ServerConfig, Error> {
-        let mut params = valid_from_yesterday(vec![host.to_string()], "Tollgate")?;
+        let mut params = valid_from_yesterday(vec![host.to_string()], "Tollgate", LEAF_DAYS)?;
         // Strict verifiers, such as Python's, want both key identifiers.
         params.is_ca = IsCa::ExplicitNoCa;
         params.use_authority_key_identifier_extension = true;
@@ -100,12 +102,24 @@ fn new_key() -> Result<KeyPair, rcgen::Error> {
     KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
-fn valid_from_yesterday(hosts: Vec<String>, common_name: &str) -> Result<CertificateParams, rcgen::Error> {
+fn valid_from_yesterday(hosts: Vec<String>, common_name: &str, days: u32) -> Result<CertificateParams, rcgen::Error> {
     let mut params = CertificateParams::new(hosts)?;
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, common_name);
     let today = Offset::UTC.to_datetime(Timestamp::now());
     params.not_before = rcgen::date_time_ymd(today.year().into(), today.month() as u8, today.day() as u8) - DAY;
-    params.not_after = params.not_before + DAY * VALID_DAYS;
+    params.not_after = params.not_before + DAY * days;
     Ok(params)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_generated_root_outlasts_any_server() {
+        let authority = Authority::generate().unwrap();
+        let root = x509_parser::parse_x509_certificate(authority.certificate()).unwrap().1;
+        assert!(root.validity().time_to_expiration().unwrap().whole_days() > 10 * 365);
+    }
 }

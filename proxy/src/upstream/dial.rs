@@ -16,7 +16,7 @@ use tollgate_policy::host::Destination;
 use tollgate_policy::network::{Network, ParentProxy, Permit};
 
 use super::parent::Parent;
-use super::resolve::Resolver;
+use super::resolve::{ADVISORY_PATIENCE, Resolver};
 use super::{Protocol, Remote, Roots};
 use crate::error::SetupError;
 use crate::net::wire::Wire;
@@ -25,8 +25,6 @@ use crate::secret::Environment;
 
 /// For each of resolving, connecting and the handshakes.
 const STEP_TIMEOUT: Duration = Duration::from_secs(10);
-/// Behind a parent proxy, outside names often do not resolve at all.
-const ADVISORY_LOOKUP: Duration = Duration::from_secs(1);
 /// The head start that an address gets before the next is tried too (RFC 8305).
 const HEAD_START: Duration = Duration::from_millis(250);
 /// Well within the few minutes after which a cloud's NAT forgets a quiet connection.
@@ -103,7 +101,7 @@ impl Dialer {
 
     /// For a name that the next proxy resolves itself.
     async fn refuse_if_known_private(&self, permit: &Permit) -> Result<(), Refusal> {
-        let refusal = self.checked_addresses(permit, ADVISORY_LOOKUP).await.err();
+        let refusal = self.checked_addresses(permit, ADVISORY_PATIENCE).await.err();
         refusal.filter(|refusal| !refusal.is_failure()).map_or(Ok(()), Err)
     }
 

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::error::Error;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
@@ -41,9 +41,17 @@ pub(crate) struct Pool {
     tls: bool,
     /// The host, and the port unless it is the usual one.
     authority: String,
-    /// The newest is last.
-    idle: Mutex<VecDeque<(Instant, Dialed)>>,
+    max_idle_time: Duration,
+    idle: Mutex<Idle>,
     shared: Mutex<Option<(http2::SendRequest<Body>, SocketAddr)>>,
+}
+
+#[derive(Default)]
+struct Idle {
+    /// The newest is last.
+    links: VecDeque<(Instant, Dialed)>,
+    /// A task is waiting to close the oldest.
+    is_watched: bool,
 }
 
 /// A connection that is ready for one request. Nothing has been sent yet.
@@ -65,7 +73,15 @@ enum Sender {
 impl Pool {
     pub(crate) fn new(dialer: Arc<Dialer>, permit: Permit, tls: bool) -> Arc<Self> {
         let authority = permit.destination().authority(Scheme::of(tls).default_port());
-        Arc::new(Self { dialer, permit, tls, authority, idle: Mutex::default(), shared: Mutex::default() })
+        Arc::new(Self {
+            dialer,
+            permit,
+            tls,
+            authority,
+            max_idle_time: MAX_IDLE_TIME,
+            idle: Mutex::default(),
+            shared: Mutex::default(),
+        })
     }
 
     pub(crate) fn leads_to(&self, destination: &Destination, tls: bool) -> bool {
@@ -109,8 +125,8 @@ impl Pool {
             return Some((Sender::Http2(sender), peer));
         }
         loop {
-            let (since, mut link) = self.idle.lock().pop_back()?;
-            if since.elapsed() < MAX_IDLE_TIME && link::is_usable(&mut link) {
+            let (since, mut link) = self.idle.lock().links.pop_back()?;
+            if since.elapsed() < self.max_idle_time && link::is_usable(&mut link) {
                 let peer = link.peer;
                 return Some((Sender::Http1(link), peer));
             }
@@ -136,13 +152,28 @@ impl Pool {
         Ok((Sender::Http2(sender), peer))
     }
 
-    pub(super) fn put_back(&self, link: Dialed) {
-        let now = Instant::now();
+    pub(super) fn put_back(self: &Arc<Self>, link: Dialed) {
         let mut idle = self.idle.lock();
-        while idle.len() >= MAX_IDLE_LINKS || idle.front().is_some_and(|(since, _)| now - *since >= MAX_IDLE_TIME) {
-            idle.pop_front();
+        if idle.links.len() >= MAX_IDLE_LINKS {
+            idle.links.pop_front();
         }
-        idle.push_back((now, link));
+        idle.links.push_back((Instant::now(), link));
+        if !std::mem::replace(&mut idle.is_watched, true) {
+            tokio::spawn(Self::close_idle(Arc::downgrade(self)));
+        }
+    }
+
+    /// Closes each link when its time is up, until none is left. A pool may never be used again.
+    async fn close_idle(pool: Weak<Self>) {
+        let sweep = |pool: Arc<Self>| {
+            let mut idle = pool.idle.lock();
+            idle.links.retain(|(since, _)| since.elapsed() < pool.max_idle_time);
+            idle.is_watched = !idle.links.is_empty();
+            idle.links.front().map(|(since, _)| *since + pool.max_idle_time)
+        };
+        while let Some(next) = pool.upgrade().and_then(sweep) {
+            tokio::time::sleep_until(next.into()).await;
+        }
     }
 
     fn absolute(&self, target: &Uri) -> Result<Uri, Refusal> {
@@ -191,6 +222,26 @@ impl Leased {
                 let response = sender.send_request(request).await.map_err(|error| pool.broken(&error))?;
                 Ok(response.map(ResponseBody::http2))
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::AsyncReadExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn an_idle_connection_is_closed_though_its_pool_is_never_used_again() {
+        let server = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let destination = Destination::parse(&server.local_addr().unwrap().to_string(), None).unwrap();
+        let dialer = Arc::new(Dialer::new(Arc::default(), &|_| None).unwrap());
+        let mut pool = Pool::new(dialer, tollgate_policy::Operator::of(&|_| None).permit(&destination), false);
+        Arc::get_mut(&mut pool).unwrap().max_idle_time = Duration::from_millis(10);
+        for _ in 0..2 {
+            pool.put_back(pool.dial().await.unwrap());
+            assert_eq!(server.accept().await.unwrap().0.read(&mut [0]).await.unwrap(), 0);
         }
     }
 }
