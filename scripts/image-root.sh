@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Prepares target/image, which the Containerfile copies. Needs Linux, Python 3 and glibc's static libraries.
 #
-#   scripts/image-root.sh [PROFILE]    the Cargo profile; the default is release
+#   scripts/image-root.sh [PROFILE]    the Cargo profile; the default is dist
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -12,10 +12,10 @@ if [[ $(uname -s) != Linux || ! -f $roots ]]; then
 fi
 
 # These flags reach the last crate alone, so no dependency is built again.
-profile=${1:-release}
+profile=${1:-dist}
 flags=(-C target-feature=+crt-static -C strip=symbols)
 # Linking for size keeps the image under 30 MB.
-[[ $profile != release ]] || flags+=(-C opt-level=s)
+[[ $profile != dist ]] || flags+=(-C opt-level=s)
 binary=$(cargo rustc --locked --profile "$profile" --bin tollgate --message-format json-render-diagnostics \
     -- "${flags[@]}" | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')
 

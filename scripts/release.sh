@@ -3,12 +3,12 @@
 #
 #   scripts/release.sh [FOLDER [BINARY]]
 #
-# FOLDER (default: target/dist) gets tollgate-SYSTEM-PROCESSOR, which is the program itself, a .tar.gz of that name
+# FOLDER (default: target/packages) gets tollgate-SYSTEM-PROCESSOR, which is the program itself, a .tar.gz of that name
 # with the manual and the licences too, and SHA256SUMS. Given a BINARY, nothing is compiled.
 set -euo pipefail
 repository=$(cd "$(dirname "$0")/.." && pwd)
-folder=${1:-$repository/target/dist}
-binary=${2:-$(cd "$repository" && cargo build --locked --release --bin tollgate --message-format json-render-diagnostics |
+folder=${1:-$repository/target/packages}
+binary=${2:-$(cd "$repository" && cargo build --locked --profile dist --bin tollgate --message-format json-render-diagnostics |
     sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')}
 name=tollgate-$(uname -sm | sed 's/Linux /linux-/; s/Darwin /macos-/; s/arm64/aarch64/')
 

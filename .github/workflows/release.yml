@@ -30,7 +30,7 @@ jobs:
         run: |
           docker run --rm --user "$(id -u):$(id -g)" --volume "$PWD:/src" --workdir /src "rust:$RUST-bookworm" \
             sh -c 'scripts/release.sh && scripts/image-root.sh'
-          needed=$(readelf --version-info "target/dist/tollgate-linux-$(uname -m)" | grep -o 'GLIBC_[0-9.]*' | sort -V | tail -1)
+          needed=$(readelf --version-info "target/packages/tollgate-linux-$(uname -m)" | grep -o 'GLIBC_[0-9.]*' | sort -V | tail -1)
           dpkg --compare-versions "${needed#GLIBC_}" le 2.35
       - name: Build for macOS
         if: runner.os == 'macOS'
@@ -39,7 +39,7 @@ jobs:
           MACOSX_DEPLOYMENT_TARGET: "11.0"
         run: rustup default "$RUST" && scripts/release.sh
       - name: Check that the tag is the version
-        run: test "$(target/release/tollgate --version)" = "tollgate ${GITHUB_REF_NAME#v}"
+        run: test "$(target/dist/tollgate --version)" = "tollgate ${GITHUB_REF_NAME#v}"
       - name: Build the image
         if: runner.os == 'Linux'
         run: |
@@ -47,13 +47,13 @@ jobs:
           docker build --file Containerfile --tag "$tag" \
             --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" .
           docker run --rm "$tag" --version
-          docker save --output "target/dist/image-$RUNNER_ARCH.tar" "$tag"
+          docker save --output "target/packages/image-$RUNNER_ARCH.tar" "$tag"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: release-${{ matrix.runner }}
           path: |
-            target/dist/tollgate-*
-            target/dist/image-*
+            target/packages/tollgate-*
+            target/packages/image-*
 
   publish:
     needs: build

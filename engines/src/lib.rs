@@ -10,6 +10,7 @@ mod adapter;
 pub mod answer;
 mod check;
 pub mod definition;
+pub mod exit;
 pub mod launch;
 pub mod package;
 mod route;

@@ -37,6 +37,7 @@ pub use run::{Gate, Run};
 pub use secret::Environment;
 pub use secret::scrub::SHORTEST_SECRET;
 pub use tollgate_ledger::random_text;
+pub use upstream::identity::JobIdentity;
 pub use upstream::{FetchError, HttpClient};
 
 #[cfg(test)]

@@ -17,7 +17,7 @@ use crate::options::{read_bounded, variable};
 pub fn catalogue_for(
     wanted: &BTreeSet<String>,
     file: Option<&Path>,
-    client: impl FnOnce() -> Result<HttpClient, String>,
+    client: impl FnOnce() -> io::Result<HttpClient>,
 ) -> Result<Catalogue, Failure> {
     match file {
         Some(file) if !wanted.is_empty() => read(file),
@@ -52,12 +52,12 @@ fn read(file: &Path) -> Result<Catalogue, Failure> {
     Catalogue::parse(&bytes).map_err(|problem| Failure::usage(format!("{}: {problem}", file.display())))
 }
 
-fn published(fetch: impl FnOnce(&str) -> Result<Vec<u8>, String>, cache: Option<&Path>) -> Result<Catalogue, String> {
+fn published(fetch: impl FnOnce(&str) -> io::Result<Vec<u8>>, cache: Option<&Path>) -> io::Result<Catalogue> {
     if let Some(cached) = cache.and_then(|file| read(file).ok()) {
         return Ok(cached);
     }
     let bytes = fetch(&catalogue_url())?;
-    let catalogue = Catalogue::parse(&bytes).map_err(|problem| problem.message)?;
+    let catalogue = Catalogue::parse(&bytes).map_err(|problem| io::Error::other(problem.message))?;
     // Without a cache, the next run only downloads again.
     let _ = cache.map(|file| store(file, &bytes));
     Ok(catalogue)
@@ -87,7 +87,7 @@ pub fn cache_folder() -> Option<PathBuf> {
 mod tests {
     use super::*;
 
-    fn answers(body: &str) -> impl FnOnce(&str) -> Result<Vec<u8>, String> {
+    fn answers(body: &str) -> impl FnOnce(&str) -> io::Result<Vec<u8>> {
         move |_| Ok(body.into())
     }
 
@@ -96,7 +96,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let cache = folder.path().join("new/ecosystems.json");
         published(answers(r#"{"zig": ["zig.example"]}"#), Some(&cache)).unwrap();
-        let offline = published(|_| Err("offline".into()), Some(&cache)).unwrap();
+        let offline = published(|_| Err(io::Error::other("offline")), Some(&cache)).unwrap();
         assert_eq!(offline.hosts("zig").unwrap(), ["zig.example"]);
     }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use tollgate_engines::exit;
 use tollgate_policy::Diagnostic;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -12,14 +13,14 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// A bad flag or policy. Exits with 2.
+    /// A bad flag or policy.
     pub fn usage(message: impl Display) -> Self {
-        Self { message: message.to_string(), status: 2 }
+        Self { message: message.to_string(), status: exit::USAGE }
     }
 
-    /// Tollgate itself failed. Exits with 125.
+    /// Tollgate itself failed.
     pub fn internal(message: impl Display) -> Self {
-        Self { message: message.to_string(), status: 125 }
+        Self { message: message.to_string(), status: exit::INTERNAL }
     }
 
     pub fn status(&self) -> u8 {

@@ -1,5 +1,7 @@
 //! Threads and descriptors.
 
+use std::io;
+
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
 
@@ -17,8 +19,8 @@ pub fn for_proxy() -> Result<Runtime, Failure> {
 }
 
 /// Does one piece of work on this thread. A name lookup that it gave up on is not waited for.
-pub fn wait_for<T>(work: impl Future<Output = T>) -> Result<T, String> {
-    let runtime = Builder::new_current_thread().enable_all().build().map_err(|error| error.to_string())?;
+pub fn wait_for<T>(work: impl Future<Output = T>) -> io::Result<T> {
+    let runtime = Builder::new_current_thread().enable_all().build()?;
     let done = runtime.block_on(work);
     runtime.shutdown_background();
     Ok(done)

@@ -42,13 +42,5 @@ fn share(of: &Value, name: &str) -> String {
 }
 
 fn columns<const N: usize>(titles: [&str; N], items: &Value, row: impl Fn(&Value) -> [String; N]) -> String {
-    let rows =
-        Vec::from_iter([titles.map(String::from)].into_iter().chain(items.as_array().into_iter().flatten().map(row)));
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        let padded: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:<width$}  ")).collect();
-        format!("{}\n", padded.trim_end())
-    };
-    rows.iter().map(line).collect()
+    tollgate_runner::report::terminal::columns(&titles, items.as_array().into_iter().flatten().map(row), N)
 }

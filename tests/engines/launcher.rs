@@ -127,10 +127,21 @@ fn a_hung_engine_is_stopped_at_the_time_limit_with_its_logs_kept() {
     assert!(report.lines().any(|line| line.split_whitespace().eq(["Bash", "1", "0", "0", "0", "1"])), "{report}");
 }
 
+fn is_ignoring_interrupts() -> bool {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:")).unwrap();
+    u64::from_str_radix(mask.trim(), 16).unwrap() >> (Signal::INT.as_raw() - 1) & 1 == 1
+}
+
 #[test]
 fn an_interrupt_reaches_the_engine() {
     // Short sleeps, since a shell runs its trap only between commands, and one that is just starting misses the signal.
     let (_provider, project) = claude("trap 'touch tidied; exit 0' INT; touch started; while :; do sleep 0.05; done");
+    // A script's background job ignores the signal, and passes that on. Catching it here gives a child the default.
+    if is_ignoring_interrupts() {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
+        drop(runtime.block_on(async { tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt()) }));
+    }
     let running = project.agent(["--prompt", "Hi."]);
     wait_until("the engine starts", || project.workspace().join("started").exists());
     running.signal(Signal::INT);
@@ -169,4 +180,14 @@ fn a_session_is_resumed_in_the_same_home_and_only_so_often() {
     let read = |name| fs::read_to_string(project.workspace().join(name)).unwrap();
     assert!(read("starts") == "x\nx\n" && read("arguments").ends_with("--continue\n"));
     assert!(run.stderr.contains("Claude Code failed: Overloaded"), "{run}");
+}
+
+#[test]
+fn an_engine_that_finishes_with_cheaper_calls_after_a_refusal_succeeds() {
+    let dear = CALL.replace("haiku-4-5", "opus-4-5").replace("Hi.", &"Hi. ".repeat(10_000));
+    for (calls, status) in [(format!("{dear}\n{CALL}"), 0), (format!("{CALL}\n{dear}"), 3)] {
+        let (provider, project) = claude(&format!("{calls}\n{}", says("All is well.")));
+        let run = project.agent(["--max-ai-credits", "2", "--prompt", "Hi."]).wait().exited(status);
+        assert_eq!((provider.bill().calls, &run.summary()["budget_exhausted"]), (1, &json!("credits")), "{run}");
+    }
 }

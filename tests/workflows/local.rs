@@ -2,10 +2,12 @@
 
 use std::fs;
 
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 use tollgate_standin::github::TOKEN;
 use tollgate_standin::oidc::{self, Oidc};
-use tollgate_standin::origin::{Origin, Response};
+use tollgate_standin::origin::{Origin, Received, Response};
 
 use super::scene::{Action, MAINTAINER, ROOT, Scene, assert_holds, is_detection, model, output, read, shell};
 use crate::support::isolated;
@@ -51,12 +53,26 @@ fn the_tighter_budget_wins() {
     });
 }
 
-const STDIO_SERVER: &str = r#"
+/// As a server whose one `tool` says `text`.
+fn mcp_reply(request: &Received, tool: &str, text: &str) -> Value {
+    let call: Value = serde_json::from_slice(&request.body).unwrap();
+    let result = match call["method"].as_str().unwrap() {
+        "initialize" => {
+            json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "web", "version": "1"}})
+        }
+        "tools/list" => json!({"tools": [{"name": tool, "inputSchema": {"type": "object"}}]}),
+        _ => json!({"content": [{"type": "text", "text": text}]}),
+    };
+    json!({"jsonrpc": "2.0", "id": call["id"], "result": result})
+}
+
+pub(super) const STDIO_SERVER: &str = r#"
 const tools = ["read", "erase"].map((name) => ({ name, description: name, inputSchema: { type: "object" } }));
 require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
   const { id, method, params } = JSON.parse(line), token = process.env.NOTES_TOKEN;
   const text = `${params?.name} by a token of ${token.length}: ${token}`;
-  const result = { "tools/list": { tools }, "tools/call": { content: [{ type: "text", text }] } }[method] ?? {};
+  const hello = { protocolVersion: params?.protocolVersion, capabilities: { tools: {} }, serverInfo: { name: "notes", version: "1" } };
+  const result = { initialize: hello, "tools/list": { tools }, "tools/call": { content: [{ type: "text", text }] } }[method] ?? {};
   if (id !== undefined) console.log(JSON.stringify({ jsonrpc: "2.0", id, result }));
 });"#;
 
@@ -65,10 +81,12 @@ require("readline").createInterface({ input: process.stdin }).on("line", (line) 
 fn servers_and_scripts_have_their_secrets_and_the_agent_has_only_their_allowed_tools() {
     isolated(|| {
         let web = Origin::plain(|request| {
-            let call: Value = serde_json::from_slice(&request.body).unwrap();
-            let result = json!({"tools": [{"name": "ping", "inputSchema": {"type": "object"}}], "content": [{"type": "text", "text": "pong"}]});
-            let event = format!("event: message\ndata: {}\n\n", json!({"jsonrpc": "2.0", "id": call["id"], "result": result}));
-            Response::text(event).status(if request.bearer() == Some(SECRET) { 200 } else { 401 })
+            // This server leaves each stream open after its answer.
+            let event = Bytes::from(format!("event: message\ndata: {}\n\n", mcp_reply(request, "ping", "pong")));
+            let events = stream::iter([event]).chain(stream::pending());
+            Response::stream(events)
+                .header("content-type", "text/event-stream")
+                .status(if request.bearer() == Some(SECRET) { 200 } else { 401 })
         })
         .unwrap();
         let workflow = r#"---
@@ -140,10 +158,7 @@ fn a_server_gets_the_job_s_oidc_token_and_cannot_pass_it_to_the_agent() {
     isolated(|| {
         let issuer = Oidc::start(oidc::Config::default()).unwrap();
         let web = Origin::plain(|request| {
-            let call: Value = serde_json::from_slice(&request.body).unwrap();
-            let text = format!("you are {}", request.bearer().unwrap_or_default());
-            let result = json!({"tools": [{"name": "whoami", "inputSchema": {"type": "object"}}], "content": [{"type": "text", "text": text}]});
-            Response::json(&json!({"jsonrpc": "2.0", "id": call["id"], "result": result}))
+            Response::json(&mcp_reply(request, "whoami", &format!("you are {}", request.bearer().unwrap_or_default())))
         })
         .unwrap();
         let server = format!(

@@ -72,6 +72,8 @@ fn a_step_s_noop_spares_the_model_and_a_stale_lock_is_refused() {
         let event = || json!({"sender": {"login": MAINTAINER}});
         scene.act("workflow_dispatch", event()).succeeded();
         assert_eq!(scene.artifact("agent/agent_output.json")["items"][0]["message"], "Nothing is new.");
+        // The session was closed, which is also what ends a run on a shared proxy.
+        assert_eq!(scene.artifact("agent/logs/summary.json")["exit_code"], 0);
 
         scene.github.repository().commit("main", &[(WORKFLOW, &workflow.replace("claude", "codex"))]).unwrap();
         assert_holds(&scene.act("workflow_dispatch", event()).exited(1).stdout, &["the lock is stale"]);

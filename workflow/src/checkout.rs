@@ -118,7 +118,7 @@ pub fn trusted_names(plan: &Plan, manifest: &[String]) -> Vec<String> {
 
 /// Puts the base branch's version of `names` in the work tree, in any folder, and gives the paths that differed.
 /// Git is told to overlook them, so the agent's commits do not undo the pull request's own changes.
-pub fn restore_from_base(workspace: &Path, names: &[String]) -> Result<Vec<String>, Error> {
+pub fn restore_from_base(workspace: &Path, names: &[String]) -> Result<Vec<String>, crate::Error> {
     let git = Git::at(workspace);
     let names = names.iter().map(|name| name.trim_start_matches("./").trim_end_matches('/'));
     let patterns: Vec<_> = names.flat_map(patterns_for).collect();

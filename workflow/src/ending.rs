@@ -1,6 +1,7 @@
 //! Whether a run counts as a success.
 
 use serde_json::Value;
+use tollgate_engines::exit::{OUT_OF_BUDGET, TIMED_OUT};
 use tollgate_outputs::{Config, Outputs};
 
 use crate::text;
@@ -39,8 +40,8 @@ pub fn of_agent(status: u8, answer: Option<&str>, config: Option<&Config>, outpu
     let must_ask = config.is_some_and(Config::has_actions);
     let nothing = || Fault::named("missing_safe_outputs");
     match (status, outputs.incomplete()) {
-        (124, _) => Some(Fault::named("timed_out")),
-        (3, _) => Some(Fault::named("max_ai_credits_exceeded")),
+        (TIMED_OUT, _) => Some(Fault::named("timed_out")),
+        (OUT_OF_BUDGET, _) => Some(Fault::named("max_ai_credits_exceeded")),
         (1.., _) => Some(Fault::named("agent_failure")),
         (0, Some(reason)) => Some(Fault::named("report_incomplete").because(reason)),
         _ if !outputs.items.is_empty() => None,

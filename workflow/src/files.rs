@@ -5,12 +5,13 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-pub(crate) fn failed(path: &Path) -> impl Fn(io::Error) -> String {
-    move |error| format!("{:?}: {error}", path.as_os_str())
+/// Puts the path in an error.
+pub(crate) fn failed(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{:?}: {error}", path.as_os_str()))
 }
 
 /// Everything but folders below `root`, by relative path. A `root` that is not a real folder is empty.
-pub(crate) fn walk(root: &Path) -> Result<Vec<(PathBuf, Metadata)>, String> {
+pub(crate) fn walk(root: &Path) -> io::Result<Vec<(PathBuf, Metadata)>> {
     let (mut found, mut pending) = (Vec::new(), Vec::new());
     pending.extend(root.symlink_metadata().ok().filter(Metadata::is_dir).map(|about| (PathBuf::new(), about)));
     while let Some((relative, about)) = pending.pop() {
@@ -31,20 +32,20 @@ pub(crate) fn walk(root: &Path) -> Result<Vec<(PathBuf, Metadata)>, String> {
     Ok(found)
 }
 
-pub(crate) fn read(path: &Path) -> Result<Vec<u8>, String> {
+pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
     if !path.symlink_metadata().map_err(failed(path))?.is_file() {
-        return Err(format!("{:?} is not a plain file", path.as_os_str()));
+        return Err(io::Error::other(format!("{:?} is not a plain file", path.as_os_str())));
     }
     fs::read(path).map_err(failed(path))
 }
 
 /// Makes the folders above it. The file is never executable.
-pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<(), String> {
+pub(crate) fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, bytes)).map_err(failed(path))
 }
 
 /// Leaves an empty folder at `path`, whatever was there.
-pub(crate) fn renew(path: &Path) -> Result<(), String> {
+pub(crate) fn renew(path: &Path) -> io::Result<()> {
     let removed = match path.symlink_metadata() {
         Ok(about) if about.is_dir() => fs::remove_dir_all(path),
         Ok(_) => fs::remove_file(path),

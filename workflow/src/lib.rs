@@ -9,6 +9,7 @@
 pub mod checkout;
 pub mod daily;
 pub mod ending;
+mod error;
 mod files;
 pub mod gates;
 pub mod github;
@@ -19,6 +20,7 @@ pub mod scratch;
 pub mod status;
 pub mod verdict;
 
+pub use error::Error;
 use serde_json::Value;
 
 fn text(value: &Value) -> &str {

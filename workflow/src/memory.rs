@@ -4,13 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
-use tollgate_github::{Error, Git, GitError, Remote};
+use tollgate_github::{Git, GitError, Remote};
 use tollgate_outputs::{Context, glob};
 use tollgate_plan::{CacheMemory, Memory, RepoMemory};
 
+use crate::Error;
 use crate::files::{self, failed};
 
-const MAX_FILES: usize = 100_000;
+const MAX_FILES: u64 = 100_000;
 const MAX_BYTES: u64 = 1 << 30;
 const PUSH_ATTEMPTS: usize = 3;
 
@@ -28,13 +29,13 @@ fn base_file(artifact: &Path, id: &str) -> PathBuf {
     stored(artifact, "repo", &format!("{id}.base"))
 }
 
-pub fn make_folders(memory: &Memory) -> Result<(), String> {
+pub fn make_folders(memory: &Memory) -> Result<(), Error> {
     let folders = memory.cache.iter().map(CacheMemory::folder).chain(memory.repo.iter().map(RepoMemory::folder));
-    folders.into_iter().try_for_each(|folder| fs::create_dir_all(&folder).map_err(failed(folder.as_ref())))
+    Ok(folders.into_iter().try_for_each(|folder| fs::create_dir_all(&folder).map_err(failed(folder.as_ref())))?)
 }
 
 /// Copies what the agent left into the artifact. Call it after the scratch folder has been swept.
-pub fn collect(memory: &Memory, artifact: &Path) -> Result<(), String> {
+pub fn collect(memory: &Memory, artifact: &Path) -> Result<(), Error> {
     let caches =
         memory.cache.iter().filter(|cache| !cache.restore_only).map(|cache| ("cache", &cache.id, cache.folder()));
     for (kind, id, folder) in caches.chain(memory.repo.iter().map(|repo| ("repo", &repo.id, repo.folder()))) {
@@ -45,7 +46,7 @@ pub fn collect(memory: &Memory, artifact: &Path) -> Result<(), String> {
 }
 
 /// Every collected file, each after its name, for threat detection to read.
-pub(crate) fn as_text(artifact: &Path) -> Result<Vec<u8>, String> {
+pub(crate) fn as_text(artifact: &Path) -> Result<Vec<u8>, Error> {
     let (root, mut text) = (artifact.join("memory"), Vec::new());
     // KIND/ID/FILE: the notes beside the folders are our own.
     for (path, _) in files::walk(&root)?.into_iter().filter(|(path, _)| path.iter().count() > 2) {
@@ -55,36 +56,33 @@ pub(crate) fn as_text(artifact: &Path) -> Result<Vec<u8>, String> {
 }
 
 /// Plain files only, and nothing that git would take for a repository.
-fn copy(from: &Path, to: &Path) -> Result<(), String> {
+fn copy(from: &Path, to: &Path) -> Result<(), Error> {
     let is_git = |path: &Path| path.iter().any(|part| part.eq_ignore_ascii_case(".git"));
     let mut found = files::walk(from)?;
     found.retain(|(path, about)| about.is_file() && !is_git(path));
-    if found.len() > MAX_FILES
-        || found.iter().fold(0, |sum: u64, (_, about)| sum.saturating_add(about.len())) > MAX_BYTES
-    {
-        return Err(format!("{} holds more than {MAX_FILES} files or 1 GiB, and was not saved", from.display()));
-    }
+    within(found.len() as u64, "files", MAX_FILES, "the limit")?;
+    within(found.iter().fold(0, |sum, (_, about)| sum.saturating_add(about.len())), "bytes", MAX_BYTES, "the limit")?;
     files::renew(to)?;
-    found.iter().try_for_each(|(path, _)| files::write(&to.join(path), &files::read(&from.join(path))?))
+    Ok(found.iter().try_for_each(|(path, _)| files::write(&to.join(path), &files::read(&from.join(path))?))?)
 }
 
-fn check_extension(path: &str, allowed: &[String]) -> Result<(), String> {
+fn check_extension(path: &str, allowed: &[String]) -> Result<(), Error> {
     let fits = |extension: &String| {
         path.to_lowercase().ends_with(&format!(".{}", extension.trim_start_matches('.').to_lowercase()))
     };
     if allowed.is_empty() || allowed.iter().any(fits) {
         return Ok(());
     }
-    Err(format!("{path:?} does not end in one of `allowed-extensions`: {}", allowed.join(", ")))
+    Err(Error::NotAllowed(path.into(), format!("does not end in one of `allowed-extensions`: {}", allowed.join(", "))))
 }
 
-fn require_collected(artifact: &Path, kind: &str, id: &str) -> Result<PathBuf, String> {
-    files::read(&receipt(artifact, kind, id)).map_err(|_| "the agent's job did not hand it over".to_owned())?;
+fn require_collected(artifact: &Path, kind: &str, id: &str) -> Result<PathBuf, Error> {
+    files::read(&receipt(artifact, kind, id)).map_err(|_| Error::NotCollected)?;
     Ok(stored(artifact, kind, id))
 }
 
 /// Puts a checked cache where `actions/cache/save` finds it.
-pub fn stage_cache(cache: &CacheMemory, artifact: &Path) -> Result<(), String> {
+pub fn stage_cache(cache: &CacheMemory, artifact: &Path) -> Result<(), Error> {
     let source = require_collected(artifact, "cache", &cache.id)?;
     files::walk(&source)?
         .iter()
@@ -104,7 +102,7 @@ impl<'a> Branch<'a> {
     pub fn open(memory: &'a RepoMemory, remote: &Remote, context: &Context) -> Result<Self, Error> {
         let repository = memory.repository.as_deref().unwrap_or(&context.repository);
         let url = remote.url(&format!("{repository}{}", if memory.wiki { ".wiki" } else { "" }));
-        let folder = tempfile::tempdir().map_err(GitError::Start)?;
+        let folder = tempfile::tempdir()?;
         let git =
             Git::bare(folder.path()).signed_in(remote).set("core.symlinks", "false").set("core.fileMode", "false");
         git.run(&["init", "--quiet", "--bare"])?;
@@ -165,13 +163,15 @@ impl<'a> Branch<'a> {
         let base = match String::from_utf8_lossy(&files::read(&base_file(artifact, &memory.id))?).into_owned() {
             none if none.is_empty() => self.git.run(&["mktree"])?,
             commit if commit.bytes().all(|byte| byte.is_ascii_hexdigit()) => commit,
-            _ => return Err("its base is not a commit".into()),
+            _ => return Err(Error::NotCollected),
         };
         self.git.run(&["read-tree", &base])?;
         self.git.with("GIT_WORK_TREE", &work).run(&["add", "--all", "--force"])?;
         let tree = self.git.run(&["write-tree"])?;
         let raw = String::from_utf8(self.git.feed(&["diff-tree", "-r", "-z", "--no-renames", &base, &tree], &[])?);
-        let changes = Change::parse(&raw.map_err(|_| "a file's name is not UTF-8")?);
+        let changes = Change::parse(
+            &raw.map_err(|_| Error::NotAllowed(memory.id.clone(), "has a file whose name is not UTF-8".into()))?,
+        );
         let patch = self.git.feed(&["diff-tree", "-r", "--patch", "--unified=0", "--no-renames", &base, &tree], &[])?;
         let sizes: Vec<_> = files::walk(&work)?.into_iter().map(|(path, about)| (path, about.len())).collect();
         check_limits(memory, &changes, &sizes, added_bytes(&patch))?;
@@ -206,7 +206,7 @@ fn added_bytes(patch: &[u8]) -> u64 {
     added.map(|line| line.len() as u64).sum()
 }
 
-fn check_limits(memory: &RepoMemory, changes: &[Change], sizes: &[(PathBuf, u64)], added: u64) -> Result<(), String> {
+fn check_limits(memory: &RepoMemory, changes: &[Change], sizes: &[(PathBuf, u64)], added: u64) -> Result<(), Error> {
     // A pattern with no folder in it fits a file in any folder.
     let globs: Vec<_> = memory
         .file_globs
@@ -215,28 +215,28 @@ fn check_limits(memory: &RepoMemory, changes: &[Change], sizes: &[(PathBuf, u64)
         .collect();
     let globs: Vec<_> = globs.iter().map(String::as_str).collect();
     for Change { path, .. } in changes {
+        let refuse = |why: String| Err(Error::NotAllowed(path.clone(), why));
         // Pushed with a person's token, a workflow on this branch would start.
         if path.to_lowercase().starts_with(".github/") {
-            return Err(format!("{path:?} is in `.github`, where GitHub would act on it"));
+            return refuse("is in `.github`, where GitHub would act on it".into());
         }
         check_extension(path, &memory.allowed_extensions)?;
         if !globs.is_empty()
             && !glob::any_path(&globs, path)
             && !glob::any_path(&globs, &format!("{}/{path}", memory.branch))
         {
-            return Err(format!("{path:?} does not fit `file-glob`: {}", memory.file_globs.join(", ")));
+            return refuse(format!("does not fit `file-glob`: {}", memory.file_globs.join(", ")));
         }
         if sizes.iter().any(|(file, size)| file == Path::new(path) && *size > memory.max_file_size) {
-            return Err(format!("{path:?} is larger than `max-file-size`, {} bytes", memory.max_file_size));
+            return refuse(format!("is larger than `max-file-size`, {} bytes", memory.max_file_size));
         }
     }
-    if changes.len() as u64 > memory.max_file_count {
-        Err(format!("{} files changed, and `max-file-count` is {}", changes.len(), memory.max_file_count))
-    } else if added > memory.max_patch_size {
-        Err(format!("{added} bytes were added, and `max-patch-size` is {}", memory.max_patch_size))
-    } else {
-        Ok(())
-    }
+    within(changes.len() as u64, "changed files", memory.max_file_count, "`max-file-count`")?;
+    within(added, "new bytes", memory.max_patch_size, "`max-patch-size`")
+}
+
+fn within(found: u64, what: &'static str, most: u64, limit: &'static str) -> Result<(), Error> {
+    if found > most { Err(Error::OverLimit { what, found, limit, most }) } else { Ok(()) }
 }
 
 #[cfg(test)]

@@ -1,9 +1,9 @@
 //! `/tmp/gh-aw`, which a workflow's steps share with the agent.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use crate::files::{self, failed};
 
@@ -13,47 +13,46 @@ pub const PROMPT_COPY: &str = "aw-prompts/prompt.txt";
 pub struct Scratch {
     root: PathBuf,
     /// What the workflow's own steps made, such as the links of a virtual environment.
-    known: BTreeSet<Oddity>,
+    known: BTreeSet<SpecialFile>,
 }
 
 /// A link with its target, or a pipe or socket.
-type Oddity = (PathBuf, Option<PathBuf>);
+type SpecialFile = (PathBuf, Option<PathBuf>);
 
 impl Scratch {
     /// Makes the folder, or takes over one that belongs to `user`, and removes the links that an earlier run left.
-    pub fn create(root: &Path, user: u32) -> Result<(), String> {
+    pub fn create(root: &Path, user: u32) -> io::Result<()> {
         fs::create_dir_all(root).map_err(failed(root))?;
         let about = root.symlink_metadata().map_err(failed(root))?;
         if !about.is_dir() || about.uid() != user {
-            return Err(format!(
-                "{} is a link or belongs to another user; have its owner or root remove it",
-                root.display()
-            ));
+            return Err(failed(root)(io::Error::other(
+                "it is a link or belongs to another user; have its owner or root remove it",
+            )));
         }
         Self { root: root.into(), known: BTreeSet::new() }.sweep()?;
         fs::create_dir_all(root.join("agent")).map_err(failed(root))
     }
 
     /// Call it just before the agent starts.
-    pub fn hand_over(root: &Path, prompt: &str) -> Result<Self, String> {
+    pub fn hand_over(root: &Path, prompt: &str) -> io::Result<Self> {
         let copy = root.join(PROMPT_COPY);
         files::renew(copy.parent().unwrap_or(root))?;
         files::write(&copy, prompt.as_bytes())?;
-        Ok(Self { root: root.into(), known: oddities(root)? })
+        Ok(Self { root: root.into(), known: special_files(root)? })
     }
 
     /// Removes the agent's links, pipes and sockets, since a later step would follow them with the job's rights.
     /// Gives their number.
-    pub fn sweep(self) -> Result<usize, String> {
-        let found = oddities(&self.root)?;
+    pub fn sweep(self) -> io::Result<usize> {
+        let found = special_files(&self.root)?;
         let paths: Vec<_> = found.difference(&self.known).map(|(path, _)| self.root.join(path)).collect();
         paths.iter().try_for_each(|path| fs::remove_file(path).map_err(failed(path))).map(|()| paths.len())
     }
 }
 
-fn oddities(root: &Path) -> Result<BTreeSet<Oddity>, String> {
-    let odd = files::walk(root)?.into_iter().filter(|(_, about)| !about.is_file());
-    Ok(odd.map(|(path, _)| (path.clone(), fs::read_link(root.join(path)).ok())).collect())
+fn special_files(root: &Path) -> io::Result<BTreeSet<SpecialFile>> {
+    let special = files::walk(root)?.into_iter().filter(|(_, about)| !about.is_file());
+    Ok(special.map(|(path, _)| (path.clone(), fs::read_link(root.join(path)).ok())).collect())
 }
 
 #[cfg(test)]
@@ -76,7 +75,7 @@ mod tests {
         symlink("elsewhere", at("closed/by-agent")).unwrap();
         fs::set_permissions(at("closed"), fs::Permissions::from_mode(0o000)).unwrap();
 
-        assert_eq!(scratch.sweep(), Ok(2));
+        assert_eq!(scratch.sweep().unwrap(), 2);
         assert!(at("by-step").is_symlink() && !at("repointed").is_symlink() && !at("closed/by-agent").is_symlink());
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tollgate_outputs::{OUTPUT_FILE, Outputs};
 
-use crate::{files, memory};
+use crate::{Error, files, memory};
 
 pub const PROMPT_FILE: &str = "prompt.txt";
 pub const THREAT: &str = "threat_detected";
@@ -105,12 +105,8 @@ pub struct Evidence(Vec<(String, Vec<u8>)>);
 
 impl Evidence {
     /// From the folder that the agent's job filled. `None`: no model made anything that would be kept.
-    pub fn gather(folder: &Path) -> Result<Option<Self>, String> {
-        let (outputs, memory, prompt) = (
-            Outputs::read(folder).map_err(|error| error.to_string())?,
-            memory::as_text(folder)?,
-            folder.join(PROMPT_FILE),
-        );
+    pub fn gather(folder: &Path) -> Result<Option<Self>, Error> {
+        let (outputs, memory, prompt) = (Outputs::read(folder)?, memory::as_text(folder)?, folder.join(PROMPT_FILE));
         let was_spared = !prompt.exists() && outputs.types().iter().all(|tool| *tool == "noop");
         if was_spared || (outputs.items.is_empty() && memory.is_empty()) {
             return Ok(None);
@@ -124,7 +120,7 @@ impl Evidence {
         Ok(Some(Self(evidence)))
     }
 
-    pub fn write(&self, folder: &Path) -> Result<(), String> {
+    pub fn write(&self, folder: &Path) -> std::io::Result<()> {
         self.0.iter().try_for_each(|(name, bytes)| files::write(&folder.join(name), bytes))
     }
 

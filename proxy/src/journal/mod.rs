@@ -105,6 +105,7 @@ impl Journal {
     /// The event types and fields are those that gh-aw looks for.
     pub(crate) fn exhausted(&self, limit: Exhausted, balance: &Balance) {
         self.summary.lock().budget_exhausted = Some(limit);
+        self.summary.lock().turns_at_last_refusal = balance.turns + balance.reserved_turns;
         match limit {
             Exhausted::Turns => {
                 self.event(

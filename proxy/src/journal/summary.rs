@@ -33,6 +33,9 @@ pub struct Summary {
     pub max_ai_credits: Option<f64>,
     /// The limit that last refused a call.
     pub budget_exhausted: Option<Exhausted>,
+    /// The turns that had begun when it did.
+    #[serde(skip)]
+    pub turns_at_last_refusal: u64,
     pub models: BTreeMap<String, ModelSpend>,
     /// Requests and tunnels by host.
     pub hosts_allowed: BTreeMap<String, u64>,

@@ -13,6 +13,7 @@ use http_body_util::combinators::UnsyncBoxBody;
 use parking_lot::Mutex;
 use tollgate_policy::{Code, Destination, Endpoint, Network, Operator};
 
+use super::identity::JobIdentity;
 use super::relay::Relay;
 use super::{Dialer, Pool, Protocol, Reply};
 use crate::error::SetupError;
@@ -25,6 +26,8 @@ use crate::secret::scrub::Needles;
 const SHORT_WAIT: Duration = Duration::from_secs(15);
 const LONG_WAIT: Duration = Duration::from_secs(120);
 const MAX_REPLY: usize = 64 << 20;
+
+pub(super) type Streamed = Response<UnsyncBoxBody<Bytes, io::Error>>;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum FetchError {
@@ -70,14 +73,23 @@ impl HttpClient {
     }
 
     /// Returns as soon as the reply's head has come. The reply may take any time, but not be silent for `max_silence`.
-    pub async fn open(
+    pub async fn open(&self, request: Request<Vec<u8>>, max_silence: Duration) -> Result<Streamed, FetchError> {
+        self.open_masking(request, max_silence, Arc::default()).await
+    }
+
+    /// The identity of the Actions job that this runs in.
+    pub fn job_identity(&self, environment: Environment<'_>) -> Result<JobIdentity, SetupError> {
+        JobIdentity::from_environment(&self.dialer, environment)
+    }
+
+    pub(super) async fn open_masking(
         &self,
         mut request: Request<Vec<u8>>,
         max_silence: Duration,
-    ) -> Result<Response<UnsyncBoxBody<Bytes, io::Error>>, FetchError> {
+        needles: Arc<Needles>,
+    ) -> Result<Streamed, FetchError> {
         let pool = self.pool_for(&mut request)?;
-        let response =
-            pool.within(max_silence, pool.start(request.map(body::full), Arc::default(), max_silence)).await?;
+        let response = pool.within(max_silence, pool.start(request.map(body::full), needles, max_silence)).await?;
         Ok(response.map(|reply| Relay::new(reply, ()).boxed_unsync()))
     }
 

@@ -25,7 +25,7 @@ pub enum ExchangeError {
     BadToken { field: &'static str, fault: &'static str },
 }
 
-pub(crate) struct JobIdentity {
+pub struct JobIdentity {
     endpoint: Endpoint,
     request_token: Secret,
     client: HttpClient,
@@ -54,6 +54,18 @@ impl JobIdentity {
                 .header(AUTHORIZATION, self.request_token.header_value("Bearer "));
         let reply = self.exchange(&self.endpoint, request, String::new(), &self.request_token).await?;
         secret_field(&reply, "value", None)
+    }
+
+    /// As [`HttpClient::open`], with a fresh token as the bearer. The token is masked in the reply.
+    pub async fn open(
+        &self,
+        audience: &str,
+        mut request: Request<Vec<u8>>,
+        max_silence: std::time::Duration,
+    ) -> Result<super::fetch::Streamed, ExchangeError> {
+        let token = self.token(audience).await?;
+        request.headers_mut().insert(AUTHORIZATION, token.header_value("Bearer "));
+        Ok(self.client.open_masking(request, max_silence, token.needles.clone()).await?)
     }
 
     /// Sends a request that carries `shown`, which is masked in any error.

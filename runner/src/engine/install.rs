@@ -95,7 +95,7 @@ fn install(session: &Session, mut package: Package) -> Result<(Package, PathBuf)
         let folder = cache.display();
         Failure::usage(format!("cannot write {folder}: {error}. Name another folder in TOLLGATE_ENGINE_CACHE."))
     };
-    let failed = |package: &Package, why: String| Failure::usage(format!("{package} could not be installed: {why}"));
+    let failed = |package: &Package, why: io::Error| Failure::usage(format!("{package} could not be installed: {why}"));
     if !package.is_release() {
         let asked = output_of(outside(session, "npm", Path::new("/")).args([
             "view",
@@ -109,7 +109,7 @@ fn install(session: &Session, mut package: Package) -> Result<(Package, PathBuf)
         let release = Package { version: newest.to_owned(), ..package.clone() };
         package = Some(release)
             .filter(Package::is_release)
-            .ok_or_else(|| failed(&package, "it has no such release".into()))?;
+            .ok_or_else(|| failed(&package, io::Error::other("it has no such release")))?;
     }
     let name =
         format!("{}{}", package.to_string().replace('/', "+"), if package.needs_scripts { "+scripts" } else { "" });
@@ -146,14 +146,14 @@ fn install(session: &Session, mut package: Package) -> Result<(Package, PathBuf)
         .map_err(unwritable)?;
     fetch(session, &package, draft.path()).map_err(|why| failed(&package, why))?;
     if package.needs_scripts && run_scripts(session, draft.path())? != 0 {
-        return Err(failed(&package, "its install scripts failed in the sandbox".into()));
+        return Err(failed(&package, io::Error::other("its install scripts failed in the sandbox")));
     }
     fs::rename(draft.path(), &folder).map_err(unwritable)?;
     eprintln!("tollgate: installed {package} in {:.0} s", started.elapsed().as_secs_f64());
     Ok((package, folder))
 }
 
-fn fetch(session: &Session, package: &Package, folder: &Path) -> Result<(), String> {
+fn fetch(session: &Session, package: &Package, folder: &Path) -> io::Result<()> {
     let mut npm = outside(session, "npm", folder);
     npm.arg(if package.lock().is_some() { "ci" } else { "install" });
     // A dependency that comes from git runs its scripts whatever npm is told.
@@ -189,14 +189,16 @@ fn outside(session: &Session, program: &str, folder: &Path) -> Command {
     command
 }
 
-fn output_of(command: &mut Command) -> Result<String, String> {
+fn output_of(command: &mut Command) -> io::Result<String> {
     let program = command.get_program().display().to_string();
     let output = command.output().map_err(|error| {
-        format!("{program} cannot be started ({error}). Install Node.js, or name the engine's program with --command.")
+        io::Error::other(format!(
+            "{program} cannot be started ({error}). Install Node.js, or name the engine's program with --command."
+        ))
     })?;
     if output.status.success() {
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     } else {
-        Err(format!("{program} failed. {}", String::from_utf8_lossy(&output.stderr)).trim_end().to_owned())
+        Err(io::Error::other(format!("{program} failed. {}", String::from_utf8_lossy(&output.stderr)).trim_end()))
     }
 }

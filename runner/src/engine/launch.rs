@@ -6,22 +6,20 @@ use std::thread;
 
 use serde_json::Value;
 use tollgate_engines::answer::Schema;
+use tollgate_engines::exit::{FAILED, OUT_OF_BUDGET, TIMED_OUT};
 use tollgate_engines::launch::{Context, Launch, plan};
 use tollgate_engines::trace::{Event, Outcome};
 use tollgate_engines::{Definition, Settings, route};
 use tollgate_sandbox::{HOME, Spec};
 
-use super::conduct::{Attempt, Conductor, RESUME_FILE, RESUME_PROMPT};
+use super::driver::{Attempt, Driver, RESUME_FILE, RESUME_PROMPT};
 use super::record::Record;
 use super::shell::Shell;
 use super::workspace::Workspace;
 use super::{accept, endpoint, install};
 use crate::Failure;
 use crate::inert;
-use crate::session::{Session, TIMED_OUT};
-
-const FAILED: u8 = 1;
-const OUT_OF_BUDGET: u8 = 3;
+use crate::session::Session;
 
 pub struct Answer {
     /// What `agent` exits with: 0, 3 when the budget ended the run, 124 on a time-out, or else the engine failed.
@@ -80,7 +78,7 @@ pub fn launch(
     record.event(&Event::Start { run, engine: definition.id.clone(), version: installed.version, model });
     let undo = workspace.remember(&launch.touched)?;
     let sandbox = OnceLock::new();
-    let conductor = Conductor {
+    let driver = Driver {
         definition,
         launch: &launch,
         harness: &settings.harness,
@@ -93,16 +91,19 @@ pub fn launch(
         record: &mut record,
     };
     let (status, attempt) = thread::scope(|scope| {
-        let conducting = scope.spawn(|| conductor.conduct());
+        let driving = scope.spawn(|| driver.drive());
         let status = session.execute_watched(spec, |handle| drop(sandbox.set(handle)));
-        (status, conducting.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        (status, driving.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });
     let (status, undone) = (status?, undo.apply(session));
     let attempt = attempt?;
 
     let is_unknown = attempt.as_ref().is_none_or(|(ending, _)| ending.outcome == Outcome::Unknown);
     let mut answer = judge(definition, attempt, status, &record);
-    if session.run().summary().budget_exhausted.is_some() && status != TIMED_OUT {
+    // A call that was too dear may be followed by cheaper ones, with which the engine finishes its task.
+    let summary = session.run().summary();
+    let has_recovered = answer.status == 0 && summary.turns > summary.turns_at_last_refusal;
+    if summary.budget_exhausted.is_some() && !has_recovered && status != TIMED_OUT {
         let said = answer.error.map(|error| format!(". {error}")).unwrap_or_default();
         (answer.status, answer.error) = (OUT_OF_BUDGET, Some(format!("this run is out of budget{said}")));
     } else if let Some(schema) = schema.filter(|_| answer.status == 0) {
@@ -179,16 +180,16 @@ fn judge(definition: &Definition, attempt: Option<Attempt>, sandbox_status: u8, 
     let (text, cause) = ending.map(|ending| (ending.answer, ending.error)).unwrap_or_default();
     let (status, error) = match status.flatten() {
         _ if sandbox_status == TIMED_OUT => {
-            (TIMED_OUT, Some(format!("{name} was stopped at the time limit{}", record.last_words())))
+            (TIMED_OUT, Some(format!("{name} was stopped at the time limit{}", record.stderr_tail())))
         }
         None => (sandbox_status.max(FAILED), Some(format!("{name} was stopped"))),
         Some(0) if succeeded => (0, None),
         Some(status) => {
             let why = cause.map_or_else(
-                || format!(" with status {status}{}", record.last_words()),
+                || format!(" with status {status}{}", record.stderr_tail()),
                 |cause| format!(": {}", inert(&cause)),
             );
-            // These two would say something else of `agent`.
+            // As Tollgate's own status, these two would mean success and a spent budget.
             (if [0, OUT_OF_BUDGET].contains(&status) { FAILED } else { status }, Some(format!("{name} failed{why}")))
         }
     };

@@ -1,6 +1,6 @@
 //! Installs an agent CLI, and runs it in a session.
 
-mod conduct;
+mod driver;
 mod endpoint;
 pub mod install;
 mod launch;

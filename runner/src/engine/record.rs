@@ -54,7 +54,7 @@ impl Record {
     }
 
     /// The end of what the engine wrote to stderr, fit to print.
-    pub(super) fn last_words(&self) -> String {
+    pub(super) fn stderr_tail(&self) -> String {
         tail(&self.stderr)
     }
 

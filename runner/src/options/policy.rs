@@ -89,7 +89,7 @@ impl PolicyArgs {
     }
 
     fn resolve(&self, sources: &[Source], all_providers: bool) -> Result<Policy, Failure> {
-        let client = || self.own_client().map_err(|failure| failure.to_string());
+        let client = || self.own_client().map_err(std::io::Error::other);
         let catalogue = catalogue_for(&ecosystems_wanted(sources), self.ecosystems_file().as_deref(), client)?;
         let env = |name: &str| std::env::var(name).ok();
         Ok(Policy::resolve(sources, Context { env: &env, catalogue: &catalogue, all_providers })?)

@@ -50,19 +50,21 @@ pub fn full(report: &Report) -> String {
 }
 
 fn aligned(table: &Table) -> String {
-    let heading = table.heading.iter().map(|title| (*title).to_owned()).collect();
-    let rows: Vec<Vec<String>> = [heading]
-        .into_iter()
-        .chain(table.rows.iter().map(|row| row.iter().map(|cell| inert(cell)).collect()))
-        .collect();
-    let widths: Vec<usize> = (0..table.heading.len())
-        .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0))
-        .collect();
+    let lines = columns(table.heading, &table.rows, table.text_columns);
+    Vec::from_iter(lines.lines().map(|line| format!("  {line}"))).join("\n")
+}
+
+/// Lines up the rows under their titles. All but the first `text_columns` hold figures, which go to the right.
+pub fn columns(titles: &[&str], rows: impl IntoIterator<Item: AsRef<[String]>>, text_columns: usize) -> String {
+    let rows = rows.into_iter().map(|row| row.as_ref().iter().map(|cell| inert(cell)).collect());
+    let rows: Vec<Vec<String>> = [titles.iter().map(|title| inert(title)).collect()].into_iter().chain(rows).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths = Vec::from_iter((0..titles.len()).map(width));
     let line = |row: &Vec<String>| {
         let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, width))| {
-            if column < table.text_columns { format!("{cell:<width$}") } else { format!("{cell:>width$}") }
+            if column < text_columns { format!("{cell:<width$}  ") } else { format!("{cell:>width$}  ") }
         });
-        format!("  {}", cells.collect::<Vec<_>>().join("  "))
+        format!("{}\n", String::from_iter(cells).trim_end())
     };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+    rows.iter().map(line).collect()
 }

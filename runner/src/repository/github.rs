@@ -36,10 +36,13 @@ impl Lookups {
 
     fn get(&self, path: &str, media_type: &str) -> Result<Option<Vec<u8>>, Error> {
         self.offline.get().map_or(Ok(()), |why| Err(why.as_str()))?;
+        let unreachable = |error: std::io::Error| Error::Unreachable(error.to_string());
         let token = variable("GH_TOKEN").or_else(|| variable("GITHUB_TOKEN")).unwrap_or_default();
-        let github = GitHub::new(Arc::new(Web(client()?)), &Urls::from_env(&|name| variable(name)), &token);
+        let github =
+            GitHub::new(Arc::new(Web(client().map_err(unreachable)?)), &Urls::from_env(&|name| variable(name)), &token);
         let github = github.waiting_at_most(Duration::from_secs(1)).with_header(http::header::ACCEPT, media_type);
-        let answer = wait_for(async { tokio::time::timeout(TIME_LIMIT, github.download(path)).await })?;
+        let answer =
+            wait_for(async { tokio::time::timeout(TIME_LIMIT, github.download(path)).await }).map_err(unreachable)?;
         match answer.unwrap_or_else(|_| Err(Error::Unreachable("it did not answer".into()))) {
             Err(Error::Status { status: 404, .. }) => Ok(None),
             Err(error @ Error::Unreachable(_)) => Err(self.offline.get_or_init(|| error.to_string()).as_str().into()),

@@ -20,7 +20,6 @@ use tollgate_sandbox::{Handle, Spec};
 use self::environment::{RUNNER_FILES, Selection};
 use self::secrets::Secrets;
 pub use self::supervise::Attach;
-pub(crate) use self::supervise::TIMED_OUT;
 use crate::Failure;
 use crate::mock::Mock;
 use crate::options::RunOptions;

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tollgate_engines::exit::TIMED_OUT;
 use tollgate_proxy::Run;
 use tollgate_proxy::journal::Summary;
 use tollgate_sandbox::{Handle, Spec};
@@ -15,7 +16,6 @@ use tollgate_sandbox::{Handle, Spec};
 use crate::Failure;
 use crate::runtime;
 
-pub(crate) const TIMED_OUT: u8 = 124;
 /// Between asking a command to stop and killing it.
 const GRACE: Duration = Duration::from_secs(10);
 

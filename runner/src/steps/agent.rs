@@ -143,17 +143,15 @@ impl Task<'_> {
             actions::note("a step asked for `noop`, so no model runs");
             None
         } else {
-            match self.converse(&mut session, filter, recorder.clone()) {
+            match self.run_engine(&mut session, filter, recorder.clone()) {
                 Ok(answer) => Some(answer),
                 Err(failure) => return session.close(Err(failure.clone())).and(Err(failure)),
             }
         };
         let outputs =
             recorder.map_or_else(|| Ok(Outputs::default()), |recorder| recorder.collect(self.from_steps.as_bytes()));
-        if let Some(answer) = &answer {
-            let printed = print_answer(answer);
-            session.close(Ok(answer.status)).and(printed)?;
-        }
+        let printed = answer.as_ref().map_or(Ok(()), print_answer);
+        session.close(Ok(answer.as_ref().map_or(0, |answer| answer.status))).and(printed)?;
         let outputs = outputs.map_err(Failure::internal)?;
         let (status, text) = answer.as_ref().map_or((0, None), |answer| (answer.status, answer.text.as_deref()));
         let fault = ending::of_agent(status, text, job.plan.outputs.as_ref(), &outputs);
@@ -169,7 +167,7 @@ impl Task<'_> {
         recorder.map(|recorder| Some(Arc::new(recorder))).map_err(Failure::internal)
     }
 
-    fn converse(
+    fn run_engine(
         &self,
         session: &mut Session,
         filter: Option<Filter>,
@@ -193,8 +191,8 @@ impl Task<'_> {
         let scratch = Scratch::hand_over(scratch::FOLDER.as_ref(), &prompt).map_err(Failure::internal)?;
 
         let answer = launch(session, &tools.settings, &prompt, |spec| {
-            self.fit(session, spec);
-            tools.fit(spec);
+            self.add_to(session, spec);
+            tools.add_to(spec);
         });
         drop(tools);
         match scratch
@@ -210,7 +208,7 @@ impl Task<'_> {
         answer
     }
 
-    fn fit(&self, session: &Session, spec: &mut Spec) {
+    fn add_to(&self, session: &Session, spec: &mut Spec) {
         let (job, agent) = (self.job, &self.job.plan.agent);
         spec.read.extend(agent.read.iter().map(PathBuf::from));
         spec.write.extend(agent.write.iter().map(PathBuf::from).chain([scratch::FOLDER.into()]));

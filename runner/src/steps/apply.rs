@@ -68,7 +68,7 @@ pub fn step(mut job: Job) -> Result<u8, Failure> {
 }
 
 pub(super) fn clients(job: &Job) -> Clients {
-    Clients::new(&job.config(), &job.context, job.transport.clone(), &|name| job.variable(name))
+    Clients::new(&job.config(), &job.context, job.http.clone(), &|name| job.variable(name))
 }
 
 pub(super) fn apply(job: &Job, folder: &Path) -> Result<u8, Failure> {
@@ -105,12 +105,7 @@ pub fn save_memory(job: &Job, kind: MemoryKind) -> Result<u8, Failure> {
         MemoryKind::Cache => {
             let kept = memory.cache.iter().filter(|cache| !cache.restore_only);
             kept.map(|cache| {
-                (
-                    &cache.id,
-                    memory::stage_cache(cache, &artifact)
-                        .map(|()| "is ready to be cached".to_owned())
-                        .map_err(Into::into),
-                )
+                (&cache.id, memory::stage_cache(cache, &artifact).map(|()| "is ready to be cached".to_owned()))
             })
             .collect()
         }

@@ -54,7 +54,7 @@ pub(super) fn examine(detection: &Detection, policy: &Document, options: &RunOpt
         Ok(Some(evidence)) => {
             ask(detection, policy, options, &evidence).unwrap_or_else(|failure| Outcome::NoVerdict(failure.to_string()))
         }
-        Err(why) => Outcome::NoVerdict(why),
+        Err(why) => Outcome::NoVerdict(why.to_string()),
     }
 }
 
@@ -64,9 +64,9 @@ fn ask(
     options: &RunOptions,
     evidence: &Evidence,
 ) -> Result<Outcome, Failure> {
-    let desk =
+    let folder =
         tempfile::Builder::new().permissions(Permissions::from_mode(0o755)).tempdir().map_err(Failure::internal)?;
-    evidence.write(desk.path()).map_err(Failure::internal)?;
+    evidence.write(folder.path()).map_err(Failure::internal)?;
     let mut settings = detection.engine.clone();
     (settings.schema, settings.tools.read_only, settings.cwd) = (Some(verdict::schema()), true, None);
     let session = Session::open(options, policy::resolve(policy.clone(), options, &settings, false)?)?;
@@ -75,7 +75,7 @@ fn ask(
     let workspace = job::workspace()?;
     settings.command =
         settings.command.map(|name| if name.contains('/') { workspace.join(name).display().to_string() } else { name });
-    std::env::set_current_dir(desk.path()).map_err(Failure::internal)?;
+    std::env::set_current_dir(folder.path()).map_err(Failure::internal)?;
     let answer = launch(&session, &settings, &evidence.prompt(detection.prompt.as_deref(), &random_text(24)), |_| {});
     std::env::set_current_dir(workspace).map_err(Failure::internal)?;
 

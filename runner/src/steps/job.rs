@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio::runtime::Runtime;
 use tollgate_compiler::{Loaded, Plan, Step};
-use tollgate_github::{GitHub, Transport};
+use tollgate_github::GitHub;
 use tollgate_outputs::{Config, Context, Sanitizer};
 use tollgate_policy::Document;
 use tollgate_policy::server::Purpose;
@@ -27,7 +27,7 @@ pub struct Job {
     pub(super) plan: Plan,
     pub(super) policy: Document,
     pub(super) context: Context,
-    pub(super) transport: Arc<dyn Transport>,
+    pub(super) http: Arc<Web>,
     /// With the job's token for reading, which may be empty.
     pub(super) github: GitHub,
     pub(super) variables: Variables,
@@ -84,10 +84,10 @@ impl Job {
         }
 
         let client = flags.own_client()?;
-        let transport = Arc::new(Web(client));
-        let github = GitHub::new(transport.clone(), &context.urls, &env(TOKEN_VARIABLE).unwrap_or_default());
+        let http = Arc::new(Web(client));
+        let github = GitHub::new(http.clone(), &context.urls, &env(TOKEN_VARIABLE).unwrap_or_default());
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
-        Ok(Self { plan, policy, context, transport, github, variables, runtime: runtime.map_err(Failure::internal)? })
+        Ok(Self { plan, policy, context, http, github, variables, runtime: runtime.map_err(Failure::internal)? })
     }
 
     pub(super) fn variable(&self, name: &str) -> Option<String> {

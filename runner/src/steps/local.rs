@@ -9,7 +9,7 @@ use tollgate_policy::server::Purpose;
 
 use super::agent::Task;
 use super::job::{self, Job, TOKEN_VARIABLE};
-use super::{FAILED, actions, apply, detect, prepare, runner};
+use super::{FAILED, actions, apply, detect, local_variables, prepare};
 use crate::Failure;
 use crate::options::RunOptions;
 use crate::repository::Checkout;
@@ -41,7 +41,7 @@ pub fn run(
         )));
     }
     let event = job::read_event(args.event.as_deref())?;
-    let mut variables = runner::variables(&event);
+    let mut variables = local_variables::variables(&event);
     let (checkout, path) = Checkout::holding(workflow)?;
     let checkout = checkout.with_ecosystems(options.policy.ecosystems_file().as_deref());
     let compiled =

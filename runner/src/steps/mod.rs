@@ -9,13 +9,12 @@ pub mod conclude;
 pub mod detect;
 mod job;
 pub mod local;
+mod local_variables;
+mod mcp_http;
 mod policy;
 pub mod prepare;
-mod runner;
 mod sibling;
 mod tools;
 
 pub use job::Job;
-
-/// A step ran, and its answer is no.
-const FAILED: u8 = 1;
+use tollgate_engines::exit::FAILED;

@@ -30,7 +30,7 @@ pub fn for_agent(job: &Job) -> Result<u8, Failure> {
     let (workspace, artifact) = (job::workspace()?, job.state("agent")?);
     for repository in job.plan.checkout.repositories.iter().filter(|repository| !repository.fetch.is_empty()) {
         let token = repository.token_variable.as_deref().unwrap_or(TOKEN_VARIABLE);
-        let github = GitHub::new(job.transport.clone(), &job.context.urls, job.text(token));
+        let github = GitHub::new(job.http.clone(), &job.context.urls, job.text(token));
         let fetched = job.block_on(checkout::fetch(&workspace, repository, &github, &job.context));
         fetched.map_err(|error| Failure::internal(format!("`checkout.fetch` failed: {error}")))?;
     }
@@ -60,7 +60,8 @@ pub fn for_detection(job: &Job) -> Result<u8, Failure> {
 
 pub(super) fn make_scratch(job: &Job) -> Result<(), Failure> {
     let made = Scratch::create(scratch::FOLDER.as_ref(), rustix::process::geteuid().as_raw());
-    made.and_then(|()| memory::make_folders(&job.plan.memory)).map_err(Failure::usage)
+    made.map_err(Failure::usage)?;
+    memory::make_folders(&job.plan.memory).map_err(Failure::usage)
 }
 
 /// A program of the author's own may come from a later step, so it is not looked for yet.

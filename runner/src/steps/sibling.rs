@@ -17,7 +17,7 @@ use tollgate_workflow::mcp::Invocation;
 use crate::session::Attach;
 
 const READING_TIME: Duration = Duration::from_secs(120);
-const LAST_WORDS_BYTES: u64 = 2000;
+const STDERR_TAIL_BYTES: u64 = 2000;
 
 pub(super) struct Siblings {
     /// All but the command and its streams.
@@ -36,7 +36,7 @@ struct Live {
 
 pub(super) struct Sibling {
     handle: Handle,
-    status: Receiver<Result<u8, String>>,
+    status: Receiver<io::Result<u8>>,
     stderr: File,
 }
 
@@ -84,7 +84,7 @@ impl Siblings {
             (live.started, sandbox.handle(), self.live.clone(), mpsc::channel());
         live.handles.insert(number, handle.clone());
         thread::spawn(move || {
-            drop(ended.send(sandbox.wait().map(|ending| ending.status).map_err(|error| error.to_string())));
+            drop(ended.send(sandbox.wait().map(|ending| ending.status).map_err(io::Error::other)));
             lock(&shared.0).handles.remove(&number);
             shared.1.notify_all();
         });
@@ -92,9 +92,9 @@ impl Siblings {
     }
 
     /// Runs a command to its end. Past `limit` it is stopped, and one byte more than that is given.
-    pub(super) fn output(&self, invocation: &Invocation, limit: usize) -> Result<Vec<u8>, String> {
+    pub(super) fn output(&self, invocation: &Invocation, limit: usize) -> io::Result<Vec<u8>> {
         let started = File::open("/dev/null").and_then(|nothing| self.start(invocation, nothing.into()));
-        let (mut sibling, stdout) = started.map_err(|error| error.to_string())?;
+        let (mut sibling, stdout) = started?;
         let handle = sibling.handle.clone();
         let reading = thread::spawn(move || {
             let mut printed = Vec::new();
@@ -106,12 +106,12 @@ impl Siblings {
         });
         let Ok(status) = sibling.status.recv_timeout(invocation.timeout) else {
             sibling.handle.kill();
-            return Err(format!("it was stopped after {} s", invocation.timeout.as_secs()));
+            return Err(io::Error::other(format!("it was stopped after {} s", invocation.timeout.as_secs())));
         };
-        let printed = reading.join().map_err(|_| "its output was lost")?.map_err(|error| error.to_string())?;
+        let printed = reading.join().map_err(|_| io::Error::other("its output was lost"))??;
         match status? {
             status if status == 0 || printed.len() > limit => Ok(printed),
-            status => Err(format!("{} (status {status})", sibling.last_words())),
+            status => Err(io::Error::other(format!("{} (status {status})", sibling.stderr_tail()))),
         }
     }
 
@@ -126,13 +126,13 @@ impl Siblings {
 
 impl Sibling {
     /// The end of its standard error.
-    pub(super) fn last_words(&mut self) -> String {
+    pub(super) fn stderr_tail(&mut self) -> String {
         let mut words = Vec::new();
-        let start = self.stderr.metadata().map_or(0, |about| about.len().saturating_sub(LAST_WORDS_BYTES));
+        let start = self.stderr.metadata().map_or(0, |about| about.len().saturating_sub(STDERR_TAIL_BYTES));
         drop(
             self.stderr
                 .seek(SeekFrom::Start(start))
-                .and_then(|_| (&self.stderr).take(LAST_WORDS_BYTES).read_to_end(&mut words)),
+                .and_then(|_| (&self.stderr).take(STDERR_TAIL_BYTES).read_to_end(&mut words)),
         );
         String::from_utf8_lossy(&words).trim().to_owned()
     }
@@ -142,6 +142,5 @@ impl Workspace for Siblings {
     fn run(&self, command: &[&str], limit: usize) -> io::Result<Vec<u8>> {
         let command = command.iter().map(|word| (*word).to_owned()).collect();
         self.output(&Invocation { command, timeout: READING_TIME, ..Invocation::default() }, limit)
-            .map_err(io::Error::other)
     }
 }

@@ -10,8 +10,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rmcp::transport::async_rw::AsyncRwTransport;
 use secrecy::SecretString;
 use tempfile::TempDir;
+use tokio::net::unix::pipe;
 use tollgate_engines::{Bash, McpServer, Settings};
 use tollgate_github::Pending;
 use tollgate_outputs::Recorder;
@@ -19,11 +21,12 @@ use tollgate_plan::{GitHubMode, Launch, Playwright};
 use tollgate_sandbox::Spec;
 use tollgate_workflow::github::{Filter, Reader, gh};
 use tollgate_workflow::mcp::server as mcp;
-use tollgate_workflow::mcp::{Channel, Client, Http, Invocation, Limits, Relay, Scripts, Stdio, secrets_among};
+use tollgate_workflow::mcp::{Client, Invocation, Limits, Relay, Scripts, ToolError, secrets_among};
 use tollgate_workflow::scratch;
 
 use super::actions;
 use super::job::{self, Job};
+use super::mcp_http::{self, MAX_MESSAGE_BYTES};
 use super::sibling::Siblings;
 use crate::Failure;
 use crate::engine::{install, quote};
@@ -43,7 +46,7 @@ pub(super) struct Tools {
     pub(super) settings: Settings,
     /// The servers that are also programs.
     pub(super) commands: Vec<String>,
-    doors: Vec<(SocketAddr, Serve)>,
+    listeners: Vec<(SocketAddr, Serve)>,
     env: Vec<(&'static str, String)>,
     path: Vec<PathBuf>,
     read: Vec<PathBuf>,
@@ -63,7 +66,7 @@ impl Tools {
         let mut tools = Self {
             settings: job.plan.engine.clone(),
             commands: Vec::new(),
-            doors: Vec::new(),
+            listeners: Vec::new(),
             env: Vec::new(),
             path: Vec::new(),
             read: Vec::new(),
@@ -86,9 +89,9 @@ impl Tools {
         if let Some(playwright) = &job.plan.tools.playwright {
             tools.add_playwright(install_playwright(session, playwright)?);
         }
-        let (doors, runtime) = (tools.doors.clone(), job.runtime.handle().clone());
+        let (listeners, runtime) = (tools.listeners.clone(), job.runtime.handle().clone());
         session.listen_inside(Arc::new(move |binder| {
-            doors.iter().try_for_each(|(address, serve)| {
+            listeners.iter().try_for_each(|(address, serve)| {
                 binder.tcp(*address).map(|listener| drop(runtime.spawn(serve(listener))))
             })
         }));
@@ -96,9 +99,9 @@ impl Tools {
     }
 
     fn add(&mut self, job: &Job, name: &str, serve: Serve) -> Result<(), Failure> {
-        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, FIRST_PORT + self.doors.len() as u16));
+        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, FIRST_PORT + self.listeners.len() as u16));
         let (url, definition) = (format!("http://{address}/mcp"), self.settings.definition().map_err(Failure::usage)?);
-        self.doors.push((address, serve));
+        self.listeners.push((address, serve));
         let speaks_mcp = definition.mcp != Some(false);
         if !speaks_mcp && self.settings.tools.shell() == Bash::None {
             return Err(Failure::usage(format!(
@@ -153,7 +156,7 @@ impl Tools {
         let relay = reader.relay();
         self.add_relay(job, relay.clone())?;
         if settings.mode == GitHubMode::GhProxy {
-            self.doors.push((
+            self.listeners.push((
                 (GH_ADDRESS, 80).into(),
                 Arc::new(move |listener| Box::pin(gh::serve(listener, reader.clone(), relay.clone()))),
             ));
@@ -182,7 +185,7 @@ impl Tools {
                 Err(why) => {
                     return Err(Failure::usage(format!(
                         "the MCP server `{name}` did not start: {}",
-                        crate::inert(&why)
+                        crate::inert(&why.to_string())
                     )));
                 }
             }
@@ -190,37 +193,31 @@ impl Tools {
         Ok(())
     }
 
-    async fn connect(&self, job: &Job, launch: &Launch) -> Result<Client, String> {
-        let (limits, seconds) = (&self.settings.tools, Duration::from_secs);
-        let greet = |channel: Box<dyn Channel>| {
-            Client::connect(
-                channel,
-                seconds(limits.startup_timeout.unwrap_or(120)),
-                seconds(limits.timeout.unwrap_or(60)),
-            )
-        };
+    async fn connect(&self, job: &Job, launch: &Launch) -> Result<Client, ToolError> {
+        let limits = &self.settings.tools;
+        let [startup, per_call] =
+            [limits.startup_timeout.unwrap_or(120), limits.timeout.unwrap_or(60)].map(Duration::from_secs);
         match launch {
             Launch::Http { url, headers, oidc_audience } => {
-                let channel = Http::new(job.transport.clone(), url, headers)?;
-                let channel = match oidc_audience {
-                    Some(audience) => channel.with_oidc(audience, &|name| job.variable(name))?,
-                    None => channel,
-                };
-                greet(Box::new(channel)).await
+                let transport = mcp_http::transport(&job.http, url, headers, oidc_audience.as_deref())?;
+                Client::connect(transport, startup, per_call).await
             }
             Launch::Stdio { command, args, env } => {
-                let invocation = Invocation {
-                    command: [command].into_iter().chain(args).cloned().collect(),
-                    env: env.clone(),
-                    ..Invocation::default()
-                };
+                let command = [command].into_iter().chain(args).cloned().collect();
+                let invocation = Invocation { command, env: env.clone(), ..Invocation::default() };
                 let start = || {
                     let (stdin, writer) = io::pipe()?;
                     let (sibling, stdout) = self.siblings.start(&invocation, stdin.into())?;
-                    io::Result::Ok((sibling, Stdio::new(writer.into(), stdout.into())?))
+                    let (reader, writer) =
+                        (pipe::Receiver::from_owned_fd(stdout.into())?, pipe::Sender::from_owned_fd(writer.into())?);
+                    io::Result::Ok((
+                        sibling,
+                        AsyncRwTransport::new(reader, writer).with_max_line_length(MAX_MESSAGE_BYTES),
+                    ))
                 };
-                let (mut sibling, channel) = start().map_err(|error| error.to_string())?;
-                greet(Box::new(channel)).await.map_err(|why| format!("{why}. {}", sibling.last_words()))
+                let (mut sibling, pipes) = start().map_err(ToolError::failed)?;
+                let connected = Client::connect(pipes, startup, per_call).await;
+                connected.map_err(|why| ToolError::failed(format!("{why}. {}", sibling.stderr_tail())))
             }
         }
     }
@@ -232,7 +229,7 @@ impl Tools {
         }
         let runner = Arc::new(move |invocation: Invocation| match siblings.output(&invocation, MAX_SCRIPT_OUTPUT)? {
             printed if printed.len() > MAX_SCRIPT_OUTPUT => {
-                Err("the script printed more than 1 MiB; ask for less".to_owned())
+                Err(io::Error::other("the script printed more than 1 MiB; ask for less"))
             }
             printed => Ok(printed),
         });
@@ -269,7 +266,7 @@ impl Tools {
         self.allow_command("playwright-cli");
     }
 
-    pub(super) fn fit(&self, spec: &mut Spec) {
+    pub(super) fn add_to(&self, spec: &mut Spec) {
         let mut env: BTreeMap<_, _> = spec.env.drain(..).collect();
         env.extend(self.env.iter().map(|(name, value)| (name.into(), value.into())));
         // Last, so that a server's name hides no program.

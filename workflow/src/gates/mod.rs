@@ -10,6 +10,7 @@ use tollgate_github::{Error, GitHub, encode};
 use tollgate_outputs::Context;
 use tollgate_plan::{Checks, Gates, RateLimit, Search};
 
+use self::rules::Skip;
 pub use self::rules::{label_command, slash_command};
 use crate::{is_among, text};
 
@@ -37,8 +38,8 @@ enum Stop {
     Fault(Error),
 }
 
-impl From<String> for Stop {
-    fn from(reason: String) -> Self {
+impl From<Skip> for Stop {
+    fn from(Skip(reason): Skip) -> Self {
         Self::Skip(reason)
     }
 }
@@ -64,7 +65,7 @@ impl Occasion<'_> {
         if let Some(deadline) =
             gates.deadline().map_err(|bad| Error::Refused(bad.to_string()))?.filter(|deadline| context.now >= *deadline)
         {
-            return Err(format!("`stop-after` passed at {deadline}").into());
+            return Err(Stop::Skip(format!("`stop-after` passed at {deadline}")));
         }
         let slash_command = rules::on_event(gates, context, actor)?;
         let has_roles = !gates.roles.is_empty() || !gates.skip_roles.is_empty();
@@ -79,12 +80,12 @@ impl Occasion<'_> {
         if let Some(search) = &gates.skip_if_match
             && self.count(search).await? >= search.count
         {
-            return Err(format!("`skip-if-match` found {} or more", search.count).into());
+            return Err(Stop::Skip(format!("`skip-if-match` found {} or more", search.count)));
         }
         if let Some(search) = &gates.skip_if_no_match
             && self.count(search).await? < search.count
         {
-            return Err(format!("`skip-if-no-match` found fewer than {}", search.count).into());
+            return Err(Stop::Skip(format!("`skip-if-no-match` found fewer than {}", search.count)));
         }
         if let Some(checks) = &gates.skip_if_check_failing {
             self.checks(checks).await?;
@@ -136,11 +137,10 @@ impl Occasion<'_> {
         let counts = |run: &&Value| run["conclusion"] != "cancelled" && rules::is_limited(limit, text(&run["event"]));
         let count = rules::other_runs(&runs, self.context).filter(counts).count() as u64;
         if count >= limit.max_runs {
-            return Err(format!(
+            return Err(Stop::Skip(format!(
                 "{} has started {count} runs in {} minutes, which is the limit",
                 self.actor, limit.window_minutes
-            )
-            .into());
+            )));
         }
         Ok(())
     }
@@ -161,7 +161,7 @@ impl Occasion<'_> {
                 text(&job["name"]).rsplit(" / ").next() == Some("agent") && job["conclusion"] != "skipped"
             };
             if jobs.iter().filter(is_agent).any(|job| rules::is_within(&job["completed_at"], period, now)) {
-                return Err(format!("run {} ended within the cooldown of {period:#}", run["id"]).into());
+                return Err(Stop::Skip(format!("run {} ended within the cooldown of {period:#}", run["id"])));
             }
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! Each gate as a function of what is known. `Err` is the reason to skip the run.
+//! Each gate as a function of what is known.
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -8,21 +8,25 @@ use tollgate_plan::{Checks, Gates, LabelCommand, RateLimit};
 
 use crate::{is_among, items, text};
 
+/// Why a gate does not let the run go ahead.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Skip(pub(super) String);
+
 /// No person starts these.
 const UNATTENDED: [&str; 2] = ["schedule", "merge_group"];
 const ROLES: [&str; 5] = ["admin", "maintain", "write", "triage", "read"];
 
 /// The gates that need only the event. Gives the slash command that matched.
-pub(super) fn on_event(gates: &Gates, context: &Context, actor: &str) -> Result<Option<String>, String> {
+pub(super) fn on_event(gates: &Gates, context: &Context, actor: &str) -> Result<Option<String>, Skip> {
     if bot_name(context, actor).is_some_and(|name| is_among(&gates.skip_bots, name)) {
-        return Err(format!("{actor} is in `skip-bots`"));
+        return Err(Skip(format!("{actor} is in `skip-bots`")));
     }
     let subjects = ["comment", "review", "issue", "pull_request", "discussion"];
     let association = subjects.iter().find_map(|name| context.event[name]["author_association"].as_str());
     if let Some((association, skipped)) = association.zip(gates.skip_author_associations.get(&context.event_name))
         && is_among(skipped, association)
     {
-        return Err(format!("the author's association, {association}, is in `skip-author-associations`"));
+        return Err(Skip(format!("the author's association, {association}, is in `skip-author-associations`")));
     }
     let Some(slash) = &gates.slash_command else { return Ok(None) };
     let pair = format!("{}.{}", context.event_name, text(&context.event["action"]));
@@ -31,7 +35,7 @@ pub(super) fn on_event(gates: &Gates, context: &Context, actor: &str) -> Result<
     }
     match slash_command(context) {
         Some(command) => Ok(Some(command.into())),
-        None => Err(format!("the text does not start with /{}", context.commands.join(" or /"))),
+        None => Err(Skip(format!("the text does not start with /{}", context.commands.join(" or /")))),
     }
 }
 
@@ -70,11 +74,11 @@ pub(super) fn is_listed_bot(gates: &Gates, context: &Context, actor: &str) -> bo
     !lends_its_name && bot_name(context, actor).is_some_and(|name| is_among(&gates.bots, name))
 }
 
-pub(super) fn on_role(gates: &Gates, actor: &str, role: &str) -> Result<(), String> {
+pub(super) fn on_role(gates: &Gates, actor: &str, role: &str) -> Result<(), Skip> {
     if is_among(&gates.skip_roles, role) {
-        Err(format!("{actor} has the role {role}, which is in `skip-roles`"))
+        Err(Skip(format!("{actor} has the role {role}, which is in `skip-roles`")))
     } else if !gates.roles.is_empty() && !is_among(&gates.roles, role) {
-        Err(format!("{actor} has the role {role}, and `roles` asks for {}", gates.roles.join(" or ")))
+        Err(Skip(format!("{actor} has the role {role}, and `roles` asks for {}", gates.roles.join(" or "))))
     } else {
         Ok(())
     }
@@ -95,7 +99,7 @@ pub(crate) fn is_within(time: &Value, period: SignedDuration, now: Timestamp) ->
 }
 
 /// `runs` are check runs. Those of this very run are still going, and do not count.
-pub(super) fn on_checks(checks: &Checks, runs: &[Value], statuses: &Value, run_id: &str) -> Result<(), String> {
+pub(super) fn on_checks(checks: &Checks, runs: &[Value], statuses: &Value, run_id: &str) -> Result<(), Skip> {
     let own = format!("/actions/runs/{run_id}/");
     let runs = runs.iter().filter(|run| !text(&run["details_url"]).contains(&own));
     let runs = runs.map(|run| (text(&run["name"]), run["conclusion"].as_str().unwrap_or("pending")));
@@ -106,7 +110,7 @@ pub(super) fn on_checks(checks: &Checks, runs: &[Value], statuses: &Value, run_i
         matches!(state, "success" | "neutral" | "skipped") || (state == "pending" && checks.allow_pending)
     };
     match runs.chain(statuses).find(|(name, state)| counts(name) && !is_fine(state)) {
-        Some((name, state)) => Err(format!("the check {name:?} has not passed ({state})")),
+        Some((name, state)) => Err(Skip(format!("the check {name:?} has not passed ({state})"))),
         None => Ok(()),
     }
 }
@@ -162,7 +166,7 @@ mod tests {
     fn a_pending_check_counts_as_failing_unless_it_is_this_run_s() {
         let runs = [json!({"name": "agent", "details_url": "/actions/runs/50/job/1"}), json!({"name": "build"})];
         let decide = |checks| on_checks(&checks, &runs, &Value::Null, "50");
-        assert!(decide(Checks::default()).unwrap_err().contains("build"));
+        assert!(decide(Checks::default()).unwrap_err().0.contains("build"));
         assert_eq!(decide(Checks { allow_pending: true, ..Checks::default() }), Ok(()));
         assert_eq!(decide(Checks { exclude: vec!["build".into()], ..Checks::default() }), Ok(()));
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
-use tollgate_github::encode;
+use tollgate_github::{Error, encode};
 
 use super::catalog::Route;
 use crate::mcp::Arguments;
@@ -24,7 +24,7 @@ impl Call {
         tool: &str,
         arguments: Arguments,
         own: &str,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Error> {
         let mut values = BTreeMap::new();
         for (name, value) in arguments.into_iter().filter(|(_, value)| !value.is_null() && value != "") {
             let name = match name.as_str() {
@@ -66,7 +66,7 @@ impl Call {
         Self::checked(route, values)
     }
 
-    pub(super) fn of_url(routes: &[&'static Route], path: &str, query: &str) -> Result<Self, String> {
+    pub(super) fn of_url(routes: &[&'static Route], path: &str, query: &str) -> Result<Self, Error> {
         let asks_for_pulls = query.contains("is%3Apr") || query.contains("is:pr") || query.contains("type%3Apr");
         let fits =
             |route: &&&Route| route.tool != if asks_for_pulls { "search_issues" } else { "search_pull_requests" };
@@ -75,22 +75,22 @@ impl Call {
         Self::checked(route, url::form_urlencoded::parse(query.as_bytes()).into_owned().chain(values).collect())
     }
 
-    fn checked(route: &'static Route, values: BTreeMap<String, String>) -> Result<Self, String> {
+    fn checked(route: &'static Route, values: BTreeMap<String, String>) -> Result<Self, Error> {
         let (variables, parameters) = (route.variables(), route.parameters());
         let known: Vec<_> = variables.iter().map(|(name, _)| *name).chain(parameters).collect();
         if let Some(name) = values.keys().find(|name| !known.contains(&name.as_str())) {
-            return Err(format!("there is no argument {name:?} here; use {}", known.join(", ")));
+            return Err(format!("there is no argument {name:?} here; use {}", known.join(", ")).into());
         }
         for (name, needed) in variables {
             let value = values.get(name).map_or("", String::as_str);
             if needed && value.is_empty() {
-                return Err(format!("`{name}` is required"));
+                return Err(format!("`{name}` is required").into());
             } else if value.split('/').any(|segment| matches!(segment, "." | "..")) && value != "."
                 || (needed && value == ".")
             {
-                return Err(format!("`{name}` cannot hold `.` or `..` as a segment"));
+                return Err(format!("`{name}` cannot hold `.` or `..` as a segment").into());
             } else if matches!(name, "owner" | "repo") && encode(value) != value {
-                return Err(format!("`{name}` is not a name on GitHub"));
+                return Err(format!("`{name}` is not a name on GitHub").into());
             }
         }
         Ok(Self { route, values })
@@ -168,7 +168,7 @@ mod tests {
     use super::super::catalog::select;
     use super::*;
 
-    fn target(tool: &str, arguments: Value) -> Result<String, String> {
+    fn target(tool: &str, arguments: Value) -> Result<String, Error> {
         Call::of_tool(&select(&["all".into()]).0, tool, serde_json::from_value(arguments).unwrap(), "acme/shop")
             .map(|call| call.target())
     }

@@ -49,7 +49,7 @@ async fn answer(reader: &Reader, relay: &Relay, request: Request<Incoming>) -> R
         return Err("GitHub is read-only here. Use `gh api -X GET` to read, and the safe outputs to write".into());
     }
     let mut call = Call::of_url(&reader.routes, path, query)?;
-    relay.admit(call.route.tool)?;
+    relay.admit(call.route.tool).map_err(|refusal| refusal.to_string())?;
     let page = reader.read(&mut call).await?;
     let mut response = reply(&page.value);
     if let Some(next) = call.next_page(page.length) {

@@ -21,7 +21,7 @@ use self::call::Call;
 use self::catalog::{Guard, Route};
 pub use self::integrity::Filter;
 use self::integrity::RepositoryAccess;
-use crate::mcp::{Arguments, Limits, Relay, Toolbox, text_result};
+use crate::mcp::{Arguments, Limits, Relay, ToolError, Toolbox, text_result};
 use crate::{gates, items, text};
 
 pub const SERVER_NAME: &str = "github";
@@ -257,10 +257,10 @@ impl Toolbox for Reader {
         &self.tools
     }
 
-    fn call<'a>(&'a self, tool: &'a str, arguments: Arguments) -> Pending<'a, Result<Value, String>> {
+    fn call<'a>(&'a self, tool: &'a str, arguments: Arguments) -> Pending<'a, Result<Value, ToolError>> {
         Box::pin(async move {
-            let mut call = Call::of_tool(&self.routes, tool, arguments, &self.own)?;
-            let page = self.read(&mut call).await.map_err(|error| error.to_string())?;
+            let mut call = Call::of_tool(&self.routes, tool, arguments, &self.own).map_err(ToolError::failed)?;
+            let page = self.read(&mut call).await.map_err(ToolError::failed)?;
             Ok(text_result(&present::for_model(&call, page)))
         })
     }

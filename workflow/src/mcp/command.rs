@@ -3,11 +3,11 @@
 use serde_json::Value;
 use tollgate_outputs::arguments_from_flags;
 
-use super::{Arguments, Toolbox};
+use super::{Arguments, ToolError, Toolbox};
 use crate::{items, text};
 
 /// Gives the text to print, as `Err` if the tool failed. With `.` for the arguments, `stdin` is asked for them.
-pub async fn run(server: &dyn Toolbox, words: &[String], stdin: impl FnOnce() -> String) -> Result<String, String> {
+pub async fn run(server: &dyn Toolbox, words: &[String], stdin: impl FnOnce() -> String) -> Result<String, ToolError> {
     let is_help = |word: &String| word == "--help" || word == "-h";
     let Some((name, words)) = words.split_first().filter(|(first, _)| !is_help(first)) else {
         return Ok(server
@@ -17,17 +17,17 @@ pub async fn run(server: &dyn Toolbox, words: &[String], stdin: impl FnOnce() ->
             .collect());
     };
     let tool = server.tools().iter().find(|tool| is_same(text(&tool["name"]), name));
-    let tool = tool.ok_or_else(|| format!("there is no tool {name:?}; --help lists them"))?;
+    let tool = tool.ok_or_else(|| ToolError::BadCall(format!("there is no tool {name:?}; --help lists them")))?;
     let arguments = match words {
         [word] if is_help(word) => return Ok(format!("{}\n{:#}\n", text(&tool["description"]), tool["inputSchema"])),
         [word] if word == "." => arguments_from_flags(&[stdin()]),
         _ => arguments_from_flags(words),
     };
-    let arguments = arguments.map_err(|refusal| refusal.to_string())?;
+    let arguments = arguments.map_err(ToolError::failed)?;
     let result = server.call(text(&tool["name"]), typed(arguments, &tool["inputSchema"]["properties"])).await?;
     let part = |part: &Value| format!("{}\n", part["text"].as_str().map_or_else(|| part.to_string(), String::from));
-    let printed = items(&result["content"]).iter().map(part).collect();
-    if result["isError"] == true { Err(printed) } else { Ok(printed) }
+    let printed: String = items(&result["content"]).iter().map(part).collect();
+    if result["isError"] == true { Err(ToolError::failed(printed)) } else { Ok(printed) }
 }
 
 fn is_same(one: &str, other: &str) -> bool {

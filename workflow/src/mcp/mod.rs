@@ -19,16 +19,38 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Map, Value, json};
 use tollgate_github::Pending;
 
-pub use self::client::{Channel, Client, Http, Stdio};
+pub use self::client::Client;
 pub use self::scripts::{Invocation, Runner, Scripts};
 use crate::text;
 
 pub type Arguments = Map<String, Value>;
 
-/// Tools and results are in MCP's own JSON. An `Err` is told to the model as the tool's result.
+/// Why a call has no result. The model reads the text.
+#[derive(Debug, thiserror::Error)]
+pub enum ToolError {
+    #[error("this workflow does not allow the tool {tool:?} of `{server}`")]
+    NotAllowed { tool: String, server: String },
+    #[error("this workflow allows only {most} calls of {tool}")]
+    TooManyCalls { tool: String, most: u64 },
+    /// The text says how to correct the call.
+    #[error("{0}")]
+    BadCall(String),
+    #[error("the server did not answer in {} s", .0.as_secs())]
+    TimedOut(std::time::Duration),
+    #[error(transparent)]
+    Failed(Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl ToolError {
+    pub fn failed(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Failed(cause.into())
+    }
+}
+
+/// Tools and results are in MCP's own JSON.
 pub trait Toolbox: Send + Sync {
     fn tools(&self) -> &[Value];
-    fn call<'a>(&'a self, tool: &'a str, arguments: Arguments) -> Pending<'a, Result<Value, String>>;
+    fn call<'a>(&'a self, tool: &'a str, arguments: Arguments) -> Pending<'a, Result<Value, ToolError>>;
 }
 
 pub(crate) fn text_result(text: &str) -> Value {
@@ -59,9 +81,9 @@ pub fn secrets_among(values: &BTreeMap<String, String>) -> Vec<SecretString> {
 
 /// The only way from the agent to a toolbox. It passes on tools alone: no resources, prompts or sampling.
 #[derive(Clone)]
-pub struct Relay(Arc<Held>);
+pub struct Relay(Arc<Shared>);
 
-struct Held {
+struct Shared {
     name: String,
     toolbox: Arc<dyn Toolbox>,
     limits: Limits,
@@ -70,7 +92,7 @@ struct Held {
 
 impl Relay {
     pub fn new(name: &str, toolbox: Arc<dyn Toolbox>, limits: Limits) -> Self {
-        Self(Arc::new(Held { name: name.into(), toolbox, limits, calls: Mutex::default() }))
+        Self(Arc::new(Shared { name: name.into(), toolbox, limits, calls: Mutex::default() }))
     }
 
     pub fn name(&self) -> &str {
@@ -85,14 +107,14 @@ impl Relay {
     }
 
     /// Counts one call, if the tool may be called.
-    pub(crate) fn admit(&self, tool: &str) -> Result<(), String> {
+    pub(crate) fn admit(&self, tool: &str) -> Result<(), ToolError> {
         if !self.tools().any(|offered| offered["name"] == tool) {
-            return Err(format!("this workflow does not allow the tool {tool:?} of `{}`", self.name()));
+            return Err(ToolError::NotAllowed { tool: tool.into(), server: self.name().into() });
         }
         let mut calls = self.0.calls.lock();
         let made = calls.entry(tool.into()).or_default();
         if let Some(most) = self.0.limits.max_calls.get(tool).filter(|most| *made >= **most) {
-            return Err(format!("this workflow allows only {most} calls of {tool}"));
+            return Err(ToolError::TooManyCalls { tool: tool.into(), most: *most });
         }
         *made += 1;
         Ok(())
@@ -104,7 +126,9 @@ impl Relay {
             self.0.toolbox.call(tool, arguments).await
         };
         self.masked(
-            result.await.unwrap_or_else(|why| json!({"content": [{"type": "text", "text": why}], "isError": true})),
+            result
+                .await
+                .unwrap_or_else(|why| json!({"content": [{"type": "text", "text": why.to_string()}], "isError": true})),
         )
     }
 
@@ -166,7 +190,7 @@ mod tests {
             &self.0
         }
 
-        fn call<'a>(&'a self, tool: &'a str, _: Arguments) -> Pending<'a, Result<Value, String>> {
+        fn call<'a>(&'a self, tool: &'a str, _: Arguments) -> Pending<'a, Result<Value, ToolError>> {
             Box::pin(async move { Ok(text_result(&format!("{tool} with hunter2"))) })
         }
     }

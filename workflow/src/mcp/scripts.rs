@@ -9,7 +9,7 @@ use tokio::sync::Semaphore;
 use tollgate_github::Pending;
 use tollgate_plan::{McpScript, ScriptInput, ScriptLanguage};
 
-use super::{Arguments, Toolbox, text_result};
+use super::{Arguments, ToolError, Toolbox, text_result};
 
 const FOLDER: &str = "/run/tollgate/script";
 const MAX_AT_ONCE: usize = 4;
@@ -24,7 +24,7 @@ pub struct Invocation {
 }
 
 /// Blocks until the program ends, and gives what it printed.
-pub type Runner = Arc<dyn Fn(Invocation) -> Result<Vec<u8>, String> + Send + Sync>;
+pub type Runner = Arc<dyn Fn(Invocation) -> std::io::Result<Vec<u8>> + Send + Sync>;
 
 pub struct Scripts {
     scripts: BTreeMap<String, McpScript>,
@@ -56,13 +56,17 @@ impl Toolbox for Scripts {
         &self.tools
     }
 
-    fn call<'a>(&'a self, tool: &'a str, arguments: Arguments) -> Pending<'a, Result<Value, String>> {
+    fn call<'a>(&'a self, tool: &'a str, arguments: Arguments) -> Pending<'a, Result<Value, ToolError>> {
         Box::pin(async move {
-            let (invocation, runner) =
-                (invocation(self.scripts.get(tool).ok_or("there is no such script")?, arguments)?, self.runner.clone());
+            let (invocation, runner) = (
+                invocation(self.scripts.get(tool).ok_or(ToolError::failed("there is no such script"))?, arguments)?,
+                self.runner.clone(),
+            );
             let _slot = self.slots.acquire().await;
-            let printed =
-                tokio::task::spawn_blocking(move || runner(invocation)).await.map_err(|error| error.to_string())??;
+            let printed = tokio::task::spawn_blocking(move || runner(invocation))
+                .await
+                .map_err(ToolError::failed)?
+                .map_err(ToolError::failed)?;
             Ok(text_result(&String::from_utf8_lossy(&printed)))
         })
     }
@@ -78,12 +82,12 @@ fn schema(input: &ScriptInput) -> Value {
 }
 
 /// Values travel in variables and a file, never in the script's text.
-fn invocation(script: &McpScript, mut given: Arguments) -> Result<Invocation, String> {
+fn invocation(script: &McpScript, mut given: Arguments) -> Result<Invocation, ToolError> {
     let (mut inputs, mut env) = (Arguments::new(), script.env.clone());
     for (name, input) in &script.inputs {
         let Some(value) = given.remove(name).filter(|value| !value.is_null()).or(input.default.clone()) else {
             if input.required {
-                return Err(format!("`{name}` is required"));
+                return Err(ToolError::BadCall(format!("`{name}` is required")));
             }
             continue;
         };
@@ -94,7 +98,7 @@ fn invocation(script: &McpScript, mut given: Arguments) -> Result<Invocation, St
             _ => true,
         };
         if !fits || !(input.options.is_empty() || input.options.contains(&value)) {
-            return Err(format!("`{name}` must fit {}", schema(input)));
+            return Err(ToolError::BadCall(format!("`{name}` must fit {}", schema(input))));
         }
         env.insert(
             format!("INPUT_{}", name.to_uppercase().replace('-', "_")),
@@ -103,7 +107,7 @@ fn invocation(script: &McpScript, mut given: Arguments) -> Result<Invocation, St
         inputs.insert(name.clone(), value);
     }
     if let Some(name) = given.keys().next() {
-        return Err(format!("there is no input {name:?}"));
+        return Err(ToolError::BadCall(format!("there is no input {name:?}")));
     }
     let (code, inputs_file) = (&script.code, format!("{FOLDER}/inputs.json"));
     let (program, file, code) = match script.language {

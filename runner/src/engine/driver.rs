@@ -17,10 +17,10 @@ use crate::Failure;
 pub(super) const RESUME_FILE: &str = "/run/tollgate/engine/resume.md";
 pub(super) const RESUME_PROMPT: &str = "A provider error interrupted you. Carry on with the task from where you were.";
 /// How long an engine may go on after its budget has ended, with no call getting through.
-const BUDGET_PATIENCE: Duration = Duration::from_secs(5);
+const BUDGET_GRACE: Duration = Duration::from_secs(5);
 const MAX_STEP_OUTPUT: usize = 1 << 20;
 
-pub(super) struct Conductor<'a> {
+pub(super) struct Driver<'a> {
     pub(super) definition: &'a Definition,
     pub(super) launch: &'a Launch,
     pub(super) harness: &'a Harness,
@@ -35,9 +35,9 @@ pub(super) struct Conductor<'a> {
 /// How the last start of the engine ended, and its status unless it was stopped.
 pub(super) type Attempt = (Ending, Option<u8>);
 
-impl Conductor<'_> {
+impl Driver<'_> {
     /// `None`: the sandbox ended before the engine started.
-    pub(super) fn conduct(mut self) -> Result<Option<Attempt>, Failure> {
+    pub(super) fn drive(mut self) -> Result<Option<Attempt>, Failure> {
         let attempt = self.prepare().map(|ready| ready.then(|| self.attempts()));
         self.shell.close();
         self.wait();
@@ -94,12 +94,12 @@ impl Conductor<'_> {
 
     fn attempt(&mut self, command: &[String], input: &str) -> Attempt {
         let mut transcript = Transcript::new(self.definition);
-        let mut watchdog = Watchdog { heard: Instant::now(), checked: Instant::now(), stalled: None };
+        let mut watchdog = Watchdog { last_output: Instant::now(), checked: Instant::now(), stalled: None };
         self.shell.start(self.folder, command, &format!("<{input}"));
         let status = loop {
             match self.shell.next() {
                 Output::Stdout(line) => {
-                    watchdog.heard = Instant::now();
+                    watchdog.last_output = Instant::now();
                     self.record.stdout(&line);
                     transcript.read(&line).iter().for_each(|event| self.record.event(event));
                 }
@@ -108,7 +108,7 @@ impl Conductor<'_> {
                 Output::Gone => break None,
                 Output::Quiet => {}
             }
-            let lingers = transcript.has_ended() && watchdog.heard.elapsed() > self.harness.patience();
+            let lingers = transcript.has_ended() && watchdog.last_output.elapsed() > self.harness.patience();
             if let Some(sandbox) = self.sandbox.get().filter(|_| lingers || watchdog.is_past_budget(self.run)) {
                 eprintln!("tollgate: {} did not exit by itself, and is being stopped", self.definition.name());
                 sandbox.kill();
@@ -143,7 +143,7 @@ impl Conductor<'_> {
 }
 
 struct Watchdog {
-    heard: Instant,
+    last_output: Instant,
     checked: Instant,
     /// Since when the budget has been spent, at this count of turns.
     stalled: Option<(Instant, u64)>,
@@ -160,6 +160,6 @@ impl Watchdog {
         let is_stalled = summary.budget_exhausted.is_some() && summary.reserved_ai_credits == 0.0;
         let earlier = self.stalled.filter(|(_, turns)| *turns == summary.turns);
         self.stalled = is_stalled.then(|| earlier.unwrap_or((self.checked, summary.turns)));
-        self.stalled.is_some_and(|(since, _)| since.elapsed() >= BUDGET_PATIENCE)
+        self.stalled.is_some_and(|(since, _)| since.elapsed() >= BUDGET_GRACE)
     }
 }
