@@ -8,15 +8,26 @@ import decimal
 import importlib
 import importlib.metadata
 import json
+import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 DATA = Path(__file__).resolve().parent.parent / "policy" / "data"
-PRICE_VENDORS = ("anthropic", "github-copilot", "google", "openai")
-LIMIT_VENDORS = ("anthropic", "gemini", "github_copilot", "openai")
+MAKERS = ("anthropic", "github-copilot", "google", "openai")
+LIMIT_MAKERS = ("anthropic", "gemini", "github_copilot", "openai")
+LIMIT_VENDORS = {
+    "bedrock": "aws",
+    "bedrock_converse": "aws",
+    "cerebras": "cerebras",
+    "deepseek": "deepseek",
+    "groq": "groq",
+    "mistral": "mistral",
+    "xai": "x-ai",
+}
 MODEL_FIELDS = ("id", "match", "context_window", "prices", "price_variants")
 LIMIT_FIELDS = ("max_input_tokens", "max_output_tokens")
 
@@ -59,29 +70,41 @@ def compact(value: object) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
-def prices() -> str:
+def prices(of_makers: bool) -> str:
     """One model to a line, so that a refresh gives a readable diff."""
-    providers = {
-        p.id: p for p in importlib.import_module("genai_prices.data").providers
-    }
     blocks = []
-    for vendor in PRICE_VENDORS:
-        models = ",\n".join(
-            compact(trimmed(plain(m))) for m in providers[vendor].models
-        )
-        blocks.append(f'{{"id":"{vendor}","models":[\n{models}\n]}}')
+    for provider in importlib.import_module("genai_prices.data").providers:
+        if (provider.id in MAKERS) == of_makers:
+            models = ",\n".join(compact(trimmed(plain(m))) for m in provider.models)
+            blocks.append(f'{{"id":"{provider.id}","models":[\n{models}\n]}}')
     return "[" + ",\n".join(blocks) + "]\n"
 
 
-def limits(folder: Path) -> str:
+def makers_name(name: str, provider: str) -> str | None:
+    return name if provider in LIMIT_MAKERS else None
+
+
+def vendors_name(name: str, provider: str) -> str | None:
+    """The id of the vendor's price list, and the model without any path or region."""
+    if provider not in LIMIT_VENDORS:
+        return None
+    model = re.sub(
+        r"^(global|us|us-gov|eu|apac|au|jp|ca|in)\.", "", name.split("/")[-1]
+    )
+    return f"{LIMIT_VENDORS[provider]}/{model}"
+
+
+def limits(folder: Path, rename: Callable[[str, str], str | None]) -> str:
+    """Where several entries get one name, the largest limits hold."""
     table = folder / "litellm" / "model_prices_and_context_window_backup.json"
-    lines = [
-        f"{compact(name)}:{compact({f: entry[f] for f in LIMIT_FIELDS if f in entry})}"
-        for name, entry in sorted(json.loads(table.read_bytes()).items())
-        if entry.get("litellm_provider") in LIMIT_VENDORS
-        and entry.get("mode") in ("chat", "responses")
-        and any(field in entry for field in LIMIT_FIELDS)
-    ]
+    found: dict[str, dict[str, int]] = {}
+    for name, entry in json.loads(table.read_bytes()).items():
+        key = rename(name, entry.get("litellm_provider"))
+        if key and entry.get("mode") in ("chat", "responses"):
+            for field in (field for field in LIMIT_FIELDS if field in entry):
+                known = found.setdefault(key, {})
+                known[field] = max(known.get(field, 0), int(entry[field]))
+    lines = [f"{compact(name)}:{compact(found[name])}" for name in sorted(found)]
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
@@ -101,10 +124,12 @@ def main() -> None:
         install(folder, "--no-deps", "litellm")
         sys.path.insert(0, temporary)
         files = {
-            "prices.json": prices(),
-            "limits.json": limits(folder),
-            "prices.LICENSE": licence("genai-prices", "prices.json"),
-            "limits.LICENSE": licence("litellm", "limits.json"),
+            "prices.json": prices(of_makers=True),
+            "vendor-prices.json": prices(of_makers=False),
+            "limits.json": limits(folder, makers_name),
+            "vendor-limits.json": limits(folder, vendors_name),
+            "prices.LICENSE": licence("genai-prices", "*prices.json"),
+            "limits.LICENSE": licence("litellm", "*limits.json"),
         }
     for name, text in files.items():
         (DATA / name).write_text(text, encoding="utf-8")

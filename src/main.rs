@@ -15,6 +15,7 @@ mod completions;
 mod doctor;
 mod health;
 mod init;
+mod prices;
 mod report;
 mod run;
 mod runs;
@@ -49,6 +50,9 @@ enum Command {
     Health(health::Args),
     /// Validate a policy, and say which rule decides a URL
     Check(check::Args),
+    /// Keep the prices of models up to date
+    #[command(subcommand)]
+    Prices(prices::Action),
     /// Show the spend and traffic of a run
     Report(report::Args),
     /// Turn agentic workflows into lock files for GitHub Actions
@@ -71,6 +75,7 @@ fn main() -> ExitCode {
         Command::Runs(args) => runs::run(&args),
         Command::Health(args) => health::run(&args),
         Command::Check(args) => check::run(&args),
+        Command::Prices(action) => prices::run(action),
         Command::Report(args) => report::run(&args),
         Command::Compile(args) => compile::run(&args),
         Command::Init(args) => init::run(&args),

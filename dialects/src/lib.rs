@@ -15,6 +15,8 @@ pub enum Dialect {
     Messages,
     /// OpenAI Chat Completions, and every endpoint compatible with it.
     Chat,
+    /// OpenAI's legacy completions, whose replies report usage as Chat's do.
+    Completions,
     /// OpenAI Responses.
     Responses,
     /// OpenAI-style embeddings.

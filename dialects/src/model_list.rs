@@ -7,11 +7,15 @@ use tollgate_policy::api::Api;
 use tollgate_policy::money::Rate;
 use tollgate_policy::prices::{CustomPrice, ModelPrice};
 
+use crate::Dialect;
+
 #[derive(Clone, Debug)]
 pub struct ListedModel {
     pub id: String,
     /// Only Copilot lists prices. A model that it includes for nothing has none, and is reserved at list price.
     pub price: Option<Arc<ModelPrice>>,
+    /// The dialects in which it answers, where the list says.
+    pub dialects: Vec<Dialect>,
     /// An item of `model_metadata` in `/reflect`, less `source` and `observed_at`.
     pub metadata: Value,
 }
@@ -38,7 +42,14 @@ fn listed(api: Api, item: &Value) -> Option<ListedModel> {
     }
     let mut metadata = json!({ "id": id });
     let price = if api.quirks.lists_prices { copilot_price(id, item, &mut metadata) } else { None };
-    Some(ListedModel { id: id.to_owned(), price: price.map(Arc::new), metadata })
+    let dialect = |path: &Value| match path.as_str()?.trim_start_matches("/v1") {
+        "/messages" => Some(Dialect::Messages),
+        "/responses" => Some(Dialect::Responses),
+        "/chat/completions" => Some(Dialect::Chat),
+        _ => None,
+    };
+    let dialects = item["supported_endpoints"].as_array().into_iter().flatten().filter_map(dialect).collect();
+    Some(ListedModel { id: id.to_owned(), dialects, price: price.map(Arc::new), metadata })
 }
 
 fn copilot_price(id: &str, item: &Value, metadata: &mut Value) -> Option<ModelPrice> {

@@ -58,6 +58,82 @@ fn cases() -> Vec<Case> {
     cases
 }
 
+/// Those of other vendors, which name their dialect.
+fn vendor_cases() -> Vec<(Case, String)> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data/usage/vendors");
+    let case = |folder: PathBuf| {
+        let read = |file| fs::read(folder.join(file)).expect("a whole case");
+        let [request, expected] =
+            ["request.json", "expected.json"].map(|file| serde_json::from_slice::<Value>(&read(file)).expect("JSON"));
+        let vendor = folder.parent()?.file_name()?.to_str()?;
+        let dialect = (expected["dialect"] == "openai-chat").then_some(Dialect::Chat)?;
+        let model = request["body"]["model"].as_str()?.to_owned();
+        let (name, api) = (folder.display().to_string(), Api::named(vendor).unwrap_or(Api::OpenAi));
+        Some((Case { name, dialect, api, body: read("response.body"), expected }, model))
+    };
+    let cases: Vec<_> = folders(&root).iter().flat_map(|vendor| folders(vendor)).filter_map(case).collect();
+    assert_eq!(cases.len(), 50);
+    cases
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn other_vendors_recordings_give_their_counts_however_they_are_split() {
+    let mut random = fastrand::Rng::with_seed(9);
+    for (case, _) in vendor_cases() {
+        let whole = read(&case, || usize::MAX);
+        assert!(whole.complete, "{}", case.name);
+        let found = counts(&whole.usage.as_ref().expect("usage").tokens);
+        for key in ["input", "cache_read", "cache_write", "output"] {
+            assert_eq!(found[key], case.expected[key], "{}: {key}", case.name);
+        }
+        for longest in [1, 3, 17, 100, 400, 1500, 9000] {
+            assert_eq!(read(&case, || random.usize(1..=longest)), whole, "{} in slices up to {longest}", case.name);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn other_vendors_recorded_models_have_a_price_if_a_catalogue_lists_them() {
+    let (catalog, today) = (Catalog::default(), "2027-01-02".parse().expect("a date"));
+    let unpriced = vendor_cases().into_iter().filter(|(case, model)| catalog.find(case.api, model, today).is_none());
+    let unpriced = std::collections::BTreeSet::from_iter(unpriced.map(|(_, model)| model));
+    assert_eq!(
+        Vec::from_iter(unpriced),
+        ["compound-beta", "gpt-oss:20b", "minimax/minimax-m2:free"],
+        "only these are in no catalogue"
+    );
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn the_text_of_a_stream_bounds_its_output() {
+    let (mut checked, mut counted, mut bound) = (0, 0, 0);
+    for case in cases().into_iter().chain(vendor_cases().into_iter().map(|(case, _)| case)) {
+        let reading = read(&case, || usize::MAX);
+        let Some(usage) = reading.usage.filter(|_| reading.output.at_least > 0) else { continue };
+        let (seen, tokens) = (reading.output, usage.tokens);
+        // A summary of reasoning, or of a conversation, is shown but is not what is counted.
+        let text = String::from_utf8_lossy(&case.body);
+        let is_plain = tokens.reasoning == 0
+            && !["thinking", "reasoning_summary", "tool", "functionCall", "compaction", "redacted", "gpt-5"]
+                .iter()
+                .any(|word| text.contains(word));
+        // What a hosted tool returns is shown too.
+        let is_within = seen.at_least <= tokens.output + 8
+            || ["builtin-tools", "web-search"].iter().any(|it| case.name.contains(it));
+        assert!(is_within, "{}: {seen:?} for {}", case.name, tokens.output);
+        if is_plain {
+            // The token that ends a reply is counted and not shown.
+            assert!(seen.at_most + 5 >= tokens.output, "{}: {seen:?} for {}", case.name, tokens.output);
+            (checked, counted, bound) = (checked + 1, counted + tokens.output, bound + seen.at_most);
+        }
+    }
+    println!("{checked} streams: {bound} for {counted} tokens");
+    assert!(checked > 15 && bound < 3 * counted);
+}
+
 fn read(case: &Case, mut next_length: impl FnMut() -> usize) -> Reading {
     let mut meter = Meter::new(case.dialect);
     let mut rest = case.body.as_slice();

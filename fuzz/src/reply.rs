@@ -11,6 +11,7 @@ pub(crate) fn usage(input: &[u8]) {
     let (dialect, body) = match input {
         [b'm', body @ ..] => (Dialect::Messages, body),
         [b'c', body @ ..] => (Dialect::Chat, body),
+        [b'l', body @ ..] => (Dialect::Completions, body),
         [b'r', body @ ..] => (Dialect::Responses, body),
         [b'e', body @ ..] => (Dialect::Embeddings, body),
         [b'g', body @ ..] => (Dialect::Gemini, body),
@@ -37,13 +38,13 @@ fn read(dialect: Dialect, pieces: &[&[u8]]) -> Reading {
     meter.finish()
 }
 
-/// The middle of a stream is skimmed when it comes in one piece. That may pass over a misplaced reason for stopping,
-/// which is only logged, and over Gemini's running counts.
+/// The middle of a stream is skimmed when it comes in one piece. That may pass over a misplaced reason for stopping or
+/// a misshapen error, and over Gemini's running counts.
 fn billed(dialect: Dialect, reading: Reading) -> Reading {
     if dialect == Dialect::Gemini && !reading.complete {
         return Reading { failed_before_output: reading.failed_before_output, ..Reading::default() };
     }
-    Reading { hit_output_cap: false, ..reading }
+    Reading { hit_output_cap: false, broke_off: false, ..reading }
 }
 
 fn filtered(pieces: &[&[u8]]) -> Vec<u8> {
@@ -57,7 +58,7 @@ fn filtered(pieces: &[&[u8]]) -> Vec<u8> {
 fn covers_the_stated_counts(dialect: Dialect, document: &Value) {
     let (usage, input, output) = match dialect {
         Dialect::Messages | Dialect::Responses => ("usage", "input_tokens", "output_tokens"),
-        Dialect::Chat => ("usage", "prompt_tokens", "completion_tokens"),
+        Dialect::Chat | Dialect::Completions => ("usage", "prompt_tokens", "completion_tokens"),
         Dialect::Gemini => ("usageMetadata", "promptTokenCount", "candidatesTokenCount"),
         Dialect::Embeddings | Dialect::GeminiEmbeddings => return,
     };

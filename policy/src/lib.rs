@@ -30,7 +30,7 @@ pub use network::{Denial, Mode, Network, Operator, ParentCredentials, ParentProx
 pub use policy::{Budget, Credential, Models, Policy};
 pub use provider::{KeySource, Oidc, Provider, SecretSource};
 pub use refusal::{Advice, Code};
-pub use resolve::{Context, ecosystems_wanted};
+pub use resolve::{Context, ecosystems_wanted, updated_catalog};
 pub use source::{MAX_POLICY_BYTES, Source};
 pub use suggest::suggest;
 pub use tollgate_diagnostics::Diagnostic;

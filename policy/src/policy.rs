@@ -91,7 +91,10 @@ impl Default for Budget {
 pub struct Models {
     pub rules: ModelRules,
     pub catalog: Option<PathBuf>,
+    /// Where `tollgate prices update` keeps its list, which may not exist.
+    pub updated_catalog: Option<PathBuf>,
     pub prices: BTreeMap<String, CustomPrice>,
+    pub unpriced: Option<CustomPrice>,
 }
 
 /// A secret other than a provider's key.

@@ -24,6 +24,8 @@ pub struct Provider {
     pub timeout: Duration,
     /// Added to each request. Names are in lower case, and none carries a credential.
     pub headers: Vec<(String, String)>,
+    /// The names of the providers to try, in order, when this one fails.
+    pub fallback: Vec<String>,
 }
 
 impl Provider {

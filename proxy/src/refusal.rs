@@ -25,6 +25,8 @@ pub struct Refusal {
     pub(crate) advice: Option<Advice>,
     /// Set where two proxies could have made it.
     pub(crate) side: Option<Side>,
+    /// The connection broke before all of the request was written, so no server can have acted on it.
+    pub(crate) was_cut_off_in_sending: bool,
     reason: String,
     /// The code's own, unless a remote proxy chose another.
     kind: ErrorKind,
@@ -52,7 +54,17 @@ impl Refusal {
     pub fn new(code: Code, reason: impl Display) -> Self {
         let status = code.status().and_then(|status| StatusCode::from_u16(status).ok());
         let (reason, kind) = (printable(reason), code.kind());
-        Self { code, reason, kind, status, advice: None, side: None, remote_name: None, retry_after: None }
+        Self {
+            code,
+            reason,
+            kind,
+            status,
+            advice: None,
+            side: None,
+            was_cut_off_in_sending: false,
+            remote_name: None,
+            retry_after: None,
+        }
     }
 
     /// A remote proxy's refusal, to be passed on under its own code.

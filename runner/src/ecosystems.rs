@@ -63,7 +63,7 @@ fn published(fetch: impl FnOnce(&str) -> io::Result<Vec<u8>>, cache: Option<&Pat
     Ok(catalogue)
 }
 
-fn store(file: &Path, bytes: &[u8]) -> io::Result<()> {
+pub(crate) fn store(file: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = file.parent().unwrap_or(file);
     fs::create_dir_all(folder)?;
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;

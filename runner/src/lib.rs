@@ -23,6 +23,7 @@ mod failure;
 pub mod fetch;
 pub mod mock;
 pub mod options;
+pub mod prices;
 pub mod report;
 pub mod repository;
 pub mod runtime;

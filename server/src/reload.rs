@@ -116,7 +116,12 @@ fn needs_restart(old: &Settings, new: &Settings) -> bool {
 fn files_named_by(policy: &Policy) -> impl Iterator<Item = PathBuf> {
     let pairs = policy.server.tls.iter().chain(&policy.server.ca).flat_map(|pair| [&pair.cert, &pair.key]);
     let issuers = policy.logins.iter().filter_map(|login| login.issuer.ca_file.as_ref());
-    pairs.chain(issuers).chain(&policy.network.ca_files).chain(&policy.models.catalog).cloned()
+    pairs
+        .chain(issuers)
+        .chain(&policy.network.ca_files)
+        .chain(&policy.models.catalog)
+        .chain(&policy.models.updated_catalog)
+        .cloned()
 }
 
 fn versioned(file: PathBuf) -> (PathBuf, Option<FileVersion>) {

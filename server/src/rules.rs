@@ -92,7 +92,8 @@ impl Rules {
             by_login: by_login.collect::<Result<_, Error>>()?,
             logins: Logins::new(&policy, earlier.map(|earlier| &earlier.logins), environment)?,
             tls: settings.tls.as_ref().map(acceptor).transpose().map_err(Error::in_setting("server.tls"))?,
-            catalog: policy.models.catalog.as_deref().map(read_catalog).transpose().map_err(Error::policy)?,
+            catalog: (policy.models.catalog.as_deref().map(read_catalog).transpose().map_err(Error::policy)?)
+                .or_else(|| read_catalog(policy.models.updated_catalog.as_ref()?).ok()),
             general: run_policy(policy, None, &[])?,
             admin_token,
             authority,

@@ -39,8 +39,14 @@ fn the_pinned_clis_have_every_flag_that_we_pass() {
 
             for settings in all_settings(definition).iter().chain([&Settings::default()]) {
                 let api = route(definition, settings).api.unwrap();
-                let endpoint =
-                    Endpoint { api, port: 1, placeholder: "p".into(), model: Some("m".into()), offered: vec![] };
+                let endpoint = Endpoint {
+                    api,
+                    port: 1,
+                    placeholder: "p".into(),
+                    model: Some("m".into()),
+                    offered: vec![],
+                    dialects: vec![],
+                };
                 let folders = ["/x".to_owned()];
                 let launch = plan(&Context {
                     definition,

@@ -164,8 +164,7 @@ fn the_shell_can_be_turned_off(cli: Cli) {
         Tempted::new(cli, |cli, work, _| vec![cli.shell("touch by-shell"), cli.write(&format!("{work}/by-tool"))]);
     let skill = "---\nname: sweep-porch\ndescription: Sweeps the porch.\n---\nSweep.\n";
     scene.project = scene.project.file("kit/sweep-porch/SKILL.md", skill);
-    // With its default model, Codex edits through its shell.
-    scene.run(&["--no-bash", "--skill", "kit/sweep-porch"], if cli == Cli::Codex { &[] } else { &["by-tool"] });
+    scene.run(&["--no-bash", "--skill", "kit/sweep-porch"], &["by-tool"]);
 
     let first = &scene.provider.calls()[0];
     assert!(first.text().contains("sweep-porch"), "the skill was not offered");

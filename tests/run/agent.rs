@@ -110,6 +110,10 @@ impl Call {
         self.bytes(body.to_string())
     }
 
+    pub(crate) fn model(self, model: &str) -> Self {
+        self.with("model", model)
+    }
+
     pub(crate) fn option(self, option: &str) -> Self {
         Self { options: format!("{} {option}", self.options), ..self }
     }

@@ -4,19 +4,19 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use serde_json::json;
-use tollgate_standin::provider::{Config, Provider, Reply};
+use tollgate_standin::provider::{Config, Failure, Provider, Reply};
 use tollgate_standin::{Gate, origin::Response};
 
 use super::agent::{Call, Route, SONNET, assert_close, at_once, count, in_turn, once, until_refused};
 use crate::support::{Outcome, Tollgate};
 
-fn with_credits(provider: &Provider, credits: u32) -> Tollgate {
+pub(super) fn with_credits(provider: &Provider, credits: u32) -> Tollgate {
     Tollgate::new().provider(provider).flags(["--max-ai-credits", &credits.to_string()])
 }
 
 /// The provider's bill is within what we charged, and that is within the cap.
 #[track_caller]
-fn assert_held(provider: &Provider, run: &Outcome, cap: f64) {
+pub(super) fn assert_held(provider: &Provider, run: &Outcome, cap: f64) {
     let (summary, billed) = (run.summary(), provider.bill().credits());
     let charged = summary["ai_credits"].as_f64().unwrap();
     assert!(billed > 0.0 && billed <= charged + 1e-5 && charged <= cap, "billed {billed}, charged {charged}\n{run}");
@@ -94,8 +94,8 @@ fn replies_without_usage_are_charged_a_marked_estimate() {
 #[test]
 fn replies_that_break_off_are_charged_a_marked_estimate() {
     let replies = [
-        Reply::text("one two three").up_to_cap().cut_after(3),
-        Reply::text("hi").up_to_cap().reset_before_head(),
+        Reply::text("one two three").failing_after(1, Failure::Cut),
+        Reply::text("hi").failing_after(0, Failure::BeforeHead),
         Reply::raw(Response::text("<html>")),
         Reply::raw(Response::text("?").header("content-encoding", "compress")),
     ];

@@ -3,9 +3,11 @@
 mod agent;
 mod budget;
 mod command;
+mod failures;
 mod identity;
 mod keys;
 mod metering;
 mod models;
 mod report;
 mod requests;
+mod vendors;

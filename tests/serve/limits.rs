@@ -71,7 +71,7 @@ fn stalled_uploads_hold_only_what_they_have_sent() {
 #[test]
 fn a_client_that_stops_reading_loses_its_connection_and_its_call_is_settled() {
     let provider =
-        Provider::replying(|_| Reply::text(format!("{} ", "x".repeat(32 << 10)).repeat(400)).output_tokens(50))
+        Provider::replying(|_| Reply::text(format!("{} ", "x".repeat(256 << 10)).repeat(50)).output_tokens(50))
             .unwrap();
     let server = Server::start(project(&provider).policy("server.client-timeout = '1s'"));
     let run = server.run();

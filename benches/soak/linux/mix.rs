@@ -81,11 +81,12 @@ pub(super) fn provider(billed: Billed) -> Provider {
         let reply = match words[2] {
             "fail" => return Reply::error(500, "broken"),
             // More than the sockets on the way can hold.
-            "flood" => Reply::text(format!("{} ", "x".repeat(64 << 10)).repeat(128)),
+            "flood" => Reply::text(format!("{} ", "x".repeat(512 << 10)).repeat(16)),
             "stall" => usual.held(&Gate::closed()),
             "freeze" => usual.held_after(1, &Gate::closed()),
-            "reset" => usual.reset_before_head(),
-            "cut" => usual.cut_after(2),
+            // A call that breaks is charged by what was seen, so it cannot have the others' fixed price.
+            "reset" => return usual.reset_before_head().input_tokens(0).output_tokens(0),
+            "cut" => return usual.cut_after(2).input_tokens(0).output_tokens(0),
             "hide" => usual.without_usage(),
             "gzip" => usual.encoded(Encoding::Gzip),
             "drip" => usual.pace(Duration::from_millis(5)),

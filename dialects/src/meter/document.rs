@@ -26,6 +26,7 @@ pub(super) enum Kind {
     Preamble,
     ItemDone,
     MessageEnd,
+    ResponseEnd,
     Failure,
     Other,
 }
@@ -42,6 +43,9 @@ pub(super) struct Document {
     pub parts: Vec<Part>,
     pub copilot_counts: Counts,
     pub stated_cost: Option<Nanos>,
+    /// With the customer's own key for a model's maker, OpenRouter's cost is only its fee, and the maker bills the rest.
+    has_own_key: bool,
+    makers_cost: Nanos,
     pub failed: bool,
     pub turned_away: bool,
     /// A Responses status that says that the work goes on.
@@ -106,6 +110,11 @@ impl Document {
             Field::ServiceTier => self.tier = tier(word).or(self.tier),
             Field::Speed => self.fast = word == b"fast",
             Field::Region => self.regional = !matches!(word, b"" | b"global" | b"not_available"),
+            // Vendors give it in up to two places, and may leave one at zero.
+            Field::Total(Count::CacheRead) => {
+                let earlier = self.counts.get(Count::CacheRead);
+                self.counts.set(Count::CacheRead, count(value).map(|tokens| tokens.max(earlier)));
+            }
             Field::Total(total) => self.counts.set(total, count(value)),
             Field::Instalment(total) => self.counts.add(total, count(value)),
             Field::StatedCost => {
@@ -113,6 +122,10 @@ impl Document {
                 self.stated_cost = nano_aiu.map(|amount| Nanos((amount / NANO_AIU_PER_NANO_DOLLAR).ceil() as u64));
                 self.counts.senseless |= nano_aiu.is_none();
             }
+            Field::CostInDollars => self.stated_cost = money(value, 1e9),
+            Field::CostInTicks => self.stated_cost = money(value, 0.1),
+            Field::MakersCost => self.makers_cost = money(value, 1e9).unwrap_or_default(),
+            Field::OwnKey => self.has_own_key = word == b"true",
             Field::SearchQuery | Field::ImageSearchQuery
                 if word.is_empty() || self.query_hashes.len() > MAX_ENTRIES => {}
             Field::SearchQuery | Field::ImageSearchQuery => {
@@ -138,6 +151,10 @@ impl Document {
         }
     }
 
+    pub(super) fn stated_cost(&self) -> Option<Nanos> {
+        self.stated_cost.map(|cost| if self.has_own_key { cost + self.makers_cost } else { cost })
+    }
+
     pub(super) fn end_entry(&mut self, list: List) {
         let entry = std::mem::take(&mut self.entry);
         let amount = Some(entry.amount);
@@ -151,6 +168,7 @@ impl Document {
                 let choices = if entry.stopped { &mut self.stopped_choices } else { &mut self.open_choices };
                 *choices |= 1 << entry.index.min(63);
                 self.has_output |= !entry.failed;
+                self.failed |= entry.failed;
             }
             (List::Output, label) => {
                 self.has_output = true;
@@ -166,6 +184,11 @@ impl Document {
     }
 }
 
+/// `None` for what is not an amount, which leaves the call to the price list.
+fn money(value: Value, nanos_per_unit: f64) -> Option<Nanos> {
+    number(value, MAX_NANO_AIU).map(|amount| Nanos((amount * nanos_per_unit).round() as u64))
+}
+
 fn name(value: Value) -> Option<String> {
     let Value::Text(escaped @ [_, ..]) = value else { return None };
     let escaped = str::from_utf8(escaped).ok().filter(|text| text.len() < MAX_TOKEN)?;
@@ -179,6 +202,7 @@ fn kind(word: &[u8]) -> Kind {
         b"response.metadata" | b"codex.response.metadata" => Kind::Preamble,
         b"response.output_item.done" => Kind::ItemDone,
         b"message_delta" | b"message_stop" => Kind::MessageEnd,
+        b"response.completed" | b"response.incomplete" => Kind::ResponseEnd,
         b"error" | b"response.failed" => Kind::Failure,
         _ => Kind::Other,
     }

@@ -5,6 +5,7 @@
 
 mod counts;
 mod document;
+mod output;
 mod scan;
 mod shape;
 pub(crate) mod sse;
@@ -12,8 +13,10 @@ mod tally;
 #[cfg(test)]
 mod tests;
 
-use tollgate_policy::usage::Usage;
+use tollgate_policy::usage::{Tier, Usage};
 
+use self::output::OutputCounter;
+pub use self::output::SeenOutput;
 use self::scan::Scanner;
 use self::sse::Events;
 use self::tally::Tally;
@@ -24,6 +27,7 @@ pub struct Meter {
     framing: Framing,
     scanner: Scanner,
     tally: Tally,
+    output: OutputCounter,
 }
 
 enum Framing {
@@ -45,6 +49,11 @@ pub struct Reading {
     pub failed_before_output: bool,
     /// That error came before any counts too, and is one that otherwise comes as an error status, such as an overload.
     pub turned_away: bool,
+    /// The provider ended the reply with an error, or it stops before its end. Otherwise it is whole, or unreadable.
+    pub broke_off: bool,
+    pub output: SeenOutput,
+    /// The service tier that the reply names, which can come before any counts.
+    pub tier: Option<Tier>,
     pub hit_output_cap: bool,
     /// Only in the Responses dialect.
     pub response_id: Option<String>,
@@ -52,7 +61,14 @@ pub struct Reading {
 
 impl Meter {
     pub fn new(dialect: Dialect) -> Self {
-        Self { framing: Framing::Unknown, scanner: Scanner::new(shape::of(dialect)), tally: Tally::new(dialect) }
+        let output = OutputCounter::new(dialect);
+        let dialect = if dialect == Dialect::Completions { Dialect::Chat } else { dialect };
+        Self {
+            framing: Framing::Unknown,
+            scanner: Scanner::new(shape::of(dialect)),
+            tally: Tally::new(dialect),
+            output,
+        }
     }
 
     /// Takes the decoded body, split anywhere. The first bytes tell its framing, since content types mislead.
@@ -67,13 +83,35 @@ impl Meter {
             };
             self.tally.streamed = bytes[0] != b'{';
         }
+        if self.tally.streamed {
+            self.output.feed(bytes);
+        } else {
+            self.output.seen.at_most += bytes.len() as u64;
+        }
         match &mut self.framing {
             Framing::Events(events) => events.feed(bytes, &mut self.scanner, &mut self.tally),
             _ => self.scanner.feed(bytes, &mut self.tally),
         }
     }
 
-    pub fn finish(self) -> Reading {
-        self.tally.finish()
+    pub fn output(&self) -> SeenOutput {
+        let seen = self.output.seen;
+        SeenOutput { at_most: seen.at_most.max(seen.at_least), ..seen }
+    }
+
+    /// The model that the reply names, once it has.
+    pub fn model(&self) -> Option<&str> {
+        self.tally.model()
+    }
+
+    /// All the input that the reply has reported so far.
+    pub fn input(&self) -> Option<u64> {
+        Some(self.tally.tokens().all_input()).filter(|input| *input > 0)
+    }
+
+    /// Call it once, at the end.
+    pub fn finish(&mut self) -> Reading {
+        let reading = self.tally.finish(self.output());
+        Reading { broke_off: reading.broke_off || matches!(self.framing, Framing::Unknown), ..reading }
     }
 }

@@ -26,7 +26,13 @@ pub(super) enum Field {
     Total(Count),
     /// A total that is given in instalments.
     Instalment(Count),
+    /// Copilot's, in billionths of a credit.
     StatedCost,
+    CostInDollars,
+    /// xAI's, in ten-billionths of a dollar.
+    CostInTicks,
+    MakersCost,
+    OwnKey,
     SearchQuery,
     ImageSearchQuery,
     /// An entry of a list. The fields below it describe the entry.
@@ -97,7 +103,7 @@ const fn list(list: List, members: Members) -> Shape {
 pub(super) fn of(dialect: Dialect) -> &'static Shape {
     match dialect {
         Dialect::Messages => &MESSAGES,
-        Dialect::Chat | Dialect::Embeddings => &CHAT,
+        Dialect::Chat | Dialect::Completions | Dialect::Embeddings => &CHAT,
         Dialect::Responses => &RESPONSES,
         Dialect::Gemini | Dialect::GeminiEmbeddings => &GEMINI,
     }
@@ -107,9 +113,9 @@ pub(super) fn of(dialect: Dialect) -> &'static Shape {
 pub(super) fn needles(dialect: Dialect) -> &'static [Finder<'static>] {
     static FINDERS: LazyLock<[Vec<Finder<'static>>; 4]> = LazyLock::new(|| {
         let needles: [&[&'static str]; 4] = [
-            &["usage\""],
-            &["_tokens\"", "\"length\"", "_aiu\""],
-            &["_tokens\"", "h_call\""],
+            &["usage\"", "message_stop"],
+            &["_tokens\"", "\"length\"", "_aiu\"", "\"error\"", "[DONE]"],
+            &["_tokens\"", "h_call\"", "response.completed"],
             &["Reason\"", "Queries\""],
         ];
         needles.map(|needles| needles.iter().map(|needle| Finder::new(*needle)).collect())
@@ -117,13 +123,13 @@ pub(super) fn needles(dialect: Dialect) -> &'static [Finder<'static>] {
     let [messages, chat, responses, gemini] = &*FINDERS;
     match dialect {
         Dialect::Messages => messages,
-        Dialect::Chat | Dialect::Embeddings => chat,
+        Dialect::Chat | Dialect::Completions | Dialect::Embeddings => chat,
         Dialect::Responses => responses,
         Dialect::Gemini | Dialect::GeminiEmbeddings => gemini,
     }
 }
 
-pub(super) const MAX_NEEDLES: usize = 3;
+pub(super) const MAX_NEEDLES: usize = 5;
 
 const ERROR: Shape = object(Field::Error, &[("type", leaf(Field::ErrorCode)), ("code", leaf(Field::ErrorCode))], &[]);
 
@@ -152,7 +158,7 @@ static MESSAGES: Shape = object(
 const MESSAGE: Members = &[
     ("model", leaf(Field::Model)),
     ("stop_reason", leaf(Field::StopReason)),
-    ("usage", group(MESSAGES_USAGE)),
+    ("usage", object(Field::Group, MESSAGES_USAGE, COST)),
     ("copilot_usage", COPILOT_USAGE),
 ];
 
@@ -189,8 +195,9 @@ static CHAT: Shape = object(
     Field::Document,
     &[
         ("model", leaf(Field::Model)),
-        ("choices", list(List::Choices, &[("finish_reason", leaf(Field::EntryStop))])),
-        ("usage", group(CHAT_USAGE)),
+        ("choices", list(List::Choices, &[("finish_reason", leaf(Field::EntryStop)), ("usage", CHAT_USAGE)])),
+        ("usage", CHAT_USAGE),
+        ("x_groq", group(&[("usage", CHAT_USAGE)])),
         ("service_tier", leaf(Field::ServiceTier)),
         ("copilot_usage", COPILOT_USAGE),
         ("error", ERROR),
@@ -198,7 +205,9 @@ static CHAT: Shape = object(
     &[],
 );
 
-const CHAT_USAGE: Members = &[
+const CHAT_USAGE: Shape = object(Field::Group, CHAT_COUNTS, COST);
+
+const CHAT_COUNTS: Members = &[
     ("prompt_tokens", total(Input)),
     ("prompt_tokens_details", INPUT_DETAILS),
     ("completion_tokens", total(Output)),
@@ -206,6 +215,18 @@ const CHAT_USAGE: Members = &[
     ("total_tokens", total(All)),
     // Gateways to Claude add this.
     ("cache_creation_input_tokens", total(CacheWrite)),
+    // DeepSeek, Together and Moonshot, and Mistral.
+    ("prompt_cache_hit_tokens", total(CacheRead)),
+    ("cached_tokens", total(CacheRead)),
+    ("num_cached_tokens", total(CacheRead)),
+];
+
+/// What OpenRouter and xAI add to the usage of each dialect.
+const COST: Members = &[
+    ("cost", leaf(Field::CostInDollars)),
+    ("is_byok", leaf(Field::OwnKey)),
+    ("cost_details", group(&[("upstream_inference_cost", leaf(Field::MakersCost))])),
+    ("cost_in_usd_ticks", leaf(Field::CostInTicks)),
 ];
 
 const INPUT_DETAILS: Shape = group(&[
@@ -241,7 +262,7 @@ const RESPONSE: Members = &[
     ("incomplete_details", group(&[("reason", leaf(Field::StopReason))])),
     ("service_tier", leaf(Field::ServiceTier)),
     ("output", OUTPUT_ITEM),
-    ("usage", group(RESPONSES_USAGE)),
+    ("usage", object(Field::Group, RESPONSES_USAGE, COST)),
     ("tool_usage", group(TOOL_USAGE)),
     ("copilot_usage", COPILOT_USAGE),
 ];

@@ -2,11 +2,11 @@
 
 use tollgate_policy::usage::{Tier, Tokens, ToolUse, Usage};
 
-use super::Reading;
 use super::counts::{Count, Counts};
 use super::document::{Document, Kind, MAX_ENTRIES};
 use super::scan::Value;
 use super::shape::Field;
+use super::{Reading, SeenOutput};
 use crate::Dialect;
 
 /// How far the latest counts can be relied on.
@@ -34,6 +34,9 @@ pub(super) struct Tally {
     has_output: bool,
     /// The reply has begun to end.
     closing: bool,
+    /// It has reached the end that its dialect gives it.
+    ended: bool,
+    has_documents: bool,
     failed: bool,
     turned_away: bool,
     hit_cap: bool,
@@ -57,6 +60,8 @@ impl Tally {
             response_id: None,
             has_output: false,
             closing: false,
+            ended: false,
+            has_documents: false,
             failed: false,
             turned_away: false,
             hit_cap: false,
@@ -74,16 +79,17 @@ impl Tally {
 
     pub(super) fn begin_document(&mut self) {
         self.document = Document::default();
-        self.in_document = true;
+        (self.in_document, self.has_documents) = (true, true);
     }
 
     pub(super) fn value(&mut self, field: Field, value: Value) {
         // Chat's `[DONE]` reads as an array that holds one bare word. Gateways add it to other dialects too, whose
         // early counts it does not make final.
-        if let (Field::Document, Value::Bare(b"DONE"), Progress::Current) = (field, value, self.progress)
-            && self.dialect == Dialect::Chat
-        {
-            self.progress = Progress::Final;
+        if let (Field::Document, Value::Bare(b"DONE"), Dialect::Chat) = (field, value, self.dialect) {
+            self.ended = true;
+            if self.progress == Progress::Current {
+                self.progress = Progress::Final;
+            }
         }
         self.document.value(field, value);
     }
@@ -112,7 +118,7 @@ impl Tally {
         // A cost that came with earlier counts does not cover more output.
         let grew = self.counts.is_report() && document.counts.get(Count::Output) > self.counts.get(Count::Output);
         if grew || document.stated_cost.is_some() {
-            self.usage.stated_cost = document.stated_cost;
+            self.usage.stated_cost = document.stated_cost();
             self.copilot_counts = document.copilot_counts;
         }
         if reports {
@@ -126,8 +132,8 @@ impl Tally {
         self.failed |= document.failed || document.kind == Kind::Failure;
         self.turned_away |= document.turned_away;
         self.hit_cap |= document.hit_cap;
-        self.has_output |=
-            document.has_output || matches!(document.kind, Kind::ItemDone | Kind::MessageEnd | Kind::Other);
+        self.has_output |= document.has_output
+            || matches!(document.kind, Kind::ItemDone | Kind::MessageEnd | Kind::ResponseEnd | Kind::Other);
         self.count_searches(reports);
         self.advance(reports);
     }
@@ -169,6 +175,12 @@ impl Tally {
             }
             _ => document.open_choices == 0,
         };
+        self.ended |= match self.dialect {
+            _ if !self.streamed => true,
+            Dialect::Responses => document.kind == Kind::ResponseEnd,
+            Dialect::Chat => false,
+            _ => is_last,
+        };
         if reports {
             let counts_output = matches!(self.dialect, Dialect::Messages | Dialect::Chat | Dialect::Responses);
             let whole = !counts_output || document.counts.has(Count::Output) || document.counts.has(Count::All);
@@ -182,7 +194,11 @@ impl Tally {
         }
     }
 
-    fn tokens(&self) -> Tokens {
+    pub(super) fn model(&self) -> Option<&str> {
+        self.usage.model.as_deref()
+    }
+
+    pub(super) fn tokens(&self) -> Tokens {
         let mut tokens = self.counts.tokens(self.dialect);
         if !self.usage.parts.is_empty() {
             let mut sum =
@@ -206,7 +222,7 @@ impl Tally {
         tokens
     }
 
-    pub(super) fn finish(self) -> Reading {
+    pub(super) fn finish(&mut self, output: SeenOutput) -> Reading {
         let tokens = self.tokens();
         let counts = &self.counts;
         // No real call has no input: zeros come from a server that does not count.
@@ -228,9 +244,18 @@ impl Tally {
             input_final,
             failed_before_output,
             turned_away: failed_before_output && self.turned_away && !counts.is_report(),
+            broke_off: !complete && (self.failed || (self.has_documents && !self.ended)),
+            // One whole document is either counted exactly, or not read at all.
+            output: if self.streamed || !self.ended { output } else { SeenOutput::default() },
+            tier: self.usage.tier,
             hit_output_cap: self.hit_cap,
-            response_id: self.response_id,
-            usage: counts.is_report().then(|| Usage { tokens, media: counts.media(), tools, ..self.usage }),
+            response_id: self.response_id.take(),
+            usage: counts.is_report().then(|| Usage {
+                tokens,
+                media: counts.media(),
+                tools,
+                ..std::mem::take(&mut self.usage)
+            }),
         }
     }
 }

@@ -230,6 +230,58 @@ fn a_call_is_turned_away_only_by_a_known_error_that_comes_before_all_else() {
 }
 
 #[test]
+fn a_reply_that_fails_or_stops_early_broke_off_and_one_without_usage_did_not() {
+    let broke_off = |dialect, events: &[&str]| read(dialect, &stream(events)).broke_off;
+    let (delta, done) = (r#"{"type":"response.output_text.delta"}"#, r#"{"type":"response.completed"}"#);
+    assert!(
+        broke_off(Dialect::Messages, &[START, TEXT, TEXT, FAILURE]) && broke_off(Dialect::Messages, &[START, TEXT])
+    );
+    assert!(broke_off(Dialect::Chat, &[CHUNK, CHUNK, r#"{"error":{"code":502}}"#, "[DONE]"]));
+    assert!(broke_off(Dialect::Responses, &[CREATED, delta, delta]) && broke_off(Dialect::Chat, &[]));
+    assert!(!broke_off(Dialect::Messages, &[START, TEXT, TEXT, r#"{"type":"message_stop"}"#]));
+    assert!(!broke_off(Dialect::Chat, &[CHUNK, CHUNK, "[DONE]"]));
+    assert!(!broke_off(Dialect::Responses, &[CREATED, delta, delta, done]) && !read(Dialect::Chat, "<html>").broke_off);
+}
+
+#[test]
+fn the_text_that_went_by_bounds_the_output_from_both_sides() {
+    let cases = [
+        (Dialect::Messages, r#"{"delta": {"type": "text_delta", "text": " two words"}}"#, (2, 5)),
+        (Dialect::Messages, r#"{"delta":{"signature":"c2lnbmF0dXJl","type":"signature_delta"}}"#, (0, 0)),
+        (Dialect::Responses, r#"{"delta":"1234","obfuscation":"padding"}"#, (1, 4)),
+        (Dialect::Chat, r#"{"choices":[{"delta":{"reasoning":"a b","reasoning_details":[{"text":"a b"}]}}]}"#, (2, 4)),
+        (Dialect::Chat, r#"{"choices":[{"delta":{"content":"\"delta\":\"é"}}]}"#, (1, 9)),
+        (Dialect::Completions, r#"{"choices":[{"text":"Hi"}]}"#, (1, 2)),
+        (Dialect::Gemini, r#"{"candidates":[{"content":{"parts":[{"text":"hi"}],"role":"model"}}]}"#, (1, 1)),
+    ];
+    for (dialect, event, (at_least, at_most)) in cases {
+        let expected = SeenOutput { at_least: 3 * at_least, at_most: 3 * at_most, is_held_back: false };
+        assert_eq!(read(dialect, &stream(&[event; 3])).output, expected, "{event}");
+    }
+    assert!(read(Dialect::Messages, &stream(&[r#"{"delta":{"partial_json":""}}"#])).output.is_held_back);
+}
+
+#[test]
+fn usage_and_cost_are_read_wherever_a_vendor_puts_them() {
+    let counts = r#""prompt_tokens":10,"completion_tokens":2"#;
+    for event in [
+        format!(r#"{{"x_groq":{{"usage":{{{counts},"cached_tokens":4}}}}}}"#),
+        format!(r#"{{"choices":[{{"finish_reason":"stop","usage":{{{counts},"num_cached_tokens":4}}}}]}}"#),
+        format!(r#"{{"usage":{{{counts},"prompt_cache_hit_tokens":4,"cached_tokens":0}}}}"#),
+    ] {
+        assert_eq!(usage(Dialect::Chat, &stream(&[CHUNK, &event])).tokens, tokens(6, 4, 0, 2), "{event}");
+    }
+    for (cost, nanos) in [
+        (r#""cost":1e-3,"cost_details":{"upstream_inference_cost":0.5}"#, Some(1_000_000)),
+        (r#""cost":1e-3,"cost_details":{"upstream_inference_cost":0.5},"is_byok":true"#, Some(501_000_000)),
+        (r#""cost_in_usd_ticks":250"#, Some(25)),
+        (r#""cost":{"total":1}"#, None),
+    ] {
+        assert_eq!(usage(Dialect::Chat, &format!(r#"{{"usage":{{{counts},{cost}}}}}"#)).stated_cost, nanos.map(Nanos));
+    }
+}
+
+#[test]
 fn image_searches_are_counted_beside_web_searches() {
     let grounding = r#"{"webSearchQueries":["a"],"imageSearchQueries":["a","b","b"]}"#;
     let body =

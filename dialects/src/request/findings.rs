@@ -68,8 +68,15 @@ pub(super) struct Findings {
     pub(super) nulls: Vec<(&'static str, Span)>,
     pub(super) models: Vec<Spanned<String>>,
     pub(super) caps: Vec<Spanned<u64>>,
+    /// One of `nulls` is a cap of -1.
+    pub(super) has_endless_cap: bool,
     pub(super) thinking_budget: Option<Spanned<u64>>,
     pub(super) choices: Option<u64>,
+    /// A legacy completion can have several, and each gets its own choices.
+    pub(super) prompts: u64,
+    /// The request turns extended thinking on.
+    pub(super) thinks: bool,
+    pub(super) has_tools: bool,
     pub(super) streams: bool,
     pub(super) stream_options: Option<Span>,
     pub(super) include_usage: Option<Spanned<bool>>,

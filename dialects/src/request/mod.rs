@@ -63,7 +63,7 @@ impl Request {
                 let found = scan::scan(dialect, &body, false)?;
                 (dialect, body, found)
             }
-            Kind::ListModels => (Dialect::Embeddings, Bytes::new(), Findings::default()),
+            Kind::ListModels | Kind::Answered(..) => (Dialect::Embeddings, Bytes::new(), Findings::default()),
         };
         let mut request = Self {
             api,
@@ -112,6 +112,15 @@ impl Request {
         self.route.model.as_deref().or(self.found.models.first().map(|model| model.value.as_str()))
     }
 
+    pub fn dialect(&self) -> Dialect {
+        self.dialect
+    }
+
+    /// As the client sent it.
+    pub fn body(&self) -> Bytes {
+        self.body.clone()
+    }
+
     pub fn streams(&self) -> bool {
         self.route.streams || self.found.streams
     }
@@ -146,7 +155,18 @@ impl Request {
     }
 
     pub fn choices(&self) -> u64 {
-        self.found.choices.unwrap_or(1)
+        self.found.choices.unwrap_or(1) * self.found.prompts.max(1)
+    }
+
+    /// Whether `model` may spend output on reasoning that a stream does not show.
+    pub fn may_reason(&self, model: &str) -> bool {
+        self.found.thinks || model_name::reasons_unasked(model, self.dialect)
+    }
+
+    /// The most tokens of the body's own text, where that is all of the input but the provider's usual prompt.
+    pub fn plain_input(&self) -> Option<u64> {
+        let is_bounded = matches!(self.input_bound(), InputBound::Tokens(_));
+        is_bounded.then_some(self.found.weight + self.restored_tokens).filter(|_| !self.found.has_tools)
     }
 
     pub fn exposure(&self) -> Exposure {
@@ -213,6 +233,9 @@ impl Request {
 
     /// Whether `rewrite` switches usage on in a stream whose client did not ask for it.
     pub fn forces_usage(&self) -> bool {
-        self.dialect == Dialect::Chat && self.streams() && !self.found.include_usage.as_ref().is_some_and(|on| on.value)
+        matches!(self.dialect, Dialect::Chat | Dialect::Completions)
+            && self.streams()
+            && !self.api.quirks.streams_usage_unasked
+            && !self.found.include_usage.as_ref().is_some_and(|on| on.value)
     }
 }

@@ -22,3 +22,31 @@ pub(super) fn is_openai(model: &str) -> bool {
     (family && !model.starts_with("gpt-oss"))
         || matches!(model.as_bytes(), [b'o', b'1'..=b'9'] | [b'o', b'1'..=b'9', b'-', ..])
 }
+
+/// Whether the model may reason although the request does not ask it to. One that is not known here may.
+pub(super) fn reasons_unasked(model: &str, dialect: crate::Dialect) -> bool {
+    const NEVER: [&str; 13] = [
+        "gpt-3",
+        "gpt-4",
+        "chatgpt-4",
+        "davinci",
+        "gemini-1",
+        "gemini-2.0",
+        "llama",
+        "meta.llama",
+        "meta-llama",
+        "codestral",
+        "amazon.nova-micro",
+        "amazon.nova-lite",
+        "amazon.nova-pro",
+    ];
+    let name = model.rsplit('/').next().unwrap_or(model).to_ascii_lowercase();
+    if let Some((_, rest)) = name.split_once("claude") {
+        // In other dialects, gateways each have a field of their own that turns thinking on.
+        let is_native = !matches!(dialect, crate::Dialect::Chat | crate::Dialect::Responses);
+        return !(is_native && matches!(rest.bytes().find(u8::is_ascii_digit), Some(b'2'..=b'4')));
+    }
+    // Bedrock puts a region first.
+    let unplaced = name.split_once('.').map_or("", |(_, rest)| rest);
+    !NEVER.iter().any(|family| name.starts_with(family) || unplaced.starts_with(family))
+}

@@ -82,11 +82,17 @@ impl Request {
 
         let binding = self.binding_caps(model);
         if self.found.caps.iter().any(|given| binding.contains(&given.name)) {
+            // A -1 beside it could win.
+            if matches!(self.dialect, Dialect::Chat | Dialect::Completions) && self.found.has_endless_cap {
+                ["max_tokens", "max_completion_tokens"].iter().for_each(|name| self.remove_null(name, splices));
+            }
             return;
         }
-        // Copilot serves OpenAI's models, which refuse a request that has both fields.
-        if self.route.server == Server::Copilot {
+        // Many servers refuse a request that has both of Chat's fields.
+        if matches!(self.dialect, Dialect::Chat | Dialect::Completions) {
             splices.extend(self.found.caps.iter().map(|other| Splice::Remove(other.member.clone())));
+            let others = ["max_tokens", "max_completion_tokens"].into_iter().filter(|other| *other != binding[0]);
+            others.for_each(|other| self.remove_null(other, splices));
         }
         match (self.dialect, &self.found.generation_config) {
             (Dialect::Gemini, Some(config)) => {
@@ -105,7 +111,9 @@ impl Request {
     fn binding_caps(&self, model: &str) -> &'static [&'static str] {
         let server = self.route.server;
         match self.dialect {
-            Dialect::Messages => &["max_tokens"],
+            Dialect::Messages | Dialect::Completions => &["max_tokens"],
+            Dialect::Chat if server == Server::AzureEarly => &["max_tokens"],
+            Dialect::Chat if !self.api.quirks.cap_fields.is_empty() => self.api.quirks.cap_fields,
             // Copilot's models from before reasoning take the older field, as other makers' do.
             Dialect::Chat
                 if server == Server::Copilot && (model.starts_with("gpt-4") || model.starts_with("gpt-3")) =>
@@ -115,7 +123,6 @@ impl Request {
             Dialect::Chat if model_name::is_openai(model) || matches!(server, Server::Azure | Server::AzureDated) => {
                 &["max_completion_tokens", "max_tokens"]
             }
-            Dialect::Chat if !self.api.quirks.cap_fields.is_empty() => self.api.quirks.cap_fields,
             Dialect::Chat => &["max_tokens"],
             _ => &["max_output_tokens"],
         }

@@ -43,7 +43,7 @@ pub(super) fn recognise(api: Api, base: &str, method: &str, segments: &[&str]) -
 
 fn compatible(prefix: String, method: &str, rest: &[&str]) -> Result<Route, RouteRefusal> {
     match rest {
-        ["responses", ..] => Err(RouteRefusal::NotServed),
+        ["responses" | "completions", ..] => Err(RouteRefusal::NotServed),
         // A colon would name one of Google's custom methods.
         ["models", model] if model.contains(':') => Err(RouteRefusal::NotServed),
         _ => versioned::openai(Server::Gateway, prefix, method, rest),

@@ -1,5 +1,6 @@
 //! The routes that get a key. The upstream path is built from what was recognised, never copied from the client.
 
+mod answered;
 mod google;
 mod headers;
 mod query;
@@ -24,9 +25,12 @@ const ESCAPED_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').
 pub enum Kind {
     /// Embeddings too.
     Inference(Dialect),
+    /// Free, but with a body that is checked like any other. Moderation is of this kind too.
     CountTokens(Dialect),
     /// The list, or one entry of it.
     ListModels,
+    /// Tollgate answers it with this status and JSON, and nothing goes upstream.
+    Answered(u16, &'static str),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -80,6 +84,8 @@ pub(crate) enum Server {
     Azure,
     /// Azure's routes with an `api-version`, which refuse fields newer than that.
     AzureDated,
+    /// The same from before `max_completion_tokens`.
+    AzureEarly,
     Copilot,
     /// The backend of ChatGPT subscriptions.
     ChatGpt,
@@ -87,7 +93,9 @@ pub(crate) enum Server {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RouteRefusal {
-    #[error("this route gets no key: only inference, embeddings, token counting and model lists are served")]
+    #[error(
+        "this route gets no key: only inference, embeddings, moderation, token counting and model lists are served"
+    )]
     NotServed,
     #[error("the path names another project or location than the provider's base-url; use that one")]
     OtherProject,
@@ -117,9 +125,12 @@ pub fn classify(api: Api, base_path: &str, method: &str, target: &str) -> Result
         let segments = path.strip_prefix('/').ok_or(RouteRefusal::NotServed)?.split('/');
         let decoded: Vec<Cow<str>> = segments.map(|segment| percent_decode_str(segment).decode_utf8_lossy()).collect();
         let segments: Vec<&str> = decoded.iter().map(AsRef::as_ref).collect();
+        if let Some((status, body)) = answered::recognise(api, method, &segments) {
+            return Ok(Route::new(Kind::Answered(status, body), Server::Usual, String::new(), ""));
+        }
         match api.routes {
             Routes::Gemini | Routes::Vertex => google::recognise(api, base_path, method, &segments),
-            _ => versioned::recognise(api, base_path, method, &segments, query.contains("api-version=")),
+            _ => versioned::recognise(api, base_path, method, &segments, api_version(query)),
         }
     };
     let mut route = match path.strip_prefix(base_path).filter(|_| !base_path.is_empty()) {
@@ -165,8 +176,13 @@ impl Route {
         is_generation(self.kind)
     }
 
+    /// The model of a request that names none.
+    pub fn default_model(&self) -> Option<&'static str> {
+        (self.suffix == "/moderations").then_some("omni-moderation-latest")
+    }
+
     pub(crate) fn takes_notice(&self) -> bool {
-        self.takes_turn() && self.suffix != COMPACT
+        self.takes_turn() && self.suffix != COMPACT && self.kind != Kind::Inference(Dialect::Completions)
     }
 
     pub(crate) fn counter(&self) -> Option<&'static str> {
@@ -191,8 +207,12 @@ impl Route {
     }
 }
 
+fn api_version(query: &str) -> Option<&str> {
+    query.split('&').find_map(|pair| pair.strip_prefix("api-version="))
+}
+
 fn is_generation(kind: Kind) -> bool {
-    matches!(kind, Kind::Inference(Dialect::Messages | Dialect::Chat | Dialect::Responses | Dialect::Gemini))
+    matches!(kind, Kind::Inference(dialect) if !matches!(dialect, Dialect::Embeddings | Dialect::GeminiEmbeddings))
 }
 
 /// A name that means the same to every server when it is one segment of a path.

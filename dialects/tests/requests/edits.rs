@@ -26,11 +26,16 @@ fn the_cap_goes_where_the_server_obeys_it() {
             json!({"max_tokens": 2000, "max_completion_tokens": 5}),
         ),
         (CHAT, json!({"model": "gpt-oss-20b"}), json!({"model": "gpt-oss-20b", "max_tokens": 2000})),
+        (CHAT, json!({"model": "llama", "max_completion_tokens": 5}), json!({"model": "llama", "max_tokens": 5})),
+        (CHAT, json!({"max_tokens": -1}), json!({"max_completion_tokens": 2000})),
+        (CHAT, json!({"max_tokens": -1, "max_completion_tokens": 5}), json!({"max_completion_tokens": 5})),
+        (CHAT, json!({"max_tokens": 9000.0}), json!({"max_tokens": 2000})),
         (
-            CHAT,
-            json!({"model": "llama", "max_completion_tokens": 5}),
-            json!({"model": "llama", "max_completion_tokens": 5, "max_tokens": 5}),
+            At(Api::Cerebras, "", "/chat/completions"),
+            json!({"model": "llama"}),
+            json!({"model": "llama", "max_completion_tokens": 2000}),
         ),
+        (At(Api::Ollama, "", "/chat/completions"), json!({"max_completion_tokens": 5}), json!({"max_tokens": 5})),
         (copilot, json!({}), json!({"max_completion_tokens": 2000})),
         (copilot, json!({"model": "gpt-4o"}), json!({"model": "gpt-4o", "max_tokens": 2000})),
         (
@@ -64,6 +69,7 @@ fn the_reported_cap_is_the_largest_that_could_apply() {
     let interleaved = MESSAGES.parse(&json!({"max_tokens": 2000, "thinking": {"budget_tokens": 9000}}));
     assert_eq!((interleaved.output_cap(), interleaved.min_output_cap()), (Some(9000), 1025));
     assert_eq!(At(Api::OpenAi, "", "/responses/compact").parse(&json!({"max_output_tokens": 20})).output_cap(), None);
+    assert_eq!(At(Api::OpenAi, "", "/completions").parse(&json!({"n": 2, "prompt": ["a", [1, 2], "c"]})).choices(), 6);
     assert_eq!(GEMINI.parse(&json!({"generation_config": {"candidate_count": 3}})).choices(), 3);
 }
 
@@ -72,6 +78,7 @@ fn a_chat_stream_always_reports_usage() {
     let on = json!({"stream": true, "stream_options": {"include_usage": true}});
     assert!(!CHAT.parse(&on).forces_usage() && !RESPONSES.parse(&json!({"stream": true})).forces_usage());
     assert!(CHAT.parse(&json!({"stream": true})).forces_usage());
+    assert!(!At(Api::Mistral, "", "/chat/completions").parse(&json!({"stream": true})).forces_usage());
     CHAT.assert_rewrites(&json!({"stream": true}), &Edits::default(), &on);
     for options in [json!(null), json!({}), json!({"include_usage": false}), json!({"include_usage": null})] {
         CHAT.assert_rewrites(&json!({"stream": true, "stream_options": options}), &Edits::default(), &on);

@@ -55,7 +55,7 @@ fn unclear_bodies_are_refused() {
 #[test]
 fn caps_and_choices_are_sane_whole_numbers() {
     for field in ["max_tokens", "max_completion_tokens", "n"] {
-        for number in ["0", "-1", "1.5", "1e2", "\"5\"", "true", "[5]", "4294967297", "18446744073709551617"] {
+        for number in ["0", "-2", "1.5", "1e2", "\"5\"", "true", "[5]", "4294967297", "18446744073709551617"] {
             let body = format!(r#"{{"model":"m","{field}":{number}}}"#);
             assert_eq!(code(CHAT.parse_bytes(body.as_bytes(), false)), "invalid_request", "{body}");
         }

@@ -6,6 +6,7 @@ use tollgate_policy::api::Api;
 use crate::{At, CHAT, GEMINI, MESSAGES, RESPONSES, VERTEX_CLAUDE, value};
 
 /// API, base path (`-` for none), method, the client's target, and the upstream's (`=` for the same) or a refusal.
+/// A call that Tollgate answers itself has `none`.
 const ROUTES: &str = "
 anthropic - POST /v1/messages?beta=true =
 anthropic - POST /messages /v1/messages
@@ -56,9 +57,16 @@ openai - POST /openai/deployments/../chat/completions route_not_allowed
 openai - POST /openai/deployments/big/images/generations route_not_allowed
 openai - GET /v1/responses/resp_1 route_not_allowed
 openai - GET /v1/chat/completions route_not_allowed
-openai - POST /v1/completions route_not_allowed
+openai - POST /v1/completions =
+openai - POST /v1/moderations =
+mistral - POST /v1/moderations route_not_allowed
+groq /openai/v1 POST /v1/chat/completions /openai/v1/chat/completions
+deepseek - POST /v1/messages /anthropic/v1/messages
+openrouter /api/v1 POST /api/v1/messages =
+ollama - POST /v1/messages =
+ollama - POST /api/chat route_not_allowed
 openai - POST /v1/realtime/client_secrets route_not_allowed
-openai - POST /v1/alpha/search route_not_allowed
+openai - POST /v1/alpha/search none
 openai - POST /v1/responses?api-key=a&x=1&%61pi_KEY=b&access_token /v1/responses?x=1
 openai - POST /v1/responses?x=1;api-key=a query_not_allowed
 openai - POST /v1/responses?%256bey=a query_not_allowed
@@ -69,7 +77,7 @@ copilot - POST /messages /v1/messages
 copilot - POST /v1/responses /responses
 copilot - POST /chat/completions =
 copilot - GET /v1/models /models
-copilot - POST /models/session route_not_allowed
+copilot - POST /models/session none
 gemini - POST /v1beta/models/g:streamGenerateContent?alt=sse&key=a /v1beta/models/g:streamGenerateContent?alt=sse
 gemini - POST /models/g%3AcountTokens?%24key=a&$userProject=p /v1beta/models/g:countTokens
 gemini - POST /v1/models/g:batchEmbedContents =
@@ -109,7 +117,7 @@ fn routes_are_rebuilt_or_refused() {
         let outcome = classify(api, base.trim_matches('-'), method, target);
         let outcome =
             outcome.map_or_else(|refusal| refusal.code().name().to_owned(), |route| route.upstream_target(None));
-        assert_eq!(outcome, if expected == "=" { target } else { expected }, "{row}");
+        assert_eq!(outcome, if expected == "=" { target } else { expected.trim_start_matches("none") }, "{row}");
     }
 }
 

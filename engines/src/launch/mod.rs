@@ -47,6 +47,8 @@ pub struct Endpoint {
     pub model: Option<String>,
     /// Its model list, where an engine needs that.
     pub offered: Vec<String>,
+    /// The dialects in which that list says the model answers. Empty where it does not say.
+    pub dialects: Vec<Dialect>,
 }
 
 #[derive(Debug, Default)]
@@ -208,12 +210,13 @@ impl Endpoint {
         let model = self.model();
         let generation = model.strip_prefix("gpt-").and_then(|rest| rest.split(['.', '-']).next()?.parse::<u32>().ok());
         let reasons = generation.is_some_and(|number| number >= 5) || model.contains("codex");
-        match self.api.routes {
+        let usual = match self.api.routes {
             Routes::Anthropic => Dialect::Messages,
             Routes::Gemini | Routes::Vertex => Dialect::Gemini,
             Routes::Copilot if model.starts_with("claude") => Dialect::Messages,
             _ if reasons => Dialect::Responses,
             _ => Dialect::Chat,
-        }
+        };
+        self.dialects.first().copied().filter(|_| !self.dialects.contains(&usual)).unwrap_or(usual)
     }
 }

@@ -33,6 +33,12 @@ pub struct Content {
     trailers: Vec<(String, String)>,
 }
 
+impl Content {
+    pub(crate) fn chunks_mut(&mut self) -> Option<&mut Vec<Bytes>> {
+        if let Body::Chunks(chunks) = &mut self.body { Some(chunks) } else { None }
+    }
+}
+
 enum Body {
     Whole(Bytes),
     Chunks(Vec<Bytes>),

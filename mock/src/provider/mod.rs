@@ -19,7 +19,7 @@ mod service;
 
 use std::{io, net::SocketAddr, sync::Arc};
 
-pub use reply::{Answer, Reply};
+pub use reply::{Answer, Failure, Reply};
 pub use route::{Call, Dialect, Vendor};
 pub use seen::Seen;
 use service::Service;
@@ -94,7 +94,8 @@ impl Config {
     }
 }
 
-/// A call is billed in full when it arrives, whatever becomes of the reply. An error status is free.
+/// A call is billed in full when it arrives, whatever becomes of the reply, unless that is a [`Failure`]. An
+/// error status is free.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Bill {
     pub calls: u64,

@@ -19,6 +19,27 @@ pub struct Answer {
     pub(super) cache_write: u64,
     pub(super) cache_write_1h: u64,
     pub(super) hide_usage: bool,
+    pub(super) ignores_cap: bool,
+    pub(super) model: Option<String>,
+    /// After how many words.
+    pub(super) failure: Option<(usize, Failure)>,
+}
+
+/// The ways in which a provider fails a stream. It bills the input, and the words that it has sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// The dialect's event for an overload, and then a proper end.
+    ErrorEvent,
+    /// The connection drops.
+    Cut,
+    /// The body ends with no closing event.
+    EarlyEnd,
+    /// The connection drops before any of the reply.
+    BeforeHead,
+}
+
+impl Failure {
+    pub const ALL: [Self; 4] = [Self::ErrorEvent, Self::Cut, Self::EarlyEnd, Self::BeforeHead];
 }
 
 pub(super) struct ToolCall {
@@ -108,6 +129,25 @@ impl Reply {
     /// The same for Anthropic's one-hour cache.
     pub fn cache_write_1h(mut self, tokens: u64) -> Self {
         self.content.cache_write_1h = tokens;
+        self
+    }
+
+    /// Fails the stream once it has sent this many words of the text.
+    pub fn failing_after(mut self, words: usize, failure: Failure) -> Self {
+        self.delivery.reset = failure == Failure::BeforeHead;
+        self.content.failure = Some((if self.delivery.reset { 0 } else { words }, failure));
+        self
+    }
+
+    /// Writes all of the text, whatever cap the request has.
+    pub fn ignoring_cap(mut self) -> Self {
+        self.content.ignores_cap = true;
+        self
+    }
+
+    /// Answers, and bills, as another model than the one that was asked for.
+    pub fn served_by(mut self, model: &str) -> Self {
+        self.content.model = Some(model.into());
         self
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock};
 
 use super::{
-    Bill, Call, Config, Seen, checks, errors,
+    Bill, Call, Config, Failure, Seen, checks, errors,
     render::{self, Turn},
     reply::{Instead, Reply},
 };
@@ -61,14 +61,20 @@ impl Service {
     }
 
     fn answer(&self, seen: &Seen, reply: Reply) -> Response {
-        let Reply { content: mut answer, delivery } = reply;
+        let Reply { content: mut answer, mut delivery } = reply;
+        let served = answer.model.take().map(|model| Seen { model, ..seen.clone() });
+        let (seen, failure) = (served.as_ref().unwrap_or(seen), answer.failure);
         let instead = answer.instead.take();
         let turn = Turn::new(seen, answer, self.config.bytes_per_token);
-        let content = match instead {
+        let mut content = match instead {
             Some(Instead::Error(status, message)) => errors::native(seen, status, &message).content,
             Some(Instead::Raw(content)) => content,
             None => render::response(&turn).content,
         };
+        if let (Some((_, failure)), Some(events)) = (failure, content.chunks_mut()) {
+            *events = render::failed(seen.dialect, std::mem::take(events), failure);
+            delivery.cut_after = (failure == Failure::Cut).then_some(events.len());
+        }
         if seen.call.is_billed() && content.status < 400 {
             let bill = &mut self.tally.lock().bill;
             bill.calls += 1;

@@ -26,6 +26,10 @@ macro_rules! providers {
 const NO_QUIRKS: Quirks = Quirks {
     cap_fields: &[],
     has_deployments: false,
+    messages_path: None,
+    moderates_free: false,
+    streams_usage_unasked: false,
+    tokens_per_second: 500,
     states_cost: false,
     lists_prices: false,
     has_default_tier: false,
@@ -62,7 +66,8 @@ const fn compatible(
     }
 }
 
-const GOOGLE_CAPS: &[&str] = &["max_tokens", "max_completion_tokens"];
+const EITHER_CAP: &[&str] = &["max_tokens", "max_completion_tokens"];
+const NEWER_CAP_FIRST: &[&str] = &["max_completion_tokens", "max_tokens"];
 
 providers! {
     OpenAi => Descriptor {
@@ -78,6 +83,7 @@ providers! {
         },
         quirks: Quirks {
             has_deployments: true,
+            moderates_free: true,
             has_default_tier: true,
             regional_since: &[("gpt", &[5, 4])],
             ..NO_QUIRKS
@@ -141,7 +147,7 @@ providers! {
         auth: Auth::Google,
         sign_in: OidcProvider::Google,
         price_list: "google",
-        quirks: Quirks { cap_fields: GOOGLE_CAPS, ..NO_QUIRKS },
+        quirks: Quirks { cap_fields: EITHER_CAP, tokens_per_second: 1000, ..NO_QUIRKS },
         ..compatible("gemini", 10003, &["GEMINI_API_KEY"], &["GOOGLE_GEMINI_BASE_URL"])
     },
     Vertex => Descriptor {
@@ -154,7 +160,8 @@ providers! {
         sign_in: OidcProvider::Google,
         price_list: "google",
         quirks: Quirks {
-            cap_fields: GOOGLE_CAPS,
+            cap_fields: EITHER_CAP,
+            tokens_per_second: 1000,
             caches_on_request: true,
             regional_since: &[("claude", &[4, 5]), ("gemini", &[3, 1])],
             ..NO_QUIRKS
@@ -167,5 +174,52 @@ providers! {
         auth: Auth::Header("api-key"),
         quirks: Quirks { has_deployments: true, has_default_tier: true, ..NO_QUIRKS },
         ..compatible("azure", 801, &["AZURE_OPENAI_API_KEY"], &["AZURE_OPENAI_ENDPOINT"])
+    },
+    OpenRouter => Descriptor {
+        host: "openrouter.ai",
+        base_path: "/api/v1",
+        other_hosts: &["*.openrouter.ai"],
+        quirks: Quirks {
+            cap_fields: EITHER_CAP,
+            messages_path: Some("/v1"),
+            tokens_per_second: 3000,
+            states_cost: true,
+            ..NO_QUIRKS
+        },
+        ..compatible("openrouter", 802, &["OPENROUTER_API_KEY"], &["OPENROUTER_BASE_URL"])
+    },
+    DeepSeek => Descriptor {
+        host: "api.deepseek.com",
+        quirks: Quirks { messages_path: Some("/anthropic/v1"), ..NO_QUIRKS },
+        ..compatible("deepseek", 803, &["DEEPSEEK_API_KEY"], &["DEEPSEEK_BASE_URL"])
+    },
+    Groq => Descriptor {
+        host: "api.groq.com",
+        base_path: "/openai/v1",
+        quirks: Quirks { cap_fields: NEWER_CAP_FIRST, tokens_per_second: 1500, ..NO_QUIRKS },
+        ..compatible("groq", 804, &["GROQ_API_KEY"], &["GROQ_BASE_URL"])
+    },
+    Mistral => Descriptor {
+        host: "api.mistral.ai",
+        other_hosts: &["codestral.mistral.ai"],
+        quirks: Quirks { streams_usage_unasked: true, ..NO_QUIRKS },
+        ..compatible("mistral", 805, &["MISTRAL_API_KEY"], &["MISTRAL_BASE_URL"])
+    },
+    XAi => Descriptor {
+        host: "api.x.ai",
+        other_hosts: &["*.api.x.ai"],
+        price_list: "x-ai",
+        quirks: Quirks { cap_fields: NEWER_CAP_FIRST, states_cost: true, ..NO_QUIRKS },
+        ..compatible("xai", 806, &["XAI_API_KEY"], &["XAI_BASE_URL"])
+    },
+    Cerebras => Descriptor {
+        host: "api.cerebras.ai",
+        quirks: Quirks { cap_fields: NEWER_CAP_FIRST, tokens_per_second: 3000, ..NO_QUIRKS },
+        ..compatible("cerebras", 807, &["CEREBRAS_API_KEY"], &["CEREBRAS_BASE_URL"])
+    },
+    Ollama => Descriptor {
+        host: "http://127.0.0.1:11434",
+        quirks: Quirks { cap_fields: &["max_tokens"], messages_path: Some("/v1"), ..NO_QUIRKS },
+        ..compatible("ollama", 808, &["OLLAMA_API_KEY"], &["OLLAMA_BASE_URL"])
     },
 }

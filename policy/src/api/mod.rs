@@ -19,7 +19,7 @@ pub struct Descriptor {
     pub other_names: &'static [&'static str],
     /// Where it answers inside the sandbox.
     pub port: u16,
-    /// Empty where each customer has a host of their own.
+    /// Empty where each customer has a host of their own, and a URL for a server on this machine.
     pub host: &'static str,
     /// Where its routes start, unless a base URL has a path.
     pub base_path: &'static str,
@@ -84,6 +84,14 @@ pub struct Quirks {
     pub cap_fields: &'static [&'static str],
     /// Azure's paths, which name a deployment, are served too.
     pub has_deployments: bool,
+    /// It serves Anthropic's Messages too, under this path in place of the `/v1` of its base URL.
+    pub messages_path: Option<&'static str>,
+    /// Its moderation route costs nothing.
+    pub moderates_free: bool,
+    /// A Chat stream always ends in its usage, and `stream_options` may be refused.
+    pub streams_usage_unasked: bool,
+    /// The fastest that any of its models writes. It bounds the output that a broken call did not show.
+    pub tokens_per_second: u64,
     /// Its replies state their cost, which then wins over any price list.
     pub states_cost: bool,
     /// It resells other makers' models, and its model list has their prices of the day.
@@ -120,6 +128,11 @@ impl Api {
 
     pub fn is_google(self) -> bool {
         matches!(self.routes, Routes::Gemini | Routes::Vertex)
+    }
+
+    /// It runs on this machine.
+    pub fn needs_no_key_variable(self) -> bool {
+        self.host.starts_with("http://")
     }
 
     /// The variable to name when its key is missing.

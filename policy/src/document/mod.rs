@@ -126,6 +126,8 @@ pub struct ModelsTable {
     pub block: Vec<String>,
     /// A file of prices newer than the built-in ones.
     pub catalog: Option<String>,
+    /// The price of a model that has none. Without it, such a model is refused.
+    pub unpriced: Option<CustomPrice>,
     /// Names that stand for the first of their patterns that a provider offers.
     #[serde(skip_serializing_if = "is_default")]
     pub aliases: BTreeMap<String, Vec<String>>,
@@ -150,6 +152,9 @@ pub struct ProviderTable {
     /// How long the provider may stay silent, such as `"90s"`. The default is 15 minutes.
     pub timeout: Option<String>,
     pub key: Option<Key>,
+    /// Providers of the same API to try in order, for the same model, after a 429, a 5xx or no connection.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fallback: Vec<String>,
     /// Added to each request. They cannot carry credentials.
     #[serde(skip_serializing_if = "is_default")]
     pub headers: BTreeMap<String, String>,

@@ -12,10 +12,12 @@ const HARMLESS: &[&str] = &["latest", "preview", "exp", "thinking", "customtools
 pub(super) struct Name {
     spellings: Vec<Spelling>,
     short: String,
+    /// Where the name is in Bedrock's form, `[region.]maker.model`: the part from the maker on.
+    on_bedrock: Option<String>,
 }
 
 pub(super) struct Spelling {
-    lower: String,
+    pub lower: String,
     folded: String,
 }
 
@@ -26,9 +28,12 @@ impl Name {
         let end = lower.strip_prefix("ft:").and_then(|rest| rest.find(':')).map_or(lower.len(), |at| at + "ft:".len());
         let whole = &lower[..end];
         let mut names = vec![whole, bare(whole), undated(bare(whole))];
+        let on_bedrock = bedrock_model(bare(whole));
+        // The list names only some regions, and they all have the price of the plain name.
+        names.extend(on_bedrock.filter(|_| !bare(whole).starts_with("global.")));
         names.dedup();
         let spellings = names.into_iter().map(|name| Spelling { lower: name.to_owned(), folded: fold(name) }).collect();
-        Self { spellings, short: fold(bare(whole)) }
+        Self { spellings, short: fold(bare(whole)), on_bedrock: on_bedrock.map(fold) }
     }
 
     pub(super) fn spellings(&self) -> &[Spelling] {
@@ -40,9 +45,20 @@ impl Name {
         &self.short
     }
 
+    /// Folded, and without its region.
+    pub(super) fn on_bedrock(&self) -> Option<&str> {
+        self.on_bedrock.as_deref()
+    }
+
     pub(super) fn has_word(&self, word: &str) -> bool {
         self.short.split('-').any(|own| own == word)
     }
+}
+
+fn bedrock_model(name: &str) -> Option<&str> {
+    const MAKERS: &str = "ai21 amazon anthropic cohere deepseek google meta minimax mistral moonshot moonshotai nvidia openai qwen writer xai zai";
+    let is_model = |name: &&str| name.split_once('.').is_some_and(|(maker, _)| MAKERS.split(' ').any(|it| it == maker));
+    Some(name).filter(is_model).or_else(|| name.split_once('.').map(|(_, rest)| rest).filter(is_model))
 }
 
 /// An entry's `match`.

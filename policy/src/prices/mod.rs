@@ -11,7 +11,7 @@ mod terms;
 mod tests;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use jiff::civil::Date;
 use parking_lot::RwLock;
@@ -25,7 +25,7 @@ use self::terms::Terms;
 use crate::api::Api;
 use crate::models::MAX_NAME_BYTES;
 use crate::models::name::{bare, glob_matches, same, undated};
-use crate::money::Nanos;
+use crate::money::{Nanos, Rate};
 use crate::usage::{Exposure, Media, Part, Usage};
 
 /// Values of `ModelPrice::source`.
@@ -33,18 +33,25 @@ const OPERATOR: &str = "operator";
 const PROVIDER: &str = "provider";
 const CATALOG: &str = "catalog";
 const BUILT_IN: &str = "built-in";
+const UNPRICED: &str = "unpriced";
 
 /// Names remembered for each API. An agent can invent any number.
 const MAX_REMEMBERED: usize = 512;
 
-static BUILT_IN_TABLE: LazyLock<Table> =
-    LazyLock::new(|| Table::parse(include_str!("../../data/prices.json")).expect("a test parses the built-in prices"));
+/// The price list that Bedrock's names are looked up in, whichever provider a request goes to.
+const AWS: &str = "aws";
+
+static MAKERS_TABLE: LazyLock<Table> = LazyLock::new(|| Table::built_in(include_str!("../../data/prices.json")));
+static VENDORS_TABLE: LazyLock<Table> =
+    LazyLock::new(|| Table::built_in(include_str!("../../data/vendor-prices.json")));
 
 /// Every price that Tollgate knows without asking a provider.
 #[derive(Debug, Default)]
 pub struct Catalog {
     custom: BTreeMap<String, CustomPrice>,
     newer: Table,
+    downloaded_json: String,
+    downloaded: OnceLock<Table>,
     memo: RwLock<Memo>,
 }
 
@@ -63,7 +70,18 @@ impl Catalog {
     /// The built-in data is read on first use.
     pub fn new(custom: &BTreeMap<String, CustomPrice>, newer_json: Option<&str>) -> Result<Self, CatalogError> {
         let newer = newer_json.map(Table::parse).transpose().map_err(CatalogError)?.unwrap_or_default();
-        Ok(Self { custom: custom.clone(), newer, memo: RwLock::default() })
+        newer.check().map_err(CatalogError)?;
+        Ok(Self { custom: custom.clone(), newer, ..Self::default() })
+    }
+
+    /// Adds a list that [`Self::count`] accepted when it was downloaded. It too is read on first use.
+    pub fn with_download(self, json: String) -> Self {
+        Self { downloaded_json: json, ..self }
+    }
+
+    /// How many models a price list has.
+    pub fn count(json: &str) -> serde_json::Result<usize> {
+        Table::parse(json)?.check()
     }
 
     /// `None` for a model that has no price per token.
@@ -96,8 +114,7 @@ impl Catalog {
         if let Some(stated) = usage.stated_cost.filter(|_| api.quirks.states_cost) {
             return stated;
         }
-        let named = usage.model.as_deref().filter(|model| !requested.stands_for(model));
-        let served = named.and_then(|model| self.find(api, model, today));
+        let served = usage.model.as_deref().and_then(|model| self.served(api, requested, model, today));
         let served = served.as_deref().unwrap_or(requested);
         let tier = served.tier_of(usage, exposure);
         let regional = usage.regional || (exposure.regional && !api.quirks.reports_region);
@@ -116,7 +133,14 @@ impl Catalog {
             [] => served.charge(&usage.tokens, &usage.media, tier, regional),
             parts => parts.iter().map(charge_part).fold(0, Charge::saturating_add),
         };
-        Nanos(u64::try_from(tokens.div_ceil(1_000_000)).unwrap_or(u64::MAX)) + served.fees(usage)
+        let listed = Nanos(u64::try_from(tokens.div_ceil(1_000_000)).unwrap_or(u64::MAX)) + served.fees(usage);
+        // A gateway that is not known to state its cost is believed only when it asks for more.
+        listed.max(usage.stated_cost.filter(|_| requested.source != OPERATOR).unwrap_or_default())
+    }
+
+    /// The price of the model that a reply names, where that replaces the price of the one that was asked for.
+    pub fn served(&self, api: Api, requested: &ModelPrice, model: &str, today: Date) -> Option<Arc<ModelPrice>> {
+        if requested.stands_for(model) { None } else { self.find(api, model, today) }
     }
 
     /// An exact name first, then the glob that spells out the most.
@@ -134,8 +158,9 @@ impl Catalog {
 
     fn look_up(&self, api: Api, model: &str, today: Date) -> Option<ModelPrice> {
         let name = Name::new(model);
-        let listed = self.listed(api, &name, today);
-        let Some(custom) = self.custom_price(model) else { return listed };
+        let Some(custom) = self.custom_price(model) else { return self.listed(api, &name, today) };
+        // The limits of a free model do not matter, and looking for them may read every list.
+        let listed = (custom.output > Rate(0)).then(|| self.listed(api, &name, today)).flatten();
         let mut price = Terms::new(api, None, &name).price(OPERATOR, &Sheet::from(custom), |_| None)?;
         let known = listed.map_or_else(|| limits::find(api, &name, None), |listed| listed.limits());
         price.max_input_tokens = custom.max_input_tokens.or(known.max_input_tokens);
@@ -144,24 +169,27 @@ impl Catalog {
     }
 
     fn listed(&self, api: Api, name: &Name, today: Date) -> Option<ModelPrice> {
+        let downloaded = self.downloaded.get_or_init(|| Table::parse(&self.downloaded_json).unwrap_or_default());
+        let tables = |built_in| [(CATALOG, &self.newer), (CATALOG, downloaded), (BUILT_IN, built_in)].into_iter();
         let from = |vendor: &'static str| {
-            [(CATALOG, &self.newer), (BUILT_IN, &*BUILT_IN_TABLE)]
-                .into_iter()
+            tables(if MAKERS.contains(&vendor) { &*MAKERS_TABLE } else { &*VENDORS_TABLE })
                 .find_map(|(source, table)| priced(api, Some(vendor), source, table.find(vendor, name)?, name, today))
         };
-        let own = api.price_list;
-        let others = || MAKERS.into_iter().filter(|&vendor| vendor != own).find_map(from);
+        let own = if name.on_bedrock().is_some() { AWS } else { api.price_list };
+        let makers = || MAKERS.into_iter().filter(|&vendor| vendor != own).find_map(from);
         if let Some(mut price) = from(own) {
             // Copilot passes on its makers' price rises sooner than the lists record it.
-            if let Some(makers) = api.quirks.lists_prices.then(others).flatten() {
+            if let Some(makers) = api.quirks.lists_prices.then(makers).flatten() {
                 price.never_quote_below(makers);
             }
             return Some(price);
         }
         // Which of the remaining providers is behind a gateway is unknown, so assume the dearest.
-        others().or_else(|| {
-            let offers = self.newer.find_elsewhere(name).filter_map(|e| priced(api, None, CATALOG, e, name, today));
-            offers.max_by_key(|price| (price.base().output, price.base().input))
+        makers().or_else(|| {
+            tables(&VENDORS_TABLE).find_map(|(source, table)| {
+                let offers = table.find_elsewhere(name).filter_map(|e| priced(api, None, source, e, name, today));
+                offers.max_by_key(|price| (price.base().output, price.base().input))
+            })
         })
     }
 }

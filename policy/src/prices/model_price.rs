@@ -4,9 +4,9 @@ use super::limits::Limits;
 use super::matching::Name;
 use super::rates::{Charge, Rates, Sheet};
 use super::terms::Terms;
-use super::{CustomPrice, OPERATOR, PROVIDER};
+use super::{CustomPrice, OPERATOR, PROVIDER, UNPRICED};
 use crate::api::Api;
-use crate::models::name::{bare, same, undated};
+use crate::models::name::{bare, fold, same, undated};
 use crate::money::{Nanos, Rate};
 use crate::usage::{CacheWrite, Exposure, Media, Tier, Tokens, Usage};
 
@@ -20,9 +20,11 @@ pub struct ModelPrice {
     /// No call can have more input than this.
     pub max_input_tokens: Option<u64>,
     pub max_output_tokens: Option<u64>,
-    /// `operator`, `provider`, `catalog` or `built-in`.
+    /// `operator`, `provider`, `catalog`, `built-in` or `unpriced`.
     pub source: &'static str,
     pub(super) name: String,
+    /// The name is Bedrock's, whose region sets the price although a reply leaves it out.
+    pub(super) is_bedrock_name: bool,
     /// For each tier, bands in rising order from zero.
     pub(super) tiers: [Vec<Band>; Tier::ALL.len()],
     pub(super) fees: Fees,
@@ -62,6 +64,13 @@ impl ModelPrice {
         let sheet = long.map_or_else(|| Sheet::from(base), |(threshold, long)| Sheet::stepped(base, threshold, long));
         let price = Terms::new(Api::Copilot, None, &Name::new(model)).price(PROVIDER, &sheet, |_| None)?;
         Some(Self { max_input_tokens: base.max_input_tokens, max_output_tokens: base.max_output_tokens, ..price })
+    }
+
+    /// `models.unpriced`, for a model that no list has.
+    pub fn for_unlisted(api: Api, model: &str, price: &CustomPrice) -> Option<Self> {
+        let terms = Terms::new(api, None, &Name::new(model)).price(OPERATOR, &Sheet::from(price), |_| None)?;
+        let CustomPrice { max_input_tokens, max_output_tokens, .. } = *price;
+        Some(Self { max_input_tokens, max_output_tokens, source: UNPRICED, ..terms })
     }
 
     /// The standard rates for a short text call.
@@ -117,7 +126,10 @@ impl ModelPrice {
 
     /// Whether this price of the requested model outranks a list's price for the model that the reply names.
     pub(super) fn stands_for(&self, served: &str) -> bool {
-        self.source == OPERATOR || (self.source == PROVIDER && same(undated(&self.name), undated(bare(served))))
+        let served = undated(bare(served));
+        self.source == OPERATOR
+            || (self.source == PROVIDER && same(undated(&self.name), served))
+            || (self.is_bedrock_name && self.name.contains(&fold(served)))
     }
 
     pub(super) fn tier_of(&self, usage: &Usage, exposure: &Exposure) -> Tier {

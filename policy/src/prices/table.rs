@@ -1,25 +1,37 @@
 //! A price list in the JSON format of genai-prices.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use jiff::civil::Date;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
-use super::matching::{Clause, Name};
+use super::matching::{Clause, Name, Spelling};
 use super::rates::Sheet;
 use crate::usage::Tier;
 
 /// The lists that price a model behind any gateway. Makers come before resellers.
 pub(super) const MAKERS: [&str; 4] = ["anthropic", "openai", "google", "github-copilot"];
 
-#[derive(Debug, Default, Deserialize)]
+/// Each provider's models are parsed when they are first wanted, since most runs use one provider of some fifty.
+#[derive(Debug, Default)]
 pub(super) struct Table(Vec<Provider>);
 
-#[derive(Debug, Deserialize)]
-#[serde(expecting = "a provider with an id and models")]
+#[derive(Debug)]
 struct Provider {
     id: String,
-    models: Vec<Entry>,
+    json: Cow<'static, str>,
+    models: OnceLock<Vec<Entry>>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a provider with an id and models")]
+struct Unparsed<'a> {
+    id: String,
+    #[serde(borrow)]
+    models: &'a RawValue,
 }
 
 #[derive(Debug, Deserialize)]
@@ -54,8 +66,36 @@ struct Constraint {
 }
 
 impl Table {
+    pub(super) fn built_in(json: &'static str) -> Self {
+        Self::split(json, Cow::Borrowed).expect("a test parses the built-in prices")
+    }
+
     pub(super) fn parse(json: &str) -> serde_json::Result<Self> {
-        serde_json::from_str(json.trim_start_matches('\u{feff}'))
+        Self::split(json, |models| models.to_owned().into())
+    }
+
+    fn split<'a>(json: &'a str, keep: impl Fn(&'a str) -> Cow<'static, str>) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Wrapped<'a> {
+            #[serde(borrow)]
+            providers: Vec<Unparsed<'a>>,
+        }
+        // The third version of the format puts the list in an object.
+        let providers = match json.trim_start_matches('\u{feff}').trim_start() {
+            json if json.starts_with('{') => serde_json::from_str::<Wrapped<'a>>(json)?.providers,
+            json => serde_json::from_str(json)?,
+        };
+        let provider = |it: Unparsed<'a>| Provider { id: it.id, json: keep(it.models.get()), models: OnceLock::new() };
+        Ok(Self(providers.into_iter().map(provider).collect()))
+    }
+
+    /// Parses every provider's models now, and counts them.
+    pub(super) fn check(&self) -> serde_json::Result<usize> {
+        let count = |provider: &Provider| {
+            let models = serde_json::from_str(&provider.json)?;
+            Ok(provider.models.get_or_init(|| models).len())
+        };
+        self.0.iter().map(count).sum()
     }
 
     pub(super) fn find(&self, vendor: &str, name: &Name) -> Option<&Entry> {
@@ -71,7 +111,11 @@ impl Table {
 
 impl Provider {
     fn find(&self, name: &Name) -> Option<&Entry> {
-        name.spellings().iter().find_map(|spelling| self.models.iter().find(|entry| entry.clause.matches(spelling)))
+        let models = self.models.get_or_init(|| serde_json::from_str(&self.json).unwrap_or_default());
+        let by_rule = |spelling| models.iter().find(|entry| entry.clause.matches(spelling));
+        // Our reading of the rules is stricter than the list's own, and may leave out an entry's very name.
+        let by_id = |spelling: &Spelling| models.iter().find(|entry| entry.id.eq_ignore_ascii_case(&spelling.lower));
+        name.spellings().iter().find_map(|spelling| by_rule(spelling).or_else(|| by_id(spelling)))
     }
 }
 
@@ -83,7 +127,10 @@ impl Entry {
             Schedule::Dated(offers) => offers,
         };
         let current = offers.iter().rfind(|offer| offer.has_begun(day)).or(offers.first());
-        let hourly = offers.iter().filter(|offer| offer.constraint.as_ref().is_some_and(|c| c.start_date.is_none()));
+        // A later price replaces the hours of an earlier one too.
+        let since = offers.iter().rposition(|offer| offer.has_begun(day)).unwrap_or(0);
+        let hourly =
+            offers[since..].iter().filter(|offer| offer.constraint.as_ref().is_some_and(|c| c.start_date.is_none()));
         current.into_iter().chain(hourly).map(|offer| &offer.prices).max_by_key(|sheet| sheet.rate("output_mtok", 0))
     }
 

@@ -5,7 +5,8 @@ use jiff::civil::{Date, date};
 use super::matching::Name;
 use super::model_price::{Band, Fees, ModelPrice};
 use super::rates::{ByModality, Rates, Sheet, scale};
-use super::{OPERATOR, PROVIDER};
+use super::table::MAKERS;
+use super::{AWS, OPERATOR, PROVIDER};
 use crate::api::{Api, Routes};
 use crate::models::name::version;
 use crate::money::{Nanos, Rate};
@@ -97,6 +98,7 @@ impl<'a> Terms<'a> {
             max_output_tokens: None,
             source,
             name: self.name.short().to_owned(),
+            is_bedrock_name: self.name.on_bedrock().is_some(),
             tiers,
             fees: self.fees(sheet),
             has_regional_surcharge: self.has_regional_surcharge(),
@@ -110,10 +112,23 @@ impl<'a> Terms<'a> {
 
     fn is_metered(&self, sheet: &Sheet) -> bool {
         let has = |key| sheet.rate(key, 0).is_some_and(|rate| rate > Rate(0));
+        // OpenRouter's free models have no prices, and each reply confirms that.
+        let is_free = self.api.quirks.states_cost
+            && self.vendor == Some(self.api.price_list)
+            && self.name.short().ends_with(":free");
+        if is_free && sheet.keys().next().is_none() {
+            return true;
+        }
         has("input_mtok")
-            && (has("output_mtok") || self.embeds())
+            && (has("output_mtok") || self.embeds() || self.lacks_output_price(sheet))
             && (has("output_image_mtok") || !self.name.has_word("image"))
             && sheet.keys().all(|key| METERED_KEYS.contains(&key))
+    }
+
+    /// Other vendors' embedding models have all kinds of names. Should one write after all, it does so at a high rate.
+    fn lacks_output_price(&self, sheet: &Sheet) -> bool {
+        let is_makers = self.vendor.is_some_and(|vendor| MAKERS.contains(&vendor));
+        !is_makers && !self.embeds() && sheet.keys().eq(["input_mtok"])
     }
 
     fn embeds(&self) -> bool {
@@ -163,8 +178,12 @@ impl<'a> Terms<'a> {
         let cache_keys = ["cache_audio_read_mtok", "cache_image_read_mtok", "cache_video_read_mtok"];
         let cache_read = rate("cache_read_mtok").map_or(input, |text| by_modality(text, cache_keys, None));
         let output_keys = ["output_audio_mtok", "output_image_mtok", "output_video_mtok"];
-        let output =
-            by_modality(rate("output_mtok").unwrap_or_default(), output_keys, audio.map(|rate| scale(rate, 200)));
+        let unlisted = self.lacks_output_price(sheet).then_some(Rates::UNKNOWN_MODEL.output.text);
+        let output = by_modality(
+            rate("output_mtok").or(unlisted).unwrap_or_default(),
+            output_keys,
+            audio.map(|rate| scale(rate, 200)),
+        );
 
         // Copilot's flat form, and some entries of the lists, leave out the price of a write.
         let charges_writes = (self.vendor.is_some() || source == PROVIDER)
@@ -214,6 +233,6 @@ impl<'a> Terms<'a> {
             Family::Other => return false,
         };
         let since = self.api.quirks.regional_since.iter().find(|(listed, _)| *listed == family);
-        self.vendor.is_some() && since.is_some_and(|(_, version)| self.is_at_least(version))
+        self.vendor.is_some_and(|vendor| vendor != AWS) && since.is_some_and(|(_, version)| self.is_at_least(version))
     }
 }

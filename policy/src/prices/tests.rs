@@ -138,10 +138,43 @@ fn each_inner_call_is_charged_at_its_own_models_price() {
 }
 
 #[test]
-fn a_stated_cost_wins_only_on_copilot() {
+fn a_lower_stated_cost_wins_only_where_the_provider_is_known_to_state_it() {
     let usage = Usage { stated_cost: Some(Nanos::ZERO), ..used(1000, 0, 0, 0) };
     assert_eq!(cost(Api::Copilot, "gpt-5.4", &usage), Nanos::ZERO);
     assert_eq!(cost(Api::OpenAi, "gpt-5.4", &usage), micros(2500));
+    assert_eq!(cost(Api::OpenAi, "gpt-5.4", &Usage { stated_cost: Some(micros(9000)), ..usage }), micros(9000));
+}
+
+#[test]
+fn a_bedrock_names_region_sets_the_price_although_the_reply_leaves_it_out() {
+    let usage = Usage { model: Some("claude-sonnet-4-6".into()), ..used(1000, 0, 0, 0) };
+    assert_eq!(cost(Api::Anthropic, "eu.anthropic.claude-sonnet-4-6", &usage), micros(3300));
+}
+
+#[test]
+fn each_vendors_models_that_are_billed_by_the_token_have_a_price_there() {
+    let json = include_str!("../../data/vendor-prices.json");
+    assert!(Catalog::count(json).unwrap() > 2000);
+    let (vendors, catalog): (Vec<Value>, _) = (serde_json::from_str(json).unwrap(), Catalog::default());
+    let mut unpriced = Vec::new();
+    for api in Api::ALL {
+        let models = vendors
+            .iter()
+            .filter(|vendor| vendor["id"] == api.price_list)
+            .flat_map(|it| it["models"].as_array().unwrap());
+        // OpenRouter's list is long, and looking through it is slow in a debug build.
+        for model in models.step_by(if api.quirks.states_cost { 7 } else { 1 }) {
+            let (id, prices) = (model["id"].as_str().unwrap(), model["prices"].to_string());
+            let is_by_token = prices.contains("input_mtok")
+                && !["hours", "pages", "chars", "messages", "citation", "reasoning"]
+                    .iter()
+                    .any(|unit| prices.contains(unit));
+            if is_by_token && !id.contains("image") && catalog.find(api, id, TODAY).is_none() {
+                unpriced.push(id);
+            }
+        }
+    }
+    assert_eq!(unpriced, [""; 0]);
 }
 
 #[test]
@@ -186,7 +219,12 @@ fn names_are_priced_in_any_spelling_and_through_any_gateway() {
         (Api::Copilot, "Claude-Haiku-4-5-20251001", 1.0),
         (Api::Copilot, "gpt-4.1", 2.0),
         (Api::Vertex, "claude-sonnet-4-5@20250929", 3.0),
-        (Api::Anthropic, "us.anthropic.claude-opus-4-5-20251101-v1:0", 5.0),
+        (Api::Anthropic, "us.anthropic.claude-opus-4-5-20251101-v1:0", 5.5),
+        (Api::Anthropic, "ca.anthropic.claude-sonnet-4-6", 3.3),
+        (Api::Anthropic, "global.anthropic.claude-sonnet-4-6", 3.0),
+        (Api::Groq, "openai/gpt-oss-120b", 0.33),
+        (Api::Cerebras, "gpt-oss-120b", 0.35),
+        (Api::OpenRouter, "agentica-org/deepcoder-14b-preview:free", 0.0),
         (Api::Gemini, "gemini-2.0-flash-001", 0.1),
         (Api::Gemini, "gemini-2.5-flash-lite-preview-09-2025", 0.1),
         (Api::Gemini, "gemini-2.5-pro-preview-tts", 1.0),
@@ -203,7 +241,7 @@ fn unknown_models_and_other_units_are_unpriced() {
     let catalog = Catalog::default();
     let names = "gpt-5-nano-pro gemini-3.8-flash-ultra gemini-4-argon-2 gemini-4-argon-25 claude-opus-4-10 \
         claude-haiku-4-5-1 claude-opus-4-5-max claude-sonnet-4-9 claude-opus-9 gpt-5.2-codex-pro whisper-1 tts-1 \
-        gemma-3-27b-it mistral-ocr-2505 gpt-5-image omni-moderation-latest claude-3-haiku/other auto é /";
+        mistral-ocr-2505 gpt-5-image omni-moderation-latest claude-3-haiku/other auto é /";
     for (api, model) in Api::ALL.into_iter().flat_map(|api| names.split_whitespace().map(move |name| (api, name))) {
         assert_eq!(input_rate(&catalog, api, model), None, "{model} on {api:?}");
     }
@@ -279,7 +317,7 @@ fn a_quote_holds_only_what_the_request_can_trigger() {
 fn every_listed_model() -> Vec<(Api, String)> {
     let vendors: Vec<Value> = serde_json::from_str(include_str!("../../data/prices.json")).unwrap();
     let models = vendors.iter().flat_map(|vendor| vendor["models"].as_array().unwrap());
-    models.flat_map(|model| Api::ALL.map(|api| (api, model["id"].as_str().unwrap().to_owned()))).collect()
+    models.flat_map(|model| Api::CORE.map(|api| (api, model["id"].as_str().unwrap().to_owned()))).collect()
 }
 
 /// Any usage that a request with this exposure and input bound can lead to.

@@ -17,6 +17,7 @@ use std::path::Path;
 
 use tollgate_diagnostics::Diagnostic;
 
+pub use self::models::updated_catalog;
 use crate::ecosystem::{self, Catalogue};
 use crate::policy::Policy;
 use crate::source::Source;

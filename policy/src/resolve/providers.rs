@@ -29,8 +29,12 @@ pub(super) fn apply(policy: &mut Policy, sources: &[Source], context: Context<'_
     policy.lists_providers =
         sources.iter().any(|source| source.document.providers.is_some() && !source.keeps_usual_providers);
     if !policy.lists_providers {
+        let is_wanted = |api| sources.iter().any(|source| source.wanted_provider == Some(api));
         for api in Api::ALL {
-            let is_on = (context.all_providers && api.is_core()) || key_in_environment(api, context).is_some();
+            let is_on = (context.all_providers && api.is_core())
+                || key_in_environment(api, context).is_some()
+                // Any other vendor's name may be a gateway's prefix, as in OpenRouter's `deepseek/deepseek-chat`.
+                || (is_wanted(api) && (context.all_providers || api.needs_no_key_variable()));
             if is_on && !providers.contains_key(api.name) {
                 providers.extend(from_environment(api, policy, context)?.map(|it| (it.name.clone(), it)));
             }
@@ -38,7 +42,31 @@ pub(super) fn apply(policy: &mut Policy, sources: &[Source], context: Context<'_
     }
     policy.providers = providers.into_values().collect();
     policy.providers.sort_by_key(|provider| (!provider.is_built_in(), provider.api));
+    for source in sources {
+        for (name, table) in source.document.providers.iter().flatten() {
+            for (other, at) in source.at("providers").child(name).items("fallback", &table.fallback) {
+                at.check(check_fallback(&policy.providers, &tidy_name(name), &tidy_name(other)))?;
+            }
+        }
+    }
     Ok(())
+}
+
+fn tidy_name(name: &str) -> String {
+    name.trim().to_ascii_lowercase()
+}
+
+fn check_fallback(providers: &[Provider], name: &str, other: &str) -> Result<(), Diagnostic> {
+    let routes = |name: &str| providers.iter().find(|provider| provider.name == name).map(|it| it.api.routes);
+    match routes(other) {
+        None => {
+            Err(Diagnostic::new(format!("there is no provider `{other}`")).hint(format!("add [providers.{other}]")))
+        }
+        _ if name == other => Err(Diagnostic::new("a provider cannot be its own fallback")),
+        others if others == routes(name) => Ok(()),
+        _ => Err(Diagnostic::new(format!("`{other}` speaks another API than `{name}`"))
+            .hint("a request goes to a fallback as it is, so name a provider of the same API")),
+    }
 }
 
 fn key_in_environment(api: Api, context: Context<'_>) -> Option<&'static str> {
@@ -52,16 +80,19 @@ pub(super) fn usual(api: Api, base_url: Option<BaseUrl>, context: Context<'_>) -
     if base_url.path.is_empty() {
         base_url.path = api.base_path.to_owned();
     }
-    let variable = key_in_environment(api, context).unwrap_or(api.key_variable());
+    // A server that runs on this machine asks for no key.
+    let is_local = api.needs_no_key_variable() && base_url.destination.host.is_loopback();
+    let variable = key_in_environment(api, context).or((!is_local).then(|| api.key_variable()));
     Some(Provider {
         name: api.name.to_owned(),
         api,
         base_url,
-        key: KeySource::Secret(SecretSource::Env(variable.to_owned())),
+        key: variable.map_or(KeySource::None, |name| KeySource::Secret(SecretSource::Env(name.to_owned()))),
         key_header: None,
         hosted_tools: false,
         timeout: USUAL_TIMEOUT,
         headers: Vec::new(),
+        fallback: Vec::new(),
     })
 }
 
@@ -105,7 +136,7 @@ fn configured(
     source: &Source,
     context: Context<'_>,
 ) -> Result<Provider, Diagnostic> {
-    let name = name.trim().to_ascii_lowercase();
+    let name = tidy_name(name);
     let api = at.check(api_of(&name, table.api))?;
     let base_url = match &table.base_url {
         Some(url) => Some(at.child("base-url").check(url.parse())?),
@@ -114,7 +145,8 @@ fn configured(
     };
     let missing = || Diagnostic::new(format!("the provider `{name}` has no host")).hint("set `base-url`");
     let usual = at.check(usual(api, base_url, context).ok_or_else(missing))?;
-    let mut provider = Provider { name, hosted_tools: table.hosted_tools, ..usual };
+    let fallback = table.fallback.iter().map(|name| tidy_name(name)).collect();
+    let mut provider = Provider { name, hosted_tools: table.hosted_tools, fallback, ..usual };
     if let Some(time) = &table.timeout {
         provider.timeout = at.child("timeout").check(timeout(time))?;
     }

@@ -21,6 +21,8 @@ pub const MAX_POLICY_BYTES: usize = 4 << 20;
 /// One layer of a policy: a file, the flags, or a workflow's settings.
 pub struct Source {
     pub document: Document,
+    /// A provider that a model's prefix names. It is turned on, unless the policy lists its providers.
+    pub wanted_provider: Option<crate::api::Api>,
     pub(crate) base_dir: PathBuf,
     /// The document adjusts providers without turning the others off, as AWF's config does.
     pub(crate) keeps_usual_providers: bool,
@@ -77,7 +79,15 @@ impl Source {
 
     fn new(reading: Parsed, text: Text, base_dir: &Path) -> Self {
         let Parsed { document, spots, keeps_usual_providers, notices } = reading;
-        Self { document, base_dir: base_dir.to_owned(), keeps_usual_providers, notices, text, spots }
+        Self {
+            document,
+            wanted_provider: None,
+            base_dir: base_dir.to_owned(),
+            keeps_usual_providers,
+            notices,
+            text,
+            spots,
+        }
     }
 
     /// Where the table `key` was written.

@@ -100,23 +100,34 @@ pub(super) struct Priced {
 pub(super) async fn price(gate: &Gate, upstream: &Arc<Upstream>, model: &str, wait: bool) -> Result<Priced, Refusal> {
     let api = upstream.vendor;
     let listed = gate.catalog.find(api, model, today());
-    let mut live = Some(None);
+    let (mut live, mut provisional) = (None, false);
     if api.quirks.lists_prices && !gate.catalog.is_custom(model) {
         upstream.discover();
         let discovery =
             if wait || listed.is_none() { Some(Box::pin(upstream.offer()).await) } else { upstream.discovered() };
-        live = discovery.map(|discovery| discovery.ok().and_then(|offer| offer.price(model)));
+        provisional = discovery.is_none();
+        live = discovery.and_then(|discovery| discovery.ok()?.price(model));
     }
-    let provisional = live.is_none();
-    let price = live.flatten().or(listed).ok_or_else(|| {
-        let name = serde_json::Value::from(model);
-        let message = format_args!(
-            "the model {name} has no known price, so it cannot be held to a budget. Add its price, in USD per million \
-             tokens, under [models] in the policy: prices.{name} = {{ input = 3, output = 15 }}"
-        );
-        Refusal::new(Code::ModelUnpriced, message)
-    })?;
+    let unlisted = || ModelPrice::for_unlisted(api, model, gate.policy.models.unpriced.as_ref()?).map(Arc::new);
+    let price = live.or(listed).or_else(unlisted).ok_or_else(|| unpriced(upstream, model))?;
     Ok(Priced { price, provisional })
+}
+
+fn unpriced(upstream: &Upstream, model: &str) -> Refusal {
+    let name = serde_json::Value::from(model);
+    let advice = if upstream.config.base_url.destination.host.is_loopback() {
+        format!(
+            "If this server is free, say so under [models] in the policy: prices.{name} = {{ input = 0, output = 0 }}. \
+             If it is a gateway, give its price there, in USD per million tokens."
+        )
+    } else {
+        format!(
+            "Run `tollgate prices update`, or add its price, in USD per million tokens, under [models] in the policy: \
+             prices.{name} = {{ input = 3, output = 15 }}"
+        )
+    };
+    let message = format_args!("the model {name} has no known price, so it cannot be held to a budget. {advice}");
+    Refusal::new(Code::ModelUnpriced, message)
 }
 
 /// Holds a URL that the provider would fetch to the host list, since its path and query can carry data out.

@@ -5,78 +5,100 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use tollgate_dialects::meter::{Meter, Reading};
+use tollgate_dialects::meter::Meter;
 use tollgate_ledger::Reservation;
-use tollgate_policy::api::Api;
 use tollgate_policy::money::Nanos;
-use tollgate_policy::reservation::Hold;
-use tollgate_policy::usage::{Tokens, Usage};
+use tollgate_policy::usage::Usage;
 
 use super::admit::today;
-use super::reserve::Terms;
+use super::ceiling::Ceiling;
+use super::reserve::{Admitted, Terms};
 use crate::journal::{Access, Charge};
+use crate::provider::Upstream;
 use crate::run::Run;
-
-/// Charged for a call that was turned away under status 200. Providers bill none, but only an error status is free.
-const NOMINAL_INPUT_TOKENS: u64 = 1024;
 
 /// Dropping it settles the call on what the meter has seen by then.
 pub(super) struct Bill {
     pub(super) run: Arc<Run>,
+    pub(super) upstream: Arc<Upstream>,
     /// `None` once the call is known to be free.
-    pub(super) open: Option<(Reservation, Meter)>,
+    pub(super) reservation: Option<Reservation>,
+    pub(super) ceiling: Ceiling,
+    pub(super) meter: Meter,
     pub(super) terms: Terms,
-    pub(super) api: Api,
     pub(super) model: String,
     pub(super) access: Access,
     pub(super) streaming: bool,
-    /// The output cap, if it is ours and lower than the client's.
-    pub(super) lowered_cap: Option<u64>,
+    pub(super) may_reason: bool,
     pub(super) sent_at: Instant,
-    pub(super) first_byte: Option<Duration>,
     pub(super) response_bytes: u64,
+    pub(super) ending: Ending,
+    /// The output cap, if it is ours and lower than the client's.
+    lowered_cap: Option<u64>,
+    first_byte: Option<Duration>,
+}
+
+/// How the reply's body ended, and how long after the request.
+#[derive(Clone, Copy)]
+pub(super) enum Ending {
+    /// Tollgate stopped waiting or could not read it, so the provider may have gone on.
+    Unknown,
+    Closed,
+    Broken(Duration),
+    /// Tollgate ended it, since the budget could pay for no more.
+    CutOff(Duration),
 }
 
 impl Bill {
-    pub(super) fn feed(&mut self, bytes: &[u8]) {
+    pub(super) fn open(call: &Admitted<'_>, reservation: Reservation, terms: Terms, access: Access) -> Box<Self> {
+        Box::new(Self {
+            run: call.run.clone(),
+            upstream: call.upstream.clone(),
+            reservation: Some(reservation),
+            ceiling: Ceiling::default(),
+            meter: Meter::new(call.dialect),
+            model: call.model.to_owned(),
+            streaming: call.request.streams(),
+            may_reason: call.request.may_reason(call.model),
+            sent_at: Instant::now(),
+            response_bytes: 0,
+            ending: Ending::Unknown,
+            lowered_cap: terms.output_cap.filter(|cap| call.request.output_cap() != Some(*cap)),
+            first_byte: None,
+            terms,
+            access,
+        })
+    }
+
+    pub(super) fn feed(&mut self, bytes: &[u8], is_last: bool) {
         if self.response_bytes == 0 && !bytes.is_empty() && self.run.journal.has_metrics() {
             self.first_byte = Some(self.sent_at.elapsed());
         }
         self.response_bytes += bytes.len() as u64;
-        if let Some((_, meter)) = &mut self.open {
-            meter.feed(bytes);
+        self.meter.feed(bytes);
+        if is_last {
+            self.ending = Ending::Closed;
         }
     }
 
-    /// The provider answered with an error status, which costs nothing.
+    /// The call costs nothing: it met an error status, or never reached the provider whole.
     pub(super) fn waive(mut self: Box<Self>) {
-        self.open = None;
+        self.reservation = None;
     }
 
-    fn cost(&self, usage: &Usage) -> Nanos {
-        self.run.gate.catalog.cost(self.api, &self.terms.price, usage, &self.terms.exposure, today())
+    pub(super) fn cost(&self, usage: &Usage) -> Nanos {
+        self.run.gate.catalog.cost(self.upstream.vendor, &self.terms.price, usage, &self.terms.exposure, today())
     }
 
-    /// The most that the provider can have billed, given the little that it reported.
-    fn estimate(&self, reading: &Reading, hold: Hold) -> (Tokens, Nanos) {
-        let output = if reading.failed_before_output { 0 } else { self.terms.output_tokens };
-        let Some(partial) = &reading.usage else {
-            let input = self.terms.input_tokens.min(if reading.turned_away { NOMINAL_INPUT_TOKENS } else { u64::MAX });
-            let quote = self.terms.price.quote(input, &self.terms.exposure);
-            let cost = if reading.failed_before_output { quote.input } else { hold.credits };
-            return (Tokens { input, output, ..Tokens::default() }, cost);
-        };
-        let mut worst = Usage { stated_cost: None, ..partial.clone() };
-        worst.tokens.output = worst.tokens.output.max(output);
-        // Hosted tools add input as they run.
-        if reading.input_final && !hold.unbounded {
-            return (worst.tokens, self.cost(&worst));
-        }
-        (worst.tokens, hold.credits.max(self.cost(partial)))
-    }
-
-    fn remember_tokens(&mut self, tokens: &Tokens, response_id: Option<String>) {
+    fn remember(&mut self, usage: &Usage, response_id: Option<String>) {
+        let (tokens, habits) = (usage.tokens, &self.upstream.habits);
         let input = tokens.all_input();
+        if let Some(size) = self.terms.plain_input {
+            habits.note_input(size, input);
+        }
+        if self.terms.exposure.tier.is_none() {
+            habits.note_default_tier(usage.tier);
+        }
         if let Some(fingerprint) = self.terms.fingerprint.take().filter(|_| input > 0) {
             self.run.token_history.note_conversation(&self.model, fingerprint, input);
         }
@@ -88,18 +110,18 @@ impl Bill {
 
 impl Drop for Bill {
     fn drop(&mut self) {
-        let Some((reservation, meter)) = self.open.take() else { return };
-        let mut reading = meter.finish();
+        let Some(reservation) = self.reservation.take() else { return };
+        let mut reading = self.meter.finish();
         let exact = reading.usage.as_ref().filter(|_| reading.complete);
         let estimated = exact.is_none();
         let (tokens, cost) = match exact {
             Some(usage) => (usage.tokens, self.cost(usage)),
             None => self.estimate(&reading, reservation.grant.hold),
         };
-        if !estimated {
-            self.remember_tokens(&tokens, reading.response_id.take());
+        if let Some(usage) = exact {
+            self.remember(usage, reading.response_id.take());
         }
-        let stated = self.api.quirks.states_cost
+        let stated = self.upstream.vendor.quirks.states_cost
             && !estimated
             && reading.usage.as_ref().is_some_and(|usage| usage.stated_cost.is_some());
         let model = reading.usage.as_ref().and_then(|usage| usage.model.as_deref()).unwrap_or(&self.model);

@@ -28,6 +28,14 @@ impl Run {
         models
     }
 
+    /// The dialects in which the provider's list says that a model answers. None, if it does not say.
+    pub async fn dialects_of(&self, provider: &str, model: &str) -> Vec<Dialect> {
+        let Some(upstream) = self.upstream(provider) else { return Vec::new() };
+        let offer = upstream.offer().await.ok();
+        let listed = offer.iter().flat_map(|offer| &offer.models).find(|listed| listed.id == model);
+        listed.map(|listed| listed.dialects.clone()).unwrap_or_default()
+    }
+
     /// Where the provider answers inside a sandbox.
     pub fn provider_port(&self, provider: &str) -> Option<u16> {
         let is_its =

@@ -1,34 +1,33 @@
 //! One model call, from its head to its response: decide, reserve, send, relay while metering, settle.
 
 mod admit;
+mod attempt;
 mod billing;
+mod ceiling;
 mod choice;
+mod estimate;
 mod intake;
 mod reflect;
 mod relay;
 mod reserve;
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use bytes::Bytes;
 use http::header::UPGRADE;
 use http::request::Parts;
-use http::{HeaderMap, Response};
+use http::{HeaderMap, Method, Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use serde_json::json;
 use tollgate_dialects::Dialect;
-use tollgate_dialects::meter::Meter;
 use tollgate_dialects::request::{Edits, Request};
 use tollgate_dialects::route::{self, FreeTarget, Kind, Route, RouteRefusal};
 use tollgate_policy::Code;
 
-use self::billing::Bill;
 pub use self::reflect::{health, reflect};
-use self::reserve::Admitted;
 use crate::journal::Access;
-use crate::net::body::Body;
+use crate::net::body::{self, Body};
 use crate::net::headers;
 use crate::provider::{Outgoing, Upstream, path_of};
 use crate::refusal::{Refusal, Side};
@@ -66,9 +65,20 @@ struct Call<'a> {
     path: &'a str,
 }
 
+/// A request that the policy lets go to one provider.
+struct Checked {
+    route: Route,
+    dialect: Dialect,
+    /// Boxed, since a future copies what it holds at each step.
+    request: Box<Request>,
+    model: String,
+    /// The model is not the name that the client wrote.
+    is_renamed: bool,
+}
+
 impl Call<'_> {
     async fn run(&self, target: &str, mut head: Parts, body: Incoming) -> Result<Response<Body>, Refusal> {
-        let (run, provider) = (&self.caller.run, &self.upstream.config);
+        let run = &self.caller.run;
         if headers::has_token(&head.headers, &UPGRADE, "websocket") {
             // This code has the status on which clients fall back to HTTP at once.
             return Err(Refusal::new(
@@ -76,32 +86,43 @@ impl Call<'_> {
                 "model calls over WebSocket cannot be metered. Use HTTP.",
             ));
         }
-        let route = route::classify(self.upstream.vendor, &provider.base_url.path, head.method.as_str(), target)
-            .map_err(|refusal| Refusal::new(refusal.code(), refusal))?;
-        let (Kind::Inference(dialect) | Kind::CountTokens(dialect)) = route.kind else {
+        let route = self.classify(&head.method, target)?;
+        if route.kind == Kind::ListModels {
             admit::check_rate(run)?;
             self.clean(&mut head.headers);
             return Box::pin(self.forward_free(route.free_target(None), head, Vec::new())).await;
-        };
+        }
         let bytes = intake::read(self.caller, &head.headers, body).await?;
+        if let Kind::Answered(status, json) = route.kind {
+            return Ok(body::response(StatusCode::from_u16(status).unwrap_or_default(), "application/json", json));
+        }
         admit::check_rate(run)?;
-        // What is large is boxed, since a future copies what it holds at each step.
-        let mut request = Request::parse(self.upstream.vendor, &route, bytes, provider.hosted_tools)
+        let checked = self.check(route, bytes).await?;
+        self.clean(&mut head.headers);
+        if matches!(checked.route.kind, Kind::Inference(_)) {
+            return self.forward_paid(target, checked, head.headers).await;
+        }
+        let renamed = checked.is_renamed.then_some(checked.model.as_str());
+        let body = checked.request.rewrite(&Edits { model: renamed, ..Edits::default() });
+        Box::pin(self.forward_free(checked.route.free_target(renamed), head, body)).await
+    }
+
+    fn classify(&self, method: &Method, target: &str) -> Result<Route, Refusal> {
+        route::classify(self.upstream.vendor, &self.upstream.config.base_url.path, method.as_str(), target)
+            .map_err(|refusal| Refusal::new(refusal.code(), refusal))
+    }
+
+    async fn check(&self, route: Route, body: Bytes) -> Result<Checked, Refusal> {
+        let run = &self.caller.run;
+        let mut request = Request::parse(self.upstream.vendor, &route, body, self.upstream.config.hosted_tools)
             .map(Box::new)
             .map_err(|refusal| Refusal::new(refusal.code(), refusal))?;
         run.soft_landing.restore(&mut request);
-        let named = route.model.as_deref().or(request.model()).unwrap_or_default();
+        let (named, dialect) = (request.model().or(route.default_model()).unwrap_or_default(), request.dialect());
         let model = admit::choose_model(&run.gate, self.upstream, dialect, named).await?;
         let is_renamed = model != named;
         self.check_contents(&request).await?;
-        self.clean(&mut head.headers);
-
-        if matches!(route.kind, Kind::Inference(_)) {
-            return self.forward_paid(&route, dialect, head, request, model, is_renamed).await;
-        }
-        let renamed = is_renamed.then_some(model.as_str());
-        let body = request.rewrite(&Edits { model: renamed, ..Edits::default() });
-        Box::pin(self.forward_free(route.free_target(renamed), head, body)).await
+        Ok(Checked { route, dialect, request, model, is_renamed })
     }
 
     fn clean(&self, headers: &mut HeaderMap) {
@@ -133,64 +154,10 @@ impl Call<'_> {
     ) -> Result<Response<Body>, Refusal> {
         let target = target.ok_or_else(|| Refusal::new(Code::RouteNotAllowed, RouteRefusal::NotServed))?;
         let mut access = self.upstream.access(self.caller.client, head.method, self.path);
-        let ready = self.upstream.prepare(Outgoing::free(target, head.headers, body)).await?;
+        let ready = self.upstream.prepare(Outgoing::free(target, head.headers, body), false).await?;
         access.peer = Some(ready.leased.peer);
         let response = ready.send().await?.1?;
         self.caller.run.journal.access(&Access { status: response.status().as_u16(), ..access }, None);
         Ok(response.map(|reply| Relay::new(reply, ()).boxed_unsync()))
-    }
-
-    async fn forward_paid(
-        &self,
-        route: &Route,
-        dialect: Dialect,
-        head: Parts,
-        request: Box<Request>,
-        model: String,
-        is_renamed: bool,
-    ) -> Result<Response<Body>, Refusal> {
-        let (run, upstream) = (&self.caller.run, self.upstream);
-        let renamed = is_renamed.then_some(model.as_str());
-        let admitted = Admitted {
-            run,
-            upstream,
-            route,
-            dialect,
-            headers: &head.headers,
-            request: &request,
-            model: &model,
-            renamed,
-        };
-        let (reservation, terms) = admitted.reserve().await?;
-
-        let output_cap = reservation.grant.output_cap;
-        let lowered_cap = output_cap.filter(|cap| request.output_cap() != Some(*cap));
-        let notice = terms.notice.as_ref().map(|notice| notice.text);
-        let body = request.rewrite(&Edits { model: renamed, output_cap, standard_tier: terms.standard_tier, notice });
-        let (streaming, hide_usage) = (request.streams(), request.forces_usage());
-        // From here only the outgoing pieces hold the body, so it is freed as it is sent.
-        drop(request);
-        let outgoing = Outgoing::paid(&reservation, route.upstream_target(renamed), head.headers, body);
-        let ready = upstream.prepare(outgoing).await?;
-
-        let access = Access {
-            peer: Some(ready.leased.peer),
-            status: 0,
-            ..upstream.access(self.caller.client, head.method, self.path)
-        };
-        let bill = Bill {
-            run: run.clone(),
-            open: Some((reservation, Meter::new(dialect))),
-            api: upstream.vendor,
-            sent_at: Instant::now(),
-            first_byte: None,
-            response_bytes: 0,
-            terms,
-            model,
-            access,
-            streaming,
-            lowered_cap,
-        };
-        relay::send(ready, Box::new(bill), hide_usage).await
     }
 }

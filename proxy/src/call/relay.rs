@@ -1,17 +1,19 @@
 //! Sends a paid call and meters its reply to the end, whether or not the client stays.
 
 use std::future::poll_fn;
+use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use http::Response;
 use http::header::CONTENT_LENGTH;
+use http::{Response, StatusCode};
 use http_body_util::BodyExt;
 use serde_json::json;
 use tollgate_dialects::usage_chunk::UsageChunkFilter;
+use tollgate_policy::Code;
 
-use super::billing::Bill;
+use super::billing::{Bill, Ending};
 use crate::net::body::Body;
 use crate::provider::Ready;
 use crate::refusal::Refusal;
@@ -19,17 +21,35 @@ use crate::run::Run;
 use crate::upstream::relay::{Relay, Tap};
 use crate::upstream::{Batch, Reply};
 
-/// `hide_usage` is for a client that did not ask for the usage event that we turned on.
-pub(super) fn send(
-    ready: Box<Ready>,
-    bill: Box<Bill>,
-    hide_usage: bool,
-) -> impl Future<Output = Result<Response<Body>, Refusal>> {
-    Outliving { run: bill.run.clone(), work: Some(Box::pin(exchange(ready, bill, hide_usage))) }
+pub(super) enum Sent {
+    Answered(Result<Response<Body>, Refusal>),
+    /// The call is not settled until its bill is dropped.
+    Unanswered(Refusal, Box<Bill>),
 }
 
-async fn exchange(ready: Box<Ready>, mut bill: Box<Bill>, hide_usage: bool) -> Result<Response<Body>, Refusal> {
-    let (status, response) = ready.send().await?;
+/// `hide_usage` is for a client that did not ask for the usage event that we turned on.
+pub(super) fn send(ready: Box<Ready>, mut bill: Box<Bill>, hide_usage: bool) -> impl Future<Output = Sent> {
+    let run = bill.run.clone();
+    let exchange = async move {
+        match ready.send().await {
+            Ok((status, response)) => Sent::Answered(answer(status, response, bill, hide_usage)),
+            Err(refusal) => {
+                if refusal.code == Code::UpstreamReset {
+                    bill.ending = Ending::Broken(bill.sent_at.elapsed());
+                }
+                Sent::Unanswered(refusal, bill)
+            }
+        }
+    };
+    Outliving { run, work: Some(Box::pin(exchange)) }
+}
+
+fn answer(
+    status: StatusCode,
+    response: Result<Response<Reply>, Refusal>,
+    mut bill: Box<Bill>,
+    hide_usage: bool,
+) -> Result<Response<Body>, Refusal> {
     bill.access.status = status.as_u16();
     let journal = &bill.run.journal;
     match response {
@@ -53,6 +73,7 @@ async fn exchange(ready: Box<Ready>, mut bill: Box<Bill>, hide_usage: bool) -> R
         bill.run.soft_landing.delivered(notice);
     }
     let mut response = response?;
+    bill.feed(&[], response.body().is_empty());
     if hide_usage {
         response.headers_mut().remove(CONTENT_LENGTH);
     }
@@ -66,8 +87,20 @@ struct Metering {
 }
 
 impl Tap for Metering {
-    fn pass(&mut self, batch: &mut Batch) {
-        self.bill.feed(&batch.bytes);
+    fn poll_next(&mut self, cx: &mut Context<'_>, reply: &mut Reply) -> Poll<io::Result<Batch>> {
+        let bill = &mut self.bill;
+        if !ready!(bill.poll_paid_for(cx)) {
+            bill.ending = Ending::CutOff(bill.sent_at.elapsed());
+            bill.run.journal.event("reply_cut_off", json!({ "model": bill.meter.model().unwrap_or(&bill.model) }));
+            return Poll::Ready(Err(io::Error::other("the budget cannot pay for more of this reply")));
+        }
+        let mut batch = ready!(reply.poll_batch(cx)).inspect_err(|failure| {
+            // A provider that is silent may still be at work.
+            if failure.kind() != io::ErrorKind::TimedOut {
+                bill.ending = Ending::Broken(bill.sent_at.elapsed());
+            }
+        })?;
+        bill.feed(&batch.bytes, batch.last);
         if let Some(filter) = &mut self.filter {
             let mut shown = Vec::with_capacity(batch.bytes.len());
             filter.push(&batch.bytes, &mut shown);
@@ -76,19 +109,14 @@ impl Tap for Metering {
             }
             batch.bytes = shown;
         }
+        Poll::Ready(Ok(batch))
     }
 
     /// The provider goes on and bills, so the usage at the end is still needed.
-    fn abandoned(self, mut rest: Reply) {
-        let Self { mut bill, .. } = self;
-        let run = bill.run.clone();
-        run.spawn_orphan(async move {
-            while let Ok(batch) = poll_fn(|cx| rest.poll_batch(cx)).await {
-                bill.feed(&batch.bytes);
-                if batch.last {
-                    break;
-                }
-            }
+    fn abandoned(mut self, mut rest: Reply) {
+        self.filter = None;
+        self.bill.run.clone().spawn_orphan(async move {
+            while poll_fn(|cx| self.poll_next(cx, &mut rest)).await.is_ok_and(|batch| !batch.last) {}
         });
     }
 }

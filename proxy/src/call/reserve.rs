@@ -14,6 +14,7 @@ use tollgate_policy::reservation::{AMPLE_OUTPUT, Demand, Exhausted, Output};
 use tollgate_policy::usage::{Exposure, Tier};
 
 use super::admit::{self, Priced};
+use super::attempt::Retry;
 use crate::provider::Upstream;
 use crate::refusal::Refusal;
 use crate::run::{Notice, Run};
@@ -21,13 +22,17 @@ use crate::run::{Notice, Run};
 /// The largest limits of any current model, for one whose own are unknown.
 const WIDEST_CONTEXT: u64 = 2_097_152;
 const LONGEST_OUTPUT: u64 = 128_000;
+/// OpenAI's default for a legacy completion.
+const COMPLETIONS_CAP: u64 = 16;
+/// Prose and code have more. It only places a cap in a window, and no charge rests on it.
+const LIKELY_BYTES_PER_TOKEN: u64 = 3;
 /// Token counters only estimate.
 const COUNT_MARGIN: u64 = 64;
 const COUNT_MARGIN_PERCENT: u64 = 2;
 
 /// An inference request that the policy allows.
 pub(super) struct Admitted<'a> {
-    pub(super) run: &'a Run,
+    pub(super) run: &'a Arc<Run>,
     pub(super) upstream: &'a Arc<Upstream>,
     pub(super) route: &'a Route,
     pub(super) dialect: Dialect,
@@ -36,6 +41,7 @@ pub(super) struct Admitted<'a> {
     pub(super) model: &'a str,
     /// Set when the model is not the name that the client wrote.
     pub(super) renamed: Option<&'a str>,
+    pub(super) retry: Retry,
 }
 
 /// The bounds under which a call was paid for.
@@ -43,8 +49,16 @@ pub(super) struct Terms {
     pub(super) price: Arc<ModelPrice>,
     pub(super) exposure: Exposure,
     pub(super) input_tokens: u64,
+    /// The size of a request that is only text, in bytes.
+    pub(super) plain_input: Option<u64>,
+    pub(super) notice_tokens: u64,
+    pub(super) choices: u64,
     /// Over all choices.
     pub(super) output_tokens: u64,
+    /// What to set in the request.
+    pub(super) output_cap: Option<u64>,
+    /// The cap is our own addition, and the model's limit is unknown, so the provider may refuse it.
+    pub(super) cap_is_guessed: bool,
     /// The request must be pinned to the standard tier.
     pub(super) standard_tier: bool,
     pub(super) notice: Option<Notice>,
@@ -68,10 +82,15 @@ impl Admitted<'_> {
         }
         let Priced { price, mut provisional } = admit::price(&self.run.gate, self.upstream, self.model, false).await?;
         let balance = self.run.account.balance();
-        let notice = self.run.soft_landing.due(&balance, self.request);
+        let notice = self.run.soft_landing.due(&balance, self.request).filter(|_| !self.retry.without_notice);
         let mut terms = Terms {
             input_tokens: self.rough_input(&price),
+            plain_input: self.request.plain_input(),
+            notice_tokens: notice.as_ref().map_or(0, |notice| notice.text.len() as u64),
+            choices: self.request.choices(),
             output_tokens: 0,
+            output_cap: None,
+            cap_is_guessed: false,
             exposure: self.exposure(),
             standard_tier: false,
             fingerprint: None,
@@ -80,9 +99,12 @@ impl Admitted<'_> {
         };
         let mut stage = Stage::Rough;
         let mut demand = self.demand(&terms, stage, provisional);
-        // Near the end of the budget, the next turn may need this one's token count as its bound.
+        // Near the end of the budget, the next turn may need this one's token count as its bound. So may a call
+        // that breaks, in a run where calls do.
         let left = balance.max_credits.map(|cap| cap - balance.spent - balance.reserved);
-        if left.is_some_and(|left| demand.cost(AMPLE_OUTPUT) > Nanos(left.0 / 4)) {
+        if left.is_some_and(|left| demand.cost(AMPLE_OUTPUT) > Nanos(left.0 / 4))
+            || self.run.token_history.has_seen_a_break()
+        {
             terms.fingerprint = self.request.fingerprint();
         }
         loop {
@@ -90,6 +112,11 @@ impl Admitted<'_> {
                 Outcome::Reserved(reservation) => {
                     let (Output::Capped { wanted, .. } | Output::Fixed(wanted)) = demand.output;
                     terms.output_tokens = reservation.grant.output_cap.unwrap_or(wanted).saturating_mul(demand.choices);
+                    terms.output_cap = self.cap_to_send(reservation.grant.output_cap, &demand, &terms.price);
+                    terms.cap_is_guessed = terms.output_cap.is_some()
+                        && terms.price.max_output_tokens.is_none()
+                        && self.request.output_cap().is_none()
+                        && self.dialect != Dialect::Messages;
                     return Ok((reservation, terms));
                 }
                 Outcome::Refused(limit) => return Err(self.out_of_budget(limit)),
@@ -137,19 +164,51 @@ impl Admitted<'_> {
         let limit = terms.price.max_output_tokens;
         let output = match self.dialect {
             Dialect::Embeddings | Dialect::GeminiEmbeddings => Output::Fixed(0),
-            _ if !self.request.can_cap_output() => Output::Fixed(limit.unwrap_or(LONGEST_OUTPUT)),
-            _ => Output::Capped {
-                wanted: self.request.output_cap().or(limit).unwrap_or(AMPLE_OUTPUT),
-                least: self.request.min_output_cap(),
-            },
+            _ if !self.request.can_cap_output() || self.retry.without_added_cap => {
+                let window = terms.price.max_input_tokens.unwrap_or(u64::MAX);
+                Output::Fixed(limit.unwrap_or(LONGEST_OUTPUT.min(window)))
+            }
+            _ => {
+                let whole_window = || self.crowded_window(&terms.price).map(|(whole, _)| whole);
+                let wanted = self.request.output_cap().or_else(whole_window).unwrap_or(self.usual_cap(&terms.price));
+                Output::Capped { wanted, least: self.request.min_output_cap() }
+            }
         };
         Demand {
-            turn: self.route.takes_turn(),
+            turn: self.route.takes_turn() && !self.retry.has_turn,
             unbounded: self.request.uses_hosted_tools(),
-            choices: self.request.choices(),
+            choices: terms.choices,
             refined: stage == Stage::Final,
             quote,
             output,
+        }
+    }
+
+    /// For a request that has none.
+    fn usual_cap(&self, price: &ModelPrice) -> u64 {
+        if self.dialect == Dialect::Completions {
+            COMPLETIONS_CAP
+        } else {
+            price.max_output_tokens.unwrap_or(AMPLE_OUTPUT)
+        }
+    }
+
+    /// Some servers refuse a request whose prompt and cap together pass the window. Where the usual cap might, this is
+    /// the most that the model can write with no cap, and a cap that is likely to fit.
+    fn crowded_window(&self, price: &ModelPrice) -> Option<(u64, u64)> {
+        let (InputBound::Tokens(input) | InputBound::ContextWindow { at_least: input }) = self.request.input_bound();
+        let window = price.max_input_tokens.filter(|window| input.saturating_add(self.usual_cap(price)) > *window)?;
+        let fitting = window.saturating_sub(input / LIKELY_BYTES_PER_TOKEN).max(self.request.min_output_cap());
+        Some((window.min(price.max_output_tokens.unwrap_or(window)), fitting))
+    }
+
+    /// The cap that the request must carry to stay within what was `granted`.
+    fn cap_to_send(&self, granted: Option<u64>, demand: &Demand, price: &ModelPrice) -> Option<u64> {
+        let granted = granted.filter(|_| demand.quote.output > Rate(0))?;
+        match self.crowded_window(price).filter(|_| self.request.output_cap().is_none()) {
+            Some((whole, _)) if granted >= whole => None,
+            Some((_, fitting)) => Some(granted.min(fitting)),
+            None => Some(granted),
         }
     }
 
@@ -169,7 +228,7 @@ impl Admitted<'_> {
         }
     }
 
-    async fn tighter_input(&self, terms: &Terms) -> u64 {
+    pub(super) async fn tighter_input(&self, terms: &Terms) -> u64 {
         // Nothing bounds hosted tools, so a budget too small for the whole window does not rule them out.
         if let (true, InputBound::ContextWindow { at_least }) =
             (self.request.uses_hosted_tools(), self.request.input_bound())
@@ -178,9 +237,8 @@ impl Admitted<'_> {
         }
         let counted =
             self.count().await.map(|tokens| tokens.saturating_add(tokens / 100 * COUNT_MARGIN_PERCENT + COUNT_MARGIN));
-        let remembered = || self.run.token_history.conversation_bound(self.model, terms.fingerprint.as_ref()?);
-        let tighter =
-            counted.or_else(remembered).map(|tokens| tokens.saturating_add(notice_tokens(terms.notice.as_ref())));
+        let remembered = || self.run.token_history.conversation_bound(self.model, terms.fingerprint.as_ref());
+        let tighter = counted.or_else(remembered).map(|tokens| tokens.saturating_add(terms.notice_tokens));
         tighter.map_or(terms.input_tokens, |tokens| tokens.min(terms.input_tokens))
     }
 
@@ -194,7 +252,9 @@ impl Admitted<'_> {
 
     /// Agents search an error for numbers such as 429 and then retry, so these messages have no digits.
     fn out_of_budget(&self, limit: Exhausted) -> Refusal {
-        self.run.journal.exhausted(limit, &self.run.account.balance());
+        if !self.retry.is_optional {
+            self.run.journal.exhausted(limit, &self.run.account.balance());
+        }
         let message = match limit {
             Exhausted::Turns => "this run is out of budget: it has used all its turns. Raise max-turns to allow more.",
             Exhausted::Credits => {
@@ -221,8 +281,4 @@ impl Admitted<'_> {
         };
         Refusal::new(Code::OutOfBudget(limit), message)
     }
-}
-
-fn notice_tokens(notice: Option<&Notice>) -> u64 {
-    notice.map_or(0, |notice| notice.text.len() as u64)
 }

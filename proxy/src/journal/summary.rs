@@ -1,9 +1,10 @@
 //! The totals of a run, as `summary.json` stores them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tollgate_policy::Code;
 use tollgate_policy::money::Nanos;
 use tollgate_policy::reservation::{Balance, Exhausted};
 
@@ -12,6 +13,7 @@ use super::{AccessRecord, UsageRecord};
 const FORMAT_VERSION: u32 = 1;
 /// The agent chooses these names, so each table is bounded. The log files have them all.
 const MAX_ROWS: usize = 500;
+const MAX_ROUTES: usize = 8;
 const OVERFLOW_ROW: &str = "(others)";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -29,6 +31,8 @@ pub struct Summary {
     pub turns: u64,
     pub max_turns: Option<u64>,
     pub ai_credits: f64,
+    /// The part of `ai_credits` that was charged for calls which did not report their usage.
+    pub estimated_ai_credits: f64,
     pub reserved_ai_credits: f64,
     pub max_ai_credits: Option<f64>,
     /// The limit that last refused a call.
@@ -60,6 +64,7 @@ pub struct ModelSpend {
     pub cache_write_tokens: u64,
     pub output_tokens: u64,
     pub ai_credits: f64,
+    pub estimated_ai_credits: f64,
     pub nano_dollars: Nanos,
 }
 
@@ -73,6 +78,9 @@ pub struct Rejection {
     /// The flag that would let it through.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub flag: Option<String>,
+    /// The first few routes that a provider was refused on, such as `POST /v1/files`.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub routes: BTreeSet<String>,
 }
 
 impl Summary {
@@ -107,6 +115,8 @@ impl Summary {
     }
 
     pub fn count_usage(&mut self, record: &UsageRecord<'_>) {
+        let estimate = if record.estimated { record.cost().credits() } else { 0.0 };
+        self.estimated_ai_credits += estimate;
         update(&mut self.models, &record.model, |row| {
             row.calls += 1;
             row.estimated_calls += u64::from(record.estimated);
@@ -114,6 +124,7 @@ impl Summary {
             row.cache_read_tokens = row.cache_read_tokens.saturating_add(record.cache_read_tokens);
             row.cache_write_tokens = row.cache_write_tokens.saturating_add(record.cache_write_tokens);
             row.output_tokens = row.output_tokens.saturating_add(record.output_tokens);
+            row.estimated_ai_credits += estimate;
             row.nano_dollars += record.cost();
             row.ai_credits = row.nano_dollars.credits();
         });
@@ -126,6 +137,10 @@ impl Rejection {
             self.code = record.code.as_deref().unwrap_or_default().to_owned();
             self.message = record.reason.as_deref().unwrap_or_default().to_owned();
             self.flag = record.flag.as_deref().map(str::to_owned);
+        }
+        if self.code == Code::RouteNotAllowed.name() && self.routes.len() < MAX_ROUTES {
+            let path = record.url.splitn(4, '/').nth(3).unwrap_or_default();
+            self.routes.insert(format!("{} /{path}", record.method));
         }
         self.count += 1;
     }

@@ -25,8 +25,8 @@ pub(super) struct Key {
     auth: Auth,
     /// The operator's choice of header.
     header: Option<HeaderName>,
-    /// Copilot's Business, Enterprise and data-residency hosts take `token` in place of `Bearer`.
-    token_scheme: bool,
+    /// Copilot's hosts for companies take `token` in place of `Bearer`, but for the kinds of token that begin so.
+    token_scheme_unless: Option<&'static [&'static str]>,
 }
 
 enum Source {
@@ -63,9 +63,13 @@ impl Key {
             .map(|name| name.parse().map_err(|_| SetupError::Header(name.clone())))
             .transpose()?;
         let host = provider.base_url.destination.host.to_string();
-        let token_scheme = host.ends_with(".ghe.com")
-            || matches!(host.as_str(), "api.business.githubcopilot.com" | "api.enterprise.githubcopilot.com");
-        let key = Self { source, auth: provider.vendor().auth, header, token_scheme };
+        // Fine-grained tokens need `Bearer` everywhere, and so does a job's own token (`ghs_`) under data residency.
+        let token_scheme_unless: Option<&[&str]> = match host.as_str() {
+            "api.business.githubcopilot.com" | "api.enterprise.githubcopilot.com" => Some(&["github_pat_"]),
+            tenant if tenant.ends_with(".ghe.com") => Some(&["github_pat_", "ghs_"]),
+            _ => None,
+        };
+        let key = Self { source, auth: provider.vendor().auth, header, token_scheme_unless };
         key.stored().map(|secret| key.check(&secret)).transpose()?;
         Ok(key)
     }
@@ -153,7 +157,13 @@ impl Key {
             (Some(name), _) if name == AUTHORIZATION => BEARER,
             (Some(name), _) => (name.clone(), ""),
             _ if matches!(self.source, Source::Federated(_)) => BEARER,
-            (None, Auth::Copilot) if self.token_scheme => (AUTHORIZATION, "token "),
+            (None, Auth::Copilot)
+                if self
+                    .token_scheme_unless
+                    .is_some_and(|kinds| !kinds.iter().any(|kind| secret.expose().starts_with(kind))) =>
+            {
+                (AUTHORIZATION, "token ")
+            }
             (None, Auth::Bearer | Auth::Copilot) => BEARER,
             (None, Auth::Anthropic) if self.is_anthropic_oauth(secret) || self.comes_from("ANTHROPIC_AUTH_TOKEN") => {
                 BEARER

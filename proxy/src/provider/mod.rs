@@ -1,6 +1,7 @@
 //! One configured provider: its key, its model list, and the only way to send it a request.
 
 mod federation;
+mod habits;
 mod key;
 mod listing;
 mod upstream;

@@ -11,6 +11,7 @@ use tollgate_ledger::Reservation;
 use tollgate_policy::api::{Api, Auth, Routes};
 use tollgate_policy::{Code, Provider, Scheme};
 
+use super::habits::Habits;
 use super::key::{Key, Presented};
 use super::listing::Listing;
 use crate::error::SetupError;
@@ -27,6 +28,7 @@ pub struct Upstream {
     /// Whose quirks and prices apply.
     pub(crate) vendor: Api,
     pub(crate) listing: Listing,
+    pub(crate) habits: Habits,
     key: Key,
     pool: Arc<Pool>,
     /// The shared proxy that calls go to instead.
@@ -66,6 +68,7 @@ impl Upstream {
             pool: Pool::new(dialer.clone(), config.permit(), config.base_url.tls),
             remote: None,
             listing: Listing::default(),
+            habits: Habits::default(),
             fixed_headers: header_map(config.headers.iter().cloned()).map_err(fault)?,
             default_headers: header_map(default_headers(config.api, environment)).map_err(fault)?,
             vendor: config.vendor(),
@@ -100,6 +103,7 @@ impl Upstream {
             config: self.config.clone(),
             vendor: self.vendor,
             listing: Listing::default(),
+            habits: Habits::default(),
             key: self.key.replaced_by(secret),
             pool: self.pool.clone(),
             remote: None,
@@ -123,9 +127,17 @@ impl Upstream {
         });
     }
 
-    pub(crate) async fn prepare(self: &Arc<Self>, outgoing: Outgoing) -> Result<Box<Ready>, Refusal> {
+    pub(crate) async fn prepare(
+        self: &Arc<Self>,
+        outgoing: Outgoing,
+        connect_anew: bool,
+    ) -> Result<Box<Ready>, Refusal> {
         let (request, key) = self.authorise(outgoing).await?;
-        Ok(Box::new(Ready { upstream: self.clone(), request, key, leased: self.pool.lease(Protocol::Http1).await? }))
+        let leased = match connect_anew {
+            true => Box::pin(self.pool.lease_new(Protocol::Http1)).await?,
+            false => self.pool.lease(Protocol::Http1).await?,
+        };
+        Ok(Box::new(Ready { upstream: self.clone(), request, key, leased }))
     }
 
     /// Asks a free route for Tollgate's own use.

@@ -10,6 +10,8 @@ use tollgate_policy::prices::CustomPrice;
 pub struct Offer {
     pub providers: Vec<OfferedProvider>,
     pub prices: BTreeMap<String, CustomPrice>,
+    #[serde(default)]
+    pub unpriced: Option<CustomPrice>,
     pub aliases: BTreeMap<String, Vec<String>>,
     /// The text of the operator's price file.
     pub catalog: Option<String>,

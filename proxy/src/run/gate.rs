@@ -50,6 +50,8 @@ impl Gate {
     ) -> Result<Self, SetupError> {
         let catalog =
             Catalog::new(&policy.models.prices, newer_prices).map_err(|error| SetupError::Catalog(error.into()))?;
+        let download = policy.models.updated_catalog.as_ref().and_then(|file| std::fs::read_to_string(file).ok());
+        let catalog = catalog.with_download(download.unwrap_or_default());
         let credentials = policy.credentials.iter().map(|credential| {
             StoredSecret::load(&credential.value, environment)
                 .map(Arc::new)

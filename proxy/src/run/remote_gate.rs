@@ -30,6 +30,7 @@ impl Gate {
             .filter_map(|offered| local_side(offered, &policy, &options.url, environment))
             .collect();
         policy.models.prices = offer.prices.into_iter().chain(policy.models.prices).collect();
+        policy.models.unpriced = policy.models.unpriced.or(offer.unpriced);
         policy.models.rules.add_missing_aliases(offer.aliases);
         let providers =
             policy.providers.iter().map(|provider| Upstream::through(&remote, provider, &dialer, environment));
@@ -73,6 +74,7 @@ fn local_side(
             key_header: None,
             hosted_tools: false,
             headers: Vec::new(),
+            fallback: Vec::new(),
             timeout: USUAL_TIMEOUT,
         })
     })?;

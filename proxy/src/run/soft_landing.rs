@@ -42,6 +42,11 @@ impl SoftLanding {
         request.restore_notices(&self.sent.read());
     }
 
+    /// The provider refused a request with this notice, and took it without.
+    pub(crate) fn give_up(&self, percent: u8) {
+        self.told.fetch_max(percent, Ordering::Relaxed);
+    }
+
     /// Called once the provider has taken the request, so that a notice is not lost with a call that failed.
     pub(crate) fn delivered(&self, notice: Notice) {
         self.sent.write().extend(notice.position);

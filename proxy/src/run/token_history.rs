@@ -1,6 +1,7 @@
 //! What providers reported for earlier requests, which bounds later ones more tightly than their size does.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use tollgate_dialects::request::Fingerprint;
@@ -14,9 +15,19 @@ pub(crate) struct TokenHistory {
     conversations: Mutex<VecDeque<(String, Fingerprint, u64)>>,
     /// The id of a stored response, and its input and output tokens.
     responses: Mutex<VecDeque<(String, u64)>>,
+    has_seen_a_break: AtomicBool,
 }
 
 impl TokenHistory {
+    pub(crate) fn note_break(&self) {
+        self.has_seen_a_break.store(true, Ordering::Relaxed);
+    }
+
+    /// A call of this run has broken off, so it pays to keep what bounds the next one that does.
+    pub(crate) fn has_seen_a_break(&self) -> bool {
+        self.has_seen_a_break.load(Ordering::Relaxed)
+    }
+
     pub(crate) fn note_conversation(&self, model: &str, fingerprint: Fingerprint, input_tokens: u64) {
         keep(&self.conversations, (model.to_owned(), fingerprint, input_tokens));
     }
@@ -26,7 +37,8 @@ impl TokenHistory {
     }
 
     /// The most input tokens in a conversation that only adds to an earlier one.
-    pub(crate) fn conversation_bound(&self, model: &str, fingerprint: &Fingerprint) -> Option<u64> {
+    pub(crate) fn conversation_bound(&self, model: &str, fingerprint: Option<&Fingerprint>) -> Option<u64> {
+        let fingerprint = fingerprint?;
         let conversations = self.conversations.lock();
         let same_model = conversations.iter().filter(|(earlier_model, ..)| earlier_model == model);
         same_model

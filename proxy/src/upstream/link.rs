@@ -36,6 +36,8 @@ pub(super) struct Exchange {
     pool: Option<Arc<Pool>>,
     /// A server may answer while the request is still on its way.
     upload: Option<Upload>,
+    /// All of the request has been written.
+    pub(super) is_sent: bool,
     inbound: Inbound,
     /// Content that came with the head.
     early: Vec<u8>,
@@ -45,7 +47,7 @@ impl Exchange {
     pub(super) fn new(link: Dialed, pool: Option<Arc<Pool>>, request: Request<Body>, host: &str) -> Box<Self> {
         let inbound = Inbound::answering(request.method());
         let upload = Some(Upload::new(request, host));
-        Box::new(Self { link: Some(link), pool, upload, inbound, early: Vec::new() })
+        Box::new(Self { link: Some(link), pool, upload, is_sent: false, inbound, early: Vec::new() })
     }
 
     pub(super) async fn head(&mut self) -> io::Result<Box<Response<()>>> {
@@ -99,7 +101,7 @@ impl Exchange {
         if let Some(upload) = &mut self.upload
             && let Poll::Ready(was_taken) = upload.poll(cx, wire)?
         {
-            self.upload = None;
+            (self.upload, self.is_sent) = (None, was_taken);
             self.pool.take_if(|_| !was_taken);
         }
         ready!(SCRATCH.with_borrow_mut(|scratch| {

@@ -63,6 +63,8 @@ pub(crate) struct Leased {
     /// Not after a refused upgrade: that link may be a tunnel, where the next request expects the parent proxy.
     is_reusable: bool,
     pub(crate) peer: SocketAddr,
+    /// It was kept from an earlier request, so the server may be closing it just now.
+    pub(crate) was_idle: bool,
 }
 
 enum Sender {
@@ -105,14 +107,28 @@ impl Pool {
     }
 
     pub(crate) async fn lease(self: &Arc<Self>, protocol: Protocol) -> Result<Leased, Refusal> {
+        self.lease_from(self.reuse(protocol), protocol).await
+    }
+
+    /// For a second try, after a kept connection has closed. The others may have closed with it.
+    pub(crate) async fn lease_new(self: &Arc<Self>, protocol: Protocol) -> Result<Leased, Refusal> {
+        self.lease_from(None, protocol).await
+    }
+
+    async fn lease_from(
+        self: &Arc<Self>,
+        idle: Option<(Sender, SocketAddr)>,
+        protocol: Protocol,
+    ) -> Result<Leased, Refusal> {
+        let was_idle = idle.is_some();
         let proxied =
             !self.tls && protocol != Protocol::Upgrade && self.dialer.parent_for(self.destination()).is_some();
-        let (sender, peer) = match self.reuse(protocol) {
+        let (sender, peer) = match idle {
             Some(open) => open,
             // Boxed, since handshakes would make every request's future several times larger.
             None => self.open(protocol, proxied).boxed().await?,
         };
-        Ok(Leased { pool: self.clone(), sender, proxied, is_reusable: protocol != Protocol::Upgrade, peer })
+        Ok(Leased { pool: self.clone(), sender, proxied, is_reusable: protocol != Protocol::Upgrade, peer, was_idle })
     }
 
     fn reuse(&self, protocol: Protocol) -> Option<(Sender, SocketAddr)> {
@@ -213,7 +229,11 @@ impl Leased {
         match sender {
             Sender::Http1(link) => {
                 let mut exchange = Exchange::new(link, is_reusable.then(|| pool.clone()), request, &pool.authority);
-                let head = exchange.head().await.map_err(|error| pool.broken(&error))?;
+                let head = exchange.head().await.map_err(|error| {
+                    let mut refusal = pool.broken(&error);
+                    refusal.was_cut_off_in_sending = !exchange.is_sent;
+                    refusal
+                })?;
                 Ok(head.map(|()| ResponseBody::http1(exchange)))
             }
             Sender::Http2(mut sender) => {

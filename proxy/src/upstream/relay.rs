@@ -12,7 +12,10 @@ use super::{Batch, Reply};
 
 /// Sees a reply on its way through.
 pub(crate) trait Tap: Unpin + Sized {
-    fn pass(&mut self, _batch: &mut Batch) {}
+    /// The next piece for the client. A tap may change it, wait, or end the reply with an error.
+    fn poll_next(&mut self, cx: &mut Context<'_>, reply: &mut Reply) -> Poll<io::Result<Batch>> {
+        reply.poll_batch(cx)
+    }
 
     /// The client went away before the end of `rest`.
     fn abandoned(self, _rest: Reply) {}
@@ -41,7 +44,7 @@ impl<T: Tap> http_body::Body for Relay<T> {
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         let this = &mut *self;
         while let Some((reply, tap)) = &mut this.source {
-            let mut batch = match ready!(reply.poll_batch(cx)) {
+            let batch = match ready!(tap.poll_next(cx, reply)) {
                 Ok(batch) => batch,
                 Err(failure) => {
                     // An error closes the connection, so first let what was relayed be flushed.
@@ -50,7 +53,6 @@ impl<T: Tap> http_body::Body for Relay<T> {
                     return Poll::Pending;
                 }
             };
-            tap.pass(&mut batch);
             if batch.last {
                 this.trailers = reply.take_trailers();
                 this.source = None;

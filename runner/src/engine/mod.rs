@@ -15,7 +15,7 @@ use tollgate_engines::launch::MAX_PROMPT_BYTES;
 use tollgate_engines::{Definition, Settings, check};
 use tollgate_policy::Policy;
 
-pub use endpoint::missing_key;
+pub use endpoint::{missing_key, wanted_provider};
 pub use launch::{Answer, launch};
 pub use print::{answer as print_answer, step_outputs};
 pub(crate) use print::{append_to_runner_file, runner_values};
@@ -36,7 +36,7 @@ pub fn adapt_policy(policy: &mut Policy, settings: &Settings) -> bool {
 
 /// Refuses settings that the engine cannot honour, and returns the warnings about the rest.
 pub fn accept(policy: &Policy, definition: &Definition, settings: &Settings) -> Result<Vec<String>, Failure> {
-    let findings = check(definition, &endpoint::follow_named_provider(policy, settings).0);
+    let findings = check(definition, &endpoint::follow_named_provider(policy, definition, settings).0);
     let lines = |errors: bool| -> Vec<_> {
         let chosen = findings.iter().filter(|finding| finding.is_error() == errors);
         chosen.map(|finding| format!("{}: {}", finding.key(), finding.message)).collect()

@@ -41,6 +41,10 @@ pub struct PolicyArgs {
     /// Ecosystem catalogue to use instead of downloading gh-aw's [env: TOLLGATE_ECOSYSTEMS]
     #[arg(long, value_name = "FILE")]
     ecosystems: Option<PathBuf>,
+
+    /// The provider that the engine's model names.
+    #[arg(skip)]
+    pub wanted_provider: Option<tollgate_policy::api::Api>,
 }
 
 impl PolicyArgs {
@@ -105,7 +109,9 @@ impl PolicyArgs {
         document.network.host_ports.clone_from(&self.host_port);
         document.budget.max_turns = self.max_turns;
         document.budget.max_ai_credits = self.max_ai_credits;
-        Source::from_flags(document)
+        let mut source = Source::from_flags(document);
+        source.wanted_provider = self.wanted_provider;
+        source
     }
 }
 

@@ -39,10 +39,15 @@ pub(super) fn remarks(summary: &Summary) -> Vec<String> {
         _ => "The shared proxy had reached a daily or monthly cap. Its operator can grant a top-up.".to_owned(),
     }));
     let estimated: u64 = summary.models.values().map(|spend| spend.estimated_calls).sum();
+    remarks.extend((estimated > 0).then(|| {
+        let amount = credits(summary.estimated_ai_credits);
+        format!("Calls that reported no usage, charged the most they can have cost: {estimated}, for {amount} of the credits.")
+    }));
     let event = |kind: &str| summary.events.get(kind).copied().unwrap_or(0);
     let counted = [
-        (estimated, "Calls that reported no usage, charged the most they can have cost"),
         (event("reply_cut_short"), "Replies cut short by the budget's output cap"),
+        (event("reply_cut_off"), "Replies cut off at the end of the budget, past their cap or from a dearer model"),
+        (event("fallback"), "Calls that went on to a fallback"),
         (event("hosted_tools_removed"), "Requests whose hosted tools were taken out (see hosted-tools)"),
         (summary.hosts_unlisted.len() as u64, "Unlisted hosts that audit mode let through (see report --suggest)"),
     ];
@@ -75,6 +80,9 @@ pub(super) fn trends(report: &Report) -> Vec<String> {
 
 /// The flag that would help, or else the whole reason.
 pub(super) fn advice(rejection: &Rejection) -> String {
+    if !rejection.routes.is_empty() {
+        return format!("{}: {}", Vec::from_iter(rejection.routes.iter().cloned()).join(", "), rejection.message);
+    }
     rejection.flag.as_ref().map_or_else(|| rejection.message.clone(), |flag| format!("to allow it: {flag}"))
 }
 
@@ -85,7 +93,7 @@ pub(super) fn tables(report: &Report) -> Vec<Table> {
     let model_row = |(name, spend): (&String, &ModelSpend)| {
         let counts =
             [spend.calls, spend.input_tokens, spend.cache_read_tokens, spend.cache_write_tokens, spend.output_tokens];
-        let rest = [percent(cache_hit_rate([spend])), credits(spend.ai_credits)];
+        let rest = [percent(cache_hit_rate([spend])), credits(spend.ai_credits), credits(spend.estimated_ai_credits)];
         [name.clone()].into_iter().chain(counts.map(|count| count.to_string())).chain(rest).collect()
     };
     let allowed = summary.hosts_allowed.iter().map(|(host, count)| {
@@ -102,7 +110,17 @@ pub(super) fn tables(report: &Report) -> Vec<Table> {
     };
     let tables = [
         Table {
-            heading: &["Model", "Calls", "Input", "Cache read", "Cache write", "Output", "Cache hits", "Credits"],
+            heading: &[
+                "Model",
+                "Calls",
+                "Input",
+                "Cache read",
+                "Cache write",
+                "Output",
+                "Cache hits",
+                "Credits",
+                "Of which estimated",
+            ],
             rows: models.into_iter().map(model_row).collect(),
             text_columns: 1,
         },

@@ -92,6 +92,7 @@ pub(super) fn offer(rules: &Rules, session: &Session) -> Option<Offer> {
     Some(Offer {
         providers: providers.collect(),
         prices: policy.models.prices.clone(),
+        unpriced: policy.models.unpriced.clone(),
         aliases: policy.models.rules.aliases().clone(),
         catalog: rules.catalog.clone(),
         ca: pem(rules.authority.certificate()),

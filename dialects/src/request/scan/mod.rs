@@ -81,6 +81,15 @@ impl<'a> Scan<'a> {
     }
 
     fn cap(&mut self, reader: &mut Reader, field: Field) -> Result {
+        // Local servers take -1 for no limit.
+        if reader.peek() == b'-' && matches!(self.dialect, Dialect::Chat | Dialect::Completions) {
+            if reader.raw()? != "-1" {
+                return Err(field.bad());
+            }
+            self.found.nulls.push((field.name, field.start..reader.position()));
+            self.found.has_endless_cap = true;
+            return Ok(());
+        }
         // Zero warms Anthropic's cache. Elsewhere it can mean no limit.
         let least = u64::from(self.dialect != Dialect::Messages);
         self.found.caps.push(whole_number(reader, field, least, MAX_CAP)?);
@@ -102,7 +111,7 @@ impl<'a> Scan<'a> {
             }
             "default" | "standard" | "standard_only" | "on_demand" | "unspecified" => Tier::Standard,
             "flex" => Tier::Flex,
-            "priority" | "scale" => Tier::Priority,
+            "priority" | "scale" | "performance" => Tier::Priority,
             "fast" => Tier::Fast,
             "ultrafast" => Tier::Ultrafast,
             _ => return Err(field.bad()),
@@ -132,7 +141,15 @@ fn spanned<T>(field: Field, span: Span, value: T) -> Spanned<T> {
 
 fn whole_number(reader: &mut Reader, field: Field, least: u64, most: u64) -> Result<Spanned<u64>> {
     let start = reader.position();
-    let value = reader.raw()?.parse().ok().filter(|value| (least..=most).contains(value)).ok_or(field.bad())?;
+    let raw = reader.raw()?;
+    // Some clients write every number as a float.
+    let value = raw
+        .strip_suffix(".0")
+        .unwrap_or(raw)
+        .parse()
+        .ok()
+        .filter(|value| (least..=most).contains(value))
+        .ok_or(field.bad())?;
     Ok(spanned(field, start..reader.position(), value))
 }
 

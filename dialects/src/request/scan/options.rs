@@ -91,6 +91,7 @@ impl<'a> Scan<'a> {
         };
         match field.name {
             "input" if self.dialect == Dialect::Embeddings => self.embedding_input(reader, field)?,
+            "prompt" if self.dialect == Dialect::Completions => self.prompts(reader, field)?,
             _ if is_conversation => self.conversation(reader, field, |scan, reader| scan.item(reader, field))?,
             "messages" | "input" | "system" | "instructions" => {
                 self.found.instructions = true;
@@ -183,18 +184,39 @@ impl<'a> Scan<'a> {
     }
 
     fn reasoning(&mut self, reader: &mut Reader<'a>, field: Field) -> Result {
-        static KEYS: Keys = Keys::new(&["budget_tokens", "mode"]);
+        static KEYS: Keys = Keys::new(&["budget_tokens", "mode", "type"]);
+        let mut is_off = false;
         let span = reader.fields(field, &KEYS, |reader, inner| {
             match (field.name, inner.name) {
                 ("thinking", "budget_tokens") => {
                     self.found.thinking_budget = Some(whole_number(reader, inner, 0, MAX_CAP)?);
                 }
+                (_, "type") => is_off = reader.raw()? == r#""disabled""#,
                 (_, "mode") if word(reader, inner)? != "standard" => self.found.require_hosted("pro mode"),
                 _ => {}
             }
             Ok(())
         });
+        self.found.thinks |= !is_off;
         span.map(drop)
+    }
+
+    /// A text, a list of tokens, or a list of either.
+    fn prompts(&mut self, reader: &mut Reader<'a>, field: Field) -> Result {
+        match reader.peek() {
+            b'"' => reader.skip().map(drop),
+            b'[' => {
+                let span = reader.elements(|reader| match reader.peek() {
+                    b'{' => Err(field.bad()),
+                    first => {
+                        self.found.prompts += u64::from(matches!(first, b'"' | b'['));
+                        reader.skip().map(drop)
+                    }
+                });
+                span.map(drop)
+            }
+            _ => Err(field.bad()),
+        }
     }
 
     /// Clearing old thinking or tool results happens before the one model call. Compaction is a call of its own.

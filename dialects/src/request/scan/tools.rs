@@ -155,6 +155,7 @@ impl<'a> Scan<'a> {
 
     fn keep(&mut self, tool: &Tool<'a>) -> bool {
         let Some(hidden) = hidden_tokens(self.dialect, tool) else { return false };
+        self.found.has_tools = true;
         self.found.tally.hidden_tokens += hidden;
         // Twice the bytes leaves room for the spaces with which a provider writes a schema out.
         self.toolbox.kept.push((tool.name.clone(), hidden + 2 * tool.span.len() as u64));

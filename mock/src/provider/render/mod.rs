@@ -8,10 +8,11 @@ mod messages;
 mod responses;
 mod turn;
 
+use bytes::Bytes;
 use serde_json::{Value, json};
-pub(super) use turn::Turn;
+pub(super) use turn::{Turn, UNSENT};
 
-use super::{Call, Dialect};
+use super::{Call, Dialect, Failure};
 use crate::origin::Response;
 
 /// Stands for every timestamp: 2027-01-01.
@@ -32,6 +33,22 @@ pub(super) fn response(turn: &Turn) -> Response {
         (Call::GetModel, _) => lists::one(turn.seen),
         (Call::Unknown, _) => Response::not_found(),
     }
+}
+
+/// The events up to the failure.
+pub(super) fn failed(dialect: Dialect, mut events: Vec<Bytes>, failure: Failure) -> Vec<Bytes> {
+    let is_unsent = |event: &Bytes| String::from_utf8_lossy(event).contains(UNSENT);
+    events.truncate(events.iter().position(is_unsent).unwrap_or(0));
+    let error = match dialect {
+        Dialect::Messages => {
+            named_event("error", &json!({ "error": { "type": "overloaded_error", "message": "Overloaded" } }))
+        }
+        Dialect::Responses => named_event("error", &json!({ "code": "server_error", "message": "Overloaded" })),
+        Dialect::Chat => format!("data: {}\n\ndata: [DONE]\n\n", json!({ "error": { "type": "server_error" } })),
+        Dialect::Gemini => format!("data: {}\r\n\r\n", json!({ "error": { "code": 503, "status": "UNAVAILABLE" } })),
+    };
+    events.extend((failure == Failure::ErrorEvent).then(|| error.into()));
+    events
 }
 
 /// `base` with the fields of `more` laid over it.

@@ -12,6 +12,8 @@ use crate::provider::{
 
 /// A nano-dollar is this many nano-AIU, Copilot's unit, of which a billion make one credit.
 const NANO_AIU_PER_NANO: u64 = 100;
+/// Marks where the text of a stream that fails is to end.
+pub(in crate::provider) const UNSENT: &str = "(unsent)";
 pub(super) const COPILOT_BATCH: u64 = 1_000_000;
 
 pub(in crate::provider) struct Turn<'a> {
@@ -26,12 +28,16 @@ pub(in crate::provider) struct Turn<'a> {
 impl<'a> Turn<'a> {
     pub(in crate::provider) fn new(seen: &'a Seen, answer: Answer, bytes_per_token: f64) -> Self {
         let unsteered = || if answer.tool_calls.is_empty() { default_text(seen) } else { String::new() };
-        let text = answer.text.unwrap_or_else(unsteered);
+        let mut text = answer.text.unwrap_or_else(unsteered);
+        if let Some((words, _)) = answer.failure {
+            text = text.split_inclusive(' ').take(words).collect();
+        }
         let call_bytes: usize = answer.tool_calls.iter().map(|call| call.arguments.to_string().len()).sum();
         let wanted = answer.output_tokens.unwrap_or_else(|| tokens(text.len() + call_bytes, bytes_per_token));
         // A model that the table lacks gives whatever it is asked for, within reason.
         let limit = models::find(&seen.model).map_or(u32::MAX.into(), |model| model.max_output);
         let cap = seen.output_cap.unwrap_or(models::priced_as(&seen.model).max_output).min(limit);
+        let cap = if answer.ignores_cap { limit } else { cap };
 
         let mut uncached = answer.input_tokens.unwrap_or(seen.input_tokens);
         let mut take = |tokens: u64, applies: bool| {
@@ -44,6 +50,11 @@ impl<'a> Turn<'a> {
         let cache_write = take(answer.cache_write, generates && seen.dialect != Dialect::Gemini);
         let cache_write_1h = take(answer.cache_write_1h, generates && seen.dialect == Dialect::Messages);
         let output = if generates { wanted.min(cap) * seen.choices } else { 0 };
+        let output = if text.is_empty() && answer.failure.is_some() { 0 } else { output };
+        if answer.failure.is_some() {
+            text += if text.ends_with(' ') || text.is_empty() { "" } else { " " };
+            text += UNSENT;
+        }
         Self {
             seen,
             text,
