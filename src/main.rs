@@ -15,6 +15,8 @@ mod completions;
 mod doctor;
 mod health;
 mod init;
+mod keys;
+mod ledger;
 mod prices;
 mod report;
 mod run;
@@ -46,6 +48,10 @@ enum Command {
     Serve(serve::Args),
     /// Operate a shared proxy: list, revoke, freeze, top up, export
     Runs(runs::Args),
+    /// Make, list and revoke long-lived keys for a shared proxy
+    Keys(keys::Args),
+    /// Back up, restore or copy a shared proxy's ledger
+    Ledger(ledger::Args),
     /// Ask a running proxy whether it is ready
     Health(health::Args),
     /// Validate a policy, and say which rule decides a URL
@@ -73,6 +79,8 @@ fn main() -> ExitCode {
         Command::Workflow(args) => workflow::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Runs(args) => runs::run(&args),
+        Command::Keys(args) => keys::run(&args),
+        Command::Ledger(args) => ledger::run(&args),
         Command::Health(args) => health::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Prices(action) => prices::run(action),

@@ -1,6 +1,7 @@
 //! A run's account: reservations are made and settled here, and calls wait here for each other.
 
 use std::fmt;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
@@ -44,6 +45,15 @@ pub(crate) struct HoldId {
     /// A hold is settled in the day that it was made in.
     pub(crate) day: Period,
     pub(crate) number: u64,
+}
+
+/// What all replicas know of a run, besides its balance.
+#[derive(Default)]
+pub struct SharedState {
+    /// How long until the run's rate limit allows this request, if it does not now.
+    pub retry_after: Option<Duration>,
+    /// All that was given to [`Account::share_notice`].
+    pub notices: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -98,6 +108,20 @@ impl Account {
     /// How many turns in a row have read nothing from the prompt cache.
     pub fn cache_misses(&self) -> u64 {
         self.cache_misses.load(Ordering::Relaxed)
+    }
+
+    /// Counts a request against `per_minute` on all replicas, and brings the balance and the cache misses up to date.
+    /// It takes a round trip, and is `None` where no other replica could know better.
+    pub async fn catch_up(&self, per_minute: Option<NonZeroU32>) -> Result<Option<SharedState>, Error> {
+        let Backend::Valkey(handle) = &self.backend else { return Ok(None) };
+        Box::pin(handle.catch_up(self, per_minute)).await.map(Some)
+    }
+
+    /// Tells the other replicas of a notice that the model was sent. It must be one line.
+    pub fn share_notice(&self, notice: &str) {
+        if let Backend::Valkey(handle) = &self.backend {
+            handle.share_notice(notice);
+        }
     }
 
     /// True within a second of the run being revoked on any replica. It costs no look-up.

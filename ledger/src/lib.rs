@@ -3,17 +3,22 @@
 //! Every store decides with [`tollgate_policy::reservation`], and has a hold on record before its call goes out.
 
 mod account;
+mod backup;
 mod error;
+mod history;
 mod local;
+mod location;
 mod period;
 mod records;
+mod scopes;
 mod store;
 #[cfg(test)]
 mod tests;
+mod top_up;
 mod valkey;
 
 use std::collections::HashMap;
-use std::path::Path;
+
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -22,18 +27,22 @@ use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use tollgate_policy::money::Nanos;
-use tollgate_policy::reservation::MAX_CHARGE;
 
-pub use self::account::{Account, Outcome, Reservation};
+pub use self::account::{Account, Outcome, Reservation, SharedState};
+pub use self::backup::Snapshot;
 pub use self::error::Error;
+pub use self::history::{Charge, Details, HISTORY_DAYS, HistoryKey, Usage};
+use self::location::Location;
 pub use self::period::Clock;
 use self::period::Period;
 pub use self::period::utc_date;
 pub use self::records::*;
+pub use self::scopes::{OVERALL, PeriodCaps, Placement, PolicyCaps, RuleAllowance, ScopeRecord, TEAM_PREFIX};
 use self::store::Store;
+pub use self::top_up::{Raise, TopUp};
 
 /// The version of the layout in SQLite and in Valkey, which change together.
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 /// The start of the year 9999, which stands for never.
 const LATEST_EXPIRY: Timestamp = Timestamp::constant(253_370_764_800, 0);
 const UPKEEP_EVERY: Duration = Duration::from_millis(500);
@@ -72,28 +81,18 @@ struct Inner {
 }
 
 impl Ledger {
-    /// `url` is `memory`, `sqlite:PATH`, `redis://…` or `rediss://…`.
+    /// `url` is `memory`, `sqlite:PATH`, `redis://…`, `rediss://…` or `redis+sentinel://…`.
     pub async fn open(url: &str, password: Option<&str>) -> Result<Self, Error> {
         Self::open_with(url, password, Options::default()).await
     }
 
     pub async fn open_with(url: &str, password: Option<&str>, options: Options) -> Result<Self, Error> {
         let clock = options.clock.clone();
-        let store: Box<dyn Store> = match url.trim().split_once(':').unwrap_or((url.trim(), "")) {
-            ("memory", "") | ("sqlite", ":memory:") => Box::new(local::Local::open(None, clock)?),
-            ("sqlite", path) if !path.is_empty() => {
-                Box::new(local::Local::open(Some(Path::new(path.strip_prefix("//").unwrap_or(path))), clock)?)
-            }
-            ("redis" | "rediss" | "valkey" | "valkeys", _) => {
-                Box::new(valkey::Valkey::open(url.trim(), password, options.clone()).await?)
-            }
-            // The text is not repeated, since it may hold a password.
-            _ => {
-                let message = "the ledger must be `sqlite:PATH`, `redis://HOST`, `rediss://HOST` or `memory`";
-                return Err(Error::Unusable(message.into()));
-            }
+        let store: Box<dyn Store> = match Location::parse(url)? {
+            Location::Memory => Box::new(local::Local::open(None, clock)?),
+            Location::Sqlite(path) => Box::new(local::Local::open(Some(path), clock)?),
+            Location::Valkey(url) => Box::new(valkey::Valkey::open(url, password, options.clone()).await?),
         };
-
         let inner = Arc::new(Inner { store, options, accounts: Mutex::default(), unchecked_accounts: false.into() });
         tokio::spawn(upkeep(Arc::downgrade(&inner)));
         Ok(Self(inner))
@@ -118,15 +117,15 @@ impl Ledger {
         self.0.store.health()
     }
 
-    /// Changes when a loss of data has been acknowledged.
+    /// Changes whenever the store may have lost something.
     pub fn epoch(&self) -> u64 {
         self.0.store.revision().epoch
     }
 
     /// Starts a run, or gives the run that has its key one more token.
     pub async fn start_run(&self, run: NewRun) -> Result<RunRecord, Error> {
-        if matches!(run.scope.as_deref(), Some("" | OVERALL)) {
-            return Err(Error::Invalid(format!("a scope's id can be neither empty nor `{OVERALL}`")));
+        if run.scope.as_deref().is_some_and(|id| !scopes::is_own_scope(id)) {
+            return Err(Error::Invalid("a scope's id can be neither empty, nor that of a team or of all runs".into()));
         }
         let run =
             NewRun { expires_at: run.expires_at.min(LATEST_EXPIRY), key: run.key.filter(|key| !key.is_empty()), ..run };
@@ -146,7 +145,7 @@ impl Ledger {
 
     pub async fn list_runs(&self, filter: &RunFilter, page: Page) -> Result<RunPage, Error> {
         let scopes = match filter.scope.as_deref().filter(|name| *name != OVERALL) {
-            Some(name) => self.scopes_named(name).await?.into_iter().map(Some).collect(),
+            Some(name) => self.scopes_named(name).await?.into_iter().map(|scope| Some(scope.id)).collect(),
             None => vec![None],
         };
         let limit = page.limit.clamp(1, MAX_PAGE);
@@ -162,17 +161,14 @@ impl Ledger {
         Ok(RunPage { runs, next })
     }
 
-    /// Puts a run under other daily and monthly caps, as after a change of policy. Free if they are the same.
-    pub async fn set_caps(
-        &self,
-        run: &RunRecord,
-        scope_caps: PeriodCaps,
-        overall_caps: PeriodCaps,
-    ) -> Result<(), Error> {
-        if (run.scope_caps, run.overall_caps) == (scope_caps, overall_caps) {
-            return Ok(());
-        }
-        self.0.store.store_caps(RunRecord { scope_caps, overall_caps, ..run.clone() }).await
+    /// Puts a run under another rule, team or caps, as after a change of policy. Its own caps are lowered to `limits`.
+    pub async fn place(&self, run: &RunRecord, placement: Placement, limits: RunLimits) -> Result<(), Error> {
+        self.0.store.place(run.clone(), placement, limits).await
+    }
+
+    /// Tells the ledger which teams and login rules there are, and their caps, before any of their runs calls.
+    pub async fn apply_policy(&self, policy: PolicyCaps) -> Result<(), Error> {
+        self.0.store.apply_policy(policy).await
     }
 
     /// Ends every token of a run. Calls in flight are still settled.
@@ -192,26 +188,9 @@ impl Ledger {
             return Err(no_such_scope());
         }
         for scope in scopes {
-            self.0.store.freeze(scope, frozen).await?;
+            self.0.store.freeze(scope.id, frozen).await?;
         }
         Ok(())
-    }
-
-    pub async fn top_up(&self, target: TopUp<'_>, credits: Nanos) -> Result<(), Error> {
-        if credits > MAX_CHARGE {
-            return Err(Error::Invalid(format!("one top-up can be at most {MAX_CHARGE} AI credits")));
-        }
-        match target {
-            TopUp::Run(id) => {
-                let found = self.0.store.top_up_run(id.to_owned(), credits).await?;
-                found.map(drop).ok_or_else(no_such_run)
-            }
-            TopUp::Scope(name) => match &self.scopes_named(name).await?[..] {
-                [] => Err(no_such_scope()),
-                [scope] => self.0.store.top_up_scope(scope.clone(), self.today(), credits).await,
-                ids => Err(Error::Invalid(format!("several scopes have that name; give an id: {}", ids.join(", ")))),
-            },
-        }
     }
 
     /// The spend of the month that `date` lies in, by scope and workflow.
@@ -277,12 +256,16 @@ impl Ledger {
         Period::day_of(self.now())
     }
 
-    /// An id names one scope. Otherwise names are compared as GitHub does, without regard to case.
-    async fn scopes_named(&self, name: &str) -> Result<Vec<String>, Error> {
+    /// An id names one scope. Otherwise names are compared as GitHub does, without regard to case. A team answers to
+    /// its bare name if nothing else does.
+    async fn scopes_named(&self, name: &str) -> Result<Vec<ScopeRecord>, Error> {
         let (mut scopes, name) = (self.scopes().await?, name.trim());
-        let is_id = scopes.iter().any(|scope| scope.id == name);
-        scopes.retain(|scope| if is_id { scope.id == name } else { scope.name.eq_ignore_ascii_case(name) });
-        Ok(scopes.into_iter().map(|scope| scope.id).collect())
+        let team = scopes::team_scope(name);
+        let tests: [&dyn Fn(&ScopeRecord) -> bool; 3] =
+            [&|scope| scope.id == name, &|scope| scope.name.eq_ignore_ascii_case(name), &|scope| scope.id == team];
+        let test = tests.into_iter().find(|test| scopes.iter().any(test));
+        scopes.retain(|scope| test.is_some_and(|test| test(scope)));
+        Ok(scopes)
     }
 
     async fn check_revocations(&self) -> Result<(), Error> {
@@ -324,7 +307,7 @@ fn no_such_run() -> Error {
 }
 
 fn no_such_scope() -> Error {
-    Error::NotFound("no repository or namespace with that name or id has had a run".into())
+    Error::NotFound("no team has that name, and no repository or namespace with that name or id has had a run".into())
 }
 
 /// Letters and digits from the system's random source.

@@ -11,12 +11,16 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use tollgate_policy::money::Nanos;
+
 use tollgate_policy::reservation::{Balance, Demand, Hold};
 
 use crate::account::{Backend, HoldId};
+use crate::history::StoredDay;
 use crate::period::Period;
-use crate::{Account, Charge, Error, NewRun, Outcome, Page, RunRecord, ScopeRecord, SpendRow, TokenHash};
+use crate::{
+    Account, Charge, Details, Error, NewRun, Outcome, Page, Placement, PolicyCaps, Raise, RunLimits, RunRecord,
+    ScopeRecord, SpendRow, TokenHash,
+};
 
 /// Runs, tokens and totals. A method that is given the id of a run answers `None` if there is no such run.
 #[async_trait]
@@ -41,7 +45,7 @@ pub(crate) trait Store: Send + Sync {
     /// Stores the run under `id`, unless its key finds an earlier one. Either way the run gains the token.
     async fn start_run(&self, id: String, run: NewRun, now: Timestamp) -> Result<RunRecord, Error>;
 
-    /// The run of a token that has not been revoked, with the token's own expiry in place of the run's.
+    /// The run of a token that has not been revoked, with its claims, and with the token's own expiry in place of the run's.
     async fn find_token(&self, hash: TokenHash) -> Result<Option<RunRecord>, Error>;
 
     async fn run(&self, id: String) -> Result<Option<RunRecord>, Error>;
@@ -57,16 +61,20 @@ pub(crate) trait Store: Send + Sync {
         page: Page,
     ) -> Result<Vec<RunRecord>, Error>;
 
-    /// Replaces the run's daily and monthly caps with those of `run`.
-    async fn store_caps(&self, run: RunRecord) -> Result<(), Error>;
+    /// Moves the run's later calls to `placement`, and lowers its own caps to `limits` where those are lower.
+    async fn place(&self, run: RunRecord, placement: Placement, limits: RunLimits) -> Result<(), Error>;
+
+    /// Stores the overall caps and the teams', and replaces the list of login rules.
+    async fn apply_policy(&self, policy: PolicyCaps) -> Result<(), Error>;
 
     /// Ends the run's tokens, and starts its next generation.
     async fn revoke(&self, id: String, now: Timestamp) -> Result<Option<RunRecord>, Error>;
 
-    async fn top_up_run(&self, id: String, credits: Nanos) -> Result<Option<RunRecord>, Error>;
+    /// The sum of a run's top-ups never goes below zero.
+    async fn top_up_run(&self, id: String, raise: Raise) -> Result<(), Error>;
 
-    /// Raises the caps of `day` and of its month.
-    async fn top_up_scope(&self, scope: String, day: Period, credits: Nanos) -> Result<(), Error>;
+    /// Raises the caps of `day` and of its month. Neither sum of top-ups goes below zero.
+    async fn top_up_scope(&self, scope: String, day: Period, nanos: i64) -> Result<(), Error>;
 
     async fn freeze(&self, scope: String, frozen: bool) -> Result<(), Error>;
 
@@ -74,6 +82,12 @@ pub(crate) trait Store: Send + Sync {
     async fn scopes(&self, day: Period) -> Result<Vec<ScopeRecord>, Error>;
 
     async fn spend_in(&self, month: Period) -> Result<Vec<SpendRow>, Error>;
+
+    async fn history(&self, day: Period) -> Result<StoredDay, Error>;
+
+    async fn add_details(&self, id: String, details: Details) -> Result<(), Error>;
+
+    async fn details(&self, id: String) -> Result<Details, Error>;
 
     /// Removes up to `most` runs that ended before `before` and hold nothing, and counts them. Totals stay.
     async fn prune(&self, before: Timestamp, most: usize) -> Result<usize, Error>;
@@ -102,7 +116,7 @@ pub(crate) trait Holds {
 /// Changes whenever another replica may have revoked a run, or the store may have lost one.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Revision {
-    /// Changes when a loss of data has been acknowledged.
+    /// Counts the fail-overs and acknowledged losses that this process has come through.
     pub(crate) epoch: u64,
     pub(crate) revocations: u64,
 }

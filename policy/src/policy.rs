@@ -26,6 +26,7 @@ pub struct Policy {
     pub credentials: Vec<Credential>,
     pub server: Server,
     pub logins: Vec<Login>,
+    pub admins: Vec<crate::server::Admin>,
     /// What the user should hear once: settings that were read but have no effect.
     pub notices: Vec<String>,
 }

@@ -125,11 +125,14 @@ pub struct Grant {
 pub enum Exhausted {
     Turns,
     Credits,
-    /// Counted by the process, not in the ledger.
+
     CacheMisses,
     /// The cap of the run's repository or namespace.
     Daily,
     Monthly,
+    /// The cap of the run's team.
+    TeamDaily,
+    TeamMonthly,
     /// The cap on all runs together.
     OverallDaily,
     OverallMonthly,
@@ -137,12 +140,14 @@ pub enum Exhausted {
 }
 
 impl Exhausted {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 10] = [
         Self::Turns,
         Self::Credits,
         Self::CacheMisses,
         Self::Daily,
         Self::Monthly,
+        Self::TeamDaily,
+        Self::TeamMonthly,
         Self::OverallDaily,
         Self::OverallMonthly,
         Self::Frozen,
@@ -156,6 +161,8 @@ impl Exhausted {
             Self::CacheMisses => "out_of_cache_misses",
             Self::Daily => "out_of_daily_credits",
             Self::Monthly => "out_of_monthly_credits",
+            Self::TeamDaily => "out_of_team_daily_credits",
+            Self::TeamMonthly => "out_of_team_monthly_credits",
             Self::OverallDaily => "out_of_overall_daily_credits",
             Self::OverallMonthly => "out_of_overall_monthly_credits",
             Self::Frozen => "frozen",
@@ -190,6 +197,7 @@ pub struct Standing {
     pub run: Balance,
     /// Today's and this month's, of the run's repository or namespace.
     pub scope: [Allowance; 2],
+    pub team: [Allowance; 2],
     pub overall: [Allowance; 2],
     pub frozen: bool,
 }
@@ -220,12 +228,14 @@ impl Standing {
         (turns.unwrap_or(u64::MAX), credits.unwrap_or(Nanos::MAX))
     }
 
-    fn allowances(&self) -> [(Exhausted, Allowance); 5] {
+    fn allowances(&self) -> [(Exhausted, Allowance); 7] {
         let Balance { max_credits: cap, spent, reserved, .. } = self.run;
         [
             (Exhausted::Credits, Allowance { cap, spent, reserved }),
             (Exhausted::Monthly, self.scope[1]),
             (Exhausted::Daily, self.scope[0]),
+            (Exhausted::TeamMonthly, self.team[1]),
+            (Exhausted::TeamDaily, self.team[0]),
             (Exhausted::OverallMonthly, self.overall[1]),
             (Exhausted::OverallDaily, self.overall[0]),
         ]
@@ -363,7 +373,7 @@ mod tests {
         };
         let under = |daily, overall_monthly| {
             let (scope, overall) = ([daily, Allowance::default()], [Allowance::default(), overall_monthly]);
-            Standing { run: budget(9, 1000), scope, overall, frozen: false }.plan(&demand(4, 64_000))
+            Standing { run: budget(9, 1000), scope, overall, ..Standing::default() }.plan(&demand(4, 64_000))
         };
         let ample = allowance(5000, 0, 0);
         assert_eq!(under(ample, ample), plan(&budget(9, 1000), &demand(4, 64_000)));

@@ -171,11 +171,11 @@ impl From<LedgerError> for Refusal {
     fn from(error: LedgerError) -> Self {
         match error {
             // The cause names the operator's files and addresses.
-            LedgerError::Down(_) | LedgerError::Unusable(_) => Self::new(
+            LedgerError::Down(_) | LedgerError::Unusable(_) | LedgerError::Recovering => Self::new(
                 Code::LedgerUnavailable,
                 "the ledger is unavailable, so nothing can be paid for. Try again shortly.",
             ),
-            LedgerError::Emptied => Self::new(Code::LedgerEmptied, error),
+            LedgerError::Emptied | LedgerError::Lost { .. } => Self::new(Code::LedgerEmptied, error),
             LedgerError::NotFound(_) => Self::new(Code::NotFound, error),
             LedgerError::Invalid(_) => Self::new(Code::BadRequest, error),
         }

@@ -75,6 +75,7 @@ async fn snapshot(server: &Server) -> Snapshot {
         now: server.ledger.now(),
         store: server.ledger.kind(),
         connections: server.connections.len(),
+        runs_in_memory: server.tenants.runs().len(),
         is_draining: !server.is_ready.load(Ordering::Relaxed),
         reload_failed: server.reload_failed.load(Ordering::Relaxed),
     }
@@ -86,7 +87,8 @@ fn readiness(server: &Server) -> Result<(), &'static str> {
     }
     match server.ledger.health() {
         // A replica that is taken out of service could not be reached to acknowledge the loss.
-        Ok(()) | Err(tollgate_ledger::Error::Emptied) => Ok(()),
+        Ok(()) => Ok(()),
+        Err(error) if error.needs_operator() => Ok(()),
         Err(_) => Err("the ledger is unavailable"),
     }
 }

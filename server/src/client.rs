@@ -71,8 +71,14 @@ impl Client {
         self.json(Method::DELETE, path, Vec::new()).await
     }
 
-    pub async fn get_text(&self, path: &str) -> Result<String, Error> {
-        self.send(Method::GET, path, Vec::new()).await
+    /// `parameters` is an object of texts, in which a null is left out.
+    pub async fn spend(&self, parameters: &Value) -> Result<String, Error> {
+        let given = parameters
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter_map(|(name, value)| Some(format!("{name}={}", escape(value.as_str()?))));
+        self.send(Method::GET, &format!("spend?{}", Vec::from_iter(given).join("&")), Vec::new()).await
     }
 
     async fn json(&self, method: Method, path: &str, body: Vec<u8>) -> Result<Value, Error> {

@@ -22,6 +22,11 @@ pub enum Error {
     NoWayIn,
     #[error("cannot listen on {address}: {cause}; choose another with {flag}")]
     Listen { address: SocketAddr, flag: &'static str, cause: io::Error },
+    #[error(
+        "the ledger's store is empty, but {0} holds spend or freezes, which would be forgotten. Carry them over with \
+     `tollgate ledger copy --ledger sqlite:{0} --to URL`, or move that file away to start afresh."
+    )]
+    LedgerLeftBehind(PathBuf),
     #[error("the log folder {0} cannot be written: {1}")]
     LogFolder(PathBuf, io::Error),
     #[error("the logs are incomplete: {0}")]

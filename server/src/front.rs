@@ -73,7 +73,7 @@ async fn answer_uncommon(
 ) -> Response<Body> {
     let (run, uri, rules) = (&caller.run, request.uri().clone(), connection.server.rules());
     let (name, rest) = split_name(target(&uri));
-    let run_policy = rules.run_policy(session.tenant.login.as_deref());
+    let run_policy = rules.run_policy(session.tenant.login().as_deref());
     let own_keys =
         run_policy.and_then(|run_policy| run_policy.own_keys.iter().find(|provider| provider.config.name == name));
     let own_key = request.headers().get(CALLER_KEY).map(|key| key.to_str().unwrap_or_default());

@@ -1,6 +1,7 @@
 //! The shared proxy: many runs behind one listener, each known by its token.
 
 mod admin;
+mod admins;
 mod api;
 pub mod client;
 mod connection;
@@ -15,10 +16,12 @@ mod ready;
 mod reload;
 mod rules;
 mod status;
+mod storage;
 mod tenants;
 mod token;
 
 use std::io;
+use std::mem::discriminant;
 use std::net::TcpListener;
 use std::num::NonZeroU32;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -31,8 +34,8 @@ use parking_lot::RwLock;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use tollgate_ledger::Ledger;
-use tollgate_proxy::host::{accept_each, keep_alive};
+use tollgate_ledger::{Ledger, RunRecord};
+use tollgate_proxy::host::{Journal, accept_each, keep_alive};
 use tollgate_proxy::journal::Logs;
 
 use self::connection_set::ConnectionSet;
@@ -42,12 +45,14 @@ pub use self::process::serve;
 use self::ready::ReadyRun;
 pub use self::reload::PolicySource;
 use self::rules::Rules;
+pub use self::storage::{Copied, LedgerAddress};
 use self::tenants::Tenants;
 use crate::metrics::Metrics;
 
 /// An idle tunnel looks just like a busy one, so in a drain all get this long once the model calls have ended.
 const TUNNEL_GRACE: Duration = Duration::from_secs(5);
 const WARNINGS_PER_MINUTE: NonZeroU32 = NonZeroU32::new(60).unwrap();
+const UPKEEP_EVERY: Duration = Duration::from_millis(500);
 const LOGIN_BURST: NonZeroU32 = NonZeroU32::new(300).unwrap();
 
 struct Server {
@@ -56,6 +61,8 @@ struct Server {
     tenants: Tenants,
     ready_run: OnceLock<ReadyRun>,
     logs: Option<Arc<Logs>>,
+    /// For events that belong to no run.
+    journal: Journal,
     metrics: Arc<Metrics>,
     limits: Limits,
     /// Connections that have not shown a run's token.
@@ -93,6 +100,7 @@ impl Server {
             warnings: RateLimiter::direct(Quota::per_minute(WARNINGS_PER_MINUTE)),
             logins: RateLimiter::keyed(Quota::per_second(NonZeroU32::MIN).allow_burst(LOGIN_BURST)),
             ready_run: OnceLock::new(),
+            journal: Journal::new("", logs.clone()),
             ledger,
             logs,
         })
@@ -107,6 +115,7 @@ impl Server {
         tokio::spawn(self.draining.clone().run_until_cancelled_owned(accepting));
         tokio::spawn(admin::listen(for_admin, admin)?);
         tokio::spawn(self.clone().upkeep());
+        tokio::spawn(self.clone().keep_details());
         Ok(())
     }
 
@@ -153,19 +162,20 @@ impl Server {
         // A connection that was moving between runs just then escapes both, and must not hold up the exit.
         let _ = timeout(Duration::from_secs(1), self.connections.wait()).await;
         join_all(runs.iter().map(|run| run.finish(Duration::ZERO))).await;
+        self.store_all_details().await;
         let written = self.logs.as_ref().map_or(Ok(()), |logs| logs.flush());
         self.ledger.close().await?;
         written.map_err(|error| Error::LogsIncomplete(error.into()))
     }
 
     async fn upkeep(self: Arc<Self>) {
-        let (mut health, mut applied) = (Ok(()), self.rules());
+        let (mut health, mut applied) = (Ok(()), (self.rules(), self.ledger.epoch()));
         loop {
-            tokio::time::sleep(Duration::from_millis(500)).await;
+            tokio::time::sleep(UPKEEP_EVERY).await;
             self.metrics.sample(self.ledger.now());
-            let rules = self.rules();
-            if !Arc::ptr_eq(&rules, &applied) && self.apply_caps_to_all().await.is_ok() {
-                applied = rules;
+            let (rules, epoch) = (self.rules(), self.ledger.epoch());
+            if (!Arc::ptr_eq(&rules, &applied.0) || epoch != applied.1) && self.apply_rules().await.is_ok() {
+                applied = (rules, epoch);
             }
             // A failure shows in the ledger's health, and the next round tries again.
             let _ = self.restore_ready_run().await;
@@ -175,11 +185,27 @@ impl Server {
                 self.warn_limited(format_args!("log lines were lost: {error}"));
             }
             match (std::mem::replace(&mut health, self.ledger.health()), &health) {
-                (Ok(()), Err(error)) if !self.draining.is_cancelled() => tracing::error!("{error}"),
+                (before, Err(error))
+                    if !self.draining.is_cancelled()
+                        && before.as_ref().err().map(discriminant) != Some(discriminant(error)) =>
+                {
+                    tracing::error!("{error}")
+                }
                 (Err(_), Ok(())) => tracing::info!("the ledger is back"),
                 _ => {}
             }
         }
+    }
+
+    async fn keep_details(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(UPKEEP_EVERY).await;
+            self.store_all_details().await;
+        }
+    }
+
+    fn journal_of(&self, run: &RunRecord) -> Journal {
+        Journal::new(&run.id, self.logs.clone())
     }
 
     fn warn_limited(&self, message: std::fmt::Arguments<'_>) {

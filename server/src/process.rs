@@ -5,14 +5,10 @@ use std::sync::Arc;
 
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
-use tollgate_ledger::Ledger;
-use tollgate_policy::server::Server as Settings;
-use tollgate_proxy::Environment;
-use tollgate_proxy::host::{Secret, StoredSecret};
 use tollgate_proxy::journal::Logs;
 
 use crate::reload::{Loader, PolicySource};
-use crate::{Error, Rules, Server};
+use crate::{Error, LedgerAddress, Rules, Server};
 
 /// Serves until SIGTERM or SIGINT. `listening` is called with the agents' scheme and address once they can connect.
 pub fn serve<S: PolicySource>(
@@ -23,7 +19,11 @@ pub fn serve<S: PolicySource>(
     let mut loader = Loader::new(source);
     let policy = loader.policy()?;
     let run_token = loader.source.variable("TOLLGATE_RUN_TOKEN");
-    if policy.server.admin_token.is_none() && policy.logins.is_empty() && run_token.is_none() {
+    if policy.server.admin_token.is_none()
+        && policy.logins.is_empty()
+        && policy.admins.is_empty()
+        && run_token.is_none()
+    {
         return Err(Error::NoWayIn);
     }
     let (agents, admin) =
@@ -31,7 +31,7 @@ pub fn serve<S: PolicySource>(
     let (agents_address, admin_address) = (agents.local_addr()?, admin.local_addr()?);
     let rules = loader.rules(policy, agents_address, None)?;
     let scheme = if rules.settings.tls.is_some() { "https" } else { "http" };
-    let server = runtime.block_on(open(rules, &|name| loader.source.variable(name)))?;
+    let server = runtime.block_on(open(rules, &loader.source))?;
     if let Some(token) = run_token {
         runtime.block_on(server.add_ready_run(&token)).map_err(Error::in_setting("TOLLGATE_RUN_TOKEN"))?;
     }
@@ -66,17 +66,16 @@ fn bind(address: SocketAddr, flag: &'static str) -> Result<TcpListener, Error> {
     Ok(listener)
 }
 
-async fn open(rules: Rules, environment: Environment<'_>) -> Result<Arc<Server>, Error> {
+async fn open(rules: Rules, source: &impl PolicySource) -> Result<Arc<Server>, Error> {
     let open_logs =
         |folder: &std::path::Path| Logs::open(folder, None).map_err(|cause| Error::LogFolder(folder.into(), cause));
     let logs = rules.settings.log_dir.as_deref().map(open_logs).transpose()?;
-    let password = ledger_password(&rules.settings, environment)?;
-    let url = rules.settings.ledger.as_deref().unwrap_or_default();
-    let ledger = Ledger::open(url, password.as_ref().map(|password| password.expose())).await?;
-    Ok(Server::new(rules, ledger, logs))
-}
-
-fn ledger_password(settings: &Settings, environment: Environment<'_>) -> Result<Option<Arc<Secret>>, Error> {
-    let stored = settings.ledger_password.as_ref().map(|source| StoredSecret::load(source, environment)).transpose();
-    Ok(stored.map_err(Error::in_setting("server.ledger-password"))?.map(|stored| stored.last_read()))
+    let ledger =
+        LedgerAddress::new(&rules.settings, &source.default_ledger(), &|name| source.variable(name))?.open().await?;
+    let server = Server::new(rules, ledger, logs);
+    match server.apply_rules().await {
+        // The server must come up, since a loss is acknowledged through it.
+        Err(error) if !error.needs_operator() => Err(error.into()),
+        _ => Ok(server),
+    }
 }

@@ -20,15 +20,15 @@ impl Server {
     pub(crate) async fn add_ready_run(&self, token: &str) -> Result<(), Cause> {
         let token = Secret::new(token, None).map_err(|fault| format!("it {fault}"))?;
         let hash = token::hash(token.expose());
-        if self.rules().is_admin(&hash) {
+        if self.rules().admins.with_token(&hash).is_some() {
             return Err("it is also the admin token, and an agent gets to hold it; use another".into());
         }
         rules::warn_if_short("the run token", token.expose());
         self.ready_run.get_or_init(|| ReadyRun { hash, epoch: u64::MAX.into(), id: Mutex::default() });
         match self.restore_ready_run().await {
             // The server must come up, since the loss is acknowledged through it.
-            Ok(()) | Err(ledger::Error::Emptied) => Ok(()),
-            Err(error) => Err(error.into()),
+            Err(error) if !error.needs_operator() => Err(error.into()),
+            _ => Ok(()),
         }
     }
 

@@ -19,6 +19,8 @@ pub trait PolicySource: Send + 'static {
     /// The files that [`Self::policy`] reads.
     fn files(&self) -> Vec<PathBuf>;
     fn policy(&mut self) -> Result<Policy, Cause>;
+    /// The SQLite file to use when the policy names no ledger.
+    fn default_ledger(&self) -> PathBuf;
     /// Looks up a variable that holds a secret.
     fn variable(&self, name: &str) -> Option<String>;
     /// A PEM certificate to trust upstream, besides the policy's.

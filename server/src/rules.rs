@@ -1,5 +1,6 @@
 //! Everything that a reload replaces, read and checked in one go so that a bad file changes nothing.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -9,13 +10,14 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use tokio_rustls::TlsAcceptor;
-use tollgate_ledger::TokenHash;
-use tollgate_policy::Policy;
-use tollgate_policy::server::Periods;
+use tollgate_ledger::PolicyCaps;
+use tollgate_policy::{Budget, Policy};
+
 use tollgate_policy::server::{KeyPair, Server as Settings};
-use tollgate_proxy::host::{Authority, StoredSecret, Upstream, crypto, read_catalog};
+use tollgate_proxy::host::{Authority, Upstream, crypto, read_catalog};
 use tollgate_proxy::{Environment, Gate};
 
+use super::admins::{Admin, Admins};
 use super::login::Logins;
 use super::{Cause, Error, token};
 
@@ -25,10 +27,11 @@ const SAFE_TOKEN_LENGTH: usize = 16;
 pub(crate) struct Rules {
     pub(crate) settings: Settings,
     /// For runs that the operator started.
-    general: RunPolicy,
-    by_login: HashMap<String, RunPolicy>,
+    pub(crate) general: RunPolicy,
+    pub(crate) for_keys: RunPolicy,
+    pub(crate) by_login: HashMap<String, RunPolicy>,
     pub(crate) logins: Logins,
-    admin_token: Option<StoredSecret>,
+    pub(crate) admins: Admins,
     pub(crate) authority: Arc<Authority>,
     pub(crate) tls: Option<TlsAcceptor>,
     /// The operator's price file, for runs that keep a budget of their own.
@@ -40,8 +43,6 @@ pub(crate) struct RunPolicy {
     pub(crate) gate: Arc<Gate>,
     /// Providers that take the caller's own key.
     pub(crate) own_keys: Vec<Arc<Upstream>>,
-    /// Of the run's repository or namespace.
-    pub(crate) caps: Periods,
 }
 
 impl Rules {
@@ -76,44 +77,43 @@ impl Rules {
                 |name: &String| !settings.keyless.contains(name) && providers.is_none_or(|names| names.contains(name));
             let own_keys = whole.providers.iter().filter(|provider| caller_keys.contains(&provider.config.name));
             let gate = whole.serving(policy, offers, &url, &authority, environment).map_err(Error::policy)?;
-            Ok::<_, Error>(RunPolicy { gate, own_keys: own_keys.cloned().collect(), caps: Periods::default() })
+            Ok::<_, Error>(RunPolicy { gate, own_keys: own_keys.cloned().collect() })
         };
         let by_login = policy.logins.iter().map(|login| {
             let run_policy = run_policy(policy.for_login(login), Some(&login.providers), &login.caller_keys)?;
-            Ok((login.name.clone(), RunPolicy { caps: login.caps, ..run_policy }))
+            Ok((login.name.clone(), run_policy))
         });
-        let admin_token = settings.admin_token.as_ref().map(|source| StoredSecret::load(source, environment));
-        let admin_token = admin_token.transpose().map_err(Error::in_setting("server.admin-token"))?;
-        if let Some(token) = &admin_token {
-            token.keep_last_good();
-            warn_if_short("the admin token", token.last_read().expose());
-        }
+        // A key serves one conversation after another, so limits that end a single one do not suit it.
+        let budget = Budget { max_cache_misses: None, soft_landing: None, ..policy.budget };
         Ok(Self {
             by_login: by_login.collect::<Result<_, Error>>()?,
-            logins: Logins::new(&policy, earlier.map(|earlier| &earlier.logins), environment)?,
+            logins: Logins::new(&policy.logins, &policy.network, earlier.map(|earlier| &earlier.logins), environment)?,
             tls: settings.tls.as_ref().map(acceptor).transpose().map_err(Error::in_setting("server.tls"))?,
             catalog: (policy.models.catalog.as_deref().map(read_catalog).transpose().map_err(Error::policy)?)
                 .or_else(|| read_catalog(policy.models.updated_catalog.as_ref()?).ok()),
+            admins: Admins::new(&policy, earlier.map(|earlier| &earlier.admins), environment)?,
+            for_keys: run_policy(Policy { budget, logins: Vec::new(), ..policy.clone() }, None, &[])?,
             general: run_policy(policy, None, &[])?,
-            admin_token,
             authority,
             settings,
         })
     }
 
-    pub(crate) fn general(&self) -> &RunPolicy {
-        &self.general
-    }
-
-    /// `None` once the rule that let a run in is gone.
+    /// The policy of a login rule's runs, or the general one. `None` once the rule is gone.
     pub(crate) fn run_policy(&self, login: Option<&str>) -> Option<&RunPolicy> {
         login.map_or(Some(&self.general), |name| self.by_login.get(name))
     }
 
-    /// Hashes are compared, so the time taken tells nothing about the token.
-    pub(crate) fn is_admin(&self, hash: &TokenHash) -> bool {
-        let current = self.admin_token.as_ref().and_then(|stored| stored.current().ok());
-        current.is_some_and(|secret| token::hash(secret.expose()) == *hash)
+    pub(crate) fn admin_among(&self, tokens: &[Cow<'_, str>]) -> Option<Admin> {
+        tokens.iter().find_map(|token| self.admins.with_token(&token::hash(token)))
+    }
+
+    pub(crate) fn caps(&self) -> PolicyCaps {
+        PolicyCaps {
+            overall: self.settings.caps.into(),
+            teams: self.settings.teams.iter().map(|(team, caps)| (team.clone(), (*caps).into())).collect(),
+            rules: self.logins.rules().map(|rule| (rule.name.clone(), rule.caps.into())).collect(),
+        }
     }
 }
 

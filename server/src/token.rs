@@ -9,7 +9,8 @@ use tollgate_ledger::TokenHash;
 use tollgate_proxy::host::basic_login;
 use tollgate_proxy::random_text;
 
-const PREFIX: &str = "tgr_";
+pub(crate) const RUN: &str = "tgr_";
+pub(crate) const KEY: &str = "tgk_";
 /// Five bits each.
 const RANDOM_SYMBOLS: usize = 48;
 static WITH_SCHEME: [HeaderName; 2] = [AUTHORIZATION, PROXY_AUTHORIZATION];
@@ -19,13 +20,13 @@ static BARE: [HeaderName; 3] = [
     HeaderName::from_static("api-key"),
 ];
 
-pub(crate) fn generate() -> String {
-    format!("{PREFIX}{}", random_text(RANDOM_SYMBOLS))
+pub(crate) fn generate(prefix: &str) -> String {
+    format!("{prefix}{}", random_text(RANDOM_SYMBOLS))
 }
 
 /// Anything else is turned away without asking the store.
 pub(crate) fn could_be_ours(token: &str) -> bool {
-    token.strip_prefix(PREFIX).is_some_and(|rest| rest.len() == RANDOM_SYMBOLS)
+    token.strip_prefix(RUN).or_else(|| token.strip_prefix(KEY)).is_some_and(|rest| rest.len() == RANDOM_SYMBOLS)
 }
 
 pub(crate) fn hash(token: &str) -> TokenHash {

@@ -25,7 +25,7 @@ pub(super) fn try_on(policy: &Policy, file: &Path) -> Result<(String, Option<Pol
     let (claims, mut misses) = (Claims::new(&object), String::new());
     for (login, number) in policy.logins.iter().zip(1..) {
         let rule = format!("rule {number} ({})", login.name);
-        match (login.mismatch(&claims), Identity::of(&claims, Purpose::Agent)) {
+        match (login.mismatch(&claims), Identity::of(login, &claims, Purpose::Agent)) {
             (Some(cause), _) => misses += &format!("  {rule}: {cause}\n"),
             (None, Err(cause)) => return Ok((format!("refused\n  {rule} matches, but {cause}\n"), None)),
             (None, Ok(identity)) => {
@@ -47,6 +47,7 @@ fn details(login: &Login, identity: &Identity) -> String {
     let cap = |cap: Option<Nanos>| cap.map_or("unlimited".to_owned(), |cap| cap.to_string());
     let (daily, monthly) = (cap(login.caps.daily), cap(login.caps.monthly));
     let rows = [
+        ("team", login.team.clone().unwrap_or_default()),
         ("caller keys", login.caller_keys.join(", ")),
         ("scope", format!("{}: {daily} AI credits a day, {monthly} a month", identity.scope.escape_debug())),
     ];

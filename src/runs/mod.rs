@@ -1,6 +1,6 @@
 //! `tollgate runs`: operates a shared proxy through its runs API.
 
-mod table;
+pub(crate) mod table;
 
 use std::path::PathBuf;
 
@@ -19,6 +19,12 @@ const DEFAULT_URL: &str = "http://127.0.0.1:3128";
 pub(crate) struct Args {
     #[command(subcommand)]
     action: Action,
+    #[command(flatten)]
+    admin: AdminArgs,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct AdminArgs {
     /// The proxy, at the address that agents use [default: http://127.0.0.1:3128]
     #[arg(long, global = true, value_name = "URL", env = "TOLLGATE_URL")]
     url: Option<String>,
@@ -63,55 +69,106 @@ enum Action {
         /// Such as repository=acme/widgets
         #[arg(long, value_name = "NAME=VALUE", value_parser = label)]
         label: Vec<(String, String)>,
+        /// The team whose caps it spends under
+        #[arg(long)]
+        team: Option<String>,
     },
     /// End a run's tokens and close its connections
     Revoke {
         #[arg(value_parser = NonEmptyStringValueParser::new())]
         id: String,
     },
-    /// Refuse the model calls of a repository or namespace, or of all with '*'
+    /// Refuse the model calls of a repository, a namespace or a team, or of all with '*'
     Freeze { name: String },
     /// Undo a freeze
     Unfreeze { name: String },
-    /// Raise a run's cap, or today's and this month's of a repository, a namespace or '*'
+    /// Raise a run's cap, or today's and this month's of a repository, a team or '*'. A negative amount takes a top-up back
+    #[command(allow_negative_numbers = true)]
     TopUp {
         #[arg(value_name = "ID|NAME")]
         target: String,
-        #[arg(value_parser = credits)]
-        ai_credits: f64,
+        #[arg(value_parser = amount, required_unless_present = "turns")]
+        ai_credits: Option<f64>,
+        /// Give a run this many more turns
+        #[arg(long, value_name = "N")]
+        turns: Option<i64>,
     },
-    /// List repositories and namespaces, with their spend and caps
+    /// List repositories, namespaces and teams, with their spend and caps
     Scopes,
-    /// Print a month's spend as CSV
-    Export {
-        /// The month, in UTC [default: this one]
-        #[arg(long, value_name = "YYYY-MM")]
-        month: Option<String>,
-    },
+    /// Print spend as CSV: a month's by repository and workflow, or with any other flag, the history
+    Export(Export),
     /// Accept that the ledger has lost data, and serve again
     AcknowledgeReset,
+}
+
+#[derive(clap::Args, serde::Serialize)]
+struct Export {
+    /// The month, in UTC [default: this one]
+    #[arg(long, value_name = "YYYY-MM")]
+    month: Option<String>,
+    /// The first day, in UTC
+    #[arg(long, value_name = "YYYY-MM-DD", conflicts_with = "month")]
+    from: Option<String>,
+    /// The last day [default: today]
+    #[arg(long, value_name = "YYYY-MM-DD", conflicts_with = "month")]
+    to: Option<String>,
+    /// Any of day,team,repository,workflow,provider,model [default: all]
+    #[arg(long, value_name = "NAMES")]
+    by: Option<String>,
+    /// Only this team
+    #[arg(long, value_name = "NAME")]
+    team: Option<String>,
+    /// Only this repository, namespace, person or key
+    #[arg(long, value_name = "NAME")]
+    repository: Option<String>,
+    /// Only this workflow
+    #[arg(long, value_name = "NAME")]
+    workflow: Option<String>,
+    /// Only this provider
+    #[arg(long, value_name = "NAME")]
+    provider: Option<String>,
+    /// Only this model
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// Print JSON, as --json does [default: csv]
+    #[arg(long, value_parser = ["csv", "json"])]
+    format: Option<String>,
 }
 
 fn label(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write it as NAME=VALUE")
 }
 
-fn credits(text: &str) -> Result<f64, &'static str> {
+fn amount(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|credits: &f64| credits.is_finite()).ok_or("give a number")
+}
+
+pub(crate) fn credits(text: &str) -> Result<f64, &'static str> {
     tollgate_policy::money::parse_credits(text).ok().filter(|credits| *credits >= 0.0).ok_or("give a number, 0 or more")
 }
 
 pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
-    match runtime::wait_for(act(&connect(args)?, &args.action)).map_err(Failure::internal)? {
-        Ok((json, _)) if args.json && !json.is_null() => print(&format!("{json:#}\n")).map(|()| 0),
-        Ok((_, text)) => print(&text).map(|()| 0),
-        Err(fault) => {
-            eprintln!("error: {}", tollgate_runner::inert(&fault.to_string()));
-            Ok(1)
+    args.admin.carry_out(async |client| act(client, &args.action, args.admin.json).await)
+}
+
+impl AdminArgs {
+    /// `act` gives its answer as JSON and as text.
+    pub(crate) fn carry_out(
+        &self,
+        act: impl AsyncFnOnce(&Client) -> Result<(Value, String), Error>,
+    ) -> Result<u8, Failure> {
+        match runtime::wait_for(act(&connect(self)?)).map_err(Failure::internal)? {
+            Ok((json, _)) if self.json && !json.is_null() => print(&format!("{json:#}\n")).map(|()| 0),
+            Ok((_, text)) => print(&text).map(|()| 0),
+            Err(fault) => {
+                eprintln!("error: {}", tollgate_runner::inert(&fault.to_string()));
+                Ok(1)
+            }
         }
     }
 }
 
-fn connect(args: &Args) -> Result<Client, Failure> {
+fn connect(args: &AdminArgs) -> Result<Client, Failure> {
     let url = args.url.as_deref().filter(|url| !url.trim().is_empty()).unwrap_or(DEFAULT_URL);
     let url = url.parse().map_err(|problem| Failure::usage(format!("--url: {problem}")))?;
     let token = match &args.token_file {
@@ -125,7 +182,7 @@ fn connect(args: &Args) -> Result<Client, Failure> {
 }
 
 /// The answer as JSON and as text.
-async fn act(client: &Client, action: &Action) -> Result<(Value, String), Error> {
+async fn act(client: &Client, action: &Action, as_json: bool) -> Result<(Value, String), Error> {
     let saying = |json: Value, text: String| (json, text + "\n");
     let shown = |json: Value, show: fn(&Value) -> String| {
         let text = show(&json);
@@ -136,9 +193,12 @@ async fn act(client: &Client, action: &Action) -> Result<(Value, String), Error>
             shown(client.runs(repository.as_deref(), *live, *limit).await?, table::runs)
         }
         Action::Show { id } => shown(client.get(&format!("runs/{}", escape(id))).await?, |run| format!("{run:#}\n")),
-        Action::Start { max_turns, max_ai_credits, label } => {
+        Action::Start { max_turns, max_ai_credits, label, team } => {
             let labels = Value::from_iter(label.iter().cloned());
-            let asked = json!({ "max_turns": max_turns, "max_ai_credits": max_ai_credits, "labels": labels });
+            let mut asked = json!({ "max_turns": max_turns, "max_ai_credits": max_ai_credits, "labels": labels });
+            if let Some(team) = team {
+                asked["team"] = json!(team);
+            }
             shown(client.post("runs", &asked).await?, |run| format!("{}\n", table::text(&run["token"])))
         }
         Action::Revoke { id } => {
@@ -151,19 +211,35 @@ async fn act(client: &Client, action: &Action) -> Result<(Value, String), Error>
             client.post("scopes/unfreeze", &json!({ "name": name })).await?,
             format!("{name} is no longer frozen."),
         ),
-        Action::TopUp { target, ai_credits } => match client.top_up(target, json!({ "ai_credits": ai_credits })).await?
-        {
-            run if run["id"].is_string() => saying(run, format!("Run {target} has {ai_credits} more AI credits.")),
-            scope => saying(scope, format!("{target} has {ai_credits} more AI credits, for today and this month.")),
-        },
+        Action::TopUp { target, ai_credits, turns } => {
+            let mut amounts = json!({ "ai_credits": ai_credits });
+            if let Some(turns) = turns {
+                amounts["turns"] = json!(turns);
+            }
+            let change =
+                |amount: f64, unit| format!("{} {} {unit}", amount.abs(), if amount < 0.0 { "fewer" } else { "more" });
+            let changes = [
+                ai_credits.map(|credits| change(credits, "AI credits")),
+                turns.map(|turns| change(turns as f64, "turns")),
+            ];
+            let changes = Vec::from_iter(changes.into_iter().flatten()).join(" and ");
+            match client.top_up(target, amounts).await? {
+                run if run["id"].is_string() => saying(run, format!("Run {target} has {changes}.")),
+                scope => saying(scope, format!("{target} has {changes}, for today and this month.")),
+            }
+        }
         Action::Scopes => shown(client.get("scopes").await?, table::scopes),
-        Action::Export { month } => {
-            let query = month.as_ref().map(|month| format!("?month={}", escape(month))).unwrap_or_default();
-            (Value::Null, client.get_text(&format!("spend{query}")).await?)
+        Action::Export(export) => {
+            let mut parameters = json!(export);
+            if as_json {
+                parameters["format"] = json!("json");
+            }
+            (Value::Null, client.spend(&parameters).await?)
         }
         Action::AcknowledgeReset => match client.post("ledger/acknowledge-reset", &json!({})).await? {
             reply if reply["was_reset"] == true => {
-                saying(reply, "The proxy serves again, and budgets start afresh.".into())
+                let lost = table::text(&reply["lost"]);
+                saying(reply, format!("The proxy serves again. {lost}"))
             }
             reply => saying(reply, "The ledger has lost nothing.".into()),
         },

@@ -27,10 +27,34 @@ pub(super) fn scopes(reply: &Value) -> String {
         let [today, month] = ["today", "this_month"].map(|period| share(&scope[period], "ai_credits"));
         [text(&scope["name"]), state.to_owned(), today, month, text(&scope["id"])]
     };
-    columns(["NAME", "STATE", "AI CREDITS TODAY", "THIS MONTH", "ID"], &reply["scopes"], row)
+    // Where several login rules cap one scope, each has a line under it.
+    let with_rules = reply["scopes"].as_array().into_iter().flatten().flat_map(|scope| {
+        let rules = scope["rules"].as_array().into_iter().flatten().map(|rule| {
+            let mut line = rule.clone();
+            (line["name"], line["frozen"]) =
+                (format!("  rule {}", text(&rule["login"])).into(), scope["frozen"].clone());
+            line
+        });
+        [scope.clone()].into_iter().chain(rules)
+    });
+    columns(["NAME", "STATE", "AI CREDITS TODAY", "THIS MONTH", "ID"], &with_rules.collect(), row)
 }
 
-pub(super) fn text(value: &Value) -> String {
+pub(crate) fn keys(reply: &Value) -> String {
+    let row = |key: &Value| {
+        let [name, state, team, by, expires] =
+            ["name", "state", "team", "started_by", "expires_at"].map(|name| text(&key[name]));
+        let [today, month] = ["today", "this_month"].map(|period| share(&key[period], "ai_credits"));
+        [name, state, team, today, month, share(key, "ai_credits"), expires, by]
+    };
+    columns(
+        ["NAME", "STATE", "TEAM", "AI CREDITS TODAY", "THIS MONTH", "IN ALL", "ENDS", "MADE BY"],
+        &reply["keys"],
+        row,
+    )
+}
+
+pub(crate) fn text(value: &Value) -> String {
     inert(value.as_str().unwrap_or("-"))
 }
 

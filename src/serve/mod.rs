@@ -2,7 +2,7 @@
 
 mod tour;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tollgate_policy::{Document, Policy, SecretSource};
 use tollgate_proxy::random_text;
@@ -31,7 +31,7 @@ pub(crate) struct Args {
     /// The URL by which agents reach this proxy
     #[arg(long, value_name = "URL", env = "TOLLGATE_PUBLIC_URL")]
     public_url: Option<String>,
-    /// sqlite:FILE, redis://HOST, rediss://HOST or memory [default: sqlite:tollgate.db]
+    /// sqlite:FILE, redis://HOST, rediss://HOST, redis+sentinel://HOSTS/NAME or memory [default: sqlite:tollgate.db]
     #[arg(long, value_name = "URL", env = "TOLLGATE_LEDGER", hide_env_values = true)]
     ledger: Option<String>,
     /// Write the audit, usage and event logs here
@@ -53,16 +53,14 @@ impl Args {
             (given(&self.public_url), given(&self.ledger), given(&self.log_dir));
         document
     }
+}
 
-    /// Mock spend must not pass for real spend in a later start.
-    fn default_ledger(&self) -> String {
-        let file = self
-            .policy
-            .policy
-            .as_deref()
-            .map_or(DEFAULT_LEDGER_FILE.into(), |policy| policy.with_file_name(DEFAULT_LEDGER_FILE));
-        if self.mock_provider { "memory".into() } else { format!("sqlite:{}", file.display()) }
-    }
+pub(crate) fn default_ledger_file(policy: Option<&Path>) -> PathBuf {
+    policy.map_or(DEFAULT_LEDGER_FILE.into(), |policy| policy.with_file_name(DEFAULT_LEDGER_FILE))
+}
+
+pub(crate) fn failure(error: tollgate_server::Error) -> Failure {
+    if error.is_usage() { Failure::usage(error) } else { Failure::internal(error) }
 }
 
 pub(crate) fn run(args: Args) -> Result<u8, Failure> {
@@ -78,7 +76,7 @@ pub(crate) fn run(args: Args) -> Result<u8, Failure> {
         }
     });
     runtime.shutdown_background();
-    outcome.map(|()| 0).map_err(|error| if error.is_usage() { Failure::usage(error) } else { Failure::internal(error) })
+    outcome.map(|()| 0).map_err(failure)
 }
 
 struct Source {
@@ -95,8 +93,9 @@ impl PolicySource for Source {
 
     fn policy(&mut self) -> Result<Policy, Cause> {
         let mut policy = self.args.policy.load_with(self.args.mock_provider, self.args.overrides())?;
-        policy.server.ledger.get_or_insert_with(|| self.args.default_ledger());
         if self.args.mock_provider {
+            // Mock spend must not pass for real spend in a later start.
+            policy.server.ledger.get_or_insert_with(|| "memory".into());
             match &self.mock {
                 Some(mock) => mock.take_over(&mut policy),
                 None => self.mock = Some(Mock::start(&mut policy)?),
@@ -107,6 +106,10 @@ impl PolicySource for Source {
             }
         }
         Ok(policy)
+    }
+
+    fn default_ledger(&self) -> PathBuf {
+        default_ledger_file(self.args.policy.policy.as_deref())
     }
 
     fn variable(&self, name: &str) -> Option<String> {

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::{env, thread};
+use std::{env, fs, thread};
 
 pub struct Valkey {
     command: Command,
@@ -24,6 +24,51 @@ impl Valkey {
         };
         // Another test may take the port first.
         launch(None).or_else(|error: io::Error| launch(Some(error)))
+    }
+
+    /// A Sentinel that watches `primary` under `name`, and gives up on it after half a second.
+    pub fn sentinel(folder: &Path, name: &str, primary: &Self) -> io::Result<Self> {
+        let (address, file) = (TcpListener::bind("127.0.0.1:0")?.local_addr()?, folder.join("sentinel.conf"));
+        let watching = format!(
+            "sentinel monitor {name} 127.0.0.1 {} 1\nsentinel down-after-milliseconds {name} 500",
+            primary.address.port()
+        );
+        fs::write(
+            &file,
+            format!("bind 127.0.0.1\nport {}\n{watching}\nsentinel failover-timeout {name} 2000\n", address.port()),
+        )?;
+        let mut command = Command::new(program());
+        command.arg(file).arg("--sentinel");
+        Ok(Self { process: launch(&mut command)?, command, address })
+    }
+
+    /// Of a Sentinel: whether its primary and a replica are both up, and no fail-over is under way.
+    pub fn can_fail_over(&self, name: &str) -> bool {
+        let says = |what, field: &str| self.text(&["SENTINEL", what, name]).is_ok_and(|text| text.contains(field));
+        says("MASTER", "flags\nmaster\n")
+            && says("REPLICAS", "flags\nslave\n")
+            && says("REPLICAS", "master-link-status\nok\n")
+    }
+
+    pub fn follow(&self, primary: &Self) -> io::Result<()> {
+        self.command(&["CONFIG", "SET", "masterauth", ""])?;
+        self.command(&["REPLICAOF", "127.0.0.1", &primary.address.port().to_string()])
+    }
+
+    pub fn is_following(&self) -> bool {
+        self.text(&["INFO", "replication"]).is_ok_and(|text| text.contains("master_link_status:up"))
+    }
+
+    /// Cuts this replica off from `primary`, so that it misses all later writes.
+    pub fn fall_behind(&self, primary: &Self) -> io::Result<()> {
+        self.command(&["CONFIG", "SET", "masterauth", "wrong"])?;
+        primary.command(&["CLIENT", "KILL", "TYPE", "replica"])
+    }
+
+    /// Loses all that came after the last `SAVE`.
+    pub fn restart_from_snapshot(&mut self) -> io::Result<()> {
+        self.command.args(["--appendonly", "no"]);
+        self.restart()
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -53,17 +98,37 @@ impl Valkey {
 
     /// Runs a command, and fails if the server answers with an error.
     pub fn command(&self, words: &[impl AsRef<str>]) -> io::Result<()> {
+        self.text(words).map(drop)
+    }
+
+    /// The answer to a command, with a line for each item of a list.
+    pub fn text(&self, words: &[impl AsRef<str>]) -> io::Result<String> {
         let bulk = words.iter().map(|word| format!("${}\r\n{}\r\n", word.as_ref().len(), word.as_ref()));
-        let (mut stream, mut answer) = (TcpStream::connect(self.address)?, String::new());
+        let mut stream = TcpStream::connect(self.address)?;
         stream.write_all(format!("*{}\r\n{}", words.len(), bulk.collect::<String>()).as_bytes())?;
-        BufReader::new(stream).read_line(&mut answer)?;
-        if answer.starts_with('-') { Err(io::Error::other(answer)) } else { Ok(()) }
+        read_answer(&mut BufReader::new(stream))
     }
 }
 
 impl Drop for Valkey {
     fn drop(&mut self) {
         self.kill();
+    }
+}
+
+fn read_answer(stream: &mut impl BufRead) -> io::Result<String> {
+    let mut line = String::new();
+    stream.read_line(&mut line)?;
+    let (kind, rest) = line.trim_end().split_at_checked(1).ok_or(io::ErrorKind::UnexpectedEof)?;
+    match (kind, rest.parse::<usize>()) {
+        ("-", _) => Err(io::Error::other(line)),
+        ("*", Ok(items)) => (0..items).map(|_| read_answer(stream).map(|item| item + "\n")).collect(),
+        ("$", Ok(length)) => {
+            let mut bytes = vec![0; length + 2];
+            stream.read_exact(&mut bytes)?;
+            Ok(String::from_utf8_lossy(&bytes[..length]).into_owned())
+        }
+        _ => Ok(rest.to_owned()),
     }
 }
 
@@ -81,7 +146,7 @@ fn launch(command: &mut Command) -> io::Result<Child> {
         .map_err(|error| io::Error::other(format!("cannot start valkey-server: {error}; run .ci/install valkey")))?;
     let mut log = BufReader::new(process.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?);
     let mut seen = String::new();
-    while !seen.contains("Ready to accept connections") {
+    while !seen.contains("Ready to accept connections") && !seen.contains("+monitor") {
         if log.read_line(&mut seen)? == 0 {
             process.wait()?;
             return Err(io::Error::other(format!("valkey-server stopped: {seen}")));

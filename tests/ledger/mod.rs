@@ -3,4 +3,7 @@
 mod agreement;
 mod caps;
 mod failures;
+mod moving;
+mod replicas;
+mod sentinel;
 mod site;

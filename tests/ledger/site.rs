@@ -55,6 +55,15 @@ impl Site {
         Self { tollgate: self.tollgate.policy(toml), ..self }
     }
 
+    pub(crate) fn with_ledger(self, url: &str) -> Self {
+        self.policy(&format!("server.ledger = '{url}'"))
+    }
+
+    /// `tollgate ledger ARGUMENTS`, on the policy's ledger.
+    pub(crate) fn ledger(&self, arguments: &[&str]) -> Outcome {
+        self.tollgate.cli(["ledger", "--policy", self.tollgate.policy_file().to_str().unwrap()].iter().chain(arguments))
+    }
+
     /// Two replicas on Valkey, or the one server that SQLite allows.
     pub(crate) fn replicas(&self) -> Vec<Replica> {
         (0..1 + usize::from(self.valkey.is_some())).map(|_| self.replica()).collect()

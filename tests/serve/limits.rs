@@ -94,10 +94,10 @@ fn an_idle_run_leaves_memory_and_comes_back_with_its_spend() {
     let server = Server::start(project(&provider).policy("server.client-timeout = '1s'\nbudget.max-turns = 2"));
     let run = server.run();
     server.call(&run.token).with_status(200);
-    // Only a run in memory has a table of models.
+
     wait_until("the run has left memory", || {
         std::thread::sleep(std::time::Duration::from_millis(200));
-        server.status_of(&run.id)["models"] == json!({})
+        server.probe("/metrics").body.contains("\ntollgate_runs_in_memory 0\n")
     });
     server.call(&run.token).with_status(200);
     server.call(&run.token).refused("out_of_turns");

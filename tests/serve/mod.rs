@@ -7,6 +7,7 @@ mod egress;
 mod limits;
 mod login;
 mod operating;
+mod organisation;
 mod reloading;
 #[cfg(target_os = "linux")]
 mod remote;

@@ -10,7 +10,7 @@ use crate::json::Span;
 use crate::json::splice::{self, Splice};
 
 /// Secret, so that an agent cannot search for two texts with one hash.
-pub(super) static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
 /// Holds no text, and means something only within one process.
 #[derive(Clone, Debug)]

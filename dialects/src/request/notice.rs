@@ -1,12 +1,12 @@
 //! A notice goes at the very end of the conversation, behind every cache breakpoint.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde_json::Value;
 
 use super::Request;
 use super::findings::{Item, Role};
-use super::fingerprint::KEY;
+
 use crate::Dialect;
 use crate::json::Span;
 use crate::json::splice::{Splice, quote};
@@ -19,7 +19,7 @@ const MAX_COMPARED_BYTES: usize = 4 << 20;
 ///
 /// Claude signs a thinking block over the messages before it, and rejects it if those change. The client never saw the
 /// notice, so we must put it back into each later request of the conversation.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct SentNotice {
     text: String,
     /// The number of messages at the time.
@@ -72,7 +72,8 @@ impl Request {
                 text => contents.push(text),
             }
         }
-        Some(KEY.hash_one(contents))
+        // It has no secret key, since other replicas must come to the same hash.
+        Some(BuildHasherDefault::<DefaultHasher>::new().hash_one(contents))
     }
 
     /// Text may follow tool results in one message, and a system message must stay the last.

@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
-use tollgate_policy::money::Nanos;
-use tollgate_policy::reservation::{Allowance, Balance, Demand, Hold, Plan, Standing};
 
+use tollgate_policy::reservation::{Balance, Demand, Hold, Plan, Standing};
+
+use super::history::RunUsage;
 use super::journal::Entry;
 use super::pace::{Amount, Pace};
 use crate::period::{Period, Totals};
-use crate::{OVERALL, PeriodCaps, RunRecord};
+use crate::scopes::{allowances, share_id, team_scope};
+use crate::{Charge, OVERALL, PeriodCaps, RunRecord};
 
 #[derive(Default)]
 pub(super) struct Balances {
@@ -25,13 +27,38 @@ pub(super) struct Balances {
 pub(super) struct Scope {
     pub(super) frozen: bool,
     pub(super) periods: BTreeMap<Period, Totals>,
+    /// The shares of the policy's login rules in this scope, as indexes.
+    shares: Vec<usize>,
 }
 
 impl Scope {
     /// The day's and the month's.
-    pub(super) fn allowances(&self, day: Period, caps: PeriodCaps) -> [Allowance; 2] {
-        let totals = |period| self.periods.get(&period).copied().unwrap_or_default();
-        [totals(day).under(caps.daily), totals(day.month()).under(caps.monthly)]
+    fn totals(&self, day: Period) -> [Totals; 2] {
+        day.and_month().map(|period| self.periods.get(&period).copied().unwrap_or_default())
+    }
+}
+
+/// The counters that a run's calls go to, as indexes of scopes, with their caps.
+#[derive(Clone, Copy, Default)]
+struct Counters {
+    own: Option<(usize, PeriodCaps)>,
+    /// Its login rule's share of its own scope.
+    share: Option<usize>,
+    team: Option<(usize, PeriodCaps)>,
+    overall: Option<(usize, PeriodCaps)>,
+}
+
+impl Counters {
+    fn indexes(self) -> impl Iterator<Item = usize> {
+        [self.own, self.team, self.overall].into_iter().flatten().map(|(index, _)| index).chain(self.share)
+    }
+
+    fn change(self, scopes: &mut [Scope], day: Period, change: impl Fn(&mut Totals)) {
+        for index in self.indexes() {
+            for period in day.and_month() {
+                change(scopes[index].periods.entry(period).or_default());
+            }
+        }
     }
 }
 
@@ -41,8 +68,9 @@ pub(super) struct OpenRun {
     /// `None` until the run has been read from the database, and once it has been pruned.
     pub(super) generation: Option<u64>,
     pub(super) handles: usize,
-    /// Its own scope and the overall one, as indexes.
-    scopes: [Option<(usize, PeriodCaps)>; 2],
+    counters: Counters,
+    /// Its charges by model, since they were last posted.
+    usage: Vec<RunUsage>,
     /// One for each day with something held or not yet stored. Only around midnight are there two.
     days: Vec<Entry>,
     /// How much the run can have spent and reserved, with calls of this day, that a crash would not forget.
@@ -70,20 +98,25 @@ impl OpenRun {
     }
 
     fn standing(&self, scopes: &[Scope], day: Period) -> Standing {
-        let periods = |of: usize| self.scopes[of].map(|(index, caps)| scopes[index].allowances(day, caps));
+        let periods = |counter: Option<(usize, PeriodCaps)>| {
+            let (index, caps) = counter.filter(|(_, caps)| *caps != PeriodCaps::default())?;
+            let other_rules = scopes[index].shares.iter().filter(|share| Some(**share) != self.counters.share);
+            Some(allowances(scopes[index].totals(day), other_rules.map(|share| scopes[*share].totals(day)), caps))
+        };
         Standing {
             run: self.balance,
-            scope: periods(0).unwrap_or_default(),
-            overall: periods(1).unwrap_or_default(),
-            frozen: self.scopes.iter().flatten().any(|(index, _)| scopes[*index].frozen),
+            scope: periods(self.counters.own).unwrap_or_default(),
+            team: periods(self.counters.team).unwrap_or_default(),
+            overall: periods(self.counters.overall).unwrap_or_default(),
+            frozen: self.counters.indexes().any(|index| scopes[index].frozen),
         }
     }
 
-    fn each_total(&self, scopes: &mut [Scope], day: Period, change: impl Fn(&mut Totals)) {
-        for (index, _) in self.scopes.iter().flatten() {
-            for period in day.and_month() {
-                change(scopes[*index].periods.entry(period).or_default());
-            }
+    fn note_usage(&mut self, run: u64, day: Period, hold: Hold, charge: &Charge<'_>) {
+        let (provider, model, usage) = (charge.provider, charge.short_model(), charge.usage(hold.turn));
+        match self.usage.iter_mut().find(|used| used.day == day && used.model == model && used.provider == provider) {
+            Some(used) => used.usage += usage,
+            None => self.usage.push(RunUsage { run, day, provider: provider.into(), model: model.into(), usage }),
         }
     }
 
@@ -130,15 +163,58 @@ impl Balances {
     /// Brings a record fresh from the database and the balances into agreement. Limits are the database's, and the spend
     /// of a run in use is ours.
     pub(super) fn reconcile(&mut self, record: &mut RunRecord) {
-        let own = record.scope.as_deref().map(|id| (self.index_of(id), record.scope_caps));
-        let scopes = [own, Some((self.index_of(OVERALL), record.overall_caps))];
-        record.frozen = scopes.iter().flatten().any(|(index, _)| self.scopes[*index].frozen);
+        let counters = self.counters_of(record);
+        record.frozen = counters.indexes().any(|index| self.scopes[index].frozen);
         let Some(run) = self.runs.get_mut(&record.number) else { return };
         if run.generation.is_some() {
             let Balance { max_turns, max_credits, .. } = record.balance;
             record.balance = Balance { max_turns, max_credits, ..run.balance };
         }
-        (run.balance, run.generation, run.scopes) = (record.balance, Some(record.generation), scopes);
+        // A run that has changed its rule or team takes its open holds along.
+        for entry in &run.days {
+            run.counters.change(&mut self.scopes, entry.day, |totals| totals.reserved -= entry.held.credits);
+            counters.change(&mut self.scopes, entry.day, |totals| totals.reserved += entry.held.credits);
+        }
+        (run.balance, run.generation, run.counters) = (record.balance, Some(record.generation), counters);
+    }
+
+    /// Reconciles a run that has just been given its login rule.
+    pub(super) fn placed(&mut self, record: &mut RunRecord) {
+        self.reconcile(record);
+        if let Counters { own: Some((scope, _)), share: Some(share), .. } = self.counters_of(record)
+            && !self.scopes[scope].shares.contains(&share)
+        {
+            self.scopes[scope].shares.push(share);
+        }
+    }
+
+    fn counters_of(&mut self, record: &RunRecord) -> Counters {
+        Counters {
+            own: record.scope.as_deref().map(|id| (self.index_of(id), record.scope_caps)),
+            share: record
+                .scope
+                .as_ref()
+                .zip(record.login.as_ref())
+                .map(|(id, login)| self.index_of(&share_id(id, login))),
+            team: record.team.as_deref().map(|team| (self.index_of(&team_scope(team)), record.team_caps)),
+            overall: Some((self.index_of(OVERALL), record.overall_caps)),
+        }
+    }
+
+    /// `rules` has, for each scope, the policy's login rules that have let in its runs.
+    pub(super) fn set_rules(&mut self, rules: &HashMap<String, Vec<(String, PeriodCaps)>>) {
+        self.scopes.iter_mut().for_each(|scope| scope.shares.clear());
+        for (scope, rules) in rules {
+            self.scope(scope).shares = rules.iter().map(|(rule, _)| self.index_of(&share_id(scope, rule))).collect();
+        }
+    }
+
+    pub(super) fn totals(&self, counter: &str, day: Period) -> [Totals; 2] {
+        self.scope_index.get(counter).map(|index| self.scopes[*index].totals(day)).unwrap_or_default()
+    }
+
+    pub(super) fn take_usage(&mut self, taken: &mut Vec<RunUsage>) {
+        self.runs.values_mut().for_each(|run| taken.append(&mut run.usage));
     }
 
     /// Plans a call, and holds what the plan grants.
@@ -147,7 +223,7 @@ impl Balances {
         let plan = run.standing(&self.scopes, day).plan(demand);
         if let Plan::Send(grant) = plan {
             run.balance.hold(grant.hold);
-            run.each_total(&mut self.scopes, day, |totals| totals.reserved += grant.hold.credits);
+            run.counters.change(&mut self.scopes, day, |totals| totals.reserved += grant.hold.credits);
             let entry = run.entry(number, day);
             entry.held = entry.held + grant.hold.into();
             run.pace.advance_to(now.as_second());
@@ -157,11 +233,15 @@ impl Balances {
         plan
     }
 
-    pub(super) fn settle(&mut self, number: u64, hold: Hold, day: Period, charge: Option<Nanos>) -> &OpenRun {
+    pub(super) fn settle(&mut self, number: u64, hold: Hold, day: Period, charge: Option<&Charge<'_>>) -> &OpenRun {
         let run = self.runs.entry(number).or_default();
+        if let Some(charge) = charge {
+            run.note_usage(number, day, hold, charge);
+        }
+        let charge = charge.map(|charge| charge.credits);
         let charged = charge.map_or(Amount::ZERO, |credits| Amount { credits, ..hold.into() });
         run.balance.settle(hold, charge);
-        run.each_total(&mut self.scopes, day, |totals| {
+        run.counters.change(&mut self.scopes, day, |totals| {
             totals.reserved -= hold.credits;
             totals.spent += charged.credits;
         });

@@ -73,7 +73,7 @@ impl Holds for Handle {
     fn settle(&self, hold: Hold, id: HoldId, charge: Option<&Charge<'_>>) -> Balance {
         let mut state = self.shared.state.lock();
         let was_idle = !state.balances.has_changes();
-        let run = state.balances.settle(self.number, hold, id.day, charge.map(|charge| charge.credits));
+        let run = state.balances.settle(self.number, hold, id.day, charge);
         let balance = run.balance;
         if !run.is_busy() || was_idle {
             self.shared.commit_soon(&mut state);

@@ -6,10 +6,12 @@ use std::collections::BTreeMap;
 use rusqlite::{Connection, OptionalExtension, Result, params};
 use tollgate_policy::money::Nanos;
 
+use super::history::{self, RunUsage};
 use super::pace::Amount;
 use super::tables::int;
-use crate::OVERALL;
 use crate::period::Period;
+use crate::scopes::{share_id, team_scope};
+use crate::{OVERALL, Usage};
 
 /// Stored as six little-endian 64-bit numbers.
 #[derive(Clone, Copy, Debug, Default)]
@@ -50,26 +52,42 @@ pub(super) fn append(db: &Connection, entries: &[Entry]) -> Result<()> {
 }
 
 /// What becomes of the holds that are on record.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum OpenHolds {
-    Carry,
+#[derive(Clone, Copy)]
+pub(super) enum OpenHolds<'a> {
+    /// They stay open. The list says which models the journal's charges were for.
+    Carry(&'a [RunUsage]),
     /// The process that made them is gone.
     Charge,
 }
 
-pub(super) fn post(db: &Connection, holds: OpenHolds) -> Result<()> {
+pub(super) fn post(db: &Connection, holds: OpenHolds<'_>) -> Result<()> {
     let transaction = db.unchecked_transaction()?;
     let mut carried = Vec::new();
     let mut periods = BTreeMap::<(Period, String), Nanos>::new();
     let mut spend = BTreeMap::<(Period, String, String), Amount>::new();
     for mut entry in sum_up(db)? {
-        if holds == OpenHolds::Charge {
+        if let OpenHolds::Charge = holds {
             entry.charged = entry.charged + entry.held;
+            // Which models these calls were for was known only to that process.
+            let usage = Usage {
+                turns: entry.charged.turns,
+                spent: entry.charged.credits,
+                estimated: entry.held.credits,
+                ..Usage::default()
+            };
+            if usage != Usage::default() {
+                history::post(
+                    db,
+                    &RunUsage { run: entry.run, day: entry.day, provider: String::new(), model: String::new(), usage },
+                )?;
+            }
         } else if entry.held != Amount::ZERO {
             carried.push(Entry { charged: Amount::ZERO, ..entry });
         }
-        let Some((scope, workflow)) = charge_run(db, &entry)? else { continue };
-        for scope in scope.as_deref().into_iter().chain([OVERALL]) {
+        let Some(Owners { scope, workflow, team, login }) = charge_run(db, &entry)? else { continue };
+        let share = scope.as_ref().zip(login).map(|(scope, login)| share_id(scope, &login));
+        for scope in [scope.clone(), share, team.as_deref().map(team_scope), Some(OVERALL.into())].into_iter().flatten()
+        {
             for period in entry.day.and_month() {
                 *periods.entry((period, scope.to_owned())).or_default() += entry.charged.credits;
             }
@@ -88,6 +106,9 @@ pub(super) fn post(db: &Connection, holds: OpenHolds) -> Result<()> {
             "INSERT INTO spend VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET turns = turns + ?4, spent = spent + ?5",
         )?
         .execute(params![month.0, scope, workflow, int(amount.turns), int(amount.credits.0)])?;
+    }
+    if let OpenHolds::Carry(usage) = holds {
+        usage.iter().try_for_each(|used| history::post(db, used))?;
     }
     db.execute("DELETE FROM journal", [])?;
     append(db, &carried)?;
@@ -109,14 +130,24 @@ fn sum_up(db: &Connection) -> Result<impl Iterator<Item = Entry>> {
     Ok(sums.into_values())
 }
 
-/// Returns the run's scope and workflow, if there was anything to charge.
-fn charge_run(db: &Connection, entry: &Entry) -> Result<Option<(Option<String>, String)>> {
+/// Whose totals a run's charges go to.
+struct Owners {
+    scope: Option<String>,
+    workflow: String,
+    team: Option<String>,
+    login: Option<String>,
+}
+
+/// `None` if there was nothing to charge.
+fn charge_run(db: &Connection, entry: &Entry) -> Result<Option<Owners>> {
     if entry.charged == Amount::ZERO {
         return Ok(None);
     }
     db.prepare_cached("UPDATE runs SET turns = turns + ?2, spent = spent + ?3 WHERE number = ?1")?
         .execute([entry.run, entry.charged.turns, entry.charged.credits.0].map(int))?;
-    db.prepare_cached("SELECT scope, workflow FROM runs WHERE number = ?1")?
-        .query_row([int(entry.run)], |row| row.try_into())
+    db.prepare_cached("SELECT scope, workflow, team, login FROM runs WHERE number = ?1")?
+        .query_row([int(entry.run)], |row| {
+            row.try_into().map(|(scope, workflow, team, login)| Owners { scope, workflow, team, login })
+        })
         .optional()
 }

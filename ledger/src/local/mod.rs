@@ -1,10 +1,13 @@
 //! The store of a single server: balances in memory, with SQLite behind them, in a file or in memory too.
 
 mod balances;
+pub(crate) mod file;
 mod handle;
+pub(crate) mod history;
 mod journal;
 mod pace;
-mod tables;
+pub(crate) mod scopes;
+pub(crate) mod tables;
 mod writer;
 
 use std::path::Path;
@@ -21,9 +24,13 @@ use tollgate_policy::money::Nanos;
 pub(crate) use self::handle::Handle;
 use self::writer::{Shared, State, Writer};
 use super::account::Backend;
+use super::history::{HISTORY_DAYS, StoredDay};
 use super::period::Period;
 use super::store::Store;
-use super::{Clock, Error, NewRun, Page, RunRecord, ScopeRecord, SpendRow, TokenHash};
+use super::{
+    Clock, Details, Error, NewRun, Page, Placement, PolicyCaps, Raise, RunLimits, RunRecord, ScopeRecord, SpendRow,
+    TokenHash,
+};
 
 /// A disk that takes longer than this counts as down.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -35,21 +42,21 @@ pub(crate) struct Local {
 
 impl Local {
     pub(crate) fn open(path: Option<&Path>, clock: Clock) -> Result<Self, Error> {
-        if let Some(folder) = path.and_then(Path::parent) {
-            // If this fails, so does opening, with the better message.
-            let _ = std::fs::create_dir_all(folder);
-        }
-        let db = tables::open(path)?;
+        let (db, lock) = match path {
+            Some(path) => file::open(path).map(|(db, lock)| (db, Some(lock)))?,
+            None => (file::in_memory()?, None),
+        };
         journal::post(&db, journal::OpenHolds::Charge)?;
         let mut state = State::default();
-        tables::load_scopes(&db, &mut state.balances, yesterday(&clock))?;
+        // Yesterday is kept in memory too, in case the clock is set back.
+        scopes::load(&db, &mut state.balances, days_ago(&clock, 1))?;
         let shared = Arc::new(Shared {
             state: Mutex::new(state),
             wake: Condvar::new(),
             progress: watch::Sender::default(),
             clock,
         });
-        let writer = Writer::new(db, shared.clone(), path);
+        let writer = Writer::new(db, shared.clone(), path, lock);
         let thread = std::thread::Builder::new().name("ledger".into()).spawn(|| writer.work());
         thread.map_err(|error| Error::Down(error.to_string()))?;
         Ok(Self { shared, on_disk: path.is_some() })
@@ -90,8 +97,16 @@ impl Store for Local {
     }
 
     async fn start_run(&self, id: String, run: NewRun, now: Timestamp) -> Result<RunRecord, Error> {
-        let [run] = self.shared.records(move |db| Ok([tables::start_run(db, &id, &run, now)?])).await?;
-        Ok(run)
+        let job = move |writer: &mut Writer| {
+            // Charges so far belong to the rule and the team that the run had then.
+            if tables::would_move(&writer.db, run.key.as_deref(), &run.placement())? {
+                writer.post()?;
+            }
+            let mut started = tables::start_run(&writer.db, &id, &run, now)?;
+            writer.shared.state.lock().balances.placed(&mut started);
+            Ok(started)
+        };
+        self.shared.ask(job).await
     }
 
     async fn find_token(&self, hash: TokenHash) -> Result<Option<RunRecord>, Error> {
@@ -115,24 +130,45 @@ impl Store for Local {
         self.shared.records(move |db| tables::list_runs(db, scope.as_deref(), live_at, page)).await
     }
 
-    async fn store_caps(&self, run: RunRecord) -> Result<(), Error> {
-        self.shared.records(move |db| tables::store_caps(db, &run)).await.map(drop)
+    async fn place(&self, run: RunRecord, placement: Placement, limits: RunLimits) -> Result<(), Error> {
+        let job = move |writer: &mut Writer| {
+            if (&run.login, &run.team) != (&placement.login, &placement.team) {
+                writer.post()?;
+            }
+            let transaction = writer.db.unchecked_transaction()?;
+            let mut placed = tables::place(&writer.db, &run.id, &run.labels, &placement, limits)?;
+            transaction.commit()?;
+            placed.iter_mut().for_each(|run| writer.shared.state.lock().balances.placed(run));
+            Ok(())
+        };
+        self.shared.ask(job).await
+    }
+
+    async fn apply_policy(&self, policy: PolicyCaps) -> Result<(), Error> {
+        let job = move |writer: &mut Writer| {
+            scopes::apply_policy(&writer.db, &policy)?;
+            let rules = scopes::rules(&writer.db)?;
+            writer.shared.state.lock().balances.set_rules(&rules);
+            Ok(())
+        };
+        self.shared.ask(job).await
     }
 
     async fn revoke(&self, id: String, now: Timestamp) -> Result<Option<RunRecord>, Error> {
         self.shared.records(move |db| tables::revoke(db, &id, now)).await
     }
 
-    async fn top_up_run(&self, id: String, credits: Nanos) -> Result<Option<RunRecord>, Error> {
-        self.shared.records(move |db| tables::top_up_run(db, &id, credits)).await
+    async fn top_up_run(&self, id: String, raise: Raise) -> Result<(), Error> {
+        self.shared.records(move |db| tables::top_up_run(db, &id, raise)).await.map(drop)
     }
 
-    async fn top_up_scope(&self, scope: String, day: Period, credits: Nanos) -> Result<(), Error> {
+    async fn top_up_scope(&self, scope: String, day: Period, nanos: i64) -> Result<(), Error> {
         let job = move |writer: &mut Writer| {
-            tables::top_up_scope(&writer.db, &scope, day, credits)?;
+            scopes::top_up(&writer.db, &scope, day, nanos)?;
             let balances = &mut writer.shared.state.lock().balances;
             for period in day.and_month() {
-                balances.scope(&scope).periods.entry(period).or_default().topped_up += credits;
+                let totals = balances.scope(&scope).periods.entry(period).or_default();
+                totals.topped_up = Nanos(totals.topped_up.0.saturating_add_signed(nanos));
             }
             Ok(())
         };
@@ -141,7 +177,7 @@ impl Store for Local {
 
     async fn freeze(&self, scope: String, frozen: bool) -> Result<(), Error> {
         let job = move |writer: &mut Writer| {
-            tables::freeze(&writer.db, &scope, frozen)?;
+            scopes::freeze(&writer.db, &scope, frozen)?;
             writer.shared.state.lock().balances.scope(&scope).frozen = frozen;
             Ok(())
         };
@@ -149,25 +185,43 @@ impl Store for Local {
     }
 
     async fn scopes(&self, day: Period) -> Result<Vec<ScopeRecord>, Error> {
-        let scopes = self.shared.ask(|writer| Ok(tables::scopes(&writer.db)?)).await?;
+        let (scopes, mut rules) =
+            self.shared.ask(|writer| Ok((scopes::all(&writer.db)?, scopes::rules(&writer.db)?))).await?;
         let balances = &mut self.shared.state.lock().balances;
-        let records = scopes.into_iter().map(|(id, name, caps)| {
-            let scope = balances.scope(&id);
-            let [today, this_month] = scope.allowances(day, caps);
-            ScopeRecord { id, name, frozen: scope.frozen, today, this_month }
+        let records = scopes.into_iter().map(|scope| {
+            let (frozen, rules) = (balances.scope(&scope.id).frozen, rules.remove(&scope.id).unwrap_or_default());
+            scope.record(frozen, rules, |counter| balances.totals(counter, day))
         });
         Ok(records.collect())
     }
 
     async fn spend_in(&self, month: Period) -> Result<Vec<SpendRow>, Error> {
-        self.shared.ask(move |writer| writer.post().and_then(|()| Ok(tables::spend_in(&writer.db, month)?))).await
+        self.shared.ask(move |writer| writer.post().and_then(|()| Ok(scopes::spend_in(&writer.db, month)?))).await
+    }
+
+    async fn history(&self, day: Period) -> Result<StoredDay, Error> {
+        self.shared.ask(move |writer| writer.post().and_then(|()| Ok(history::day(&writer.db, day)?))).await
+    }
+
+    async fn add_details(&self, id: String, details: Details) -> Result<(), Error> {
+        let job = move |writer: &mut Writer| {
+            let transaction = writer.db.unchecked_transaction()?;
+            history::add_details(&writer.db, &id, &details)?;
+            Ok(transaction.commit()?)
+        };
+        self.shared.ask(job).await
+    }
+
+    async fn details(&self, id: String) -> Result<Details, Error> {
+        self.shared.ask(move |writer| Ok(history::details(&writer.db, &id)?)).await
     }
 
     async fn prune(&self, before: Timestamp, most: usize) -> Result<usize, Error> {
         let job = move |writer: &mut Writer| {
             writer.post()?;
             let shared = &writer.shared;
-            shared.state.lock().balances.drop_periods_before(yesterday(&shared.clock));
+            shared.state.lock().balances.drop_periods_before(days_ago(&shared.clock, 1));
+            history::prune(&writer.db, days_ago(&shared.clock, HISTORY_DAYS))?;
             Ok(tables::prune(&writer.db, before, most, |number| shared.state.lock().balances.is_in_use(number))?)
         };
         self.shared.ask(job).await
@@ -186,9 +240,8 @@ impl Drop for Local {
     }
 }
 
-/// Periods are kept in memory from here on, in case the clock is set back.
-fn yesterday(clock: &Clock) -> Period {
-    Period::day_of(clock().checked_sub(SignedDuration::from_hours(24)).unwrap_or_default())
+fn days_ago(clock: &Clock, days: u32) -> Period {
+    Period::day_of(clock().checked_sub(SignedDuration::from_hours(24 * i64::from(days))).unwrap_or_default())
 }
 
 async fn within_timeout<T>(work: impl Future<Output = T>) -> Result<T, Error> {

@@ -1,42 +1,35 @@
-//! The database's tables: opening them, and every query but the journal's.
+//! The queries of runs and tokens.
 
-use std::path::Path;
-use std::time::Duration;
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use rusqlite::types::Type;
-use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Result, Row, named_params, params};
+use rusqlite::{Connection, OptionalExtension, Params, Result, Row, named_params, params};
 use tollgate_policy::money::Nanos;
 use tollgate_policy::reservation::Balance;
 
-use super::balances::Balances;
-use crate::period::{Period, Totals};
-use crate::records::{scopes_of, workflow};
-use crate::{Error, FORMAT_VERSION, NewRun, Page, PeriodCaps, RunRecord, SpendRow, TokenHash};
-
-/// Marks the file as ours: "Toll".
-const APPLICATION_ID: u32 = 0x546f_6c6c;
-/// A server that is being replaced may need a moment to let go.
-const WAIT_FOR_LOCK: Duration = Duration::from_secs(1);
+use super::scopes;
+use crate::records::workflow;
+use crate::{NewRun, Page, PeriodCaps, Placement, Raise, RunLimits, RunRecord, TokenHash};
 
 /// SQLite's integers are signed.
-pub(super) fn int(number: u64) -> i64 {
+pub(crate) fn int(number: u64) -> i64 {
     i64::try_from(number).unwrap_or(i64::MAX)
 }
 
-fn cap(cap: Option<Nanos>) -> Option<i64> {
+pub(crate) fn cap(cap: Option<Nanos>) -> Option<i64> {
     cap.map(|cap| int(cap.0))
 }
 
-fn number(row: &Row<'_>, column: &str) -> Result<Option<u64>> {
+pub(crate) fn number(row: &Row<'_>, column: &str) -> Result<Option<u64>> {
     Ok(row.get::<_, Option<i64>>(column)?.map(i64::unsigned_abs))
 }
 
-fn count(row: &Row<'_>, column: &str) -> Result<u64> {
+pub(crate) fn count(row: &Row<'_>, column: &str) -> Result<u64> {
     Ok(number(row, column)?.unwrap_or_default())
 }
 
-fn caps(row: &Row<'_>, daily: &str, monthly: &str) -> Result<PeriodCaps> {
+pub(crate) fn caps(row: &Row<'_>, daily: &str, monthly: &str) -> Result<PeriodCaps> {
     Ok(PeriodCaps { daily: number(row, daily)?.map(Nanos), monthly: number(row, monthly)?.map(Nanos) })
 }
 
@@ -44,64 +37,8 @@ fn time(row: &Row<'_>, column: &str) -> Result<Timestamp> {
     Ok(Timestamp::from_millisecond(row.get(column)?).unwrap_or_default())
 }
 
-pub(super) fn open(path: Option<&Path>) -> Result<Connection, Error> {
-    let name = path.unwrap_or(Path::new("memory")).display();
-    let explain = |error: rusqlite::Error| {
-        Error::Unusable(match error.sqlite_error_code() {
-            Some(ErrorCode::DatabaseBusy) => format!(
-                "the ledger {name} is in use by another process. One SQLite file serves one server; replicas need \
-                 `ledger = \"redis://…\"`."
-            ),
-            _ => {
-                format!("cannot open the ledger {name}: {error}. It must be Tollgate's own file, in a writable folder.")
-            }
-        })
-    };
-    let db = path.map_or_else(Connection::open_in_memory, Connection::open).map_err(explain)?;
-    db.busy_timeout(WAIT_FOR_LOCK).map_err(explain)?;
-    db.set_prepared_statement_cache_capacity(32);
-    // The lock is kept until the connection closes, or the process dies.
-    db.execute_batch("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT").map_err(explain)?;
-    let identity = "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
-    let is_new = match db.query_row(identity, [], |row| <(i64, i64, i64)>::try_from(row)).map_err(explain)? {
-        (0, 0, 0) => true,
-        (id, ..) if id != i64::from(APPLICATION_ID) => {
-            return Err(Error::Unusable(format!(
-                "{name} is another program's database. Give the ledger its own file."
-            )));
-        }
-        (_, version, _) if version > FORMAT_VERSION.into() => return Err(Error::newer_format(version)),
-        _ => false,
-    };
-    // A commit is in the kernel's hands at once, and on the disk by the next checkpoint.
-    db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")
-        .map_err(explain)?;
-    // A large statement would need a temporary file, for which a container may have no folder.
-    db.execute_batch("PRAGMA temp_store = MEMORY").map_err(explain)?;
-    if is_new {
-        let marks = format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}");
-        db.execute_batch(&format!("BEGIN; {} {marks}; COMMIT", include_str!("schema.sql"))).map_err(explain)?;
-    }
-    Ok(db)
-}
-
-/// Reads which scopes are frozen, and their totals from `since` on.
-pub(super) fn load_scopes(db: &Connection, balances: &mut Balances, since: Period) -> Result<()> {
-    for id in db.prepare("SELECT id FROM scopes WHERE frozen")?.query_map([], |row| row.get::<_, String>(0))? {
-        balances.scope(&id?).frozen = true;
-    }
-    let mut periods = db.prepare("SELECT * FROM periods WHERE period >= ?1 OR period = ?2")?;
-    let mut rows = periods.query([since.0, since.month().0])?;
-    while let Some(row) = rows.next()? {
-        let (spent, topped_up) = (Nanos(count(row, "spent")?), Nanos(count(row, "topped_up")?));
-        let totals = Totals { spent, topped_up, reserved: Nanos::ZERO };
-        balances.scope(&row.get::<_, String>("scope")?).periods.insert(Period(row.get("period")?), totals);
-    }
-    Ok(())
-}
-
-fn record(row: &Row<'_>) -> Result<RunRecord> {
-    let topped_up = Nanos(count(row, "topped_up")?);
+pub(crate) fn record(row: &Row<'_>) -> Result<RunRecord> {
+    let (topped_up, more_turns) = (Nanos(count(row, "topped_up")?), count(row, "topped_up_turns")?);
     Ok(RunRecord {
         id: row.get("id")?,
         number: count(row, "number")?,
@@ -109,6 +46,11 @@ fn record(row: &Row<'_>) -> Result<RunRecord> {
         labels: serde_json::from_str(&row.get::<_, String>("labels")?)
             .map_err(|error| rusqlite::Error::FromSqlConversionFailure(0, Type::Text, error.into()))?,
         login: row.get("login")?,
+        team: row.get("team")?,
+        actor: row.get("actor")?,
+        claims: None,
+        topped_up: Raise { nanos: int(topped_up.0), turns: int(more_turns) },
+        team_caps: caps(row, "team_daily", "team_monthly")?,
         scope_caps: caps(row, "scope_daily", "scope_monthly")?,
         overall_caps: caps(row, "overall_daily", "overall_monthly")?,
         started_at: time(row, "started_at")?,
@@ -117,7 +59,7 @@ fn record(row: &Row<'_>) -> Result<RunRecord> {
         generation: count(row, "generation")?,
         frozen: false,
         balance: Balance {
-            max_turns: number(row, "max_turns")?,
+            max_turns: number(row, "max_turns")?.map(|cap| cap + more_turns),
             max_credits: number(row, "max_credits")?.map(|cap| Nanos(cap) + topped_up),
             turns: count(row, "turns")?,
             spent: Nanos(count(row, "spent")?),
@@ -133,25 +75,19 @@ fn one_run(db: &Connection, sql: &str, params: impl Params) -> Result<Option<Run
 pub(super) fn start_run(db: &Connection, id: &str, run: &NewRun, now: Timestamp) -> Result<RunRecord> {
     let transaction = db.unchecked_transaction()?;
     let sql = "
-        INSERT INTO runs (id, key, scope, workflow, labels, login, started_at, expires_at, max_turns, max_credits,
-            scope_daily, scope_monthly, overall_daily, overall_monthly)
-        VALUES (:id, :key, :scope, :workflow, :labels, :login, :now, :expires_at, :turns, :credits,
-            :scope_daily, :scope_monthly, :overall_daily, :overall_monthly)
-        ON CONFLICT (key) DO UPDATE SET login = :login, revoked = 0, live = 1, expires_at = max(expires_at, :expires_at),
-            max_turns = iif(:replace, :turns, coalesce(min(max_turns, :turns), max_turns, :turns)),
-            max_credits = iif(:replace, :credits, coalesce(min(max_credits, :credits), max_credits, :credits)),
-            scope_daily = :scope_daily, scope_monthly = :scope_monthly,
-            overall_daily = :overall_daily, overall_monthly = :overall_monthly
-        RETURNING *";
+        INSERT INTO runs (id, key, scope, workflow, labels, actor, claims, started_at, expires_at)
+        VALUES (:id, :key, :scope, :workflow, :labels, :actor, :claims, :now, :expires_at)
+        ON CONFLICT (key) DO UPDATE SET revoked = 0, live = 1, expires_at = max(expires_at, :expires_at), claims = :claims,
+            max_turns = iif(:replace, NULL, max_turns), max_credits = iif(:replace, NULL, max_credits)
+        RETURNING id";
     let values = named_params! {
-        ":id": id, ":key": run.key, ":scope": run.scope, ":workflow": workflow(&run.labels), ":login": run.login,
-        ":labels": serde_json::json!(run.labels).to_string(),
+        ":id": id, ":key": run.key, ":scope": run.scope, ":workflow": workflow(&run.labels), ":actor": run.actor,
+        ":labels": serde_json::json!(run.labels).to_string(), ":claims": run.claims, ":replace": run.replace_limits,
         ":now": now.as_millisecond(), ":expires_at": run.expires_at.as_millisecond(),
-        ":replace": run.replace_limits, ":turns": run.max_turns.map(int), ":credits": cap(run.max_credits),
-        ":scope_daily": cap(run.scope_caps.daily), ":scope_monthly": cap(run.scope_caps.monthly),
-        ":overall_daily": cap(run.overall_caps.daily), ":overall_monthly": cap(run.overall_caps.monthly),
     };
-    let started = db.prepare_cached(sql)?.query_row(values, record)?;
+    let id: String = db.prepare_cached(sql)?.query_row(values, |row| row.get(0))?;
+    let limits = RunLimits { max_turns: run.max_turns, max_credits: run.max_credits };
+    let started = place(db, &id, &run.labels, &run.placement(), limits)?.ok_or(rusqlite::Error::QueryReturnedNoRows)?;
     db.prepare_cached("DELETE FROM tokens WHERE run = ?1 AND expires_at <= ?2")?
         .execute([int(started.number), now.as_millisecond()])?;
     db.prepare_cached("INSERT OR REPLACE INTO tokens VALUES (?1, ?2, ?3)")?.execute(params![
@@ -159,33 +95,53 @@ pub(super) fn start_run(db: &Connection, id: &str, run: &NewRun, now: Timestamp)
         int(started.number),
         run.expires_at.as_millisecond()
     ])?;
-    describe_scopes(db, scopes_of(run.scope.as_deref(), &run.labels, [run.scope_caps, run.overall_caps]))?;
+
     transaction.commit()?;
     Ok(started)
 }
 
-fn describe_scopes<'a>(db: &Connection, scopes: impl Iterator<Item = (&'a str, &'a str, PeriodCaps)>) -> Result<()> {
-    let sql =
-        "INSERT INTO scopes VALUES (?1, ?2, 0, ?3, ?4) ON CONFLICT DO UPDATE SET name = ?2, daily = ?3, monthly = ?4";
-    for (id, name, caps) in scopes {
-        db.prepare_cached(sql)?.execute(params![id, name, cap(caps.daily), cap(caps.monthly)])?;
+/// The caller makes it one transaction. The run's scope is named after `labels`.
+pub(super) fn place(
+    db: &Connection,
+    id: &str,
+    labels: &BTreeMap<String, String>,
+    placement: &Placement,
+    limits: RunLimits,
+) -> Result<Option<RunRecord>> {
+    let sql = "
+        UPDATE runs SET login = :login, team = :team, scope_daily = :scope_daily, scope_monthly = :scope_monthly,
+            team_daily = :team_daily, team_monthly = :team_monthly,
+            overall_daily = :overall_daily, overall_monthly = :overall_monthly,
+            max_turns = coalesce(min(max_turns, :turns), max_turns, :turns),
+            max_credits = coalesce(min(max_credits, :credits), max_credits, :credits)
+        WHERE id = :id RETURNING *";
+    let Placement { login, team, scope_caps, team_caps, overall_caps } = placement;
+    let values = named_params! {
+        ":id": id, ":login": login, ":team": team, ":turns": limits.max_turns.map(int), ":credits": cap(limits.max_credits),
+        ":scope_daily": cap(scope_caps.daily), ":scope_monthly": cap(scope_caps.monthly),
+        ":team_daily": cap(team_caps.daily), ":team_monthly": cap(team_caps.monthly),
+        ":overall_daily": cap(overall_caps.daily), ":overall_monthly": cap(overall_caps.monthly),
+    };
+    let Some(run) = one_run(db, sql, values)? else { return Ok(None) };
+    scopes::describe(db, placement.scopes(run.scope.as_deref(), labels))?;
+    if let Some((scope, rule)) = run.scope.as_ref().zip(login.as_ref()) {
+        scopes::describe_rule(db, rule, *scope_caps)?;
+        scopes::add_rule_to(db, scope, rule)?;
     }
-    Ok(())
+    Ok(Some(run))
 }
 
-pub(super) fn store_caps(db: &Connection, record: &RunRecord) -> Result<Option<RunRecord>> {
-    let (own, all) = (record.scope_caps, record.overall_caps);
-    describe_scopes(db, scopes_of(record.scope.as_deref(), &record.labels, [own, all]))?;
-    db.prepare_cached(
-        "UPDATE runs SET scope_daily = ?2, scope_monthly = ?3, overall_daily = ?4, overall_monthly = ?5 WHERE id = ?1",
-    )?
-    .execute(params![record.id, cap(own.daily), cap(own.monthly), cap(all.daily), cap(all.monthly)])?;
-    run(db, &record.id)
+/// Whether the run that `key` finds is under another rule or team than `placement` has.
+pub(super) fn would_move(db: &Connection, key: Option<&str>, placement: &Placement) -> Result<bool> {
+    let sql = "SELECT 1 FROM runs WHERE key = ?1 AND (login IS NOT ?2 OR team IS NOT ?3)";
+    db.prepare_cached(sql)?.exists(params![key, placement.login, placement.team])
 }
 
 pub(super) fn find_token(db: &Connection, hash: TokenHash) -> Result<Option<RunRecord>> {
     db.prepare_cached("SELECT runs.*, tokens.expires_at AS ends FROM tokens JOIN runs ON number = run WHERE hash = ?1")?
-        .query_row([hash], |row| Ok(RunRecord { expires_at: time(row, "ends")?, ..record(row)? }))
+        .query_row([hash], |row| {
+            Ok(RunRecord { expires_at: time(row, "ends")?, claims: row.get("claims")?, ..record(row)? })
+        })
         .optional()
 }
 
@@ -218,7 +174,7 @@ pub(super) fn list_runs(
 }
 
 pub(super) fn retire_expired(db: &Connection, now: Timestamp) -> Result<()> {
-    let sql = "UPDATE runs INDEXED BY live_runs_by_expiry SET live = 0 WHERE live AND expires_at <= ?1";
+    let sql = "UPDATE runs INDEXED BY live_runs_by_expiry SET live = 0, claims = NULL WHERE live AND expires_at <= ?1";
     db.prepare_cached(sql)?.execute([now.as_millisecond()]).map(drop)
 }
 
@@ -232,40 +188,10 @@ pub(super) fn revoke(db: &Connection, id: &str, now: Timestamp) -> Result<Option
     Ok(revoked)
 }
 
-pub(super) fn top_up_run(db: &Connection, id: &str, credits: Nanos) -> Result<Option<RunRecord>> {
-    db.execute("UPDATE runs SET topped_up = topped_up + ?2 WHERE id = ?1", params![id, int(credits.0)])?;
+pub(super) fn top_up_run(db: &Connection, id: &str, raise: Raise) -> Result<Option<RunRecord>> {
+    let sql = "UPDATE runs SET topped_up = max(topped_up + ?2, 0), topped_up_turns = max(topped_up_turns + ?3, 0) WHERE id = ?1";
+    db.execute(sql, params![id, raise.nanos, raise.turns])?;
     run(db, id)
-}
-
-pub(super) fn top_up_scope(db: &Connection, scope: &str, day: Period, credits: Nanos) -> Result<()> {
-    let sql = "INSERT INTO periods (period, scope, topped_up) VALUES (?1, ?3, ?4), (?2, ?3, ?4) \
-               ON CONFLICT DO UPDATE SET topped_up = topped_up + ?4";
-    db.execute(sql, params![day.0, day.month().0, scope, int(credits.0)]).map(drop)
-}
-
-pub(super) fn freeze(db: &Connection, scope: &str, frozen: bool) -> Result<()> {
-    db.execute("UPDATE scopes SET frozen = ?2 WHERE id = ?1", params![scope, frozen]).map(drop)
-}
-
-/// Each scope's id, name and caps.
-pub(super) fn scopes(db: &Connection) -> Result<Vec<(String, String, PeriodCaps)>> {
-    db.prepare_cached("SELECT * FROM scopes")?
-        .query_map([], |row| Ok((row.get("id")?, row.get("name")?, caps(row, "daily", "monthly")?)))?
-        .collect()
-}
-
-pub(super) fn spend_in(db: &Connection, month: Period) -> Result<Vec<SpendRow>> {
-    db.prepare_cached("SELECT spend.*, name FROM spend LEFT JOIN scopes ON id = scope WHERE month = ?1")?
-        .query_map([month.0], |row| {
-            Ok(SpendRow {
-                scope: row.get("scope")?,
-                name: row.get::<_, Option<String>>("name")?.unwrap_or_default(),
-                workflow: row.get("workflow")?,
-                turns: count(row, "turns")?,
-                spent: Nanos(count(row, "spent")?),
-            })
-        })?
-        .collect()
 }
 
 pub(super) fn prune(db: &Connection, before: Timestamp, most: usize, in_use: impl Fn(u64) -> bool) -> Result<usize> {
@@ -281,14 +207,4 @@ pub(super) fn prune(db: &Connection, before: Timestamp, most: usize, in_use: imp
     }
     transaction.commit()?;
     Ok(old.len())
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn no_statement_needs_a_temporary_file() {
-        const IN_MEMORY: i64 = 2;
-        let db = super::open(None).unwrap();
-        assert_eq!(db.query_row("PRAGMA temp_store", [], |row| row.get(0)), Ok(IN_MEMORY));
-    }
 }

@@ -10,6 +10,8 @@ use rusqlite::Connection;
 use tokio::sync::{oneshot, watch};
 
 use super::balances::Balances;
+use super::file::Lock;
+use super::history::RunUsage;
 use super::journal::{self, OpenHolds};
 use super::tables;
 use crate::{Clock, Error};
@@ -58,21 +60,42 @@ impl Shared {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Commit {
+    Routine,
+    /// It also takes the models of all charges so far, so that history and totals are posted together.
+    BeforePosting,
+    /// Likewise, and nothing is stored ahead.
+    Last,
+}
+
 pub(super) struct Writer {
     pub(super) db: Connection,
     pub(super) shared: Arc<Shared>,
     /// The file's path and inode.
     file: Option<(PathBuf, Option<u64>)>,
+    _lock: Option<Lock>,
     unposted: bool,
+    /// The models of the charges that are in the journal, or in a batch that will be tried again.
+    usage: Vec<RunUsage>,
     /// Since it last tidied up. An idle server runs no SQL.
     was_asked: bool,
     checkpointed_changes: u64,
 }
 
 impl Writer {
-    pub(super) fn new(db: Connection, shared: Arc<Shared>, path: Option<&Path>) -> Self {
+    pub(super) fn new(db: Connection, shared: Arc<Shared>, path: Option<&Path>, lock: Option<Lock>) -> Self {
         let file = path.map(|path| (path.to_owned(), inode(path)));
-        Self { db, shared, file, unposted: false, was_asked: true, checkpointed_changes: 0 }
+        Self {
+            db,
+            shared,
+            file,
+            _lock: lock,
+            usage: Vec::new(),
+            unposted: false,
+            was_asked: true,
+            checkpointed_changes: 0,
+        }
     }
 
     pub(super) fn work(mut self) {
@@ -83,7 +106,7 @@ impl Writer {
                 std::thread::sleep(COMMIT_GAP.saturating_sub(committed.elapsed()));
                 committed = Instant::now();
                 // A failure is published, and tried again.
-                let _ = self.commit(true);
+                let _ = self.commit(Commit::Routine);
             }
             self.was_asked |= !jobs.is_empty();
             jobs.into_iter().for_each(|job| job(&mut self));
@@ -109,12 +132,15 @@ impl Writer {
         (std::mem::take(&mut state.jobs), state.closing)
     }
 
-    fn commit(&mut self, ahead: bool) -> Result<(), Error> {
+    fn commit(&mut self, purpose: Commit) -> Result<(), Error> {
         let (batch, number) = {
             let mut state = self.shared.state.lock();
             state.urgent = false;
             state.batches += 1;
-            (state.balances.take_batch((self.shared.clock)(), ahead), state.batches)
+            if purpose != Commit::Routine {
+                state.balances.take_usage(&mut self.usage);
+            }
+            (state.balances.take_batch((self.shared.clock)(), purpose != Commit::Last), state.batches)
         };
         let result = self.check_file().and_then(|()| Ok(journal::append(&self.db, &batch.entries)?));
         self.unposted |= !batch.entries.is_empty();
@@ -139,9 +165,14 @@ impl Writer {
 
     /// Brings the tables up to date with every settlement so far.
     pub(super) fn post(&mut self) -> Result<(), Error> {
-        self.commit(true)?;
-        if self.unposted {
-            journal::post(&self.db, OpenHolds::Carry)?;
+        self.post_after(Commit::BeforePosting)
+    }
+
+    fn post_after(&mut self, commit: Commit) -> Result<(), Error> {
+        self.commit(commit)?;
+        if self.unposted || !self.usage.is_empty() {
+            journal::post(&self.db, OpenHolds::Carry(&self.usage))?;
+            self.usage.clear();
             self.unposted = false;
         }
         self.shared.state.lock().balances.drop_idle_runs();
@@ -162,9 +193,9 @@ impl Writer {
     }
 
     fn close(mut self) {
-        let result = self.commit(false);
-        let Self { db, shared, .. } = self;
-        drop(db);
+        let result = self.post_after(Commit::Last);
+        let Self { db, shared, _lock: lock, .. } = self;
+        drop((db, lock));
         shared.progress.send_replace(Progress { batch: u64::MAX, fault: Some(Error::closed()) });
         if let Some(waiter) = shared.state.lock().closed.take() {
             let _ = waiter.send(result);

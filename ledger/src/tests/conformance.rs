@@ -129,10 +129,11 @@ pub(super) async fn caps_turn_over_at_midnight_and_a_hold_settles_in_its_own_per
 pub(super) async fn a_cap_set_later_counts_earlier_spend_and_binds_open_accounts(site: Site) {
     let (run, [_, account]) = site.start(new_run("web", 99)).await;
     spend(&account, 8).await;
-    site.replicas[0].set_caps(&run, caps(10, 99), caps(99, 99)).await.unwrap();
+    let under = |scope_caps, overall_caps| Placement { scope_caps, overall_caps, ..Placement::default() };
+    site.replicas[0].place(&run, under(caps(10, 99), caps(99, 99)), RunLimits::default()).await.unwrap();
     assert_eq!(refusal(&account, 3).await, Exhausted::Daily);
     assert_eq!(site.scope("id:web").await.today.left(), Some(credits(2)));
-    site.replicas[0].set_caps(&run, PeriodCaps::default(), caps(99, 11)).await.unwrap();
+    site.replicas[0].place(&run, under(PeriodCaps::default(), caps(99, 11)), RunLimits::default()).await.unwrap();
     assert_eq!(refusal(&account, 4).await, Exhausted::OverallMonthly);
     spend(&account, 3).await;
 }

@@ -1,7 +1,9 @@
 //! One conformance suite for every store, then what is particular to SQLite and to Valkey.
 
 mod conformance;
+mod failover;
 mod interleavings;
+mod organisation;
 mod sqlite;
 mod valkey;
 
@@ -54,6 +56,11 @@ on_every_store! {
     conformance::runs_are_listed_newest_first_by_page_scope_and_liveness,
     conformance::pruning_removes_old_runs_and_keeps_their_totals,
     conformance::any_text_and_any_limit_can_be_stored,
+    organisation::a_teams_cap_freeze_and_top_up_hold_for_all_its_repositories,
+    organisation::a_rules_cap_counts_its_own_runs_and_those_of_a_rule_that_is_gone,
+    organisation::a_run_that_changes_its_team_leaves_no_hold_behind,
+    organisation::a_top_up_adds_turns_can_be_taken_back_and_never_passes_for_nothing,
+    organisation::history_and_details_add_up_over_replicas,
     interleavings::every_interleaving_agrees_with_a_plain_model,
 }
 

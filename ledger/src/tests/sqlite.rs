@@ -108,11 +108,11 @@ async fn files_that_are_not_this_versions_ledger_are_refused_and_left_alone() {
     let site = Site::new(Kind::Sqlite).await;
     site.replicas[0].close().await.unwrap();
     let change = |name, sql| rusqlite::Connection::open(site.file(name).0).unwrap().execute_batch(sql).unwrap();
-    change("ledger.db", "PRAGMA user_version = 2");
+    change("ledger.db", "PRAGMA user_version = 3");
     change("other.db", "CREATE TABLE notes (text)");
     fs::write(site.file("notes.txt").0, "some notes, which are no database at all").unwrap();
     for (name, cause) in
-        [("ledger.db", "version 2"), ("other.db", "another program's"), ("notes.txt", "not a database")]
+        [("ledger.db", "version 3"), ("other.db", "another program's"), ("notes.txt", "not a database")]
     {
         let (path, url) = site.file(name);
         let before = fs::read(&path).unwrap();

@@ -9,39 +9,43 @@ use tokio::net::{TcpListener, TcpStream};
 use super::*;
 
 const WHOLE: u8 = 0;
-const CUT: u8 = 1;
+pub(super) const CUT: u8 = 1;
 /// The next request that changes a hold arrives, but the cable is cut before its answer.
 const LOSING_ANSWER: u8 = 2;
 
 /// A replica with a short lease, whose connection to the store the test can break.
-struct Cabled {
-    ledger: Ledger,
+pub(super) struct Cabled {
+    pub(super) ledger: Ledger,
     cable: Arc<AtomicU8>,
 }
 
 impl Cabled {
-    async fn new(site: &Site) -> Self {
+    pub(super) async fn new(site: &Site) -> Self {
+        Self::with_lease(site, Duration::from_millis(400)).await
+    }
+
+    pub(super) async fn with_lease(site: &Site, lease: Duration) -> Self {
         let (store, cable) = (site.store().address(), Arc::new(AtomicU8::new(WHOLE)));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (url, state) = (format!("redis://{}", listener.local_addr().unwrap()), cable.clone());
         tokio::spawn(async move {
             while let Ok((mut near, _)) = listener.accept().await {
-                let (mut far, state) = (TcpStream::connect(store).await.unwrap(), state.clone());
+                let (Ok(mut far), state) = (TcpStream::connect(store).await, state.clone()) else { continue };
                 tokio::spawn(async move {
                     let ((from_near, to_near), (from_far, to_far)) = (near.split(), far.split());
                     tokio::try_join!(carry(from_near, to_far, &state), carry(from_far, to_near, &state)).ok();
                 });
             }
         });
-        let options = Options { lease: Duration::from_millis(400), ..site.options.clone() };
+        let options = Options { lease, ..site.options.clone() };
         Self { ledger: Ledger::open_with(&url, None, options).await.unwrap(), cable }
     }
 
-    fn set(&self, state: u8) {
+    pub(super) fn set(&self, state: u8) {
         self.cable.store(state, Ordering::SeqCst);
     }
 
-    async fn mend(&self) {
+    pub(super) async fn mend(&self) {
         eventually("the break is noticed", async || self.ledger.health().is_err()).await;
         self.set(WHOLE);
         eventually("it has recovered", async || self.ledger.run("").await.is_ok()).await;
@@ -64,11 +68,11 @@ async fn carry(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, cable: &AtomicU8) 
 }
 
 impl Site {
-    fn store(&self) -> &Valkey {
+    pub(super) fn store(&self) -> &Valkey {
         self.valkey.as_ref().unwrap()
     }
 
-    async fn until_health_is(&self, expected: impl Fn(&Result<(), Error>) -> bool) {
+    pub(super) async fn until_health_is(&self, expected: impl Fn(&Result<(), Error>) -> bool) {
         eventually("the health changes", async || self.replicas.iter().all(|ledger| expected(&ledger.health()))).await;
     }
 }
@@ -178,21 +182,6 @@ async fn an_emptied_store_is_refused_by_old_and_new_replicas_until_acknowledged(
 
 #[tokio::test]
 #[ignore = "needs valkey-server"]
-async fn a_store_set_back_to_an_older_snapshot_is_refused_too() {
-    let site = Site::new(Kind::Valkey).await;
-    let (run, accounts) = site.start(new_run("web", 10)).await;
-    site.store().command(&["SAVE"]).unwrap();
-    spend(&accounts[0], 10).await;
-    site.sync().await;
-    site.store().command(&["DEBUG", "RELOAD", "NOSAVE"]).unwrap();
-    site.until_health_is(|health| *health == Err(Error::Emptied)).await;
-    assert_eq!(site.replicas[1].acknowledge_reset().await, Ok(true));
-    site.until_health_is(Result::is_ok).await;
-    assert_eq!(site.used(&run).await, (0, 0.0, 0.0));
-}
-
-#[tokio::test]
-#[ignore = "needs valkey-server"]
 async fn a_full_store_refuses_calls_until_it_has_room() {
     let site = Site::new(Kind::Valkey).await;
     let (run, [account, _]) = site.start(new_run("web", 10)).await;
@@ -213,11 +202,11 @@ async fn a_store_that_evicts_or_is_newer_or_wants_a_password_says_so() {
     site.store().command(&["CONFIG", "SET", "maxmemory-policy", "allkeys-lru"]).unwrap();
     assert!(complaint(None).await.contains("noeviction"));
     site.store().command(&["CONFIG", "SET", "maxmemory-policy", "noeviction"]).unwrap();
-    site.store().command(&["HSET", "tollgate:meta", "version", "2"]).unwrap();
-    assert!(complaint(None).await.contains("version 2"));
+    site.store().command(&["HSET", "tollgate:meta", "version", "3"]).unwrap();
+    assert!(complaint(None).await.contains("version 3"));
     site.until_health_is(|health| matches!(health, Err(Error::Unusable(_)))).await;
 
-    site.store().command(&["HSET", "tollgate:meta", "version", "1"]).unwrap();
+    site.store().command(&["HSET", "tollgate:meta", "version", "2"]).unwrap();
     site.store().command(&["CONFIG", "SET", "requirepass", "hunter2"]).unwrap();
     let (missing, wrong) = (complaint(None).await, complaint(Some("hunter3")).await);
     assert!(missing.contains("Authentication required") && wrong.contains("WRONGPASS"), "{missing} {wrong}");

@@ -1,21 +1,24 @@
 //! One run's reservations on a shared store. A call is planned on the standing last seen, so it usually takes one
 //! round trip; the store refuses a hold that no longer fits, and the call is planned again on its answer.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use redis::Value;
 use tokio::sync::oneshot;
-use tollgate_policy::money::Nanos;
-use tollgate_policy::reservation::{Allowance, Balance, Demand, Grant, Hold, Plan, Standing};
+use tollgate_policy::reservation::{Balance, Demand, Grant, Hold, Plan, Standing};
 
-use super::link::{Args, Kind, Link, Op, args, garbled, parse};
-use super::{optional, spend_row};
+use super::layout::spend_row;
+use super::link::{Kind, Link, Op};
+use super::protocol::{Args, args, from_json, optional, parse};
+use super::standing::StoredStanding;
 use crate::account::HoldId;
 use crate::period::Period;
 use crate::store::Holds;
-use crate::{Account, Charge, Clock, Error, Outcome, Reservation, RunRecord};
+use crate::{Account, Charge, Clock, Error, Outcome, Reservation, RunRecord, SharedState, Usage};
 
 /// After losing the race this often, a call joins the queue.
 const ATTEMPTS: usize = 4;
@@ -31,6 +34,8 @@ struct Run {
     scope: String,
     spend_row: String,
     view: Mutex<View>,
+    /// Cache misses cost the store a write, so they are counted there only once somebody has asked.
+    shares_cache_misses: AtomicBool,
 }
 
 /// The store's last arg, and what is on its way there.
@@ -70,7 +75,49 @@ impl Handle {
         let scope = record.scope.clone().unwrap_or_default();
         let view = View { stored: Standing { run: record.balance, ..Standing::default() }, ..View::default() };
         let (id, spend_row) = (record.id.clone(), spend_row(&scope, &record.labels));
-        Self(Arc::new(Run { link, clock, id, scope, spend_row, view: Mutex::new(view) }))
+        Self(Arc::new(Run {
+            link,
+            clock,
+            id,
+            scope,
+            spend_row,
+            view: Mutex::new(view),
+            shares_cache_misses: false.into(),
+        }))
+    }
+
+    pub(crate) async fn catch_up(
+        &self,
+        account: &Account,
+        per_minute: Option<NonZeroU32>,
+    ) -> Result<SharedState, Error> {
+        let (run, (sender, answer)) = (self.0.clone(), oneshot::channel());
+        run.link.health()?;
+        run.shares_cache_misses.store(true, Ordering::Relaxed);
+        let rate = optional(per_minute.map(|rate| rate.get().into()));
+        let args = args!["catch_up", run.id, run.scope, Period::day_of((run.clock)()).0, rate];
+        // The view must take in answers in their order, which only this callback keeps.
+        let done = Box::new(move |result: Result<Value, Error>| {
+            let _ = sender.send(result.and_then(parse).and_then(
+                |(standing, wait, misses, notices): (Value, u64, u64, String)| {
+                    run.view.lock().stored = read_standing(standing)?.standing();
+                    Ok((wait, misses, notices))
+                },
+            ));
+        });
+        self.0.link.send(Op { args, kind: Kind::Once, done });
+        let (wait, cache_misses, notices) = answer.await.map_err(|_| Error::closed())??;
+        account.cache_misses.store(cache_misses, Ordering::Relaxed);
+        let retry_after = (wait > 0).then(|| Duration::from_millis(wait));
+        Ok(SharedState { retry_after, notices: notices.lines().map(str::to_owned).collect() })
+    }
+
+    pub(crate) fn share_notice(&self, notice: &str) {
+        self.0.link.send(Op {
+            args: args!["share_notice", self.0.id, notice],
+            kind: Kind::Retried,
+            done: Box::new(drop),
+        });
     }
 }
 
@@ -101,6 +148,7 @@ impl Holds for Handle {
     }
 
     fn settle(&self, hold: Hold, hold_id: HoldId, charge: Option<&Charge<'_>>) -> Balance {
+        let args = charge.map_or_else(|| release(hold_id), |charge| self.0.settlement(hold, hold_id, charge));
         let charge = charge.map(|charge| charge.credits);
         let (run, turns, spent) =
             (self.0.clone(), u64::from(hold.turn && charge.is_some()), charge.unwrap_or_default());
@@ -118,12 +166,29 @@ impl Holds for Handle {
             view.settled.spent -= spent;
             view.stored.run.settle(hold, charge);
         });
-        self.0.link.send(Op { args: settlement(hold_id, charge), kind: Kind::Retried, done });
+        self.0.link.send(Op { args, kind: Kind::Retried, done });
         balance
     }
 }
 
 impl Run {
+    fn settlement(&self, hold: Hold, hold_id: HoldId, charge: &Charge<'_>) -> Args {
+        let Usage {
+            input_tokens: input,
+            cache_read_tokens: read,
+            cache_write_tokens: written,
+            output_tokens: output,
+            spent,
+            estimated,
+            ..
+        } = charge.usage(hold.turn);
+        let (number, provider, model) = (hold_id.number, charge.provider, charge.short_model());
+        let mut args = args!["settle", number, spent.0, provider, model, input, read, written, output, estimated.0];
+        let is_counted = hold.turn && self.shares_cache_misses.load(Ordering::Relaxed);
+        args.extend(charge.missed_cache().filter(|_| is_counted).map(|missed| missed.to_string()));
+        args
+    }
+
     /// Asks for the standing, and to hold `grant` if there is one. If nobody takes the answer, its reservation is
     /// dropped and so released.
     fn ask(self: &Arc<Self>, account: &Arc<Account>, grant: Option<Grant>) -> oneshot::Receiver<Result<Answer, Error>> {
@@ -153,42 +218,24 @@ impl Run {
     ) -> Result<Answer, Error> {
         let mut view = self.view.lock();
         view.asked.settle(grant.map(|grant| grant.hold).unwrap_or_default(), None);
-        let (held, generation, standing) = result.and_then(read_answer).inspect_err(|_| {
+        let stored = result.and_then(read_standing).inspect_err(|_| {
             // The store may have taken the hold, though its answer was lost.
             if grant.is_some() {
-                self.link.send(Op { args: settlement(hold_id, None), kind: Kind::Retried, done: Box::new(drop) });
+                self.link.send(Op { args: release(hold_id), kind: Kind::Retried, done: Box::new(drop) });
             }
         })?;
-        let granted = grant.filter(|_| held);
+        let (granted, generation, standing) = (grant.filter(|_| stored.held), stored.generation(), stored.standing());
         view.stored = standing;
         view.stored.run.hold(granted.map(|grant| grant.hold).unwrap_or_default());
         Ok(Answer { reservation: granted.map(|grant| account.reservation(grant, hold_id)), generation, standing })
     }
 }
 
-fn settlement(hold_id: HoldId, charge: Option<Nanos>) -> Args {
-    args!["settle", hold_id.number, optional(charge.map(|charge| charge.0))]
+/// The settlement of a call that was free.
+fn release(hold_id: HoldId) -> Args {
+    args!["settle", hold_id.number]
 }
 
-/// The layout is that of `standing` in `holds.lua`.
-fn read_answer(value: Value) -> Result<(bool, Option<u64>, Standing), Error> {
-    let (held, numbers): (bool, Vec<i64>) = parse(value)?;
-    let numbers = <[i64; 21]>::try_from(numbers).map_err(|_| garbled())?.map(|number| u64::try_from(number).ok());
-    let count = |index: usize| numbers[index].unwrap_or_default();
-    let [run, scope_day, scope_month, overall_day, overall_month] = [6, 9, 12, 15, 18].map(|at| Allowance {
-        cap: numbers[at].map(Nanos),
-        spent: Nanos(count(at + 1)),
-        reserved: Nanos(count(at + 2)),
-    });
-    let run = Balance {
-        max_turns: numbers[2],
-        turns: count(3),
-        reserved_turns: count(4),
-        unbounded_call_open: count(5) > 0,
-        max_credits: run.cap,
-        spent: run.spent,
-        reserved: run.reserved,
-    };
-    let (scope, overall) = ([scope_day, scope_month], [overall_day, overall_month]);
-    Ok((held, numbers[0], Standing { run, scope, overall, frozen: count(1) > 0 }))
+fn read_standing(value: Value) -> Result<StoredStanding, Error> {
+    from_json(&parse::<String>(value)?)
 }

@@ -1,10 +1,18 @@
 //! The store that replicas share: Valkey or Redis. Each operation is one atomic step of a script; the `.lua` files
 //! describe the keys.
 
+mod endpoint;
+mod export;
 mod handle;
+mod import;
+mod layout;
 mod link;
+mod protocol;
+mod sender;
+mod standing;
+mod write_log;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -12,37 +20,30 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
-use redis::{Client, FromRedisValue, IntoConnectionInfo};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use redis::FromRedisValue;
 use serde_json::json;
 use tollgate_policy::money::Nanos;
-use tollgate_policy::reservation::Balance;
 
+use self::endpoint::Endpoint;
+pub(crate) use self::export::export;
 pub(crate) use self::handle::Handle;
-use self::link::{Args, Kind, Link, args, garbled};
-use super::account::Backend;
-use super::period::{Period, Totals};
-use super::records::{scopes_of, workflow};
-use super::store::{Revision, Store};
-use super::{Clock, Error, NewRun, OVERALL, Options, Page, PeriodCaps, RunRecord, ScopeRecord, SpendRow, TokenHash};
+pub(crate) use self::import::import;
+use self::layout::{Fields, Profile, cap, count, record};
+use self::link::{Kind, Link};
+use self::protocol::{Args, LARGEST, args, from_json, garbled, optional};
+use crate::account::Backend;
+use crate::history::StoredDay;
+use crate::period::Period;
+use crate::store::{Revision, Store};
+use crate::{
+    Clock, Details, Error, NewRun, OVERALL, Options, Page, PeriodCaps, Placement, PolicyCaps, Raise, RunLimits,
+    RunRecord, ScopeRecord, SpendRow, TokenHash,
+};
 
 /// How long closing waits for a store that is down.
 const CLOSE_WITHIN: Duration = Duration::from_secs(5);
 /// A token's key outlives it by this many milliseconds, since clocks differ.
 const TOKEN_SLACK: i64 = 60_000;
-/// The script's numbers must fit signed 64 bits, with top-ups.
-const LARGEST: u64 = 1 << 62;
-
-/// The part of a run that never changes.
-#[derive(Serialize, Deserialize)]
-struct Profile {
-    id: String,
-    labels: BTreeMap<String, String>,
-    started_at: i64,
-}
-
-type Fields = HashMap<String, String>;
 
 pub(crate) struct Valkey {
     link: Link,
@@ -51,14 +52,10 @@ pub(crate) struct Valkey {
 
 impl Valkey {
     pub(crate) async fn open(url: &str, password: Option<&str>, options: Options) -> Result<Self, Error> {
-        let unusable = |error| Error::Unusable(format!("the ledger's URL cannot be used: {error}"));
-        let mut target = url.into_connection_info().map_err(unusable)?;
-        if let Some(password) = password {
-            let settings = target.redis_settings().clone().set_password(password);
-            target = target.set_redis_settings(settings);
-        }
-        let client = Client::open(target).map_err(unusable)?;
-        Ok(Self { clock: options.clock.clone(), link: Link::open(client, options).await? })
+        Ok(Self {
+            clock: options.clock.clone(),
+            link: Link::open(Endpoint::find(url, password).await?, options).await?,
+        })
     }
 
     async fn ask<T: FromRedisValue>(&self, args: Args) -> Result<T, Error> {
@@ -103,12 +100,12 @@ impl Store for Valkey {
             "id": id,
             "key": run.key.as_deref().unwrap_or_default(),
             "scope": run.scope.as_deref().unwrap_or_default(),
-            "profile": json!(Profile { id: id.clone(), labels: run.labels.clone(), started_at }).to_string(),
+            "profile": json!(Profile { id: id.clone(), labels: run.labels.clone(), started_at, actor: run.actor.clone() }).to_string(),
             "max_turns": optional(run.max_turns),
             "max_credits": cap(run.max_credits),
             "replace_limits": run.replace_limits,
-            "login": run.login.as_deref().unwrap_or_default(),
-            "caps": caps(run.scope.as_deref(), &run.labels, [run.scope_caps, run.overall_caps]),
+            "claims": run.claims.as_deref().unwrap_or_default(),
+            "placement": layout::placement(&run.placement(), run.scope.as_deref(), &run.labels),
             "token": BASE64_URL_SAFE_NO_PAD.encode(run.token_hash),
             "token_life": ((expires_at - started_at).max(0) + TOKEN_SLACK).to_string(),
             "expires_at": expires_at.to_string(),
@@ -140,21 +137,27 @@ impl Store for Valkey {
         runs.iter().map(record).collect()
     }
 
-    async fn store_caps(&self, run: RunRecord) -> Result<(), Error> {
-        let caps = caps(run.scope.as_deref(), &run.labels, [run.scope_caps, run.overall_caps]);
-        self.ask(args!["store_caps", run.id, caps]).await
+    async fn place(&self, run: RunRecord, placement: Placement, limits: RunLimits) -> Result<(), Error> {
+        let placement = layout::placement(&placement, run.scope.as_deref(), &run.labels);
+        self.ask(args!["place", run.id, placement, optional(limits.max_turns), cap(limits.max_credits)]).await
+    }
+
+    async fn apply_policy(&self, policy: PolicyCaps) -> Result<(), Error> {
+        let rules = BTreeMap::from_iter(policy.rules.iter().map(|(rule, caps)| (rule, json!(caps).to_string())));
+        self.ask(args!["apply_policy", json!({ "scopes": layout::scope_fields(policy.scopes()), "rules": rules })])
+            .await
     }
 
     async fn revoke(&self, id: String, now: Timestamp) -> Result<Option<RunRecord>, Error> {
         self.record(args!["revoke", id, now.as_millisecond()]).await
     }
 
-    async fn top_up_run(&self, id: String, credits: Nanos) -> Result<Option<RunRecord>, Error> {
-        self.record(args!["top_up_run", id, credits.0]).await
+    async fn top_up_run(&self, id: String, raise: Raise) -> Result<(), Error> {
+        self.ask(args!["top_up_run", id, raise.nanos, raise.turns]).await
     }
 
-    async fn top_up_scope(&self, scope: String, day: Period, credits: Nanos) -> Result<(), Error> {
-        self.ask(args!["top_up_scope", scope, day.0, credits.0]).await
+    async fn top_up_scope(&self, scope: String, day: Period, nanos: i64) -> Result<(), Error> {
+        self.ask(args!["top_up_scope", scope, day.0, nanos]).await
     }
 
     async fn freeze(&self, scope: String, frozen: bool) -> Result<(), Error> {
@@ -163,32 +166,49 @@ impl Store for Valkey {
 
     async fn scopes(&self, day: Period) -> Result<Vec<ScopeRecord>, Error> {
         let [day, month] = day.and_month().map(|period| format!("period:{}", period.0));
-        let [scopes, frozen, day, month] = self.hashes(["scopes", "frozen", &day, &month]).await?;
-        let records = scopes.into_iter().map(|(id, json)| {
-            let (name, caps): (String, PeriodCaps) = from_json(&json)?;
-            let totals = |period: &Fields| {
-                let [spent, reserved, topped_up] =
-                    ["spent", "reserved", "topped_up"].map(|kind| Nanos(count(period, &format!("{kind}:{id}"))));
-                Totals { spent, reserved, topped_up }
-            };
-            let (today, this_month) = (totals(&day).under(caps.daily), totals(&month).under(caps.monthly));
-            Ok(ScopeRecord { frozen: frozen.contains_key(&id), id, name, today, this_month })
+        let [scopes, frozen, rules, scope_rules, day, month] =
+            self.hashes(["scopes", "frozen", "rules", "scope_rules", &day, &month]).await?;
+        let records = scopes.into_iter().map(|fields| {
+            let scope = layout::scope(fields)?;
+            let mut names: Vec<String> = from_json(scope_rules.get(&scope.id).map_or("[]", String::as_str))?;
+            names.sort();
+            let current =
+                names.into_iter().filter_map(|name| Some(from_json(rules.get(&name)?).map(|caps| (name, caps))));
+            let is_frozen = frozen.contains_key(&scope.id);
+            Ok(scope.record(is_frozen, current.collect::<Result<_, _>>()?, |owner| {
+                [&day, &month].map(|period| layout::totals(period, owner))
+            }))
         });
         records.collect()
     }
 
     async fn spend_in(&self, month: Period) -> Result<Vec<SpendRow>, Error> {
         let [scopes, spend] = self.hashes(["scopes", &format!("spend:{}", month.0)]).await?;
-        let mut rows: Vec<_> = spend.keys().filter_map(|field| Some(field.split_once(':')?.1)).collect();
-        rows.sort_unstable();
-        rows.dedup();
-        let rows = rows.into_iter().map(|row| {
+        let rows = layout::owners(&spend).into_iter().map(|row| {
             let (scope, workflow): (String, String) = from_json(row)?;
             let known = scopes.get(&scope).map(|json| from_json::<(String, PeriodCaps)>(json)).transpose()?;
             let [turns, spent] = ["turns", "spent"].map(|kind| count(&spend, &format!("{kind}:{row}")));
             Ok(SpendRow { scope, name: known.unwrap_or_default().0, workflow, turns, spent: Nanos(spent) })
         });
         rows.collect()
+    }
+
+    async fn history(&self, day: Period) -> Result<StoredDay, Error> {
+        let [rows, period] = self.hashes([&format!("history:{}", day.0), &format!("period:{}", day.0)]).await?;
+        let totals =
+            layout::owners(&period).into_iter().map(|owner| (owner.to_owned(), layout::totals(&period, owner).spent));
+        Ok(StoredDay {
+            rows: rows.into_iter().map(layout::history_row).collect::<Result<_, _>>()?,
+            totals: totals.collect(),
+        })
+    }
+
+    async fn add_details(&self, id: String, details: Details) -> Result<(), Error> {
+        self.ask(args!["add_details", id, Details::MAX_NAMES, json!(layout::detail_fields(&details))]).await
+    }
+
+    async fn details(&self, id: String) -> Result<Details, Error> {
+        self.hashes([&format!("details:{id}")]).await.map(|[fields]| layout::details(fields))
     }
 
     async fn prune(&self, before: Timestamp, most: usize) -> Result<usize, Error> {
@@ -203,68 +223,4 @@ impl Store for Valkey {
         let left = tokio::time::timeout(CLOSE_WITHIN, self.link.ask(Kind::Leave, args!["leave"])).await;
         left.unwrap_or_else(|_| self.health())
     }
-}
-
-/// The script takes an empty text for none.
-fn optional(number: Option<u64>) -> String {
-    number.map(|number| number.min(LARGEST).to_string()).unwrap_or_default()
-}
-
-fn cap(cap: Option<Nanos>) -> String {
-    optional(cap.map(|cap| cap.0))
-}
-
-/// A run's daily and monthly caps, as fields and values for its own hash and for that of the scopes.
-fn caps(scope: Option<&str>, labels: &BTreeMap<String, String>, caps: [PeriodCaps; 2]) -> serde_json::Value {
-    let run = ["scope", "overall"].into_iter().zip(caps).flat_map(|(owner, caps)| {
-        [format!("{owner}_daily"), cap(caps.daily), format!("{owner}_monthly"), cap(caps.monthly)]
-    });
-    let scopes = scopes_of(scope, labels, caps).flat_map(|(id, name, caps)| args![id, json!((name, caps))]);
-    json!({ "run": Args::from_iter(run), "scopes": Args::from_iter(scopes) })
-}
-
-fn spend_row(scope: &str, labels: &BTreeMap<String, String>) -> String {
-    json!([scope, workflow(labels)]).to_string()
-}
-
-fn from_json<T: DeserializeOwned>(json: &str) -> Result<T, Error> {
-    serde_json::from_str(json).map_err(|_| garbled())
-}
-
-fn number(fields: &Fields, name: &str) -> Option<u64> {
-    fields.get(name)?.parse().ok()
-}
-
-fn count(fields: &Fields, name: &str) -> u64 {
-    number(fields, name).unwrap_or_default()
-}
-
-fn record(fields: &Fields) -> Result<RunRecord, Error> {
-    let text = |name: &str| fields.get(name).filter(|text| !text.is_empty()).cloned();
-    let (money, cap) = (|name| Nanos(count(fields, name)), |name| number(fields, name).map(Nanos));
-    let time = |millisecond| Timestamp::from_millisecond(millisecond).map_err(|_| garbled());
-    let Profile { id, labels, started_at } = from_json(&text("profile").unwrap_or_default())?;
-    Ok(RunRecord {
-        id,
-        labels,
-        number: count(fields, "number"),
-        scope: text("scope"),
-        login: text("login"),
-        scope_caps: PeriodCaps { daily: cap("scope_daily"), monthly: cap("scope_monthly") },
-        overall_caps: PeriodCaps { daily: cap("overall_daily"), monthly: cap("overall_monthly") },
-        started_at: time(started_at)?,
-        expires_at: time(count(fields, "expires_at").cast_signed())?,
-        revoked: count(fields, "revoked") > 0,
-        generation: count(fields, "generation"),
-        frozen: count(fields, "frozen") > 0,
-        balance: Balance {
-            max_turns: number(fields, "max_turns"),
-            max_credits: cap("max_credits").map(|cap| cap + money("topped_up")),
-            turns: count(fields, "turns"),
-            reserved_turns: count(fields, "reserved_turns"),
-            spent: money("spent"),
-            reserved: money("reserved"),
-            unbounded_call_open: count(fields, "unbounded") > 0,
-        },
-    })
 }

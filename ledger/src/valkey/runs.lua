@@ -6,19 +6,17 @@
 --   live:SCOPE            likewise, those with a token that works
 --   expiries              sorted set: all runs, by when their last token ends
 --   live_expiries         likewise, the live ones
+--   claims:ID             what a live run's login proved
+--   details:ID            hash: what a run has done, as `detail_fields` in layout.rs writes it
 --   scopes                hash: the JSON of each scope's name and caps
-
-local function run_key(id)
-  return P .. 'run:' .. id
-end
 
 local function record(id)
   write_sums()
-  local profile, scope = unpack(call('HMGET', run_key(id), 'profile', 'scope'))
+  local profile, scope, team = unpack(call('HMGET', run_key(id), 'profile', 'scope', 'team'))
   if not profile then return false end
   local fields = call('HGETALL', run_key(id))
   table.insert(fields, 'frozen')
-  table.insert(fields, text(is_frozen(scope)))
+  table.insert(fields, is_frozen(scope, team) and '1' or '0')
   return fields
 end
 ops.run = record
@@ -32,6 +30,7 @@ end
 local function retire(id)
   index('live:', id, call('HGET', run_key(id), 'scope') or '')
   call('ZREM', P .. 'live_expiries', id)
+  call('DEL', P .. 'claims:' .. id)
 end
 
 function ops.retire_expired(now)
@@ -48,13 +47,38 @@ local function tighter(old, new)
   return (old and old ~= '' and (new == '' or tonumber(old) < tonumber(new))) and old or new
 end
 
-local function store_caps(id, caps)
-  write('HSET', run_key(id), unpack(caps.run))
-  write('HSET', P .. 'scopes', unpack(caps.scopes))
+local function place(id, placement)
+  write('HSET', run_key(id), unpack(placement.run))
+  write('HSET', P .. 'scopes', unpack(placement.scopes))
+  if placement.scope == '' or placement.rule == '' then return end
+  local rules = cjson.decode(call('HGET', P .. 'scope_rules', placement.scope) or '[]')
+  local is_known = false
+  for _, rule in ipairs(rules) do is_known = is_known or rule == placement.rule end
+  if not is_known then table.insert(rules, placement.rule) end
+  write('HSET', P .. 'scope_rules', placement.scope, cjson.encode(rules))
+  write('HSET', P .. 'rules', placement.rule, placement.rule_caps)
+  rules_of = {}
 end
 
-function ops.store_caps(id, json)
-  if ops.generation(id) then store_caps(id, cjson.decode(json)) end
+local function tighten(id, max_turns, max_credits)
+  local old = read(run_key(id), { 'max_turns', 'max_credits' })
+  write('HSET', run_key(id), 'max_turns', tighter(old.max_turns, max_turns), 'max_credits',
+    tighter(old.max_credits, max_credits))
+end
+
+function ops.place(id, json, max_turns, max_credits)
+  if not ops.generation(id) then return 0 end
+  place(id, cjson.decode(json))
+  tighten(id, max_turns, max_credits)
+  return 0
+end
+
+function ops.apply_policy(json)
+  local policy = cjson.decode(json)
+  for i = 1, #policy.scopes, 2 do write('HSET', P .. 'scopes', policy.scopes[i], policy.scopes[i + 1]) end
+  write('DEL', P .. 'rules')
+  for rule, caps in pairs(policy.rules) do write('HSET', P .. 'rules', rule, caps) end
+  rules_of = {}
   return 0
 end
 
@@ -70,17 +94,17 @@ function ops.start_run(json)
     index('runs:', id, new.scope, number)
   end
   local key = run_key(id)
-  local scope, number, generation, expires_at, max_turns, max_credits =
-    unpack(call('HMGET', key, 'scope', 'number', 'generation', 'expires_at', 'max_turns', 'max_credits'))
-  if new.replace_limits then max_turns, max_credits = nil, nil end
-  call('HSET', key, 'max_turns', tighter(max_turns, new.max_turns), 'max_credits',
-    tighter(max_credits, new.max_credits), 'revoked', 0, 'login', new.login)
+  local scope, number, generation, expires_at = unpack(call('HMGET', key, 'scope', 'number', 'generation', 'expires_at'))
+  if new.replace_limits then call('HDEL', key, 'max_turns', 'max_credits') end
+  tighten(id, new.max_turns, new.max_credits)
+  call('HSET', key, 'revoked', 0)
   expires_at = text(math.max(tonumber(expires_at), tonumber(new.expires_at)))
   set_expiry(id, expires_at)
   call('ZADD', P .. 'live_expiries', expires_at, id)
   index('live:', id, scope, number)
   call('SET', P .. 'token:' .. new.token, cjson.encode({ id, generation, new.expires_at }), 'PX', new.token_life)
-  store_caps(id, new.caps)
+  if new.claims ~= '' then call('SET', P .. 'claims:' .. id, new.claims) end
+  place(id, new.placement)
   return record(id)
 end
 
@@ -93,6 +117,8 @@ function ops.find_token(hash)
     -- Of two fields with one name, the later counts.
     table.insert(found, 'expires_at')
     table.insert(found, expires_at)
+    table.insert(found, 'claims')
+    table.insert(found, call('GET', P .. 'claims:' .. id) or '')
   end
   return found
 end
@@ -122,15 +148,32 @@ function ops.revoke(id, now)
   return record(id)
 end
 
-function ops.top_up_run(id, credits)
-  if not ops.generation(id) then return false end
-  add(run_key(id), 'topped_up', tonumber(credits))
-  return record(id)
+local function top_up(key, field, amount)
+  add(key, field, math.max(tonumber(amount), -count(read(key, { field })[field])))
+end
+
+function ops.top_up_run(id, credits, turns)
+  if not ops.generation(id) then return 0 end
+  top_up(run_key(id), 'topped_up', credits)
+  top_up(run_key(id), 'topped_up_turns', turns)
+  return 0
 end
 
 function ops.top_up_scope(scope, day, credits)
-  add(P .. 'period:' .. day, 'topped_up:' .. scope, tonumber(credits))
-  add(P .. 'period:' .. month_of(day), 'topped_up:' .. scope, tonumber(credits))
+  top_up(P .. 'period:' .. day, 'topped_up:' .. scope, credits)
+  top_up(P .. 'period:' .. month_of(day), 'topped_up:' .. scope, credits)
+  return 0
+end
+
+function ops.add_details(id, most, json)
+  if not ops.generation(id) then return 0 end
+  local key, fields = P .. 'details:' .. id, cjson.decode(json)
+  for i = 1, #fields, 2 do
+    local name = fields[i]
+    if call('HLEN', key) < tonumber(most) or not string.find(name, '/', 1, true) or call('HEXISTS', key, name) == 1 then
+      write(string.sub(name, 1, 1) == '#' and 'HINCRBY' or 'HSET', key, name, fields[i + 1])
+    end
+  end
   return 0
 end
 
@@ -156,9 +199,10 @@ function ops.prune(before, most)
       index('runs:', id, scope or '')
       call('ZREM', P .. 'expiries', id)
       call('HDEL', P .. 'keys', key or '')
-      write('DEL', run_key(id))
+      write('DEL', run_key(id), P .. 'details:' .. id)
       pruned = pruned + 1
     end
   end
   return pruned
 end
+

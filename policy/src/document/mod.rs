@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::server::{ClaimValue, KeyPairTable, ListsTable, LoginBudgetTable, LoginTable, PeriodTable, ServerTable};
+pub use self::server::{
+    AdminTable, ClaimValue, KeyPairTable, ListsTable, LoginBudgetTable, LoginTable, PeriodTable, ServerTable, TeamTable,
+};
 use crate::api::Api;
 use crate::network::Mode;
 use crate::prices::CustomPrice;
@@ -33,6 +35,11 @@ pub struct Document {
     pub server: ServerTable,
     #[serde(skip_serializing_if = "is_default")]
     pub login: Vec<LoginTable>,
+    /// By name. A login rule, a key or an admin puts a run in a team.
+    #[serde(skip_serializing_if = "is_default")]
+    pub teams: BTreeMap<String, TeamTable>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub admins: Vec<AdminTable>,
 }
 
 impl Document {

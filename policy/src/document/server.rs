@@ -1,4 +1,4 @@
-//! `[server]` and `[[login]]` as they are written.
+//! `[server]`, `[[login]]`, `[teams]` and `[[admins]]` as they are written.
 
 use std::collections::BTreeMap;
 
@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Secret, is_default};
+use crate::server::Role;
 
 /// Settings of `tollgate serve`. Other commands ignore them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -19,11 +20,11 @@ pub struct ServerTable {
     pub public_url: Option<String>,
     /// Starts runs and operates the proxy. The default is the variable `TOLLGATE_ADMIN_TOKEN`, if it is set.
     pub admin_token: Option<Secret>,
-    /// `sqlite:FILE`, `redis://HOST` or `rediss://HOST`. The default is `sqlite:tollgate.db`.
+    /// `sqlite:FILE`, `redis://HOST`, `rediss://HOST` or `redis+sentinel://HOSTS/NAME`. The default is `sqlite:tollgate.db`.
     pub ledger: Option<String>,
     /// The password of Valkey or Redis. The default is the variable `TOLLGATE_LEDGER_PASSWORD`, if it is set.
     pub ledger_password: Option<Secret>,
-    /// The folder for the audit, usage and event logs. Without it none is written.
+    /// The folder for the audit, usage and event logs. Without it their records go to stdout.
     pub log_dir: Option<String>,
     /// How long a run's token works. The default is `24h`.
     pub token_lifetime: Option<String>,
@@ -69,7 +70,7 @@ pub struct PeriodTable {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
 pub struct LoginTable {
-    /// With a name, the rule keeps its live runs when its issuer, audience or claims are edited.
+    /// With a name, the rule keeps its own count of spend when its issuer, audience or claims are edited.
     pub name: Option<String>,
     /// The token's `iss`.
     pub issuer: String,
@@ -88,7 +89,11 @@ pub struct LoginTable {
     /// Providers for which the job may bring its own token.
     #[serde(default, skip_serializing_if = "is_default")]
     pub caller_keys: Vec<String>,
-    /// All must match. One must be `repository_owner_id`, `repository_id` or `namespace`.
+    /// The claim that says whose spend it is, such as `email`. It is needed for any issuer but GitHub and Kubernetes.
+    pub subject: Option<String>,
+    /// The team whose caps the run spends under.
+    pub team: Option<String>,
+    /// All must match. One must pin who gets in, as `repository_owner_id`, `repository_id` or `namespace` do.
     pub claims: BTreeMap<String, ClaimValue>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub network: ListsTable,
@@ -131,4 +136,34 @@ pub struct LoginBudgetTable {
     pub daily_ai_credits: Option<f64>,
     /// For each repository or namespace. Off unless set.
     pub monthly_ai_credits: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub struct TeamTable {
+    /// Caps on all of the team's runs together.
+    #[serde(skip_serializing_if = "is_default")]
+    pub budget: PeriodTable,
+}
+
+/// Somebody who may use the admin's routes, with a token or by OIDC.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
+pub struct AdminTable {
+    /// Each action is recorded under it.
+    pub name: String,
+    /// The default is `viewer`.
+    #[serde(default)]
+    pub role: Role,
+    pub token: Option<Secret>,
+    /// This and the keys below are as in a login rule.
+    pub issuer: Option<String>,
+    pub audience: Option<String>,
+    /// The claim that names the person in the record. The default is `sub`.
+    pub subject: Option<String>,
+    pub jwks_url: Option<String>,
+    pub jwks_token: Option<Secret>,
+    pub ca_file: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub claims: BTreeMap<String, ClaimValue>,
 }

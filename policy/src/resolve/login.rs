@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use tollgate_diagnostics::{Diagnostic, nearest};
 
-use super::{Context, budget, network, providers, server, values};
+use super::{Context, budget, network, pinning, providers, server, values};
 use crate::api::Api;
 use crate::document::{BudgetTable, ClaimValue, ListsTable, LoginTable};
 use crate::models::ModelRules;
 use crate::network::HostList;
 use crate::policy::Policy;
 use crate::provider::{KeySource, Provider, SecretSource};
-use crate::server::{ANCHOR_CLAIMS, DEFAULT_AUDIENCE, Issuer, KeysAt, Login, Periods, claim_name};
+use crate::server::{DEFAULT_AUDIENCE, Issuer, KeysAt, Login, Periods, claim_name};
 use crate::source::{At, Source};
 
 const MAX_RULES: usize = 1000;
@@ -53,7 +53,7 @@ pub(super) fn apply(policy: &mut Policy, source: &Source, context: Context<'_>) 
     Ok(())
 }
 
-fn rule(
+pub(super) fn rule(
     table: &LoginTable,
     at: At<'_>,
     policy: &Policy,
@@ -63,6 +63,15 @@ fn rule(
     let issuer = issuer(table, at, source, context)?;
     let audience = table.audience.as_deref().unwrap_or(DEFAULT_AUDIENCE).trim().to_owned();
     let claims = at.child("claims").check(claims(&table.claims))?;
+    let subject = table.subject.as_deref().map(str::trim).filter(|claim| !claim.is_empty()).map(claim_name);
+    at.child("claims").check(pinning::check(&issuer.name, subject.is_some(), &claims))?;
+    let team = table.team.as_deref().map(str::trim);
+    if let Some(team) = team.filter(|team| !policy.server.teams.contains_key(*team)) {
+        let near = nearest(team, policy.server.teams.keys().map(String::as_str));
+        let hint =
+            near.map_or_else(|| format!("add a table `[teams.{team}]`"), |near| format!("did you mean `{near}`?"));
+        return Err(at.child("team").error(Diagnostic::new("no team has this name").hint(hint)));
+    }
     let name = match table.name.as_deref().map(str::trim) {
         Some(name) if !name.is_empty() => name.to_owned(),
         _ => unnamed(&issuer.name, &audience, &claims),
@@ -100,6 +109,8 @@ fn rule(
         caller_keys: choice(Some(&table.caller_keys), &chosen, at, "caller-keys")?,
         credentials: choice(table.credentials.as_deref(), &credential_names, at, "credentials")?,
         models: at.child("models").check(models(&table.models, &policy.models.rules))?,
+        team: team.map(str::to_owned),
+        subject,
         providers,
         name,
         issuer,
@@ -138,14 +149,6 @@ fn issuer(table: &LoginTable, at: At<'_>, source: &Source, context: Context<'_>)
 fn claims(written: &BTreeMap<String, ClaimValue>) -> Result<BTreeMap<String, Vec<String>>, Diagnostic> {
     let mut claims = BTreeMap::new();
     written.iter().try_for_each(|(name, value)| add_claim(&mut claims, name, value))?;
-    let mut anchors = ANCHOR_CLAIMS.iter().filter_map(|name| claims.get(*name)).flatten().peekable();
-    if anchors.peek().is_none() {
-        return Err(Diagnostic::new("the rule would let in anybody who can get a token from this issuer")
-            .hint("add `repository_owner_id` or `repository_id` for GitHub, or `namespace` for Kubernetes"));
-    }
-    if anchors.any(|value| value.contains('*') || value.is_empty()) {
-        return Err(Diagnostic::new("an id or a namespace cannot be empty or hold a wildcard").hint("list each one"));
-    }
     Ok(claims)
 }
 

@@ -7,7 +7,9 @@ mod login;
 mod models;
 mod network;
 mod oidc;
+mod organisation;
 mod parent;
+mod pinning;
 mod providers;
 mod server;
 mod values;
@@ -58,7 +60,9 @@ impl Policy {
             intercept::apply_rules(&mut policy, source)?;
             credentials::apply(&mut policy, source, context)?;
         }
+        sources.iter().try_for_each(|source| organisation::apply_teams(&mut policy, source))?;
         sources.iter().try_for_each(|source| login::apply(&mut policy, source, context))?;
+        sources.iter().try_for_each(|source| organisation::apply_admins(&mut policy, source, context))?;
         Ok(policy)
     }
 

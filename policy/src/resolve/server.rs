@@ -103,10 +103,14 @@ fn ledger(text: &str, source: &Source, context: Context<'_>) -> Result<String, D
             let file = values::path(file.strip_prefix("//").unwrap_or(file), source, context)?;
             Ok(format!("sqlite:{}", file.display()))
         }
-        Some(("redis" | "rediss" | "valkey" | "valkeys" | "memory", _)) => Ok(text.to_owned()),
+        Some((scheme, _))
+            if matches!(scheme.trim_end_matches("+sentinel"), "redis" | "rediss" | "valkey" | "valkeys" | "memory") =>
+        {
+            Ok(text.to_owned())
+        }
         None if text == "memory" => Ok(text.to_owned()),
         _ => Err(Diagnostic::new("this is not a ledger")
-            .hint("write \"sqlite:FILE\", \"redis://HOST\" or \"rediss://HOST\"")),
+            .hint("write \"sqlite:FILE\", \"redis://HOST\", \"rediss://HOST\" or \"redis+sentinel://HOSTS/NAME\"")),
     }
 }
 

@@ -9,7 +9,7 @@ pub(super) const SERVICE_ACCOUNT: &str = "kubernetes.io.serviceaccount.name";
 /// Anybody can get a token from GitHub, and names can be registered again, so a rule must name one of these.
 pub(crate) const ANCHOR_CLAIMS: [&str; 3] = ["repository_owner_id", "repository_id", NAMESPACE];
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Claims(BTreeMap<String, Vec<String>>);
 
 impl Claims {

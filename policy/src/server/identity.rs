@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::Login;
 use super::claims::{Claims, NAMESPACE, SERVICE_ACCOUNT};
 
-const GITHUB: &str = "https://token.actions.githubusercontent.com";
+pub(crate) const GITHUB: &str = "https://token.actions.githubusercontent.com";
 
 /// A job has one budget for each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,14 +34,35 @@ pub struct Identity {
     /// The repository or namespace, which survives a rename.
     pub scope: String,
     pub labels: BTreeMap<String, String>,
+    /// The person or account that set the job going.
+    pub actor: Option<String>,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("the claim {0} is missing")]
+pub struct MissingClaim(String);
+
 impl Identity {
-    /// The error names the claim that is missing.
-    pub fn of(claims: &Claims, purpose: Purpose) -> Result<Self, String> {
-        let need = |name: &str| claims.one(name).ok_or_else(|| format!("the claim {name} is missing"));
+    pub fn of(login: &Login, claims: &Claims, purpose: Purpose) -> Result<Self, MissingClaim> {
+        let need = |name: &str| claims.one(name).ok_or_else(|| MissingClaim(name.to_owned()));
         let issuer = need("iss")?;
-        let (scope, job, labels) = if let Some(namespace) = claims.one(NAMESPACE) {
+        let subject = login.subject.as_deref().map(need).transpose()?;
+        let (scope, job, labels) = if let Some(subject) = subject {
+            // GitLab names its job. Otherwise each token is a run, and the daily and monthly caps bound their sum.
+            let job = match claims.one("job_id").or(claims.one("jti")) {
+                Some(id) => vec![id],
+                None => Vec::from(["iat", "exp", "at_hash"].map(|name| claims.one(name).unwrap_or_default())),
+            };
+            let labels = [
+                ("repository", Some(subject)),
+                ("subject", Some(subject)),
+                ("run_id", claims.one("pipeline_id")),
+                ("run_attempt", claims.one("job_id")),
+            ];
+            let id =
+                if login.subject.as_deref() == Some("email") { subject.to_lowercase() } else { subject.to_owned() };
+            (format!("subject:{id}"), job, labels)
+        } else if let Some(namespace) = claims.one(NAMESPACE) {
             // A token that is bound to no pod shares one run with all of its service account's.
             let holder = need("kubernetes.io.pod.uid").or_else(|_| need("kubernetes.io.serviceaccount.uid"))?;
             let labels = [
@@ -62,7 +84,9 @@ impl Identity {
         };
         let scope = if issuer == GITHUB { scope } else { format!("{scope}@{issuer}") };
         let labels = labels.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned())));
-        Ok(Self { key: serde_json::json!([scope, job, purpose]).to_string(), scope, labels: labels.collect() })
+        let actor =
+            claims.one("user_login").or(subject).or(claims.one("actor")).or(claims.one("sub")).map(str::to_owned);
+        Ok(Self { actor, key: serde_json::json!([scope, job, purpose]).to_string(), scope, labels: labels.collect() })
     }
 }
 

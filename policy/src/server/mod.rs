@@ -10,7 +10,8 @@ use std::time::Duration;
 
 pub use self::claims::Claims;
 pub(crate) use self::claims::{ANCHOR_CLAIMS, claim_name};
-pub use self::identity::{Identity, Purpose};
+pub(crate) use self::identity::GITHUB;
+pub use self::identity::{Identity, MissingClaim, Purpose};
 use crate::endpoint::Endpoint;
 use crate::glob;
 use crate::models::ModelRules;
@@ -42,6 +43,7 @@ pub struct Server {
     pub tls: Option<KeyPair>,
     pub ca: Option<KeyPair>,
     pub caps: Periods,
+    pub teams: BTreeMap<String, Periods>,
     /// Providers that have no key but the one that a caller brings.
     pub keyless: Vec<String>,
 }
@@ -66,6 +68,7 @@ impl Default for Server {
             tls: None,
             ca: None,
             caps: Periods::default(),
+            teams: BTreeMap::new(),
             keyless: Vec::new(),
         }
     }
@@ -101,6 +104,44 @@ pub enum KeysAt {
     Jwks(Endpoint),
 }
 
+impl KeysAt {
+    pub fn endpoint(&self) -> &Endpoint {
+        let (Self::Discovery(endpoint) | Self::Jwks(endpoint)) = self;
+        endpoint
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Admin {
+    pub name: String,
+    pub role: Role,
+    pub proof: AdminProof,
+}
+
+#[derive(Clone, Debug)]
+pub enum AdminProof {
+    Token(SecretSource),
+    /// Only the rule's issuer, audience, claims and subject count.
+    Oidc(Box<Login>),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// May only read.
+    #[default]
+    Viewer,
+    /// May also start, revoke, freeze and top up.
+    Operator,
+}
+
+/// Whether `name` can be that of a team, a key or an admin. It then needs no escaping in a path or a log.
+pub fn is_plain_name(name: &str) -> bool {
+    name.len() <= 64
+        && name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.@".contains(&byte))
+}
+
 /// One `[[login]]` rule, with the policy's own values filled in where it has none.
 #[derive(Clone, Debug)]
 pub struct Login {
@@ -109,6 +150,9 @@ pub struct Login {
     pub issuer: Issuer,
     pub audience: String,
     pub claims: BTreeMap<String, Vec<String>>,
+    /// The claim that says whose spend it is, where the issuer is neither GitHub nor Kubernetes.
+    pub subject: Option<String>,
+    pub team: Option<String>,
     pub allow: HostList,
     pub block: HostList,
     pub models: ModelRules,
@@ -126,6 +170,11 @@ impl Login {
         let standard = [("iss", &self.issuer.name), ("aud", &self.audience)];
         if let Some((name, wanted)) = standard.into_iter().find(|(name, wanted)| !claims.all(name).contains(wanted)) {
             return Some(describe(name, std::slice::from_ref(wanted), claims));
+        }
+        // Anybody can type another's address into a profile.
+        let rests_on_email = self.claims.contains_key("email") || self.subject.as_deref() == Some("email");
+        if rests_on_email && claims.one("email_verified") == Some("false") {
+            return Some("email_verified is false".into());
         }
         let fails = |(name, wanted): &(&String, &Vec<String>)| {
             !claims.all(name).iter().any(|value| wanted.iter().any(|pattern| glob::matches(pattern, value)))

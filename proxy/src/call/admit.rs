@@ -19,12 +19,23 @@ use crate::run::{Caller, Gate, Run};
 
 const MAX_MODEL_NAME: usize = 256;
 
-pub(super) fn check_rate(run: &Run) -> Result<(), Refusal> {
-    let Some(limiter) = &run.limiter else { return Ok(()) };
-    limiter.check().map_err(|limited| {
-        let message = "this run has reached its rate limit. Wait, or raise budget.requests-per-minute.";
-        Refusal::new(Code::RateLimited, message).with_retry_after(limited.wait_time_from(limiter.clock().now()))
-    })
+/// Counts the request against the run's rate limit, and learns what other replicas know of the run where a limit needs it.
+pub(super) async fn check_rate(run: &Run) -> Result<(), Refusal> {
+    let budget = &run.gate.policy.budget;
+    let is_needed =
+        budget.requests_per_minute.is_some() || budget.max_cache_misses.is_some() || budget.soft_landing == Some(true);
+    let shared = if is_needed { run.account.catch_up(budget.requests_per_minute).await? } else { None };
+    let wait = match shared {
+        Some(shared) => {
+            run.soft_landing.adopt(&shared.notices);
+            shared.retry_after
+        }
+        None => {
+            run.limiter.as_ref().and_then(|limiter| Some(limiter.check().err()?.wait_time_from(limiter.clock().now())))
+        }
+    };
+    let message = "this run has reached its rate limit. Wait, or raise budget.requests-per-minute.";
+    wait.map_or(Ok(()), |wait| Err(Refusal::new(Code::RateLimited, message).with_retry_after(wait)))
 }
 
 pub(super) fn check_model(gate: &Gate, upstream: &Upstream, model: &str) -> Result<(), Refusal> {

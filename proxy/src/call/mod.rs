@@ -88,7 +88,7 @@ impl Call<'_> {
         }
         let route = self.classify(&head.method, target)?;
         if route.kind == Kind::ListModels {
-            admit::check_rate(run)?;
+            admit::check_rate(run).await?;
             self.clean(&mut head.headers);
             return Box::pin(self.forward_free(route.free_target(None), head, Vec::new())).await;
         }
@@ -96,7 +96,7 @@ impl Call<'_> {
         if let Kind::Answered(status, json) = route.kind {
             return Ok(body::response(StatusCode::from_u16(status).unwrap_or_default(), "application/json", json));
         }
-        admit::check_rate(run)?;
+        admit::check_rate(run).await?;
         let checked = self.check(route, bytes).await?;
         self.clean(&mut head.headers);
         if matches!(checked.route.kind, Kind::Inference(_)) {

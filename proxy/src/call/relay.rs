@@ -70,7 +70,7 @@ fn answer(
     }
     if let Some(notice) = bill.terms.notice.take() {
         journal.event("soft_landing", json!({ "percent": notice.percent }));
-        bill.run.soft_landing.delivered(notice);
+        bill.run.soft_landing.delivered(notice, &bill.run.account);
     }
     let mut response = response?;
     bill.feed(&[], response.body().is_empty());

@@ -269,6 +269,12 @@ impl Admitted<'_> {
             Exhausted::Monthly => {
                 "this repository or namespace is out of budget: its monthly cap is reached. Ask the proxy's operator for a top-up, or to raise monthly-ai-credits."
             }
+            Exhausted::TeamDaily => {
+                "this team is out of budget: its daily cap is reached, until midnight UTC. Ask the proxy's operator for a top-up, or to raise the team's daily-ai-credits."
+            }
+            Exhausted::TeamMonthly => {
+                "this team is out of budget: its monthly cap is reached. Ask the proxy's operator for a top-up, or to raise the team's monthly-ai-credits."
+            }
             Exhausted::OverallDaily => {
                 "the shared proxy is out of budget: its overall daily cap is reached, until midnight UTC. Ask its operator for a top-up, or to raise daily-ai-credits."
             }

@@ -116,6 +116,8 @@ impl Journal {
             Exhausted::CacheMisses => self.event("max_cache_misses_exceeded", json!({})),
             Exhausted::Daily
             | Exhausted::Monthly
+            | Exhausted::TeamDaily
+            | Exhausted::TeamMonthly
             | Exhausted::OverallDaily
             | Exhausted::OverallMonthly
             | Exhausted::Frozen => self.event("shared_budget_exceeded", json!({ "limit": limit })),

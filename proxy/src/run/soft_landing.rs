@@ -1,9 +1,10 @@
-//! The soft soft_landing: the model is told, once per threshold, that its budget is ending.
+//! The soft landing: the model is told, once per threshold, that its budget is ending.
 
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use parking_lot::RwLock;
 use tollgate_dialects::request::{Request, SentNotice};
+use tollgate_ledger::Account;
 use tollgate_policy::reservation::Balance;
 
 const NOTICES: [(u8, &str); 3] = [
@@ -38,6 +39,18 @@ impl SoftLanding {
         is_due.then(|| Notice { percent, text, position: request.sent_notice(text) })
     }
 
+    /// Takes over the notices that other replicas have delivered.
+    pub(crate) fn adopt(&self, shared: &[String]) {
+        for (percent, position) in
+            shared.iter().filter_map(|line| serde_json::from_str::<(u8, Option<SentNotice>)>(line).ok())
+        {
+            let mut sent = self.sent.write();
+            let unknown = position.filter(|position| !sent.contains(position));
+            sent.extend(unknown);
+            self.told.fetch_max(percent, Ordering::Relaxed);
+        }
+    }
+
     pub(crate) fn restore(&self, request: &mut Request) {
         request.restore_notices(&self.sent.read());
     }
@@ -48,7 +61,8 @@ impl SoftLanding {
     }
 
     /// Called once the provider has taken the request, so that a notice is not lost with a call that failed.
-    pub(crate) fn delivered(&self, notice: Notice) {
+    pub(crate) fn delivered(&self, notice: Notice, account: &Account) {
+        account.share_notice(&serde_json::json!((notice.percent, &notice.position)).to_string());
         self.sent.write().extend(notice.position);
         self.told.fetch_max(notice.percent, Ordering::Relaxed);
     }

@@ -60,6 +60,17 @@ impl PolicyArgs {
         self.resolve(&sources, all_providers)
     }
 
+    /// Only `[server]` is resolved, since the rest of a policy could need a download or a key.
+    pub fn server_settings(&self, flags: Document) -> Result<tollgate_policy::server::Server, Failure> {
+        let mut sources = Vec::from_iter(main_source(self.policy.as_deref())?);
+        for source in &mut sources {
+            source.document = Document { server: std::mem::take(&mut source.document.server), ..Document::default() };
+        }
+        sources.push(Source::from_flags(flags));
+        let context = Context { env: &variable, catalogue: &Default::default(), all_providers: false };
+        Ok(Policy::resolve(&sources, context)?.server)
+    }
+
     pub fn of_file(policy: Option<PathBuf>) -> Self {
         Self { policy, ..Self::default() }
     }

@@ -1,146 +1,110 @@
-//! The routes that need the admin token.
+//! The routes that need an admin.
 
-use std::collections::HashMap;
-
-use http::{Method, Request, Response, StatusCode};
-use hyper::body::Incoming;
-use jiff::civil::Date;
+use http::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tollgate_ledger::{Page, RunFilter, SpendRow, TopUp, utc_date};
+use tollgate_ledger::{Page, Raise, RunFilter, TopUp};
 use tollgate_policy::money::Nanos;
-use tollgate_policy::reservation::Allowance;
-use tollgate_proxy::host::{self, Body, Refusal};
+use tollgate_proxy::host::Refusal;
 
-use super::{Caller, invalid, no_route, read_json, view, visible_run};
+use super::{Call, Reply, authority, find_run, invalid, keys, no_route, ok, revoke, spend, start, view};
 use crate::Server;
-
-type Query = HashMap<String, String>;
+use crate::admins::Admin;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object")]
 struct Change {
-    /// A repository or namespace, by name or id.
+    /// A scope, by name or id.
     name: Option<String>,
     ai_credits: Option<f64>,
+    turns: Option<i64>,
 }
 
-pub(super) async fn answer(
-    server: &Server,
-    path: &[&str],
-    request: Request<Incoming>,
-) -> Result<Response<Body>, Refusal> {
-    let (head, body) = request.into_parts();
-    let query: Query =
-        url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
-    let reply = match (head.method, path) {
-        (Method::GET, ["runs"]) => list(server, &query).await?,
-        (Method::GET, ["scopes"]) => scopes(server).await?,
-        (Method::GET, ["spend"]) => return spend(server, &query).await,
-        (Method::POST, ["runs", id, "top-up"]) => {
-            let credits = read_json::<Change>(body).await?.credits()?;
-            server.ledger.top_up(TopUp::Run(id), credits).await?;
-            tracing::info!("run {id} is topped up by {credits} AI credits");
-            view::run(server, &visible_run(server, &Caller::Admin, id).await?)
-        }
-        (Method::POST, ["scopes", "top-up"]) => {
-            let change: Change = read_json(body).await?;
-            let (name, credits) = (change.name()?, change.credits()?);
-            server.ledger.top_up(TopUp::Scope(name), credits).await?;
-            tracing::info!("{name:?} is topped up by {credits} AI credits");
-            json!({ "name": name, "ai_credits": credits.credits() })
-        }
-        (Method::POST, ["scopes", verb @ ("freeze" | "unfreeze")]) => {
-            let (change, frozen): (Change, _) = (read_json(body).await?, *verb == "freeze");
-            let name = change.name()?;
-            server.ledger.freeze(name, frozen).await?;
-            tracing::info!("{name:?} is {}", if frozen { "frozen" } else { "no longer frozen" });
-            json!({ "name": name, "frozen": frozen })
-        }
-        (Method::POST, ["ledger", "acknowledge-reset"]) => {
-            json!({ "was_reset": server.ledger.acknowledge_reset().await? })
-        }
+pub(super) async fn read(call: &Call<'_>) -> Reply {
+    let server = call.server;
+    Ok(ok(&match call.path {
+        ["runs"] => list(call).await?,
+        ["runs", id] => view::with_summary(server, &find_run(server, id).await?).await?,
+        ["scopes"] => json!({ "scopes": Vec::from_iter(server.ledger.scopes().await?.iter().map(view::scope)) }),
+        ["keys"] => keys::list(server).await?,
+        ["spend"] => return spend::answer(call).await,
+        ["ca.pem"] => return Ok(authority(server)),
         _ => return Err(no_route()),
-    };
-    Ok(host::json_response(StatusCode::OK, &reply))
+    }))
+}
+
+pub(super) async fn change(call: &Call<'_>, admin: &Admin) -> Reply {
+    let server = call.server;
+    Ok(ok(&match (call.method, call.path) {
+        (&Method::POST, ["runs"]) => return start::by_admin(call, admin).await,
+        (&Method::DELETE, ["runs", id]) => {
+            view::run(server, &revoke(server, &find_run(server, id).await?, &admin.name).await?)
+        }
+        (&Method::POST, ["keys"]) => return keys::create(call, admin).await,
+        (&Method::DELETE, ["keys", name]) => keys::revoke(server, name, admin).await?,
+        (&Method::POST, ["runs", id, "top-up"]) => {
+            server.ledger.top_up(TopUp::Run(id), call.parse::<Change>()?.raise()?).await?;
+            view::run(server, &find_run(server, id).await?)
+        }
+        (&Method::POST, ["scopes", "top-up"]) => {
+            let change: Change = call.parse()?;
+            server.ledger.top_up(TopUp::Scope(change.name()?), change.raise()?).await?;
+            json!({ "name": change.name, "ai_credits": change.ai_credits })
+        }
+        (&Method::POST, ["scopes", verb @ ("freeze" | "unfreeze")]) => {
+            let (change, frozen): (Change, _) = (call.parse()?, *verb == "freeze");
+            server.ledger.freeze(change.name()?, frozen).await?;
+            json!({ "name": change.name, "frozen": frozen })
+        }
+        (&Method::POST, ["ledger", "acknowledge-reset"]) => acknowledge(server).await?,
+        _ => return Err(no_route()),
+    }))
 }
 
 impl Change {
     fn name(&self) -> Result<&str, Refusal> {
-        self.name.as_deref().ok_or_else(|| invalid("give the repository or namespace as `name`."))
+        self.name.as_deref().ok_or_else(|| invalid("give the repository, namespace or team as `name`."))
     }
 
-    fn credits(&self) -> Result<Nanos, Refusal> {
-        let credits = self.ai_credits.and_then(Nanos::from_credits).filter(|credits| *credits > Nanos::ZERO);
-        credits.ok_or_else(|| invalid("`ai_credits` must be a number above zero."))
+    fn raise(&self) -> Result<Raise, Refusal> {
+        let credits = self.ai_credits.unwrap_or_default();
+        let nanos = Raise::from(Nanos::from_credits(credits.abs()).unwrap_or(Nanos::MAX)).nanos;
+        let raise = Raise { nanos: if credits < 0.0 { -nanos } else { nanos }, turns: self.turns.unwrap_or_default() };
+        let advice = "give `ai_credits` or `turns`: a number above zero, or one below to take a top-up back.";
+        if raise == Raise::default() { Err(invalid(advice)) } else { Ok(raise) }
     }
 }
 
-async fn list(server: &Server, query: &Query) -> Result<Value, Refusal> {
+async fn list(call: &Call<'_>) -> Result<Value, Refusal> {
     let number = |name: &str| {
-        query
-            .get(name)
-            .map(|text| text.parse::<u64>())
-            .transpose()
-            .map_err(|_| invalid(format_args!("`{name}` must be a whole number.")))
+        let number = call.parameter(name).map(|text| text.parse::<u64>()).transpose();
+        number.map_err(|_| invalid(format_args!("`{name}` must be a whole number.")))
     };
     let filter = RunFilter {
-        scope: query.get("repository").cloned(),
-        live: query.get("live").is_some_and(|live| live != "false"),
+        scope: call.parameter("repository"),
+        live: call.parameter("live").is_some_and(|live| live != "false"),
     };
     let page = Page {
         before: number("before")?,
         limit: number("limit")?.map_or(Page::default().limit, |limit| limit as usize),
     };
-    let found = server.ledger.list_runs(&filter, page).await?;
-    Ok(json!({ "runs": Vec::from_iter(found.runs.iter().map(|run| view::run(server, run))), "next": found.next }))
+    let found = call.server.ledger.list_runs(&filter, page).await?;
+    Ok(json!({ "runs": Vec::from_iter(found.runs.iter().map(|run| view::run(call.server, run))), "next": found.next }))
 }
 
-async fn scopes(server: &Server) -> Result<Value, Refusal> {
-    let period = |allowance: &Allowance| {
-        json!({
-            "ai_credits": allowance.spent.credits(),
-            "reserved_ai_credits": allowance.reserved.credits(),
-            "max_ai_credits": allowance.cap.map(Nanos::credits),
-        })
+async fn acknowledge(server: &Server) -> Result<Value, Refusal> {
+    let lost = match server.ledger.health() {
+        Err(tollgate_ledger::Error::Lost { replicas, since }) => format!(
+            "What {replicas} of the replicas wrote after {since} may be lost: charges, logins, top-ups, freezes and \
+             revocations. Repeat any freeze or revocation made since then. All else is kept."
+        ),
+        _ => "The store was emptied or replaced, so runs, keys, spend and freezes are only those that it holds now. If it is \
+              empty, budgets start afresh."
+            .into(),
     };
-    let scopes = server.ledger.scopes().await?.into_iter().map(|scope| {
-        let (today, this_month) = (period(&scope.today), period(&scope.this_month));
-        json!({ "id": scope.id, "name": scope.name, "frozen": scope.frozen, "today": today, "this_month": this_month })
-    });
-    Ok(json!({ "scopes": Vec::from_iter(scopes) }))
-}
-
-async fn spend(server: &Server, query: &Query) -> Result<Response<Body>, Refusal> {
-    let date = match query.get("month") {
-        Some(month) => format!("{month}-01").parse::<Date>().map_err(|_| invalid("write the month like 2027-01."))?,
-        None => utc_date(server.ledger.now()),
-    };
-    let month = date.strftime("%Y-%m");
-    let line = |row: &SpendRow| {
-        let [scope, name, workflow] = [&row.scope, &row.name, &row.workflow].map(|text| cell(text));
-        let (nanos, dollar) = (row.spent.0, 1_000_000_000);
-        format!(
-            "{month},{name},{scope},{workflow},{},{},{}.{:09}\r\n",
-            row.turns,
-            row.spent.credits(),
-            nanos / dollar,
-            nanos % dollar
-        )
-    };
-    let lines: String = server.ledger.spend_in(date).await?.iter().map(line).collect();
-    Ok(host::response(
-        StatusCode::OK,
-        "text/csv; charset=utf-8",
-        format!("month,repository,scope,workflow,turns,ai_credits,usd\r\n{lines}"),
-    ))
-}
-
-/// Users name repositories and workflows, and a spreadsheet must not take a name for a formula.
-fn cell(text: &str) -> String {
-    let guard = if text.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
-    if text.contains([',', ';', '"', '\r', '\n', '\t']) {
-        return format!("\"{guard}{}\"", text.replace('"', "\"\""));
+    let lost = server.ledger.acknowledge_reset().await?.then_some(lost);
+    if let Some(lost) = &lost {
+        tracing::warn!("a loss of data is acknowledged. {lost}");
     }
-    format!("{guard}{text}")
+    Ok(json!({ "was_reset": lost.is_some(), "lost": lost }))
 }

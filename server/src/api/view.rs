@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tollgate_ledger::RunRecord;
+use tollgate_ledger::{RunRecord, ScopeRecord};
 use tollgate_policy::money::Nanos;
+use tollgate_policy::reservation::Allowance;
 use tollgate_proxy::Gate;
-use tollgate_proxy::host::{Offer, OfferedProvider, ProviderPort, Upstream, pem, wire_provider};
+use tollgate_proxy::host::{Offer, OfferedProvider, ProviderPort, Refusal, Upstream, pem, wire_provider};
 
+use super::REVOKED_BY;
 use crate::Server;
 use crate::rules::Rules;
 use crate::tenants::Session;
@@ -31,6 +33,8 @@ pub(super) fn run(server: &Server, record: &RunRecord) -> Value {
         "state": state,
         "scope": record.scope,
         "login": record.login,
+        "team": record.team,
+        "started_by": record.actor,
         "labels": record.labels,
         "started_at": whole_seconds(record.started_at),
         "expires_at": whole_seconds(record.expires_at),
@@ -42,9 +46,22 @@ pub(super) fn run(server: &Server, record: &RunRecord) -> Value {
     })
 }
 
-/// The totals are the ledger's. The tables of models and hosts are what this replica has seen.
-pub(super) fn with_summary(server: &Server, record: &RunRecord) -> Value {
-    let mut summary = server.tenants.get(record).map(|tenant| tenant.run().summary()).unwrap_or_default();
+pub(super) fn scope(scope: &ScopeRecord) -> Value {
+    let period = |allowance: &Allowance| json!({ "ai_credits": allowance.spent.credits(), "reserved_ai_credits": allowance.reserved.credits(), "max_ai_credits": allowance.cap.map(Nanos::credits) });
+    let (today, this_month) = (period(&scope.today), period(&scope.this_month));
+    let mut view =
+        json!({ "id": scope.id, "name": scope.name, "frozen": scope.frozen, "today": today, "this_month": this_month });
+    if !scope.rules.is_empty() {
+        view["rules"] = scope.rules.iter().map(|rule| json!({ "login": rule.login, "today": period(&rule.today), "this_month": period(&rule.this_month) })).collect();
+    }
+    view
+}
+
+pub(super) async fn with_summary(server: &Server, record: &RunRecord) -> Result<Value, Refusal> {
+    if let Some(tenant) = server.tenants.get(record) {
+        server.store_details(&tenant).await;
+    }
+    let (mut summary, details) = server.stored_summary(&record.id).await?;
     let end = record.expires_at.min(server.ledger.now());
     summary.duration_ms = end.duration_since(record.started_at).as_millis().max(0) as u64;
     let (mut all, totals) = (json!(summary), run(server, record));
@@ -52,7 +69,10 @@ pub(super) fn with_summary(server: &Server, record: &RunRecord) -> Value {
         all.retain(|name, _| !matches!(name.as_str(), "version" | "mock_provider"));
         all.extend(totals);
     }
-    all
+    let ended = all["state"].as_str().filter(|state| *state != "live");
+    all["stop_reason"] = json!(summary.budget_exhausted.map(|limit| limit.code()).or(ended));
+    all[REVOKED_BY] = json!(details.texts.get(REVOKED_BY).filter(|_| record.revoked));
+    Ok(all)
 }
 
 /// The variables that lead an agent to the server at `url`.
@@ -76,7 +96,7 @@ pub(super) fn environment(gate: &Gate, url: &str, token: &str) -> BTreeMap<Strin
 }
 
 pub(super) fn offer(rules: &Rules, session: &Session) -> Option<Offer> {
-    let run_policy = rules.run_policy(session.tenant.login.as_deref())?;
+    let run_policy = rules.run_policy(session.tenant.login().as_deref())?;
     let policy = &run_policy.gate.policy;
     let providers = policy.providers.iter().filter_map(|provider| {
         let is_in = |list: &[Arc<Upstream>]| list.iter().any(|known| known.config.name == provider.name);

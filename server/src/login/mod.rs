@@ -6,7 +6,7 @@ mod keys;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tollgate_policy::Policy;
+use tollgate_policy::Network;
 use tollgate_policy::server::{Claims, Login};
 use tollgate_proxy::Environment;
 
@@ -25,13 +25,18 @@ pub(crate) enum Rejection {
 }
 
 impl Logins {
-    pub(crate) fn new(policy: &Policy, earlier: Option<&Self>, environment: Environment<'_>) -> Result<Self, Error> {
+    pub(crate) fn new(
+        rules: &[Login],
+        network: &Network,
+        earlier: Option<&Self>,
+        environment: Environment<'_>,
+    ) -> Result<Self, Error> {
         let mut logins = Self::default();
-        for login in &policy.logins {
+        for login in rules {
             let keys = match logins.keys_of(login) {
                 Some(shared) => shared.clone(),
                 None => {
-                    let keys = KeySet::new(&login.issuer, &policy.network, environment)
+                    let keys = KeySet::new(&login.issuer, network, environment)
                         .map_err(Error::in_setting(format!("the login rule for {}", login.issuer.name)))?;
                     if let Some(earlier) = earlier.and_then(|earlier| earlier.keys_of(login)) {
                         keys.inherit(earlier);
@@ -42,6 +47,10 @@ impl Logins {
             logins.0.push((login.clone(), keys));
         }
         Ok(logins)
+    }
+
+    pub(crate) fn rules(&self) -> impl Iterator<Item = &Login> {
+        self.0.iter().map(|(login, _)| login)
     }
 
     fn keys_of(&self, login: &Login) -> Option<&Arc<KeySet>> {

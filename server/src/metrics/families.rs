@@ -43,7 +43,13 @@ impl Families {
     }
 
     pub(super) fn gather(&self) -> Vec<MetricFamily> {
-        self.0.gather()
+        let mut families = self.0.gather();
+        // To Prometheus, an empty label is the same as none.
+        for metric in families.iter_mut().flat_map(|family| family.mut_metric()) {
+            let labels = metric.take_label().into_iter().filter(|label| !label.value().is_empty()).collect();
+            metric.set_label(labels);
+        }
+        families
     }
 
     fn register<V: Collector + Clone + 'static, const N: usize>(&self, made: prometheus::Result<V>) -> Family<V, N> {

@@ -14,6 +14,7 @@ mod traffic;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -54,6 +55,7 @@ pub(crate) struct Snapshot {
     pub(crate) store: &'static str,
     pub(crate) reading: Result<Arc<LedgerReading>, ledger::Error>,
     pub(crate) connections: usize,
+    pub(crate) runs_in_memory: usize,
     pub(crate) is_draining: bool,
     pub(crate) reload_failed: bool,
 }
@@ -74,7 +76,7 @@ impl Metrics {
     }
 
     pub(crate) fn for_run(self: &Arc<Self>, labels: &BTreeMap<String, String>) -> RunMetrics {
-        RunMetrics { owner: self.spend.owner(labels), metrics: self.clone() }
+        RunMetrics { owner: self.spend.owner(labels), metrics: self.clone(), has_news: Arc::default() }
     }
 
     /// For a refusal that reaches no run's journal.
@@ -115,9 +117,10 @@ impl Snapshot {
         let version = env!("CARGO_PKG_VERSION");
         families.gauge("build_info", "Always 1.", ["version", "store"]).set([version, self.store], 1.0);
         families.gauge("connections", "Open connections of agents.", []).set([], self.connections as f64);
+        families.gauge("runs_in_memory", "Runs that this replica is serving.", []).set([], self.runs_in_memory as f64);
         flag("policy_reload_failed", "1 while the policy on disk is bad, and an older one holds.", self.reload_failed);
         flag("ledger_up", "1 while the ledger answers and calls can be paid for.", self.reading.is_ok());
-        let is_emptied = matches!(self.reading, Err(ledger::Error::Emptied));
+        let is_emptied = self.reading.as_ref().is_err_and(ledger::Error::needs_operator);
         flag("ledger_emptied", "1 from a loss of the ledger's data until it is acknowledged.", is_emptied);
         if let Ok(reading) = &self.reading {
             reading.export(families);
@@ -128,6 +131,8 @@ impl Snapshot {
 /// One run's way into the metrics.
 pub(crate) struct RunMetrics {
     metrics: Arc<Metrics>,
+    /// Set whenever the run's summary changes.
+    pub(crate) has_news: Arc<AtomicBool>,
     owner: Arc<Workflow>,
 }
 
@@ -137,6 +142,7 @@ impl Observer for RunMetrics {
     }
 
     fn access(&self, record: &AccessRecord<'_>) {
+        self.has_news.store(true, Ordering::Relaxed);
         let metrics = &self.metrics;
         metrics.traffic.access(record);
         if record.is_denied() {
@@ -148,10 +154,12 @@ impl Observer for RunMetrics {
     }
 
     fn charge(&self, charge: &Charge<'_>) {
+        self.has_news.store(true, Ordering::Relaxed);
         self.metrics.spend.add(&self.owner, charge);
     }
 
     fn event(&self, kind: &'static str) {
+        self.has_news.store(true, Ordering::Relaxed);
         self.metrics.traffic.event(kind);
     }
 }

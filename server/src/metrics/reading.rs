@@ -50,7 +50,7 @@ impl LedgerReading {
     }
 
     fn export_budgets(&self, families: &Families) {
-        let gauge = |name, help| families.gauge(name, help, ["scope", "repository", "period"]);
+        let gauge = |name, help| families.gauge(name, help, ["scope", "repository", "login", "period"]);
         let gauges = [
             gauge("budget_spent_ai_credits", "AI credits spent in this day or month, UTC."),
             gauge("budget_reserved_ai_credits", "AI credits set aside for calls in flight."),
@@ -60,10 +60,12 @@ impl LedgerReading {
         let frozen = families.gauge("budget_frozen", "1 for what an operator has frozen.", ["scope", "repository"]);
         for scope in self.scopes.iter().take(MAX_OWNERS) {
             let (id, name) = (label(&scope.id), label(&scope.name));
-            for (period, allowance) in [("day", scope.today), ("month", scope.this_month)] {
+            for (login, period, allowance) in
+                scope.allowances().flat_map(|(login, [day, month])| [(login, "day", day), (login, "month", month)])
+            {
                 let amounts = [Some(allowance.spent), Some(allowance.reserved), allowance.cap, allowance.left()];
                 for (gauge, amount) in gauges.iter().zip(amounts).filter_map(|(gauge, amount)| Some((gauge, amount?))) {
-                    gauge.set([id, name, period], amount.credits());
+                    gauge.set([id, name, login, period], amount.credits());
                 }
             }
             if scope.frozen {

@@ -38,6 +38,7 @@ fn snapshot(reading: Result<Arc<LedgerReading>, ledger::Error>) -> Snapshot {
         store: "memory",
         reading,
         connections: 0,
+        runs_in_memory: 0,
         is_draining: false,
         reload_failed: false,
     }

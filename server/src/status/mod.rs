@@ -5,7 +5,7 @@ mod figures;
 mod tables;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use tollgate_ledger::{Error, OVERALL};
+use tollgate_ledger::OVERALL;
 use tollgate_policy::reservation::Allowance;
 
 use self::figures::{allowance_bar, credits, dollars, whole};
@@ -81,7 +81,7 @@ fn notices(snapshot: &Snapshot) -> Markup {
                 p.notice.warn { "An operator has frozen all model calls." }
             }
             Ok(_) => {}
-            Err(Error::Emptied) => p.notice.bad { "Calls are refused: " (Error::Emptied) },
+            Err(error) if error.needs_operator() => p.notice.bad { "Calls are refused: " (error) },
             // The cause names files and addresses, and this page asks for no token.
             Err(_) => p.notice.bad { "The ledger is unavailable, so spend is unknown. The server's log has the cause." },
         }

@@ -35,10 +35,19 @@ pub(super) fn runs(runs: &[RunRecord], now: Timestamp) -> Markup {
 }
 
 pub(super) fn scopes(scopes: &[ScopeRecord]) -> Markup {
-    let scopes: Vec<_> = scopes.iter().filter(|scope| scope.id != OVERALL).collect();
-    table("Repositories and namespaces", "scopes", &["Name", "Today", "This month"], &scopes, |scope| {
-        html! { (name(&scope.name, scope.frozen)) (spend(scope.today)) (spend(scope.this_month)) }
-    })
+    let scopes = scopes.iter().filter(|scope| scope.id != OVERALL);
+    let rows =
+        Vec::from_iter(scopes.flat_map(|scope| scope.allowances().map(move |(rule, periods)| (scope, rule, periods))));
+    table(
+        "Repositories and namespaces",
+        "scopes",
+        &["Name", "Today", "This month"],
+        &rows,
+        |(scope, rule, [today, month])| {
+            let title = if rule.is_empty() { scope.name.clone() } else { format!("{} ({rule})", scope.name) };
+            html! { (name(&title, scope.frozen)) (spend(*today)) (spend(*month)) }
+        },
+    )
 }
 
 pub(super) fn refused_hosts(rows: &[RefusedRow], now: Timestamp) -> Markup {

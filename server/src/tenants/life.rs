@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tollgate_ledger::RunRecord;
 use tollgate_proxy::Run;
-use tollgate_proxy::host::{Journal, RunLimits};
+use tollgate_proxy::host::RunLimits;
 
-use super::Tenant;
+use super::{Origin, Tenant};
 use crate::Server;
 
 /// A run leaves memory after this many client time-outs without a connection.
@@ -20,21 +20,26 @@ const SETTLING_TIME: Duration = Duration::from_secs(900);
 
 impl Server {
     /// Called with the tables locked, so that a reload cannot pass between reading the rules and listing the run.
-    pub(super) fn admit(self: &Arc<Self>, record: &RunRecord) -> Option<Arc<Tenant>> {
-        let gate = self.rules().run_policy(record.login.as_deref())?.gate.clone();
+    pub(super) fn admit(self: &Arc<Self>, record: &RunRecord, origin: &Origin) -> Option<Arc<Tenant>> {
+        let gate = self.rules().admission(origin)?.policy.gate.clone();
         let room = RunLimits {
             connections: self.limits.run_connections,
             buffered: self.limits.run_buffered,
             overall_connections: Some(self.limits.connections.clone()),
             overall_buffered: Some(self.limits.buffered.clone()),
         };
-        let journal = Journal::new(&record.id, self.logs.clone()).with_metrics(self.metrics.for_run(&record.labels));
+        let metrics = self.metrics.for_run(&record.labels);
+        let has_news = metrics.has_news.clone();
+        let journal = self.journal_of(record).with_metrics(metrics);
         let run = Run::open(gate, self.ledger.account(record), journal, room);
         // Other replicas number this run's calls too, and an id must not come twice.
         run.calls.store(self.ledger.now().as_microsecond().unsigned_abs(), Ordering::Relaxed);
         let tenant = Arc::new(Tenant {
             id: record.id.clone(),
-            login: record.login.clone(),
+            origin: Mutex::new(origin.clone()),
+            login: Mutex::default(),
+            has_news,
+            stored_details: Default::default(),
             run: Mutex::new(run),
             connections: Arc::default(),
             own_keys: Mutex::default(),
@@ -59,6 +64,7 @@ impl Server {
         }
         tenant.close();
         tenant.run().finish(SETTLING_TIME).await;
+        self.store_details(&tenant).await;
         let (mut tables, key) = (self.tenants.tables.lock(), (tenant.id.clone(), generation));
         for hash in tenant.tokens.lock().iter() {
             if tables.by_token.get(hash).is_some_and(|session| Arc::ptr_eq(&session.tenant, &tenant)) {

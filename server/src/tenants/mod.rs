@@ -1,6 +1,8 @@
 //! The runs that this replica is serving now, found by token without asking the store.
 
+mod details;
 mod life;
+mod origin;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -11,11 +13,11 @@ use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use tollgate_ledger::{self as ledger, RunRecord, TokenHash};
+use tollgate_ledger::{self as ledger, Details, RunRecord, TokenHash};
 use tollgate_proxy::Run;
 use tollgate_proxy::host::{Refusal, Secret, Upstream};
 
-use super::api::caps;
+pub(crate) use self::origin::{Admission, Origin, Proof};
 use super::connection_set::ConnectionSet;
 use super::rules::Rules;
 use super::{Server, token};
@@ -27,12 +29,18 @@ const MAX_CACHED_TOKENS: usize = 64;
 
 pub(crate) struct Tenant {
     pub(crate) id: String,
-    pub(crate) login: Option<String>,
+    origin: Mutex<Origin>,
+    /// The login rule that the run is under now.
+    login: Mutex<Option<String>>,
     run: Mutex<Arc<Run>>,
     pub(crate) connections: Arc<ConnectionSet>,
     own_keys: Mutex<Vec<OwnKey>>,
     tokens: Mutex<Vec<TokenHash>>,
     was_used: AtomicBool,
+    /// Whether its summary has changed since `stored_details`.
+    has_news: Arc<AtomicBool>,
+    /// What this replica has added to the run's details in the ledger.
+    stored_details: tokio::sync::Mutex<Details>,
 }
 
 /// A provider, a caller's own key for it, and the two combined.
@@ -67,6 +75,20 @@ impl Default for Tenants {
 impl Tenant {
     pub(crate) fn run(&self) -> Arc<Run> {
         self.run.lock().clone()
+    }
+
+    pub(crate) fn login(&self) -> Option<String> {
+        self.login.lock().clone()
+    }
+
+    /// Puts the run under the first rule that would let it in now, or ends it if there is none.
+    fn follow(&self, rules: &Rules) {
+        let Some(Admission { policy, placement }) = rules.admission(&self.origin.lock()) else { return self.close() };
+        *self.login.lock() = placement.login;
+        let mut run = self.run.lock();
+        if !Arc::ptr_eq(&run.gate, &policy.gate) {
+            *run = run.under(policy.gate.clone());
+        }
     }
 
     pub(crate) fn is_open(&self) -> bool {
@@ -107,15 +129,7 @@ impl Tenants {
     }
 
     pub(crate) fn follow(&self, rules: &Rules) {
-        for tenant in self.tables.lock().by_run.values() {
-            match rules.run_policy(tenant.login.as_deref()) {
-                Some(run_policy) => {
-                    let mut run = tenant.run.lock();
-                    *run = run.under(run_policy.gate.clone());
-                }
-                None => tenant.close(),
-            }
-        }
+        self.tables.lock().by_run.values().for_each(|tenant| tenant.follow(rules));
     }
 
     pub(crate) fn close_all(&self) -> Vec<Arc<Run>> {
@@ -163,14 +177,18 @@ impl Server {
         let (Some(record), Ok(token)) = (self.ledger.find_token(&hash).await?, Secret::new(token, None)) else {
             return Ok(None);
         };
-        self.apply_caps(&record).await?;
+        let origin = Origin::of(&record);
+        self.place(&record, &origin).await?;
         let mut tables = self.tenants.tables.lock();
         let key = (record.id.clone(), record.generation);
         let Some(tenant) =
-            tables.by_run.get(&key).filter(|tenant| tenant.is_open()).cloned().or_else(|| self.admit(&record))
+            tables.by_run.get(&key).filter(|tenant| tenant.is_open()).cloned().or_else(|| self.admit(&record, &origin))
         else {
             return Ok(None);
         };
+        // It may have logged in again, with other claims.
+        *tenant.origin.lock() = origin;
+        tenant.follow(&self.rules());
         tenant.was_used.store(true, Ordering::Relaxed);
         tables.by_run.insert(key, tenant.clone());
         let session = Session { token: Arc::new(token), tenant: tenant.clone(), expires_at: record.expires_at };
@@ -184,16 +202,28 @@ impl Server {
         Ok(tenant.is_open().then_some(session))
     }
 
-    /// The policy's daily and monthly caps may have changed since the run logged in.
-    async fn apply_caps(&self, record: &RunRecord) -> Result<(), ledger::Error> {
+    /// Tells the ledger if the run's rule, team or caps have changed since it logged in.
+    async fn place(&self, record: &RunRecord, origin: &Origin) -> Result<(), ledger::Error> {
         let rules = self.rules();
-        let Some(run_policy) = rules.run_policy(record.login.as_deref()) else { return Ok(()) };
-        self.ledger.set_caps(record, caps(run_policy.caps), caps(rules.settings.caps)).await
+        match rules.admission(origin).filter(|admission| admission.placement != record.placement()) {
+            Some(admission) => {
+                self.ledger.place(record, admission.placement.clone(), admission.limits_for(record)).await
+            }
+            None => Ok(()),
+        }
     }
 
-    pub(crate) async fn apply_caps_to_all(&self) -> Result<(), ledger::Error> {
-        let ids: Vec<_> = self.tenants.tables.lock().by_run.keys().map(|(id, _)| id.clone()).collect();
-        let records = try_join_all(ids.iter().map(|id| self.ledger.run(id)).collect::<Vec<_>>()).await?;
-        try_join_all(records.iter().flatten().map(|record| self.apply_caps(record)).collect::<Vec<_>>()).await.map(drop)
+    /// Tells the ledger of the current rules, for all scopes and for the runs that this replica is serving.
+    pub(crate) async fn apply_rules(&self) -> Result<(), ledger::Error> {
+        self.ledger.apply_policy(self.rules().caps()).await?;
+        let runs = Vec::from_iter(
+            self.tenants.tables.lock().by_run.values().map(|tenant| (tenant.id.clone(), tenant.origin.lock().clone())),
+        );
+        try_join_all(Vec::from_iter(runs.iter().map(|(id, origin)| self.place_by_id(id, origin)))).await.map(drop)
+    }
+
+    async fn place_by_id(&self, id: &str, origin: &Origin) -> Result<(), ledger::Error> {
+        let Some(record) = self.ledger.run(id).await? else { return Ok(()) };
+        self.place(&record, origin).await
     }
 }

@@ -1,0 +1,104 @@
+//! Keeps each run's summary in the ledger, so that all replicas tell the same and a restart forgets nothing.
+//!
+//! A table's cell is stored as `TABLE/COLUMN/ROW`. Each replica adds what it has counted since it last did so.
+
+use std::sync::atomic::Ordering;
+
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+use tollgate_ledger::{self as ledger, Details};
+use tollgate_policy::money::Nanos;
+use tollgate_proxy::journal::Summary;
+
+use super::Tenant;
+use crate::Server;
+
+/// Marks a column of credits, which are counted in nano-dollars.
+const CREDITS: char = '$';
+const EXHAUSTED: &str = "budget_exhausted";
+const MAX_TEXT: usize = 400;
+
+impl Server {
+    pub(crate) async fn store_all_details(&self) {
+        let tenants = Vec::from_iter(
+            self.tenants
+                .tables
+                .lock()
+                .by_run
+                .values()
+                .filter(|tenant| tenant.has_news.load(Ordering::Relaxed))
+                .cloned(),
+        );
+        join_all(tenants.iter().map(|tenant| self.store_details(tenant))).await;
+    }
+
+    /// A failure shows in the ledger's health, and the next round tries again.
+    pub(crate) async fn store_details(&self, tenant: &Tenant) {
+        let mut stored = tenant.stored_details.lock().await;
+        if !tenant.has_news.swap(false, Ordering::Relaxed) {
+            return;
+        }
+        let now = flatten(&tenant.run().summary());
+        let news = since(&stored, &now);
+        if news == Details::default() || self.ledger.add_details(&tenant.id, news).await.is_ok() {
+            *stored = now;
+        } else {
+            tenant.has_news.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// The run's tables as all replicas have filled them, and the other texts that are stored with it.
+    pub(crate) async fn stored_summary(&self, id: &str) -> Result<(Summary, Details), ledger::Error> {
+        self.ledger.details(id).await.map(|details| (unflatten(&details), details))
+    }
+}
+
+fn flatten(summary: &Summary) -> Details {
+    let (summary, mut details) = (json!(summary), Details::default());
+    let mut put =
+        |table: &str, column: &str, row: &str, cell: &Value| match (cell.as_u64(), cell.as_f64(), cell.as_str()) {
+            (Some(count), ..) => drop(details.counts.insert(format!("{table}/{column}/{row}"), count)),
+            (_, Some(credits), _) => drop(details.counts.insert(
+                format!("{table}/{CREDITS}{column}/{row}"),
+                Nanos::from_credits(credits).unwrap_or_default().0,
+            )),
+            (.., Some(text)) => {
+                drop(details.texts.insert(format!("{table}/{column}/{row}"), format!("{text:.MAX_TEXT$}")))
+            }
+            _ => {}
+        };
+    for (table, rows) in summary.as_object().into_iter().flatten() {
+        for (row, cells) in rows.as_object().into_iter().flatten() {
+            put(table, "", row, cells);
+            cells.as_object().into_iter().flatten().for_each(|(column, cell)| put(table, column, row, cell));
+        }
+    }
+    details.texts.extend(summary[EXHAUSTED].as_str().map(|limit| (EXHAUSTED.to_owned(), limit.to_owned())));
+    details
+}
+
+fn unflatten(details: &Details) -> Summary {
+    let mut summary = json!({ EXHAUSTED: details.texts.get(EXHAUSTED) });
+    let counts = details.counts.iter().map(|(name, count)| (name, json!(count)));
+    for (name, cell) in counts.chain(details.texts.iter().map(|(name, text)| (name, json!(text)))) {
+        let [table, column, row] = name.splitn(3, '/').collect::<Vec<_>>()[..] else { continue };
+        match column.strip_prefix(CREDITS) {
+            Some(column) => summary[table][row][column] = json!(Nanos(cell.as_u64().unwrap_or_default()).credits()),
+            None if column.is_empty() => summary[table][row] = cell,
+            None => summary[table][row][column] = cell,
+        }
+    }
+    serde_json::from_value(summary).unwrap_or_default()
+}
+
+fn since(before: &Details, now: &Details) -> Details {
+    let grown = now
+        .counts
+        .iter()
+        .map(|(name, count)| (name, count.saturating_sub(before.counts.get(name).copied().unwrap_or_default())));
+    let changed = now.texts.iter().filter(|(name, text)| before.texts.get(*name) != Some(text));
+    Details {
+        counts: grown.filter(|(_, added)| *added > 0).map(|(name, added)| (name.clone(), added)).collect(),
+        texts: changed.map(|(name, text)| (name.clone(), text.clone())).collect(),
+    }
+}

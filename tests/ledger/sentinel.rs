@@ -1,0 +1,88 @@
+//! Fail-overs by a real Sentinel, to a replica that lacks the latest writes.
+
+use std::fs;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+use tollgate_standin::valkey::Valkey;
+
+use super::site::{ADMIN, Replica, Run, Site};
+use crate::support::{PATIENCE, wait_until};
+
+const FAIL_OVERS: usize = 20;
+/// In credits, for about forty calls.
+const CAP: f64 = 20.5;
+
+/// Calls until the run is out of budget. Returns the longest that it went without an answer from the ledger.
+fn spend_it_all(replica: &Replica, run: &Run, passed: &AtomicUsize) -> Duration {
+    let (mut served, mut longest) = (Instant::now(), Duration::ZERO);
+    loop {
+        let answer = replica.call(run, "hello");
+        longest = longest.max(served.elapsed());
+        match answer.verdict() {
+            (200, _) => (served, _) = (Instant::now(), passed.fetch_add(1, Ordering::SeqCst)),
+            (402, "out_of_credits") => return longest,
+            (503, "ledger_unavailable") if served.elapsed() < PATIENCE => {}
+            _ => panic!("{answer:?}"),
+        }
+        thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[test]
+#[ignore = "needs valkey-server"]
+fn twenty_fail_overs_under_load_heal_by_themselves_and_pass_no_cap() {
+    let site = Site::on_sqlite();
+    let mut nodes = ["a", "b"].map(|name| {
+        fs::create_dir(site.tollgate.root().join(name)).unwrap();
+        Valkey::start(&site.tollgate.root().join(name), &["--repl-diskless-sync-delay", "0"]).unwrap()
+    });
+    nodes[1].follow(&nodes[0]).unwrap();
+    let sentinel = Valkey::sentinel(site.tollgate.root(), "ledger", &nodes[0]).unwrap();
+    let site = site.policy(&format!(
+        "server.ledger = 'redis+sentinel://{}/ledger'\nteams.payments.budget.daily-ai-credits = 9999",
+        sentinel.address()
+    ));
+    let (replicas, mut outages) = ([site.replica(), site.replica()], Vec::new());
+
+    for round in 0..FAIL_OVERS {
+        let [primary, lagging] = &mut nodes;
+        wait_until("the replica has caught up, and Sentinel knows it", || {
+            lagging.is_following() && sentinel.can_fail_over("ledger")
+        });
+        lagging.fall_behind(primary).unwrap();
+        let labels = |name: &str| json!({ "repository": format!("acme/{name}-{round}") });
+        let run =
+            replicas[0].log_in(ADMIN, &json!({ "max_ai_credits": CAP, "team": "payments", "labels": labels("busy") }));
+        let frozen = replicas[1].log_in(ADMIN, &json!({ "labels": labels("frozen") }));
+        site.runs(&replicas[0], &["freeze", &format!("acme/frozen-{round}")]);
+        let (billed, passed) = (site.provider.bill(), AtomicUsize::new(0));
+        outages.extend(thread::scope(|scope| {
+            let callers = [0, 1, 0, 1]
+                .map(|replica| (&replicas[replica], &run, &passed))
+                .map(|(replica, run, passed)| scope.spawn(|| spend_it_all(replica, run, passed)));
+            wait_until("some calls are on the primary alone", || passed.load(Ordering::SeqCst) >= 8);
+            primary.kill();
+            callers.map(|caller| caller.join().unwrap()).into_iter().max()
+        }));
+
+        wait_until("both serve", || replicas.iter().all(|replica| replica.get("/v1/runs").status == 200));
+        let (calls, nanos) = (site.provider.bill().calls - billed.calls, site.provider.bill().nanos - billed.nanos);
+        assert!(calls >= 36 && nanos as f64 <= CAP * 1e7, "round {round}: {calls} calls for {nanos}");
+        assert_eq!(replicas[1].settled(&run), (calls, nanos), "round {round}");
+        assert_eq!(replicas[1].call(&frozen, "hello").verdict(), (402, "frozen"));
+        primary.restart().unwrap();
+        primary.follow(lagging).unwrap();
+        nodes.reverse();
+    }
+    let rows = replicas[0].get("/v1/spend?from=2026-01-01&by=team&format=json").json();
+    assert_eq!(rows["rows"][0]["turns"], site.provider.bill().calls);
+    outages.sort();
+    eprintln!(
+        "from the primary's death to the next answer: median {:?}, most {:?}",
+        outages[FAIL_OVERS / 2],
+        outages[FAIL_OVERS - 1]
+    );
+}
