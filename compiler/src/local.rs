@@ -1,5 +1,6 @@
 //! A workflow for a run outside Actions, with its expressions worked out here.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 
@@ -23,7 +24,7 @@ pub struct Local {
     pub template: Template,
     /// The given event, with the defaults of `workflow_dispatch` inputs filled in.
     pub event: Value,
-    /// The workflow's own `env`, with its values.
+    /// The workflow's own `env`, with its values, and the variable that lists the secrets that it read.
     pub env: BTreeMap<String, String>,
     /// The author's steps that run before the agent in Actions. A local run has none.
     pub skipped_steps: usize,
@@ -42,10 +43,12 @@ pub fn local(path: &str, host: &dyn Host, options: &Options, event: &Value, env:
     };
     let event = with_input_defaults(event, &workflow.triggers.events);
     let own_env = |name: &str| workflow.env.get(name).map(|value| value.text().unwrap_or_default().to_owned());
+    let secrets = RefCell::new(String::new());
     let outer = Context::new(&workflow.plan, event.clone(), env, &str::to_owned);
     let lookup = |path: &[String]| match Vec::from_iter(path.iter().map(String::as_str))[..] {
         ["github", "token"] | ["secrets", "GITHUB_TOKEN"] => env("GITHUB_TOKEN").or_else(|| env("GH_TOKEN")).into(),
-        ["secrets" | "vars", name] => env(name).into(),
+        ["secrets", name] => env(name).inspect(|secret| *secrets.borrow_mut() += &format!("{secret}\n")).into(),
+        ["vars", name] => env(name).into(),
         ["github", name] if name != "event" => env(&format!("GITHUB_{}", name.to_uppercase())).into(),
         _ => outer.lookup(path),
     };
@@ -71,7 +74,7 @@ pub fn local(path: &str, host: &dyn Host, options: &Options, event: &Value, env:
         detection_policy,
         template,
         event,
-        env: variables,
+        env: variables.into_iter().chain([(tollgate_outputs::SECRETS_VARIABLE.into(), secrets.take())]).collect(),
         skipped_steps,
         warnings: report.finish(),
     })

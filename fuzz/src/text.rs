@@ -20,7 +20,7 @@ pub(crate) fn sanitiser(input: &[u8]) {
     let once = SANITIZER.sanitize(&String::from_utf8_lossy(input));
     assert_eq!(SANITIZER.sanitize(&once), once);
     assert_fit_for_a_terminal(&once);
-    assert!(!once.contains("<!-- gh-aw-") && !once.contains(['\u{200b}', '\u{202e}']), "{once:?}");
+    assert!(!once.contains("<!-- gh-aw-") && !once.contains(['\u{2066}', '\u{202e}']), "{once:?}");
 
     let page = Url::parse("https://github.com/acme/widgets/issues/1").unwrap();
     let posted = format!("{once}\n\n**footer**");

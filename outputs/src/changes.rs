@@ -122,7 +122,7 @@ pub(crate) fn is_exempt(output: &Output<'_>, path: &str) -> bool {
 /// The path as the most forgiving file system reads it: macOS ignores case and form, and Windows trailing dots and
 /// what follows a colon.
 fn fold(path: &str) -> String {
-    let folded = sanitize::clean(path).to_lowercase();
+    let folded = sanitize::fold(path).to_lowercase();
     let parts = folded.split('/').map(|part| part.split(':').next().unwrap_or_default().trim_end_matches(['.', ' ']));
     parts.collect::<Vec<_>>().join("/")
 }

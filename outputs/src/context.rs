@@ -2,8 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use secrecy::SecretString;
 use serde_json::Value;
 use tollgate_github::Urls;
+
+/// The variable that gives the agent's step the secrets of its job, one a line, so that none is published.
+pub const SECRETS_VARIABLE: &str = "TOLLGATE_SECRETS";
+const TOKEN_VARIABLES: [&str; 4] = ["TOLLGATE_GITHUB_TOKEN", crate::DEFAULT_TOKEN, "GITHUB_TOKEN", "GH_TOKEN"];
+/// A shorter secret, or line of one, is likely to be an ordinary word as well.
+const SHORTEST_SECRET: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ItemKind {
@@ -64,6 +71,8 @@ pub struct Context {
     pub checkouts: BTreeMap<String, String>,
     /// More values for message templates, such as `ai_credits`.
     pub placeholders: BTreeMap<String, String>,
+    /// A request that holds one of these is refused.
+    pub secrets: Vec<SecretString>,
     pub now: jiff::Timestamp,
 }
 
@@ -72,6 +81,8 @@ impl Context {
     pub fn new(workflow_id: &str, event: Value, environment: &dyn Fn(&str) -> Option<String>) -> Self {
         let variable = |name| environment(name).filter(|value| !value.is_empty());
         let now = jiff::Timestamp::now();
+        let secrets = Vec::from_iter(TOKEN_VARIABLES.into_iter().chain([SECRETS_VARIABLE]).filter_map(variable));
+        let secrets = secrets.iter().flat_map(|secret| secret.lines()).map(str::trim);
         Self {
             workflow_id: workflow_id.into(),
             workflow_name: variable("GITHUB_WORKFLOW").unwrap_or_else(|| workflow_id.into()),
@@ -95,6 +106,7 @@ impl Context {
             commands: Vec::new(),
             checkouts: BTreeMap::new(),
             placeholders: BTreeMap::new(),
+            secrets: secrets.filter(|line| line.len() >= SHORTEST_SECRET).map(Into::into).collect(),
             now,
         }
     }

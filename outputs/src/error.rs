@@ -14,6 +14,8 @@ pub enum Refusal {
     Required(String),
     #[error("`{0}` {1}")]
     Argument(String, ValueError),
+    #[error("it holds a secret of this workflow, or what looks like a token; name the credential, and leave it out")]
+    Secret,
     /// The call breaks one of the workflow's settings, or a rule of its type.
     #[error("{0}")]
     Rule(String),
@@ -30,6 +32,11 @@ pub enum ValueError {
     TooLong { length: usize, limit: usize },
     #[error("needs at least {0} characters")]
     TooShort(usize),
+    #[error(
+        "has code that cannot be posted as it is, at {0}. Code must have no invisible characters, and no links to \
+         hosts that this workflow does not allow; take them out"
+    )]
+    AlteredCode(String),
     #[error("{0}")]
     Unusable(&'static str),
 }

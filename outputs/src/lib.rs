@@ -33,10 +33,10 @@ pub use apply::{Clients, Entry, Report, Status, apply, close_expired, report_fai
 pub use artifacts::{ARTIFACT_URLS, Artifact, lay_out_artifacts};
 pub use catalog::reference;
 pub use config::{Access, COMPILER_KEYS, Config, CustomJob, DEFAULT_TOKEN, Permissions, Token};
-pub use context::{Context, ItemKind, Trigger};
+pub use context::{Context, ItemKind, SECRETS_VARIABLE, Trigger};
 pub use error::{FileError, Refusal, ValueError};
 pub use item::{Item, OUTPUT_FILE, Outputs};
 pub use preview::preview;
 pub use record::{Recorder, Workspace};
-pub use sanitize::Sanitizer;
+pub use sanitize::{Sanitizer, has_token_shape};
 pub use tools::{Tool, arguments_from_flags};

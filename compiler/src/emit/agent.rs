@@ -1,6 +1,8 @@
 //! The two jobs that run a model: `agent` and `detection`.
 
-use tollgate_outputs::Access;
+use std::collections::BTreeSet;
+
+use tollgate_outputs::{Access, SECRETS_VARIABLE};
 use tollgate_policy::Document;
 
 use super::before::TOKEN;
@@ -57,10 +59,20 @@ impl Emitter<'_> {
         ];
         let env = self.proxy(&own.keys, &self.workflow.policy, &plan.agent.budget, &mut job)?;
         let env = env.with(&map![TOKEN => token]).with(&prompt).with(&self.variables.for_step(Step::Agent));
+        let env = env.with(&map![SECRETS_VARIABLE => self.secrets_in_reach(&job.steps)]);
         job.steps.push(steps::command(Some("agent"), "agent", env));
         job.steps.extend(own.post_steps.iter().cloned());
         job.steps.push(steps::upload("agent", "always()", &map!["include-hidden-files" => true]));
         Ok(job)
+    }
+
+    /// The author's secrets that the agent could come across, one a line, so that it can publish none of them. They
+    /// are all on this runner already.
+    fn secrets_in_reach(&self, earlier_steps: &[Node]) -> Option<String> {
+        let holders = [&self.workflow.env, &self.workflow.agent.settings, &self.variables.for_step(Step::Agent)];
+        let names = BTreeSet::from_iter(holders.into_iter().chain(earlier_steps).flat_map(expression::secrets));
+        let names = names.iter().filter(|name| !matches!(name.as_str(), "*" | "GITHUB_TOKEN"));
+        names.map(|name| wrap(&format!("secrets.{name}"))).reduce(|all, next| format!("{all}\n{next}"))
     }
 
     /// Returns the variables with the tokens that `prepare` needs.

@@ -198,3 +198,11 @@ fn a_scanner_is_never_skipped_for_want_of_a_step_of_gh_aws() {
     assert!(!with("steps.detection_guard.outputs.run_detection == 'true'").lock().text.contains("detection_guard"));
     assert_has(&with("steps.detection_setup.outputs.ready").errors(), "has no step `detection_setup`");
 }
+
+#[test]
+fn the_agent_s_step_knows_the_secrets_that_it_must_not_publish() {
+    let steps = "steps: [{run: ./fetch, env: {A: '${{ secrets.FEED }}', B: '${{ secrets.BOARD }}'}}]";
+    let lock = workflow(&format!("strict: false\n{steps}\nsafe-outputs: {{add-comment: }}")).lock();
+    assert_eq!(lock.step("agent")["env"]["TOLLGATE_SECRETS"], "${{ secrets.BOARD }}\n${{ secrets.FEED }}");
+    assert!(!workflow("").lock().text.contains("TOLLGATE_SECRETS"));
+}

@@ -10,7 +10,7 @@ use super::{Entry, Run, Status, marks, order};
 use crate::catalog::{Kind, keys};
 use crate::config::Output;
 use crate::item::Item;
-use crate::sanitize::{Field, is_closing_phrase};
+use crate::sanitize::{Field, Format, is_closing_phrase};
 use crate::template;
 
 /// GitHub's limit on a body.
@@ -54,13 +54,22 @@ pub(super) struct Frame<'a> {
 impl Step<'_> {
     /// The agent's text as it is posted, in at most `limit` characters.
     pub(super) fn agent_text(&self, text: &str, limit: usize) -> String {
+        self.agent_text_as(Format::Markdown, text, limit)
+    }
+
+    /// The agent's message, with this step's stamp among its trailers.
+    pub(super) fn commit_message(&self, message: &str) -> String {
+        with_trailer(&self.agent_text_as(Format::CommitMessage, message, MAX_BODY), &self.stamp.line())
+    }
+
+    fn agent_text_as(&self, format: Format, text: &str, limit: usize) -> String {
         let Run { sanitizer, released, .. } = self.run;
         let restores_keywords = self.output.flag(&keys::NORMALIZE_KEYWORDS);
         let text = sanitizer.unwrap_spans(&self.run.with_numbers(text, &self.repository), |inner| {
             (restores_keywords && is_closing_phrase(inner))
                 || inner.strip_prefix('@').is_some_and(|name| released.contains(&name.to_lowercase()))
         });
-        sanitizer.fit(&text, Field { limit, one_line: false, repository: &self.repository }, &mut BTreeSet::new())
+        sanitizer.fit(&text, Field { limit, format, repository: &self.repository }, &mut BTreeSet::new())
     }
 
     pub(super) fn body(&self) -> String {
@@ -97,6 +106,33 @@ impl Step<'_> {
         let room = MAX_BODY.saturating_sub(head.chars().count() + tail.chars().count() + frame.taken + 16);
         paragraphs(&[&head, &self.agent_text(text, room.max(200)), &tail])
     }
+}
+
+/// Git reads trailers only in a message's last paragraph. The messages of several commits arrive as one, so the
+/// credits of the earlier ones move there too.
+fn with_trailer(message: &str, trailer: &str) -> String {
+    let key = |line: &str| {
+        let (key, _) = line.split_once(": ")?;
+        key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-').then(|| key.to_ascii_lowercase())
+    };
+    let (mut body, mut trailers) = (Vec::new(), Vec::new());
+    let parts = Vec::from_iter(message.split("\n\n"));
+    for (index, part) in parts.iter().enumerate() {
+        let is_last = index + 1 == parts.len();
+        let is_trailer = |line: &str| {
+            key(line).is_some_and(|key| is_last || key.ends_with("-by"))
+                || (is_last && line.starts_with(' ') && !part.starts_with(' '))
+        };
+        if index > 0 && part.trim_matches('\n').lines().all(is_trailer) {
+            part.lines().filter(|line| !line.is_empty()).for_each(|line| {
+                trailers.extend((!trailers.contains(&line)).then_some(line));
+            });
+        } else {
+            body.push(*part);
+        }
+    }
+    trailers.push(trailer);
+    paragraphs(&[&body.join("\n\n"), &trailers.join("\n")])
 }
 
 pub(super) fn paragraphs(parts: &[&str]) -> String {

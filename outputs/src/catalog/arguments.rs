@@ -19,8 +19,10 @@ pub(crate) struct Argument {
 pub(crate) enum Form {
     /// Sanitised, with its least and greatest length.
     Markdown(usize, usize),
-    /// Sanitised, and put on one line.
+    /// Plain text on one line, with its greatest length.
     Line(usize),
+    /// Plain text, with its least length.
+    CommitMessage(usize),
     /// Names something that exists, so it is refused rather than altered.
     Name(usize),
     Names(usize),
@@ -50,7 +52,7 @@ impl Argument {
     /// Some clients check a call against this, and the model then never hears our own reason. So it has no lengths.
     pub(crate) fn schema(&self) -> Value {
         let mut schema = match self.form {
-            Form::Markdown(..) | Form::Line(_) | Form::Name(_) | Form::TemporaryId => {
+            Form::Markdown(..) | Form::Line(_) | Form::CommitMessage(_) | Form::Name(_) | Form::TemporaryId => {
                 json!({"type": "string"})
             }
             Form::Names(_) => json!({"type": "array", "items": {"type": "string"}}),

@@ -8,6 +8,8 @@ mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde_json::json;
+
 pub(crate) use self::names::is_listed;
 pub(crate) use self::rules::{branch_name, extension, full_ref};
 pub(crate) use self::target::{Reference, Target, check_kind, repository, target};
@@ -16,6 +18,7 @@ use crate::catalog::{Kind, Reach, keys};
 use crate::config::Output;
 use crate::error::{Refusal, refuse};
 use crate::item::{Item, quoted};
+use crate::sanitize::check_for_secrets;
 use crate::{Config, Context, Sanitizer};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,6 +58,8 @@ impl Checker {
     /// The request in its sanitised form. A part that can be left out without harm to the rest goes to `dropped`.
     /// It counts towards the limits once it is [admitted](Self::admit).
     pub(crate) fn check(&mut self, raw: &Item, source: Source, dropped: &mut Vec<String>) -> Result<Item, Refusal> {
+        // First, since other refusals quote the request.
+        check_for_secrets(&json!(raw), &self.context)?;
         let tool = raw.tool.replace('-', "_");
         let (output, job) = (self.config.output_for(&tool), self.config.jobs().iter().find(|job| job.tool == tool));
         let Some(max) = output.map(|output| output.max()).or(job.map(|job| job.max)) else {
@@ -78,7 +83,8 @@ impl Checker {
             (_, job) => values.custom(job, raw),
         };
         dropped.iter_mut().for_each(|problem| *problem = format!("{tool}: {problem}"));
-        match checked {
+        // Sanitising can join the halves of one.
+        match checked.and_then(|item| check_for_secrets(&json!(item), &self.context).map(|()| item)) {
             Ok(item) => Ok(Item { tool, ..item }),
             Err(problem) => Err(Refusal::InTool(tool, problem.into())),
         }

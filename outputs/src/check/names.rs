@@ -13,7 +13,7 @@ use crate::{glob, sanitize};
 pub(crate) fn is_listed(output: &Output<'_>, key: &Key, name: &str) -> bool {
     // GitHub ignores a name's invisible parts, so `blocked` must too.
     let is_blocked =
-        [name, &sanitize::clean(name)].iter().any(|name| glob::any_name(&output.list(&keys::BLOCKED), name));
+        [name, &sanitize::fold(name)].iter().any(|name| glob::any_name(&output.list(&keys::BLOCKED), name));
     !is_blocked && !matches!(name, "." | "..") && choices(output, key).is_none_or(|it| glob::any_name(&it, name))
 }
 

@@ -7,15 +7,14 @@ use serde_json::{Map, Value, json};
 
 use super::Source;
 use crate::catalog::Reach;
-use crate::catalog::arguments::{Argument, Form};
+use crate::catalog::arguments::{Argument, BODY_LIMIT, Form};
 use crate::config::coerce::{choose, list, one_of, scalar};
 use crate::config::{CustomJob, Output};
 use crate::error::{Refusal, ValueError, refuse};
 use crate::item::{Item, quoted};
-use crate::sanitize::{Field, Sanitizer, is_hidden};
+use crate::sanitize::{Field, Format, MAX_CHARACTERS, Sanitizer, is_hidden};
 
 const MAX_NAMES: usize = 10_000;
-const MAX_INPUT_CHARACTERS: usize = 524_288;
 /// GitHub's limit on all of a dispatch's inputs together.
 const MAX_WORKFLOW_INPUTS: usize = 65_535;
 
@@ -98,8 +97,9 @@ impl Values<'_> {
             text().ok()?.trim().trim_start_matches('#').trim_end_matches(".0").parse::<u64>().ok().filter(|n| *n > 0)
         };
         Ok(match argument.form {
-            Form::Markdown(least, most) => self.text(&text()?, least, most, false)?.into(),
-            Form::Line(most) => self.text(&text()?, 1, most, true)?.into(),
+            Form::Markdown(least, most) => self.text(&text()?, least, most, Format::Markdown)?.into(),
+            Form::Line(most) => self.text(&text()?, 1, most, Format::Title)?.into(),
+            Form::CommitMessage(least) => self.text(&text()?, least, BODY_LIMIT, Format::CommitMessage)?.into(),
             Form::Name(most) => name(&text()?, most)?.into(),
             Form::Names(most) => {
                 // A label may also come as `{"name": …}`.
@@ -121,13 +121,18 @@ impl Values<'_> {
         })
     }
 
-    fn text(&mut self, text: &str, least: usize, limit: usize, one_line: bool) -> Result<String, ValueError> {
+    fn text(&mut self, text: &str, least: usize, limit: usize, format: Format) -> Result<String, ValueError> {
         let length = text.chars().count();
         if length > limit {
             return Err(ValueError::TooLong { length, limit });
         }
-        let clean = self.sanitizer.fit(text, Field { limit, one_line, repository: self.repository }, self.silenced);
+        let field = Field { limit: MAX_CHARACTERS, format, repository: self.repository };
+        let clean = self.sanitizer.fit(text, field, self.silenced);
+        if let Some(code) = (format == Format::Markdown).then(|| self.sanitizer.altered_code(text, &clean)).flatten() {
+            return Err(ValueError::AlteredCode(quoted(&code)));
+        }
         match clean.chars().count() {
+            length if length > limit => Err(ValueError::TooLong { length, limit }),
             0 if least > 0 => Err(ValueError::Unusable("is empty")),
             length if length < least => Err(ValueError::TooShort(least)),
             _ => Ok(clean),
@@ -159,19 +164,20 @@ impl Values<'_> {
     /// JSON stays JSON: the strings in it are sanitised one by one.
     fn input_text(&mut self, text: &str) -> Result<String, ValueError> {
         match serde_json::from_str(text) {
-            Ok(json @ (Value::Object(_) | Value::Array(_))) if text.len() <= MAX_INPUT_CHARACTERS => {
+            Ok(json @ (Value::Object(_) | Value::Array(_))) if text.len() <= MAX_CHARACTERS => {
                 Ok(self.json(json)?.to_string())
             }
-            _ => self.text(text, 0, MAX_INPUT_CHARACTERS, false),
+            _ => self.text(text, 0, MAX_CHARACTERS, Format::Markdown),
         }
     }
 
     fn json(&mut self, value: Value) -> Result<Value, ValueError> {
         Ok(match value {
-            Value::String(text) => self.text(&text, 0, MAX_INPUT_CHARACTERS, false)?.into(),
+            Value::String(text) => self.text(&text, 0, MAX_CHARACTERS, Format::Markdown)?.into(),
             Value::Array(entries) => entries.into_iter().map(|entry| self.json(entry)).collect::<Result<_, _>>()?,
             Value::Object(entries) => {
-                let entry = |(key, value): (String, Value)| Ok((self.text(&key, 0, 4096, true)?, self.json(value)?));
+                let entry =
+                    |(key, value): (String, Value)| Ok((self.text(&key, 0, 4096, Format::Title)?, self.json(value)?));
                 entries.into_iter().map(entry).collect::<Result<_, ValueError>>()?
             }
             other => other,
@@ -184,8 +190,8 @@ fn expected(form: impl Into<Cow<'static, str>>) -> ValueError {
 }
 
 fn name(text: &str, limit: usize) -> Result<String, ValueError> {
-    // The joiner is part of many emoji, and labels have emoji.
-    if text.chars().any(|c| is_hidden(c) && c != '\u{200d}') {
+    // Labels have emoji and Persian words, which need the joiners.
+    if text.chars().any(|c| is_hidden(c) && !matches!(c, '\u{200c}' | '\u{200d}')) {
         Err(ValueError::Unusable("has a control or invisible character"))
     } else if text.chars().count() > limit {
         Err(ValueError::TooLong { length: text.chars().count(), limit })

@@ -10,7 +10,7 @@ use crate::config::Output;
 use crate::error::{Refusal, refuse};
 use crate::folder::Folder;
 use crate::item::Item;
-use crate::{Config, Context, artifacts, changes, check, glob};
+use crate::{Config, Context, artifacts, changes, check, glob, sanitize};
 
 /// Room for the list of files and the commit messages.
 const OVERHEAD: usize = 1 << 20;
@@ -99,6 +99,11 @@ impl Capture {
             return Err("there are no changes; edit and commit first, or call `noop` if none are needed".into());
         }
         changes::inspect(output, &changes, &[])?;
+        // Tests hold made-up tokens, so code is searched only for the real ones.
+        let added = String::from_utf8_lossy(patch);
+        if added.lines().any(|line| line.starts_with('+') && sanitize::holds_known_secret(line, context)) {
+            return Err(Refusal::Secret);
+        }
 
         item.set("patch", self.folder.attach(patch, "patch")?);
         item.set("base_commit", base);
@@ -113,9 +118,9 @@ impl Capture {
             .then(|| "Only your commits were taken. Uncommitted files are not part of the change.".into()))
     }
 
-    pub(super) fn asset(&self, output: &Output<'_>, item: &mut Item) -> Result<(), Refusal> {
+    pub(super) fn asset(&self, output: &Output<'_>, item: &mut Item, context: &Context) -> Result<(), Refusal> {
         let (path, limit) = (item.text("path").unwrap_or_default(), output.max_asset_bytes());
-        let bytes = self.read(path, limit)?;
+        let bytes = self.read(path, limit, context)?;
         if bytes.len() > limit {
             return refuse!("the file is larger than `max-size`, {} KB", limit / 1024);
         }
@@ -125,7 +130,7 @@ impl Capture {
     }
 
     /// Fills in the item's files, and the attachment that holds each.
-    pub(super) fn artifact(&self, output: &Output<'_>, item: &mut Item) -> Result<(), Refusal> {
+    pub(super) fn artifact(&self, output: &Output<'_>, item: &mut Item, context: &Context) -> Result<(), Refusal> {
         let path = item.text("path").unwrap_or_default();
         let listed = self.workspace.run(&["sh", "-c", include_str!("list.sh"), "list", path], OVERHEAD);
         let listed = String::from_utf8_lossy(&listed.map_err(unreadable)?).into_owned();
@@ -148,7 +153,7 @@ impl Capture {
         }
         let (mut contents, mut room) = (Vec::new(), output.max_artifact_bytes());
         for file in &files {
-            contents.push(self.read(&format!("{root}/{file}"), room)?);
+            contents.push(self.read(&format!("{root}/{file}"), room, context)?);
             let too_large =
                 || Refusal::Rule(format!("that is more than `max-size-bytes`, {}", output.max_artifact_bytes()));
             room = room.checked_sub(contents.last().map_or(0, Vec::len)).ok_or_else(too_large)?;
@@ -158,9 +163,14 @@ impl Capture {
         Ok(())
     }
 
-    fn read(&self, path: &str, limit: usize) -> Result<Vec<u8>, Refusal> {
+    fn read(&self, path: &str, limit: usize, context: &Context) -> Result<Vec<u8>, Refusal> {
         const READ: &str = r#"[ -f "$1" ] || { echo "there is no such file" >&2; exit 1; }; cat <"$1""#;
-        self.workspace.run(&["sh", "-c", READ, "read", path], limit).map_err(unreadable)
+        let bytes = self.workspace.run(&["sh", "-c", READ, "read", path], limit).map_err(unreadable)?;
+        if sanitize::holds_known_secret(&String::from_utf8_lossy(&bytes), context) {
+            Err(Refusal::Secret)
+        } else {
+            Ok(bytes)
+        }
     }
 }
 

@@ -121,10 +121,10 @@ impl State {
         if let Some(output) = config.output_for(&item.tool) {
             let failed = |problem: Refusal| Refusal::InTool(output.r#type.tool(), problem.into());
             if output.r#type.kind == Kind::UploadAsset {
-                self.capture.asset(&output, &mut item).map_err(failed)?;
+                self.capture.asset(&output, &mut item, context).map_err(failed)?;
                 reply["url"] = crate::apply::asset_url(&output, &item, context).into();
             } else if output.r#type.kind == Kind::UploadArtifact {
-                self.capture.artifact(&output, &mut item).map_err(failed)?;
+                self.capture.artifact(&output, &mut item, context).map_err(failed)?;
                 item = self.checker.check(&item, Source::Record, &mut Vec::new())?;
                 reply["files"] = item.names("files").into();
             } else if output.r#type.changes_code() {

@@ -7,6 +7,11 @@ use pulldown_cmark::{CodeBlockKind, Event, LinkType, Options, Parser, Tag};
 
 use super::urls::Hosts;
 
+pub(super) const OPTIONS: Options = Options::ENABLE_TABLES
+    .union(Options::ENABLE_FOOTNOTES)
+    .union(Options::ENABLE_TASKLISTS)
+    .union(Options::ENABLE_STRIKETHROUGH);
+
 /// GitHub's renderer reads no longer run of backticks as the start of code.
 const MAX_BACKTICKS: usize = 80;
 
@@ -24,12 +29,15 @@ pub(super) enum Role {
     Opener,
 }
 
+#[derive(Default)]
 pub(super) struct Layout {
     pub(super) roles: Vec<Role>,
     /// Inline code.
     pub(super) spans: Vec<Range<usize>>,
     /// By where they start: where they end, and what to put there.
     pub(super) edits: BTreeMap<usize, (usize, &'static str)>,
+    /// The target of each link that may stay, by where the link starts.
+    pub(super) targets: BTreeMap<usize, String>,
     /// Closes a block that would otherwise take in whatever is put after the text.
     pub(super) closer: Option<String>,
 }
@@ -37,13 +45,8 @@ pub(super) struct Layout {
 impl Layout {
     pub(super) fn of(text: &str, hosts: &Hosts) -> Self {
         let source = format!("{text}\n\n.");
-        let mut layout =
-            Self { roles: vec![Role::Syntax; source.len()], spans: Vec::new(), edits: BTreeMap::new(), closer: None };
-        let options = Options::ENABLE_TABLES
-            | Options::ENABLE_FOOTNOTES
-            | Options::ENABLE_TASKLISTS
-            | Options::ENABLE_STRIKETHROUGH;
-        let mut events = Parser::new_ext(&source, options).into_offset_iter();
+        let mut layout = Self { roles: vec![Role::Syntax; source.len()], ..Self::default() };
+        let mut events = Parser::new_ext(&source, OPTIONS).into_offset_iter();
         let (mut labels, mut cited, mut footnotes) = (HashSet::new(), HashSet::new(), Vec::new());
         let mut code_until = 0;
         for (event, range) in events.by_ref() {
@@ -55,6 +58,15 @@ impl Layout {
                         let fence = start.chars().take_while(|c| start.starts_with(*c));
                         layout.closer = Some("\n".chars().chain(fence).collect());
                     }
+                    if let CodeBlockKind::Fenced(info) = &kind
+                        && info.get(..7).is_some_and(|name| name.eq_ignore_ascii_case("mermaid"))
+                        && hosts.is_left_by_diagram(&source[range.clone()])
+                    {
+                        // Shown as text, it has no links. The name may be spelled with character references.
+                        let fence = source[range.clone()].trim_start_matches(['`', '~', ' ', '\t']);
+                        let start = range.end - fence.len();
+                        layout.edits.insert(start, (start + fence.find('\n').unwrap_or(0), "text"));
+                    }
                     code_until = range.end;
                     layout.roles[range].fill(Role::Code);
                 }
@@ -64,6 +76,10 @@ impl Layout {
                     }
                     code_until = range.end;
                     layout.roles[range].fill(Role::Html);
+                }
+                Event::InlineHtml(html) if html.starts_with("<!--") => {
+                    layout.edits.insert(range.start, (range.end, ""));
+                    layout.roles[range].fill(Role::Text);
                 }
                 Event::Text(_) | Event::InlineHtml(_) if range.start >= code_until => {
                     layout.roles[range].fill(Role::Text)
@@ -76,6 +92,7 @@ impl Layout {
                     Tag::Link { link_type, dest_url, title, id } | Tag::Image { link_type, dest_url, title, id },
                 ) => {
                     let allowed = link_type == LinkType::Email || hosts.allows_target(&dest_url);
+                    layout.targets.insert(range.start, dest_url.to_string());
                     layout.link(&source, range, allowed, link_type == LinkType::Inline && !title.is_empty());
                     labels.insert(id);
                 }
@@ -97,6 +114,19 @@ impl Layout {
         }
         layout.mark_spans(&source);
         layout
+    }
+
+    /// For a title or a commit message, whose only markup is a pair of backticks on one line.
+    pub(super) fn plain(text: &str) -> Self {
+        let (mut roles, mut open) = (vec![Role::Text; text.len() + 1], None);
+        for (at, mark) in text.match_indices(['`', '\n']) {
+            match open.take() {
+                _ if mark == "\n" => {}
+                Some(start) => roles[start..=at].fill(Role::Code),
+                None => open = Some(at),
+            }
+        }
+        Self { roles, ..Self::default() }
     }
 
     fn open(&mut self, source: &str, range: Range<usize>) {
@@ -151,4 +181,48 @@ fn split_title(link: &str) -> Option<(usize, Range<usize>)> {
     let (end, quote) = quoted.char_indices().next_back()?;
     let start = quoted[..end].rfind(if quote == ')' { '(' } else { quote })?;
     Some((quoted[..start].trim_end().len(), start + 1..end))
+}
+
+/// Each block of code with its language, and each span of code, in order.
+pub(super) fn code_in(text: &str) -> Vec<String> {
+    let (mut found, mut block) = (Vec::new(), None);
+    for event in Parser::new_ext(text, OPTIONS) {
+        match event {
+            Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(info))) => block = Some(format!("{}\n", info.trim())),
+            Event::Start(Tag::CodeBlock(_)) => block = Some(String::new()),
+            Event::Text(lines) => block.iter_mut().for_each(|block| *block += &lines),
+            Event::Code(span) => found.push(span.to_string()),
+            _ => found.extend(block.take().map(|block| block.trim_ascii_end().to_owned())),
+        }
+    }
+    found
+}
+
+/// Escapes each `<!--` that is not closed within its paragraph. A renderer would hide all up to some later `-->`.
+pub(super) fn escape_stray_comments(text: &str, hosts: &Hosts) -> String {
+    if !text.contains("<!--") {
+        return text.into();
+    }
+    // With the comments disarmed, the parser finds the code that they would have swallowed.
+    let layout = Layout::of(&text.replace("<!--", "x!--"), hosts);
+    let (mut strays, mut open, mut at) = (Vec::new(), Vec::new(), 0);
+    for line in text.split_inclusive('\n') {
+        if line.trim_matches([' ', '\t', '\n', '>']).is_empty() || layout.is_code(at + line.len() - 1) {
+            strays.append(&mut open);
+        }
+        for (start, _) in line.match_indices(['<', '-']).filter(|(start, _)| !layout.is_code(at + start)) {
+            if line[start..].starts_with("<!--") && !line[..start].ends_with('\\') {
+                open.push(at + start);
+            } else if line[start..].starts_with("-->") {
+                open.clear();
+            }
+        }
+        at += line.len();
+    }
+    let (mut escaped, mut copied) = (String::new(), 0);
+    for start in strays.into_iter().chain(open) {
+        escaped.extend([&text[copied..start], if layout.roles[start] == Role::Html { "&lt;" } else { "\\<" }]);
+        copied = start + 1;
+    }
+    escaped + &text[copied..]
 }

@@ -3,12 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::layout::{Layout, Role};
-use super::{Field, Sanitizer, tags};
-use crate::config::coerce::is_repository;
+use super::references::{item_url, keyword_at_end, repository_at_end};
+use super::{Field, Format, Sanitizer, tags};
 use crate::glob;
 
-const CLOSING_KEYWORDS: &[&str] =
-    &["close", "closes", "closed", "fix", "fixes", "fixed", "resolve", "resolves", "resolved"];
 const TEMPLATE_OPENERS: &[[char; 2]] = &[['{', '{'], ['$', '{'], ['{', '%'], ['{', '#'], ['<', '%']];
 
 /// How many silenced names are worth remembering.
@@ -30,7 +28,7 @@ pub(super) fn rewrite(
         out: String::with_capacity(text.len()),
         at: 0,
         last_comment_end: text.rfind("-->"),
-        tag_end: None,
+        is_markdown: field.format == Format::Markdown,
         at_line_start: true,
         in_url: false,
         open_details: 0,
@@ -39,10 +37,10 @@ pub(super) fn rewrite(
     };
     walk.command();
     while let Some(c) = text[walk.at..].chars().next() {
-        walk.step(c);
+        if walk.is_markdown { walk.step(c) } else { walk.plain_step(c) }
     }
     match &layout.closer {
-        _ if field.one_line => walk.out,
+        _ if !walk.is_markdown => walk.out,
         Some(closer) => walk.out + closer,
         // One left open would fold away the footer that says who wrote this.
         None => walk.out + &"\n\n</details>".repeat(walk.open_details),
@@ -58,8 +56,7 @@ struct Walk<'a> {
     out: String,
     at: usize,
     last_comment_end: Option<usize>,
-    /// The `>` of a tag that is being turned into brackets.
-    tag_end: Option<usize>,
+    is_markdown: bool,
     /// Only the markers of lists and quotes have come on this line.
     at_line_start: bool,
     /// GitHub may be reading this word as a bare link, which takes in backticks.
@@ -88,7 +85,7 @@ impl<'a> Walk<'a> {
     }
 
     fn step(&mut self, c: char) {
-        let at_line_start = self.at_line_start;
+        let (at_line_start, layout) = (self.at_line_start, self.layout);
         self.at_line_start = c == '\n' || (at_line_start && (c.is_ascii_digit() || " \t>-+*.)".contains(c)));
         if let Some((end, replacement)) = self.layout.edits.get(&self.at) {
             return self.put(replacement, end - self.at);
@@ -97,6 +94,9 @@ impl<'a> Walk<'a> {
             Role::CodeStart if self.in_url => {
                 self.in_url = false;
                 self.out.push(' ');
+            }
+            Role::Opener if layout.targets.get(&self.at).is_some_and(|url| !self.may_link(url)) => {
+                self.put(&format!("\\{c}"), 1)
             }
             Role::Code | Role::CodeStart | Role::Opener => self.copy(c.len_utf8()),
             role => {
@@ -110,13 +110,25 @@ impl<'a> Walk<'a> {
                     ('`', Role::Syntax) => self.put("%60", 1),
                     ('&', _) => self.character_reference(),
                     ('@', _) => self.mention(),
-                    ('>', _) if self.tag_end == Some(self.at) => self.put(")", 1),
+                    (_, Role::Html) if self.is_template_syntax(c) => self.put(&format!("&#{};", c as u32), 1),
                     _ if self.is_template_syntax(c) => self.put(&format!("\\{c}"), 1),
                     ('<', _) => self.angle_bracket(),
-                    ('#', Role::Text | Role::Html) => self.issue_reference(),
+                    ('#' | '-', Role::Text | Role::Html) => self.issue_reference(),
+                    ('h' | 'H', Role::Text | Role::Html) => self.issue_url(),
                     _ => self.copy(c.len_utf8()),
                 }
             }
+        }
+    }
+
+    /// A title or a commit message has no markup to escape. A closing keyword acts there even between backticks.
+    fn plain_step(&mut self, c: char) {
+        self.in_url = !c.is_ascii_whitespace() && (self.in_url || self.rest().starts_with("://"));
+        match c {
+            '@' if self.role() == Role::Text && !self.in_url && !self.out.ends_with(']') => self.mention(),
+            '#' | '-' => self.issue_reference(),
+            'h' | 'H' => self.issue_url(),
+            _ => self.copy(c.len_utf8()),
         }
     }
 
@@ -132,7 +144,7 @@ impl<'a> Walk<'a> {
     }
 
     fn command(&mut self) {
-        let Some(rest) = self.text.strip_prefix('/') else { return };
+        let Some(rest) = self.text.strip_prefix('/').filter(|_| self.is_markdown) else { return };
         let name = rest.split(|c: char| !c.is_alphanumeric() && !matches!(c, '-' | '_')).next().unwrap_or_default();
         if !name.is_empty() && glob::any_name(&self.rules.commands.iter().map(String::as_str).collect::<Vec<_>>(), name)
         {
@@ -150,11 +162,10 @@ impl<'a> Walk<'a> {
     }
 
     fn character_reference(&mut self) {
+        let start = &self.rest()[..self.rest().floor_char_boundary(128)];
         match tags::reference(self.rest()) {
-            Some((decoded, length)) => {
-                let is_syntax = self.role() == Role::Text && decoded.starts_with(['|', '*', '_', '`', '[', ']', '\\']);
-                self.put(&format!("{}{decoded}", if is_syntax { "\\" } else { "" }), length);
-            }
+            Some((decoded, length)) if length > 64 || tags::is_disguise(start) => self.put(&decoded, length),
+            Some((_, length)) => self.copy(length),
             None => self.copy(1),
         }
     }
@@ -173,7 +184,9 @@ impl<'a> Walk<'a> {
 
     fn angle_bracket(&mut self) {
         let rest = self.rest();
-        if rest.starts_with("<!--") && self.last_comment_end.is_some_and(|end| end >= self.at + 2) {
+        // A comment within a paragraph is among the layout's edits.
+        let opens_comment = rest.starts_with("<!--") && self.role() == Role::Html;
+        if opens_comment && self.last_comment_end.is_some_and(|end| end >= self.at + 2) {
             return self.put("", rest[2..].find("-->").map_or(1, |end| end + 5));
         }
         if !rest[1..].starts_with(|c: char| c.is_ascii_alphabetic() || matches!(c, '/' | '!' | '?')) {
@@ -183,19 +196,20 @@ impl<'a> Walk<'a> {
             return self.copy(length);
         }
         let inner = rest[1..].split_inclusive(['<', '>']).next().and_then(|inner| inner.strip_suffix('>'));
-        let Some(inner) = inner.filter(|inner| !inner.contains("\n\n")) else {
-            return self.put(if self.role() == Role::Text { "\\<" } else { "(" }, 1);
-        };
-        match tags::rebuild(inner, &self.rules.hosts) {
-            Some(tag) => {
+        let inner = inner.filter(|inner| !inner.contains("\n\n"));
+        let tag = inner.and_then(|inner| Some((tags::rebuild(inner, &self.rules.hosts)?, inner.len() + 2)));
+        match tag.filter(|(tag, _)| tag.split_once(" href=\"").is_none_or(|(_, url)| self.may_link(url))) {
+            Some((tag, length)) => {
                 self.open_details += usize::from(tag.starts_with("<details"));
                 self.open_details = self.open_details.saturating_sub(usize::from(tag == "</details>"));
-                self.put(&tag, inner.len() + 2);
+                self.put(&tag, length);
             }
-            None => {
-                self.tag_end = Some(self.at + inner.len() + 1);
-                self.put("(", 1);
-            }
+            None => match self.role() {
+                Role::Html => self.put("&lt;", 1),
+                // A bare link would take in the backslash.
+                Role::Text => self.put(if self.in_url { " \\<" } else { "\\<" }, 1),
+                _ => self.put("(", 1),
+            },
         }
     }
 
@@ -215,8 +229,8 @@ impl<'a> Walk<'a> {
         let team = rest[user..].strip_prefix('/').map(word).filter(|length| *length > 0).map_or(0, |length| length + 1);
         let name = rest[..user + team].trim_end_matches('_');
         let lower = name.to_ascii_lowercase();
-        // After a backslash the name may go on.
-        let goes_on = rest[name.len()..].trim_start_matches(['_', '/']).starts_with('\\');
+        // After a backslash or a character reference the name may go on.
+        let goes_on = rest[name.len()..].trim_start_matches(['_', '/']).starts_with(['\\', '&']);
         if self.rules.mentions.contains(&lower) && !goes_on && self.mentions < self.rules.max_mentions {
             self.mentions += 1;
             return self.copy(name.len() + 1);
@@ -227,59 +241,61 @@ impl<'a> Walk<'a> {
         self.wrap(0, name.len() + 1);
     }
 
+    /// At the `#` of `#1` or `owner/name#1`, or the `-` of `GH-1`.
     fn issue_reference(&mut self) {
         let length = 1 + self.rest()[1..].bytes().take_while(u8::is_ascii_digit).count();
-        let named = repository_at_end(&self.out);
-        let before = &self.out[..self.out.len() - named.len()];
-        let keyword = keyword_at_end(before);
-        let is_in_word = keyword.is_none() && before.ends_with(|c: char| c.is_ascii_alphanumeric());
-        if length == 1
-            || is_in_word
-            || self.in_url
-            || self.rest()[length..].starts_with(|c: char| c.is_ascii_alphabetic())
-        {
+        let is_hash = self.rest().starts_with('#');
+        let has_gh = self.out.get(self.out.len().saturating_sub(2)..).is_some_and(|end| end.eq_ignore_ascii_case("gh"));
+        if length == 1 || !(is_hash || has_gh) || self.in_url {
             return self.copy(1);
         }
-        let repository = if named.is_empty() { self.repository } else { named };
+        let named = if is_hash { repository_at_end(&self.out).to_owned() } else { String::new() };
+        let prefix = if is_hash { named.len() } else { 2 };
+        let before = &self.out[..self.out.len() - prefix];
+        let keyword = keyword_at_end(before);
+        let is_in_word = keyword.is_none() && before.ends_with(|c: char| c.is_ascii_alphanumeric());
+        if is_in_word || self.rest()[length..].starts_with(|c: char| c.is_ascii_alphabetic()) {
+            return self.copy(1);
+        }
+        match self.silenced_prefix(if named.is_empty() { self.repository } else { &named }, keyword) {
+            Some(words) if self.is_markdown => self.wrap(words + prefix, length),
+            Some(_) => self.put(&format!("{} ", &self.rest()[..1]), 1),
+            None => self.copy(length),
+        }
+    }
+
+    /// At what may be the address of an issue or a pull request, which GitHub reads as it reads `#1`.
+    fn issue_url(&mut self) {
+        let Some((repository, length)) = item_url(self.rest(), &self.rules.server) else { return self.copy(1) };
+        match self.silenced_prefix(repository, keyword_at_end(&self.out)) {
+            Some(words) if self.is_markdown => self.wrap(words, length),
+            Some(_) => self.put("", "https://".len()),
+            None => self.copy(1),
+        }
+    }
+
+    fn may_link(&mut self, url: &str) -> bool {
+        let keyword = keyword_at_end(&self.out);
+        item_url(url, &self.rules.server)
+            .is_none_or(|(repository, _)| self.silenced_prefix(repository, keyword).is_none())
+    }
+
+    /// `None` if a reference to `repository` may stay live. Otherwise, how much of what precedes it goes with it.
+    fn silenced_prefix(&mut self, repository: &str, keyword: Option<usize>) -> Option<usize> {
         let lists =
             |entry: &String| repository.eq_ignore_ascii_case(if entry == "repo" { self.repository } else { entry });
         if self.rules.references.as_ref().is_some_and(|allowed| !allowed.iter().any(lists)) {
-            return self.wrap(named.len(), length);
+            return Some(0);
         }
         self.keywords += u64::from(keyword.is_some());
-        match keyword {
-            Some(keyword) if self.keywords > self.rules.max_keywords => self.wrap(keyword + named.len(), length),
-            _ => self.copy(length),
-        }
+        keyword.filter(|_| self.keywords > self.rules.max_keywords)
     }
 }
 
 /// The length of what [`Walk::wrap`] writes in an HTML block, if `text` starts with that.
 fn wrapped_length(text: &str) -> Option<usize> {
-    let rest =
-        text.strip_prefix("<code>")?.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "@#/_.-: ".contains(c));
+    let rest = text
+        .strip_prefix("<code>")?
+        .trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "@#/_.-: \t\u{a0}\u{3000}".contains(c));
     Some(text.len() - rest.strip_prefix("</code>")?.len())
-}
-
-fn repository_at_end(text: &str) -> &str {
-    let length =
-        text.bytes().rev().take(140).take_while(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(byte)).count();
-    let name = text[text.len() - length..].trim_start_matches(|c: char| !c.is_ascii_alphanumeric());
-    if is_repository(name) { name } else { "" }
-}
-
-/// How many bytes at the end of `text` are a closing keyword and the gap after it.
-fn keyword_at_end(text: &str) -> Option<usize> {
-    let gap = text.bytes().rev().take(64).take_while(|byte| b" :".contains(byte)).count();
-    let letters = text.bytes().rev().skip(gap).take(16).take_while(u8::is_ascii_alphanumeric).count();
-    let word = &text[text.len() - gap - letters..text.len() - gap];
-    CLOSING_KEYWORDS.iter().any(|keyword| keyword.eq_ignore_ascii_case(word)).then_some(gap + letters)
-}
-
-/// Whether all of `text` is like `Fixes #1`.
-pub(crate) fn is_closing_phrase(text: &str) -> bool {
-    text.rsplit_once('#').is_some_and(|(start, number)| {
-        let keyword = &start[..start.len() - repository_at_end(start).len()];
-        number.parse::<u64>().is_ok() && keyword_at_end(keyword) == Some(keyword.len())
-    })
 }

@@ -4,52 +4,15 @@ use pulldown_cmark::{Event, Parser};
 
 use super::urls::Hosts;
 
-const KEPT_TAGS: &[&str] = &[
-    "abbr",
-    "b",
-    "blockquote",
-    "br",
-    "code",
-    "del",
-    "details",
-    "em",
-    "h1",
-    "h2",
-    "h3",
-    "h4",
-    "h5",
-    "h6",
-    "hr",
-    "i",
-    "img",
-    "ins",
-    "kbd",
-    "li",
-    "mark",
-    "ol",
-    "p",
-    "pre",
-    "s",
-    "span",
-    "strong",
-    "sub",
-    "summary",
-    "sup",
-    "table",
-    "tbody",
-    "td",
-    "th",
-    "thead",
-    "tr",
-    "ul",
-];
-const KEPT_ATTRIBUTES: &[&str] = &["align", "alt", "colspan", "height", "open", "rowspan", "src", "start", "width"];
+const KEPT_TAGS: &str = "a abbr b blockquote br caption code dd del details div dl dt em h1 h2 h3 h4 h5 h6 hr i img ins \
+    kbd li mark ol p pre q rp rt ruby s samp span strong sub summary sup table tbody td tfoot th thead tr tt ul var";
+const KEPT_ATTRIBUTES: &str = "align alt colspan dir height href lang open rowspan src start width";
 
 /// Writes out afresh the tag whose inside is `inner`, so that it can be read in only one way. `None` if it may not stay.
 pub(super) fn rebuild(inner: &str, hosts: &Hosts) -> Option<String> {
     let (slash, inner) = inner.strip_prefix('/').map_or(("", inner), |name| ("/", name));
     let (name, mut rest) = inner.split_at(inner.find(|c: char| c.is_whitespace() || c == '/').unwrap_or(inner.len()));
-    let mut tag = format!("<{slash}{}", KEPT_TAGS.iter().find(|kept| kept.eq_ignore_ascii_case(name))?);
+    let mut tag = format!("<{slash}{}", KEPT_TAGS.split(' ').find(|kept| kept.eq_ignore_ascii_case(name))?);
     loop {
         rest = rest.trim_start_matches(|c: char| c.is_whitespace() || c == '/');
         if rest.is_empty() {
@@ -57,13 +20,14 @@ pub(super) fn rebuild(inner: &str, hosts: &Hosts) -> Option<String> {
         }
         let (name, value, after) = attribute(rest)?;
         rest = after;
-        let Some(name) = KEPT_ATTRIBUTES.iter().find(|kept| slash.is_empty() && kept.eq_ignore_ascii_case(name)) else {
+        let Some(name) = KEPT_ATTRIBUTES.split(' ').find(|kept| slash.is_empty() && kept.eq_ignore_ascii_case(name))
+        else {
             continue;
         };
         // Before a URL's query, a character reference could spell another host.
         let has_reference = value.split('?').next().is_some_and(|start| start.contains('&'));
         if value.contains(['"', '`', '|', '@', '\\', '\n', '\t'])
-            || (*name == "src" && (has_reference || !hosts.allows_target(value)))
+            || (matches!(name, "src" | "href") && (has_reference || !hosts.allows_target(value)))
         {
             continue;
         }
@@ -105,4 +69,19 @@ pub(super) fn reference(text: &str) -> Option<(String, usize)> {
         Event::Text(decoded) if !decoded.starts_with('&') => Some((decoded.to_string(), spelled.len())),
         _ => None,
     })
+}
+
+/// Whether a reference spells what the other rules look for: a mention, a link, an issue or a hidden character. Any
+/// other is how Markdown writes a character that would be markup, and stays.
+pub(super) fn is_disguise(text: &str) -> bool {
+    let (mut rest, mut is_nested) = (text.to_owned(), false);
+    // Some readers decode twice, so `&amp;#64;` counts as `@`.
+    while let Some((decoded, length)) = reference(&rest) {
+        if decoded != "&" {
+            let is_telling = |c: char| c.is_ascii_alphanumeric() || "@#:/.- ".contains(c) || super::is_hidden(c);
+            return decoded.contains(is_telling) || (!is_nested && !rest[..length].ends_with(';'));
+        }
+        (rest, is_nested) = (format!("&{}", &rest[length..]), true);
+    }
+    false
 }

@@ -2,6 +2,7 @@
 
 use tollgate_policy::network::HostList;
 use tollgate_policy::{Catalogue, Host};
+use unicode_normalization::UnicodeNormalization;
 use url::Url;
 
 use super::layout::Layout;
@@ -42,6 +43,27 @@ impl Hosts {
             is_relative
                 || (url.scheme() == "https" && !has_login && url.host_str().is_some_and(|host| self.allows(host)))
         })
+    }
+
+    /// Whether a mermaid diagram, which GitHub draws with live links and images, has one that may not stay.
+    pub(super) fn is_left_by_diagram(&self, diagram: &str) -> bool {
+        let diagram = diagram.to_ascii_lowercase();
+        let leads_away = |text: &str| {
+            let is_web = |url: Url| url.has_host() || HOSTLESS_SCHEMES.contains(&url.scheme());
+            // Mermaid reads both `#58;` and `&#58;` as a character.
+            let has_reference = text.split(['#', '&']).skip(1).any(|rest| {
+                let name = rest.split_once(';').map_or("", |(name, _)| name);
+                ["colon", "sol", "bsol"].contains(&name) || name.starts_with(|c: char| c.is_ascii_digit() || c == 'x')
+            });
+            has_reference
+                || (!self.allows_target(text)
+                    && Url::parse(OWN_PAGE).and_then(|page| page.join(text)).is_ok_and(is_web))
+        };
+        let quoted = ['"', '\''].into_iter().flat_map(|quote| diagram.split(quote).skip(1));
+        let bare = diagram.split(|c: char| c.is_whitespace() || "\"'=@()".contains(c)).filter(|it| !it.contains('#'));
+        let mut words = diagram.split(|c: char| !c.is_ascii_alphabetic());
+        words.any(|word| ["click", "link", "links", "href", "img", "src", "url"].contains(&word))
+            && quoted.map(|text| text.lines().next().unwrap_or_default()).chain(bare).any(leads_away)
     }
 }
 
@@ -134,9 +156,11 @@ fn plain_host(rest: &str, in_code: bool) -> Option<&str> {
     let (end, _) = rest.char_indices().chain([(rest.len(), ' ')]).take(LONGEST).find(|(_, c)| ends(*c))?;
     let authority = &rest[..end];
     let host = authority[..authority.find(|c| !is_host_character(c)).unwrap_or(end)].trim_end_matches('.');
-    let tail = &authority[host.len()..];
+    // A browser folds a host's characters, so a full-width letter would continue it.
+    let tail: String = authority[host.len()..].chars().filter(|c| !super::is_hidden(*c)).nfkc().collect();
+    let goes_on = tail.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '-');
     let has_more_labels = tail.split_once(['.', '。']).is_some_and(|(_, after)| after.contains(char::is_alphanumeric));
-    (!tail.contains(['@', '%', '&']) && (!has_more_labels || tail.starts_with(']'))).then_some(host)
+    (!goes_on && !tail.contains(['@', '%', '&']) && (!has_more_labels || tail.starts_with(']'))).then_some(host)
 }
 
 /// How far a URL goes: not past a bracket that it did not open, and without the punctuation of its sentence.

@@ -11,6 +11,7 @@ mod configuration;
 mod contract;
 mod discussions;
 mod edits;
+mod fidelity;
 mod issues;
 mod others;
 mod patches;

@@ -7,7 +7,7 @@ use crate::sanitising::{awkward_texts, sanitizer};
 
 const TAGS: &str = "a b blockquote br code del details em h1 h2 h3 h4 h5 h6 hr img input li ol p pre section strong sup table tbody td th thead tr ul";
 
-fn render(markdown: &str) -> String {
+pub(crate) fn render(markdown: &str) -> String {
     let extensions =
         ["table", "autolink", "strikethrough", "tasklist", "footnotes"].into_iter().flat_map(|name| ["-e", name]);
     let mut child = Command::new("cmark-gfm")

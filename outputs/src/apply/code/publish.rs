@@ -7,7 +7,6 @@ use tollgate_github::{Error, GitHub, encode};
 
 use super::Prepared;
 use crate::apply::step::{Step, text};
-use crate::apply::text::{MAX_BODY, paragraphs};
 use crate::catalog::keys;
 use crate::changes::{Change, SUBMODULE};
 
@@ -44,7 +43,7 @@ impl Step<'_> {
         exists: bool,
         force: bool,
     ) -> Result<String, Error> {
-        let message = paragraphs(&[&self.agent_text(message, MAX_BODY), &self.stamp.line()]);
+        let message = self.commit_message(message);
         if !self.output.flag(&keys::SIGNED_COMMITS) {
             return change.scratch.push(&change.tree, &change.parent, &message, branch, force).await;
         }

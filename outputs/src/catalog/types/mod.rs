@@ -5,7 +5,9 @@ mod pulls;
 mod reports;
 mod repository;
 
-use super::arguments::Form::{Choice, Flag, Inputs, Line, Markdown, Name, Names, Number, Reference, TemporaryId};
+use super::arguments::Form::{
+    Choice, CommitMessage, Flag, Inputs, Line, Markdown, Name, Names, Number, Reference, TemporaryId,
+};
 use super::arguments::{Argument, BODY_LIMIT, internal, optional, required};
 use super::keys::*;
 use super::{Kind, Reach, Subject, Type};

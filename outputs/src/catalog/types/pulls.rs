@@ -62,7 +62,7 @@ pub(super) static TYPES: &[Type] = &[
             PATCH,
             BASE_COMMIT,
             CHANGED_FILES,
-            internal("commit_message", Markdown(0, BODY_LIMIT)),
+            internal("commit_message", CommitMessage(0)),
         ],
     },
     Type {
@@ -77,7 +77,7 @@ pub(super) static TYPES: &[Type] = &[
             &[REQUIRED_LABELS.or("labels"), COMMIT_SUFFIX, FALLBACK_AS_PULL, IGNORE_MISSING_BRANCH, CHECK_PROTECTION],
         ],
         own_arguments: &[
-            required("message", Markdown(1, BODY_LIMIT), "The commit message"),
+            required("message", CommitMessage(1), "The commit message"),
             LOCAL_BRANCH,
             PATCH,
             BASE_COMMIT,
@@ -120,7 +120,7 @@ pub(super) static TYPES: &[Type] = &[
         own_arguments: &[
             optional("merge_method", Choice(&["merge", "squash", "rebase"]), "By default a merge commit"),
             optional("commit_title", Line(256), "The commit's first line"),
-            optional("commit_message", Markdown(0, BODY_LIMIT), "The rest of its message"),
+            optional("commit_message", CommitMessage(0), "The rest of its message"),
         ],
     },
     Type {
