@@ -23,6 +23,11 @@ pub struct Artifact {
     pub is_zipped: bool,
 }
 
+/// A called workflow's own have a prefix, and the daily gate reads spend from the names that start with `spend-`.
+fn is_reserved(name: &str) -> bool {
+    name.starts_with("spend-") || name.rsplit('-').next().is_some_and(|last| RESERVED.contains(&last))
+}
+
 pub(crate) fn is_allowed(output: &Output<'_>, file: &str) -> bool {
     output.restriction(&keys::ALLOWED_PATHS).is_none_or(|allowed| glob::any_path(&allowed, file))
 }
@@ -54,7 +59,7 @@ pub(crate) fn check(output: &Output<'_>, item: &mut Item) -> Result<(), Refusal>
     };
     let plain = |c: char| if c.is_ascii_alphanumeric() || matches!(c, '.' | '_') { c } else { '-' };
     let name = String::from_iter(name.chars().take(128).map(plain));
-    if name.is_empty() || RESERVED.contains(&name.to_ascii_lowercase().as_str()) {
+    if name.is_empty() || is_reserved(&name.to_ascii_lowercase()) {
         return refuse!("an artifact cannot be called {}; choose another name", quoted(&name));
     }
     item.set("name", name);

@@ -31,6 +31,10 @@ pub(crate) struct Change {
 }
 
 impl Change {
+    pub(crate) fn is_addition(&self) -> bool {
+        self.old_mode == ABSENT
+    }
+
     pub(crate) fn is_deletion(&self) -> bool {
         self.mode == ABSENT
     }
@@ -74,7 +78,8 @@ pub(crate) fn inspect(output: &Output<'_>, changes: &[Change], linked: &[String]
             .map(|target| fold(target))
             .any(|target| folded == target || folded.starts_with(&format!("{target}/")));
         let is_link = [&change.old_mode, &change.mode].iter().any(|mode| [SYMLINK, SUBMODULE].contains(&mode.as_str()));
-        (is_link || is_linked || is_protected(&change.path)) && !is_exempt(output, &change.path)
+        let is_protected = is_protected(&change.path) && !is_named_as_allowed(output, &change.path);
+        (is_link || is_linked || is_protected) && !is_exempt(output, &change.path)
     };
     let protected: Vec<String> = changes.iter().filter(is_guarded).map(|change| change.path.clone()).collect();
     match output.file_policy() {
@@ -111,6 +116,14 @@ pub(crate) fn is_protected(path: &str) -> bool {
     (path.starts_with('.') && path.contains('/'))
         || PROTECTED_NAMES.split(' ').any(|protected| protected == name)
         || PROTECTED_AT_ROOT.split(' ').any(|protected| protected == path)
+}
+
+/// An author who writes `README.md` or `.github/workflows/*.md` in `allowed-files` means it. A pattern that only happens
+/// to cover a protected file, such as `**` or `*.md`, lifts nothing, and nor does any beside a `protected-files` policy.
+fn is_named_as_allowed(output: &Output<'_>, path: &str) -> bool {
+    let mut named = output.list(&keys::ALLOWED_FILES);
+    named.retain(|pattern| is_protected(pattern.trim_start_matches("./")));
+    output.section(&keys::PROTECTED_FILES).get(&keys::POLICY).is_none() && glob::any_path(&named, path)
 }
 
 /// An entry is a file's name in any folder, a folder with its `/`, or a pattern.

@@ -49,6 +49,8 @@ pub struct Context {
     /// What was posted under one id is not posted again.
     pub run_id: String,
     pub run_attempt: u64,
+    /// Tells apart the calls of one reusable workflow in a run. It is empty for any other workflow.
+    pub call_id: String,
     /// Outside Actions. Outputs for the triggering item are then recorded even if there is none.
     pub local: bool,
     pub event_name: String,
@@ -93,6 +95,7 @@ impl Context {
             urls: Urls::from_env(environment),
             run_id: variable("GITHUB_RUN_ID").unwrap_or_else(|| format!("local-{}", now.as_microsecond())),
             run_attempt: variable("GITHUB_RUN_ATTEMPT").and_then(|attempt| attempt.parse().ok()).unwrap_or(1),
+            call_id: variable("TOLLGATE_ARTIFACTS").unwrap_or_default(),
             local: variable("GITHUB_RUN_ID").is_none(),
             event_name: variable("GITHUB_EVENT_NAME").unwrap_or_default(),
             trigger: Trigger::of(&event),

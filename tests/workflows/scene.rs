@@ -179,6 +179,24 @@ impl Scene {
         self.project.start(tollgate).wait()
     }
 
+    /// `act` gives every job the same token. So each job's is written into its text, with only its own permissions.
+    fn with_job_tokens(&self, lock: &str) -> String {
+        let (head, jobs) = lock.split_once("\njobs:\n").unwrap();
+        let (parsed, mut token) = (serde_saphyr::from_str::<Value>(lock).unwrap(), String::new());
+        let lines = jobs.lines().map(|line| {
+            if let Some(job) = line.strip_prefix("  ").and_then(|it| parsed["jobs"].get(it.strip_suffix(':')?)) {
+                // A test starts the sidecar with the token of the agent's job.
+                token = format!("{TOKEN}_{}", line.trim_matches([' ', ':'])).replace("_agent", "");
+                let scopes = job["permissions"].as_object().into_iter().flatten();
+                self.github.state().add_job_token(&token, scopes.map(|(scope, it)| (&**scope, it.as_str().unwrap())));
+            }
+            // Copilot's key is the provider's business.
+            let own = if line.contains("COPILOT") { "github.token".into() } else { format!("'{token}'") };
+            line.replace("github.token", &own).replace("secrets.GITHUB_TOKEN", &own) + "\n"
+        });
+        format!("{head}\njobs:\n{}", String::from_iter(lines))
+    }
+
     /// Runs the lock. The event's sender is the actor.
     pub(crate) fn act(&self, event_name: &str, event: Value) -> Outcome {
         let store = self.project.root().join("store");
@@ -186,7 +204,7 @@ impl Scene {
         fs::create_dir_all(store.join("artifacts")).unwrap();
         // `act` refuses this permission, which it does not know. It enforces none anyway.
         let (lock, copy) = (self.lock(), self.project.root().join("task.lock.yml"));
-        fs::write(&copy, lock.replace("copilot-requests: write", "models: read")).unwrap();
+        fs::write(&copy, self.with_job_tokens(&lock).replace("copilot-requests: write", "models: read")).unwrap();
         let mut act = self.apart(tool("act/bin/act"));
         act.args([
             event_name,

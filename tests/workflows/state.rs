@@ -2,7 +2,6 @@
 
 use serde_json::json;
 use tollgate_standin::github::Kind;
-use tollgate_standin::origin::Response;
 
 use super::scene::{MAINTAINER, Scene, WORKFLOW, assert_holds, model, output, shell};
 use crate::support::isolated;
@@ -89,7 +88,6 @@ fn a_failed_run_unlocks_its_issue_and_is_reported_when_the_author_asks() {
         let workflow = format!("---\n{on}\nengine: claude\n{OUTPUTS}\n  report-failure-as-issue: true\n---\nAnswer.");
         let scene =
             Scene::new(&workflow, model(vec![output("report_incomplete", json!({"reason": "No access."}))])).publish();
-        scene.github.extend(|_, request| request.path().ends_with("/lock").then(|| Response::text("").status(204)));
         let run = scene.act("issues", scene.issue(MAINTAINER, "How?", "")).exited(1);
 
         let locking = scene.github.writes().into_iter().filter(|request| request.path().ends_with("/lock"));

@@ -30,6 +30,11 @@ impl Emitter<'_> {
         job.settings = job.settings.with(&own.settings);
         job.needs
             .extend(job.settings.remove("needs").iter().flat_map(Node::items).filter_map(Node::text).map(String::from));
+        if !self.workflow.plan.activation.lock_on.is_empty() {
+            // `apply` lifts the lock that `activate` set, since a locked issue takes no comment.
+            job.needs.push("activation".into());
+            job.permissions.insert("issues", Access::Write);
+        }
         job.steps.push(steps::download("agent"));
         if !own.steps.is_empty() {
             // The author's steps may check or edit the outputs, and expect them here.

@@ -34,6 +34,9 @@ impl Emitter<'_> {
             plan.agent.timeout().ok().map(|time| USUAL_JOB_MINUTES.max(time.as_secs() / 60 + OVERHEAD_MINUTES));
         job.settings.set_some("timeout-minutes", minutes);
         job.permissions = own.permissions.clone();
+        if plan.checkout.repositories.iter().flat_map(|it| &it.fetch).any(|pattern| pattern == "refs/pulls/open/*") {
+            job.permissions.insert("pull-requests", Access::Read);
+        }
         job.steps.extend(own.pre_steps.iter().cloned());
         let checkout_tokens = self.checkouts(&mut job.steps);
         job.steps.push(steps::download("activation"));
@@ -63,7 +66,17 @@ impl Emitter<'_> {
         job.steps.push(steps::command(Some("agent"), "agent", env));
         job.steps.extend(own.post_steps.iter().cloned());
         job.steps.push(steps::upload("agent", "always()", &map!["include-hidden-files" => true]));
+        job.steps.extend(self.spend_record("agent", "agent"));
         Ok(job)
+    }
+
+    /// An artifact whose name says what `job` spent, so that the daily gate of later runs has only to list it.
+    fn spend_record(&self, job: &str, step: &str) -> Option<Node> {
+        let name = format!("steps.{step}.outputs.spend_record");
+        let with =
+            map!["name" => wrap(&name), "path" => format!("{}/tollgate/{job}/logs/summary.json", wrap("runner.temp"))];
+        let upload = steps::when(&format!("always() && {name}"), &action("actions/upload-artifact", with));
+        (self.workflow.plan.activation.daily_credits() != Ok(None)).then_some(upload)
     }
 
     /// The author's secrets that the agent could come across, one a line, so that it can publish none of them. They
@@ -71,7 +84,7 @@ impl Emitter<'_> {
     fn secrets_in_reach(&self, earlier_steps: &[Node]) -> Option<String> {
         let holders = [&self.workflow.env, &self.workflow.agent.settings, &self.variables.for_step(Step::Agent)];
         let names = BTreeSet::from_iter(holders.into_iter().chain(earlier_steps).flat_map(expression::secrets));
-        let names = names.iter().filter(|name| !matches!(name.as_str(), "*" | "GITHUB_TOKEN"));
+        let names = names.iter().filter(|name| *name != "*");
         names.map(|name| wrap(&format!("secrets.{name}"))).reduce(|all, next| format!("{all}\n{next}"))
     }
 
@@ -123,6 +136,7 @@ impl Emitter<'_> {
         job.steps.push(steps::command(Some("detect"), "detect", env.with(&self.variables.for_step(Step::Detect))));
         job.steps.extend(own.post_steps.iter().cloned());
         job.steps.push(steps::upload("detection", "always()", &Node::default()));
+        job.steps.extend(self.spend_record("detection", "detect"));
         Ok(job)
     }
 

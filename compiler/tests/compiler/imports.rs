@@ -93,7 +93,10 @@ fn an_input_reaches_a_step_in_a_form_that_actions_takes() {
     let step = lock.steps().find(|step| step["run"] == "a").unwrap();
     assert_eq!(step["if"], "true && vars.A");
     assert_eq!(step["env"], json!({"LIST": r#"["a","b"]"#, "KEY": "${{ (secrets.K) || 'none' }}"}));
-    assert!(!lock.step("agent").to_string().contains("secrets.K"));
+    // The agent's step has it only to refuse outputs that hold it.
+    let env = lock.step("agent")["env"].as_object().unwrap();
+    let holders = env.iter().filter(|(_, value)| value.to_string().contains("secrets.K"));
+    assert_eq!(Vec::from_iter(holders.map(|(name, _)| name)), ["TOLLGATE_SECRETS"]);
 }
 
 #[test]

@@ -9,8 +9,13 @@ use super::text::Frame;
 use crate::ItemKind;
 use crate::catalog::keys::{self, Key};
 
-/// GitHub's limit on the summary, and on the details.
+/// GitHub's limit on the summary, and on the details, in bytes.
 const MAX_TEXT: usize = 65_535;
+
+/// The longest that fits of the texts that `write` gives when so many characters are taken from its room.
+fn fit(write: impl Fn(usize) -> String) -> String {
+    (0..MAX_TEXT).step_by(4096).map(write).find(|text| text.len() <= MAX_TEXT).unwrap_or_default()
+}
 
 impl Step<'_> {
     pub(super) async fn create_check_run(&mut self) -> Result<Status, Error> {
@@ -32,8 +37,8 @@ impl Step<'_> {
         };
         let output = json!({
             "title": part(keys::CHECK_TITLE),
-            "summary": self.framed(part(keys::CHECK_SUMMARY), &Frame { is_in_other_item: true, ..Frame::default() }),
-            "text": self.agent_text(self.item.text("text").unwrap_or_default(), MAX_TEXT),
+            "summary": fit(|taken| self.framed(part(keys::CHECK_SUMMARY), &Frame { taken, is_in_other_item: true, ..Frame::default() })),
+            "text": fit(|taken| self.agent_text(self.item.text("text").unwrap_or_default(), MAX_TEXT - taken)),
         });
         let run = json!({
             "name": name, "head_sha": commit, "status": "completed", "conclusion": self.item.text("conclusion"),

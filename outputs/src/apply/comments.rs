@@ -5,6 +5,7 @@ use tollgate_github::Error;
 
 use super::step::{MAX_LISTED, Step, text};
 use super::target::FetchedItem;
+use super::text::Frame;
 use super::{Status, marks};
 use crate::ItemKind;
 use crate::catalog::keys;
@@ -12,6 +13,8 @@ use crate::error::refuse;
 
 const HIDE: &str = "mutation Hide($id: ID!, $reason: ReportedContentClassifiers!) {
     minimizeComment(input: {subjectId: $id, classifier: $reason}) { minimizedComment { isMinimized } } }";
+const EDIT: &str = "mutation EditComment($id: ID!, $body: String!) {
+    updateDiscussionComment(input: {commentId: $id, body: $body}) { clientMutationId } }";
 const LOCATE: &str = "query Comment($id: ID!) { node(id: $id) {
     ... on IssueComment { url } ... on PullRequestReviewComment { url } ... on DiscussionComment { url } } }";
 
@@ -32,6 +35,18 @@ impl Step<'_> {
             ),
             None => self.comment_once(&target, &listed, self.body()).await?,
         };
+        let is_reworded = status == Status::Already && !self.stamp.is_exactly_in(marks::body(&comment));
+        if is_reworded {
+            match comment["id"].as_u64() {
+                Some(id) => {
+                    self.github
+                        .patch(&self.path(&format!("/issues/comments/{id}")), json!({"body": self.body()}))
+                        .await?
+                }
+                None => self.github.graphql(EDIT, json!({"id": comment["id"], "body": self.body()})).await?,
+            };
+            self.note("rewrote the comment of an earlier attempt");
+        }
         self.link(&comment);
         self.note(format!("commented on {}", target.id.seen_from(&self.run.context.repository)));
         self.publish(
@@ -44,7 +59,7 @@ impl Step<'_> {
             let older = listed.into_iter().take_while(|other| other["id"] != comment["id"]).collect();
             self.optional("hide older comments", self.hide_older(older, hiding.list(&keys::MATCH)).await)?;
         }
-        Ok(status)
+        Ok(if is_reworded { Status::Applied } else { status })
     }
 
     /// The target's comments, the oldest first.
@@ -65,6 +80,20 @@ impl Step<'_> {
             ItemKind::Discussion => self.comment_on_discussion(target, listed, body).await,
             _ => self.post_once(listed, &target.id.issue_path("/comments"), json!({"body": body})).await,
         }
+    }
+
+    /// An earlier attempt may have opened this issue or discussion in other words. People may have edited or answered
+    /// it since, so the new words become a comment.
+    pub(super) async fn add_new_wording(&mut self, earlier: FetchedItem) -> Result<Status, Error> {
+        if self.stamp.is_exactly_in(marks::body(&earlier.data)) {
+            return Ok(Status::Already);
+        }
+        let mut listed = self.comments(&earlier).await?;
+        listed.retain(|comment| self.stamp.is_exactly_in(marks::body(comment)));
+        let [title, body] = ["title", "body"].map(|name| self.item.text(name).unwrap_or_default());
+        let body = self.framed(&format!("## {title}\n\n{body}"), &Frame { is_in_other_item: true, ..Frame::default() });
+        self.note("an earlier attempt opened it in other words, so these are a comment on it");
+        Ok(self.comment_once(&earlier, &listed, body).await?.0)
     }
 
     /// Posts the item's `body`, if it has one.

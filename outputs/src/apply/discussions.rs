@@ -8,6 +8,7 @@ use super::step::{ItemRef, MAX_LISTED, Step, has_name, text};
 use super::target::FetchedItem;
 use super::text::{Frame, labels, title};
 use super::{Status, marks};
+use crate::ItemKind;
 use crate::catalog::keys;
 use crate::error::refuse;
 use crate::item::quoted;
@@ -101,8 +102,9 @@ impl Step<'_> {
         };
         let limit = if self.run.context.run_attempt > 1 { MAX_LISTED } else { 50 };
         let own = own_discussions(self.github, &self.repository, &["OPEN", "CLOSED"], limit).await?;
-        if let Some(earlier) = own.into_iter().find(|discussion| self.stamp.is_in(marks::body(discussion))) {
-            return Ok((Status::Already, earlier));
+        if let Some(earlier) = self.stamp.find(own) {
+            let (id, data) = (self.opened("discussion", &earlier)?, earlier.clone());
+            return Ok((self.add_new_wording(FetchedItem { id, kind: ItemKind::Discussion, data }).await?, earlier));
         }
         let wanted = self.output.text(&keys::CATEGORY).or(self.item.text("category"));
         let category = wanted.and_then(|wanted| categories.iter().find(|category| is_category(category, wanted)));
@@ -226,7 +228,7 @@ impl Step<'_> {
         listed: &[Value],
         body: String,
     ) -> Result<(Status, Value), Error> {
-        if let Some(earlier) = marks::ours(self.github, listed.to_vec(), |text| self.stamp.is_in(text)).await?.pop() {
+        if let Some(earlier) = self.earlier_post(listed).await? {
             return Ok((Status::Already, earlier));
         }
         // Only a top-level comment can be answered.

@@ -3,12 +3,13 @@
 use serde_json::{Value, json};
 use tollgate_github::{Error, encode};
 
-use super::step::Step;
+use super::step::{Step, each};
 use super::target::{FetchedItem, meets};
 use super::text::{Frame, MAX_BODY, paragraphs};
 use super::{Status, marks};
 use crate::ItemKind;
 use crate::catalog::keys;
+use crate::check::is_listed;
 
 const MAX_RELEASE_NOTES: usize = 125_000;
 
@@ -21,6 +22,17 @@ impl Step<'_> {
         let mut change = self.new_text(&target)?;
         if let Some(state) = self.item.text("status") {
             change["state"] = state.into();
+        }
+        // Some models fill every optional argument, so an empty list removes nothing.
+        if !self.item.names("labels").is_empty() {
+            let mut labels = self.labels_to_add(self.item.names("labels")).await?;
+            if labels.len() < self.item.names("labels").len() {
+                return Err("the issue was left as it is".into());
+            }
+            let others = each(&target.data["labels"], "name").into_iter();
+            labels
+                .extend(others.filter(|name| !is_listed(&self.output, &keys::ALLOWED_LABELS, name)).map(String::from));
+            change["labels"] = labels.into();
         }
         self.github.patch(&target.id.issue_path(""), change).await?;
         self.note(format!("updated #{}", target.id.number));

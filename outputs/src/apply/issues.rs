@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 use tollgate_github::{Error, GitHub};
 
 use super::step::{ItemRef, MAX_LISTED, Step, is_pull, own_issues};
+use super::target::FetchedItem;
 use super::{Status, marks, text};
+use crate::ItemKind;
 use crate::catalog::keys;
 
 pub(super) const MAX_CLOSED: usize = 10;
@@ -15,7 +17,10 @@ impl Step<'_> {
     pub(super) async fn create_issue(&mut self) -> Result<Status, Error> {
         let title = text::title(&self.output, self.item);
         let (status, issue) = match self.earlier_issue().await? {
-            Some(issue) => (Status::Already, issue),
+            Some(issue) => {
+                let id = self.opened("issue", &issue)?;
+                (self.add_new_wording(FetchedItem { id, kind: ItemKind::Issue, data: issue.clone() }).await?, issue)
+            }
             None => {
                 if let Some(status) = self.join_existing(&title).await? {
                     return Ok(status);

@@ -53,23 +53,27 @@ pub(super) fn lasting(body: &str) -> Vec<&str> {
     body.lines().filter(lasts).rev().take(20).collect::<Vec<_>>().into_iter().rev().collect()
 }
 
-/// Names one write of one run.
+/// Names one write of one run by what it says, so the order of the agent's calls does not matter.
 #[derive(Clone, Debug)]
 pub(super) struct Stamp {
     run: String,
     attempt: u64,
-    /// Which write of the run it is: the nth of this tool to this place.
+    /// What stays the same if a later attempt words this write anew.
     slot: String,
-    pub(super) ordinal: u64,
     content: String,
+    /// This is the attempt's nth write of this tool to this target.
+    pub(super) ordinal: u64,
 }
 
 impl Stamp {
-    pub(super) fn new(context: &Context, place: &str, ordinal: u64, content: &str) -> Self {
-        let short = |text: &str| sha256(text.as_bytes())[..10].to_owned();
-        let slot = short(&format!("{}\n{}\n{place}\n{ordinal}", context.workflow_id, context.run_id));
-        let run = context.run_id.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-        Self { run, attempt: context.run_attempt, content: short(&format!("{slot}{content}")), slot, ordinal }
+    /// With no `subject`, only the same content is the same write.
+    pub(super) fn new(context: &Context, target: &str, subject: Option<&str>, content: &str) -> Self {
+        let Context { workflow_id, run_id, call_id, .. } = context;
+        let hash =
+            |text| sha256(format!("{workflow_id}\n{run_id}\n{call_id}\n{target}\n{text}").as_bytes())[..10].to_owned();
+        let run = run_id.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let (slot, content) = (hash(subject.unwrap_or(content)), hash(content));
+        Self { run, attempt: context.run_attempt, slot, content, ordinal: 1 }
     }
 
     /// The stamp as a trailer of a commit message.
@@ -86,14 +90,32 @@ impl Stamp {
         &self.content
     }
 
-    /// When all jobs are re-run the agent words things anew, so an earlier attempt's write counts whatever it said.
-    /// Within one attempt the words must match, since a matrix runs one workflow several times.
+    /// Whether `text` has this very write, or an earlier attempt's wording of it.
     pub(super) fn is_in(&self, text: &str) -> bool {
-        text.split(&format!("{STAMP}{} {} ", self.run, self.slot)).skip(1).any(|rest| {
+        let is_earlier =
+            |[slot, attempt, _]: [&str; 3]| slot == self.slot && attempt.parse().is_ok_and(|n: u64| n < self.attempt);
+        self.is_exactly_in(text) || self.of_this_run(text).any(is_earlier)
+    }
+
+    pub(super) fn is_exactly_in(&self, text: &str) -> bool {
+        self.of_this_run(text).any(|[.., content]| content == self.content)
+    }
+
+    /// The slot, attempt and content of each stamp of this run in `text`.
+    fn of_this_run<'t>(&self, text: &'t str) -> impl Iterator<Item = [&'t str; 3]> {
+        text.split(STAMP).skip(1).filter_map(|rest| {
             let mut words = rest.split_whitespace();
-            let attempt = words.next().and_then(|attempt| attempt.parse::<u64>().ok());
-            attempt.is_some_and(|attempt| attempt < self.attempt) || words.next() == Some(&self.content)
+            words.next().filter(|run| *run == self.run)?;
+            Some([words.next()?, words.next()?, words.next()?])
         })
+    }
+
+    /// Which of this token's `posts` an earlier try of this write made. If several could be its earlier wording, as
+    /// in a matrix, none is taken for it.
+    pub(super) fn find(&self, mut posts: Vec<Value>) -> Option<Value> {
+        posts.retain(|post| self.is_in(body(post)));
+        let exact = posts.iter().position(|post| self.is_exactly_in(body(post)));
+        exact.or((posts.len() == 1).then_some(0)).map(|index| posts.swap_remove(index))
     }
 
     pub(super) fn shares_run_with(&self, text: &str) -> bool {
@@ -112,9 +134,29 @@ impl Run<'_> {
             .filter(|_| output.r#type.kind == Kind::DispatchWorkflow);
         let within = item.map(|item| item.to_string()).or(workflow.map(String::from)).unwrap_or_default();
         let place = format!("{} {repository} {within}", output.r#type.name);
-        let ordinal = self.ordinals.entry(place.clone()).or_default();
-        *ordinal += 1;
-        Stamp::new(self.context, &place, *ordinal, &json!(items).to_string())
+        let mut contents = Vec::from_iter(items.iter().map(|item| {
+            json!(Vec::from_iter(item.arguments.iter().filter(|(name, _)| *name != "temporary_id"))).to_string()
+        }));
+        contents.sort();
+        let content = contents.concat();
+        let mut count = |key: String| *self.counts.entry(key).and_modify(|count| *count += 1).or_insert(1);
+        let (ordinal, copy) = (count(place.clone()), count(format!("{place} {content}")));
+        let subject = items.first().and_then(|item| self.subject(output, item));
+        Stamp { ordinal, ..Stamp::new(self.context, &place, subject.as_deref(), &format!("{copy} {content}")) }
+    }
+
+    /// What makes a write the same as an earlier attempt's although its words differ.
+    fn subject(&self, output: &Output<'_>, item: &Item) -> Option<String> {
+        let arguments = match output.r#type.kind {
+            // A run has only one of these.
+            Kind::AddComment | Kind::CreateIssue | Kind::CreateDiscussion if output.max() == 1 => [].as_slice(),
+            Kind::CreateIssue | Kind::CreateDiscussion => &["title"],
+            Kind::CreatePullRequest | Kind::Push if !item.names("files").is_empty() => &["patch", "base"],
+            _ => return None,
+        };
+        let subject = |item: &Item| json!(Vec::from_iter(arguments.iter().map(|name| item.text(name)))).to_string();
+        let alike = self.items.iter().filter(|other| other.tool == item.tool && subject(other) == subject(item));
+        (alike.count() == 1).then(|| subject(item))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Merging a pull request. The token may be able to bypass a branch's rules, so they are checked here too.
 
+use std::time::Duration;
+
 use http::Method;
 use serde_json::{Value, json};
 use tollgate_github::Error;
@@ -20,7 +22,17 @@ const STATE: &str =
 impl Step<'_> {
     pub(super) async fn merge(&mut self) -> Result<Status, Error> {
         let place = self.target().await?.id;
-        let data = self.github.graphql(STATE, within(&place.repository, json!({"number": place.number}))).await?;
+        let read =
+            async || self.github.graphql(STATE, within(&place.repository, json!({"number": place.number}))).await;
+        let mut data = read().await?;
+        // GitHub starts to work this out only when it is first asked.
+        for seconds in [2, 4, 8, 16] {
+            let pull = &data["repository"]["pullRequest"];
+            if pull["state"] == "OPEN" && pull["mergeStateStatus"] == "UNKNOWN" {
+                self.github.pause(Duration::from_secs(seconds)).await;
+                data = read().await?;
+            }
+        }
         let (repository, pull) = (&data["repository"], &data["repository"]["pullRequest"]);
         if pull["state"] == "MERGED" {
             return Ok(Status::Already);

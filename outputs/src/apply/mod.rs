@@ -52,6 +52,7 @@ const ATTEMPTS: u64 = 3;
 pub async fn apply(config: &Config, context: &Context, folder: &Path, clients: &Clients) -> Result<Report, FileError> {
     let outputs = Outputs::read(folder)?.recheck(config, context);
     let mut run = Run::new(config, context, folder, clients);
+    run.items = &outputs.items;
     run.pull_request_head.clone_from(&outputs.pull_request_head);
     let uploads = artifacts::requests(config, &outputs).zip(&context.artifact_urls);
     run.uploaded = uploads.filter(|(_, url)| !url.is_empty()).map(|(item, url)| (item, url.as_str())).collect();
@@ -100,8 +101,9 @@ struct Run<'a> {
     uploaded: Vec<(&'a Item, &'a str)>,
     /// Items that were posted with a temporary id in their text, before it had a number.
     unfinished: Vec<(Kind, ItemRef)>,
-    /// How many steps there have been, by tool and place.
-    ordinals: BTreeMap<String, u64>,
+    items: &'a [Item],
+    /// How many steps there have been, by tool and target, and also by content.
+    counts: BTreeMap<String, u64>,
 }
 
 impl<'a> Run<'a> {
@@ -118,7 +120,8 @@ impl<'a> Run<'a> {
             pull_request_head: None,
             uploaded: Vec::new(),
             unfinished: Vec::new(),
-            ordinals: BTreeMap::new(),
+            items: &[],
+            counts: BTreeMap::new(),
         }
     }
 

@@ -49,7 +49,7 @@ pub async fn report_failure(
 ) -> Result<String, Error> {
     let repository = config.global().text(&keys::FAILURE_REPO).unwrap_or(&context.repository);
     let topic = format!("{} failure", context.workflow_id);
-    let stamp = Stamp::new(context, &format!("{topic} {}", context.run_attempt), 1, "");
+    let stamp = Stamp::new(context, &format!("{topic} {}", context.run_attempt), None, "");
     let text = Sanitizer::for_event(config, context).sanitize(&text.chars().take(30_000).collect::<String>());
     let body = paragraphs(&[&format!("[This run]({}) failed.", context.run_url()), &text, &stamp.comment()]);
     let issue = json!({"title": format!("{} failed", context.workflow_name), "body": body});

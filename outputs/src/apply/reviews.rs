@@ -52,6 +52,16 @@ impl Step<'_> {
         if comments.is_empty() && !has_verdict {
             return Ok(Status::Skipped);
         }
+        if self.run.context.run_attempt > 1 {
+            // An earlier attempt's review may have had some of these.
+            let listed = self.github.list(&place.pull_path("/comments"), MAX_LISTED).await?;
+            let posted = marks::ours(self.github, listed, |_| true).await?;
+            let is_same = |one: &Value, other: &Value| ["path", "line", "body"].iter().all(|it| one[it] == other[it]);
+            comments.retain(|comment| !posted.iter().any(|other| is_same(comment, other)));
+            if comments.is_empty() && !has_verdict {
+                return Ok(Status::Already);
+            }
+        }
 
         let summary = self.item.text("body").filter(|_| has_verdict).unwrap_or_default();
         let verdict = self.item.text("event").unwrap_or("COMMENT");

@@ -171,12 +171,16 @@ impl<'a> Step<'a> {
         // A run can be repeated for 30 days, but within one attempt it is among the newest.
         let limit = if self.run.context.run_attempt > 1 { MAX_LISTED } else { 100 };
         let issues = own_issues(self.github, &self.repository, "all", limit).await?;
-        Ok(issues.into_iter().find(|issue| self.stamp.is_in(marks::body(issue))))
+        Ok(self.stamp.find(issues))
+    }
+
+    pub(super) async fn earlier_post(&self, listed: &[Value]) -> Result<Option<Value>, Error> {
+        Ok(self.stamp.find(marks::ours(self.github, listed.to_vec(), |text| self.stamp.is_in(text)).await?))
     }
 
     /// The entry of the list at `path` that an earlier try of this step wrote, or else a new one.
     pub(super) async fn post_once(&self, listed: &[Value], path: &str, body: Value) -> Result<(Status, Value), Error> {
-        match marks::ours(self.github, listed.to_vec(), |text| self.stamp.is_in(text)).await?.pop() {
+        match self.earlier_post(listed).await? {
             Some(earlier) => Ok((Status::Already, earlier)),
             None => Ok((Status::Applied, self.github.post(path, body).await?)),
         }

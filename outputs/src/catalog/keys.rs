@@ -117,6 +117,7 @@ keys! {
     BODY = "body", Flag(true), "The agent may change the body of an issue or pull request";
     DISCUSSION_BODY = "body", Flag(false), "The agent may replace the body of a discussion";
     MAY_LABEL = "labels", Flag(false), "In `update-discussion`, the agent may add labels; `allowed-labels` implies it";
+    SET_LABELS = "labels", Flag(true), "In `update-issue`, the agent may replace the labels; with `allowed-labels`, only those";
     OPERATION = "operation", Choice(&["replace", "append", "prepend", "replace-island"]), "Where new text goes, unless the agent says";
     UPDATE_BRANCH = "update-branch", Flag(false), "Also merge the base into the pull request's branch";
     ALLOWED_ADD = "allowed-add", List, "The only labels that may come; patterns";

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Config, Output};
 use crate::catalog::keys::{self, Key};
-use crate::catalog::{Kind, Type};
+use crate::catalog::{Kind, Reach, Type};
 
 /// The variable that holds the token for every output that has none of its own.
 pub const DEFAULT_TOKEN: &str = "TOLLGATE_OUTPUTS_TOKEN";
@@ -117,10 +117,12 @@ impl Output<'_> {
 
     /// What its look-ups need in a private repository, besides what it writes.
     fn reads(&self) -> Option<&'static str> {
-        match self.r#type.kind {
-            Kind::CreateCheckRun => Some("pull-requests"),
-            // Labels belong to issues.
-            Kind::CreateDiscussion | Kind::UpdateDiscussion => Some("issues"),
+        match (self.r#type.kind, self.r#type.reach) {
+            (Kind::CreateCheckRun, _) => Some("pull-requests"),
+            (Kind::CloseDiscussion, _) => None,
+            // Labels belong to issues, and a pull request is looked up and listed as an issue.
+            (Kind::CreateDiscussion | Kind::CreatePullRequest | Kind::HideComment | Kind::ResolveThread, _)
+            | (_, Reach::Item(..)) => Some("issues"),
             _ => None,
         }
     }

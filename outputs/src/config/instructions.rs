@@ -78,7 +78,8 @@ impl Output<'_> {
         }
         if self.r#type.changes_code() && self.file_policy() == "blocked" {
             sentences.push(
-                "Top-level dot folders, dependency manifests, agent instructions and files such as README.md are protected."
+                "Top-level dot folders, dependency manifests, agent instructions and files such as README.md are protected, \
+                 unless they are named above."
                     .into(),
             );
         }

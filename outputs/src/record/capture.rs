@@ -20,8 +20,15 @@ pub(super) struct Capture {
     folder: Folder,
     /// By checkout: the commit that the agent started from.
     starts: BTreeMap<String, String>,
-    /// Commits that an earlier push of this run carries.
-    pushed: Vec<String>,
+    pushed: Vec<Push>,
+}
+
+/// An earlier push of this run. A later one can build on it, although GitHub will never have the agent's own commit.
+struct Push {
+    tip: String,
+    /// The commit that `patches` lead from, in their order, to `tip`.
+    base: String,
+    patches: Vec<String>,
 }
 
 impl Capture {
@@ -54,7 +61,7 @@ impl Capture {
             .starts
             .get(checkout)
             .into_iter()
-            .chain(self.pushed.iter().filter(|_| is_push))
+            .chain(self.pushed.iter().filter(|_| is_push).map(|push| &push.tip))
             .map(String::as_str)
             .collect();
         let known = known.join(" ");
@@ -68,6 +75,7 @@ impl Capture {
             checkout,
             item.text("branch").unwrap_or_default(),
             &known,
+            if is_push { "push" } else { "open" },
         ];
         let command: Vec<&str> = script.into_iter().chain(excluded.iter().map(String::as_str)).collect();
         let limit = output.max_patch_bytes();
@@ -105,11 +113,18 @@ impl Capture {
             return Err(Refusal::Secret);
         }
 
-        item.set("patch", self.folder.attach(patch, "patch")?);
-        item.set("base_commit", base);
+        let name = self.folder.attach(patch, "patch")?;
+        let earlier = self.pushed.iter().find(|push| is_push && push.tip == base);
+        let (start, mut patches) =
+            earlier.map_or((base.into(), Vec::new()), |it| (it.base.clone(), it.patches.clone()));
+        item.set("patch", name.as_str());
+        item.set("base_commit", start.as_str());
         item.set("files", changes.into_iter().map(|change| change.path).collect::<Vec<_>>());
         if is_push {
-            self.pushed.extend(tip.bytes().all(|byte| byte.is_ascii_hexdigit()).then(|| tip.to_owned()));
+            item.arguments.extend(earlier.map(|_| ("earlier_patches".into(), patches.clone().into())));
+            patches.push(name);
+            let is_new_commit = tip != base && tip.bytes().all(|byte| byte.is_ascii_hexdigit());
+            self.pushed.extend(is_new_commit.then(|| Push { tip: tip.into(), base: start, patches }));
         } else {
             item.set("commit_message", messages.chars().take(BODY_LIMIT / 2).collect::<String>());
             item.arguments.entry("branch").or_insert_with(|| check::branch_name(current).into());

@@ -14,7 +14,7 @@ const ISSUE: &str = "/repos/acme/widgets/issues/1";
 
 #[test]
 fn it_follows_pages_up_to_the_limit() {
-    let scene = Scene::new("noop:");
+    let scene = Scene::new("create-issue:");
     scene.github.state().page_size = 2;
     for _ in 0..6 {
         scene.github.repository().add_issue("builder", "More", "");
@@ -25,7 +25,7 @@ fn it_follows_pages_up_to_the_limit() {
 
 #[test]
 fn it_waits_as_long_as_a_rate_limit_asks() {
-    let scene = Scene::new("noop:");
+    let scene = Scene::new("create-issue:");
     for fault in [Fault::SecondaryLimit(Some(7)), Fault::SecondaryLimit(None), Fault::RateLimit(200)] {
         scene.github.fail(Failure::new("GET", 1, fault));
     }

@@ -235,3 +235,76 @@ fn a_push_never_reaches_a_fork_or_a_guarded_branch() {
     }
     assert!(scene.github.writes().is_empty());
 }
+
+#[test]
+fn a_push_is_merged_from_its_base_and_never_placed_by_context() {
+    let function = |name: &str, middle: &str| format!("fn {name}\na\nb\nc\n{middle}\ne\nf\ng\nend\n");
+    let file = |first, second| function("one", first) + &function("two", second);
+    // With no base on GitHub, as when a step has made a commit, only untouched files can be changed.
+    for (theirs, step, status, kept) in [
+        (file("theirs", "d"), "true", Applied, file("theirs", "d")),
+        (file("d", "theirs"), "true", Applied, file("mine", "theirs")),
+        (file("theirs", "d"), "git commit -q --allow-empty -m Step", Failed, file("theirs", "d")),
+        (file("d", "d"), "git commit -q --allow-empty -m Step", Applied, file("mine", "d")),
+    ] {
+        let scene = Scene::on_pull_request("push-to-pull-request-branch:");
+        scene.github.repository().commit("topic", &[("lib.txt", &file("d", "d"))]).unwrap();
+        scene.check_out("topic");
+        scene.shell(step);
+        let agent = scene.agent();
+        scene.shell("sed -i '5s/d/mine/' lib.txt; git commit -qam Mine");
+        agent.call("push_to_pull_request_branch", json!({"message": "Mine"})).unwrap();
+        agent.finish();
+        scene.github.repository().commit("topic", &[("lib.txt", &theirs)]).unwrap();
+        assert_statuses(&scene.apply(), &[status]);
+        assert_eq!(scene.github.repository().file("topic", "lib.txt").unwrap(), kept.trim());
+    }
+}
+
+#[test]
+fn an_amended_commit_becomes_one_on_top_and_a_rebase_is_refused() {
+    for history in ["true", "git fetch -q --unshallow"] {
+        let scene = Scene::on_pull_request("push-to-pull-request-branch:");
+        let (agent, before) = (scene.check_out("topic"), scene.github.repository().tip("topic").unwrap());
+        scene.shell(&format!("{history}; sed -i s/2/II/ src/app.txt; git commit -qa --amend -m Roman"));
+        agent.call("push_to_pull_request_branch", json!({"message": "Roman"})).unwrap();
+        agent.finish();
+        assert_says(&scene.apply(), "pushed to #2");
+        let repository = scene.github.repository();
+        assert_eq!(repository.file("topic", "src/app.txt").unwrap(), "one\nII\nthree");
+        assert_eq!(repository.git(&["rev-parse", "topic^"]).unwrap(), before);
+    }
+    let scene = Scene::on_pull_request("push-to-pull-request-branch:");
+    scene.github.repository().commit("main", &[("later.txt", "x")]).unwrap();
+    let agent = scene.check_out("topic");
+    scene.shell("git fetch -q --unshallow origin main:refs/remotes/origin/main; git rebase -q origin/main");
+    agent.refused("push_to_pull_request_branch", json!({"message": "Rebase"}), "was rebased");
+}
+
+#[test]
+fn a_pull_request_from_another_s_branch_keeps_the_work() {
+    let base_of = |settings: &str, script: &str| {
+        let scene = Scene::on_pull_request(&format!("create-pull-request: {settings}"));
+        let agent = scene.check_out("topic");
+        scene.shell(&format!("git checkout -qb fix; {script}; git add -A; git commit -qm Fix"));
+        agent.call("create_pull_request", json!({"title": "T", "body": "B"})).unwrap();
+        agent.finish();
+        assert_statuses(&scene.apply(), &[Applied]);
+        if let Kind::PullRequest { base, .. } = scene.item(3).kind { base } else { scene.item(3).body().into() }
+    };
+    assert_eq!(base_of("{}", "echo new >new.txt"), "main");
+    assert_eq!(base_of("{fallback-as-issue: false}", "sed -i s/2/II/ src/app.txt"), "topic");
+    assert!(base_of("{base-branch: main}", "sed -i s/2/II/ src/app.txt").contains(".patch` in the artifacts"));
+}
+
+#[test]
+fn a_protected_file_that_allowed_files_names_may_change() {
+    let script = "echo more >>README.md";
+    assert_statuses(&propose(&Scene::new("create-pull-request: {allowed-files: [README.md]}"), script), &[Applied]);
+    for settings in ["allowed-files: ['*.md']", "allowed-files: [README.md], protected-files: blocked"] {
+        let scene = Scene::new(&format!("create-pull-request: {{{settings}}}"));
+        let agent = scene.check_out("main");
+        scene.shell(script);
+        agent.refused("create_pull_request", json!({"title": "T", "body": "B"}), "protected");
+    }
+}

@@ -39,13 +39,20 @@ fn nothing_from_the_agents_job_is_trusted() {
 }
 
 #[test]
-fn a_rerun_with_new_words_adds_nothing_but_a_matrix_twin_does() {
+fn a_rerun_with_new_words_rewrites_the_one_comment_but_a_matrix_twin_adds_its_own() {
     let mut scene = Scene::new("add-comment:");
     let say = |scene: &Scene, body: &str| scene.run(json!([{"type": "add_comment", "body": body}]));
     say(&scene, "Linux is fine");
+    scene.context.call_id = "macos".into();
     assert_statuses(&say(&scene, "macOS is fine"), &[Applied]);
-    scene.context.run_attempt = 2;
+    (scene.context.run_attempt, scene.context.call_id) = (2, String::new());
+    assert_statuses(&say(&scene, "Linux looks fine"), &[Applied]);
     assert_statuses(&say(&scene, "Linux looks fine"), &[Already]);
+    let comments = scene.comments(1);
+    assert_eq!(
+        Vec::from_iter(comments.iter().filter_map(|it| it.lines().next())),
+        ["Linux looks fine", "macOS is fine"]
+    );
 }
 
 #[test]

@@ -20,8 +20,9 @@ fn findings(text: &str) -> Vec<String> {
     Config::from_frontmatter(&yaml(text)).1.into_iter().map(show).collect()
 }
 
-fn scopes(text: &str) -> Vec<&'static str> {
-    config(text).permissions().into_keys().collect()
+/// Those that may be written.
+fn scopes(settings: &str) -> Vec<&'static str> {
+    config(settings).permissions().into_iter().filter(|(_, it)| *it == Access::Write).map(|(scope, _)| scope).collect()
 }
 
 #[test]
@@ -63,6 +64,7 @@ fn permissions_are_the_least_that_will_do() {
     assert_eq!(scopes("report-missing-tool: {create-issue: true}"), ["issues"]);
     assert_eq!(scopes("update-pull-request:"), ["pull-requests"]);
     assert_eq!(scopes("update-pull-request: {update-branch: true}"), ["contents", "pull-requests"]);
+    assert_eq!(config("submit-pull-request-review:").permissions()["issues"], Access::Read);
     assert_eq!(scopes("jobs: {add-reviewer: {}}"), [""; 0]);
     let labelling = config("update-discussion: {labels: true}").permissions();
     assert_eq!(Vec::from_iter(labelling), [("discussions", Access::Write), ("issues", Access::Read)]);
@@ -107,7 +109,7 @@ fn the_model_is_told_its_tools_and_their_limits() {
     assert_eq!(names, ["add_labels", "update_issue", "noop", "missing_tool", "report_incomplete"]);
     let mut offered: Vec<&String> = tools[1].input_schema["properties"].as_object().unwrap().keys().collect();
     offered.sort();
-    assert_eq!(offered, ["issue_number", "status"]);
+    assert_eq!(offered, ["issue_number", "labels", "status"]);
     assert!(
         config
             .instructions()

@@ -194,3 +194,15 @@ fn release_notes_may_be_longer_than_an_issue() {
     let added = json!([{"type": "update_release", "tag": "v1", "operation": "append", "body": LONG}]);
     assert_statuses(&scene.run(added), &[Applied]);
 }
+
+#[test]
+fn update_issue_replaces_the_labels_that_it_may() {
+    for (settings, expected) in [("{}", &["bug"][..]), ("{allowed-labels: [bug, question]}", &["bug", "enhancement"])] {
+        let scene = Scene::new(&format!("update-issue: {settings}"));
+        scene.github.repository().add_labels(1, &["question", "enhancement"]);
+        assert_statuses(&scene.run(json!([{"type": "update_issue", "labels": ["bug"]}])), &[Applied]);
+        assert_eq!(scene.item(1).labels(), expected);
+    }
+    let agent = Scene::new("update-issue: {labels: false}").agent();
+    agent.refused("update_issue", json!({"body": "B", "labels": ["bug"]}), "may not change `labels`");
+}

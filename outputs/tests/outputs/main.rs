@@ -17,6 +17,7 @@ mod others;
 mod patches;
 mod pulls;
 mod renderer;
+mod reruns;
 mod reviews;
 mod sanitising;
 mod scene;

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tollgate_github::{self as github, Pending, Transport, TransportError};
 use tollgate_outputs::{
-    Access, Clients, Config, Context, DEFAULT_TOKEN, Outputs, Recorder, Report, Status, Trigger, Workspace,
+    Clients, Config, Context, DEFAULT_TOKEN, Outputs, Recorder, Report, Status, Trigger, Workspace,
 };
 use tollgate_proxy::HttpClient;
 use tollgate_standin::github::{GitHub, Item, Kind, REPOSITORY, TOKEN};
@@ -127,12 +127,12 @@ pub(crate) struct Scene {
 }
 
 impl Scene {
-    /// The job's token has only the permissions that the configuration asks for.
+    /// The repository is private, and the job's token has only the permissions that the configuration asks for.
     pub(crate) fn new(settings: &str) -> Self {
         let (github, config) = (GitHub::start().unwrap(), config(settings));
         github.repository().add_issue("author", "It crashes", "On start.");
-        let writes = config.permissions().into_iter().filter(|(_, access)| *access == Access::Write);
-        github.state().writable = Some(writes.map(|(scope, _)| scope.into()).collect());
+        github.repository().is_private = true;
+        github.state().add_job_token(TOKEN, config.permissions().into_iter().map(|(scope, it)| (scope, it.as_str())));
         let mut context = context(&github.environment());
         context.sha = github.repository().tip("main").unwrap();
         let tokens = [(DEFAULT_TOKEN.into(), TOKEN.into())].into();
@@ -174,8 +174,8 @@ impl Scene {
     pub(crate) fn check_out(&self, branch: &str) -> Agent {
         let _ = fs::remove_dir_all(self.workspace());
         fs::create_dir(self.workspace()).unwrap();
-        let url = self.github.repository().url.clone();
-        self.shell(&format!("git clone -q --depth=1 -b {branch} {url}.git . && git config user.name A && git config user.email a@example.com"));
+        let url = format!("file://{}", self.github.repository().git_dir.display());
+        self.shell(&format!("git clone -q --depth=1 -b {branch} {url} . && git config user.name A && git config user.email a@example.com"));
         self.agent()
     }
 

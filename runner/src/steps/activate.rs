@@ -2,6 +2,7 @@
 
 use tollgate_compiler::Step;
 use tollgate_compiler::prompt::{assemble, check_fresh};
+use tollgate_plan::Amount;
 use tollgate_plan::event_text;
 use tollgate_workflow::daily::{self, Spend};
 use tollgate_workflow::gates::{Decision, label_command};
@@ -69,7 +70,8 @@ pub fn run(with_gate: bool) -> Result<u8, Failure> {
 
 fn check_daily_budget(job: &Job) -> Result<Option<String>, Failure> {
     let Some(limit) = job.plan.activation.daily_credits().map_err(Failure::usage)? else { return Ok(None) };
-    let limits = daily::Limits { day: limit, run: job.plan.activation.run_credits() };
+    let is_default = Amount::given(&job.plan.activation.max_daily_ai_credits).is_none();
+    let limits = daily::Limits { day: limit, run: job.plan.activation.run_credits(), is_default };
     let Spend { spent, held } = job.block_on(daily::wait_for_room(&job.occasion(), limits)).map_err(|error| {
         Failure::internal(format!(
             "the last day's spend cannot be added up, so `max-daily-ai-credits` cannot be kept: {error}. The token needs \

@@ -78,7 +78,9 @@ fn on_runner(mut job: Job) -> Result<u8, Failure> {
         from_steps: &from_steps,
         more_prompt: &more_prompt,
     }
-    .perform()?;
+    .perform();
+    job.record_spend("agent")?;
+    let ending = ending?;
 
     let items = &ending.outputs.items;
     job::write(&requests, items.iter().map(|item| format!("{}\n", serde_json::json!(item))).collect::<String>())?;

@@ -8,6 +8,7 @@ use tollgate_policy::Document;
 use tollgate_proxy::journal::Summary;
 use tollgate_workflow::daily::SUMMARY_FILE;
 use tollgate_workflow::memory::{self, Branch};
+use tollgate_workflow::status::Subject;
 
 use super::job::Job;
 use super::{FAILED, actions};
@@ -59,12 +60,21 @@ pub fn step(mut job: Job) -> Result<u8, Failure> {
         ];
         job.context.placeholders.extend(values.map(|(name, value)| (name.into(), value)));
     }
+    // A locked issue takes no comment. If this job fails, `conclude` tries again.
+    let mut status = 0;
+    if needs["activation"]["outputs"]["issue_locked"] == "true" {
+        let unlock = async { Subject { github: clients(&job).general()?, context: &job.context }.unlock().await };
+        if let Err(error) = job.block_on(unlock) {
+            actions::error(format_args!("the issue was not unlocked: {error}"));
+            status = FAILED;
+        }
+    }
     let config = job.config();
     if !config.jobs().is_empty() {
         let (outputs, checked) = (Outputs::read(&folder), job.state("checked")?);
         outputs.and_then(|it| it.recheck(&config, &job.context).write(&checked)).map_err(Failure::internal)?;
     }
-    apply(&job, &folder)
+    Ok(apply(&job, &folder)?.max(status))
 }
 
 pub(super) fn clients(job: &Job) -> Clients {

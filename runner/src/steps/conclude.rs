@@ -16,7 +16,7 @@ pub fn run(job: &Job) -> Result<u8, Failure> {
     let (activation, fault) = (&needs["activation"]["outputs"], ending::of_jobs(&needs));
     let subject = Subject { github: clients.general().map_err(Failure::usage)?, context: &job.context };
     let mut results = Vec::new();
-    if activation["issue_locked"] == "true" {
+    if activation["issue_locked"] == "true" && needs["safe_outputs"]["result"] != "success" {
         results.push(("the issue was not unlocked", job.block_on(subject.unlock())));
     }
     if let Some(id) = activation["comment_id"].as_str().filter(|id| !id.is_empty()) {

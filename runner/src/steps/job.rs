@@ -11,6 +11,7 @@ use tollgate_github::GitHub;
 use tollgate_outputs::{Config, Context, Sanitizer};
 use tollgate_policy::Document;
 use tollgate_policy::server::Purpose;
+use tollgate_workflow::daily;
 use tollgate_workflow::gates::Occasion;
 
 use crate::Failure;
@@ -108,6 +109,13 @@ impl Job {
             "" => Err(Failure::usage("RUNNER_TEMP is not set; only a lock file runs this command")),
             folder => Ok(Path::new(folder).join("tollgate").join(name)),
         }
+    }
+
+    /// Names the artifact that tells later runs what the model of the job `name` has spent.
+    pub(super) fn record_spend(&self, name: &str) -> Result<(), Failure> {
+        let summary = std::fs::read(self.state(name)?.join(daily::SUMMARY_FILE)).ok();
+        let Some(summary) = summary.and_then(|json| serde_json::from_slice(&json).ok()) else { return Ok(()) };
+        super::actions::step_outputs(&[("spend_record", &daily::record_name(&summary, name, &self.context))])
     }
 
     /// Each earlier job's result and outputs.

@@ -12,14 +12,13 @@ pub(super) fn route(repository: &mut Repository, call: &Call<'_>, path: &[&str])
     let workflow = |id: &str| {
         id.parse::<usize>().ok().and_then(|id| repository.workflows.get(id.checked_sub(1)?)).ok_or_else(not_found)
     };
+    let describe = |(file, id): (&String, u64)| json!({"id": id, "name": file, "state": "active", "path": format!(".github/workflows/{file}"), "html_url": format!("{}/actions/workflows/{file}", repository.url)});
     match (call.method, path) {
         ("GET", ["workflows"]) => {
-            let describe = |(file, id): (&String, u64)| json!({"id": id, "path": format!(".github/workflows/{file}"), "html_url": format!("{}/actions/workflows/{file}", repository.url)});
             let workflows: Vec<Value> = repository.workflows.iter().zip(1..).map(describe).collect();
             Ok((200, json!({"total_count": workflows.len(), "workflows": workflows})))
         }
         ("POST", ["workflows", id, "dispatches"]) => {
-            call.may_write("actions")?;
             let (file, git_ref) = (workflow(id)?, call.text("ref")?);
             repository.git(&["rev-parse", "--verify", git_ref]).map_err(|_| invalid("No ref found"))?;
             repository
@@ -27,6 +26,21 @@ pub(super) fn route(repository: &mut Repository, call: &Call<'_>, path: &[&str])
                 .push(json!({"workflow": file, "ref": git_ref, "inputs": call.body["inputs"], "actor": call.login}));
             Ok((204, Value::Null))
         }
+        ("GET", ["workflows", file, "runs"]) if file.ends_with(".yml") => {
+            let path = format!(".github/workflows/{file}");
+            list("workflow_runs", repository.runs.iter().rev().filter(|run| run["path"] == path))
+        }
+        ("GET", ["runs"]) => list("workflow_runs", repository.runs.iter().rev()),
+        ("GET", ["artifacts"]) => list("artifacts", repository.artifacts.iter().rev()),
+        ("GET", ["runs", run, "artifacts"]) => {
+            list("artifacts", repository.artifacts.iter().filter(|it| is(&it["workflow_run"]["id"], run)))
+        }
+        ("GET", ["runs", run, "jobs"]) => list("jobs", repository.jobs.iter().filter(|it| is(&it["run_id"], run))),
+        ("GET", ["jobs", id, rest @ ..]) => {
+            let job = repository.jobs.iter().find(|job| is(&job["id"], id)).ok_or_else(not_found)?;
+            Ok((200, if rest.is_empty() { job } else { &job["log"] }.clone()))
+        }
+        ("GET", ["workflows", id]) => Ok((200, describe((workflow(id)?, id.parse().unwrap_or_default())))),
         ("GET", ["workflows", id, "runs"]) => {
             let (file, actor) = (workflow(id)?, call.request.query("actor"));
             let is_listed =
@@ -35,7 +49,19 @@ pub(super) fn route(repository: &mut Repository, call: &Call<'_>, path: &[&str])
                 repository.dispatches.iter().filter(is_listed).map(|_| json!({"event": "workflow_dispatch"})).collect();
             Ok((200, json!({"total_count": runs.len(), "workflow_runs": runs})))
         }
-        ("GET", ["runs", _]) => Ok((200, json!({"created_at": "2020-01-01T00:00:00Z", "run_started_at": now()}))),
+        ("GET", ["runs", id]) => {
+            let usual = json!({"created_at": "2020-01-01T00:00:00Z", "run_started_at": now()});
+            Ok((200, repository.runs.iter().find(|run| is(&run["id"], id)).cloned().unwrap_or(usual)))
+        }
         _ => Err(not_found()),
     }
+}
+
+fn is(number: &Value, segment: &str) -> bool {
+    number.as_u64().is_some_and(|number| segment.parse() == Ok(number))
+}
+
+fn list<'a>(name: &str, entries: impl Iterator<Item = &'a Value>) -> Reply {
+    let entries = Vec::from_iter(entries);
+    Ok((200, json!({"total_count": entries.len(), name: entries})))
 }

@@ -118,23 +118,21 @@ impl Repository {
     }
 }
 
-/// `rest` is what follows `owner/name.git/`. Anyone may read.
+/// `rest` is what follows `owner/name.git/`.
 pub(super) fn serve(repository: &Repository, call: &Call<'_>, rest: &str) -> Response {
     let request = call.request;
-    if request.target.contains("git-receive-pack") {
+    let is_push = request.target.contains("git-receive-pack");
+    if is_push || repository.is_private {
         if call.login.is_empty() {
             return Response::text("Bad credentials").status(401).header("www-authenticate", "Basic realm=\"GitHub\"");
-        } else if call.may_write("contents").is_err() {
-            return Response::text("Write access to repository not granted.").status(403);
+        } else if call.may_read("contents").is_err() || (is_push && call.may_write("contents").is_err()) {
+            return Response::text("Access to repository not granted.").status(403);
         }
     }
     origin::git::serve(&repository.git_dir, &format!("/{rest}"), request)
 }
 
 pub(super) fn route(repository: &Repository, call: &Call<'_>, path: &[&str]) -> Reply {
-    if call.method != "GET" {
-        call.may_write("contents")?;
-    }
     let created =
         |object: io::Result<String>| Ok((201, json!({"sha": object.map_err(|error| invalid(&error.to_string()))?})));
     match (call.method, path) {

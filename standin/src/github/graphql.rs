@@ -36,8 +36,12 @@ fn read(state: &mut State, call: &Call<'_>, name: &str, variables: &Value) -> Da
     let text = |name: &str| variables[name].as_str().unwrap_or_default();
     match name {
         "Viewer" => return Ok(json!({"viewer": {"login": call.login}})),
-        "Comment" => return Ok(json!({"node": {"url": comment(state, &variables["id"])?.1["html_url"]}})),
+        "Comment" => {
+            let (scope, comment) = comment(state, &variables["id"])?;
+            return call.may_read(scope).map(|()| json!({"node": {"url": comment["html_url"]}}));
+        }
         "Thread" => {
+            call.may_read("pull-requests")?;
             let pull = pull_of_thread(state, text("id"))?;
             let is_resolved = pull.resolved_threads.iter().any(|id| id == text("id"));
             let node = json!({"__typename": "PullRequestReviewThread", "isResolved": is_resolved, "pullRequest": {"url": pull.data["html_url"]}});
@@ -45,10 +49,17 @@ fn read(state: &mut State, call: &Call<'_>, name: &str, variables: &Value) -> Da
         }
         _ => {}
     }
+    // GitHub works out whether a pull request can be merged only once it is asked.
+    let is_first = state.exchanges.iter().all(|earlier| earlier["body"] != call.body);
     let repository = state.find(&format!("{}/{}", text("owner"), text("name"))).ok_or_else(not_found)?;
     let is_discussion = |item: &&Item| matches!(item.kind, Kind::Discussion { .. });
     let numbered =
         || repository.items.get(&variables["number"].as_u64().unwrap_or(0)).filter(is_discussion).ok_or_else(not_found);
+    match name {
+        "Mergeable" => call.may_read("pull-requests").and(call.may_read("contents")),
+        "IssueFields" => call.may_read("issues"),
+        _ => call.may_read("discussions"),
+    }?;
     let fields = match name {
         "Categories" => json!({
             "id": repository.name,
@@ -69,7 +80,7 @@ fn read(state: &mut State, call: &Call<'_>, name: &str, variables: &Value) -> Da
                 |first: &Value| json!({"isResolved": item.resolved_threads.contains(&format!("PRRT_{}", first["id"]))});
             json!({"defaultBranchRef": {"name": "main"}, "pullRequest": {
                 "state": if item.data["state_reason"] == "merged" { "MERGED" } else if item.is_open() { "OPEN" } else { "CLOSED" },
-                "isDraft": pull["draft"], "mergeStateStatus": "CLEAN", "baseRefName": pull["base"]["ref"],
+                "isDraft": pull["draft"], "mergeStateStatus": if is_first { "UNKNOWN" } else { "CLEAN" }, "baseRefName": pull["base"]["ref"],
                 "headRefName": pull["head"]["ref"], "headRefOid": pull["head"]["sha"],
                 "reviewDecision": item.reviews.iter().find(|it| it["state"] == "CHANGES_REQUESTED").map(|it| &it["state"]),
                 "reviewThreads": connection(call, item.review_comments.iter().map(is_resolved).collect()),
@@ -105,6 +116,11 @@ fn mutate(state: &mut State, call: &Call<'_>, name: &str, variables: &Value) -> 
         call.may_write(scope)?;
         comment["minimized"] = json!({"reason": text("reason").to_lowercase().replace('_', "-")});
         return Ok(json!({"minimizeComment": {"minimizedComment": {"isMinimized": true}}}));
+    }
+    if name == "EditComment" {
+        call.may_write("discussions")?;
+        comment(state, &variables["id"])?.1["body"] = text("body").into();
+        return Ok(json!({"updateDiscussionComment": {"clientMutationId": null}}));
     }
     // GitHub wants this scope for both, although neither changes a file.
     if matches!(name, "ResolveThread" | "MarkReady") {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    Item, Kind, Repository,
+    BOT, Item, Kind, Repository,
     service::{Call, Reply, invalid, not_found},
     state::{field_of_each, user},
 };
@@ -31,6 +31,8 @@ pub(super) fn route(repository: &mut Repository, call: &Call<'_>, path: &[&str])
                 (call.request.query("state").unwrap_or_else(|| "open".into()), call.request.query("creator"));
             let is_listed = |item: &Item| {
                 !matches!(item.kind, Kind::Discussion { .. })
+                    // With one of the two scopes, the list has only that kind.
+                    && call.may_read(item.kind.scope()).is_ok()
                     && (state == "all" || item.data["state"] == state)
                     && creator.as_ref().is_none_or(|creator| item.data["user"]["login"] == *creator)
             };
@@ -46,11 +48,11 @@ pub(super) fn route(repository: &mut Repository, call: &Call<'_>, path: &[&str])
             ))
         }
         ("POST", []) => {
-            call.may_write("issues")?;
             let number = repository.add_issue(call.login, call.text("title")?, call.text("body").unwrap_or_default());
             repository.add_labels(number, &field_of_each(&call.body["labels"], "name"));
             Ok((201, repository.shown(number)))
         }
+        ("POST", ["comments", _, "reactions"]) => Ok((201, json!({"content": call.text("content")?}))),
         ("PATCH", ["comments", id]) => {
             for item in repository.items.values_mut() {
                 if let Some(comment) =
@@ -70,6 +72,7 @@ pub(super) fn route(repository: &mut Repository, call: &Call<'_>, path: &[&str])
 
 fn one(repository: &mut Repository, call: &Call<'_>, number: u64, path: &[&str]) -> Reply {
     let item = repository.issue(number)?;
+    // Where the table offers either scope for a write, the item's own kind decides.
     if call.method != "GET" {
         call.may_write(item.kind.scope())?;
     }
@@ -77,6 +80,14 @@ fn one(repository: &mut Repository, call: &Call<'_>, number: u64, path: &[&str])
         ("GET", []) => Ok((200, repository.shown(number))),
         ("PATCH", []) => update(repository, call, number),
         ("GET", ["comments"]) => Ok((200, item.comments.clone().into())),
+        ("POST", ["comments"]) if item.data["locked"] == true && call.login == BOT => {
+            Err((403, "Unable to create comment because issue is locked.".into()))
+        }
+        ("PUT" | "DELETE", ["lock"]) => {
+            item.data["locked"] = (call.method == "PUT").into();
+            Ok((204, Value::Null))
+        }
+        ("POST", ["reactions"]) => Ok((201, json!({"content": call.text("content")?}))),
         ("POST", ["comments"]) => Ok((201, repository.add_comment(number, call.login, call.text("body")?))),
         ("POST", ["labels"]) => {
             repository.add_labels(number, &field_of_each(&call.body["labels"], "name"));
@@ -123,6 +134,11 @@ fn update(repository: &mut Repository, call: &Call<'_>, number: u64) -> Reply {
     for (name, value) in call.body.as_object().into_iter().flatten() {
         let value = match name.as_str() {
             "title" | "body" | "state" | "state_reason" => value.clone(),
+            "labels" => {
+                repository.issue(number)?.data["labels"] = json!([]);
+                repository.add_labels(number, &field_of_each(value, "name"));
+                continue;
+            }
             "type" => {
                 repository.issue_types.iter().find(|known| value == *known).map(|known| json!({"name": known})).into()
             }

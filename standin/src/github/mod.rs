@@ -14,6 +14,7 @@ mod actions;
 mod git;
 mod graphql;
 mod issues;
+mod permissions;
 mod pulls;
 mod repositories;
 mod service;

@@ -9,9 +9,6 @@ use super::{
 };
 
 pub(super) fn route(repository: &mut Repository, call: &Call<'_>, path: &[&str]) -> Reply {
-    if call.method != "GET" {
-        call.may_write("pull-requests")?;
-    }
     let Some((number, path)) = path.split_first() else {
         let open = repository.items.iter().filter(|(_, item)| item.is_open());
         return match call.method {
@@ -24,6 +21,10 @@ pub(super) fn route(repository: &mut Repository, call: &Call<'_>, path: &[&str])
     let sha = |side: &str| pull[side]["sha"].as_str().unwrap_or_default();
     let item = repository.issue(number)?;
     match (call.method, path) {
+        ("GET", []) if call.request.header("accept").is_some_and(|wanted| wanted.ends_with(".diff")) => {
+            let diff = repository.git(&["diff", &format!("{}...{}", sha("base"), sha("head"))]);
+            Ok((200, (diff.unwrap_or_default() + "\n").into()))
+        }
         ("GET", []) => Ok((200, pull)),
         ("PATCH", []) => {
             for (name, value) in call.body.as_object().into_iter().flatten() {
@@ -33,7 +34,6 @@ pub(super) fn route(repository: &mut Repository, call: &Call<'_>, path: &[&str])
         }
         ("PUT", ["merge"]) if call.body["sha"] != sha("head") => Err((409, "Head branch was modified.".into())),
         ("PUT", ["merge"]) => {
-            call.may_write("contents")?;
             (item.data["state"], item.data["state_reason"]) = ("closed".into(), "merged".into());
             let branch = pull["base"]["ref"].as_str().unwrap_or_default();
             repository.merge(sha("head"), branch).map_err(|error| (405, error.to_string()))?;

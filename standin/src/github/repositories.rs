@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     Repository,
-    service::{Call, Reply, not_found},
+    service::{Call, Reply, invalid, not_found},
     state::{label, user},
 };
 
@@ -13,12 +13,11 @@ pub(super) fn route(repository: &mut Repository, call: &Call<'_>, path: &[&str])
     match (call.method, path) {
         ("GET", []) => Ok((
             200,
-            json!({"full_name": repository.name, "node_id": repository.name, "default_branch": "main", "private": false}),
+            json!({"full_name": repository.name, "node_id": repository.name, "default_branch": "main", "private": repository.is_private, "name": repository.name.rsplit('/').next(), "owner": user(repository.name.split('/').next().unwrap_or_default()), "html_url": repository.url}),
         )),
         ("GET", ["labels"]) => Ok((200, repository.labels.iter().map(|name| label(name)).collect())),
         ("GET", ["milestones"]) => Ok((200, repository.milestones.iter().zip(1..).map(milestone).collect())),
         ("POST", ["milestones"]) => {
-            call.may_write("issues")?;
             let title = call.text("title")?.to_owned();
             repository.milestones.push(title.clone());
             Ok((201, milestone((&title, repository.milestones.len()))))
@@ -44,13 +43,14 @@ pub(super) fn route(repository: &mut Repository, call: &Call<'_>, path: &[&str])
                 .find(|release| release["id"].as_u64() == id.parse().ok())
                 .ok_or_else(not_found)?;
             if call.method == "PATCH" {
-                call.may_write("contents")?;
                 release["body"] = call.text("body")?.into();
             }
             Ok((200, release.clone()))
         }
         ("POST", ["check-runs"]) => {
-            call.may_write("checks")?;
+            if ["summary", "text"].iter().any(|part| call.body["output"][part].as_str().map_or(0, str::len) > 65_535) {
+                return Err(invalid("The output exceeds a maximum bytesize of 65535"));
+            }
             repository.check_runs.push(call.body.clone());
             Ok((201, json!({"html_url": format!("{}/runs/{}", repository.url, repository.check_runs.len())})))
         }
@@ -61,7 +61,6 @@ pub(super) fn route(repository: &mut Repository, call: &Call<'_>, path: &[&str])
             Ok((200, json!({"total_count": runs.len(), "check_runs": runs})))
         }
         ("POST", ["code-scanning", "sarifs"]) => {
-            call.may_write("security-events")?;
             repository.sarif_uploads.push(call.body.clone());
             Ok((202, json!({"id": Value::from(repository.sarif_uploads.len()).to_string()})))
         }

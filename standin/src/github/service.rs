@@ -1,5 +1,6 @@
 //! What every request goes through: injected failures, the token, its permissions, and paging.
 
+use std::collections::BTreeMap;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -7,7 +8,9 @@ use http::Method;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use super::{BOT, Kind, Repository, State, actions, git, graphql, issues, pulls, repositories, state::user};
+use super::{
+    BOT, Kind, Repository, State, actions, git, graphql, issues, permissions, pulls, repositories, state::user,
+};
 use crate::origin::{Received, Response};
 
 const MAX_TEXT: usize = 65_536;
@@ -55,7 +58,7 @@ pub(super) struct Call<'a> {
     pub(super) method: &'a str,
     pub(super) body: Value,
     pub(super) login: &'a str,
-    writable: Option<&'a [String]>,
+    permissions: Option<&'a BTreeMap<String, String>>,
     pub(super) page_size: usize,
 }
 
@@ -65,11 +68,19 @@ impl Call<'_> {
     }
 
     pub(super) fn may_write(&self, scope: &str) -> Result<(), (u16, String)> {
-        match self.writable {
-            Some(scopes) if !scopes.iter().any(|other| other == scope) => {
-                Err((403, "Resource not accessible by integration".into()))
-            }
-            _ => Ok(()),
+        self.require(&[scope], true)
+    }
+
+    pub(super) fn may_read(&self, scope: &str) -> Result<(), (u16, String)> {
+        self.require(&[scope], false)
+    }
+
+    fn require(&self, any_of: &[&str], to_write: bool) -> Result<(), (u16, String)> {
+        let Some(permissions) = self.permissions else { return Ok(()) };
+        let is_enough = |access: &String| access == "write" || (access == "read" && !to_write);
+        match any_of.iter().any(|scope| permissions.get(*scope).is_some_and(is_enough)) {
+            true => Ok(()),
+            false => Err((403, "Resource not accessible by integration".into())),
         }
     }
 }
@@ -106,16 +117,7 @@ pub(super) fn answer(state: &mut State, request: &Received) -> Response {
             serve(state, request);
             Response::text("Bad Gateway").status(502)
         }
-        Some(Fault::RateLimit(seconds)) => {
-            let reset = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() + seconds;
-            let response = match request.path().ends_with("/graphql") {
-                true => {
-                    Response::json(&json!({"errors": [{"type": "RATE_LIMITED", "message": "API rate limit exceeded"}]}))
-                }
-                false => error(403, "API rate limit exceeded"),
-            };
-            response.header("x-ratelimit-remaining", "0").header("x-ratelimit-reset", &reset.to_string())
-        }
+        Some(Fault::RateLimit(seconds)) => rate_limited(request, seconds),
         Some(Fault::SecondaryLimit(wait)) => {
             let message = "You have exceeded a secondary rate limit";
             let response = match request.path().ends_with("/graphql") {
@@ -125,6 +127,15 @@ pub(super) fn answer(state: &mut State, request: &Received) -> Response {
             wait.into_iter().fold(response, |response, wait| response.header("retry-after", &wait.to_string()))
         }
     }
+}
+
+fn rate_limited(request: &Received, seconds: u64) -> Response {
+    let reset = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() + seconds;
+    let response = match request.path().ends_with("/graphql") {
+        true => Response::json(&json!({"errors": [{"type": "RATE_LIMITED", "message": "API rate limit exceeded"}]})),
+        false => error(403, "API rate limit exceeded"),
+    };
+    response.header("x-ratelimit-remaining", "0").header("x-ratelimit-reset", &reset.to_string())
 }
 
 fn error(status: u16, message: &str) -> Response {
@@ -144,13 +155,13 @@ fn serve(state: &mut State, request: &Received) -> Response {
         return response;
     }
     let login = token(request).and_then(|token| state.tokens.get(&token).cloned());
-    let writable = state.writable.clone().filter(|_| login.as_deref() == Some(BOT));
+    let permissions = token(request).and_then(|token| state.permissions.get(&token).cloned());
     let call = Call {
         request,
         method: request.method.as_str(),
         body: serde_json::from_slice(&request.body).unwrap_or_default(),
         login: login.as_deref().unwrap_or_default(),
-        writable: writable.as_deref(),
+        permissions: permissions.as_ref(),
         page_size: state.page_size,
     };
     if let Some((name, rest)) =
@@ -162,14 +173,22 @@ fn serve(state: &mut State, request: &Received) -> Response {
         return error(401, "Bad credentials");
     }
 
+    if call.login == BOT && !request.path().ends_with("/graphql") {
+        let Some(left) = state.requests_left.checked_sub(1) else { return rate_limited(request, 3000) };
+        state.requests_left = left;
+    }
+
     let path = request.path().trim_start_matches("/api/v3").trim_start_matches("/api");
     let (status, reply) =
         route(state, &call, path).unwrap_or_else(|(status, message)| (status, json!({"message": message})));
     let query = request.target.split_once('?').map(|(_, query)| query);
     state.exchanges.push(json!({"method": call.method, "path": path, "query": query, "body": call.body, "status": status, "reply": reply}));
     match reply {
+        Value::String(text) => Response::text(text),
         Value::Null => Response::bytes("").status(status),
-        Value::Array(entries) if call.method == "GET" => page(state, &call, entries),
+        reply if call.method == "GET" && (reply.is_array() || reply["total_count"].is_u64()) => {
+            page(state, &call, reply)
+        }
         reply => Response::json(&reply).status(status),
     }
 }
@@ -202,6 +221,8 @@ fn route(state: &mut State, call: &Call<'_>, path: &str) -> Reply {
 }
 
 fn within(repository: &mut Repository, call: &Call<'_>, path: &[&str]) -> Reply {
+    let scopes = permissions::scopes_for(call.method, path);
+    call.require(&scopes, call.method != "GET")?;
     match path {
         ["issues", rest @ ..] => issues::route(repository, call, rest),
         ["pulls", rest @ ..] => pulls::route(repository, call, rest),
@@ -211,12 +232,21 @@ fn within(repository: &mut Repository, call: &Call<'_>, path: &[&str]) -> Reply 
     }
 }
 
-fn page(state: &State, call: &Call<'_>, entries: Vec<Value>) -> Response {
+/// `reply` is a list, or an object that holds one beside its `total_count`.
+fn page(state: &State, call: &Call<'_>, mut reply: Value) -> Response {
     let number =
         |name, default: usize| call.request.query(name).and_then(|value| value.parse().ok()).unwrap_or(default).max(1);
     let (size, page) = (number("per_page", 30).min(state.page_size), number("page", 1));
-    let has_more = entries.len() > page * size;
-    let response = Response::json(&entries.into_iter().skip((page - 1) * size).take(size).collect());
+    let list = match &mut reply {
+        Value::Object(fields) => fields.values_mut().find_map(Value::as_array_mut),
+        list => list.as_array_mut(),
+    };
+    let has_more = list.is_some_and(|entries| {
+        let has_more = entries.len() > page * size;
+        *entries = entries.drain(..).skip((page - 1) * size).take(size).collect();
+        has_more
+    });
+    let response = Response::json(&reply);
     if !has_more {
         return response;
     }

@@ -20,8 +20,10 @@ pub struct State {
     pub repositories: Vec<Repository>,
     /// The login that each token writes as.
     pub tokens: BTreeMap<String, String>,
-    /// If set, the only scopes that [`TOKEN`] may write, as a job's `permissions:` would have it.
-    pub writable: Option<Vec<String>>,
+    /// By token: `read` or `write` for each scope, as in a job's `permissions:`. A token with no entry may do anything.
+    pub permissions: BTreeMap<String, BTreeMap<String, String>>,
+    /// What is left of the hour's REST requests, which all the jobs of a repository share.
+    pub requests_left: u32,
     /// The members of each `organisation/team`.
     pub teams: BTreeMap<String, Vec<String>>,
     /// The most entries on a page, whatever is asked for.
@@ -39,7 +41,8 @@ impl State {
             server_url: String::new(),
             repositories: Vec::new(),
             tokens: [(TOKEN.into(), BOT.into())].into(),
-            writable: None,
+            permissions: BTreeMap::new(),
+            requests_left: 1000,
             teams: BTreeMap::new(),
             page_size: 100,
             exchanges: Vec::new(),
@@ -47,6 +50,14 @@ impl State {
             extensions: Vec::new(),
             folder: folder.into(),
         }
+    }
+
+    /// Makes `token` a job's, which writes as [`BOT`] and has only these permissions.
+    pub fn add_job_token<'a>(&mut self, token: &str, permissions: impl IntoIterator<Item = (&'a str, &'a str)>) {
+        let permissions = permissions.into_iter().chain([("metadata", "read")]);
+        self.permissions
+            .insert(token.into(), permissions.map(|(scope, access)| (scope.into(), access.into())).collect());
+        self.tokens.insert(token.into(), BOT.into());
     }
 
     pub fn add_repository(&mut self, name: &str) -> io::Result<&mut Repository> {
@@ -78,6 +89,8 @@ pub struct Repository {
     pub url: String,
     pub(super) api_url: String,
     pub git_dir: PathBuf,
+    /// Git then needs a token that may read its contents.
+    pub is_private: bool,
     /// Issues, pull requests and discussions, by number.
     pub items: BTreeMap<u64, Item>,
     pub labels: Vec<String>,
@@ -94,6 +107,11 @@ pub struct Repository {
     pub workflows: Vec<String>,
     /// Each with `workflow`, `ref`, `inputs` and `actor`.
     pub dispatches: Vec<Value>,
+    /// Runs of any workflow, and their artifacts, as the API lists them. The oldest come first.
+    pub runs: Vec<Value>,
+    pub artifacts: Vec<Value>,
+    /// Each with `id`, `run_id`, `name` and `conclusion`, and its `log`.
+    pub jobs: Vec<Value>,
     /// Each issue's number, with the input that was sent. There is one field of each kind, named after it.
     pub field_values: Vec<(u64, Value)>,
     /// The coding agent's, as they were sent.
@@ -194,7 +212,7 @@ impl Repository {
         let mut data = json!({
             "id": id, "node_id": format!("{prefix}_{id}"), "number": number, "html_url": url, "repository_url": self.api_url,
             "title": title, "body": body, "state": "open", "state_reason": null, "user": user(author), "labels": [],
-            "assignees": [], "milestone": null, "type": null, "created_at": now(),
+            "assignees": [], "milestone": null, "type": null, "created_at": now(), "updated_at": now(), "locked": false,
         });
         if matches!(kind, Kind::PullRequest { .. }) {
             (data["pull_request"], data["draft"]) = (json!({"html_url": url}), false.into());

@@ -8,7 +8,7 @@ use tollgate_github::GitHub;
 use zip::ZipArchive;
 use zip::result::ZipError;
 
-use super::SUMMARY_FILE;
+use super::{SUMMARY_FILE, credits_of};
 
 const MAX_SUMMARY_BYTES: u64 = 16 << 20;
 const PART_BYTES: u64 = 4 << 20;
@@ -74,8 +74,7 @@ fn credits_in(archive: impl Read + Seek) -> Result<f64, Unreadable> {
         Err(ZipError::FileNotFound) => return Ok(0.0),
         file => serde_json::from_reader(file?.take(MAX_SUMMARY_BYTES))?,
     };
-    let credits = |key: &str| summary[key].as_f64().unwrap_or_default().max(0.0);
-    Ok(credits("ai_credits") + credits("reserved_ai_credits"))
+    Ok(credits_of(&summary))
 }
 
 #[cfg(test)]

@@ -1,4 +1,7 @@
-//! What a workflow has spent in the last day, by the summaries in its runs' artifacts.
+//! What a workflow has spent in the last day.
+//!
+//! All the workflows of a repository share 1,000 requests an hour. So each job that runs a model leaves a record, an
+//! artifact with the spend in its name, and a hundred of those are read with one request.
 
 mod artifact;
 
@@ -8,6 +11,7 @@ use std::time::Duration;
 use jiff::SignedDuration;
 use serde_json::Value;
 use tollgate_github::Error;
+use tollgate_outputs::Context;
 
 use crate::gates::rules::is_within;
 use crate::gates::{LONGEST_JOB, Occasion};
@@ -25,6 +29,8 @@ const WAIT: Duration = Duration::from_secs(60);
 pub struct Limits {
     pub day: f64,
     pub run: f64,
+    /// Nobody chose the day's limit. It is then a guard against a runaway, and must let an ordinary burst through.
+    pub is_default: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -33,6 +39,25 @@ pub struct Spend {
     pub spent: f64,
     /// What the runs that are still going may add to it.
     pub held: f64,
+}
+
+/// The name of the record for `job`, whose model left `summary`.
+pub fn record_name(summary: &Value, job: &str, context: &Context) -> String {
+    let separator = if context.call_id.is_empty() { "" } else { "-" };
+    format!("spend-{:.3}-{}-{}{separator}{job}", credits_of(summary), context.run_attempt, context.call_id)
+}
+
+/// The credits in a record's name, and the name of the artifact that holds the same job's summary.
+fn parse_record(name: &str) -> Option<(f64, &str)> {
+    let [credits, _attempt, artifact] = Vec::from_iter(name.strip_prefix("spend-")?.splitn(3, '-'))[..] else {
+        return None;
+    };
+    Some((credits.parse().ok().filter(|credits: &f64| credits.is_finite())?, artifact))
+}
+
+fn credits_of(summary: &Value) -> f64 {
+    let credits = |key: &str| summary[key].as_f64().unwrap_or_default().abs();
+    credits("ai_credits") + credits("reserved_ai_credits")
 }
 
 /// Gives the spend once there is room for this run, or once waiting for other runs to end is of no more use.
@@ -63,52 +88,93 @@ impl Tally<'_> {
         let mut runs = self.occasion.runs_within(DAY + LONGEST_JOB, "").await?;
         runs.retain(has_keys);
         let (own, is_repeat) = (context.run_id.parse::<u64>().ok(), context.run_attempt > 1);
+        runs.retain(|run| run["id"].as_u64() != own && run["conclusion"] != "skipped");
         // An earlier attempt at this run may have spent, however long ago the run began.
         let ids = runs.iter().filter_map(|run| run["id"].as_u64()).chain(own.filter(|_| is_repeat)).collect();
-        self.read_artifacts(&ids).await?;
+        // No artifact is older than its run. Times are in whole seconds, so a little more is read.
+        let ages = runs.iter().map(|run| {
+            text(&run["created_at"])
+                .parse()
+                .map_or(DAY, |it| context.now.duration_since(it) + SignedDuration::from_mins(1))
+        });
+        let artifacts =
+            self.list_artifacts(&ids, ages.max().filter(|_| !is_repeat).map_or(DAY, |age| age.min(DAY))).await?;
+        self.add_up(&artifacts).await?;
 
         // A run makes room only for those before it, so two never wait for each other. A repeat comes last.
-        let is_ahead = |id: &u64| Some(*id) != own && (is_repeat || Some(*id) < own);
+        let is_ahead = |id: &u64| is_repeat || Some(*id) < own;
         // One that waits for a person's approval may do so for days.
         let going = runs.iter().filter(|run| !matches!(text(&run["status"]), "completed" | "waiting"));
         let going = going.filter_map(|run| run["id"].as_u64());
-        let left = |id| (self.limits.run - self.by_run.get(&id).unwrap_or(&0.0)).max(0.0);
+        let left = |id| (self.expected_of_a_run() - self.by_run.get(&id).unwrap_or(&0.0)).max(0.0);
         Ok(Spend { spent: self.spent(), held: going.filter(is_ahead).map(left).sum() })
     }
 
-    async fn read_artifacts(&mut self, runs: &BTreeSet<u64>) -> Result<(), Error> {
+    /// Under a limit that someone chose, a run's whole budget. Otherwise the day's average, and at least a tenth of it.
+    fn expected_of_a_run(&self) -> f64 {
+        let average = self.spent() / self.by_run.len().max(1) as f64;
+        if self.limits.is_default { average.max(self.limits.run / 10.0).min(self.limits.run) } else { self.limits.run }
+    }
+
+    /// The last day's artifacts of `runs`, none of which began more than `age` ago.
+    async fn list_artifacts(&self, runs: &BTreeSet<u64>, age: SignedDuration) -> Result<Vec<Value>, Error> {
         let Occasion { github, context, .. } = *self.occasion;
-        let artifacts = format!("/repos/{}/actions/artifacts", context.repository);
-        for name in ["agent", "detection"].into_iter().filter(|_| !runs.is_empty()) {
-            for page in 1.. {
-                let listed = github.get(&format!("{artifacts}?name={name}&per_page={PAGE}&page={page}")).await?;
-                let is_recent = |artifact: &&Value| is_within(&artifact["created_at"], DAY, context.now);
-                let recent: Vec<_> = items(&listed["artifacts"]).iter().filter(is_recent).collect();
-                for artifact in recent.iter().filter(|artifact| artifact["expired"] != true) {
-                    let [id, run, size] =
-                        [&artifact["id"], &artifact["workflow_run"]["id"], &artifact["size_in_bytes"]]
-                            .map(|number| number.as_u64().unwrap_or_default());
-                    if self.spent() >= self.limits.day {
-                        return Ok(());
-                    } else if runs.contains(&run) && self.read.insert(id) {
-                        let credits = artifact::credits_at(github, format!("{artifacts}/{id}/zip"), size).await;
-                        *self.by_run.entry(run).or_default() +=
-                            credits.map_err(|why| format!("artifact {id} cannot be read: {why}"))?;
-                    }
-                }
-                // The newest come first.
-                if recent.len() < PAGE {
-                    break;
-                }
+        let (actions, mut found) = (format!("/repos/{}/actions", context.repository), Vec::new());
+        let mut is_whole = runs.is_empty();
+        // The repository's list has every workflow's artifacts, the newest first. If it takes more requests than there
+        // are runs, each run is asked instead.
+        for page in 1..=runs.len() {
+            let listed = github.get(&format!("{actions}/artifacts?per_page={PAGE}&page={page}")).await?;
+            let listed = items(&listed["artifacts"]);
+            found.extend_from_slice(listed);
+            is_whole = listed.get(PAGE - 1).is_none_or(|last| !is_within(&last["created_at"], age, context.now));
+            if is_whole {
+                break;
+            }
+        }
+        for run in runs.iter().filter(|_| !is_whole) {
+            found.extend(github.list(&format!("{actions}/runs/{run}/artifacts"), 10 * PAGE).await?);
+        }
+        found.retain(|it| runs.contains(&run_of(it)) && is_within(&it["created_at"], DAY, context.now));
+        Ok(found)
+    }
+
+    /// A job that was killed leaves no record, and nor does an older lock. Its summary is then downloaded.
+    async fn add_up(&mut self, artifacts: &[Value]) -> Result<(), Error> {
+        let Occasion { github, context, .. } = *self.occasion;
+        let mut recorded = BTreeSet::new();
+        for artifact in artifacts {
+            let Some((credits, name)) = parse_record(text(&artifact["name"])) else { continue };
+            recorded.insert((run_of(artifact), name));
+            self.count(artifact, credits);
+        }
+        for artifact in artifacts.iter().filter(|artifact| artifact["expired"] != true) {
+            let (id, name) = (artifact["id"].as_u64().unwrap_or_default(), text(&artifact["name"]));
+            let has_summary = matches!(name.rsplit('-').next(), Some("agent" | "detection"));
+            let is_known = self.read.contains(&id) || recorded.contains(&(run_of(artifact), name));
+            if has_summary && !is_known && self.spent() < self.limits.day {
+                let path = format!("/repos/{}/actions/artifacts/{id}/zip", context.repository);
+                let credits = artifact::credits_at(github, path, artifact["size_in_bytes"].as_u64().unwrap_or(0)).await;
+                self.count(artifact, credits.map_err(|why| format!("artifact {id} cannot be read: {why}"))?);
             }
         }
         Ok(())
+    }
+
+    fn count(&mut self, artifact: &Value, credits: f64) {
+        if self.read.insert(artifact["id"].as_u64().unwrap_or_default()) {
+            *self.by_run.entry(run_of(artifact)).or_default() += credits;
+        }
     }
 
     fn spent(&self) -> f64 {
         // An empty sum is a negative zero, which prints as one.
         self.by_run.values().sum::<f64>().abs()
     }
+}
+
+fn run_of(artifact: &Value) -> u64 {
+    artifact["workflow_run"]["id"].as_u64().unwrap_or_default()
 }
 
 /// A fork's run has none, and could claim any spend to shut the workflow down. `pull_request_target` is the exception:
@@ -130,23 +196,21 @@ mod tests {
 
     /// This run is 50. Run 49 has recorded 124.5 credits, and 48 only some that are a day old.
     async fn spend(runs: Value, day: f64) -> (Spend, usize) {
-        let artifact =
-            |id: u64, run: u64, time: &str| json!({"id": id, "workflow_run": {"id": run}, "created_at": time});
+        let artifact = |id: u64, run: u64, time: &str| json!({"id": id, "name": if id == 2 { "detection" } else { "agent" }, "workflow_run": {"id": run}, "created_at": time});
         let (recent, old) = ("2030-01-02T01:00:00Z", "2030-01-01T11:59:00Z");
         let mut canned = Canned::json([
             ("/repos/acme/shop/actions/workflows/triage.lock.yml/runs", json!({"workflow_runs": runs})),
             (
-                "/repos/acme/shop/actions/artifacts?name=agent",
-                json!({"artifacts": [artifact(1, 49, recent), artifact(3, 7, recent), artifact(4, 48, old)]}),
+                "/repos/acme/shop/actions/artifacts",
+                json!({"artifacts": [artifact(1, 49, recent), artifact(3, 7, recent), artifact(2, 49, recent), artifact(4, 48, old)]}),
             ),
-            ("/repos/acme/shop/actions/artifacts?name=detection", json!({"artifacts": [artifact(2, 49, recent)]})),
         ]);
         canned.replies.push(("/repos/acme/shop/actions/artifacts/1/zip", archive(120.5)));
         canned.replies.push(("/repos/acme/shop/actions/artifacts/2/zip", archive(4.0)));
         let ((canned, github), context) = (canned.client(), context("schedule", json!({})));
         let occasion =
             Occasion { github: &github, context: &context, actor: "asker", lock_name: "triage.lock.yml".into() };
-        let spend = wait_for_room(&occasion, Limits { day, run: 1000.0 }).await.unwrap();
+        let spend = wait_for_room(&occasion, Limits { day, run: 1000.0, is_default: false }).await.unwrap();
         (spend, *canned.pauses.lock())
     }
 
@@ -162,6 +226,53 @@ mod tests {
         let both = || Spend { spent: 124.5, held: 1875.5 };
         assert_eq!(spend(runs(), 2001.0).await, (both(), 0));
         assert_eq!(spend(runs(), 2000.0).await, (both(), MAX_WAITS));
+    }
+
+    /// Runs 1 to 30 are going, and 31 to 40 have spent `each`.
+    async fn burst(each: f64) -> (Spend, usize, usize) {
+        let context = context("issues", json!({}));
+        let run = |id| json!({"id": id, "status": if id > 30 { "completed" } else { "in_progress" }});
+        let record = record_name(&json!({"ai_credits": each}), "agent", &context);
+        let both = |run: u64| {
+            [(run, "agent"), (run + 100, &record)].map(|(id, name)| {
+                json!({"id": id, "name": name, "workflow_run": {"id": run}, "created_at": "2030-01-02T01:00:00Z"})
+            })
+        };
+        let (canned, github) = Canned::json([
+            (
+                "/repos/acme/shop/actions/workflows/a/runs",
+                json!({"workflow_runs": Value::from_iter((1..=40).map(run))}),
+            ),
+            ("/repos/acme/shop/actions/artifacts", json!({"artifacts": Value::from_iter((31..=40).flat_map(both))})),
+        ])
+        .client();
+        let occasion = Occasion { github: &github, context: &context, actor: "asker", lock_name: "a".into() };
+        let spend = wait_for_room(&occasion, Limits { day: 5000.0, run: 1400.0, is_default: true }).await.unwrap();
+        (spend, canned.seen.lock().len(), *canned.pauses.lock())
+    }
+
+    #[tokio::test]
+    async fn the_default_limit_lets_a_burst_through_in_two_requests_unless_runs_are_dear() {
+        assert_eq!(burst(12.5).await, (Spend { spent: 125.0, held: 4200.0 }, 2, 0));
+        assert_eq!(burst(400.0).await.0, Spend { spent: 4000.0, held: 12_000.0 });
+    }
+
+    #[tokio::test]
+    async fn among_many_artifacts_of_other_workflows_the_run_is_asked_for_its_own() {
+        let artifact = |run: u64| json!({"id": run, "name": "spend-7.000-1-agent", "workflow_run": {"id": run}, "created_at": "2030-01-02T11:00:00Z"});
+        let (canned, github) = Canned::json([
+            (
+                "/repos/acme/shop/actions/workflows/a/runs",
+                json!({"workflow_runs": [{"id": 49, "status": "completed"}]}),
+            ),
+            ("/repos/acme/shop/actions/artifacts", json!({"artifacts": Value::from_iter((100..200).map(artifact))})),
+            ("/repos/acme/shop/actions/runs/49/artifacts", json!({"artifacts": [artifact(49)]})),
+        ])
+        .client();
+        let context = context("issues", json!({}));
+        let occasion = Occasion { github: &github, context: &context, actor: "asker", lock_name: "a".into() };
+        let spend = wait_for_room(&occasion, Limits { day: 10.0, run: 1.0, is_default: false }).await.unwrap();
+        assert_eq!((spend.spent, canned.seen.lock().len()), (7.0, 3));
     }
 
     #[tokio::test]

@@ -30,18 +30,22 @@ struct Prepared {
 }
 
 impl Step<'_> {
-    /// `None` if the patch does not apply to `parent`, which must be a commit that GitHub has vouched for.
+    /// The agent's change on top of `parent`, which must be a commit that GitHub has vouched for. It is merged from
+    /// the commit that the agent built on. `None` if the two conflict.
     async fn prepare(&self, parent: &str) -> Result<Option<Prepared>, Error> {
-        let patch = self
-            .run
-            .folder
-            .attachment(self.item.text("patch").unwrap_or_default(), self.output.max_patch_bytes())
-            .map_err(Refusal::File)?;
-        if unpacked_size(&patch) > MAX_CONTENT_BYTES {
-            return Err("the patch unpacks to more than 100 MB".into());
-        }
-        let scratch = Scratch::fetch(&self.github.remote(), &self.repository, parent).await?;
-        if !scratch.apply(&patch).await? {
+        let patch = self.read_patch(self.item.text("patch").unwrap_or_default())?;
+        let earlier = self.item.names("earlier_patches").into_iter().map(|name| self.read_patch(name));
+        let earlier = earlier.collect::<Result<Vec<_>, _>>()?;
+        let scratch = Scratch::open(&self.github.remote(), &self.repository, parent).await?;
+        let fits = match self.recorded_base().unwrap_or(parent) {
+            base if base == parent && earlier.is_empty() => scratch.apply(&patch).await?,
+            base if self.github.find(&self.path(&format!("/git/commits/{base}"))).await?.is_some() => {
+                scratch.merge(parent, base, &earlier, &patch).await?
+            }
+            // A step or a person made the agent's base, and never pushed it.
+            _ => scratch.apply_to_same_files(&patch, parent).await?,
+        };
+        if !fits {
             return Ok(None);
         }
         let excluded = self.output.list(&keys::EXCLUDED_FILES);
@@ -60,11 +64,29 @@ impl Step<'_> {
         Ok(Some(Prepared { scratch, parent: parent.into(), tree, changes, protected }))
     }
 
+    fn read_patch(&self, name: &str) -> Result<Vec<u8>, Refusal> {
+        let patch = self.run.folder.attachment(name, self.output.max_patch_bytes())?;
+        if unpacked_size(&patch) > MAX_CONTENT_BYTES {
+            Err("the patch unpacks to more than 100 MB".into())
+        } else {
+            Ok(patch)
+        }
+    }
+
+    fn recorded_base(&self) -> Option<&str> {
+        let is_hash = |base: &&str| matches!(base.len(), 40 | 64) && base.bytes().all(|byte| byte.is_ascii_hexdigit());
+        self.item.text("base_commit").filter(is_hash)
+    }
+
+    fn conflict(&self, branch: &str) -> String {
+        let patch = self.item.text("patch").unwrap_or_default();
+        format!("the change conflicts with `{branch}`; it is `{patch}` in the run's artifacts")
+    }
+
     /// The commit that the agent says it built on, if `tip` descends from it. Any other commit, even one that GitHub
     /// has, could bring in changes that were never inspected.
     async fn trusted_base(&self, tip: &str) -> Result<Option<&str>, Error> {
-        let is_hash = |base: &&str| matches!(base.len(), 40 | 64) && base.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let Some(base) = self.item.text("base_commit").filter(is_hash) else { return Ok(None) };
+        let Some(base) = self.recorded_base() else { return Ok(None) };
         if base == tip {
             return Ok(Some(base));
         }

@@ -25,12 +25,26 @@ impl Step<'_> {
             let pull = self.github.get(&self.path(&format!("/pulls/{}", earlier["number"]))).await?;
             return self.finish_pull_request(&pull).await.map(|()| Status::Already);
         }
-        let base = self.base().await?;
-        let change = self.prepare_on(&base).await?;
+        let (title, body) = (title(&self.output, self.item), self.item.text("body").unwrap_or_default());
+        let usual = self.base().await?;
+        let (base, change) = match self.prepare_on(&usual).await? {
+            Some(change) => (usual, change),
+            None => match self.prepare_on_triggering_branch().await? {
+                Some((branch, change)) => {
+                    self.note(format!("the change builds on `{branch}`, so that is its base"));
+                    (branch, change)
+                }
+                None if self.output.flag(&keys::FALLBACK_AS_ISSUE) => {
+                    return self
+                        .fall_back_to_issue(&title, body, &format!("The change conflicts with `{usual}`."))
+                        .await;
+                }
+                None => return Err(self.conflict(&usual).into()),
+            },
+        };
         if change.changes.is_empty() && !self.output.flag(&keys::ALLOW_EMPTY) {
             return self.no_changes();
         }
-        let (title, body) = (title(&self.output, self.item), self.item.text("body").unwrap_or_default());
         if !change.protected.is_empty() && self.output.file_policy() == "fallback-to-issue" {
             return self.fall_back_to_issue(&title, body, &self.warning(&change)).await;
         }
@@ -67,10 +81,24 @@ impl Step<'_> {
     }
 
     /// On the commit that the agent worked from, or else on the base's newest.
-    async fn prepare_on(&self, base: &str) -> Result<Prepared, Error> {
+    async fn prepare_on(&self, base: &str) -> Result<Option<Prepared>, Error> {
         let tip = self.tip(base).await?.ok_or_else(|| format!("{} has no branch `{base}`", self.repository))?.commit;
         let parent = self.trusted_base(&tip).await?.unwrap_or(&tip);
-        self.prepare(parent).await?.ok_or_else(|| format!("the change does not apply to `{base}`").into())
+        self.prepare(parent).await
+    }
+
+    /// A change that needs the triggering pull request's commits can go against that pull request's branch, unless a
+    /// base was named or the branch is a fork's.
+    async fn prepare_on_triggering_branch(&self) -> Result<Option<(String, Prepared)>, Error> {
+        let is_named = self.item.has("base") || self.output.text(&keys::BASE_BRANCH).is_some();
+        let trigger = self.run.context.trigger.map(|trigger| self.item_ref(trigger.number));
+        let Some(trigger) = trigger.filter(|trigger| self.is_trigger(trigger) && !is_named) else { return Ok(None) };
+        let pull = self.github.find(&trigger.pull_path("")).await?.unwrap_or_default();
+        let is_here = pull["head"]["repo"]["full_name"].as_str().is_some_and(|name| self.run.context.is_own(name));
+        let Some(branch) = pull["head"]["ref"].as_str().filter(|_| is_here && pull["state"] == "open") else {
+            return Ok(None);
+        };
+        Ok(self.prepare_on(branch).await?.map(|change| (branch.to_owned(), change)))
     }
 
     fn new_branch_name(&self) -> String {

@@ -45,10 +45,7 @@ impl Step<'_> {
 
         let change = match self.prepare(&tip.commit).await? {
             Some(change) => change,
-            None => self
-                .prepare_behind(&tip.commit)
-                .await?
-                .ok_or_else(|| format!("the change does not apply to `{branch}`"))?,
+            None => self.prepare_behind(&tip.commit).await?.ok_or_else(|| self.conflict(branch))?,
         };
         if change.changes.is_empty() {
             return self.no_changes();

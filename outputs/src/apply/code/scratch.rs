@@ -1,5 +1,7 @@
 //! A bare repository that lives for one change.
 
+use std::collections::BTreeSet;
+
 use tempfile::TempDir;
 use tollgate_github::{Error, Git, GitError, Remote};
 
@@ -13,17 +15,22 @@ pub(super) struct Scratch {
 
 impl Scratch {
     /// With `commit` fetched and read into the index.
-    pub(super) async fn fetch(remote: &Remote, repository: &str, commit: &str) -> Result<Self, Error> {
+    pub(super) async fn open(remote: &Remote, repository: &str, commit: &str) -> Result<Self, Error> {
         let folder = tempfile::tempdir().map_err(GitError::Start)?;
         let (git, url) = (Git::bare(folder.path()).signed_in(remote), remote.url(repository));
         git.output(&["init", "--quiet", "--bare", "--template="], b"").await?;
-        let fetched = git.output(&["fetch", "--quiet", "--depth=1", "--no-tags", "--", &url, commit], b"").await;
-        fetched.map_err(|error| Error::Unreachable(error.to_string()))?;
-        git.output(&["read-tree", commit], b"").await?;
-        Ok(Self { git, url, _folder: folder })
+        let scratch = Self { git, url, _folder: folder };
+        scratch.start_from(commit).await.map(|()| scratch)
+    }
+
+    async fn start_from(&self, commit: &str) -> Result<(), Error> {
+        let words = ["fetch", "--quiet", "--depth=1", "--no-tags", "--", &self.url, commit];
+        self.git.output(&words, b"").await.map_err(|error| Error::Unreachable(error.to_string()))?;
+        Ok(self.git.output(&["read-tree", commit], b"").await.map(drop)?)
     }
 
     /// False if the patch does not fit. One that is not a patch, or names a path that git refuses, is an error.
+    /// Git places a hunk by its context, so the index must hold the very files that the patch was made from.
     pub(super) async fn apply(&self, patch: &[u8]) -> Result<bool, Error> {
         if patch.is_empty() {
             return Ok(true);
@@ -32,6 +39,47 @@ impl Scratch {
         match self.git.output(&["apply", "--cached", "--whitespace=nowarn"], patch).await {
             Err(GitError::Failed { stderr, .. }) if signs.iter().any(|sign| stderr.contains(sign)) => Ok(false),
             result => Ok(result.map(|_| true)?),
+        }
+    }
+
+    /// Applies a patch whose base is not at hand. False unless each file that it edits is, in `parent`, the one
+    /// that the agent edited.
+    pub(super) async fn apply_to_same_files(&self, patch: &[u8], parent: &str) -> Result<bool, Error> {
+        let text = String::from_utf8_lossy(patch);
+        let edits = BTreeSet::from_iter(text.lines().filter_map(|line| line.strip_prefix("index ")?.split(' ').next()));
+        let is_recorded = |it: &Change| {
+            it.is_addition()
+                || it.old_object == it.object
+                || edits.contains(&*format!("{}..{}", it.old_object, it.object))
+        };
+        Ok(self.apply(patch).await? && self.changes(parent).await?.1.iter().all(is_recorded))
+    }
+
+    /// Leaves in the index the three-way merge of `parent` with `patch`, which was made on `base` and the `earlier`
+    /// patches. False if they conflict.
+    pub(super) async fn merge(
+        &self,
+        parent: &str,
+        base: &str,
+        earlier: &[Vec<u8>],
+        patch: &[u8],
+    ) -> Result<bool, Error> {
+        self.start_from(base).await?;
+        let mut commits = vec![base.to_owned()];
+        for patch in earlier.iter().map(Vec::as_slice).chain([patch]) {
+            if !self.apply(patch).await? {
+                return Ok(false);
+            }
+            let tree = self.git.text(&["write-tree"], b"").await?;
+            commits.push(self.git.text(&["commit-tree", &tree, "-p", &commits[commits.len() - 1]], b"").await?);
+        }
+        // The history is shallow, so `parent` is given the ancestor that git is to merge from.
+        let [.., start, ours] = &commits[..] else { return Ok(false) };
+        let theirs = self.git.text(&["commit-tree", &format!("{parent}^{{tree}}"), "-p", start], b"").await?;
+        match self.git.text(&["merge-tree", "--write-tree", &theirs, ours], b"").await {
+            // A conflict is the only failure that git reports on its standard output alone.
+            Err(GitError::Failed { stderr, .. }) if stderr.is_empty() => Ok(false),
+            tree => Ok(self.git.output(&["read-tree", &tree?], b"").await.map(|_| true)?),
         }
     }
 

@@ -87,12 +87,13 @@ pub(super) static TYPES: &[Type] = &[
         max: 1,
         writes: &["issues"],
         reach: ISSUE,
-        own_keys: &[&[STATUS, TITLE, BODY]],
+        own_keys: &[&[STATUS, TITLE, BODY, SET_LABELS, ALLOWED_LABELS]],
         own_arguments: &[
             optional("status", Choice(&["open", "closed"]), "The new state"),
             NEW_TITLE,
             NEW_TEXT,
             PLACING,
+            optional("labels", Names(128), "All the labels that it is to have; any others are removed"),
         ],
     },
     Type {

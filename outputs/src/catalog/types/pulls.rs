@@ -82,6 +82,7 @@ pub(super) static TYPES: &[Type] = &[
             PATCH,
             BASE_COMMIT,
             CHANGED_FILES,
+            internal("earlier_patches", Names(128)),
         ],
     },
     Type {
