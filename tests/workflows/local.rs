@@ -189,7 +189,7 @@ fn gh_reads_through_the_filter_and_the_other_ways_in_are_closed() {
         let model = model(vec![
             shell("gh api 'repos/{owner}/{repo}/issues' --jq '.[].title'"),
             shell(
-                "gh api repos/acme/widgets/issues/1; gh issue list; gh api repos/acme/widgets/issues -f title=x; gh api repos/acme/widgets/actions/runs; env",
+                "gh api repos/acme/widgets/issues/1; gh issue list; gh api graphql -f query={viewer{login}}; gh api repos/acme/widgets/issues -f title=x; gh api repos/acme/widgets/actions/runs; env",
             ),
             shell(
                 "curl -s https://api.github.com/repos/acme/widgets/issues/1 https://github.com/acme/widgets/issues/1 https://github.com/acme/widgets/archive/main.zip; true",

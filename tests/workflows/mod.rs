@@ -4,6 +4,7 @@
 
 mod examples;
 mod expiry;
+mod gh;
 mod github;
 mod local;
 mod required;

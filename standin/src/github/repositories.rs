@@ -1,5 +1,6 @@
 //! A repository itself, and its labels, milestones, releases and collaborators.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
 use super::{
@@ -32,6 +33,13 @@ pub(super) fn route(repository: &mut Repository, call: &Call<'_>, path: &[&str])
             };
             Ok((200, json!({"permission": permission, "role_name": role, "user": user(login)})))
         }
+        ("GET", ["readme"]) => {
+            let content = BASE64_STANDARD.encode(repository.file("main", "README.md").ok_or_else(not_found)?);
+            Ok((200, json!({"name": "README.md", "encoding": "base64", "content": content})))
+        }
+        ("GET", ["commits", _, "status"]) => Ok((200, json!({"total_count": 0, "statuses": []}))),
+        ("GET", ["releases"]) => Ok((200, repository.releases.iter().rev().cloned().collect())),
+        ("GET", ["releases", "latest"]) => Ok((200, repository.releases.last().ok_or_else(not_found)?.clone())),
         ("GET", ["releases", "tags", tag]) => Ok((
             200,
             repository.releases.iter().find(|release| release["tag_name"] == *tag).ok_or_else(not_found)?.clone(),
@@ -57,7 +65,7 @@ pub(super) fn route(repository: &mut Repository, call: &Call<'_>, path: &[&str])
         ("GET", ["commits", commit, "check-runs"]) => {
             let runs = repository.check_runs.iter().filter(|run| run["head_sha"] == *commit);
             let runs: Vec<Value> =
-                runs.map(|run| json!({"name": run["name"], "external_id": run["external_id"]})).collect();
+                runs.map(|run| json!({"name": run["name"], "external_id": run["external_id"], "status": run["status"], "conclusion": run["conclusion"]})).collect();
             Ok((200, json!({"total_count": runs.len(), "check_runs": runs})))
         }
         ("POST", ["code-scanning", "sarifs"]) => {

@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use super::{
-    BOT, Kind, Repository, State, actions, git, graphql, issues, permissions, pulls, repositories, state::user,
+    BOT, Item, Kind, Repository, State, actions, git, graphql, issues, permissions, pulls, repositories, state::user,
 };
 use crate::origin::{Received, Response};
 
@@ -205,6 +205,18 @@ fn route(state: &mut State, call: &Call<'_>, path: &str) -> Reply {
         ["orgs", organisation, "teams", team, "members"] => {
             let members = state.teams.get(&format!("{organisation}/{team}")).ok_or_else(not_found)?;
             Ok((200, members.iter().map(|login| user(login)).collect()))
+        }
+        ["search", "issues"] => {
+            // Only a word of the title, and the kind of item.
+            let query = call.request.query("q").unwrap_or_default();
+            let words = Vec::from_iter(query.split([' ', '(', ')']).filter(|word| !word.contains(':')));
+            let scope = if query.contains(":pr") { "pull-requests" } else { "issues" };
+            call.may_read(scope)?;
+            let fits = |item: &&Item| {
+                item.kind.scope() == scope && words.iter().all(|it| item.data["title"].to_string().contains(it))
+            };
+            let found = Vec::from_iter(state.repositories[0].items.values().rev().filter(fits).map(|item| &item.data));
+            Ok((200, json!({"total_count": found.len(), "incomplete_results": false, "items": found})))
         }
         ["agents", ..] if call.login == BOT => Err((403, "Installation tokens are not supported".into())),
         ["agents", "repos", owner, name, "tasks"] if call.method == "POST" => {

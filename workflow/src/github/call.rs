@@ -12,6 +12,9 @@ use crate::mcp::Arguments;
 /// These may hold slashes.
 const LONG_NAMES: [&str; 3] = ["path", "tag", "sha"];
 
+/// These shape the reply here, and are not sent.
+const OWN_PARAMETERS: [&str; 3] = ["tail_lines", "failed_only", "return_content"];
+
 pub(super) struct Call {
     pub(super) route: &'static Route,
     pub(super) values: BTreeMap<String, String>,
@@ -37,7 +40,8 @@ impl Call {
             values.insert(name.to_owned(), plain(&value));
         }
         let method = values.remove("method").unwrap_or_default();
-        let candidates: Vec<_> = routes.iter().filter(|route| route.tool == tool && route.method == method).collect();
+        let candidates: Vec<_> =
+            routes.iter().filter(|route| route.tool == tool && route.method == method && route.is_tool()).collect();
         let is_served = |route: &&&&Route| {
             route
                 .variables()
@@ -70,7 +74,8 @@ impl Call {
         let asks_for_pulls = query.contains("is%3Apr") || query.contains("is:pr") || query.contains("type%3Apr");
         let fits =
             |route: &&&Route| route.tool != if asks_for_pulls { "search_issues" } else { "search_pull_requests" };
-        let found = routes.iter().filter(fits).find_map(|route| Some((*route, bind(route.path(), path)?)));
+        let found = routes.iter().filter(fits).filter_map(|route| Some((*route, bind(route.path(), path)?)));
+        let found = found.min_by_key(|(route, _)| !route.is_tool());
         let (route, values) = found.ok_or("this path is not among those that the workflow's `toolsets` offer")?;
         Self::checked(route, url::form_urlencoded::parse(query.as_bytes()).into_owned().chain(values).collect())
     }
@@ -123,8 +128,9 @@ impl Call {
         let pair = |name: &str| {
             Some(format!("{name}={}", encode(&format!("{}{}", self.get(name)?, if name == "q" { kind } else { "" }))))
         };
-        let mut query =
-            Vec::from_iter(self.route.parameters().into_iter().filter(|name| *name != "tail_lines").filter_map(pair));
+        let mut query = Vec::from_iter(
+            self.route.parameters().into_iter().filter(|name| !OWN_PARAMETERS.contains(name)).filter_map(pair),
+        );
         query.extend((self.route.toolset == "secret_protection").then(|| "hide_secret=true".into()));
         if query.is_empty() { path } else { format!("{path}?{}", query.join("&")) }
     }
@@ -137,7 +143,7 @@ impl Call {
     }
 }
 
-fn plain(value: &Value) -> String {
+pub(super) fn plain(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         Value::Array(items) => Vec::from_iter(items.iter().map(plain)).join(","),

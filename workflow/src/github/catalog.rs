@@ -68,6 +68,7 @@ pub(super) const ROUTES: &[Route] = routes! {
     repos {
         get_repository Items repo!("");
         get_file_contents Commit repo!("/contents/{path}?ref");
+        get_file_contents.for_gh Commit repo!("/readme?ref");
         list_commits Commit repo!("/commits?sha&author&path&since&until&paged");
         get_commit Commit repo!("/commits/{sha}?paged");
         list_branches Items repo!("/branches?paged");
@@ -87,11 +88,12 @@ pub(super) const ROUTES: &[Route] = routes! {
         issue_read.get_comments Items repo!("/issues/{issue_number}/comments?since&paged");
         issue_read.get_sub_issues Items repo!("/issues/{issue_number}/sub_issues?paged");
         issue_read.get_labels Issue repo!("/issues/{issue_number}/labels?paged");
-        list_issues Items repo!("/issues?state&labels&sort&direction&since&assignee&creator&milestone&paged");
+        list_issues Items repo!("/issues?state&labels&sort&direction&since&assignee&creator&mentioned&milestone&paged");
         list_issue_types Items "/orgs/{owner}/issue-types";
         list_milestones Items repo!("/milestones?state&paged");
         search_issues Items "/search/issues?q&sort&order&paged";
         get_label Items repo!("/labels/{name}");
+        get_label.for_gh Items repo!("/labels?paged");
     }
     labels {
         get_label Items repo!("/labels/{name}");
@@ -115,15 +117,17 @@ pub(super) const ROUTES: &[Route] = routes! {
     }
     actions {
         actions_list.list_workflows Items repo!("/actions/workflows?paged");
-        actions_list.list_workflow_runs Items repo!("/actions/workflows/{resource_id}/runs?actor&branch&event&status&created&head_sha&paged");
-        actions_list.list_workflow_runs Items repo!("/actions/runs?actor&branch&event&status&created&head_sha&paged");
+        actions_list.list_workflow_runs Items repo!("/actions/workflows/{resource_id}/runs?actor&branch&event&status&created&head_sha&exclude_pull_requests&paged");
+        actions_list.list_workflow_runs Items repo!("/actions/runs?actor&branch&event&status&created&head_sha&exclude_pull_requests&paged");
         actions_list.list_workflow_jobs Run repo!("/actions/runs/{resource_id}/jobs?filter&paged");
         actions_list.list_workflow_run_artifacts Run repo!("/actions/runs/{resource_id}/artifacts?name&paged");
         actions_get.get_workflow Items repo!("/actions/workflows/{resource_id}");
-        actions_get.get_workflow_run Items repo!("/actions/runs/{resource_id}");
+        actions_get.get_workflow_run Items repo!("/actions/runs/{resource_id}?exclude_pull_requests");
         actions_get.get_workflow_run_usage Items repo!("/actions/runs/{resource_id}/timing");
         actions_get.get_workflow_job Run repo!("/actions/jobs/{job_id}");
-        get_job_logs Run repo!("/actions/jobs/{job_id}/logs?tail_lines");
+        get_job_logs Run repo!("/actions/jobs/{job_id}/logs?tail_lines&failed_only&return_content");
+        get_job_logs Run repo!("/actions/runs/{run_id}/jobs?tail_lines&failed_only&return_content&per_page");
+        get_job_logs.for_gh Run repo!("/actions/runs/{resource_id}/logs");
     }
     discussions {
         list_discussions Items query!(", $category: ID, $after: String",
@@ -200,6 +204,11 @@ pub(super) fn select(toolsets: &[String]) -> (Vec<&'static Route>, Vec<&str>) {
 }
 
 impl Route {
+    /// A route with the method `for_gh` is for the `gh` command alone, and counts as a call of its tool.
+    pub(super) fn is_tool(&self) -> bool {
+        self.method != "for_gh"
+    }
+
     pub(super) fn is_graphql(&self) -> bool {
         self.target.starts_with("query")
     }
@@ -235,7 +244,9 @@ pub(super) fn describe(routes: &[&Route]) -> Vec<Value> {
     names.dedup();
     names
         .into_iter()
-        .map(|name| tool(name, &Vec::from_iter(routes.iter().copied().filter(|route| route.tool == name))))
+        .map(|name| {
+            tool(name, &Vec::from_iter(routes.iter().copied().filter(|route| route.tool == name && route.is_tool())))
+        })
         .collect()
 }
 
@@ -244,9 +255,13 @@ fn tool(name: &str, routes: &[&Route]) -> Value {
     for route in routes {
         for argument in route.variables().into_iter().map(|(name, _)| name).chain(route.parameters()) {
             let is_number = argument.to_lowercase().ends_with("number")
-                || ["page", "per_page", "job_id", "tail_lines"].contains(&argument);
+                || ["page", "per_page", "job_id", "run_id", "tail_lines"].contains(&argument);
+            let is_flag = ["failed_only", "return_content", "exclude_pull_requests"].contains(&argument);
             let argument = if argument == "q" { "query" } else { argument };
-            properties.insert(argument.into(), json!({"type": if is_number { "integer" } else { "string" }}));
+            properties.insert(
+                argument.into(),
+                json!({"type": if is_number { "integer" } else if is_flag { "boolean" } else { "string" }}),
+            );
         }
         let label = if route.method.is_empty() { String::new() } else { format!("{}: ", route.method) };
         lines.extend((!route.is_graphql()).then(|| format!("{label}GET {}", route.path())));

@@ -20,6 +20,7 @@ fn sample(name: &str) -> Option<&'static str> {
     Some(match name {
         "sort" | "all" => return None,
         "state" => "open",
+        "exclude_pull_requests" => "true",
         "direction" | "order" => "desc",
         "severity" => "high",
         "status" => "completed",
@@ -44,7 +45,7 @@ async fn every_request_fits_githubs_descriptions() {
     let settings =
         GitHubTool { toolsets: vec!["all".into()], min_integrity: Some(Integrity::None), ..GitHubTool::default() };
     let reader = Reader::new(github.clone(), "acme/shop", &settings, Filter::new(&settings, false));
-    for route in catalog::ROUTES {
+    for route in catalog::ROUTES.iter().filter(|route| route.is_tool()) {
         let names = route.variables().into_iter().map(|(name, _)| name).chain(route.parameters());
         let arguments = names.filter_map(|name| Some((name, sample(name)?))).chain([("method", route.method)]);
         let before = canned.seen.lock().len();

@@ -5,6 +5,7 @@ mod catalog;
 #[cfg(test)]
 mod contract;
 pub mod gh;
+mod graphql;
 mod integrity;
 mod present;
 
@@ -25,6 +26,7 @@ use crate::mcp::{Arguments, Limits, Relay, ToolError, Toolbox, text_result};
 use crate::{gates, items, text};
 
 pub const SERVER_NAME: &str = "github";
+const MAX_LOGS: usize = 10;
 const WITHHELD: &str = "this is withheld by the workflow's `min-integrity`, `lockdown` or `blocked-users`";
 
 pub struct Reader {
@@ -86,17 +88,21 @@ impl Reader {
         catalog::select(&self.settings.toolsets).1.into_iter().chain(tools).collect()
     }
 
-    async fn read(&self, call: &mut Call) -> Result<Page, Error> {
-        let repository = call.repository();
-        if let Some(repository) = &repository {
-            if !self.may_read(repository).await? {
-                return Err(format!("{repository} is not in the workflow's `allowed-repos`").into());
-            }
-            self.guard(call, repository).await?;
+    /// Refuses a call whose repository, or whatever else its reply belongs to, may not be read.
+    async fn check(&self, call: &mut Call) -> Result<(), Error> {
+        let Some(repository) = call.repository() else { return Ok(()) };
+        if !self.may_read(&repository).await? {
+            return Err(format!("{repository} is not in the workflow's `allowed-repos`").into());
         }
+        self.guard(call, &repository).await
+    }
+
+    async fn read(&self, call: &mut Call) -> Result<Page, Error> {
+        self.check(call).await?;
+        let repository = call.repository();
         let mut value = if call.route.is_graphql() {
             self.github.graphql(call.route.target, call.graphql_variables()).await?["repository"].take()
-        } else if call.route.tool == "get_job_logs" {
+        } else if call.route.path().ends_with("/logs") {
             String::from_utf8_lossy(&self.github.download(&call.target()).await?).into()
         } else {
             self.github.get(&call.target()).await?
@@ -128,6 +134,25 @@ impl Reader {
             (withheld, length) = (0, items(&fields["items"]).len());
         }
         Ok(Page { value, withheld, length })
+    }
+
+    /// The end of the log of each of a run's jobs, or of those that failed.
+    async fn logs_of_run(&self, mut call: Call) -> Result<String, Error> {
+        call.values.insert("per_page".into(), "100".into());
+        let listed = self.read(&mut call).await?.value;
+        let is_wanted = |job: &&Value| match call.get("failed_only") {
+            Some("true") => matches!(text(&job["conclusion"]), "failure" | "timed_out"),
+            _ => !matches!(text(&job["conclusion"]), "" | "skipped"),
+        };
+        let jobs = Vec::from_iter(items(&listed["jobs"]).iter().filter(is_wanted));
+        let mut logs = format!("{} such jobs; at most {MAX_LOGS} are shown.", jobs.len());
+        for job in jobs.into_iter().take(MAX_LOGS) {
+            let path = format!("/repos/{}/actions/jobs/{}/logs", call.repository().unwrap_or_default(), job["id"]);
+            let value = String::from_utf8_lossy(&self.github.download(&path).await?).into();
+            let log = present::for_model(&call, Page { value, withheld: 0, length: 0 });
+            logs += &format!("\n\n==> job {}: {} <==\n{log}", job["id"], text(&job["name"]));
+        }
+        Ok(logs)
     }
 
     /// Nulls what may not be read. An entry says itself where it is from: a search or a redirect can lead anywhere.
@@ -168,6 +193,7 @@ impl Reader {
             Guard::Commit => return self.guard_commit(repository, call.get("ref").or(call.get("sha"))).await,
             Guard::Issue => format!("{base}/issues/{}", part("issue_number")),
             Guard::PullRequest => format!("{base}/pulls/{}", part("pullNumber")),
+            Guard::Run if call.get("run_id").is_some() => format!("{base}/actions/runs/{}", part("run_id")),
             Guard::Run if call.get("job_id").is_none() => format!("{base}/actions/runs/{}", part("resource_id")),
             Guard::Run => format!(
                 "{base}/actions/runs/{}",
@@ -260,7 +286,14 @@ impl Toolbox for Reader {
     fn call<'a>(&'a self, tool: &'a str, arguments: Arguments) -> Pending<'a, Result<Value, ToolError>> {
         Box::pin(async move {
             let mut call = Call::of_tool(&self.routes, tool, arguments, &self.own).map_err(ToolError::failed)?;
-            let page = self.read(&mut call).await.map_err(ToolError::failed)?;
+            if call.get("run_id").is_some() {
+                return Ok(text_result(&self.logs_of_run(call).await.map_err(ToolError::failed)?));
+            }
+            let mut page = self.read(&mut call).await.map_err(ToolError::failed)?;
+            // REST lists pull requests among the issues, and the tool of GitHub's own server does not.
+            if let Some(issues) = page.value.as_array_mut().filter(|_| tool == "list_issues") {
+                issues.retain(|issue| issue["pull_request"].is_null());
+            }
             Ok(text_result(&present::for_model(&call, page)))
         })
     }

@@ -1,0 +1,164 @@
+//! The fields that are lists, and how GraphQL's cursors lead through REST's pages.
+
+use serde_json::{Value, json};
+use tollgate_github::{Error, encode};
+
+use super::Resolver;
+use super::parse::Field;
+use super::shapes::{self, connection, with};
+use crate::{items, text};
+
+const PAGE: usize = 100;
+
+/// The arguments that narrow or order a list, with their REST names. A list with any other is refused.
+const FILTERS: [(&str, &str); 6] = [
+    ("/filterBy/assignee", "assignee"),
+    ("/filterBy/createdBy", "creator"),
+    ("/filterBy/mentioned", "mentioned"),
+    ("/labels", "labels"),
+    ("/baseRefName", "base"),
+    ("/orderBy/direction", "direction"),
+];
+const OTHER_ARGUMENTS: &str = "first last after states filterBy orderBy labels baseRefName headRefName query type";
+
+impl Resolver<'_> {
+    pub(super) async fn list(&self, object: &Value, field: &Field) -> Result<Option<Value>, Error> {
+        let (arguments, name, number) = (&field.arguments, text(&object[".repository"]), &object["number"]);
+        let states =
+            arguments["states"].as_array().cloned().unwrap_or_else(|| Vec::from_iter(arguments.get("states").cloned()));
+        let is_wanted = |node: &Value| {
+            (states.iter().all(Value::is_null) || states.contains(&node["state"]))
+                && (arguments["headRefName"].is_null() || arguments["headRefName"] == node["headRefName"])
+        };
+        let narrowed = |kind: &str| format!("/repos/{name}/{kind}?{}", query(arguments, &states));
+        let of_item = |kind: &str, part: &str| format!("/repos/{name}/{kind}/{number}/{part}?");
+        let all = |shape: fn(&Value) -> Value| move |rest: &Value| Some(shape(rest));
+        match (text(&object["__typename"]), field.name.as_str()) {
+            ("Repository", "issues") => {
+                let is_issue = |rest: &Value| rest["pull_request"].is_null();
+                self.pages(field, narrowed("issues"), &|rest| {
+                    is_issue(rest).then(|| shapes::issue(rest, name)).filter(is_wanted)
+                })
+                .await
+            }
+            ("Repository", "pullRequests") => {
+                self.pages(field, narrowed("pulls"), &|rest| {
+                    Some(shapes::listed_pull_request(rest, name)).filter(is_wanted)
+                })
+                .await
+            }
+            ("Repository", "labels") => {
+                let wanted = text(&arguments["query"]).to_lowercase();
+                let fits = |label: &Value| {
+                    ["name", "description"].iter().any(|it| text(&label[it]).to_lowercase().contains(&wanted))
+                };
+                self.pages(field, format!("/repos/{name}/labels?"), &|rest| Some(shapes::label(rest)).filter(fits))
+                    .await
+            }
+            ("Repository", "releases") => {
+                let latest = match self.read(&format!("/repos/{name}/releases/latest")).await {
+                    Err(Error::Status { status: 404, .. }) => Value::Null,
+                    latest => latest?.value,
+                };
+                let shape =
+                    |rest: &Value| Some(with(shapes::release(rest), json!({"isLatest": rest["id"] == latest["id"]})));
+                self.pages(field, format!("/repos/{name}/releases?"), &shape).await
+            }
+            ("Query", "search") if text(&arguments["type"]).starts_with("ISSUE") => {
+                let shape =
+                    |rest: &Value| Some(shapes::issue(rest, text(&rest["repository_url"]).split_once("/repos/")?.1));
+                self.pages(field, format!("/search/issues?q={}&", encode(text(&arguments["query"]))), &shape).await
+            }
+            ("Issue" | "PullRequest", "comments") => {
+                self.pages(field, of_item("issues", "comments"), &all(shapes::comment)).await
+            }
+            ("Issue", "subIssues") if object["subIssuesSummary"]["total"] == 0 => Ok(Some(connection([]))),
+            ("Issue", "subIssues") => {
+                self.pages(field, of_item("issues", "sub_issues"), &|rest| Some(shapes::issue(rest, name))).await
+            }
+            ("PullRequest", "reviews") => {
+                self.pages(field, of_item("pulls", "reviews"), &|rest| Some(shapes::review(rest)).filter(is_wanted))
+                    .await
+            }
+            ("PullRequest", "files") => self.pages(field, of_item("pulls", "files"), &all(shapes::file)).await,
+            ("PullRequest", "commits") => self.pages(field, of_item("pulls", "commits"), &all(shapes::commit)).await,
+            _ => Ok(None),
+        }
+    }
+
+    /// A cursor is a page of REST's list, and a place among the entries of it that are shown.
+    async fn pages(
+        &self,
+        field: &Field,
+        target: String,
+        shape: &(dyn Fn(&Value) -> Option<Value> + Sync),
+    ) -> Result<Option<Value>, Error> {
+        let arguments = &field.arguments;
+        if let Some(unknown) = unknown_argument(arguments) {
+            return Err(format!(
+                "GraphQL is closed for `{unknown}` of `{}`. Use `gh api` with a REST path",
+                field.name
+            )
+            .into());
+        }
+        // A search takes either word for its size. Elsewhere the last entries, or a count, take the whole list.
+        let last = arguments["last"].as_u64().map(|count| count as usize);
+        let first = arguments["first"].as_u64().map(|count| count as usize).or(last.filter(|_| field.name == "search"));
+        let cursor = text(&arguments["after"]).split_once(':');
+        let (mut page, mut skip): (u16, usize) =
+            cursor.and_then(|(a, b)| a.parse().ok().zip(b.parse().ok())).unwrap_or((1, 0));
+        let (mut nodes, mut total) = (Vec::new(), None);
+        let next = loop {
+            let read = self.read(&format!("{target}per_page={PAGE}&page={page}")).await?;
+            total = total.or(read.value["total_count"].as_u64());
+            nodes.extend(
+                items(read.value.get("items").unwrap_or(&read.value))
+                    .iter()
+                    .filter_map(shape)
+                    .skip(skip)
+                    .map(|it| (page, it)),
+            );
+            match first.filter(|first| nodes.len() > *first) {
+                Some(first) => break Some((page, skip + nodes[..first].iter().filter(|(of, _)| *of == page).count())),
+                None if read.length < PAGE => break None,
+                None if Some(nodes.len()) == first => break Some((page.saturating_add(1), 0)),
+                None => (page, skip) = (page.saturating_add(1), 0),
+            }
+        };
+        let (total, from) = (
+            total.unwrap_or(nodes.len() as u64),
+            last.filter(|_| first.is_none()).map_or(0, |last| nodes.len().saturating_sub(last)),
+        );
+        let nodes = nodes.into_iter().map(|(_, node)| node).skip(from).take(first.unwrap_or(usize::MAX));
+        let page_info =
+            json!({"hasNextPage": next.is_some(), "endCursor": next.map(|(page, skip)| format!("{page}:{skip}"))});
+        Ok(Some(with(connection(nodes), json!({"pageInfo": page_info, "totalCount": total, "issueCount": total}))))
+    }
+}
+
+fn unknown_argument(arguments: &Value) -> Option<&String> {
+    fn given(arguments: &Value) -> impl Iterator<Item = &String> {
+        arguments.as_object().into_iter().flatten().filter(|(_, it)| !it.is_null()).map(|(name, _)| name)
+    }
+    let is_filter = |name: &&String| FILTERS.iter().any(|(path, _)| path.strip_prefix("/filterBy/") == Some(name));
+    let unknown = given(arguments).find(|name| !OTHER_ARGUMENTS.split(' ').any(|known| known == *name));
+    unknown.or(given(&arguments["filterBy"]).find(|name| !is_filter(name)))
+}
+
+/// The start of REST's query for a list of issues or pull requests.
+fn query(arguments: &Value, states: &[Value]) -> String {
+    let state = match (states.contains(&"OPEN".into()), states.len()) {
+        (true, 1) => "open",
+        (false, 1..) if states.iter().all(Value::is_string) => "closed",
+        _ => "all",
+    };
+    let sort = text(&arguments["orderBy"]["field"]).to_lowercase().replace("_at", "");
+    let mut query = format!("state={state}&sort={}&", if sort.is_empty() { "created".into() } else { encode(&sort) });
+    for (path, name) in FILTERS {
+        let value = arguments.pointer(path).map(crate::github::call::plain).filter(|value| value != "null");
+        query.extend(value.map(|value| {
+            format!("{name}={}&", encode(&if name == "direction" { value.to_lowercase() } else { value }))
+        }));
+    }
+    query
+}

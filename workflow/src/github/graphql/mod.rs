@@ -1,0 +1,166 @@
+//! Answers the GraphQL of `gh`'s reading commands from the REST routes.
+//!
+//! A query can reach anything and rename any field, so it is never passed on. Each part of the answer is read through
+//! the same routes, limits and filter as a tool call, and a field that no route gives is an error.
+
+mod lists;
+mod parse;
+mod shapes;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use parking_lot::Mutex;
+use serde_json::{Map, Value, json};
+use tollgate_github::{Error, Pending, encode};
+
+use self::parse::Field;
+use self::shapes::{connection, with};
+use super::call::Call;
+use super::{Page, Reader};
+use crate::mcp::Relay;
+use crate::{items, text};
+
+/// All the workflows of a repository share 1,000 requests an hour.
+const MAX_READS: usize = 120;
+
+/// The issues and pull requests that were looked up, by node id, since `gh` goes on to ask for more of them by that.
+pub(super) type Known = Mutex<BTreeMap<String, Value>>;
+
+pub(super) async fn answer(reader: &Reader, relay: &Relay, known: &Known, request: &Value) -> Result<Value, Error> {
+    let selection = parse::parse(text(&request["query"]), &request["variables"]).map_err(|error| error.to_string())?;
+    let resolver = Resolver { reader, relay, known, reads: AtomicUsize::new(0) };
+    resolver.select(json!({"__typename": "Query"}), &selection).await
+}
+
+struct Resolver<'a> {
+    reader: &'a Reader,
+    relay: &'a Relay,
+    known: &'a Known,
+    reads: AtomicUsize,
+}
+
+impl Resolver<'_> {
+    async fn read(&self, target: &str) -> Result<Page, Error> {
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        self.call(Call::of_url(&self.reader.routes, path, query)?).await
+    }
+
+    async fn call(&self, mut call: Call) -> Result<Page, Error> {
+        if self.reads.fetch_add(1, Ordering::Relaxed) >= MAX_READS {
+            return Err(
+                format!("this query takes more than {MAX_READS} requests; ask for fewer items or fields").into()
+            );
+        }
+        self.relay.admit(call.route.tool).map_err(|refusal| refusal.to_string())?;
+        self.reader.read(&mut call).await
+    }
+
+    /// The fields of `selection`, from an object or from each of a list.
+    fn select<'a>(&'a self, mut value: Value, selection: &'a [Field]) -> Pending<'a, Result<Value, Error>> {
+        Box::pin(async move {
+            if let Value::Array(entries) = &mut value {
+                for entry in entries {
+                    *entry = self.select(entry.take(), selection).await?;
+                }
+            }
+            if !value.is_object() {
+                return Ok(value);
+            }
+            let (typename, mut selected) = (text(&value["__typename"]).to_owned(), Map::new());
+            let applies = |it: &String| *it == typename || ["Node", "Actor", "Comment"].contains(&it.as_str());
+            for field in selection.iter().filter(|field| field.conditions.iter().all(applies)) {
+                let found = self.field(&mut value, field).await?;
+                selected.insert(field.key.clone(), self.select(found, &field.selection).await?);
+            }
+            Ok(selected.into())
+        })
+    }
+
+    async fn field(&self, object: &mut Value, field: &Field) -> Result<Value, Error> {
+        if let Some(found) = object.get(&field.name) {
+            return Ok(found.clone());
+        } else if let Some(found) = self.look_up(object, field).await? {
+            return Ok(found);
+        } else if let Some(list) = self.list(object, field).await? {
+            return Ok(list);
+        }
+        self.complete(object).await?;
+        object.get(&field.name).cloned().ok_or_else(|| {
+            let (typename, name) = (text(&object["__typename"]), &field.name);
+            format!("GraphQL is closed for `{name}` of {typename}, since the workflow's limits cannot be applied to it. Use `gh api` with a REST path, such as repos/OWNER/REPO/issues").into()
+        })
+    }
+
+    /// A repository starts as a name alone, and a pull request in a list lacks its counts.
+    async fn complete(&self, object: &mut Value) -> Result<(), Error> {
+        let name = text(&object[".repository"]).to_owned();
+        let more = match text(&object["__typename"]) {
+            "Repository" if object.get("id").is_none() => {
+                shapes::repository(&self.read(&format!("/repos/{name}")).await?.value)
+            }
+            "PullRequest" if object.get("mergeable").is_none() => shapes::pull_request(
+                &self.read(&format!("/repos/{name}/pulls/{}", object["number"])).await?.value,
+                &name,
+            ),
+            _ => return Ok(()),
+        };
+        *object = with(object.take(), more);
+        Ok(())
+    }
+
+    /// The fields that lead to one other object.
+    async fn look_up(&self, object: &mut Value, field: &Field) -> Result<Option<Value>, Error> {
+        let (arguments, name) = (&field.arguments, text(&object[".repository"]).to_owned());
+        let number = arguments["number"].as_u64().unwrap_or_default();
+        let item = match (text(&object["__typename"]), field.name.as_str()) {
+            ("Query", "repository") => {
+                let name = ["owner", "name"].map(|part| encode(text(&arguments[part]))).join("/");
+                return Ok(Some(json!({"__typename": "Repository", ".repository": name, "hasIssuesEnabled": true})));
+            }
+            ("Query", "node") => return Ok(self.known.lock().get(text(&arguments["id"])).cloned()),
+            // `gh` asks what the server has, and does without whatever is not listed.
+            ("Query", "__type") => return Ok(Some(json!({"fields": [], "enumValues": []}))),
+            ("Repository", "issue" | "issueOrPullRequest") => {
+                shapes::issue(&self.read(&format!("/repos/{name}/issues/{number}")).await?.value, &name)
+            }
+            ("Repository", "pullRequest") => {
+                shapes::pull_request(&self.read(&format!("/repos/{name}/pulls/{number}")).await?.value, &name)
+            }
+            ("PullRequest", "commits")
+                if arguments["last"] == 1 || field.selection.iter().all(|it| it.name == "totalCount") =>
+            {
+                self.complete(object).await?;
+                let head = json!({"__typename": "Commit", "oid": object["headRefOid"], ".repository": name, ".pull": object["number"]});
+                return Ok(Some(with(
+                    connection([json!({"commit": head})]),
+                    json!({"totalCount": object[".commits"]}),
+                )));
+            }
+            ("Commit", "statusCheckRollup") => return self.checks(&name, &object[".pull"]).await.map(Some),
+            _ => return Ok(None),
+        };
+        self.known.lock().insert(text(&item["id"]).into(), item.clone());
+        Ok(Some(item))
+    }
+
+    /// `gh pr view` always asks for these, and the token may have no permission for one kind or the other.
+    async fn checks(&self, repository: &str, pull: &Value) -> Result<Value, Error> {
+        let mut contexts = Vec::new();
+        let kinds = [
+            ("get_check_runs", "check_runs", shapes::check_run as fn(&Value) -> Value),
+            ("get_status", "statuses", shapes::status),
+        ];
+        for (method, list, shape) in kinds {
+            let (owner, name) = repository.split_once('/').unwrap_or_default();
+            let arguments =
+                json!({"method": method, "owner": owner, "repo": name, "pullNumber": pull, "per_page": 100});
+            let arguments = arguments.as_object().cloned().unwrap_or_default();
+            match self.call(Call::of_tool(&self.reader.routes, "pull_request_read", arguments, repository)?).await {
+                Err(Error::Status { status: 403, .. }) => {}
+                page => contexts.extend(items(&page?.value[list]).iter().map(shape)),
+            }
+        }
+        Ok(if contexts.is_empty() { Value::Null } else { json!({"contexts": connection(contexts)}) })
+    }
+}
