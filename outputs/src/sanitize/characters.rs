@@ -47,8 +47,10 @@ fn has_a_use(c: char, neighbours: [Option<char>; 2], has_right_to_left: bool) ->
         _ if neighbours[0].is_some_and(|c| is_hidden(c) && !c.is_ascii_whitespace()) => false,
         // Joiners and separators, for emoji and for the Arabic, Indic and Mongolian scripts.
         '\u{34f}' | '\u{180e}' | '\u{200c}' | '\u{200d}' => before || after,
-        // Thai and Khmer end a word with it.
-        '\u{200b}' => before && after,
+        // Thai, Lao, Burmese and Khmer end a word with it.
+        '\u{200b}' => {
+            after && neighbours[0].is_some_and(|c| matches!(c, '\u{e00}'..='\u{109f}' | '\u{1780}'..='\u{17ff}'))
+        }
         // These choose the form of an ideograph or a symbol.
         '\u{fe00}'..='\u{fe02}' | '\u{e0100}'..='\u{e011f}' => before,
         // These marks settle where punctuation goes. Unlike an override, they cannot reverse a word.

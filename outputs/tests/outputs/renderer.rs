@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use crate::sanitising::{awkward_texts, sanitizer};
 
-const TAGS: &str = "a b blockquote br code del details em h1 h2 h3 h4 h5 h6 hr img input li ol p pre section strong sup table tbody td th thead tr ul";
+const TAGS: &str = "a b blockquote br code del details div em h1 h2 h3 h4 h5 h6 hr img input li ol p pre section strong sup table tbody td th thead tr ul";
 
 pub(crate) fn render(markdown: &str) -> String {
     let extensions =

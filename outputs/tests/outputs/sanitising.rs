@@ -229,6 +229,12 @@ const PIECES: &[&str] = &[
     "\r",
     "\x1b[",
     "＠",
+    "\u{200d}",
+    "．",
+    "&#42;",
+    "<div>",
+    "```mermaid\nclick ",
+    "https://github.com/a/b/issues/1",
 ];
 
 /// Texts made of the pieces that matter to Markdown and HTML. Each draws on only some, so that those meet often.
