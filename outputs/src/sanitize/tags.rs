@@ -6,7 +6,7 @@ use super::urls::Hosts;
 
 const KEPT_TAGS: &str = "a abbr b blockquote br caption code dd del details div dl dt em h1 h2 h3 h4 h5 h6 hr i img ins \
     kbd li mark ol p pre q rp rt ruby s samp span strong sub summary sup table tbody td tfoot th thead tr tt ul var";
-const KEPT_ATTRIBUTES: &str = "align alt colspan dir height href lang open rowspan src start width";
+const KEPT_ATTRIBUTES: &str = "align alt colspan dir height href open rowspan src start width";
 
 /// Writes out afresh the tag whose inside is `inner`, so that it can be read in only one way. `None` if it may not stay.
 pub(super) fn rebuild(inner: &str, hosts: &Hosts) -> Option<String> {

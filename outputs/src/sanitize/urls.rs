@@ -59,11 +59,13 @@ impl Hosts {
                 || (!self.allows_target(text)
                     && Url::parse(OWN_PAGE).and_then(|page| page.join(text)).is_ok_and(is_web))
         };
+        // A browser drops the line ends in a URL. Quotes may not pair up, so each also starts a text of one line.
+        let paired = diagram.split('"').skip(1).step_by(2);
         let quoted = ['"', '\''].into_iter().flat_map(|quote| diagram.split(quote).skip(1));
         let bare = diagram.split(|c: char| c.is_whitespace() || "\"'=@()".contains(c)).filter(|it| !it.contains('#'));
         let mut words = diagram.split(|c: char| !c.is_ascii_alphabetic());
         words.any(|word| ["click", "link", "links", "href", "img", "src", "url"].contains(&word))
-            && quoted.map(|text| text.lines().next().unwrap_or_default()).chain(bare).any(leads_away)
+            && quoted.map(|text| text.lines().next().unwrap_or_default()).chain(paired).chain(bare).any(leads_away)
     }
 }
 

@@ -11,7 +11,7 @@ use crate::tools::tool;
 fn every_request_of_the_other_tests_fits_githubs_descriptions() {
     let folder = tempfile::tempdir().unwrap();
     let others = Command::new(env::current_exe().unwrap())
-        .args(["--skip", "sanitising"])
+        .args(["--skip", "sanitising", "--skip", "harmless"])
         .env(EXCHANGES, folder.path())
         .output()
         .unwrap();

@@ -1,5 +1,7 @@
 //! What the agent meant is what is posted, or else the call is refused.
 
+use std::path::PathBuf;
+
 use fastrand::Rng;
 use pulldown_cmark::{Event, Options, Parser, TextMergeStream};
 use serde_json::json;
@@ -149,4 +151,18 @@ fn secrets_and_tokens_are_refused_wherever_they_are() {
     agent.call("add_comment", json!({"body": harmless})).unwrap();
     assert!(!json!(agent.finish()).to_string().contains(&token));
     assert!(scene.forge(json!([{"type": "add_comment", "body": token}])).refused[0].contains("holds a secret"));
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn real_documents_are_not_refused_for_their_code() {
+    let agent = Agent::new("{add-comment: {max: 999}, urls: allowed-or-code-region}", &context(&[]));
+    let documents = crate::configuration::public_workflows();
+    // One of our own markers would be altered, even in code.
+    let documents = documents.iter().filter(|(_, text)| text.len() < 60_000 && !text.contains("<!-- gh-aw-"));
+    let refusal = |(path, text): &(_, String)| {
+        Some((PathBuf::clone(path), agent.call("add_comment", json!({"body": text})).err()?))
+    };
+    assert_eq!(Vec::from_iter(documents.filter_map(refusal)), []);
+    assert!(agent.finish().items.len() > 60);
 }

@@ -15,6 +15,7 @@ mod fidelity;
 mod issues;
 mod others;
 mod patches;
+mod permissions;
 mod pulls;
 mod renderer;
 mod reruns;

@@ -334,8 +334,9 @@ fn a_diagram_that_links_elsewhere_is_not_drawn() {
     let diagram = |line: &str| format!("```mermaid\ngraph TD\nA[\"Note: a\"] --> B\nstyle A fill:#333;\n{line}\n```");
     let drawn = |line: &str| sanitizer("urls: allowed-or-code-region").sanitize(&diagram(line)).contains("mermaid");
     assert!(drawn("click A \"https://github.com/a\" \"See: this\"") && drawn("C[\"https://evil.test\"]"));
-    for target in ["https://evil.test", "//evil.test", "http:evil.test", "https#58;//evil.test", "javascript:a()"] {
+    for target in ["https://evil.test", "/\n/evil.test", "http:evil.test", "https#58;//evil.test", "javascript:a()"] {
         assert!(!drawn(&format!("click A href \"{target}\"")), "{target}");
     }
+    assert!(!sanitizer("noop:").sanitize("<pre lang=\"mermaid\">graph TD</pre>").contains("mermaid"));
     assert!(!drawn("link A: Board @ https://evil.test"));
 }

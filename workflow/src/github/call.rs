@@ -143,7 +143,7 @@ impl Call {
     }
 }
 
-pub(super) fn plain(value: &Value) -> String {
+fn plain(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         Value::Array(items) => Vec::from_iter(items.iter().map(plain)).join(","),

@@ -359,6 +359,36 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn a_query_is_held_to_the_same_limits_whatever_it_calls_things() {
+        let issue = |by: &str| json!({"title": by, "body": "x".repeat(60_000), "user": {}, "author_association": by});
+        let replies =
+            [("/repos/acme/shop", json!({})), ("/repos/acme/shop/issues", json!([issue("NONE"), issue("OWNER")]))];
+        let settings = GitHubTool { allowed_repos: vec!["current".into()], ..GitHubTool::default() };
+        let reader =
+            Reader::new(Canned::json(replies).client().1, "acme/shop", &settings, Filter::new(&settings, false));
+        let ask = async |name: &str, fields: &str| {
+            let request =
+                json!({"query": format!("{{r: repository(owner: \"acme\", name: \"{name}\") {{{fields}}}}}")});
+            let answer = graphql::answer(&reader, &reader.relay(), &Default::default(), &request).await;
+            answer.map_or_else(|error| error.to_string(), |data| data.to_string())
+        };
+        let titles = "issues(first: 9) {nodes {user: title}}";
+        assert_eq!(ask("shop", titles).await, r#"{"r":{"issues":{"nodes":[{"user":"OWNER"}]}}}"#);
+        let bodies = format!("issues {{nodes {{{}}}}}", String::from_iter((0..999).map(|n| format!("a{n}: body "))));
+        for (name, fields, refusal) in [
+            ("vault", titles, "allowed-repos"),
+            ("shop/../vault", titles, "cannot hold"),
+            ("shop", "discussions {totalCount}", "GraphQL is closed for `discussions`"),
+            ("shop", "issues(labels: [a]) {totalCount}", "GraphQL is closed for `labels`"),
+            ("shop", &"issues {totalCount} ".repeat(121), "more than 120 requests"),
+            ("shop", &bodies, "larger than 32 MiB"),
+        ] {
+            let answer = ask(name, fields).await;
+            assert!(answer.contains(refusal), "{answer}");
+        }
+    }
+
+    #[tokio::test]
     async fn toolsets_and_the_allowed_list_close_the_rest() {
         let by_toolset = GitHubTool { toolsets: vec!["repos".into()], ..GitHubTool::default() };
         for settings in [by_toolset, GitHubTool { allowed: Some(vec!["get_issue".into()]), ..GitHubTool::default() }] {

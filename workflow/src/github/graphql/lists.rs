@@ -10,16 +10,15 @@ use crate::{items, text};
 
 const PAGE: usize = 100;
 
-/// The arguments that narrow or order a list, with their REST names. A list with any other is refused.
-const FILTERS: [(&str, &str); 6] = [
+/// The arguments that REST narrows a list by, with its names for them.
+const FILTERS: [(&str, &str); 4] = [
     ("/filterBy/assignee", "assignee"),
     ("/filterBy/createdBy", "creator"),
     ("/filterBy/mentioned", "mentioned"),
-    ("/labels", "labels"),
     ("/baseRefName", "base"),
-    ("/orderBy/direction", "direction"),
 ];
-const OTHER_ARGUMENTS: &str = "first last after states filterBy orderBy labels baseRefName headRefName query type";
+/// A list with any other argument is refused.
+const ARGUMENTS: &str = "first last after states filterBy orderBy baseRefName headRefName query type";
 
 impl Resolver<'_> {
     pub(super) async fn list(&self, object: &Value, field: &Field) -> Result<Option<Value>, Error> {
@@ -141,7 +140,7 @@ fn unknown_argument(arguments: &Value) -> Option<&String> {
         arguments.as_object().into_iter().flatten().filter(|(_, it)| !it.is_null()).map(|(name, _)| name)
     }
     let is_filter = |name: &&String| FILTERS.iter().any(|(path, _)| path.strip_prefix("/filterBy/") == Some(name));
-    let unknown = given(arguments).find(|name| !OTHER_ARGUMENTS.split(' ').any(|known| known == *name));
+    let unknown = given(arguments).find(|name| !ARGUMENTS.split(' ').any(|known| known == *name));
     unknown.or(given(&arguments["filterBy"]).find(|name| !is_filter(name)))
 }
 
@@ -152,13 +151,11 @@ fn query(arguments: &Value, states: &[Value]) -> String {
         (false, 1..) if states.iter().all(Value::is_string) => "closed",
         _ => "all",
     };
-    let sort = text(&arguments["orderBy"]["field"]).to_lowercase().replace("_at", "");
-    let mut query = format!("state={state}&sort={}&", if sort.is_empty() { "created".into() } else { encode(&sort) });
-    for (path, name) in FILTERS {
-        let value = arguments.pointer(path).map(crate::github::call::plain).filter(|value| value != "null");
-        query.extend(value.map(|value| {
-            format!("{name}={}&", encode(&if name == "direction" { value.to_lowercase() } else { value }))
-        }));
-    }
-    query
+    let order = |part: &str, usual| encode(&arguments["orderBy"][part].as_str().unwrap_or(usual).to_lowercase());
+    let (sort, direction) = (order("field", "created").replace("_at", ""), order("direction", "asc"));
+    let filter = |(path, name)| Some(format!("{name}={}&", encode(arguments.pointer(path)?.as_str()?)));
+    format!(
+        "state={state}&sort={sort}&direction={direction}&{}",
+        String::from_iter(FILTERS.into_iter().filter_map(filter))
+    )
 }

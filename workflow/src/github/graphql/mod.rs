@@ -23,13 +23,15 @@ use crate::{items, text};
 
 /// All the workflows of a repository share 1,000 requests an hour.
 const MAX_READS: usize = 120;
+/// Aliases can repeat a long text thousands of times.
+const MAX_ANSWER_BYTES: usize = 32 << 20;
 
 /// The issues and pull requests that were looked up, by node id, since `gh` goes on to ask for more of them by that.
 pub(super) type Known = Mutex<BTreeMap<String, Value>>;
 
 pub(super) async fn answer(reader: &Reader, relay: &Relay, known: &Known, request: &Value) -> Result<Value, Error> {
     let selection = parse::parse(text(&request["query"]), &request["variables"]).map_err(|error| error.to_string())?;
-    let resolver = Resolver { reader, relay, known, reads: AtomicUsize::new(0) };
+    let resolver = Resolver { reader, relay, known, reads: AtomicUsize::new(0), bytes: AtomicUsize::new(0) };
     resolver.select(json!({"__typename": "Query"}), &selection).await
 }
 
@@ -38,6 +40,7 @@ struct Resolver<'a> {
     relay: &'a Relay,
     known: &'a Known,
     reads: AtomicUsize,
+    bytes: AtomicUsize,
 }
 
 impl Resolver<'_> {
@@ -71,6 +74,10 @@ impl Resolver<'_> {
             let applies = |it: &String| *it == typename || ["Node", "Actor", "Comment"].contains(&it.as_str());
             for field in selection.iter().filter(|field| field.conditions.iter().all(applies)) {
                 let found = self.field(&mut value, field).await?;
+                if self.bytes.fetch_add(64 + field.key.len() + text(&found).len(), Ordering::Relaxed) > MAX_ANSWER_BYTES
+                {
+                    return Err("the answer would be larger than 32 MiB; ask for fewer items or fields".into());
+                }
                 selected.insert(field.key.clone(), self.select(found, &field.selection).await?);
             }
             Ok(selected.into())
