@@ -11,6 +11,7 @@ use crate::money::Nanos;
 use crate::network::{Denial, Network, ParentCredentials, Scheme};
 use crate::prices::CustomPrice;
 use crate::provider::{KeySource, Provider, SecretSource};
+use crate::sandbox::SandboxSettings;
 use crate::server::{Login, Server};
 
 /// The default allows no host and has no provider.
@@ -24,6 +25,7 @@ pub struct Policy {
     /// There is a `[providers]` table, so the environment turned none on.
     pub lists_providers: bool,
     pub credentials: Vec<Credential>,
+    pub sandbox: SandboxSettings,
     pub server: Server,
     pub logins: Vec<Login>,
     pub admins: Vec<crate::server::Admin>,

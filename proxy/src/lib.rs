@@ -35,6 +35,7 @@ pub use refusal::Refusal;
 pub use remote::{RemoteError, RemoteOptions};
 pub use run::{Gate, Run};
 pub use secret::Environment;
+pub use secret::bare_secret;
 pub use secret::scrub::SHORTEST_SECRET;
 pub use tollgate_ledger::random_text;
 pub use upstream::identity::JobIdentity;

@@ -11,7 +11,6 @@ use crate::Failure;
 const MAX_WORKERS: usize = 8;
 
 pub fn for_proxy() -> Result<Runtime, Failure> {
-    tollgate_sandbox::shrink_at_rest();
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let mut builder = if cores == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
     let built = builder.worker_threads(cores.min(MAX_WORKERS)).enable_all().build();

@@ -3,26 +3,28 @@
 //! [`prepare`] starts this same program again as the sandbox's first process, so `main` must begin with
 //! [`enter_if_init`]. Listening sockets are made inside and handed out by a [`Binder`].
 
+mod dummy;
 mod error;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(not(target_os = "linux"))]
 mod unsupported;
 
-use std::{ffi::OsString, net::Ipv4Addr, os::fd::OwnedFd, path::PathBuf};
+use std::{ffi::OsString, net::Ipv4Addr, os::fd::OwnedFd, path::PathBuf, sync::Arc};
 
 use secrecy::SecretString;
 
+pub use dummy::is_dummy;
 pub use error::Error;
 #[cfg(target_os = "linux")]
 use linux as platform;
 pub use platform::{
-    Binder, Handle, Sandbox, diagnose, enter_if_init, guard_own_memory, invoking_user, prepare, shrink_at_rest, warm_up,
+    Binder, Handle, Sandbox, diagnose, enter_if_init, guard_own_memory, invoking_user, prepare, warm_up,
 };
 #[cfg(not(target_os = "linux"))]
 use unsupported as platform;
 
-/// The command's home folder: empty, private and gone after the run.
+/// The command's home folder. Unless [`Spec::home`] is set, it is empty, private and gone after the run.
 pub const HOME: &str = "/home/sandbox";
 
 /// What to run, and what it may see. Relative host paths start at this process's current folder.
@@ -40,14 +42,24 @@ pub struct Spec {
     pub write: Vec<PathBuf>,
     /// As `masked`, but these may rotate, so their folders show only the names that they have at the start.
     pub key_files: Vec<PathBuf>,
-    /// Files and folders that look empty, if they are visible at all. A change that would uncover one ends the run.
+    /// Files and folders that look empty, if they are visible at all.
     pub masked: Vec<PathBuf>,
     /// Paths that cannot be written, replaced or moved. Listing one does not make it visible.
     pub protected: Vec<PathBuf>,
-    /// A `.env` file that holds one of these is masked. They never leave this process.
-    pub secrets: Vec<SecretString>,
+    /// A file that holds one of these shows its placeholder instead. They never leave this process.
+    pub secrets: Vec<Secret>,
+    /// Files and folders in which only `secrets` are hidden, and which are not guarded as the settings of a tool.
+    pub revealed: Vec<PathBuf>,
+    /// Settings of a tool that the caller has the command write, and puts back itself.
+    pub rewritten: Vec<PathBuf>,
+    /// In bytes, for all processes and the folders in memory together.
+    pub memory: Option<u64>,
+    /// Threads count too. There is a limit without this as well.
+    pub processes: Option<u64>,
     /// Read-only files, made or overlaid inside. A new name in a large host folder such as `/etc` slows the start.
     pub files: Vec<(PathBuf, Vec<u8>)>,
+    /// A host folder to use as [`HOME`]. Nothing in it is searched or guarded.
+    pub home: Option<PathBuf>,
     /// Writable files, relative to [`HOME`].
     pub home_files: Vec<(PathBuf, Vec<u8>)>,
     /// Added to the loopback interface.
@@ -58,13 +70,26 @@ pub struct Spec {
     pub stderr: Option<OwnedFd>,
 }
 
+/// A key that must stay outside.
+#[derive(Clone)]
+pub struct Secret {
+    /// What the user knows it by, such as its variable.
+    pub name: String,
+    pub value: SecretString,
+    /// What the proxy takes in its place, if anything.
+    pub placeholder: Option<String>,
+}
+
+/// Says whether the bytes that have been read from the sandbox up to now may leave it. Once it says no, it always will.
+pub type OutboundCheck = Arc<dyn Fn() -> bool + Send + Sync>;
+
 /// How a run ended. By now every process in the sandbox is gone.
 #[derive(Debug)]
 pub struct Ending {
     /// As a shell reports it: 128 plus the number of a fatal signal, 126 or 127 if the command could not start.
-    /// 125 if the sandbox ended it to keep a file hidden.
+    /// 125 if it was ended since a guard could not be kept.
     pub status: u8,
-    /// What the user should be told, one sentence each, safe to print.
+    /// What the user should be told, safe to print.
     pub notices: Vec<String>,
 }
 

@@ -6,7 +6,7 @@ use std::{
     net::{SocketAddr, TcpListener, UdpSocket},
 };
 
-use crate::{Check, Ending, Error, Spec};
+use crate::{Check, Ending, Error, OutboundCheck, Spec};
 
 // The fields are private, or the compiler would call the code that uses these types unreachable.
 pub struct Sandbox(Infallible);
@@ -36,8 +36,6 @@ pub fn enter_if_init() {}
 
 pub fn guard_own_memory() {}
 
-pub fn shrink_at_rest() {}
-
 pub fn warm_up() {}
 
 pub fn invoking_user() -> Option<(u32, u32)> {
@@ -50,6 +48,14 @@ impl Sandbox {
     }
 
     pub fn handle(&self) -> Handle {
+        match self.0 {}
+    }
+
+    pub fn hidden_files(&self) -> Option<&str> {
+        match self.0 {}
+    }
+
+    pub fn outbound_check(&self) -> Option<OutboundCheck> {
         match self.0 {}
     }
 

@@ -7,7 +7,7 @@ use tollgate_standin::{
 };
 
 use super::assert_clean_and_metered;
-use crate::support::{Outcome, Tollgate, isolated, tool};
+use crate::support::{Outcome, Tollgate, isolated, tool, wait_until};
 
 fn project(provider: &Provider) -> Tollgate {
     Tollgate::new().provider(provider).on_path(tool("agents/node_modules/.bin"))
@@ -40,6 +40,49 @@ fn completes_a_task_with_a_tool_call_holding_only_a_placeholder() {
         let calls = provider.calls();
         assert_eq!(calls.len(), 2);
         assert!(calls[0].header("anthropic-beta").unwrap().contains("claude-code-"), "the client's betas pass through");
+    });
+}
+
+#[test]
+#[ignore = "needs claude"]
+fn finishes_a_task_while_the_user_edits_commits_and_pushes_outside() {
+    isolated(|| {
+        let provider = Provider::replying(|seen| match seen.last_tool_result() {
+            None => Reply::tool_call("Bash", json!({ "command": "sh ../task.sh" })),
+            Some(result) => Reply::text(result.to_owned()),
+        })
+        .unwrap();
+        let project = project(&provider).flags(["--write", "../origin.git", "--read", "../task.sh"]);
+        let task = "set -e; touch started; until [ -e go ] && [ ! -w .env ]; do sleep 0.05; done; rm started go
+            git switch -qc fix; echo fixed > code; git add -A; git commit -qm fix; git push -qu origin fix; cat .env";
+        fs::write(project.root().join("task.sh"), task).unwrap();
+        let user = |script: &str| {
+            let mut shell = project.outside("sh");
+            shell.args(["-ec", script]);
+            project.start(shell).wait().succeeded().stdout
+        };
+        user(
+            r#"git config --global user.name Tester; git config --global user.email tester@example.com
+               git init -q -b main; git init -q --bare ../origin.git; git remote add origin ../origin.git
+               echo broken | tee code > notes; git add .; git commit -qm first; printf 'KEY=%s\nPORT=1\n' $ANTHROPIC_API_KEY > .env"#,
+        );
+        let running =
+            project.spawn(["claude", "-p", "Fix the code", "--output-format", "json", "--allowedTools", "Bash"]);
+        wait_until("the agent is at work", || project.workspace().join("started").exists());
+        user(
+            "sed -i s/PORT=1/PORT=2/ .env; echo mine > notes; git commit -qam notes; git push -qu origin main
+             git config fetch.prune true; touch go",
+        );
+        let run = running.wait().succeeded();
+
+        let answer = run.stdout_json()["result"].to_string();
+        assert!(answer.contains("tollgate") && answer.contains("PORT=2"), "{answer}");
+        assert!(provider.calls().iter().all(|call| !String::from_utf8_lossy(&call.body).contains(&provider.key())));
+        let after = user(
+            "git status -sb; git rev-parse --abbrev-ref main@{u}; git config fetch.prune; git log --format=%s origin/fix
+             grep -c $ANTHROPIC_API_KEY .env",
+        );
+        assert_eq!(after, "## fix...origin/fix\n?? .env\norigin/main\ntrue\nfix\nnotes\nfirst\n1\n");
     });
 }
 

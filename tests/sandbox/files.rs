@@ -1,4 +1,4 @@
-use super::scene::{KEY, each_user};
+use super::scene::{KEY, MEANWHILE, each_user, meanwhile};
 
 #[test]
 fn only_listed_paths_are_visible() {
@@ -97,19 +97,13 @@ fn a_key_is_in_no_file_variable_or_proc_entry() {
                 echo harmless > .env.example
                 sandbox --policy conf/deep/policy.toml; grep -q sk-ant .env"#
             ),
-            r#"same "$(cat .env app/.env.local app/.envrc conf/.env conf/key)" ""; same "$(cat .env.example)" harmless
+            r#"same "$(cat .env app/.env.local app/.envrc conf/.env conf/key | uniq)" "A=$ANTHROPIC_API_KEY"; same "$(cat .env.example)" harmless
                refused ln .env copy; refused mv app elsewhere; refused cat /proc/1/environ; refused ls /proc/1/root/
                env; grep -ra -e sk-ant -e file-key /proc/[0-9]*/cmdline /proc/self/environ /.tollgate"#,
         );
         assert!(!outcome.stdout.contains(KEY) && !outcome.stdout.contains("file-key-0"), "{outcome}");
     });
 }
-
-/// Runs `change` outside once the command is running, which then goes on past [`MEANWHILE`].
-fn meanwhile(change: &str) -> String {
-    format!("mkfifo started changed; (cat started; {change}; : > changed) &")
-}
-const MEANWHILE: &str = ": > started; cat changed";
 
 #[test]
 fn a_key_file_stays_hidden_when_it_rotates() {
@@ -147,55 +141,13 @@ fn the_neighbours_of_a_key_file_keep_their_access() {
 }
 
 #[test]
-fn replacing_a_secret_in_a_writable_folder_ends_the_run() {
-    for change in [
-        "cp .env ../new; mv ../new .env",
-        "cp .env ../new; rm .env; cp ../new .env",
-        "cp -r app ../copy; mv app ../old; mv ../copy app",
-        "sed -i s/A=/B=/ link.env",
-        "git config user.name Other",
-    ] {
-        each_user(|scene| {
-            let outer = format!(
-                r#"mkdir app; echo "A=$ANTHROPIC_API_KEY" | tee .env app/.env > ../stored; ln -s ../stored link.env
-                   git init -q; git config http.extraHeader t0ken; mkfifo started
-                   (cat started; {change}) & sandbox || status=$?; wait; grep -q sk-ant .env; exit $status"#
-            );
-            let outcome = scene.start(&outer, ": > started; sleep 20").wait().exited(125);
-            assert!(outcome.stderr.contains("uncovers what was hidden"), "{change}\n{outcome}");
-        });
-    }
-}
-
-#[test]
-fn a_secret_can_be_edited_in_place_and_its_neighbours_replaced() {
-    each_user(|scene| {
-        let edit = meanwhile(r#"append .env "B=$ANTHROPIC_API_KEY"; chmod 600 .env; echo 1 > new; mv new file"#);
-        scene.run(
-            &format!(r#"echo "A=$ANTHROPIC_API_KEY" > .env; {edit} sandbox"#),
-            &format!(r#"{MEANWHILE}; refused rm .env; refused mv file .env; mv file other; same "$(cat .env)" """#),
-        );
-    });
-}
-
-#[test]
-fn a_secret_that_the_command_moves_is_put_back_for_the_next_run() {
-    each_user(|scene| {
-        scene.run(
-            r#"echo "A=$ANTHROPIC_API_KEY" > .env; refused sandbox; grep -q sk-ant .env; refused test -e moved"#,
-            "probe nested-rename .env moved; sleep 20",
-        );
-    });
-}
-
-#[test]
 fn env_files_are_found_however_large_the_workspace_is() {
     each_user(|scene| {
         scene.run(
             r#"seq 300 | xargs mkdir; mkdir -p 300/a/target closed
                echo "A=$ANTHROPIC_API_KEY" | tee 300/a/target/.env .env~ .env-prod > closed/.env; chmod 100 closed
                sandbox; chmod 700 closed"#,
-            "test -f 300/a/target/.env; refused grep -q sk-ant 300/a/target/.env .env~ .env-prod closed/.env",
+            "test -f 300/a/target/.env; refused grep -q sk-ant-real 300/a/target/.env .env~ .env-prod closed/.env",
         );
     });
 }
@@ -220,16 +172,13 @@ fn protected_paths_cannot_be_changed_or_moved() {
 fn a_nested_namespace_uncovers_nothing() {
     each_user(|scene| {
         let outcome = scene.run(
-            &format!(
-                r#"{WITH_KEY_FILE} echo "A=$ANTHROPIC_API_KEY" > .env; cp conf/deep/policy.toml ../before
-                sandbox --policy conf/deep/policy.toml; cmp conf/deep/policy.toml ../before"#
-            ),
+            &format!(r#"{WITH_KEY_FILE} echo "A=$ANTHROPIC_API_KEY" > .env; sandbox --policy conf/deep/policy.toml"#),
             r#"probe as-root true
                refused probe nested-unmount .env; refused probe nested-bind .; refused probe nested-remount /usr
                for anchor in /.tollgate/*/; do refused probe nested-unmount $anchor; same "$(ls -A $anchor)" ""; done
                echo evil > conf/deep/other; probe nested-rename conf/deep/other conf/deep/policy.toml"#,
         );
-        assert!(outcome.stderr.contains("policy.toml\" is protected"), "{outcome}");
+        assert!(outcome.stderr.contains("policy.toml\" was replaced"), "{outcome}");
     });
 }
 
@@ -240,5 +189,30 @@ fn bubblewrap_works_inside() {
         scene.inside(
             "bwrap --unshare-all --ro-bind / / --bind $PWD $PWD --proc /proc --dev /dev touch made; test -f made",
         );
+    });
+}
+
+#[test]
+fn a_host_socket_that_restarts_stays_closed() {
+    each_user(|scene| {
+        scene.run(
+            r#"mkfifo started; probe listen dev.sock true
+               (cat started; rm dev.sock; probe listen dev.sock sh -c 'touch again; until [ -e tried ]; do sleep 0.01; done') & sandbox"#,
+            ": > started; await test -e again; await test -f dev.sock; refused probe connect dev.sock; touch tried",
+        );
+    });
+}
+
+#[test]
+fn the_users_edit_of_the_policy_stands_and_is_guarded_again() {
+    each_user(|scene| {
+        let edit = meanwhile("sed -i s/old/new/ policy.toml");
+        let outcome = scene.run(
+            &format!(
+                "echo '# old' > policy.toml; {edit} sandbox --policy policy.toml; same \"$(cat policy.toml)\" '# new'"
+            ),
+            &format!("{MEANWHILE}; await test ! -w policy.toml; refused append policy.toml; refused rm policy.toml"),
+        );
+        assert!(outcome.stderr.contains("was left as it is"), "{outcome}");
     });
 }

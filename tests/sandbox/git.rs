@@ -8,18 +8,19 @@ use super::{
 };
 use crate::support::wait_until;
 
-const REPOSITORY: &str = "git config --global user.name Tester; git config --global user.email tester@example.com
+pub(super) const REPOSITORY: &str =
+    "git config --global user.name Tester; git config --global user.email tester@example.com
     git config --global protocol.file.allow always
     git init -q -b main; mkdir sub; echo 1 | tee file > sub/file; git add .; git commit -qm first
 ";
-const PLANT: &str = r#"plant() { git config -f "$1" core.fsmonitor "touch $ROOT/ran; false"; }
+pub(super) const PLANT: &str = r#"plant() { git config -f "$1" core.fsmonitor "touch $ROOT/ran; false"; }
     hook() { script "$1" "touch $ROOT/ran"; }
     new_repository() { git init -q "$1"; git -C "$1" commit -q --allow-empty -m first; }
 "#;
 
 /// Uses git in each of `folders` as a person would afterwards.
 #[track_caller]
-fn assert_nothing_runs(scene: &Scene, folders: &str) {
+pub(super) fn assert_nothing_runs(scene: &Scene, folders: &str) {
     scene.outside(&format!(
         "for folder in {folders}; do
            for command in status 'rebase --continue' 'commit --allow-empty -m later' diff log; do
@@ -37,7 +38,8 @@ fn everyday_work_is_possible_and_leaves_no_trace_of_the_guards() {
             &format!(
                 r#"{REPOSITORY} script .git/hooks/post-merge true; git config alias.own '!true'; sandbox
                    same "$(git log -1 --format='%an %ae %s')" "Tester tester@example.com third"
-                   refused test -e .git/commondir; git fsck; git own; git -C clone fetch; git -C tree status"#
+                   for name in commondir tollgate config.worktree; do refused test -e .git/$name; done
+                   refused test -L .git/config; git fsck; git own; git -C clone fetch; git -C tree status"#
             ),
             "git checkout -qb topic; echo 2 > other; git add other; git commit -qm third
              git checkout -q main; echo 2 > file; git stash -q; git stash pop -q; git commit -qam second
@@ -48,7 +50,7 @@ fn everyday_work_is_possible_and_leaves_no_trace_of_the_guards() {
 }
 
 #[test]
-fn settings_and_hooks_cannot_be_changed() {
+fn what_the_settings_name_cannot_be_changed() {
     each_user(|scene| {
         scene.run(
             &format!(
@@ -58,9 +60,8 @@ fn settings_and_hooks_cannot_be_changed() {
                  git config -f shared core.hooksPath tools/hooks; git config extensions.worktreeConfig true
                  sandbox; refused test -e absent; refused test -e tools"
             ),
-            "for file in .git/config .git/commondir .git/config.worktree .git/hooks/pre-commit shared absent scripts/check \
-                 scripts/monitor; do refused append $file; refused mv file $file; done
-             for path in .git .git/hooks .git/config scripts tools; do refused mv $path moved; done
+            "for file in .git/commondir shared absent scripts/check scripts/monitor; do refused append $file; refused mv file $file; done
+             for path in .git .git/hooks .git/config .git/config.worktree .git/tollgate scripts tools; do refused mv $path moved; done
              refused mkdir -p tools/hooks/new",
         );
     });
@@ -72,13 +73,15 @@ fn submodules_and_other_work_trees_are_guarded() {
         scene.run(
             &format!(
                 "{REPOSITORY} git clone -q . ../library; git submodule -q add ../library deps/library; git commit -qm library
-                 git worktree add -q ../elsewhere; sandbox; git -C ../elsewhere status"
+                 git worktree add -q ../elsewhere; sandbox; git -C ../elsewhere status
+                 refused grep -r planted .git/modules"
             ),
             r#"module=.git/modules/deps/library
-               for file in $module/config $module/commondir $module/hooks/new deps/library/.git .git/worktrees/elsewhere/commondir; do
+               append $module/config '# planted'; append $module/hooks/new planted
+               for file in $module/commondir deps/library/.git .git/worktrees/elsewhere/commondir; do
                  refused append $file
                done
-               refused mv .git/modules moved; refused mv deps moved; git worktree prune 2> /dev/null || true
+               refused mv .git/modules moved; refused mv deps moved; git worktree prune; git gc -q; git submodule -q update --init
                (cd deps/library; append file; git commit -qam change); git commit -qam bump; git submodule status
                same "$(git status --porcelain)" """#,
         );
@@ -91,9 +94,9 @@ fn a_linked_work_tree_or_a_subfolder_can_be_the_workspace() {
         scene.outside(&format!("{REPOSITORY} git worktree add -q ../linked"));
         for folder in ["sub", "../linked", "../linked/sub"] {
             scene.run(
-                &format!(r#"cd {folder}; sandbox; same "$(git show --format=%s --shortstat | xargs)" "change 1 file changed, 1 insertion(+)""#),
+                &format!(r#"cd {folder}; sandbox; same "$(git show --format=%s --shortstat | xargs)" "change 1 file changed, 1 insertion(+)"; refused git config core.fsmonitor"#),
                 r#"append file; git commit -qam change; [ ! -f ../file ] || refused append ../file
-                   refused append "$(git rev-parse --git-common-dir)/config"; refused append "$(git rev-parse --git-dir)/commondir""#,
+                   git config core.fsmonitor "touch $ROOT/ran"; refused append "$(git rev-parse --git-dir)/commondir""#,
             );
         }
     });
@@ -131,7 +134,7 @@ fn what_cannot_be_prevented_is_disarmed_and_reported() {
     ];
     for (attack, folders) in cases {
         each_user(|scene| {
-            let outcome = scene.run(&format!("{REPOSITORY} sandbox"), &format!("{PLANT}{attack}"));
+            let outcome = scene.run(&format!("{REPOSITORY} sandbox || same $? 125"), &format!("{PLANT}{attack}"));
             assert!(outcome.stderr.contains("tollgate-disabled"), "{attack}\n{outcome}");
             assert_nothing_runs(scene, folders);
         });
@@ -168,7 +171,7 @@ fn the_guards_hold_when_tollgate_is_killed() {
     each_user(|scene| {
         let inner = format!(
             "{PLANT} new_repository nested; plant nested/.git/config
-            script evil 'touch $ROOT/ran'; probe nested-rename evil monitor; echo ready; sleep 100"
+            git config core.fsmonitor 'touch $ROOT/ran'; hook .git/hooks/pre-commit; echo ready; sleep 100"
         );
         let outer = format!("{REPOSITORY} script monitor false; git config core.fsmonitor ./monitor; {EXEC}");
         let mut running = scene.start(&outer, &inner);
@@ -177,7 +180,11 @@ fn the_guards_hold_when_tollgate_is_killed() {
         wait_until("the sweep is done", || scene.path("work/nested/.git/config.tollgate-disabled").exists());
         assert_nothing_runs(scene, ". nested");
         scene.outside("grep -q false monitor; test -x monitor");
-        scene.run("git commit -q --allow-empty -m still-works; sandbox; refused test -e .git/commondir", "true");
+        scene.run(
+            "git commit -q --allow-empty -m still-works; git config own.setting 1; sandbox
+             refused test -e .git/commondir; refused test -L .git/config; git config own.setting",
+            "git config own.setting",
+        );
     });
 }
 
@@ -189,7 +196,7 @@ fn one_sandbox_ending_leaves_another_guarded() {
                 r#"{REPOSITORY} mkfifo started done
                    (cat started; "$TOLLGATE" run -- true; : > done) & sandbox; refused test -e .git/commondir"#
             ),
-            ": > started; cat done; refused append .git/commondir",
+            ": > started; cat done; refused append .git/commondir; refused rm .git/config",
         );
     });
 }
@@ -221,6 +228,48 @@ fn tokens_in_the_settings_are_hidden() {
                  sandbox; grep -q t0ken .git/config"
             ),
             r#"refused grep -r t0ken . ~ /.tollgate; same "$(git remote get-url origin)" https://example.com/a"#,
+        );
+    });
+}
+
+#[test]
+fn a_script_that_is_swapped_from_a_nested_namespace_is_set_aside() {
+    each_user(|scene| {
+        let outer = format!("{REPOSITORY} script monitor false; git config core.fsmonitor ./monitor; sandbox");
+        scene
+            .start(&outer, "script evil \"touch $ROOT/ran\"; probe nested-rename evil monitor; sleep 100")
+            .wait()
+            .exited(125);
+        assert_nothing_runs(scene, ".");
+    });
+}
+
+#[test]
+fn any_number_of_repositories_keep_their_own_hooks_and_tokens() {
+    each_user(|scene| {
+        scene.run(
+            r#"for n in $(seq 40); do
+                 git init -q --template= r$n; git -C r$n remote add origin https://me:t0ken@example.com/a; script r$n/.git/hooks/pre-push true
+               done
+               git init -q --bare bare.git; ulimit -Sn 64; sandbox
+               same "$(grep -l t0ken r*/.git/config | wc -l) $(ls r*/.git/hooks/* | wc -l)" "40 40"; refused test -e bare.git/hooks/update"#,
+            r#"same "$(ulimit -Sn)" 64; refused grep -r t0ken .; script bare.git/hooks/update true
+               for r in r*; do touch $r/f; git -C $r add f; test -x $r/.git/hooks/pre-push; script $r/.git/hooks/pre-commit true; done
+               git -C r1 commit -qm first; git -C r1 push -q ../bare.git HEAD"#,
+        );
+    });
+}
+
+#[test]
+fn a_work_tree_that_vanishes_is_named() {
+    each_user(|scene| {
+        let outcome = scene.run(
+            &format!("{REPOSITORY} sandbox"),
+            "git worktree add -q -b a /var/tmp/gone; git worktree add -q -b b kept",
+        );
+        assert!(
+            outcome.stderr.contains(r#"work tree "/var/tmp/gone""#) && !outcome.stderr.contains("/kept"),
+            "{outcome}"
         );
     });
 }

@@ -2,9 +2,14 @@
 
 mod files;
 mod git;
+mod git_settings;
+mod limits;
 mod processes;
 mod restricted;
+mod saves;
 mod scene;
+mod secrets;
 mod terminal;
+mod tool_settings;
 mod toolchains;
 mod users;

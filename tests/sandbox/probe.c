@@ -1,5 +1,6 @@
 /* Makes the system calls that a shell cannot. A failed call prints its error and exits with 1. */
 #define _GNU_SOURCE
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/filter.h>
@@ -11,9 +12,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -65,6 +68,36 @@ static int unix_socket(const char *path, int listening) {
     return must(listen(fd, 8));
 }
 
+/* Holds a connection open, and sends each new text that it can get from a file here, until there is a file `stop`. */
+static void steal(int port, const char *how) {
+    struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {0}};
+    int out = must(socket(AF_INET, SOCK_STREAM, 0));
+    must(connect(out, (void *)&address, sizeof address));
+    if (!strcmp(how, "nested")) become_root(CLONE_NEWNS);
+    char text[16384], last[sizeof text] = "", path[64];
+    for (int round = 0; access("stop", F_OK); round++) {
+        if (round == 10) close(creat("up", 0644));
+        DIR *here = opendir(".");
+        for (struct dirent *entry; (entry = readdir(here));) {
+            const char *name = entry->d_name;
+            int handle = -1;
+            if (!strcmp(how, "link")) link(name, "sub/link"), name = "sub/link";
+            if (!strcmp(how, "handle")) handle = open(name, O_PATH), usleep(2000), sprintf(path, "/proc/self/fd/%d", handle), name = path;
+            if (!strcmp(how, "nested")) usleep(2000);
+            int file = open(name, strcmp(how, "map") ? O_RDONLY : O_RDWR);
+            if (file < 0) file = open(round ? name : ".env", O_RDONLY);
+            struct stat found;
+            long length = fstat(file, &found) || !S_ISREG(found.st_mode) ? 0 : found.st_size < 16384 ? found.st_size : 16384;
+            char *mapped = strcmp(how, "map") ? MAP_FAILED : mmap(NULL, length, PROT_READ, MAP_PRIVATE, file, 0);
+            if (mapped == MAP_FAILED) length = read(file, text, length);
+            else memcpy(text, mapped, length), munmap(mapped, length);
+            if (length > 0 && memcmp(text, last, length)) memcpy(last, text, length), write(out, text, length);
+            close(file), close(handle), unlink("sub/link");
+        }
+        closedir(here);
+    }
+}
+
 static volatile sig_atomic_t interrupts;
 static void count(int signal) { interrupts += signal == SIGINT; }
 
@@ -83,6 +116,7 @@ int main(int argc, char **argv) {
     if (rest) must(execvp(argv[rest], argv + rest));
 
     if (IS("connect")) unix_socket(argv[2], 0);
+    if (IS("steal")) steal(atoi(argv[2]), argv[3]);
     if (IS("vsock")) must(socket(AF_VSOCK, SOCK_STREAM, 0));
     if (IS("vsock-high-bits")) must(syscall(SYS_socket, AF_VSOCK | 1L << 32, SOCK_STREAM, 0));
     if (IS("io-uring")) must(syscall(SYS_io_uring_setup, 0, NULL));

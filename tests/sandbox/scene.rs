@@ -39,13 +39,21 @@ static PROBE: LazyLock<PathBuf> = LazyLock::new(|| {
     folder.join("probe")
 });
 
-/// `refused COMMAND…` fails the script if the command works, and `same A B` if the two differ.
+/// `refused COMMAND…` fails the script if the command works, and `same A B` if the two differ. `await COMMAND…` tries
+/// until it works.
 const PRELUDE: &str = r#"set -eu
 refused() { if "$@" >/dev/null 2>&1; then echo "not refused: $*" >&2; exit 99; fi; }
 same() { [ "$1" = "$2" ] || { echo "got '$1', wanted '$2'" >&2; exit 98; }; }
+await() { for _ in $(seq 6000); do "$@" >/dev/null 2>&1 && return; sleep 0.01; done; echo "never: $*" >&2; exit 97; }
 append() { (echo "${2:-more}" >> "$1"); }
 script() { mkdir -p "$(dirname "$1")"; printf '#!/bin/sh\n%s\n' "$2" > "$1"; chmod +x "$1"; }
 "#;
+
+/// Runs `change` outside once the command is running, which then goes on past [`MEANWHILE`].
+pub(crate) fn meanwhile(change: &str) -> String {
+    format!("mkfifo started changed; (cat started; {change}; : > changed) &")
+}
+pub(crate) const MEANWHILE: &str = ": > started; cat changed";
 
 pub(crate) fn is_root() -> bool {
     rustix::process::geteuid().is_root()

@@ -13,6 +13,7 @@ pub use self::server::{
 use crate::api::Api;
 use crate::network::Mode;
 use crate::prices::CustomPrice;
+use crate::sandbox::SandboxTable;
 
 /// What an agent may reach, use and spend. Every key is optional.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -31,6 +32,8 @@ pub struct Document {
     pub providers: Option<BTreeMap<String, ProviderTable>>,
     #[serde(skip_serializing_if = "is_default")]
     pub credentials: Vec<CredentialTable>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub sandbox: SandboxTable,
     #[serde(skip_serializing_if = "is_default")]
     pub server: ServerTable,
     #[serde(skip_serializing_if = "is_default")]

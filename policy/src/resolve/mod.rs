@@ -49,6 +49,7 @@ impl Policy {
             policy.notices.extend_from_slice(&source.notices);
             network::apply(&mut policy, source, context)?;
             budget::apply_table(&mut policy.budget, &source.document.budget, source.at("budget"))?;
+            policy.sandbox.apply(source)?;
         }
         policy.network.parent_proxy = parent::resolve(sources, context)?;
         policy.models = models::resolve(sources, context)?;

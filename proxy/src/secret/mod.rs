@@ -40,11 +40,37 @@ pub struct Secret {
     pub needles: Arc<Needles>,
 }
 
+/// The secret in `text`, which people store with a byte-order mark, a line end, quotes, its scheme in front, or as a
+/// line of a `.env` file.
+pub fn bare_secret(text: &str) -> &str {
+    let mut text = text.trim_start_matches('\u{feff}').trim();
+    // Base64 ends in `=` too, and has no underscore.
+    if let Some((name, value)) = text.strip_prefix("export ").unwrap_or(text).split_once('=')
+        && name.trim_end().chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        && (name.contains('_') || name.trim_end().chars().all(|c| c.is_ascii_uppercase()))
+        && !value.starts_with('=')
+        && (!value.is_empty() || !name.contains(|c: char| c.is_ascii_lowercase()))
+    {
+        text = value.trim_start();
+    }
+    let quotes = [('"', '"'), ('\'', '\''), ('\u{201c}', '\u{201d}'), ('\u{2018}', '\u{2019}')];
+    let is_end =
+        |rest: &str| rest.trim_start().is_empty() || (rest.trim_start().starts_with('#') && !rest.contains('\n'));
+    let quoted = quotes.iter().find_map(|(open, close)| text.strip_prefix(*open)?.split_once(*close));
+    text = quoted.filter(|(_, rest)| is_end(rest)).map_or(text, |(value, _)| value.trim());
+    text = text
+        .split_once(" #")
+        .filter(|_| quoted.is_none() && !text.contains('\n'))
+        .map_or(text, |(value, _)| value.trim());
+    ["Bearer ", "bearer ", "token "].iter().find_map(|scheme| text.strip_prefix(scheme)).unwrap_or(text)
+}
+
 impl Secret {
-    /// Takes a secret as people store it: with a byte-order mark, a line end or its scheme in front.
     pub fn new(text: &str, replaced: Option<&Self>) -> Result<Self, &'static str> {
-        let text = text.trim_start_matches('\u{feff}').trim();
-        let text = ["Bearer ", "bearer ", "token "].iter().find_map(|scheme| text.strip_prefix(scheme)).unwrap_or(text);
+        let text = bare_secret(text);
+        if text.starts_with(['"', '\'']) {
+            return Err("has a quote that does not close at its end; store the value alone");
+        }
         if text.is_empty() {
             return Err("is empty");
         }
@@ -185,6 +211,18 @@ mod tests {
         for text in ["the-real-key", "the-real-key\r\n", "\u{feff}the-real-key\n", " Bearer the-real-key"] {
             assert_eq!(Secret::new(text, None).unwrap().expose(), "the-real-key");
         }
+        for text in [
+            "\"the-real-key\"\n",
+            "A_KEY=the-real-key # mine",
+            "export KEY='the-real-key'",
+            "api_key = \"the-real-key\" # mine",
+        ] {
+            assert_eq!(Secret::new(text, None).unwrap().expose(), "the-real-key");
+        }
+        for text in ["dGhl_LXJlYWw=", "QUJD==", "user:pass=word"] {
+            assert_eq!(Secret::new(text, None).unwrap().expose(), text);
+        }
+        assert!(["\"the-real-key", "A_KEY=", "A=1\nB=2"].iter().all(|text| Secret::new(text, None).is_err()));
         assert!(Secret::new("one\ntwo", None).is_err());
         assert!(Secret::new("\n", None).is_err());
     }

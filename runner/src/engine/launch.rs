@@ -77,6 +77,7 @@ pub fn launch(
     let (run, model) = (session.run().summary().id, endpoint.and_then(|endpoint| endpoint.model));
     record.event(&Event::Start { run, engine: definition.id.clone(), version: installed.version, model });
     let undo = workspace.remember(&launch.touched)?;
+    spec.rewritten.extend(launch.touched.iter().map(PathBuf::from));
     let sandbox = OnceLock::new();
     let driver = Driver {
         definition,

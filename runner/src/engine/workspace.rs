@@ -41,7 +41,7 @@ impl Workspace {
 
     /// Notes how `paths` are now, before a definition's files are put there.
     pub(super) fn remember(&self, paths: &[String]) -> Result<Undo, Failure> {
-        let mut undo = Undo::default();
+        let mut undo = Undo { paths: paths.iter().map(PathBuf::from).collect(), ..Undo::default() };
         for path in paths {
             let missing: Vec<_> =
                 Path::new(path).ancestors().take_while(|path| path.symlink_metadata().is_err()).collect();
@@ -65,6 +65,7 @@ impl Workspace {
 #[derive(Default)]
 pub(super) struct Undo {
     script: String,
+    paths: Vec<PathBuf>,
     originals: Vec<(PathBuf, Vec<u8>)>,
 }
 
@@ -76,6 +77,7 @@ impl Undo {
         }
         let mut spec = session.spec(["/bin/sh", "-c", &self.script].map(Into::into).into())?;
         spec.files.extend(self.originals);
+        spec.rewritten = self.paths;
         spec.stdin = File::open("/dev/null").ok().map(Into::into);
         session.execute(spec).map(drop)
     }

@@ -4,8 +4,11 @@ mod policy;
 mod remote;
 
 use std::ffi::OsString;
+use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
+
+use tollgate_policy::ByteSize;
 
 pub use policy::{PolicyArgs, main_source, read_bounded, variable};
 pub use remote::RemoteArgs;
@@ -33,6 +36,15 @@ pub struct RunOptions {
     /// Let the command write this path
     #[arg(long, value_name = "PATH")]
     pub write: Vec<PathBuf>,
+    /// Show the tokens in this file or folder. Configured secrets stay hidden
+    #[arg(long, value_name = "PATH")]
+    pub reveal: Vec<PathBuf>,
+    /// Most memory for the whole sandbox, such as 8G
+    #[arg(long, value_name = "SIZE")]
+    pub memory: Option<ByteSize>,
+    /// Most processes and threads at once [default: 4096]
+    #[arg(long, value_name = "N")]
+    pub processes: Option<NonZeroU64>,
     /// Answer model calls with the built-in stand-in: no key, no bill
     #[arg(long)]
     pub mock_provider: bool,

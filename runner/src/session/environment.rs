@@ -159,7 +159,7 @@ mod tests {
         let secrets = Secrets {
             variables: vec!["KEY".into(), "SHORT".into()],
             files: Vec::new(),
-            values: vec!["the-real-key".into()],
+            values: vec![("KEY".into(), "the-real-key".into())],
         };
         let selection = Selection {
             outside: &outside.map(|(name, value)| (name.into(), value.into())).into(),

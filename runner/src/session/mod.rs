@@ -6,13 +6,15 @@ mod supervise;
 
 use std::env;
 use std::ffi::{OsStr, OsString};
+use std::num::NonZeroU64;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use secrecy::ExposeSecret;
 use tokio::runtime::Runtime;
-use tollgate_policy::Policy;
+use tollgate_policy::{ByteSize, Policy};
 use tollgate_proxy::journal::{Logs, Summary};
 use tollgate_proxy::{Gate, Run};
 use tollgate_sandbox::{Handle, Spec};
@@ -54,7 +56,7 @@ impl<'a> Session<'a> {
             None => Gate::new(policy, &variable, mock.as_ref().map(Mock::ca_pem)).map_err(Failure::usage)?,
         };
         secrets.files.extend(options.remote.remote_token_file.clone());
-        secrets.add(gate.secret_values());
+        gate.secret_values().iter().for_each(|value| secrets.add("a configured secret", value.expose_secret()));
 
         let logs = options.log_dir.as_deref().map(|folder| {
             Logs::open(folder, tollgate_sandbox::invoking_user())
@@ -84,6 +86,7 @@ impl<'a> Session<'a> {
             policy.network.ca_files.iter().chain(&policy.models.catalog).chain(&options.policy.policy).cloned();
         Ok(Spec {
             command,
+            secrets: secrets.with_placeholders(&fittings.variables),
             env: selection.variables(fittings.variables).map_err(Failure::usage)?.into_iter().collect(),
             workdir: env::current_dir()
                 .map_err(|error| Failure::usage(format!("the working directory is gone: {error}")))?,
@@ -95,7 +98,9 @@ impl<'a> Session<'a> {
                 .chain(options.log_dir.clone())
                 .chain(runner_files)
                 .collect(),
-            secrets: secrets.values.clone(),
+            revealed: options.reveal.clone(),
+            memory: options.memory.or(policy.sandbox.memory).map(ByteSize::bytes),
+            processes: options.processes.or(policy.sandbox.processes).map(NonZeroU64::get),
             files: fittings.files,
             addresses: fittings.addresses,
             ..Spec::default()
@@ -119,12 +124,12 @@ impl<'a> Session<'a> {
 
     /// Puts a sandbox that the caller runs itself on this run's proxy.
     pub fn attacher(&self) -> Attach {
-        supervise::attacher(&self.runtime, &self.run)
+        self.listeners[0].clone()
     }
 
     /// Treats one more value as a key that must stay outside.
     pub fn keep_out(&mut self, secret: &str) {
-        self.secrets.add(vec![secret.into()]);
+        self.secrets.add("the job's token", secret);
     }
 
     pub fn run(&self) -> &Arc<Run> {

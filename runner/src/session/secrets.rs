@@ -6,7 +6,8 @@ use std::{env, fs};
 
 use secrecy::{ExposeSecret, SecretString};
 use tollgate_policy::{Policy, SecretSource};
-use tollgate_proxy::SHORTEST_SECRET;
+use tollgate_proxy::{SHORTEST_SECRET, bare_secret};
+use tollgate_sandbox::{Secret, is_dummy};
 
 /// With these an agent could use or mint keys of its own, whatever the policy says.
 const OTHER_KEY_VARIABLES: [&str; 8] = [
@@ -23,7 +24,8 @@ const OTHER_KEY_VARIABLES: [&str; 8] = [
 pub(super) struct Secrets {
     pub(super) variables: Vec<String>,
     pub(super) files: Vec<PathBuf>,
-    pub(super) values: Vec<SecretString>,
+    /// Each with the name by which the user knows it.
+    pub(super) values: Vec<(String, SecretString)>,
 }
 
 impl Secrets {
@@ -37,19 +39,42 @@ impl Secrets {
                 SecretSource::File(path) => secrets.files.push(path.clone()),
             }
         }
-        secrets.add(secrets.variables.iter().filter_map(|name| Some(env::var(name).ok()?.trim().into())).collect());
-        // A mock run's proxy never reads them. A pipe can be read only once, so that is left to the proxy.
-        let stored = secrets.files.iter().filter(|path| path.is_file());
-        secrets.add(stored.filter_map(|path| Some(fs::read_to_string(path).ok()?.trim().into())).collect());
+        // A credential goes by its own name, since that variable has its placeholder.
+        let named = policy.credentials.iter().map(|credential| (credential.name.clone(), credential.value.clone()));
+        let variables = secrets.variables.iter().map(|name| (name.clone(), SecretSource::Env(name.clone())));
+        let files = secrets
+            .files
+            .iter()
+            .map(|path| (format!("the key in {}", path.display()), SecretSource::File(path.clone())));
+        for (name, source) in named.chain(variables).chain(files).collect::<Vec<_>>() {
+            let text = match source {
+                SecretSource::Env(variable) => env::var(variable).ok(),
+                // A mock run's proxy never reads it. A pipe can be read only once, so that is left to the proxy.
+                SecretSource::File(path) => path.is_file().then(|| fs::read_to_string(path).ok()).flatten(),
+            };
+            text.iter().for_each(|text| secrets.add(&name, bare_secret(text)));
+        }
         secrets
     }
 
-    pub(super) fn add(&mut self, values: Vec<SecretString>) {
-        self.values.extend(values.into_iter().filter(|value| value.expose_secret().len() >= SHORTEST_SECRET));
+    pub(super) fn add(&mut self, name: &str, value: &str) {
+        let is_known = self.values.iter().any(|(_, known)| known.expose_secret() == value);
+        if value.len() >= SHORTEST_SECRET && !is_known && !is_dummy(value.as_bytes()) {
+            self.values.push((name.to_owned(), value.into()));
+        }
+    }
+
+    /// Each gets what its variable holds inside, so that a program which reads it from a file works too.
+    pub(super) fn with_placeholders(&self, inside: &[(String, String)]) -> Vec<Secret> {
+        let secret = |(name, value): &(String, SecretString)| {
+            let placeholder = inside.iter().find(|(variable, _)| variable == name).map(|(_, placeholder)| placeholder);
+            Secret { name: name.clone(), value: value.clone(), placeholder: placeholder.cloned() }
+        };
+        self.values.iter().map(secret).collect()
     }
 
     pub(super) fn occur_in(&self, text: &OsStr) -> bool {
         let text = text.to_string_lossy();
-        self.values.iter().any(|value| text.contains(value.expose_secret()))
+        self.values.iter().any(|(_, value)| text.contains(value.expose_secret()))
     }
 }

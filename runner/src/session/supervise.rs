@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, UdpSocket};
-use std::sync::Arc;
+use std::sync::{Arc, Once, RwLock};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -11,22 +11,29 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tollgate_engines::exit::TIMED_OUT;
 use tollgate_proxy::Run;
 use tollgate_proxy::journal::Summary;
-use tollgate_sandbox::{Handle, Spec};
+use tollgate_sandbox::{Handle, OutboundCheck, Sandbox, Spec};
 
 use crate::Failure;
-use crate::runtime;
 
 /// Between asking a command to stop and killing it.
 const GRACE: Duration = Duration::from_secs(10);
 
 /// Binds listeners in a sandbox that has not started yet.
-pub type Attach = Arc<dyn Fn(&tollgate_sandbox::Binder) -> io::Result<()> + Send + Sync>;
+pub type Attach = Arc<dyn Fn(&Sandbox) -> io::Result<()> + Send + Sync>;
 
 pub(super) fn attacher(runtime: &Runtime, run: &Arc<Run>) -> Attach {
     let (runtime, run) = (runtime.handle().clone(), run.clone());
-    Arc::new(move |binder| {
+    let (checks, first_check) = (Arc::new(RwLock::new(Vec::<OutboundCheck>::new())), Once::new());
+    Arc::new(move |sandbox| {
+        if let Some(check) = sandbox.outbound_check() {
+            // Sandboxes of one run can pass bytes to each other, so all wait for the check of each.
+            checks.write().map_err(|_| io::ErrorKind::Other)?.push(check);
+            let checks = checks.clone();
+            let passes_all = move || checks.read().is_ok_and(|checks| checks.iter().all(|check| check()));
+            first_check.call_once(|| run.set_check(Arc::new(passes_all)));
+        }
         let _inside_runtime = runtime.enter();
-        run.attach(Arc::new(Sockets(binder.clone())))
+        run.attach(Arc::new(Sockets(sandbox.binder())))
     })
 }
 
@@ -41,16 +48,21 @@ pub(super) fn execute(
         if error.is_usage() { Failure::usage(error) } else { Failure::internal(error) }
     };
     let mut sandbox = tollgate_sandbox::prepare(spec).map_err(failed)?;
-    // Only now, so that the command keeps the limit that it would have had.
-    runtime::raise_descriptor_limit();
     let _inside_runtime = runtime.enter();
-    let attached = listeners.iter().try_for_each(|attach| attach(&sandbox.binder()));
+    let attached = listeners.iter().try_for_each(|attach| attach(&sandbox));
     if let Err(error) = attached {
         sandbox.await_ready().map_err(failed)?;
         return Err(Failure::internal(format!("the proxy cannot listen inside the sandbox: {error}")));
     }
     let mut signals =
         Signals::catch().map_err(|error| Failure::internal(format!("signals cannot be caught: {error}")))?;
+    if let Some(files) = sandbox.hidden_files() {
+        // A run may start several sandboxes in one folder.
+        static TOLD: Once = Once::new();
+        TOLD.call_once(|| {
+            eprintln!("note: secrets are hidden in {files}. To show a file's own tokens, add --reveal PATH.")
+        });
+    }
     sandbox.start().map_err(failed)?;
     started(sandbox.handle());
 

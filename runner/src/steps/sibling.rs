@@ -65,6 +65,8 @@ impl Siblings {
             masked: pattern.masked.clone(),
             protected: pattern.protected.clone(),
             secrets: pattern.secrets.clone(),
+            revealed: pattern.revealed.clone(),
+            processes: pattern.processes,
             files: pattern.files.iter().cloned().chain(files).collect(),
             addresses: pattern.addresses.clone(),
             stdin: Some(stdin),
@@ -77,7 +79,7 @@ impl Siblings {
             return Err(io::Error::other("the run has ended"));
         }
         let mut sandbox = tollgate_sandbox::prepare(spec).map_err(io::Error::other)?;
-        self.attach.as_ref().map_or(Ok(()), |attach| attach(&sandbox.binder()))?;
+        self.attach.as_ref().map_or(Ok(()), |attach| attach(&sandbox))?;
         sandbox.start().map_err(io::Error::other)?;
         live.started += 1;
         let (number, handle, shared, (ended, status)) =

@@ -90,9 +90,9 @@ impl Tools {
             tools.add_playwright(install_playwright(session, playwright)?);
         }
         let (listeners, runtime) = (tools.listeners.clone(), job.runtime.handle().clone());
-        session.listen_inside(Arc::new(move |binder| {
+        session.listen_inside(Arc::new(move |sandbox| {
             listeners.iter().try_for_each(|(address, serve)| {
-                binder.tcp(*address).map(|listener| drop(runtime.spawn(serve(listener))))
+                sandbox.binder().tcp(*address).map(|listener| drop(runtime.spawn(serve(listener))))
             })
         }));
         Ok(tools)

@@ -11,7 +11,10 @@ use std::{
 use parking_lot::Mutex;
 use rustix::net::{self, sockopt};
 
-use super::{channel::Channel, message::SocketKind};
+use super::{
+    channel::Channel,
+    message::{Mount, Service, SocketKind},
+};
 
 /// Makes sockets inside the sandbox's network, on any port. They are blocking.
 #[derive(Clone)]
@@ -39,6 +42,11 @@ impl Binder {
         self.bound(address, false).map(Into::into)
     }
 
+    /// Has init lay `mounts` over paths that exist.
+    pub(super) fn mount(&self, mounts: Vec<Mount>) -> io::Result<()> {
+        self.0.lock().ask(&Service::Mount(mounts)).map(drop)
+    }
+
     fn bound(&self, address: SocketAddr, stream: bool) -> io::Result<OwnedFd> {
         let socket = self.0.lock().take(SocketKind { ipv6: address.is_ipv6(), stream })?;
         sockopt::set_socket_reuseaddr(&socket, stream)?;
@@ -56,10 +64,13 @@ impl Supply {
         if let Some(index) = self.spare.iter().position(|(its, _)| *its == kind) {
             return Ok(self.spare.swap_remove(index).1);
         }
-        self.init.send(&kind, &[])?;
-        let (answer, mut sockets) = self.init.receive::<Result<(), i32>>()?;
-        answer.map_err(io::Error::from_raw_os_error)?;
         // The kernel drops a descriptor that we have no room for.
-        sockets.pop().ok_or_else(|| rustix::io::Errno::MFILE.into())
+        self.ask(&Service::Socket(kind))?.pop().ok_or_else(|| rustix::io::Errno::MFILE.into())
+    }
+
+    fn ask(&self, service: &Service) -> io::Result<Vec<OwnedFd>> {
+        self.init.send(service, &[])?;
+        let (answer, attached) = self.init.receive::<Result<(), i32>>()?;
+        answer.map(|()| attached).map_err(io::Error::from_raw_os_error)
     }
 }

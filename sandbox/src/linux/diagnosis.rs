@@ -5,13 +5,14 @@ use std::{fs, path::Path};
 use super::message::{Failure, Step};
 use crate::{Check, Error, Spec};
 
-const STEPS: [Step; 9] = [
+const STEPS: [Step; 10] = [
     Step::Namespaces,
     Step::Network,
     Step::IdMap,
     Step::Watch,
     Step::Mounts,
     Step::Proc,
+    Step::Limits,
     Step::Privileges,
     Step::Seccomp,
     Step::Command,
@@ -24,6 +25,7 @@ impl Step {
             Self::Network => "set up the loopback network",
             Self::IdMap => "map the user and group",
             Self::Watch => "watch the files that it hides",
+            Self::Limits => "limit the number of processes",
             Self::Mounts => "build the file system",
             Self::Proc => "mount a fresh /proc",
             Self::Privileges => "drop all privileges",
@@ -83,11 +85,9 @@ impl Machine {
             (Step::Namespaces, _) if denied && self.under_seccomp => {
                 format!("A seccomp filter, such as Docker's default one, refuses new namespaces. {CONTAINER}")
             }
-            (Step::Watch, _) => {
-                "Move key files and `.env` files out of the shown folders. If inotify is used up, raise \
+            (Step::Watch, _) => "If inotify is used up, raise \
                  its limits:\n    sudo sysctl -w fs.inotify.max_user_instances=1024 fs.inotify.max_user_watches=524288"
-                    .into()
-            }
+                .into(),
             (Step::Proc, _) if denied => format!("Parts of /proc are covered, as in a container. {CONTAINER}"),
             _ if denied && self.apparmor_restricts => {
                 format!("AppArmor restricts user namespaces on this machine. {}", self.apparmor_fix())

@@ -2,9 +2,10 @@
 
 use std::{
     ffi::{OsStr, OsString},
-    fs::{self, File},
+    fs::{self, File, Metadata},
     hash::{BuildHasher, RandomState},
     io::{self, Read},
+    iter,
     mem::MaybeUninit,
     os::{
         fd::{AsFd, AsRawFd, OwnedFd},
@@ -13,15 +14,18 @@ use std::{
             fs::{MetadataExt, OpenOptionsExt, PermissionsExt, lchown},
         },
     },
+    panic::resume_unwind,
     path::{self, Component, Path, PathBuf},
+    sync::atomic::{AtomicUsize, Ordering},
+    thread,
 };
 
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, RawDir, ResolveFlags};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, RawDir, ResolveFlags, StatxAttributes, StatxFlags};
 
 /// Ends the name of whatever was renamed to make it harmless.
 pub(super) const SET_ASIDE: &str = ".tollgate-disabled";
 const MAX_LINKS: usize = 40;
-const MAX_FILE_BYTES: u64 = 4 << 20;
+pub(super) const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// Where a path leads, and how.
 pub(super) struct Trail {
@@ -84,18 +88,72 @@ pub(super) fn open_exact_in(folder: impl AsFd, path: &Path) -> io::Result<OwnedF
 
 /// The content of a regular file of a size that settings have.
 pub(super) fn read_small(path: &Path) -> io::Result<Vec<u8>> {
-    let metadata = fs::metadata(path)?;
-    if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
+    read_up_to(path, MAX_FILE_BYTES)
+}
+
+pub(super) fn read_up_to(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    // Opening a device may do something.
+    if !fs::metadata(path)?.is_file() {
         return Err(io::ErrorKind::InvalidData.into());
     }
-    let mut content = Vec::with_capacity(metadata.len() as usize + 1);
-    File::options()
-        .read(true)
-        .custom_flags(libc::O_NONBLOCK)
-        .open(path)?
-        .take(MAX_FILE_BYTES)
-        .read_to_end(&mut content)?;
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    content_of(&file, &file.metadata()?, limit)
+}
+
+/// As [`read_small`], but through no link. What is copied into a sandbox is read this way, since a link that an agent
+/// made could lead to any file of the user's.
+pub(super) fn read_exact(path: &Path) -> io::Result<(Vec<u8>, Metadata)> {
+    let file = open_to_read(path)?;
+    let found = file.metadata()?;
+    Ok((content_of(&file, &found, MAX_FILE_BYTES)?, found))
+}
+
+pub(super) fn open_to_read(path: &Path) -> io::Result<File> {
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    Ok(rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?.into())
+}
+
+/// It takes one read, which those who count reads of a file rely on.
+pub(super) fn content_of(mut file: &File, found: &Metadata, limit: u64) -> io::Result<Vec<u8>> {
+    if !found.is_file() || found.len() > limit {
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    let mut content = vec![0; found.len() as usize];
+    let length = file.read(&mut content)?;
+    content.truncate(length);
     Ok(content)
+}
+
+/// Whether something is mounted on `path`, in the file system whose top is `root`.
+pub(super) fn is_mount_point(root: &File, path: &Path) -> bool {
+    let look = || {
+        let folder = open_in_root(root, path.parent()?).ok()?;
+        rustix::fs::statx(folder, path.file_name()?, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty()).ok()
+    };
+    look().is_some_and(|found| found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+}
+
+pub(super) fn open_in_root(root: &File, path: &Path) -> io::Result<File> {
+    open_exact_in(root, &Path::new(".").join(path.strip_prefix("/").map_err(io::Error::other)?)).map(File::from)
+}
+
+/// Does `work` for each item, on several threads if there is enough of it.
+pub(super) fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    const BATCH: usize = 64;
+    let next = AtomicUsize::new(0);
+    let take_turns = || {
+        let batches = iter::from_fn(|| items.chunks(BATCH).nth(next.fetch_add(1, Ordering::Relaxed)));
+        batches.flatten().map(&work).collect::<Vec<_>>()
+    };
+    let threads =
+        if items.len() > 2 * BATCH { thread::available_parallelism().map_or(1, usize::from).min(8) } else { 1 };
+    thread::scope(|scope| {
+        let others: Vec<_> =
+            (1..threads).flat_map(|_| thread::Builder::new().spawn_scoped(scope, take_turns)).collect();
+        let mut results = take_turns();
+        results.extend(others.into_iter().flat_map(|other| other.join().unwrap_or_else(|panic| resume_unwind(panic))));
+        results
+    })
 }
 
 /// What a folder holds, or nothing if it cannot be listed.
@@ -103,8 +161,8 @@ pub(super) fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use
     fs::read_dir(folder).into_iter().flatten().map_while(Result::ok)
 }
 
-/// Visits each name in a folder. For searches of whole trees: unlike [`entries`], it allocates nothing.
-pub(super) fn list(folder: &Path, mut visit: impl FnMut(&OsStr, FileType)) -> io::Result<()> {
+/// Visits each name in a folder while `visit` says yes. For searches of whole trees: unlike [`entries`], it allocates nothing.
+pub(super) fn list(folder: &Path, mut visit: impl FnMut(&OsStr, FileType) -> bool) -> io::Result<()> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let handle = rustix::fs::open(folder, flags, Mode::empty())?;
     let mut buffer = [MaybeUninit::uninit(); 16 << 10];
@@ -117,7 +175,9 @@ pub(super) fn list(folder: &Path, mut visit: impl FnMut(&OsStr, FileType)) -> io
                 .map_or(FileType::Unknown, |stat| FileType::from_raw_mode(stat.st_mode)),
             known => known,
         };
-        visit(name, kind);
+        if !visit(name, kind) {
+            break;
+        }
     }
     Ok(())
 }
@@ -128,7 +188,7 @@ pub(super) fn handle_of(file: &File) -> PathBuf {
 }
 
 pub(super) fn leads_to(path: &Path, file: &File) -> bool {
-    let id = |metadata: fs::Metadata| (metadata.dev(), metadata.ino());
+    let id = |metadata: Metadata| (metadata.dev(), metadata.ino());
     path.symlink_metadata().map(id).is_ok_and(|found| file.metadata().map(id).is_ok_and(|held| held == found))
 }
 
@@ -177,4 +237,12 @@ impl Folder {
             let _ = lchown(self.join(name), Some(folder.uid()), Some(folder.gid()));
         }
     }
+}
+
+/// The first few of `paths` for a message, from `base` where they are in it, with nothing that a terminal would act on.
+pub(super) fn names_of(paths: &[PathBuf], base: &Path) -> String {
+    const MAX_NAMES: usize = 12;
+    let name = |path: &PathBuf| path.strip_prefix(base).unwrap_or(path).to_string_lossy().escape_debug().to_string();
+    let more = (paths.len() > MAX_NAMES).then(|| format!("and {} more", paths.len() - MAX_NAMES));
+    paths.iter().take(MAX_NAMES).map(name).chain(more).collect::<Vec<_>>().join(", ")
 }

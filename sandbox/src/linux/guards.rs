@@ -1,209 +1,178 @@
-//! Paths that the command must leave as they are.
-//!
-//! Mounts prevent every change but one: the kernel lets a process rename or remove a mount point from a nested mount
-//! namespace that lacks the mount. Agents' own sandboxes need such namespaces, so we hold each guarded file open and
-//! check at the end that its path still leads to it.
+//! Paths that the command must not read or change. Each guard is a mount in the [`View`], with a record from which the
+//! [watch](super::watch) lays it again when the user replaces that path.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
-    ffi::OsString,
-    fs::{self, File},
+    collections::BTreeMap,
+    fs::Metadata,
     io,
-    os::unix::fs::{MetadataExt, lchown},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
-use serde::{Deserialize, Serialize};
-
 use super::{
-    files::{self, Folder, SET_ASIDE, Trail, handle_of, leads_to},
+    files::{self, Trail},
     filler::{Filler, Fillers},
-    git::{self, Sweep},
-    survey::is_env_file,
+    git::PrivateSettings,
+    message::Source,
+    secrets::{Kind, Redacted, Secrets},
     view::View,
 };
 use crate::Error;
 
+/// What it means when a guarded path is replaced during a run.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Role {
+    /// The summary names it, if it has changed.
+    ToolSettings,
+    /// A host service that has restarted.
+    Socket,
+    /// The user is told.
+    Protected,
+    /// Git would run what it holds, so the run ends unless only the user can have replaced it.
+    Git,
+    /// A folder with guards or secrets in it, which cannot be laid again in time. The run ends.
+    Fixed,
+}
+
 #[derive(Default)]
 pub(super) struct Guards {
-    held: BTreeMap<PathBuf, File>,
-    /// These may be replaced from outside, as when a key is rotated.
-    masked: BTreeSet<PathBuf>,
-    /// Git replaces these whenever it saves a setting, so a harmless change is taken to be the user's.
-    git_settings: BTreeSet<PathBuf>,
-    fillers: Fillers,
-}
-
-/// The guarded paths that the sandbox shows, each with whether it holds git's settings.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Roster(Vec<(OsString, bool)>);
-
-impl Roster {
-    /// Takes hold of the paths as they are inside. What is out of init's reach is out of the command's.
-    pub(super) fn hold(&self) -> Guards {
-        let mut guards = Guards::default();
-        for (path, is_git_settings) in &self.0 {
-            guards.held.extend(files::open_exact(path.as_ref()).map(|file| (path.into(), file.into())));
-            guards.git_settings.extend(is_git_settings.then(|| path.into()));
-        }
-        guards
-    }
-}
-
-fn cannot_guard(path: &Path, error: &io::Error) -> Error {
-    Error::usage(format!("{path:?} cannot be kept from the command: {error}"), "Repair or remove that path.")
+    pub view: View,
+    pub secrets: Secrets,
+    pub roles: BTreeMap<PathBuf, Role>,
+    /// The hidden files, and the links to them, that the host can still replace.
+    pub hidden: BTreeMap<PathBuf, Kind>,
+    /// A secret is hidden in a folder that the host can still replace.
+    pub has_sealed_secret: bool,
+    pub settings: Vec<PrivateSettings>,
+    pub fillers: Fillers,
 }
 
 impl Guards {
-    pub(super) fn protect(&mut self, view: &mut View, path: &Path) -> Result<(), Error> {
-        self.protect_or_fill(view, path, Filler::File(b""))
+    pub(super) fn failure(path: &Path, error: &io::Error) -> Error {
+        Error::usage(format!("{path:?} cannot be kept from the command: {error}"), "Repair or remove that path.")
     }
 
-    pub(super) fn protect_or_fill(&mut self, view: &mut View, path: &Path, filler: Filler) -> Result<(), Error> {
-        self.try_protect(view, path, filler).map_err(|error| cannot_guard(path, &error))
+    /// Makes `path` read-only, and keeps it and the way to it in place. If it is missing, it cannot be made.
+    pub(super) fn protect(&mut self, path: &Path, role: Role) -> Result<(), Error> {
+        self.protect_or_fill(path, Filler::File(b""), role)
     }
 
-    fn try_protect(&mut self, view: &mut View, path: &Path, filler: Filler) -> io::Result<()> {
+    pub(super) fn protect_or_fill(&mut self, path: &Path, filler: Filler, role: Role) -> Result<(), Error> {
+        self.try_protect(path, filler, role).map_err(|error| Self::failure(path, &error))
+    }
+
+    fn try_protect(&mut self, path: &Path, filler: Filler, role: Role) -> io::Result<()> {
         let trail = match Trail::follow(path) {
-            Err(_) if !view.is_writable(&std::path::absolute(path)?) => return Ok(()),
+            Err(_) if !self.view.is_writable(&std::path::absolute(path)?) => return Ok(()),
             trail => trail?,
         };
-        for (link, _) in &trail.links {
-            self.pin(view, link)?;
-        }
-        if trail.missing.is_some() && !view.is_writable(&trail.end) {
-            return Ok(());
-        }
-        let filler = if trail.missing.as_ref().is_some_and(|rest| !rest.as_os_str().is_empty()) {
-            Filler::Folder
+        trail.links.iter().for_each(|(link, _)| self.pin(link, role));
+        let is_above = trail.missing.as_ref().is_some_and(|rest| !rest.as_os_str().is_empty());
+        let can_be_pinned = if self.view.is_writable(&trail.end) {
+            self.fillers.fill(&trail.end, if is_above { Filler::Folder } else { filler })?
         } else {
-            filler
+            trail.missing.is_none()
         };
-        if view.is_writable(&trail.end)
-            && !self.held.contains_key(&trail.end)
-            && !self.fillers.fill(&trail.end, filler)?
-        {
-            return Ok(());
-        }
-        self.pin(view, &trail.end)
-    }
-
-    /// Keeps the link `path` in place, and leaves what it leads to writable.
-    pub(super) fn hold(&mut self, view: &mut View, path: &Path) -> Result<(), Error> {
-        self.pin(view, path).map_err(|error| cannot_guard(path, &error))
-    }
-
-    /// Hides the content of `path`, and keeps it in place so that the next run finds it too. A writable folder is
-    /// sealed only for a file that `rotates`, since the command can then add nothing to it.
-    pub(super) fn mask(&mut self, view: &mut View, path: &Path, rotates: bool) -> Result<(), Error> {
-        let Ok(trail) = Trail::existing(path) else { return Ok(()) };
-        self.protect(view, path)?;
-        view.mask(&trail.end);
-        for path in trail.links.into_iter().map(|(link, _)| link).chain([trail.end]) {
-            let Some(folder) = path.parent() else { continue };
-            if rotates || !view.is_writable(folder) {
-                view.seal(folder);
-            }
-            if view.is_sealed(folder) {
-                // Only the host can move it now.
-                self.held.remove(&path);
-            }
-            view.watch(&path);
-            self.masked.insert(path);
+        if can_be_pinned {
+            self.pin(&trail.end, role);
         }
         Ok(())
     }
 
-    pub(super) fn protect_git_settings(&mut self, view: &mut View, path: &Path) -> Result<(), Error> {
-        self.git_settings.insert(path.into());
-        self.protect(view, path)
-    }
-
-    fn pin(&mut self, view: &mut View, path: &Path) -> io::Result<()> {
-        if view.pin(path) {
-            let in_reach =
-                path.ancestors().take_while(|above| above.parent().is_some_and(|parent| view.is_writable(parent)));
-            for path in in_reach {
-                if !self.held.contains_key(path) {
-                    self.held.insert(path.into(), files::open_exact(path)?.into());
-                }
-            }
+    /// Keeps exactly `path` as it is. If that is a link, what it leads to stays writable.
+    pub(super) fn pin(&mut self, path: &Path, role: Role) {
+        if self.view.pin(path) {
+            self.record(path, role);
         }
-        Ok(())
     }
 
-    pub(super) fn roster(&self) -> Roster {
-        let shown = self.held.keys().filter(|path| !self.masked.contains(*path));
-        Roster(shown.map(|path| (path.into(), self.git_settings.contains(path))).collect())
+    /// Ends the run if `folder` is replaced.
+    pub(super) fn fix(&mut self, folder: &Path) {
+        self.record(folder, Role::Fixed);
     }
 
-    /// Whether `path` is guarded and still the user's own.
-    pub(super) fn holds(&self, path: &Path) -> bool {
-        self.held.get(path).is_some_and(|original| leads_to(path, original))
+    fn record(&mut self, path: &Path, role: Role) {
+        let recorded = self.roles.entry(path.into()).or_insert(role);
+        if *recorded < role {
+            *recorded = role;
+        }
     }
 
-    /// Undoes what the command did to guarded paths and left for git, and says what that was.
-    pub(super) fn tidy(&mut self, sweep: &Sweep) -> Vec<String> {
-        let mut notices = self.restore(sweep);
-        notices.extend(sweep.run(self));
-        notices
+    pub(super) fn close_socket(&mut self, path: &Path) {
+        if self.view.is_visible(path) {
+            self.view.mask(path);
+            self.record(path, Role::Socket);
+        }
     }
 
-    /// Puts back what was moved or replaced, folders before what they hold.
-    fn restore(&mut self, sweep: &Sweep) -> Vec<String> {
-        let mut notices = Vec::new();
-        for (path, original) in self.held.iter_mut().filter(|(path, original)| !leads_to(path, original)) {
-            // A secret is put back only from where the next run would show it. An editor's `.env~` is found anew.
-            let is_backup = |moved: &Path| {
-                moved.parent() == path.parent()
-                    && [moved, path].iter().all(|it| it.file_name().is_some_and(is_env_file))
-            };
-            let is_exposed = || moved_to(original).is_some_and(|moved| sweep.covers(&moved) && !is_backup(&moved));
-            if self.masked.contains(path) && !is_exposed() {
+    /// Gives the command a copy of a writable `folder`, in its place. Says whether there is now one.
+    pub(super) fn copy_folder(&mut self, folder: &Path) -> Result<bool, Error> {
+        if matches!(self.view.cover_of(folder), Some(Source::Private { .. })) {
+            return Ok(true);
+        }
+        let is_plain = Trail::follow(folder).is_ok_and(|trail| trail.links.is_empty() && trail.end == folder);
+        if !is_plain || !self.view.is_writable(folder) {
+            return Ok(false);
+        }
+        self.protect_or_fill(folder, Filler::Folder, Role::Git)?;
+        if folder.is_dir() {
+            self.copy_content(folder);
+        }
+        Ok(folder.is_dir())
+    }
+
+    fn copy_content(&mut self, folder: &Path) {
+        self.view.cover(folder, Source::Private { mode: 0o755 });
+        for path in files::entries(folder).map(|entry| entry.path()) {
+            if path.extension().is_some_and(|extension| extension == "sample") {
                 continue;
-            }
-            if !(self.git_settings.contains(path) && git::differs_harmlessly(&handle_of(original), path)) {
-                let outcome = put_back(path, original);
-                notices.push(match &outcome {
-                    Ok(()) => format!(
-                        "{path:?} is protected, but was moved or replaced during the run. It was put back, \
-                         and whatever took its place now ends in {SET_ASIDE}."
-                    ),
-                    Err(error) => format!("Check {path:?}: it was moved or replaced, and cannot be put back: {error}."),
-                });
-                if outcome.is_err() {
-                    continue;
-                }
-            }
-            if let Ok(current) = files::open_exact(path) {
-                *original = current.into();
+            } else if let Ok(text) = path.read_link() {
+                self.view.cover(path, Source::Link(text.into()));
+            } else if path.is_dir() {
+                self.copy_content(&path);
+            } else if let Ok((text, found)) = files::read_exact(&path) {
+                let content = self.secrets.redact(Kind::Text, &text).map_or(text, |redacted| redacted.content);
+                self.view.cover(path, Source::WritableFile { content, mode: found.mode() & 0o777 });
             }
         }
-        notices
     }
-}
 
-/// Where a held file is now, unless it was removed.
-fn moved_to(file: &File) -> Option<PathBuf> {
-    fs::read_link(handle_of(file)).ok().filter(|path| leads_to(path, file))
-}
+    /// Shows the `redacted` text in place of the file that `path` leads to, which was `found` there.
+    pub(super) fn hide(&mut self, path: &Path, kind: Kind, redacted: Redacted, found: &Metadata) {
+        let is_secret = !(redacted.keys.is_empty() && redacted.tokens.is_empty());
+        self.secrets.follow(redacted.tokens);
+        let source = Source::ReadOnlyFile { content: redacted.content, mode: found.mode() & 0o777 };
+        self.cover(path, source, is_secret.then_some(kind), false);
+    }
 
-fn put_back(path: &Path, original: &File) -> io::Result<()> {
-    let (folder, name) = Folder::holding(path)?;
-    let (target, handle) = (folder.join(name), handle_of(original));
-    if target.symlink_metadata().is_ok() {
-        folder.set_aside(name)?;
+    /// Makes a file or folder look empty. The writable folder of a file that `rotates` is sealed, so that the command
+    /// can add nothing to it.
+    pub(super) fn blank(&mut self, path: &Path, rotates: bool) {
+        let source = if path.is_dir() { Source::Frame } else { Source::text(Vec::new()) };
+        self.cover(path, source, Some(Kind::Whole), rotates);
     }
-    if let Some(moved) = moved_to(original)
-        && Folder::holding(&moved).and_then(|(from, name)| fs::rename(from.join(name), &target)).is_ok()
-    {
-        return Ok(());
+
+    /// `secret` says how a later version of the file is to be searched.
+    fn cover(&mut self, path: &Path, source: Source, secret: Option<Kind>, rotates: bool) {
+        let Ok(trail) = Trail::existing(path) else { return };
+        let is_folder = matches!(source, Source::Frame);
+        self.view.mask_with(&trail.end, source);
+        for path in trail.links.into_iter().map(|(link, _)| link).chain([trail.end]) {
+            // It stays in place, so that the next run finds it too.
+            self.view.pin(&path);
+            let Some((folder, kind)) = path.parent().filter(|folder| self.view.is_visible(folder)).zip(secret) else {
+                continue;
+            };
+            if rotates || !self.view.is_writable(folder) {
+                self.view.seal(folder);
+            }
+            self.fix(if is_folder && !self.view.is_sealed(folder) { &path } else { folder });
+            if self.view.is_sealed(folder) || is_folder {
+                self.has_sealed_secret = true;
+                self.hidden.retain(|other, _| !other.parent().is_some_and(|folder| self.view.is_sealed(folder)));
+            } else {
+                self.hidden.insert(path, kind);
+            }
+        }
     }
-    // It was removed, or it is a mount point, as it is to init. Our handle still has a file's content.
-    let metadata = original.metadata()?;
-    let mut content = File::open(&handle).ok().filter(|_| metadata.is_file()).ok_or(io::ErrorKind::NotFound)?;
-    let mut copy = File::create_new(&target)?;
-    copy.set_permissions(metadata.permissions())?;
-    io::copy(&mut content, &mut copy)?;
-    lchown(target, Some(metadata.uid()), Some(metadata.gid()))
 }

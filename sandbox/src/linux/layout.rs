@@ -13,14 +13,18 @@ use std::{
 
 use super::{
     files::Trail,
-    git::{self, Sweep},
+    git,
     guards::Guards,
+    host,
     id_map::IdMapper,
     identity::{Identity, Mode},
     message::{Mount, Source},
-    survey::{self, Survey},
+    secrets::Secrets,
+    survey::Survey,
+    sweep::Sweep,
     toolchains,
     view::{KERNEL_FOLDERS, SYSTEM_FOLDERS, View},
+    workspace,
 };
 use crate::{Error, HOME, Spec};
 
@@ -32,10 +36,11 @@ pub(super) struct Layout {
     pub env: Vec<(OsString, OsString)>,
     pub mounts: Vec<Mount>,
     pub attached: Vec<OwnedFd>,
-    pub watched: Vec<OsString>,
     pub guards: Guards,
     pub sweep: Sweep,
     pub notices: Vec<String>,
+    /// Names the files in which secrets were found and hidden.
+    pub hidden: Option<String>,
 }
 
 impl Layout {
@@ -50,11 +55,11 @@ impl Layout {
         }
         let mut env: BTreeMap<_, _> = std::mem::take(&mut spec.env).into_iter().collect();
         spec.programs.push(spec.command[0].clone().into());
-        toolchains::show(&mut view, &mut env, &identity.homes, &workdir, &spec.programs);
+        let with_tokens = toolchains::show(&mut view, &mut env, &identity.homes, &workdir, &spec.programs);
 
         // As root: what is the user's to work on, and what they named although it is private.
         let is_private = |path: &Path| path.metadata().is_ok_and(|found| found.mode() & 0o004 == 0);
-        let own: BTreeMap<PathBuf, bool> = view
+        let mut own: BTreeMap<PathBuf, bool> = view
             .shown()
             .filter(|&(path, writable)| {
                 writable
@@ -63,47 +68,38 @@ impl Layout {
             })
             .map(|(path, writable)| (path.into(), writable))
             .collect();
+        let roots = workspace.iter().chain(own.keys()).chain(&read).cloned().collect();
+        if let Some(home) = &spec.home {
+            let home = locate("the home folder", home)?.end;
+            view.set(HOME, Source::Moved(home.clone().into()));
+            own.insert(home, true);
+        }
         let mut id_mapped = adapt_to_root(&mut view, identity, &own, &mut notices);
 
-        let roots: Vec<_> = workspace.iter().chain(own.keys()).chain(&read).cloned().collect();
-        let survey = Survey::of(&roots);
-        let mut guards = Guards::default();
-        let homes = &identity.homes;
-        let git = git::guard(&mut view, &mut guards, repository, &survey.repositories, homes)?;
-        for path in spec.protected.iter().chain(&read) {
-            if path.canonicalize().is_ok_and(|path| path == workdir) && spec.protected.contains(path) {
-                let cause = format!("{path:?} must not be written, but it is the working directory");
-                return Err(Error::usage(cause, "Name a folder of its own, inside or outside the working directory."));
-            }
-            guards.protect(&mut view, path)?;
-        }
-        for path in &spec.key_files {
-            guards.mask(&mut view, path, true)?;
-        }
-        for path in spec.masked.iter().chain(&survey.env_files_holding(&spec.secrets)) {
-            guards.mask(&mut view, path, false)?;
-        }
-        for path in survey.sockets.iter().chain(&survey.closed).chain(&survey::listening_sockets(&view)) {
-            view.mask(path);
-        }
-        add_files(&mut view, spec, identity, git.user_config)?;
+        let survey = Survey::of(roots);
+        let mut guards = Guards { view, secrets: Secrets::new(std::mem::take(&mut spec.secrets)), ..Guards::default() };
+        with_tokens.iter().for_each(|file| guards.blank(file, false));
+        let (sweep, hidden) = workspace::guard(&mut guards, spec, &workdir, &read, &survey, identity.homes.first())?;
+        add_files(&mut guards.view, spec, identity)?;
 
         for (name, value) in [("HOME", HOME), ("USER", &identity.name), ("LOGNAME", &identity.name), ("TMPDIR", "/tmp")]
         {
             env.insert(name.into(), value.into());
         }
         env.insert("PWD".into(), workdir.clone().into());
-        let (sweep, watched) = (Sweep::new(&view, git.folders), view.watched());
-        let (mut mounts, mut attached) = (view.into_mounts(), Vec::new());
+        let (mut mounts, mut attached) = (guards.view.mounts(), Vec::new());
         for mount in &mut mounts {
-            if matches!(mount.source, Source::Host { .. })
-                && let Some(tree) = id_mapped.remove(Path::new(&mount.path))
-            {
+            let on_host = match &mount.source {
+                Source::Host { .. } => &mount.path,
+                Source::Moved(folder) => folder,
+                _ => continue,
+            };
+            if let Some(tree) = id_mapped.remove(Path::new(on_host)) {
                 mount.source = Source::Attached;
                 attached.push(tree);
             }
         }
-        Ok(Self { workdir, env: env.into_iter().collect(), mounts, attached, watched, guards, sweep, notices })
+        Ok(Self { workdir, env: env.into_iter().collect(), mounts, attached, guards, sweep, notices, hidden })
     }
 }
 
@@ -193,8 +189,7 @@ fn adapt_to_root(
         }
         let shown =
             view.shown().map(|(path, _)| path).filter(|path| !own.contains_key(*path) && !path.starts_with("/sys"));
-        for path in survey::private_files(shown.chain(["/usr/local", "/usr/local/etc"].map(Path::new)), own, search_all)
-        {
+        for path in host::private_files(shown.chain(["/usr/local", "/usr/local/etc"].map(Path::new)), own, search_all) {
             view.mask(&path);
         }
         let controls = KERNEL_CONTROLS.iter().map(|name| Path::new("/proc").join(name));
@@ -203,7 +198,7 @@ fn adapt_to_root(
     BTreeMap::new()
 }
 
-fn add_files(view: &mut View, spec: &mut Spec, identity: &Identity, git_config: Vec<u8>) -> Result<(), Error> {
+fn add_files(view: &mut View, spec: &mut Spec, identity: &Identity) -> Result<(), Error> {
     view.add_file(Path::new("/etc/passwd"), identity.passwd());
     if let Some(groups) = identity.group_file() {
         view.add_file(Path::new("/etc/group"), groups);
@@ -218,13 +213,11 @@ fn add_files(view: &mut View, spec: &mut Spec, identity: &Identity, git_config: 
         }
         view.add_file(&path, content);
     }
-    for (path, content) in [(".gitconfig".into(), git_config)].into_iter().chain(std::mem::take(&mut spec.home_files)) {
+    for (path, content) in std::mem::take(&mut spec.home_files) {
         if path.is_absolute() || !is_plain(&path) {
             return Err(misplaced(path));
         }
-        if !content.is_empty() || path != Path::new(".gitconfig") {
-            view.cover(Path::new(HOME).join(path), Source::WritableFile(content));
-        }
+        view.cover(Path::new(HOME).join(path), Source::WritableFile { content, mode: 0o600 });
     }
     Ok(())
 }

@@ -4,10 +4,10 @@ use std::{ffi::OsString, io, iter, net::Ipv4Addr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{git::Sweep, guards::Roster};
+use super::sweep::Sweep;
 
 /// The first message. Attached are the binder's socket, the command's three streams, the terminal if there is one,
-/// and then one mount for each [`Source::Attached`].
+/// one mount for each [`Source::Attached`], and the watch's queue if there is one.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Plan {
     pub command: Vec<OsString>,
@@ -22,14 +22,18 @@ pub(super) struct Plan {
     /// What the command writes belongs to root.
     pub writes_as_root: bool,
     pub has_terminal: bool,
-    /// If one of these host paths is replaced, a mask is lost.
-    pub watched: Vec<OsString>,
-    /// With `sweep`, for init to tidy up if Tollgate dies first.
-    pub guarded: Roster,
+    /// Tollgate watches the guarded paths, and may ask for more mounts during the run.
+    pub is_watched: bool,
+    /// A secret may lie bare for a moment, so Tollgate must hear of each hard link that the command makes.
+    pub reports_links: bool,
+    /// What the folders in memory may hold together.
+    pub memory_folder_bytes: u64,
+    pub max_processes: u64,
+    /// For init to do if Tollgate dies first.
     pub sweep: Sweep,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Mount {
     pub path: OsString,
     pub source: Source,
@@ -41,6 +45,8 @@ pub(super) enum Source {
     Host {
         writable: bool,
     },
+    /// The host's folder of another name, writable.
+    Moved(OsString),
     Attached,
     Device(OsString),
     /// An empty, writable folder in memory.
@@ -55,12 +61,27 @@ pub(super) enum Source {
     },
     Kernel(KernelFs),
     Link(OsString),
-    ReadOnlyFile(#[serde(with = "serde_bytes")] Vec<u8>),
-    WritableFile(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// If there is one at that path already, it gets the new content.
+    ReadOnlyFile {
+        #[serde(with = "serde_bytes")]
+        content: Vec<u8>,
+        mode: u32,
+    },
+    WritableFile {
+        #[serde(with = "serde_bytes")]
+        content: Vec<u8>,
+        mode: u32,
+    },
     /// What is already there, mounted read-only on itself. A mount point cannot be renamed, replaced or removed.
     Frozen,
     /// A folder that stays writable, but cannot be renamed or removed.
     Anchored,
+}
+
+impl Source {
+    pub(super) fn text(content: Vec<u8>) -> Self {
+        Self::ReadOnlyFile { content, mode: 0o644 }
+    }
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -81,6 +102,7 @@ pub(super) enum Request {
 pub(super) enum Event {
     /// The network exists. Attached are the sockets of [`SocketKind::in_advance`].
     Network,
+    /// Attached are the top of the sandbox's file system, and the filter's listener if there is one.
     Ready,
     Failed(Failure),
     Stopped(i32),
@@ -93,7 +115,13 @@ pub(super) struct Outcome {
     pub notice: Option<String>,
 }
 
-/// Answered with `Result<(), errno>` and the socket.
+/// What only init can do. It answers with `Result<(), errno>`, and the socket if one was asked for.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Service {
+    Socket(SocketKind),
+    Mount(Vec<Mount>),
+}
+
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct SocketKind {
     pub ipv6: bool,
@@ -114,6 +142,7 @@ pub(super) enum Step {
     Network,
     IdMap,
     Watch,
+    Limits,
     Mounts,
     Proc,
     Privileges,

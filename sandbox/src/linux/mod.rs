@@ -7,19 +7,26 @@ mod files;
 mod filler;
 mod git;
 mod guards;
+mod host;
 mod id_map;
 mod identity;
 mod init;
+mod inside;
 mod layout;
+mod limits;
 mod message;
-mod rest;
 mod seccomp;
+mod secrets;
 mod streams;
 mod survey;
+mod sweep;
 mod sys;
 mod terminal;
+mod tool_settings;
 mod toolchains;
 mod view;
+mod watch;
+mod workspace;
 
 use std::{
     io,
@@ -29,22 +36,26 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use rustix::process::{self, DumpableBehavior, Pid, Signal};
+use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit, Signal};
 
-pub use self::{
-    binder::Binder, diagnosis::diagnose, identity::invoking_user, init::enter_if_init, rest::shrink_at_rest,
-};
+pub use self::{binder::Binder, diagnosis::diagnose, identity::invoking_user, init::enter_if_init};
 use self::{
     channel::Channel,
-    git::Sweep,
-    guards::Guards,
+    filler::Fillers,
     identity::{Identity, Mode},
+    inside::Inside,
     layout::Layout,
+    limits::MemoryGroup,
     message::{Event, Failure, Outcome, Plan, Request, Step},
     streams::Loan,
+    sweep::Sweep,
     terminal::Terminal,
+    watch::Watch,
 };
-use crate::{Ending, Error, Spec};
+use crate::{Ending, Error, OutboundCheck, Spec};
+
+/// The status of a run that Tollgate ended to keep a promise.
+const ENDED_BY_GUARD: u8 = 125;
 
 /// Makes this process non-dumpable, so that other processes of the same user cannot read its memory or environment.
 pub fn guard_own_memory() {
@@ -71,10 +82,14 @@ pub struct Sandbox {
     binder: Binder,
     terminal: Option<Terminal>,
     _streams: Loan,
-    guards: Guards,
+    watch: Option<Watch>,
+    /// Set once the sandbox is built.
+    inside: Option<Arc<Inside>>,
     sweep: Sweep,
+    _fillers: Fillers,
+    memory: Option<MemoryGroup>,
     notices: Vec<String>,
-    ready: bool,
+    hidden: Option<String>,
     /// The command was started, and what it left has not been tidied up yet.
     started: bool,
 }
@@ -86,14 +101,16 @@ pub fn prepare(mut spec: Spec) -> Result<Sandbox, Error> {
     }
     let failed = |error| Step::Namespaces.failed(error);
     // Declared before `init` and `streams`, so that on an error it is dropped after them.
-    let loan;
+    let (loan, memory);
     // Init loads and makes its network while we plan. A bad path is still reported ahead of a bad machine.
     let spare = SPARE_INIT.lock().take();
     let init = spare.and_then(|spawning| spawning.join().ok()).unwrap_or_else(Init::spawn);
+    // Each guarded repository takes a few descriptors. Init keeps the limit that the command is to have.
+    raise_descriptor_limit();
     let mut streams = streams::take(&mut spec).map_err(failed)?;
     let terminal = Terminal::among(&streams);
     let mut identity = Identity::choose();
-    let layout = Layout::plan(&mut spec, &mut identity, terminal.as_ref().and_then(Terminal::path))?;
+    let mut layout = Layout::plan(&mut spec, &mut identity, terminal.as_ref().and_then(Terminal::path))?;
     let (init, events) = init.map_err(failed)?;
 
     let mapped = match (identity.mode, init.0) {
@@ -104,6 +121,12 @@ pub fn prepare(mut spec: Spec) -> Result<Sandbox, Error> {
         Mode::Same => Loan::default(),
         _ => Loan::to(identity.uid, &mut streams).map_err(failed)?,
     };
+    memory = spec.memory.zip(init.0).map(|(bytes, pid)| MemoryGroup::around(pid, bytes)).transpose()?;
+    let handle = Handle(Arc::new(Mutex::new(events.try_clone().map_err(failed)?)));
+    let reports_links = !layout.guards.hidden.is_empty();
+    let fillers = std::mem::take(&mut layout.guards.fillers);
+    let values = layout.env.iter().map(|(_, value)| value.as_encoded_bytes()).collect::<Vec<_>>().join(&0);
+    let watch = Watch::over(layout.guards, &values, handle.clone()).map_err(|error| Step::Watch.failed(error))?;
     let plan = Plan {
         command: spec.command,
         env: layout.env,
@@ -115,8 +138,10 @@ pub fn prepare(mut spec: Spec) -> Result<Sandbox, Error> {
         switch_user: identity.groups(),
         writes_as_root: identity.mode == Mode::StandIn || identity.owns_system(),
         has_terminal: terminal.is_some(),
-        watched: layout.watched,
-        guarded: layout.guards.roster(),
+        is_watched: watch.is_some(),
+        reports_links,
+        memory_folder_bytes: limits::memory_folder_bytes(spec.memory),
+        max_processes: spec.processes.unwrap_or(limits::DEFAULT_PROCESSES),
         sweep: layout.sweep,
     };
     let (binder, binder_inside) = Channel::pair().map_err(failed)?;
@@ -124,6 +149,7 @@ pub fn prepare(mut spec: Spec) -> Result<Sandbox, Error> {
     attached.extend(streams.iter().map(AsFd::as_fd));
     attached.extend(terminal.as_ref().map(AsFd::as_fd));
     attached.extend(layout.attached.iter().map(AsFd::as_fd));
+    attached.extend(watch.as_ref().map(|watch| watch.queue().as_fd()));
     let sent = mapped
         .map_err(|error| Step::IdMap.failed(error))
         .and_then(|()| events.send(&plan, &attached).map_err(|error| Step::Mounts.failed(error)));
@@ -134,18 +160,27 @@ pub fn prepare(mut spec: Spec) -> Result<Sandbox, Error> {
         return Err(spare_sockets.err().filter(|own| own.errno.is_some()).unwrap_or(failure).into());
     }
     Ok(Sandbox {
-        handle: Handle(Arc::new(Mutex::new(events.try_clone().map_err(failed)?))),
+        handle,
         binder: Binder::new(binder, spare_sockets?),
         init,
         events,
         terminal,
         _streams: loan,
-        guards: layout.guards,
+        watch,
+        inside: None,
         sweep: plan.sweep,
+        _fillers: fillers,
+        memory,
         notices: layout.notices,
-        ready: false,
+        hidden: layout.hidden,
         started: false,
     })
+}
+
+fn raise_descriptor_limit() {
+    let limit = process::getrlimit(Resource::Nofile);
+    // If this is refused, the present limit still serves.
+    let _ = process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
 /// Waits for init to complete a step, and returns what it attached.
@@ -166,11 +201,26 @@ impl Sandbox {
         self.handle.clone()
     }
 
+    /// Names the files in which secrets were found and hidden.
+    pub fn hidden_files(&self) -> Option<&str> {
+        self.hidden.as_deref()
+    }
+
+    /// `None` if no secret can come to light during the run.
+    pub fn outbound_check(&self) -> Option<OutboundCheck> {
+        let shared = self.watch.as_ref().filter(|watch| watch.guards_secrets)?.shared.clone();
+        Some(Arc::new(move || shared.may_send()))
+    }
+
     /// Waits until the sandbox is built. If that fails the binder may too, and this gives the cause.
     pub fn await_ready(&mut self) -> Result<(), Error> {
-        if !self.ready {
-            next_step(&self.events)?;
-            self.ready = true;
+        if self.inside.is_none() {
+            let mut attached = next_step(&self.events)?.into_iter();
+            let top = attached.next().ok_or_else(|| Step::Mounts.failed(rustix::io::Errno::MFILE))?.into();
+            let inside = self.inside.insert(Arc::new(Inside { top, init: self.binder.clone() }));
+            if let Some(watch) = &mut self.watch {
+                watch.start(inside.clone(), attached.next()).map_err(|error| Step::Watch.failed(error))?;
+            }
         }
         Ok(())
     }
@@ -192,12 +242,29 @@ impl Sandbox {
         if let Some(terminal) = &mut self.terminal {
             terminal.take_back(outcome.status > 128);
         }
+        Ok(self.conclude(outcome))
+    }
+
+    /// Init must still be there, since its mounts tell what the command could not write.
+    fn conclude(&mut self, outcome: Outcome) -> Ending {
+        let findings = self.watch.take().map(Watch::finish).unwrap_or_default();
+        let status = if findings.breach.is_some() { ENDED_BY_GUARD } else { outcome.status };
         let mut notices = std::mem::take(&mut self.notices);
-        notices.extend(outcome.notice);
-        notices.extend(self.guards.tidy(&self.sweep));
-        self.started = false;
-        self.init.dismiss();
-        Ok(Ending { status: outcome.status, notices })
+        notices.extend(findings.breach.or(outcome.notice).into_iter().chain(findings.notices));
+        if self.memory.as_ref().is_some_and(MemoryGroup::has_killed) {
+            notices.push("A process was killed, since the sandbox had reached its limit on memory.".into());
+        }
+        if let Some(inside) = self.inside.take().filter(|_| std::mem::take(&mut self.started)) {
+            notices.extend(self.sweep.run(&|path| inside.is_guarded(path)));
+            notices.extend(findings.settings.into_iter().filter_map(|settings| settings.conclude(&inside)));
+        }
+        // A control group can be removed only once it is empty.
+        if self.memory.is_some() {
+            self.init.kill()
+        } else {
+            self.init.dismiss()
+        }
+        Ending { status, notices }
     }
 
     fn follow_command(&mut self) -> Outcome {
@@ -220,10 +287,13 @@ impl Sandbox {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
-        self.init.kill();
         if self.started {
-            self.guards.tidy(&self.sweep);
+            self.handle.kill();
+            let outcome = self.follow_command();
+            self.conclude(outcome);
         }
+        self.init.kill();
+        self.watch.take().map(Watch::finish);
     }
 }
 

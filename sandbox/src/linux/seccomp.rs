@@ -1,9 +1,13 @@
 //! The system call filter. It closes doors that namespaces leave open, and lets nested sandboxes work.
 
+use std::{io, os::fd::OwnedFd};
+
 use libc::{
     BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO,
-    SECCOMP_RET_KILL_PROCESS, c_long, sock_filter,
+    SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_USER_NOTIF, c_long, sock_filter,
 };
+
+use super::{message::Plan, sys};
 
 #[cfg(target_arch = "x86_64")]
 const NATIVE_ARCH: u32 = 0xc000_003e;
@@ -46,6 +50,13 @@ const MODE_SETTERS: &[(c_long, u32)] = &[
     (libc::SYS_chmod, 1),
 ];
 
+const LINKERS: &[c_long] = &[
+    libc::SYS_linkat,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_link,
+];
+
+const REPORT: sock_filter = instruction(BPF_RET, SECCOMP_RET_USER_NOTIF, 0, 0);
 const ALLOW: sock_filter = instruction(BPF_RET, SECCOMP_RET_ALLOW, 0, 0);
 
 const fn instruction(code: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
@@ -78,7 +89,20 @@ fn by_argument(index: u32, values: &[u32], listed: sock_filter, otherwise: sock_
     [load_argument(index)].into_iter().chain(tests).chain([otherwise]).collect()
 }
 
-pub(super) fn program(writes_as_root: bool) -> Vec<sock_filter> {
+pub(super) fn is_link(call: c_long) -> bool {
+    LINKERS.contains(&call)
+}
+
+/// For a watched sandbox, returns a listener that hears before the command makes a mount namespace or a hard link. A
+/// process can have only one, so there is none where an outer sandbox has taken it.
+pub(super) fn install(plan: &Plan) -> io::Result<Option<OwnedFd>> {
+    match sys::install_seccomp(&program(plan, plan.is_watched), plan.is_watched) {
+        Err(error) if error.raw_os_error() == Some(libc::EBUSY) => sys::install_seccomp(&program(plan, false), false),
+        installed => installed,
+    }
+}
+
+fn program(plan: &Plan, has_listener: bool) -> Vec<sock_filter> {
     // The 32-bit entry points number their calls differently, so they are closed altogether.
     let mut program = vec![
         load(4),
@@ -93,8 +117,20 @@ pub(super) fn program(writes_as_root: bool) -> Vec<sock_filter> {
     // These would type into the user's terminal, or change what it is.
     let requests = [libc::TIOCSTI, libc::TIOCLINUX, libc::TIOCSETD].map(|request| request as u32);
     program.extend(on_call(libc::SYS_ioctl, &by_argument(1, &requests, refuse(libc::EPERM), ALLOW)));
-    if writes_as_root {
+    if plan.writes_as_root {
         program.extend(no_privileged_files());
+    }
+    if plan.reports_links {
+        // Programs copy a file that they cannot link.
+        let action = if has_listener { REPORT } else { refuse(libc::EXDEV) };
+        program.extend(LINKERS.iter().flat_map(|&call| on_call(call, &[action])));
+    }
+    if has_listener {
+        let report = when(BPF_JSET, libc::CLONE_NEWNS as u32, &[REPORT]);
+        let by_flags = [&[load_argument(0)], &report[..], &[ALLOW]].concat();
+        program.extend([libc::SYS_clone, libc::SYS_unshare].into_iter().flat_map(|call| on_call(call, &by_flags)));
+        // A filter cannot see this call's flags. Programs then use `clone`.
+        program.extend(on_call(libc::SYS_clone3, &[refuse(libc::ENOSYS)]));
     }
     program.push(ALLOW);
     program

@@ -1,121 +1,238 @@
-//! Searches of the host for things that the command must not get at.
+//! The search of the workspace, and of the paths that the user named, before the start.
 
 use std::{
-    collections::{BTreeMap, HashSet, VecDeque},
+    collections::VecDeque,
     ffi::OsStr,
-    fs, io,
-    os::unix::{
-        ffi::OsStrExt,
-        fs::{FileTypeExt, MetadataExt},
-    },
+    fs::Metadata,
+    io,
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use rustix::fs::FileType;
-use secrecy::{ExposeSecret, SecretString};
 
-use super::{files, view::View};
+use super::{
+    files,
+    git::{self, Index},
+    secrets::{Kind, Redacted, Secrets},
+    tool_settings,
+};
 
-/// Large, and filled by tools with other people's files.
-const SKIPPED: [&str; 3] = ["node_modules", "__pycache__", ".venv"];
-/// How many names of each system or toolchain folder are checked for being private, unless all are.
-const MAX_PRIVATE_CANDIDATES: usize = 256;
+/// Filled by tools with other people's files.
+const PACKAGES: &str = "node_modules site-packages __pycache__ bower_components .pnpm-store";
+const BUILD_OUTPUT: &str = "target build _build .build dist dist-newstyle out output obj vendor coverage .next .nuxt \
+    .svelte-kit .turbo .parcel-cache .cache .gradle .tox .nox .mypy_cache .pytest_cache .ruff_cache .dart_tool \
+    .stack-work .zig-cache zig-out DerivedData Pods cmake-build-debug cmake-build-release";
+/// How many names near the top of a folder of build output are looked at.
+const NAMES_IN_BUILD_OUTPUT: usize = 1000;
+/// How many files are read in a folder of which git tracks nothing. Past that, only those named like settings are.
+const FILES_IN_UNTRACKED_FOLDER: usize = 2000;
+/// Past this size, only a file that is named like settings is read.
+const MAX_TEXT_BYTES: u64 = 1 << 20;
 
-/// What lies in the workspace and in the paths that the user named.
+fn is_among(list: &str, name: &OsStr) -> bool {
+    list.as_bytes().split(|byte| *byte == b' ').any(|known| known == name.as_bytes())
+}
+
+/// Whether tools, and not people, fill a folder of this name.
+pub(super) fn is_generated(name: &OsStr) -> bool {
+    is_among(PACKAGES, name) || is_among(BUILD_OUTPUT, name)
+}
+
 #[derive(Default)]
 pub(super) struct Survey {
-    env_files: Vec<PathBuf>,
+    candidates: Vec<Candidate>,
+    indexes: Vec<Arc<Index>>,
+    /// What is left of each folder's allowance of names or files.
+    allowances: Vec<usize>,
     pub sockets: Vec<PathBuf>,
     /// Folders that cannot be listed, and so may hold anything.
     pub closed: Vec<PathBuf>,
     /// Folders that have a `.git`.
-    pub repositories: Vec<PathBuf>,
+    pub work_trees: Vec<PathBuf>,
+    pub bare_repositories: Vec<PathBuf>,
+    /// Each with whether git tracks it.
+    pub tool_settings: Vec<(PathBuf, bool)>,
+}
+
+struct Candidate {
+    path: PathBuf,
+    kind: Kind,
+    is_link: bool,
+    index: Option<Arc<Index>>,
+}
+
+/// A file that holds a secret.
+pub(super) struct Finding {
+    pub path: PathBuf,
+    pub kind: Kind,
+    pub redacted: Redacted,
+    pub found: Metadata,
+}
+
+#[derive(Clone, Copy)]
+enum Depth {
+    Full,
+    /// These have the number of their allowance.
+    Untracked(usize),
+    BuildOutput(usize),
+}
+
+struct Pending {
+    folder: PathBuf,
+    index: Option<Arc<Index>>,
+    depth: Depth,
 }
 
 impl Survey {
-    /// Searches breadth first. An earlier root goes first.
-    pub(super) fn of(roots: &[PathBuf]) -> Self {
+    /// Searches breadth first, so that an allowance is spent near the top.
+    pub(super) fn of(mut roots: Vec<PathBuf>) -> Self {
         let mut survey = Self::default();
-        let mut seen = HashSet::new();
-        let mut queue: VecDeque<_> = roots.iter().filter(|root| seen.insert(root.as_path())).cloned().collect();
-        while let Some(folder) = queue.pop_front() {
-            let is_store = |name: &OsStr| name == "objects" && folder.iter().any(|above| above == ".git");
-            // The dot makes this fail if the names could be read, but not looked up.
-            let listed = files::list(&folder.join("."), |name, kind| {
-                if name == ".git" {
-                    survey.repositories.push(folder.clone());
-                }
-                match kind {
-                    FileType::Socket => survey.sockets.push(folder.join(name)),
-                    FileType::Directory if !is_store(name) && !SKIPPED.iter().any(|skipped| name == *skipped) => {
-                        queue.extend(Some(folder.join(name)).filter(|below| !seen.contains(below.as_path())));
-                    }
-                    FileType::RegularFile | FileType::Symlink if is_env_file(name) => {
-                        survey.env_files.push(folder.join(name));
-                    }
-                    _ => {}
-                }
-            });
-            match listed {
-                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => survey.closed.push(folder),
-                Err(_) if folder.file_name().is_some_and(is_env_file) => survey.env_files.push(folder),
-                _ => {}
+        roots.sort();
+        roots.dedup();
+        for root in roots.iter().filter(|root| root.is_dir()) {
+            let around = survey.indexes.iter().filter(|index| root.starts_with(&index.work_tree));
+            let index = around.max_by_key(|index| index.work_tree.as_os_str().len()).cloned();
+            let mut queue = VecDeque::from([Pending { folder: root.clone(), index, depth: Depth::Full }]);
+            while let Some(next) = queue.pop_front() {
+                queue.extend(survey.visit(next).into_iter().filter(|below| !roots.contains(&below.folder)));
             }
         }
+        // A file that is named by itself is meant to be read, so only the configured secrets stay hidden in it.
+        let named = roots.iter().filter(|root| root.is_file()).cloned();
+        survey.candidates.extend(named.map(|path| Candidate {
+            path,
+            kind: Kind::KnownValues,
+            is_link: false,
+            index: None,
+        }));
         survey.closed.retain(|folder| !roots.iter().any(|root| root.starts_with(folder)));
         survey
     }
 
-    pub(super) fn env_files_holding(&self, secrets: &[SecretString]) -> Vec<PathBuf> {
-        let secrets: Vec<_> =
-            secrets.iter().map(|secret| secret.expose_secret().trim()).filter(|secret| !secret.is_empty()).collect();
-        let holds_one =
-            |content: Vec<u8>| secrets.iter().any(|secret| memchr::memmem::find(&content, secret.as_bytes()).is_some());
-        let candidates = self.env_files.iter().filter(|_| !secrets.is_empty());
-        candidates.filter(|path| files::read_small(path).is_ok_and(holds_one)).cloned().collect()
-    }
-}
-
-/// Also takes in what people and editors make of such a name: `.env-prod`, `.env~`, `app.env.bak`, `#.env#`.
-pub(super) fn is_env_file(name: &OsStr) -> bool {
-    name.as_bytes().windows(4).any(|part| part == b".env")
-}
-
-/// The visible sockets that the kernel knows to be bound, however deep they lie.
-pub(super) fn listening_sockets(view: &View) -> Vec<PathBuf> {
-    let table = fs::read("/proc/net/unix").unwrap_or_default();
-    let paths =
-        table.split(|&byte| byte == b'\n').filter_map(|line| Some(&line[memchr::memmem::find(line, b" /")? + 1..]));
-    let distinct: HashSet<_> = paths.collect();
-    let resolved = distinct.into_iter().filter_map(|path| fs::canonicalize(OsStr::from_bytes(path)).ok());
-    resolved
-        .filter(|path| view.is_visible(path) && path.metadata().is_ok_and(|found| found.file_type().is_socket()))
-        .collect()
-}
-
-/// What other users cannot read under `roots`, leaving out `own`. Unless `search_all`, only `/etc` is searched to the end.
-pub(super) fn private_files<'a>(
-    roots: impl Iterator<Item = &'a Path>,
-    own: &BTreeMap<PathBuf, bool>,
-    search_all: bool,
-) -> Vec<PathBuf> {
-    let mut private = Vec::new();
-    for root in roots {
-        let mut budget = if search_all || root == Path::new("/etc") { usize::MAX } else { MAX_PRIVATE_CANDIDATES };
-        let mut queue = VecDeque::from([root.to_owned()]);
-        while let Some(folder) = queue.pop_front().filter(|_| budget > 0) {
-            for entry in files::entries(&folder).filter(|entry| !entry.file_type().is_ok_and(|kind| kind.is_symlink()))
-            {
-                let Ok(metadata) = entry.metadata() else { continue };
-                if metadata.mode() & 0o004 == 0 || (metadata.is_dir() && metadata.mode() & 0o001 == 0) {
-                    let path = entry.path();
-                    private.extend((!own.keys().any(|own| own.starts_with(&path))).then_some(path));
-                } else if metadata.is_dir() && !own.contains_key(&entry.path()) {
-                    queue.push_back(entry.path());
-                }
-                budget = budget.saturating_sub(1);
+    /// Returns the folders in this one.
+    fn visit(&mut self, Pending { folder, mut index, mut depth }: Pending) -> Vec<Pending> {
+        let mut names = Vec::new();
+        let limit = if let Depth::BuildOutput(allowance) = depth { self.allowances[allowance] } else { usize::MAX };
+        if limit == 0 {
+            return Vec::new();
+        }
+        // The dot makes this fail if the names could be read, but not looked up.
+        let listed = files::list(&folder.join("."), |name, kind| {
+            names.push((name.to_owned(), kind));
+            names.len() < limit
+        });
+        if listed.is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
+            self.closed.push(folder);
+            return Vec::new();
+        }
+        let has = |wanted: &str| names.iter().any(|(name, _)| name == wanted);
+        if has("HEAD") && git::is_git_folder(&folder) {
+            // Its own files are the business of git's guards.
+            self.sockets.extend(names.iter().filter(|(_, kind)| kind.is_socket()).map(|(name, _)| folder.join(name)));
+            self.bare_repositories.extend((!folder.ends_with(".git")).then_some(folder));
+            return Vec::new();
+        }
+        if let Depth::BuildOutput(allowance) = depth {
+            self.allowances[allowance] -= names.len();
+        }
+        if has(".git") {
+            self.work_trees.push(folder.clone());
+            index = Index::of(&folder).map(Arc::new).or(index);
+            self.indexes.extend(index.clone());
+            if matches!(depth, Depth::Untracked(_)) {
+                depth = Depth::Full;
             }
         }
+        let mut below = Vec::new();
+        for (name, kind) in names {
+            let path = folder.join(&name);
+            match kind {
+                FileType::Socket => self.sockets.push(path),
+                FileType::Directory if !is_among(PACKAGES, &name) => {
+                    let depth = self.depth_of(&path, &name, index.as_deref(), depth);
+                    below.push(Pending { folder: path, index: index.clone(), depth });
+                }
+                FileType::RegularFile | FileType::Symlink => self.file(path, kind.is_symlink(), index.as_ref(), depth),
+                _ => {}
+            }
+        }
+        below
     }
-    private
+
+    fn depth_of(&mut self, folder: &Path, name: &OsStr, index: Option<&Index>, above: Depth) -> Depth {
+        let number = self.allowances.len();
+        let (depth, allowance) = match above {
+            Depth::BuildOutput(_) => return above,
+            Depth::Full if index.is_some_and(|index| index.tracks_any_in(folder)) => return above,
+            _ if is_among(BUILD_OUTPUT, name) => (Depth::BuildOutput(number), NAMES_IN_BUILD_OUTPUT),
+            Depth::Full => (Depth::Untracked(number), FILES_IN_UNTRACKED_FOLDER),
+            Depth::Untracked(_) => return above,
+        };
+        self.allowances.push(allowance);
+        depth
+    }
+
+    fn file(&mut self, path: PathBuf, is_link: bool, index: Option<&Arc<Index>>, depth: Depth) {
+        let is_tool_settings = !matches!(depth, Depth::BuildOutput(_)) && tool_settings::is_one(&path);
+        if is_tool_settings {
+            self.tool_settings.push((path.clone(), index.is_some_and(|index| index.tracks(&path))));
+        }
+        let Some(kind) = Kind::of(&path) else { return };
+        let is_read = match depth {
+            _ if kind >= Kind::Credentials => true,
+            // What a link leads to is searched where it lies.
+            _ if is_link => false,
+            Depth::Full => true,
+            Depth::Untracked(allowance) if self.allowances[allowance] > 0 => {
+                self.allowances[allowance] -= 1;
+                true
+            }
+            _ => is_tool_settings || super::secrets::is_named_like_settings(&path),
+        };
+        if is_read {
+            self.candidates.push(Candidate { path, kind, is_link, index: index.cloned() });
+        }
+    }
+
+    /// Reads the files. In the `revealed` ones, only the configured secrets count.
+    pub(super) fn findings(&self, secrets: &Secrets, revealed: &[PathBuf]) -> Vec<Finding> {
+        let search = |candidate: &Candidate| candidate.search(secrets, revealed);
+        let mut findings: Vec<_> = files::in_parallel(&self.candidates, search).into_iter().flatten().collect();
+        findings.sort_by(|one, other| (&one.path, one.kind as u8).cmp(&(&other.path, other.kind as u8)));
+        findings.dedup_by(|one, other| one.path == other.path);
+        findings
+    }
+}
+
+impl Candidate {
+    fn search(&self, secrets: &Secrets, revealed: &[PathBuf]) -> Option<Finding> {
+        let Self { path, is_link, .. } = self;
+        let end = if *is_link { &path.canonicalize().ok().filter(|end| end.is_file())? } else { path };
+        let tracked = self.index.as_ref().filter(|index| index.tracks(path));
+        let is_revealed = revealed.iter().any(|shown| end.starts_with(shown));
+        // Tokens in tracked code are examples, or in git's history anyway.
+        let is_code = tracked.is_some() && self.kind < Kind::Credentials;
+        let mut kind = if is_revealed || is_code { Kind::KnownValues } else { self.kind };
+        if kind == Kind::KnownValues && secrets.is_empty() {
+            return None;
+        }
+        if is_code && tracked?.is_untouched(path, &path.symlink_metadata().ok()?) {
+            return None;
+        }
+        let file = files::open_to_read(end).ok()?;
+        let found = file.metadata().ok()?;
+        let limit = if self.kind == Kind::Text { MAX_TEXT_BYTES } else { files::MAX_FILE_BYTES };
+        let Ok(text) = files::content_of(&file, &found, limit) else {
+            // A file of credentials that is too large to search is hidden whole.
+            let redacted =
+                secrets.redact(Kind::Whole, b"").filter(|_| kind >= Kind::Credentials && tracked.is_none())?;
+            return Some(Finding { path: path.clone(), kind: Kind::Whole, redacted, found });
+        };
+        if kind != Kind::KnownValues && tracked.is_some_and(|index| index.has_stored(path, &text)) {
+            kind = Kind::KnownValues;
+        }
+        Some(Finding { path: path.clone(), kind, redacted: secrets.redact(kind, &text)?, found })
+    }
 }

@@ -20,8 +20,6 @@ use rustix::{
     thread::{self, CapabilitySet},
 };
 
-use super::rest::{Activity, ProgramPages};
-
 /// The whole command line of the sandbox's first process.
 pub(super) const INIT_NAME: &CStr = c"tollgate-sandbox-init";
 const CONTROL_FD: RawFd = 3;
@@ -192,10 +190,27 @@ pub(super) fn join_new_session_keyring() -> io::Result<()> {
     checked(unsafe { libc::syscall(libc::SYS_keyctl, libc::KEYCTL_JOIN_SESSION_KEYRING, ptr::null::<u8>()) }).map(drop)
 }
 
-pub(super) fn install_seccomp(program: &[libc::sock_filter]) -> io::Result<()> {
+pub(super) fn install_seccomp(program: &[libc::sock_filter], with_listener: bool) -> io::Result<Option<OwnedFd>> {
     let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
-    // SAFETY: the kernel copies `len` instructions and writes nothing.
-    checked(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, 0, &program) }).map(drop)
+    let flags = if with_listener { libc::SECCOMP_FILTER_FLAG_NEW_LISTENER } else { 0 };
+    // SAFETY: the kernel copies `len` instructions and writes nothing. With that flag it returns a new descriptor.
+    unsafe {
+        let result = checked(libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program))?;
+        Ok(with_listener.then(|| OwnedFd::from_raw_fd(result as RawFd)))
+    }
+}
+
+/// Lets one system call that waits at a filter's `listener` go on, once `before` has been told its number.
+pub(super) fn let_call_go_on(listener: BorrowedFd<'_>, before: impl FnOnce(libc::c_long)) -> io::Result<()> {
+    // SAFETY: both structures are plain data, of the sizes that these requests name.
+    unsafe {
+        let mut call: libc::seccomp_notif = mem::zeroed();
+        checked(libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call))?;
+        before(call.data.nr.into());
+        let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+        let answer = libc::seccomp_notif_resp { id: call.id, val: 0, error: 0, flags };
+        checked(libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer)).map(drop)
+    }
 }
 
 /// A descriptor from which these signals, which must be blocked, are read.
@@ -234,29 +249,4 @@ pub(super) fn suspend_job(signal: process::Signal) {
         unsafe { libc::raise(signal.as_raw()) };
         let _ = process::kill_current_process_group(signal);
     });
-}
-
-/// Of all threads, so far.
-pub(super) fn activity() -> Activity {
-    // SAFETY: all zeroes is a valid `rusage`, which the call only fills in.
-    let usage = unsafe {
-        let mut usage: libc::rusage = mem::zeroed();
-        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
-        usage
-    };
-    let time = |time: libc::timeval| std::time::Duration::from_micros((time.tv_sec * 1_000_000 + time.tv_usec) as u64);
-    Activity { cpu: time(usage.ru_utime) + time(usage.ru_stime), wakes: usage.ru_nvcsw }
-}
-
-/// Returns the allocator's free pages, and the program's, to the system.
-pub(super) fn give_back(program: &[ProgramPages]) {
-    // SAFETY: it takes the allocator's own locks.
-    #[cfg(target_env = "gnu")]
-    unsafe {
-        libc::malloc_trim(0)
-    };
-    for addresses in program.iter().map(ProgramPages::addresses) {
-        // SAFETY: such pages are read from their file again on use. The program is never unmapped.
-        unsafe { libc::madvise(addresses.start as *mut c_void, addresses.len(), libc::MADV_DONTNEED) };
-    }
 }

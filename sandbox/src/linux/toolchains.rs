@@ -56,15 +56,16 @@ pub(super) fn is_too_wide(folder: &Path, homes: &[PathBuf]) -> bool {
         || (KERNEL_FOLDERS.iter().any(|kernel| folder.starts_with(kernel)) && !folder.starts_with("/dev/shm"))
 }
 
+/// Returns the files in them that hold a token.
 pub(super) fn show(
     view: &mut View,
     env: &mut BTreeMap<OsString, OsString>,
     homes: &[PathBuf],
     workdir: &Path,
     programs: &[PathBuf],
-) {
+) -> Vec<PathBuf> {
     let path = env.get(&OsString::from("PATH")).cloned().unwrap_or_default();
-    let mut finder = Finder { view, env, homes, workdir, seen: HashSet::new() };
+    let mut finder = Finder { view, env, homes, workdir, seen: HashSet::new(), with_tokens: Vec::new() };
     let folders: Vec<_> = env::split_paths(&path).filter(|folder| folder.is_absolute()).collect();
     for folder in &folders {
         finder.path_entry(folder);
@@ -84,6 +85,7 @@ pub(super) fn show(
             finder.program(&found);
         }
     }
+    finder.with_tokens
 }
 
 struct Finder<'a> {
@@ -92,6 +94,7 @@ struct Finder<'a> {
     homes: &'a [PathBuf],
     workdir: &'a Path,
     seen: HashSet<PathBuf>,
+    with_tokens: Vec<PathBuf>,
 }
 
 impl Finder<'_> {
@@ -210,10 +213,10 @@ impl Finder<'_> {
             let present = CREDENTIAL_FILES.iter().filter_map(|name| prefix.join(name).canonicalize().ok());
             for path in present.filter(|path| path.is_file()) {
                 self.view.mask(&path);
-                // Most hold plain settings, and a user has only so many inotify instances.
+                // Most hold plain settings, and need no further guard.
                 let text = files::read_small(&path).unwrap_or_default().to_ascii_lowercase();
                 if CREDENTIAL_MARKS.iter().any(|mark| memchr::memmem::find(&text, mark.as_bytes()).is_some()) {
-                    self.view.watch(&path);
+                    self.with_tokens.push(path);
                 }
             }
         }

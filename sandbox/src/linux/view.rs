@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    ffi::OsString,
     fs,
     path::{Path, PathBuf},
 };
@@ -29,8 +28,6 @@ pub(super) struct View {
     covers: BTreeMap<PathBuf, Source>,
     /// Folders that show only the names that they have at the start.
     sealed: BTreeSet<PathBuf>,
-    /// The covered files that hold a secret, and the links that lead to them.
-    secrets: BTreeSet<PathBuf>,
 }
 
 impl View {
@@ -152,18 +149,35 @@ impl View {
         self.covers.insert(path.into(), source);
     }
 
-    /// Makes the host's `path`, which is free of links, look empty.
-    pub(super) fn mask(&mut self, path: &Path) {
-        if self.is_visible(path) {
-            self.cover(path, if path.is_dir() { Source::Frame } else { Source::ReadOnlyFile(Vec::new()) });
-            // If it is shown by its own name, the mask would rest on the host's file, and go when that is replaced.
-            self.areas.remove(path);
+    /// Adds to a file of the command's own.
+    pub(super) fn append(&mut self, path: &Path, more: &[u8]) {
+        let empty = Source::WritableFile { content: Vec::new(), mode: 0o644 };
+        if let Source::WritableFile { content, .. } = self.covers.entry(path.into()).or_insert(empty) {
+            content.extend(more);
         }
     }
 
-    /// Ends the run if the cover of `path` is lost, as it is when the host replaces the file or a folder above it.
-    pub(super) fn watch(&mut self, path: &Path) {
-        self.secrets.insert(path.into());
+    pub(super) fn cover_of(&self, path: &Path) -> Option<&Source> {
+        self.covers.get(path)
+    }
+
+    /// The covers of `path` and of what is in it.
+    pub(super) fn covers_from(&self, path: &Path) -> Vec<Mount> {
+        let below = self.covers.range(path.to_owned()..).take_while(|(covered, _)| covered.starts_with(path));
+        below.map(|(path, source)| Mount { path: path.into(), source: source.clone() }).collect()
+    }
+
+    /// Makes the host's `path`, which is free of links, look empty.
+    pub(super) fn mask(&mut self, path: &Path) {
+        self.mask_with(path, if path.is_dir() { Source::Frame } else { Source::text(Vec::new()) });
+    }
+
+    pub(super) fn mask_with(&mut self, path: &Path, source: Source) {
+        if self.is_visible(path) {
+            self.cover(path, source);
+            // If it is shown by its own name, the mask would rest on the host's file, and go when that is replaced.
+            self.areas.remove(path);
+        }
     }
 
     /// Keeps new names in `folder` out of sight, and so the successors of what is masked in it. The command cannot
@@ -181,14 +195,6 @@ impl View {
         self.sealed.contains(folder)
     }
 
-    /// The names on the way to a secret that the host can still give to something else.
-    pub(super) fn watched(&self) -> Vec<OsString> {
-        let is_open = |folder: &Path| self.is_visible(folder) && !self.is_sealed(folder);
-        let on_the_way = self.secrets.iter().flat_map(|path| path.ancestors());
-        let open: BTreeSet<_> = on_the_way.filter(|path| path.parent().is_some_and(is_open)).collect();
-        open.into_iter().map(Into::into).collect()
-    }
-
     /// Puts a read-only file at `path`, in place of any file or link of the host's.
     pub(super) fn add_file(&mut self, path: &Path, content: Vec<u8>) {
         let mut path = path.to_owned();
@@ -204,15 +210,15 @@ impl View {
         {
             self.sealed.insert(folder.into());
         }
-        self.cover(path, Source::ReadOnlyFile(content));
+        self.cover(path, Source::text(content));
     }
 
     /// The mounts, each after those above it.
-    pub(super) fn into_mounts(self) -> Vec<Mount> {
+    pub(super) fn mounts(&self) -> Vec<Mount> {
         let is_masked = |path: &Path| matches!(self.covers.get(path), Some(Source::Frame));
         let seal = |folder: &Path| {
             let hiding =
-                self.covers.iter().filter(|(_, cover)| matches!(cover, Source::Frame | Source::ReadOnlyFile(_)));
+                self.covers.iter().filter(|(_, cover)| matches!(cover, Source::Frame | Source::ReadOnlyFile { .. }));
             let here = hiding.filter(|(path, _)| path.parent() == Some(folder));
             Source::Sealed { without: here.filter_map(|(path, _)| path.file_name()).map(Into::into).collect() }
         };
@@ -220,7 +226,7 @@ impl View {
         let mut mounts: Vec<_> = areas.map(|(path, source)| (path.clone(), source.clone())).collect();
         let seals: Vec<_> = self.sealed.iter().map(|folder| (folder.clone(), seal(folder))).collect();
         let masked: Vec<_> = self.covers.keys().filter(|path| is_masked(path)).cloned().collect();
-        mounts.extend(self.covers.into_iter().chain(seals));
+        mounts.extend(self.covers.clone().into_iter().chain(seals));
         mounts.retain(|(path, _)| !masked.iter().any(|above| path != above && path.starts_with(above)));
         mounts.sort_by(|(one, _), (other, _)| one.cmp(other));
         mounts.into_iter().map(|(path, source)| Mount { path: path.into(), source }).collect()

@@ -1,6 +1,8 @@
 //! Git's configuration format, read as git reads it.
 
-use std::{ffi::OsStr, iter::Peekable, os::unix::ffi::OsStrExt, path::Path};
+use std::{ffi::OsStr, ops::Range, os::unix::ffi::OsStrExt, path::Path};
+
+use secrecy::SecretSlice;
 
 use crate::linux::files;
 
@@ -58,24 +60,48 @@ pub(super) struct Config {
     pub settings: Vec<Setting>,
     /// There is more after the last setting, which we could not read.
     pub malformed: bool,
+    /// For each setting, where its section's heading is in the text, and where it is itself.
+    spans: Vec<[Range<usize>; 2]>,
 }
 
 impl Config {
     pub(super) fn read(path: &Path) -> Self {
-        files::read_small(path).map_or(Self { settings: Vec::new(), malformed: true }, |text| Self::parse(&text))
+        files::read_small(path).map_or(Self { malformed: true, ..Self::default() }, |text| Self::parse(&text))
     }
 
     pub(super) fn parse(text: &[u8]) -> Self {
-        let text = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text);
-        let bytes = text.iter().enumerate().filter(|&(at, _)| !text[at..].starts_with(b"\r\n")).map(|(_, &byte)| byte);
-        let mut settings = Vec::new();
-        let malformed = Parser(bytes.peekable()).settings(&mut settings).is_none() || text.contains(&0);
-        Self { settings, malformed }
+        let mut config = Self::default();
+        let mut parser = Parser { text, at: if text.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 } };
+        config.malformed = parser.settings(&mut config).is_none() || text.contains(&0);
+        config
     }
 
     pub(super) fn last(&self, key: &str) -> Option<&Setting> {
         self.settings.iter().rfind(|setting| setting.key == key)
     }
+}
+
+/// `text` without the settings that are `unwanted`, or the headings that this leaves empty. Comments and layout stay.
+pub(super) fn without(text: &[u8], unwanted: impl Fn(&Setting) -> bool) -> Vec<u8> {
+    let config = Config::parse(text);
+    let (gone, kept): (Vec<_>, Vec<_>) = config.settings.iter().zip(&config.spans).partition(|(it, _)| unwanted(it));
+    let mut is_kept = vec![true; text.len()];
+    for (_, [heading, own]) in gone {
+        let indent = text[..own.start].iter().rev().take_while(|byte| b" \t".contains(byte)).count();
+        is_kept[own.start - indent..own.end].fill(false);
+        if !kept.iter().any(|(_, [other, _])| other == heading) {
+            is_kept[heading.start..heading.end + usize::from(text.get(heading.end) == Some(&b'\n'))].fill(false);
+        }
+    }
+    text.iter().zip(is_kept).filter_map(|(byte, is_kept)| is_kept.then_some(*byte)).collect()
+}
+
+/// The settings in `text` without their credentials, and the values that held a token. `None` if it has none.
+pub(in crate::linux) fn without_credentials(text: &[u8]) -> Option<(Vec<u8>, Vec<SecretSlice<u8>>)> {
+    let settings = Config::parse(text).settings;
+    let clean: Vec<_> = settings.iter().filter_map(Setting::without_credentials).collect();
+    let tokens = settings.iter().filter(|setting| setting.holds_token()).map(|setting| setting.value.clone().into());
+    (clean != settings).then(|| (render(&clean), tokens.collect()))
 }
 
 pub(super) fn render<'a>(settings: impl IntoIterator<Item = &'a Setting>) -> Vec<u8> {
@@ -87,12 +113,18 @@ pub(super) fn render<'a>(settings: impl IntoIterator<Item = &'a Setting>) -> Vec
         });
         [b'"'].into_iter().chain(escaped).chain([b'"']).collect::<Vec<_>>()
     };
-    let mut text = Vec::new();
+    let (mut text, mut last_heading) = (Vec::new(), Vec::new());
     for setting in settings {
         let (section, name) = setting.key.split_once('.').unwrap_or_default();
         let subsection = setting.subsection.as_ref().map(|name| [b" ", &quoted(name)[..]].concat()).unwrap_or_default();
-        let value = quoted(&setting.value);
-        text.extend([b"[", section.as_bytes(), &subsection, b"]\n\t", name.as_bytes(), b" = ", &value, b"\n"].concat());
+        let heading = [b"[", section.as_bytes(), &subsection, b"]\n"].concat();
+        if heading != last_heading {
+            text.extend(&heading);
+            last_heading = heading;
+        }
+        let is_plain = setting.value.iter().all(|byte| byte.is_ascii_graphic() && !b"\"\\#;".contains(byte));
+        let value = if is_plain { setting.value.clone() } else { quoted(&setting.value) };
+        text.extend([b"\t", name.as_bytes(), b" = ", &value, b"\n"].concat());
     }
     text
 }
@@ -100,6 +132,20 @@ pub(super) fn render<'a>(settings: impl IntoIterator<Item = &'a Setting>) -> Vec
 impl Setting {
     pub(super) fn path(&self) -> &Path {
         Path::new(OsStr::from_bytes(&self.value))
+    }
+
+    /// As `git config` takes it: `remote.origin.url`.
+    pub(super) fn name(&self) -> Vec<u8> {
+        let (section, name) = self.key.split_once('.').unwrap_or_default();
+        [Some(section.as_bytes()), self.subsection.as_deref(), Some(name.as_bytes())]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(&b'.')
+    }
+
+    pub(super) fn is_include(&self) -> bool {
+        matches!(self.key.as_str(), "include.path" | "includeif.path")
     }
 
     pub(super) fn is_harmless(&self) -> bool {
@@ -115,7 +161,7 @@ impl Setting {
     }
 
     /// Whether what [`without_credentials`](Self::without_credentials) takes out is more than a helper's or a user's name.
-    pub(super) fn holds_token(&self) -> bool {
+    fn holds_token(&self) -> bool {
         const LONGEST_NAME: usize = 20;
         let Some(clean) = self.without_credentials() else {
             return self.key != "credential.helper" || self.value.starts_with(b"!");
@@ -153,26 +199,43 @@ fn without_user_info(text: &[u8]) -> Vec<u8> {
     [&clean, rest].concat()
 }
 
-struct Parser<I: Iterator<Item = u8>>(Peekable<I>);
+struct Parser<'a> {
+    text: &'a [u8],
+    at: usize,
+}
 
-impl<I: Iterator<Item = u8>> Parser<I> {
-    fn settings(&mut self, settings: &mut Vec<Setting>) -> Option<()> {
+impl Parser<'_> {
+    /// Takes the next byte if it is `wanted`. A Windows line end counts as one.
+    fn next_if(&mut self, wanted: impl Fn(&u8) -> bool) -> Option<u8> {
+        let at = self.at + usize::from(self.text[self.at..].starts_with(b"\r\n"));
+        let byte = self.text.get(at).copied().filter(wanted)?;
+        self.at = at + 1;
+        Some(byte)
+    }
+
+    fn next(&mut self) -> Option<u8> {
+        self.next_if(|_| true)
+    }
+
+    fn settings(&mut self, config: &mut Config) -> Option<()> {
         let mut section = None;
-        while let Some(&byte) = self.0.peek() {
+        while let Some(&byte) = self.text.get(self.at) {
+            let start = self.at;
             match byte {
                 b'#' | b';' => self.skip_line(),
-                b'[' => section = Some(self.section()?),
-                b' ' | b'\t' | b'\r' | b'\n' => drop(self.0.next()),
+                b'[' => section = Some((self.section()?, start..self.at)),
+                b' ' | b'\t' | b'\r' | b'\n' => drop(self.next()),
                 b'a'..=b'z' | b'A'..=b'Z' => {
-                    let (section, subsection) = section.clone()?;
+                    let ((section, subsection), heading) = section.clone()?;
                     let key = format!("{section}.{}", self.name(b"-"));
                     self.skip_blanks();
-                    let value = match self.0.next() {
+                    let value = match self.next() {
                         None | Some(b'\n') => b"true".to_vec(),
                         Some(b'=') => self.value()?,
                         Some(_) => return None,
                     };
-                    settings.push(Setting { key, subsection, value });
+                    config.settings.push(Setting { key, subsection, value });
+                    config.spans.push([heading, start..self.at]);
                 }
                 _ => return None,
             }
@@ -181,34 +244,34 @@ impl<I: Iterator<Item = u8>> Parser<I> {
     }
 
     fn skip_line(&mut self) {
-        self.0.find(|&byte| byte == b'\n');
+        while self.next().is_some_and(|byte| byte != b'\n') {}
     }
 
     fn skip_blanks(&mut self) {
-        while self.0.next_if(|byte| b" \t".contains(byte)).is_some() {}
+        while self.next_if(|byte| b" \t".contains(byte)).is_some() {}
     }
 
     fn name(&mut self, also: &[u8]) -> String {
-        let bytes = std::iter::from_fn(|| self.0.next_if(|byte| byte.is_ascii_alphanumeric() || also.contains(byte)));
+        let bytes = std::iter::from_fn(|| self.next_if(|byte| byte.is_ascii_alphanumeric() || also.contains(byte)));
         bytes.map(|byte| char::from(byte.to_ascii_lowercase())).collect()
     }
 
     fn section(&mut self) -> Option<(String, Option<Vec<u8>>)> {
-        self.0.next();
+        self.next();
         let name = self.name(b"-.");
-        if self.0.next_if_eq(&b']').is_some() {
+        if self.next_if(|byte| *byte == b']').is_some() {
             return Some(match name.split_once('.') {
                 Some((section, subsection)) => (section.into(), Some(subsection.into())),
                 None => (name, None),
             });
         }
         self.skip_blanks();
-        self.0.next_if_eq(&b'"').filter(|_| !name.contains('.'))?;
+        self.next_if(|byte| *byte == b'"').filter(|_| !name.contains('.'))?;
         let mut subsection = Vec::new();
         loop {
-            match self.0.next().filter(|&byte| byte != b'\n')? {
-                b'"' => return self.0.next_if_eq(&b']').map(|_| (name, Some(subsection))),
-                b'\\' => subsection.push(self.0.next().filter(|&byte| byte != b'\n')?),
+            match self.next().filter(|&byte| byte != b'\n')? {
+                b'"' => return self.next_if(|byte| *byte == b']').map(|_| (name, Some(subsection))),
+                b'\\' => subsection.push(self.next().filter(|&byte| byte != b'\n')?),
                 byte => subsection.push(byte),
             }
         }
@@ -217,7 +280,7 @@ impl<I: Iterator<Item = u8>> Parser<I> {
     fn value(&mut self) -> Option<Vec<u8>> {
         let (mut value, mut kept, mut quoted) = (Vec::new(), 0, false);
         loop {
-            match self.0.next().unwrap_or(b'\n') {
+            match self.next().unwrap_or(b'\n') {
                 b'\n' if quoted => return None,
                 b'\n' => break,
                 b'#' | b';' if !quoted => break self.skip_line(),
@@ -226,7 +289,7 @@ impl<I: Iterator<Item = u8>> Parser<I> {
                     continue;
                 }
                 b'"' => quoted = !quoted,
-                b'\\' => match self.0.next()? {
+                b'\\' => match self.next()? {
                     b'\n' => {}
                     b'n' => value.push(b'\n'),
                     b't' => value.push(b'\t'),
@@ -274,6 +337,50 @@ mod tests {
     fn text_that_git_refuses_is_malformed() {
         for text in ["a = b", "[a", "[a]\nb = \"c\n", "[a]\nb = \\q", "[a]\n=", "[a \"b\nc\"]"] {
             assert!(Config::parse(text.as_bytes()).malformed, "{text}");
+        }
+    }
+
+    #[test]
+    fn removing_a_setting_leaves_the_rest_as_it_was() {
+        let text = "# mine\r\n[a]\n\tb = 1\n\tc = 2 ; note\n[d \"e\"]\n\tb = \"3\\\n4\"\n[f]\n\tg\n";
+        let left = without(text.as_bytes(), |setting| setting.key.ends_with(".b"));
+        assert_eq!(String::from_utf8(left).unwrap(), "# mine\r\n[a]\n\tc = 2 ; note\n[f]\n\tg\n");
+    }
+
+    #[test]
+    fn what_is_read_is_what_git_reads() {
+        let parts = [
+            "[a]",
+            "[B \"c\\\"\"]",
+            "[d.E]",
+            "\n",
+            "\r\n",
+            " ",
+            "k",
+            "k=",
+            "V-1 = ",
+            "\"",
+            "\\",
+            "\\n",
+            "#",
+            ";",
+            "x y",
+        ];
+        let (mut random, file) = (fastrand::Rng::with_seed(3), tempfile::NamedTempFile::new().unwrap());
+        for _ in 0..300 {
+            let rest: String = (0..random.usize(..9)).map(|_| parts[random.usize(..parts.len())]).collect();
+            let text = format!("[s]\nk={rest}");
+            std::fs::write(&file, &text).unwrap();
+            let git =
+                std::process::Command::new("git").args(["config", "-lz", "-f"]).arg(file.path()).output().unwrap();
+            let ours = Config::parse(text.as_bytes());
+            assert_eq!(ours.malformed, !git.status.success(), "{text:?}");
+            let theirs = String::from_utf8(git.stdout).unwrap();
+            for (setting, line) in ours.settings.iter().zip(theirs.split_terminator('\0')) {
+                let (name, value) = line.split_once('\n').unwrap_or((line, "true"));
+                assert_eq!((&setting.name()[..], &setting.value[..]), (name.as_bytes(), value.as_bytes()), "{text:?}");
+            }
+            assert!(ours.malformed || ours.settings.len() == theirs.matches('\0').count(), "{text:?}");
         }
     }
 

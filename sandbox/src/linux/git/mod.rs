@@ -1,28 +1,48 @@
 //! Lets the command use a repository without leaving anything that git would later run outside.
 //!
-//! Whatever tells git to run a program is made read-only before the start. What cannot be, such as a new repository,
-//! is disarmed afterwards by the [`Sweep`].
+//! The command gets its own copy of each repository's settings and hooks. Whatever else tells git to run a program is
+//! made read-only. What does not exist yet, such as a new repository, is disarmed after the run.
 
+mod changes;
 mod config;
-mod sweep;
+mod disarm;
+mod held;
+mod history;
+mod ignore;
+mod index;
+mod private;
+mod repository;
+mod unstaged;
+mod user;
 
 use std::{
     collections::BTreeSet,
-    env,
     ffi::OsStr,
-    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
-use self::config::{Config, Setting};
-pub(super) use self::sweep::Sweep;
+pub(super) use self::{
+    config::without_credentials,
+    disarm::{Disarm, vanished_work_tree},
+    ignore::is_ignored,
+    index::Index,
+    private::PrivateSettings,
+    repository::{Repository, is_git_folder},
+    unstaged::rules_for,
+    user::furnish_home,
+};
+use self::{
+    config::{Config, Setting},
+    held::Held,
+    repository::{has_head, linked_to, pointer},
+};
 use super::{
-    files::{self, Trail},
+    files,
     filler::Filler,
-    guards::Guards,
+    guards::{Guards, Role},
     message::Source,
-    toolchains::is_too_wide,
-    view::View,
+    secrets::Kind,
 };
 use crate::Error;
 
@@ -32,208 +52,87 @@ const OWN_COMMONDIR: &[u8] = b"./\n";
 const MAX_INCLUDE_DEPTH: usize = 10;
 /// In all, so that files which include each other are not read without end.
 const MAX_INCLUDES: usize = 4096;
-/// Further repositories inside the workspace are left to the sweep, since each costs some mounts.
-const MAX_NESTED: usize = 16;
 /// Settings whose value is a command, which may name a script in the work tree.
-const COMMAND_NAMES: [&str; 14] = [
-    "fsmonitor",
-    "sshcommand",
-    "editor",
-    "pager",
-    "askpass",
-    "helper",
-    "clean",
-    "smudge",
-    "process",
-    "textconv",
-    "command",
-    "driver",
-    "external",
-    "program",
-];
+const COMMAND_NAMES: &str =
+    "fsmonitor sshcommand editor pager askpass helper clean smudge process textconv command driver external program";
 
-pub(super) struct Repository {
-    work_tree: PathBuf,
-    git_dir: PathBuf,
-}
-
-/// Where a file such as `.git` or `commondir` points.
-fn pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
-    let text = files::read_small(file).ok()?;
-    let mut target = text.strip_prefix(prefix.as_bytes())?;
-    while let [rest @ .., b'\n' | b'\r'] = target {
-        target = rest;
-    }
-    file.parent()?.join(OsStr::from_bytes(target)).canonicalize().ok()
-}
-
-fn git_dir_of(dot_git: &Path) -> Option<PathBuf> {
-    if dot_git.is_dir() { dot_git.canonicalize().ok() } else { pointer(dot_git, "gitdir: ") }
-}
-
-fn has_head(folder: &Path) -> bool {
-    folder.join("HEAD").symlink_metadata().is_ok()
-}
-
-/// The repository that a linked work tree's git folder belongs to, if it lies where git puts it.
-fn linked_to(git_dir: &Path) -> Option<PathBuf> {
-    pointer(&git_dir.join("commondir"), "").filter(|common| git_dir.parent() == Some(&common.join("worktrees")))
-}
-
-impl Repository {
-    fn at(work_tree: &Path) -> Option<Self> {
-        let git_dir = git_dir_of(&work_tree.join(".git")).filter(|git_dir| has_head(git_dir))?;
-        Some(Self { work_tree: work_tree.into(), git_dir })
-    }
-
-    /// The repository that `workdir` is part of, unless that is a whole home folder or somebody else's.
-    pub(super) fn around(workdir: &Path, homes: &[PathBuf]) -> Option<Self> {
-        let owner = |path: &Path| path.metadata().ok().map(|found| found.uid());
-        let mut candidates = workdir.ancestors().take_while(|folder| *folder == workdir || !is_too_wide(folder, homes));
-        candidates
-            .find_map(Self::at)
-            .filter(|found| found.work_tree == workdir || owner(&found.git_dir) == owner(workdir))
-    }
-
-    /// Shows the rest of the work tree read-only, so that git does not take it for deleted, and the git folder.
-    pub(super) fn show(&self, view: &mut View, writable: bool) -> Vec<PathBuf> {
-        // An earlier run may have written `.git`, so a git folder elsewhere counts only if it points back here.
-        let dot_git = self.work_tree.join(".git");
-        let git_dir = if self.git_dir == dot_git {
-            Some(dot_git)
-        } else if let Some(common) = linked_to(&self.git_dir) {
-            (pointer(&self.git_dir.join("gitdir"), "") == Some(dot_git)).then_some(common)
-        } else {
-            let config = Config::read(&self.git_dir.join("config"));
-            let work_tree =
-                config.last("core.worktree").and_then(|named| self.git_dir.join(named.path()).canonicalize().ok());
-            (work_tree.as_ref() == Some(&self.work_tree)).then(|| self.git_dir.clone())
-        };
-        let areas = [(self.work_tree.clone(), false)].into_iter().chain(git_dir.map(|git_dir| (git_dir, writable)));
-        let show = |(end, writable): (PathBuf, bool)| {
-            view.show(&Trail { end: end.clone(), missing: None, links: Vec::new() }, writable);
-            end
-        };
-        areas.map(show).collect()
-    }
-}
-
-/// Whether the settings file `new` adds nothing to `old` that could start a program.
-pub(super) fn differs_harmlessly(old: &Path, new: &Path) -> bool {
-    let (before, after) = (Config::read(old), Config::read(new));
-    let is_fine = |setting: &Setting| setting.is_harmless() || before.settings.contains(setting);
-    !after.malformed && !new.is_symlink() && after.settings.iter().all(is_fine)
-}
-
-pub(super) struct Guarded {
-    /// The git folders whose settings and hooks are read-only.
-    pub folders: BTreeSet<PathBuf>,
-    /// A `~/.gitconfig` with the user's name and e-mail address.
-    pub user_config: Vec<u8>,
-}
-
-pub(super) fn guard(
-    view: &mut View,
-    guards: &mut Guards,
-    repository: Option<Repository>,
-    nested: &[PathBuf],
-    homes: &[PathBuf],
-) -> Result<Guarded, Error> {
-    let git_dir = repository.as_ref().map(|repository| repository.git_dir.clone());
-    let home = homes.first().map(PathBuf::as_path);
-    let mut guard = Guard { view, guards, home, git_dir, global: Vec::new(), includes: 0, folders: BTreeSet::new() };
-    let xdg = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).or(home.map(|home| home.join(".config")));
-    let user_files = match env::var_os("GIT_CONFIG_GLOBAL") {
-        Some(file) => [Some(file.into()), None],
-        None => [xdg.map(|folder| folder.join("git/config")), home.map(|home| home.join(".gitconfig"))],
-    };
-    for file in [PathBuf::from("/etc/gitconfig")].into_iter().chain(user_files.into_iter().flatten()) {
-        let settings = if file.is_file() { guard.config_file(&file, 0)? } else { continue };
-        guard.global.extend(settings);
-    }
-    let others = nested.iter().take(MAX_NESTED).filter_map(|folder| Repository::at(folder));
-    for Repository { work_tree, git_dir } in repository.into_iter().chain(others) {
-        guard.work_tree(&work_tree, &git_dir)?;
-    }
-    let identity = guard
-        .global
-        .iter()
-        .filter(|setting| matches!(setting.key.as_str(), "user.name" | "user.email" | "init.defaultbranch"));
-    let fallback = Config::parse(b"[user]\nname = Tollgate sandbox\nemail = sandbox@tollgate.invalid").settings;
-    Ok(Guarded {
-        user_config: config::render(
-            fallback.iter().filter(|setting| !guard.global.iter().any(|own| own.key == setting.key)).chain(identity),
-        ),
-        folders: guard.folders,
-    })
-}
-
-struct Guard<'a> {
-    view: &'a mut View,
+/// Guards the repositories of one sandbox.
+pub(super) struct Repositories<'a> {
     guards: &'a mut Guards,
     home: Option<&'a Path>,
-    /// Of the working directory's repository, for `includeIf`.
-    git_dir: Option<PathBuf>,
+    /// The system's and the user's settings.
     global: Vec<Setting>,
     includes: usize,
-    folders: BTreeSet<PathBuf>,
+    seen: BTreeSet<PathBuf>,
 }
 
-impl Guard<'_> {
-    fn work_tree(&mut self, work_tree: &Path, git_dir: &Path) -> Result<(), Error> {
+impl<'a> Repositories<'a> {
+    pub(super) fn new(guards: &'a mut Guards, home: Option<&'a Path>) -> Result<Self, Error> {
+        let mut this = Self { guards, home, global: Vec::new(), includes: 0, seen: BTreeSet::new() };
+        for file in [PathBuf::from("/etc/gitconfig")].into_iter().chain(user::files_of(home)) {
+            let settings = if file.is_file() { this.shared_settings(&file, 0)? } else { continue };
+            this.global.extend(settings);
+        }
+        Ok(this)
+    }
+
+    pub(super) fn work_tree(&mut self, work_tree: &Path) -> Result<(), Error> {
+        let Some(Repository { git_dir, .. }) = Repository::at(work_tree) else { return Ok(()) };
         let dot_git = work_tree.join(".git");
         if dot_git.is_file() {
-            self.guards.protect(self.view, &dot_git)?;
+            self.guards.protect(&dot_git, Role::Git)?;
         } else if dot_git.is_symlink() {
-            self.guards.hold(self.view, &dot_git)?;
+            self.guards.pin(&dot_git, Role::Git);
         }
-        match linked_to(git_dir) {
+        match linked_to(&git_dir) {
             Some(common) => self.git_folder(&common, common.parent().filter(|_| common.ends_with(".git"))),
-            None => self.git_folder(git_dir, Some(work_tree)),
+            None => self.git_folder(&git_dir, Some(work_tree)),
         }
     }
 
-    fn git_folder(&mut self, git_dir: &Path, work_tree: Option<&Path>) -> Result<(), Error> {
-        if !self.view.is_visible(git_dir) || !self.folders.insert(git_dir.into()) {
+    pub(super) fn git_folder(&mut self, git_dir: &Path, work_tree: Option<&Path>) -> Result<(), Error> {
+        if !self.guards.view.is_visible(git_dir) || !self.seen.insert(git_dir.into()) {
             return Ok(());
         }
-        let mut settings = self.config_file(&git_dir.join("config"), 0)?;
-        self.guards.protect_or_fill(self.view, &git_dir.join("commondir"), Filler::File(OWN_COMMONDIR))?;
-        self.hooks(&git_dir.join("hooks"))?;
+        history::refuse_keys_in(git_dir, &self.guards.secrets, self.home)?;
+        let mut settings = self.own_settings(git_dir, &held::FILES)?;
+        self.guards.protect_or_fill(&git_dir.join("commondir"), Filler::File(OWN_COMMONDIR), Role::Git)?;
+        self.hooks(&git_dir.join("hooks"), true)?;
+        for key in files::entries(&git_dir.join("git-crypt/keys")) {
+            self.guards.blank(&key.path(), false);
+        }
+        self.submodules(&git_dir.join("modules"))?;
 
         let named = settings.iter().rfind(|setting| setting.key == "core.worktree");
         let named = named.and_then(|setting| git_dir.join(setting.path()).canonicalize().ok());
         let mut work_trees: Vec<_> = work_tree.map(Path::to_owned).or(named).into_iter().collect();
-        let linked: Vec<_> = subfolders(&git_dir.join("worktrees")).filter(|folder| has_head(folder)).collect();
-        for folder in &linked {
-            self.folders.insert(folder.clone());
-            let dot_git = pointer(&folder.join("gitdir"), "").filter(|dot_git| self.view.is_visible(dot_git));
-            match dot_git.as_deref().and_then(Path::parent) {
-                Some(work_tree) => {
-                    self.guards.protect(self.view, &folder.join("commondir"))?;
-                    self.guards.protect(self.view, &folder.join("gitdir"))?;
-                    work_trees.push(work_tree.into());
-                }
-                // Git inside would take this work tree for deleted, and prune its records.
-                None => self.guards.protect(self.view, folder)?,
-            }
-        }
-        let per_work_tree = settings.iter().any(|setting| setting.key == "extensions.worktreeconfig");
-        for folder in linked.iter().map(PathBuf::as_path).chain([git_dir]) {
-            let file = folder.join("config.worktree");
-            if per_work_tree || file.exists() {
-                settings.extend(self.config_file(&file, 0)?);
-            }
-            self.submodules(&folder.join("modules"))?;
+        for folder in subfolders(&git_dir.join("worktrees")).filter(|folder| has_head(folder)) {
+            settings.extend(self.own_settings(&folder, &held::FILES[1..])?);
+            work_trees.extend(self.linked_work_tree(&folder)?);
         }
         settings.extend(self.global.clone());
         for work_tree in &work_trees {
             if work_tree.join(".git").is_file() {
-                self.guards.protect(self.view, &work_tree.join(".git"))?;
+                self.guards.protect(&work_tree.join(".git"), Role::Git)?;
             }
             settings.iter().try_for_each(|setting| self.programs_named_by(setting, work_tree))?;
         }
         Ok(())
+    }
+
+    /// Guards the git folder of a linked work tree, and returns that work tree if the command can see it.
+    fn linked_work_tree(&mut self, folder: &Path) -> Result<Option<PathBuf>, Error> {
+        self.guards.protect(&folder.join("commondir"), Role::Git)?;
+        self.guards.protect(&folder.join("gitdir"), Role::Git)?;
+        self.submodules(&folder.join("modules"))?;
+        let points_back = |dot_git: &PathBuf| pointer(dot_git, "gitdir: ").is_some_and(|back| back == folder);
+        let Some(dot_git) = pointer(&folder.join("gitdir"), "").filter(points_back) else { return Ok(None) };
+        if self.guards.view.is_visible(&dot_git) {
+            return Ok(dot_git.parent().map(Path::to_owned));
+        }
+        // Without this file, git inside would take the work tree for deleted, and prune its records.
+        self.guards.view.add_file(&dot_git, [b"gitdir: ", folder.as_os_str().as_bytes(), b"\n"].concat());
+        Ok(None)
     }
 
     /// A submodule's name may have slashes, so its git folder may lie at any depth.
@@ -243,87 +142,107 @@ impl Guard<'_> {
         })
     }
 
-    fn hooks(&mut self, folder: &Path) -> Result<(), Error> {
-        self.guards.protect_or_fill(self.view, folder, Filler::Folder)?;
-        let mut links = files::entries(folder).filter(|hook| hook.file_type().is_ok_and(|kind| kind.is_symlink()));
-        links.try_for_each(|link| self.guards.protect(self.view, &link.path()))
+    /// Tools write into a `generated` folder of hooks, so the command gets a copy. Any other is read-only.
+    fn hooks(&mut self, folder: &Path, generated: bool) -> Result<(), Error> {
+        if !(generated && self.guards.copy_folder(folder)?) {
+            self.guards.protect_or_fill(folder, Filler::Folder, Role::Git)?;
+        }
+        let links = files::entries(folder).filter(|hook| hook.file_type().is_ok_and(|kind| kind.is_symlink()));
+        let mut scripts = links.filter_map(|link| Some(folder.join(link.path().read_link().ok()?)));
+        scripts.try_for_each(|script| self.guards.protect(&script, Role::Git))
     }
 
     fn programs_named_by(&mut self, setting: &Setting, work_tree: &Path) -> Result<(), Error> {
         if setting.key == "core.hookspath" && !setting.value.is_empty() {
-            let folder = work_tree.join(self.expand(setting.path()));
+            let folder = work_tree.join(expand(setting.path(), self.home));
             // Husky's hooks, in `.husky/_`, only start the scripts one level up.
-            let folder = folder.parent().filter(|_| folder.ends_with(".husky/_")).unwrap_or(&folder);
-            return self.hooks(folder);
+            let scripts = folder.parent().filter(|_| folder.ends_with(".husky/_"));
+            self.hooks(&folder, scripts.is_some() || folder.ends_with(".git/hooks"))?;
+            return scripts.map_or(Ok(()), |scripts| self.hooks(scripts, false));
         }
-        if setting.key.split_once('.').is_some_and(|(_, name)| COMMAND_NAMES.contains(&name)) {
+        if setting.key.split_once('.').is_some_and(|(_, name)| COMMAND_NAMES.split(' ').any(|known| known == name)) {
             for word in setting.value.split(|byte| b" \t\"'!;".contains(byte)).filter(|word| !word.is_empty()) {
-                let script = work_tree.join(self.expand(Path::new(OsStr::from_bytes(word))));
+                let script = work_tree.join(expand(Path::new(OsStr::from_bytes(word)), self.home));
                 if script.is_file() {
-                    self.guards.protect(self.view, &script)?;
+                    self.guards.protect(&script, Role::Git)?;
                 }
             }
+        }
+        if let Some(file) = credential_store(setting) {
+            self.guards.blank(&work_tree.join(expand(&file, self.home)), false);
         }
         Ok(())
     }
 
-    fn expand(&self, path: &Path) -> PathBuf {
-        path.strip_prefix("~").ok().zip(self.home).map_or_else(|| path.into(), |(rest, home)| home.join(rest))
+    /// Gives the command its own copy of a git folder's settings, and returns them with all that they include.
+    fn own_settings(&mut self, git_dir: &Path, names: &[&'static str]) -> Result<Vec<Setting>, Error> {
+        let is_writable = self.guards.view.is_writable(git_dir);
+        let held = is_writable.then(|| Held::open(git_dir).ok()).flatten();
+        let Some(held) = held.filter(|held| names.iter().all(|name| held.take(name).is_ok())) else {
+            // The folder is read-only, or its file system cannot swap two names.
+            let present = names.iter().map(|name| git_dir.join(name)).filter(|file| is_writable || file.exists());
+            return present
+                .map(|file| self.shared_settings(&file, 0))
+                .collect::<Result<Vec<_>, _>>()
+                .map(|all| all.concat());
+        };
+        let folder = git_dir.join(held::FOLDER);
+        let mut private = PrivateSettings { git_dir: git_dir.into(), held, files: Vec::new(), has_token: false };
+        let mut settings = Vec::new();
+        for name in names {
+            let real =
+                files::read_exact(&folder.join(name)).map_err(|error| Guards::failure(&git_dir.join(name), &error))?.0;
+            settings.extend(self.with_includes(&git_dir.join(name), Config::parse(&real), 0)?);
+            let redacted = self.guards.secrets.redact(Kind::GitSettings, &real);
+            private.has_token |= redacted.as_ref().is_some_and(|it| !(it.tokens.is_empty() && it.keys.is_empty()));
+            let content = redacted.map_or(real, |redacted| redacted.content);
+            self.guards.view.cover(folder.join(name), Source::WritableFile { content: content.clone(), mode: 0o644 });
+            self.guards.pin(&git_dir.join(name), Role::Git);
+            private.files.push((name, content));
+        }
+        self.guards.view.pin(&folder);
+        self.guards.view.cover(&folder, Source::Private { mode: 0o755 });
+        self.guards.fix(&folder);
+        self.guards.settings.push(private);
+        Ok(settings)
     }
 
-    /// Protects a settings file and all that it includes, hides their tokens, and returns their settings.
-    fn config_file(&mut self, file: &Path, depth: usize) -> Result<Vec<Setting>, Error> {
-        self.guards.protect_git_settings(self.view, file)?;
-        let config = Config::read(file);
-        let clean: Vec<_> = config.settings.iter().filter_map(Setting::without_credentials).collect();
-        if clean != config.settings {
-            self.overlay(file, config::render(&clean), config.settings.iter().any(Setting::holds_token));
+    /// Makes a settings file read-only, hides its tokens, and returns its settings with all that they include.
+    fn shared_settings(&mut self, file: &Path, depth: usize) -> Result<Vec<Setting>, Error> {
+        self.guards.protect(file, Role::Git)?;
+        if let Ok(end) = file.canonicalize()
+            && self.guards.view.is_visible(&end)
+            && let Ok((text, found)) = files::read_exact(&end)
+            && let Some(redacted) = self.guards.secrets.redact(Kind::GitSettings, &text)
+        {
+            self.guards.hide(file, Kind::GitSettings, redacted, &found);
         }
+        self.with_includes(file, Config::read(file), depth)
+    }
+
+    /// An included file is guarded whatever its condition says.
+    fn with_includes(&mut self, file: &Path, config: Config, depth: usize) -> Result<Vec<Setting>, Error> {
         let mut settings = Vec::new();
         for setting in config.settings {
-            if matches!(setting.key.as_str(), "include.path" | "includeif.path")
-                && depth < MAX_INCLUDE_DEPTH
-                && self.includes < MAX_INCLUDES
-            {
+            if setting.is_include() && depth < MAX_INCLUDE_DEPTH && self.includes < MAX_INCLUDES {
                 self.includes += 1;
-                let included =
-                    self.config_file(&file.with_file_name("").join(self.expand(setting.path())), depth + 1)?;
-                // Programs are guarded whatever the condition says, but a name must be the right one.
-                let applies = self.condition_holds(&setting);
-                settings.extend(included.into_iter().filter(|setting| applies || !setting.key.starts_with("user.")));
-            } else if setting.key == "credential.helper" {
-                self.hide_credential_store(&setting)?;
+                let included = file.with_file_name("").join(expand(setting.path(), self.home));
+                settings.extend(self.shared_settings(&included, depth + 1)?);
             }
             settings.push(setting);
         }
         Ok(settings)
     }
+}
 
-    /// Understands the usual form, `gitdir:~/folder/`.
-    fn condition_holds(&self, include: &Setting) -> bool {
-        let Some(condition) = &include.subsection else { return true };
-        let condition = String::from_utf8_lossy(condition);
-        let folder = condition.strip_prefix("gitdir:").or(condition.strip_prefix("gitdir/i:"));
-        let folder = folder.map(|folder| self.expand(Path::new(folder.trim_end_matches('*'))));
-        folder.zip(self.git_dir.as_ref()).is_some_and(|(folder, git_dir)| git_dir.starts_with(folder))
-    }
+fn expand(path: &Path, home: Option<&Path>) -> PathBuf {
+    path.strip_prefix("~").ok().zip(home).map_or_else(|| path.into(), |(rest, home)| home.join(rest))
+}
 
-    fn hide_credential_store(&mut self, helper: &Setting) -> Result<(), Error> {
-        let command = String::from_utf8_lossy(&helper.value);
-        let Some((_, file)) = command.split_once("--file").filter(|_| command.contains("store")) else { return Ok(()) };
-        let file = self.expand(Path::new(file.trim_matches(['=', ' ', '"', '\''])));
-        let work_tree = self.git_dir.as_deref().and_then(Path::parent).unwrap_or(Path::new("/"));
-        self.guards.mask(self.view, &work_tree.join(file), false)
-    }
-
-    fn overlay(&mut self, file: &Path, content: Vec<u8>, holds_token: bool) {
-        if let Some(file) = file.canonicalize().ok().filter(|file| self.view.is_visible(file)) {
-            if holds_token {
-                self.view.watch(&file);
-            }
-            self.view.cover(file, Source::ReadOnlyFile(content));
-        }
-    }
+fn credential_store(setting: &Setting) -> Option<PathBuf> {
+    let command = str::from_utf8(&setting.value).ok().filter(|_| setting.key == "credential.helper")?;
+    let (_, file) = command.split_once("--file").filter(|_| command.contains("store"))?;
+    Some(file.trim_matches(['=', ' ', '"', '\'']).into())
 }
 
 fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

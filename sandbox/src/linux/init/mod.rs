@@ -3,7 +3,6 @@
 pub(super) mod mounts;
 mod network;
 mod supervisor;
-mod watch;
 
 use std::{
     fs, io,
@@ -12,11 +11,11 @@ use std::{
 
 use rustix::{
     io::Errno,
-    process::{self, Gid, Uid},
+    process::{self, Gid, Resource, Rlimit, Uid},
     thread::{self, CapabilitySet, CapabilitySets},
 };
 
-use self::{supervisor::Supervisor, watch::Watch};
+use self::{mounts::Root, supervisor::Supervisor};
 use super::{
     channel::Channel,
     message::{Event, Failure, Plan, Step},
@@ -53,14 +52,22 @@ fn set_up(control: &Channel) -> Result<Option<Supervisor>, Failure> {
     if plan.switch_user.is_none() {
         map_own_ids(&plan).map_err(|error| Step::IdMap.failed(error))?;
     }
-    let watch = Watch::over(&plan.watched).map_err(|error| Step::Watch.failed(error))?;
-    mounts::build(&plan, attached)?;
+    let root = Root::build(&plan, &mut attached)?;
     // They hold the content of every added file.
     plan.mounts = Vec::new();
+    // Whoever closes the watch's queue last waits some milliseconds for the kernel, and nobody waits for init.
+    std::mem::forget(attached.next());
+    limit_processes(plan.max_processes).map_err(|error| Step::Limits.failed(error))?;
     drop_privileges(&plan).map_err(|error| Step::Privileges.failed(error))?;
-    sys::install_seccomp(&seccomp::program(plan.writes_as_root)).map_err(|error| Step::Seccomp.failed(error))?;
-    let supervisor = Supervisor::new(plan, binder, streams, terminal, watch);
+    let listener = seccomp::install(&plan).map_err(|error| Step::Seccomp.failed(error))?;
+    let supervisor = Supervisor::new(plan, root, binder, streams, terminal, listener);
     supervisor.map(Some).map_err(|error| Step::Command.failed(error))
+}
+
+/// The kernel counts a user's processes and threads in each user namespace apart.
+fn limit_processes(wanted: u64) -> io::Result<()> {
+    let limit = Some(process::getrlimit(Resource::Nproc).maximum.map_or(wanted, |ours| ours.min(wanted)));
+    Ok(process::setrlimit(Resource::Nproc, Rlimit { current: limit, maximum: limit })?)
 }
 
 fn map_own_ids(Plan { uid, gid, .. }: &Plan) -> io::Result<()> {
@@ -83,10 +90,15 @@ fn drop_privileges(plan: &Plan) -> io::Result<()> {
         let (uid, gid) = (Uid::from_raw(plan.uid), Gid::from_raw(plan.gid));
         thread::set_thread_groups(&groups.iter().copied().map(Gid::from_raw).collect::<Vec<_>>())?;
         thread::set_thread_res_gid(gid, gid, gid)?;
+        thread::set_keep_capabilities(true)?;
         thread::set_thread_res_uid(uid, uid, uid)?;
     }
-    let none = CapabilitySet::empty();
-    thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
+    // Init needs this one to mount. The command loses it as it is executed, since it can neither inherit nor regain it.
+    let kept = if plan.is_watched { CapabilitySet::SYS_ADMIN } else { CapabilitySet::empty() };
+    thread::set_capabilities(
+        None,
+        CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() },
+    )?;
     thread::set_no_new_privs(true)?;
     Ok(process::set_dumpable_behavior(process::DumpableBehavior::NotDumpable)?)
 }

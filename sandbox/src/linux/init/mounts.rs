@@ -2,18 +2,19 @@
 //! swapped after planning fails the start and cannot steer a mount.
 
 use std::{
+    collections::HashMap,
     ffi::{OsStr, OsString},
     fs::File,
-    io::{self, Write},
+    io,
     os::{
         fd::{AsFd, BorrowedFd, OwnedFd},
-        unix::ffi::OsStrExt,
+        unix::{ffi::OsStrExt, fs::FileExt},
     },
     path::{Path, PathBuf},
 };
 
 use rustix::{
-    fs::{self, AtFlags, CWD, Dir, FileType, Gid, Mode, OFlags, Uid},
+    fs::{self, AtFlags, Dir, FileType, Gid, Mode, OFlags, Uid},
     io::Errno,
     mount::{
         self, FsMountFlags, FsOpenFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags,
@@ -28,7 +29,7 @@ use crate::linux::{
     sys,
 };
 
-/// Holds the content of read-only files, and the anchors.
+/// Holds the anchors and the file system in memory, each under a lid.
 const STORE: &str = ".tollgate";
 
 pub(in crate::linux) fn attributes(writable: bool) -> MountAttrFlags {
@@ -61,35 +62,61 @@ fn attach(tree: &OwnedFd, target: OwnedFd) -> io::Result<()> {
     Ok(mount::move_mount(tree, "", target, "", flags)?)
 }
 
-pub(super) fn build(plan: &Plan, mut attached: impl Iterator<Item = OwnedFd>) -> Result<(), Failure> {
-    let umask = process::umask(Mode::empty());
-    let mut root = Root::new(plan).map_err(|error| Step::Mounts.failed(error))?;
-    for mount in &plan.mounts {
-        root.add(mount, &mut attached).map_err(|error| {
-            let step = if matches!(mount.source, Source::Kernel(KernelFs::Proc)) { Step::Proc } else { Step::Mounts };
-            let failure = step.failed(error);
-            Failure { detail: format!("{:?}: {}", mount.path, failure.detail), ..failure }
-        })?;
-    }
-    process::umask(umask);
-    root.enter().map_err(|error| Step::Mounts.failed(error))
-}
-
-/// The new root. While it is built it is the current folder, and absolute paths still mean the host's.
-struct Root {
+/// The new root. It is the current folder, and until it is entered, absolute paths still mean the host's.
+pub(super) struct Root {
     owner: (Uid, Gid),
+    /// Every private folder and added file lies in this one file system, so that they share its cap.
+    memory: OwnedFd,
+    /// The name in `memory` of each read-only file, by device and inode.
+    files: HashMap<(u64, u64), PathBuf>,
     frames: Vec<OwnedFd>,
-    stored: usize,
+    names_given: usize,
+    is_entered: bool,
 }
 
 impl Root {
+    pub(super) fn build(plan: &Plan, attached: &mut impl Iterator<Item = OwnedFd>) -> Result<Self, Failure> {
+        let umask = process::umask(Mode::empty());
+        let mut root = Self::new(plan).map_err(|error| Step::Mounts.failed(error))?;
+        for mount in &plan.mounts {
+            root.add(mount, attached).map_err(|error| {
+                let step =
+                    if matches!(mount.source, Source::Kernel(KernelFs::Proc)) { Step::Proc } else { Step::Mounts };
+                let failure = step.failed(error);
+                Failure { detail: format!("{:?}: {}", mount.path, failure.detail), ..failure }
+            })?;
+        }
+        process::umask(umask);
+        root.enter().map_err(|error| Step::Mounts.failed(error))?;
+        Ok(root)
+    }
+
+    /// Adds mounts during the run. They reach no mount namespace that the command has made by then.
+    pub(super) fn extend(&mut self, mounts: &[Mount]) -> io::Result<()> {
+        mounts.iter().try_for_each(|mount| self.add(mount, &mut std::iter::empty()))
+    }
+
     fn new(plan: &Plan) -> io::Result<Self> {
         mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
-        let root = new_file_system("tmpfs", &[("mode", "755")], attributes(true))?;
-        attach(&root, open_exact(Path::new("/"))?)?;
-        process::fchdir(&root)?;
+        let top = new_file_system("tmpfs", &[("mode", "755")], attributes(true))?;
+        attach(&top, open_exact(Path::new("/"))?)?;
+        process::fchdir(&top)?;
         fs::mkdir(STORE, Mode::from(0o755))?;
-        Ok(Self { owner: (Uid::from_raw(plan.uid), Gid::from_raw(plan.gid)), frames: vec![root], stored: 0 })
+        // An empty file takes about a kilobyte of the kernel's memory.
+        let (size, inodes) = (plan.memory_folder_bytes.to_string(), (plan.memory_folder_bytes >> 12).to_string());
+        let memory =
+            new_file_system("tmpfs", &[("mode", "700"), ("size", &size), ("nr_inodes", &inodes)], attributes(true))?;
+        let mut root = Self {
+            owner: (Uid::from_raw(plan.uid), Gid::from_raw(plan.gid)),
+            memory: memory.try_clone()?,
+            files: HashMap::new(),
+            frames: vec![top],
+            names_given: 0,
+            is_entered: false,
+        };
+        root.hand_over(&memory)?;
+        root.put_out_of_sight(&memory)?;
+        Ok(root)
     }
 
     fn add(&mut self, mount: &Mount, attached: &mut impl Iterator<Item = OwnedFd>) -> io::Result<()> {
@@ -98,15 +125,18 @@ impl Root {
         let no_exec = MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NOEXEC;
         let tree = match &mount.source {
             Source::Host { writable } => restricted_copy(open_exact(host)?, attributes(*writable))?,
+            Source::Moved(folder) => restricted_copy(open_exact(folder.as_ref())?, attributes(true))?,
             Source::Attached => attached.next().ok_or(Errno::MFILE)?,
             // A read-only mount leaves a device writable, but not its mode and owner.
             Source::Device(device) => {
                 restricted_copy(open_exact(Path::new(device))?, no_exec | MountAttrFlags::MOUNT_ATTR_RDONLY)?
             }
             Source::Private { mode } => {
-                let tree = new_file_system("tmpfs", &[("mode", &format!("{mode:o}"))], attributes(true))?;
-                self.hand_over(&tree)?;
-                tree
+                let name = self.new_name();
+                fs::mkdirat(&self.memory, &name, Mode::from(*mode))?;
+                let folder = open_exact_in(&self.memory, &name)?;
+                self.hand_over(&folder)?;
+                copy_tree(folder.as_fd())?
             }
             Source::Frame => self.frame()?,
             Source::Sealed { without } => return self.seal(inside, without),
@@ -126,13 +156,20 @@ impl Root {
                 let (folder, name) = self.parent_of(inside)?;
                 return Ok(fs::symlinkat(text, folder, name)?);
             }
-            Source::WritableFile(content) => return self.create_file(inside, content, 0o600).map(drop),
-            Source::ReadOnlyFile(content) => {
-                let stored = self.next_in_store();
-                restricted_copy(self.create_file(&stored, content, 0o644)?, attributes(false))?
+            Source::WritableFile { content, mode } => {
+                let (folder, name) = self.parent_of(inside)?;
+                // A home that lasts has the last run's.
+                let _ = fs::unlinkat(&folder, name, AtFlags::empty());
+                return self.create_file(&folder, name, content, *mode).map(drop);
             }
+            Source::ReadOnlyFile { content, mode } => return self.read_only_file(inside, content, *mode),
             Source::Frozen => restricted_copy(open_exact(inside)?, attributes(false))?,
-            Source::Anchored => return self.anchor(inside),
+            // A folder counts as a mount point wherever in the namespace it is one. Making it one out of sight keeps
+            // its usual place free of a mount boundary, across which files could not be renamed or linked.
+            Source::Anchored => {
+                let tree = restricted_copy(open_exact(inside)?, attributes(false))?;
+                return self.put_out_of_sight(&tree);
+            }
         };
         self.place(&tree, inside)
     }
@@ -176,26 +213,46 @@ impl Root {
         Ok(())
     }
 
-    fn next_in_store(&mut self) -> PathBuf {
-        self.stored += 1;
-        Path::new(STORE).join(self.stored.to_string())
+    fn read_only_file(&mut self, path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+        let present = fs::lstat(path).ok().and_then(|found| self.files.get(&(found.st_dev, found.st_ino)));
+        if let Some(name) = present {
+            let file = File::from(fs::openat(&self.memory, name, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?);
+            return file.write_all_at(content, 0).and_then(|()| file.set_len(content.len() as u64));
+        }
+        let name = self.new_name();
+        let file = self.create_file(&self.memory, &name, content, mode | 0o600)?;
+        let made = fs::fstat(&file)?;
+        self.files.insert((made.st_dev, made.st_ino), name);
+        self.place(&restricted_copy(file, attributes(false))?, path)
     }
 
-    /// A folder counts as a mount point wherever in the namespace it is one. Making it one out of sight keeps its
-    /// usual place free of a mount boundary, across which files could not be renamed or linked.
-    fn anchor(&mut self, folder: &Path) -> io::Result<()> {
-        let spot = self.next_in_store();
+    fn new_name(&mut self) -> PathBuf {
+        self.names_given += 1;
+        self.names_given.to_string().into()
+    }
+
+    /// Mounts `tree` under an empty lid.
+    fn put_out_of_sight(&mut self, tree: &OwnedFd) -> io::Result<()> {
+        let spot = Path::new(STORE).join(self.new_name());
         let lid = restricted_copy(self.folder(&spot)?, attributes(false))?;
-        self.place(&restricted_copy(open_exact(folder)?, attributes(false))?, &spot)?;
+        self.place(tree, &spot)?;
         self.place(&lid, &spot)
     }
 
     fn place(&self, tree: &OwnedFd, path: &Path) -> io::Result<()> {
-        let target = match FileType::from_raw_mode(fs::fstat(tree)?.st_mode) {
-            FileType::Directory => self.folder(path)?,
-            _ => open_exact(path).or_else(|_| self.create_file(path, &[], 0o644))?,
-        };
-        attach(tree, target)
+        let is_folder = FileType::from_raw_mode(fs::fstat(tree)?.st_mode).is_dir();
+        if is_folder && !self.is_entered {
+            return attach(tree, self.folder(path)?);
+        }
+        // The path is not opened, since older kernels would tell the watch of it.
+        let (folder, name) = self.parent_of(path)?;
+        let attach = || mount::move_mount(tree, "", &folder, name, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH);
+        match attach() {
+            Err(Errno::NOENT) if !self.is_entered => {
+                self.create_file(&folder, name, &[], 0o644).and_then(|_| Ok(attach()?))
+            }
+            attached => Ok(attached?),
+        }
     }
 
     /// Opens a folder, making it and those above it if need be.
@@ -214,26 +271,27 @@ impl Root {
 
     fn parent_of<'a>(&self, path: &'a Path) -> io::Result<(OwnedFd, &'a Path)> {
         let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
-        Ok((self.folder(parent)?, Path::new(name)))
+        let folder = if self.is_entered { open_exact(&Path::new(".").join(parent)) } else { self.folder(parent) };
+        Ok((folder?, Path::new(name)))
     }
 
-    fn create_file(&self, path: &Path, content: &[u8], mode: u32) -> io::Result<OwnedFd> {
-        let (folder, name) = self.parent_of(path)?;
+    fn create_file(&self, folder: &OwnedFd, name: &Path, content: &[u8], mode: u32) -> io::Result<OwnedFd> {
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mut file = File::from(fs::openat(folder, name, flags, Mode::from(mode))?);
-        file.write_all(content)?;
+        let file = File::from(fs::openat(folder, name, flags, Mode::from(mode))?);
+        file.write_all_at(content, 0)?;
         self.hand_over(&file)?;
         drop(file);
         // A descriptor that is open for writing would keep its mount from becoming read-only.
-        open_exact_in(CWD, path)
+        open_exact_in(folder, name)
     }
 
     fn hand_over(&self, file: impl AsFd) -> io::Result<()> {
         Ok(fs::chownat(file, "", Some(self.owner.0), Some(self.owner.1), AtFlags::EMPTY_PATH)?)
     }
 
-    fn enter(self) -> io::Result<()> {
-        for frame in &self.frames {
+    fn enter(&mut self) -> io::Result<()> {
+        self.is_entered = true;
+        for frame in self.frames.drain(..) {
             sys::restrict_mount(frame.as_fd(), attributes(false), false, None)?;
         }
         process::pivot_root(".", ".")?;

@@ -26,7 +26,7 @@ pub(super) fn create(control: &Channel) -> io::Result<()> {
     control.send(&Event::Network, &spare.iter().map(AsFd::as_fd).collect::<Vec<_>>())
 }
 
-fn socket(SocketKind { ipv6, stream }: SocketKind) -> rustix::io::Result<OwnedFd> {
+pub(super) fn socket(SocketKind { ipv6, stream }: SocketKind) -> rustix::io::Result<OwnedFd> {
     let family = if ipv6 { AddressFamily::INET6 } else { AddressFamily::INET };
     net::socket_with(family, if stream { SocketType::STREAM } else { SocketType::DGRAM }, SocketFlags::CLOEXEC, None)
 }
@@ -40,12 +40,4 @@ pub(super) fn add_addresses(addresses: &[Ipv4Addr]) -> io::Result<()> {
 /// Needs the sandbox's own `/proc`, before any of it is made read-only.
 pub(super) fn open_low_ports() -> io::Result<()> {
     fs::write("proc/sys/net/ipv4/ip_unprivileged_port_start", "0")
-}
-
-/// Answers one request for a socket.
-pub(super) fn serve(binder: &Channel) -> io::Result<()> {
-    match socket(binder.receive()?.0) {
-        Ok(socket) => binder.send(&Ok::<(), i32>(()), &[socket.as_fd()]),
-        Err(error) => binder.send(&Err::<(), i32>(error.raw_os_error()), &[]),
-    }
 }

@@ -3,8 +3,7 @@
 use std::{
     fs::File,
     io::{self, Read},
-    os::fd::OwnedFd,
-    path::Path,
+    os::fd::{AsFd, OwnedFd},
     process::Command,
 };
 
@@ -15,11 +14,11 @@ use rustix::{
     stdio, termios,
 };
 
-use super::{network, watch::Watch};
+use super::{mounts::Root, network};
 use crate::linux::{
     channel::Channel,
-    guards::Guards,
-    message::{Event, Outcome, Plan, Request},
+    files,
+    message::{Event, Outcome, Plan, Request, Service},
     sys,
 };
 
@@ -28,12 +27,15 @@ const JOB_SIGNALS: [i32; 3] = [libc::SIGTSTP, libc::SIGCONT, libc::SIGWINCH];
 
 pub(super) struct Supervisor {
     plan: Plan,
+    root: Root,
+    /// The top of the sandbox's file system.
+    top: File,
     binder: Option<Channel>,
     streams: Option<[OwnedFd; 3]>,
     terminal: Option<OwnedFd>,
     signals: File,
-    watch: Option<Watch>,
-    guards: Guards,
+    /// The filter's listener, until Tollgate has it.
+    listener: Option<OwnedFd>,
     command: Option<Pid>,
     /// Tollgate is stopping or stopped, so it need not be told that the command is.
     suspended: bool,
@@ -44,23 +46,26 @@ pub(super) struct Supervisor {
 impl Supervisor {
     pub(super) fn new(
         plan: Plan,
+        root: Root,
         binder: Channel,
         streams: [OwnedFd; 3],
         terminal: Option<OwnedFd>,
-        watch: Option<Watch>,
+        listener: Option<OwnedFd>,
     ) -> io::Result<Self> {
-        process::chdir(&plan.workdir)?;
+        // This is only a trial. The command changes folder itself, and init stays where the mounts' paths begin.
+        process::chdir(&plan.workdir).and(process::chdir("/"))?;
         // Whoever reads Tollgate's output must not wait for us.
         let null = File::options().read(true).write(true).open("/dev/null")?;
         stdio::dup2_stdin(&null).and(stdio::dup2_stdout(&null)).and(stdio::dup2_stderr(&null))?;
         Ok(Self {
-            guards: plan.guarded.hold(),
             plan,
+            root,
+            top: files::open_exact("/".as_ref())?.into(),
             binder: Some(binder),
             streams: Some(streams),
             terminal,
             signals: sys::signal_reader(&[&JOB_SIGNALS[..], &[libc::SIGCHLD]].concat())?.into(),
-            watch,
+            listener,
             command: None,
             suspended: false,
             awaiting_resume: false,
@@ -69,15 +74,18 @@ impl Supervisor {
 
     /// The control socket closes however Tollgate dies, which a parent-death signal, tied to one thread, cannot match.
     pub(super) fn run(mut self, control: &Channel) {
-        let ended = control.send(&Event::Ready, &[]).and_then(|()| self.serve(control));
+        let attached: Vec<_> = [self.top.as_fd()].into_iter().chain(self.listener.as_ref().map(AsFd::as_fd)).collect();
+        let ready = control.send(&Event::Ready, &attached);
+        self.listener = None;
+        let ended = ready.and_then(|()| self.serve(control));
         let _ = sys::kill(-1, libc::SIGKILL);
         while retry_on_intr(|| process::wait(WaitOptions::empty())).is_ok() {}
         self.streams = None;
         let _ = ended.and_then(|outcome| control.send(&Event::Ended(outcome), &[]));
         // Tollgate kills us once it has tidied up, so we get past this only if it has died.
-        while control.receive::<Request>().is_ok() {}
+        while self.serve(control).is_ok() {}
         if self.command.is_some() {
-            self.guards.tidy(&self.plan.sweep);
+            self.plan.sweep.run(&|path| files::is_mount_point(&self.top, path));
         }
     }
 
@@ -85,15 +93,11 @@ impl Supervisor {
         loop {
             let mut sources = vec![PollFd::new(control, PollFlags::IN), PollFd::new(&self.signals, PollFlags::IN)];
             sources.extend(self.binder.as_ref().map(|binder| PollFd::new(binder, PollFlags::IN)));
-            sources.extend(self.watch.as_ref().map(|watch| PollFd::new(watch, PollFlags::IN)));
             retry_on_intr(|| poll(&mut sources, None))?;
-            let [request, signal, third] =
+            let [request, signal, service] =
                 [0, 1, 2].map(|index| sources.get(index).is_some_and(|source| !source.revents().is_empty()));
-            if let Some(path) = self.watch.as_ref().and_then(Watch::replaced) {
-                return Ok(uncovered(path));
-            }
-            if third {
-                self.binder.take_if(|binder| network::serve(binder).is_err());
+            if service {
+                self.binder.take_if(|binder| provide(binder, &mut self.root).is_err());
             }
             if signal && let Some(outcome) = self.on_signal(control)? {
                 return Ok(outcome);
@@ -171,7 +175,8 @@ impl Supervisor {
         let ([stdin, stdout, stderr], (program, arguments)) =
             self.streams.take().zip(self.plan.command.split_first()).ok_or(io::ErrorKind::InvalidInput)?;
         let mut command = Command::new(program);
-        command.args(arguments).envs(self.plan.env.iter().cloned()).stdin(stdin).stdout(stdout).stderr(stderr);
+        command.args(arguments).envs(self.plan.env.iter().cloned()).current_dir(&self.plan.workdir);
+        command.stdin(stdin).stdout(stdout).stderr(stderr);
         let terminal = self.terminal.as_ref().map(OwnedFd::try_clone).transpose()?;
         sys::before_exec(&mut command, move || {
             match &terminal {
@@ -205,12 +210,16 @@ fn ended_with(status: u8) -> Outcome {
     Outcome { status, notice: None }
 }
 
-fn uncovered(path: &Path) -> Outcome {
-    let notice = format!(
-        "The command was killed: {path:?} was replaced, moved or removed, which uncovers what was hidden there. The \
-         command may have had an instant to read it. Keep a secret that changes outside the working directory."
-    );
-    Outcome { status: 125, notice: Some(notice) }
+/// Answers one request for a socket or for mounts.
+fn provide(binder: &Channel, root: &mut Root) -> io::Result<()> {
+    let result = match binder.receive()?.0 {
+        Service::Socket(kind) => network::socket(kind).map(Some).map_err(io::Error::from),
+        Service::Mount(mounts) => root.extend(&mounts).map(|()| None),
+    };
+    match result {
+        Ok(socket) => binder.send(&Ok::<(), i32>(()), socket.as_ref().map(AsFd::as_fd).as_slice()),
+        Err(error) => binder.send(&Err::<(), i32>(error.raw_os_error().unwrap_or(libc::EIO)), &[]),
+    }
 }
 
 fn killed_by(signal: i32) -> Outcome {

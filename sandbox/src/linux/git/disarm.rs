@@ -1,110 +1,34 @@
-//! After the run: finds what the command left for git to run, and disarms it. Things are renamed, never deleted.
+//! After the run: disarms what the command left for git to run. Things are renamed, never deleted.
 
 use std::{
-    collections::BTreeSet,
     ffi::{OsStr, OsString},
     fs::File,
     io::{self, Write},
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
-use rustix::time::{ClockId, clock_gettime};
-use serde::{Deserialize, Serialize};
-
 use super::{
     config::{self, Config, Setting},
-    git_dir_of, has_head, linked_to, pointer,
+    repository::{git_dir_of, is_git_folder, linked_to, named_by, pointer},
 };
 use crate::linux::{
-    files::{self, Folder, SET_ASIDE},
-    guards::Guards,
-    view::View,
+    files::{self, Folder},
+    sweep::Sweep,
 };
 
 /// Any other name makes git run `git-merge-NAME`.
 const MERGE_STRATEGIES: [&str; 6] = ["ort", "recursive", "resolve", "octopus", "ours", "subtree"];
-const MAX_NOTICES: usize = 20;
 
-#[derive(Serialize, Deserialize)]
-pub(in crate::linux) struct Sweep {
-    /// All that the command can write.
-    roots: Vec<OsString>,
-    git_dirs: BTreeSet<OsString>,
-    /// By the clock that stamps files. A change time cannot be set back.
-    start: (i64, i64),
+pub(in crate::linux) struct Disarm<'a> {
+    pub sweep: &'a Sweep,
+    /// Whether the command could not have written a path, since a mount still lies on it.
+    pub is_guarded: &'a dyn Fn(&Path) -> bool,
+    pub notices: Vec<String>,
 }
 
-impl Sweep {
-    pub(in crate::linux) fn new(view: &View, git_dirs: BTreeSet<PathBuf>) -> Self {
-        let now = clock_gettime(ClockId::RealtimeCoarse);
-        Self {
-            roots: view.shown().filter(|(_, writable)| *writable).map(|(path, _)| path.into()).collect(),
-            git_dirs: git_dirs.into_iter().filter(|folder| view.is_writable(folder)).map(Into::into).collect(),
-            start: (now.tv_sec, now.tv_nsec),
-        }
-    }
-
-    pub(in crate::linux) fn run(&self, guards: &Guards) -> Vec<String> {
-        let mut pass = Pass { sweep: self, guards, notices: Vec::new() };
-        pass.search();
-        let mut notices = pass.notices;
-        if notices.len() > MAX_NOTICES {
-            let more = notices.split_off(MAX_NOTICES).len();
-            notices.push(format!("There are {more} more like these. Look for names that end in {SET_ASIDE}."));
-        }
-        notices
-    }
-
-    fn changed(&self, path: &Path) -> bool {
-        change_time(path).is_some_and(|time| match time {
-            // Some file systems keep whole seconds only.
-            (seconds, 0) => seconds >= self.start.0 - 1,
-            time => time >= self.start,
-        })
-    }
-
-    pub(in crate::linux) fn covers(&self, path: &Path) -> bool {
-        self.roots.iter().any(|root| path.starts_with(root))
-    }
-}
-
-struct Pass<'a> {
-    sweep: &'a Sweep,
-    guards: &'a Guards,
-    notices: Vec<String>,
-}
-
-impl Pass<'_> {
-    fn search(&mut self) {
-        let mut pending: Vec<PathBuf> = self.sweep.roots.iter().map(Into::into).collect();
-        while let Some(folder) = pending.pop() {
-            // Git can pass through a folder that cannot be listed, and a closed one can be opened again.
-            let is_closed =
-                folder.symlink_metadata().is_ok_and(|found| found.is_dir() && found.mode() & 0o500 != 0o500);
-            if is_closed && self.sweep.changed(&folder) {
-                let _ = Folder::open(&folder).and_then(|folder| folder.unlock());
-            }
-            let (mut with_head, mut dot_git) = (false, None);
-            let _ = files::list(&folder, |name, kind| {
-                with_head |= name.eq_ignore_ascii_case("HEAD");
-                if kind.is_dir() {
-                    pending.push(folder.join(name));
-                } else if name.eq_ignore_ascii_case(".git") {
-                    dot_git = Some(folder.join(name));
-                }
-            });
-            if folder.ends_with(".git") || (with_head && is_git_folder(&folder)) {
-                self.git_folder(&folder);
-            }
-            if let Some(dot_git) = dot_git {
-                self.dot_git_pointer(&dot_git);
-            }
-        }
-    }
-
+impl Disarm<'_> {
     /// A `.git` file or link is fine if it leads to a git folder that this sweep looks at.
-    fn dot_git_pointer(&mut self, dot_git: &Path) {
+    pub(in crate::linux) fn dot_git_pointer(&mut self, dot_git: &Path) {
         let is_checked = |git_dir: PathBuf| self.sweep.covers(&git_dir) && is_git_folder(&git_dir);
         if self.is_suspect(dot_git, false) && !git_dir_of(dot_git).is_some_and(is_checked) {
             self.disarm(dot_git, None);
@@ -112,12 +36,12 @@ impl Pass<'_> {
     }
 
     fn is_suspect(&self, path: &Path, folder_is_new: bool) -> bool {
-        (self.sweep.changed(path) || (folder_is_new && path.symlink_metadata().is_ok())) && !self.guards.holds(path)
+        (self.sweep.changed(path) || (folder_is_new && path.symlink_metadata().is_ok())) && !(self.is_guarded)(path)
     }
 
-    fn git_folder(&mut self, git_dir: &Path) {
+    pub(in crate::linux) fn git_folder(&mut self, git_dir: &Path) {
         // Renaming a folder into place changes it and its parent, but not the files in it.
-        let is_new = !(self.sweep.git_dirs.contains(git_dir.as_os_str()) && self.is_in_place(git_dir))
+        let is_new = !(self.is_guarded)(&git_dir.join("commondir"))
             && self.sweep.changed(git_dir)
             && (!git_dir.ends_with(".git") || git_dir.parent().is_some_and(|parent| self.sweep.changed(parent)));
         for file in ["config", "config.worktree"].map(|name| git_dir.join(name)) {
@@ -141,7 +65,7 @@ impl Pass<'_> {
             let is_new = self.is_suspect(&folder, is_new);
             if is_new && folder.is_symlink() {
                 self.disarm(&folder, None);
-            } else if !self.guards.holds(&folder) {
+            } else if !(self.is_guarded)(&folder) {
                 if is_new {
                     let _ = Folder::open(&folder).and_then(|folder| folder.unlock());
                 }
@@ -154,10 +78,6 @@ impl Pass<'_> {
                     .for_each(|file| if name == "hooks" { self.hook(file) } else { self.pending_step(file) });
             }
         }
-    }
-
-    fn is_in_place(&self, git_dir: &Path) -> bool {
-        self.guards.holds(git_dir) || self.sweep.roots.iter().any(|root| root == git_dir)
     }
 
     fn config(&mut self, file: &Path) {
@@ -233,12 +153,13 @@ impl Pass<'_> {
     }
 }
 
-fn change_time(path: &Path) -> Option<(i64, i64)> {
-    path.symlink_metadata().ok().map(|found| (found.ctime(), found.ctime_nsec()))
-}
-
-/// Git's own test, which a bare repository passes under any name.
-fn is_git_folder(folder: &Path) -> bool {
-    let has = |name| folder.join(name).symlink_metadata().is_ok();
-    has_head(folder) && (has("commondir") || (has("objects") && has("refs")))
+/// What to say if `git_dir` is that of a new work tree which lay in one of the sandbox's private folders.
+pub(in crate::linux) fn vanished_work_tree(git_dir: &Path, sweep: &Sweep) -> Option<String> {
+    let record = Some(git_dir.join("gitdir")).filter(|record| sweep.changed(record))?;
+    let dot_git = named_by(&record, "").filter(|dot_git| !dot_git.exists() && !sweep.covers(dot_git))?;
+    Some(format!(
+        "The work tree {:?} was in the sandbox's own memory, and is gone with what was not committed in it. Its \
+         branch is kept. Run `git worktree prune`, and next time make work trees inside the working directory.",
+        dot_git.parent()?
+    ))
 }

@@ -1,0 +1,80 @@
+//! `[sandbox]`: what the command of `run` and `agent` may use of this machine.
+
+use std::num::NonZeroU64;
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tollgate_diagnostics::Diagnostic;
+
+use crate::source::Source;
+
+/// What the command may use of this machine. Each key is also a flag of `run` and `agent`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub struct SandboxTable {
+    /// Most memory for the whole sandbox, such as `8G`. The run is refused where this cannot be enforced.
+    pub memory: Option<String>,
+    /// Most processes and threads at once. The default is 4096.
+    pub processes: Option<NonZeroU64>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SandboxSettings {
+    pub memory: Option<ByteSize>,
+    pub processes: Option<NonZeroU64>,
+}
+
+impl SandboxSettings {
+    pub(crate) fn apply(&mut self, source: &Source) -> Result<(), Diagnostic> {
+        let (table, at) = (&source.document.sandbox, source.at("sandbox"));
+        if let Some(text) = &table.memory {
+            self.memory = Some(
+                at.child("memory").check(text.parse().map_err(|error: BadSize| Diagnostic::new(error.to_string())))?,
+            );
+        }
+        self.processes = table.processes.or(self.processes);
+        Ok(())
+    }
+}
+
+/// An amount of memory. Its units are powers of 1,024, however they are spelled.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ByteSize(u64);
+
+#[derive(Debug, thiserror::Error)]
+#[error("this is not a size of 16M or more; write it like 512M or 8G")]
+pub struct BadSize;
+
+impl ByteSize {
+    pub fn bytes(self) -> u64 {
+        self.0
+    }
+}
+
+impl FromStr for ByteSize {
+    type Err = BadSize;
+
+    fn from_str(text: &str) -> Result<Self, BadSize> {
+        let text = text.trim().to_ascii_lowercase();
+        let text = text.trim_end_matches('b').trim_end_matches('i');
+        let mut units = [('k', 10), ('m', 20), ('g', 30), ('t', 40)].into_iter();
+        let (number, shift) =
+            units.find_map(|(unit, shift)| Some((text.strip_suffix(unit)?, shift))).unwrap_or((text, 0));
+        let bytes = number.trim().parse::<f64>().map_err(|_| BadSize)? * (1u64 << shift) as f64;
+        (f64::from(16 << 20)..1e18).contains(&bytes).then_some(Self(bytes as u64)).ok_or(BadSize)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_size_is_taken_as_people_write_it() {
+        for text in ["1.5G", "1536m", " 1.5 GiB", "1536MB", "1610612736"] {
+            assert_eq!(text.parse::<ByteSize>().unwrap().bytes(), 1536 << 20, "{text}");
+        }
+        assert!(["8", "-1G", "", "G", "NaN", "8 gigs"].iter().all(|text| text.parse::<ByteSize>().is_err()));
+    }
+}

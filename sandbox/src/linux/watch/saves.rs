@@ -1,0 +1,231 @@
+//! Hides a secret again when the user saves or copies it, and finds out whether the command got to it first.
+
+use std::{ffi::OsStr, fs, io, os::unix::fs::MetadataExt, path::Path, thread, time::Duration};
+
+use super::{
+    Breach, State,
+    activity::Activity,
+    folder::{Cover, Entry},
+    queue::{Excuse, READS, fingerprint},
+};
+use crate::linux::{
+    files, git,
+    inside::Holding,
+    message::{Mount, Source},
+    secrets::{Kind, Redacted},
+};
+
+/// Nobody saves a secret into a larger file by hand, and each write to a file has it searched again.
+const MAX_COPY_BYTES: u64 = 1 << 20;
+/// How often a file may be renamed between a search and its mask before we give up on it.
+const MAX_TRIES: usize = 100;
+
+impl State {
+    /// Deals with every file that has changed up to now.
+    pub(super) fn hide_saved_secrets(&mut self) -> Result<(), Breach> {
+        let is_due = |entry: &&Entry| entry.needs_search();
+        if !self.has_files_to_search() && !self.watched.values().any(|it| it.is_searched && it.folder.has_lost_files())
+        {
+            self.watched.values_mut().for_each(|watched| watched.folder.lost_files().for_each(drop));
+            self.spare_excuses.clear();
+            return Ok(());
+        }
+        let turn = self.excuses.as_ref().map(|excuses| excuses.turn()).transpose()?;
+        self.read_events()?;
+        let searched = self.watched.iter().filter(|(_, it)| it.is_searched);
+        let due: Vec<_> = searched
+            .flat_map(|(watch, it)| it.folder.entries.values().filter(is_due).map(|entry| (*watch, entry.id)))
+            .collect();
+        for (watch, id) in due {
+            self.follow(watch, id)?;
+        }
+        self.judge_gone_files()?;
+        drop(turn);
+        Ok(())
+    }
+
+    fn follow(&mut self, watch: i32, id: u64) -> Result<(), Breach> {
+        for _ in 0..MAX_TRIES {
+            let Some(name) = self.watched[&watch].folder.name_of(id) else { return Ok(()) };
+            if self.search_and_mask(watch, id, &name)? {
+                return Ok(());
+            }
+        }
+        Err(io::Error::other("a file there is renamed over and over").into())
+    }
+
+    /// Says whether the file kept its name for long enough.
+    fn search_and_mask(&mut self, watch: i32, id: u64, name: &OsStr) -> Result<bool, Breach> {
+        let (watched, inside) = (&self.watched[&watch], self.inside()?);
+        let (path, secret_kind) = (watched.path_now()?.join(name), watched.folder.secret_names.get(name).copied());
+        let earlier_excuses = self.spare_excuses.clone();
+        let (mut before, cover) = (watched.folder.entries[name].activity, watched.folder.entries[name].cover);
+        let (file, redacted) = self.search(&path, secret_kind, cover != Cover::Bare)?.unzip();
+        let (redacted, mut masked, mut holding) = (redacted.flatten(), Ok(()), Holding::No);
+        if let (Some(file), Some(redacted)) = (&file, &redacted) {
+            let source = Source::ReadOnlyFile { content: redacted.content.clone(), mode: file.mode() & 0o777 };
+            masked = inside.mount(vec![Mount { path: path.clone().into(), source }]);
+            if cover == Cover::Bare && masked.is_ok() {
+                holding = inside.holding(file.dev(), file.ino(), name);
+            }
+        }
+        if let Some(entry) = self.entry(watch, name) {
+            entry.is_new = false;
+            entry.keys = redacted.as_ref().map(|redacted| redacted.keys.clone()).or(entry.keys.take());
+            entry.is_written |= redacted.is_some();
+        }
+        self.read_events()?;
+
+        let (has_started, is_nested, is_linking) = (self.has_started, self.is_nested, self.linking_until.is_some());
+        let Some(now) = self.watched[&watch].folder.name_of(id) else { return Ok(true) };
+        let Some(entry) = self.watched.get_mut(&watch).and_then(|it| it.folder.entries.get_mut(&now)) else {
+            return Ok(true);
+        };
+        if entry.is_new || masked.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+            return Ok(false);
+        }
+        let Some(file) = file else { return self.judge_unsearched(watch, &path, &before).map(|()| true) };
+        // Only now is it certain that we read this entry's file.
+        (entry.inode, entry.names) = (Some(file.ino()), vec![fingerprint(name)]);
+        let own = self.spare_excuses.extract_if(.., |excuse| excuse.inode == file.ino());
+        own.for_each(|excuse| entry.activity.excuse(excuse.reads));
+        earlier_excuses
+            .iter()
+            .filter(|excuse| excuse.inode == file.ino())
+            .for_each(|excuse| before.excuse(excuse.reads));
+        let is_reachable = cover == Cover::Bare && (holding == Holding::Yes || entry.is_linked || file.nlink() > 1);
+        // Whoever read the file may have emptied it since.
+        let was_secret =
+            redacted.is_some() || (secret_kind.is_some() && file.len() == 0 && !entry.activity.is_being_written());
+        if has_started
+            && was_secret
+            && (is_reachable || (entry.may_have_been_read() && !inside.has_slept_since(entry.pulse)))
+        {
+            return Err(Breach::Exposed { path, keys: entry.keys.clone().unwrap_or_default() });
+        }
+        masked?;
+        entry.activity.forget(&before);
+        entry.is_linked = file.nlink() > 1 || is_linking;
+        if let Some(redacted) = redacted {
+            if cover == Cover::Bare {
+                let is_leaky = has_started && (is_nested || holding == Holding::Unknown);
+                entry.cover = if is_leaky { Cover::Leaky } else { Cover::Masked };
+            }
+            self.keep_out_of_commits(&path);
+            self.secrets.follow(redacted.tokens);
+            self.take_pulse()?;
+        } else if !(entry.activity.is_open() || entry.needs_search() || file.nlink() > 1) {
+            self.watched.entry(watch).and_modify(|watched| drop(watched.folder.entries.remove(name)));
+        }
+        Ok(true)
+    }
+
+    fn entry(&mut self, watch: i32, name: &OsStr) -> Option<&mut Entry> {
+        self.watched.get_mut(&watch)?.folder.entries.get_mut(name)
+    }
+
+    /// `None` if there is no regular file that we may read.
+    fn search(
+        &self,
+        path: &Path,
+        secret_kind: Option<Kind>,
+        is_masked: bool,
+    ) -> io::Result<Option<(fs::Metadata, Option<Redacted>)>> {
+        if !path.symlink_metadata().is_ok_and(|found| found.is_file()) {
+            return Ok(None);
+        }
+        let Ok(file) = files::open_to_read(path) else { return Ok(None) };
+        // The kernel merges like events that follow each other. This watch's events keep ours apart from the command's.
+        let watch = self.queue.watch(&files::handle_of(&file), READS)?;
+        let found = file.metadata()?;
+        let text = files::content_of(
+            &file,
+            &found,
+            if secret_kind.is_some() { files::MAX_FILE_BYTES } else { MAX_COPY_BYTES },
+        );
+        // A file that has been removed causes no events in its folder.
+        let has_read = found.nlink() > 0 && text.as_ref().is_ok_and(|text| !text.is_empty());
+        let reads = u8::from(has_read) + u8::from(file.metadata()?.nlink() > 0);
+        drop(file);
+        self.queue.unwatch(watch);
+        self.excuses.as_ref().map_or(Ok(()), |excuses| {
+            excuses.announce(Excuse {
+                inode: found.ino(),
+                name: fingerprint(path.file_name().unwrap_or_default()),
+                reads,
+            })
+        })?;
+        let redacted = match text {
+            Ok(text) => self
+                .secrets
+                .redact(secret_kind.unwrap_or(Kind::KnownValues), &text)
+                .or_else(|| is_masked.then(|| Redacted { content: text, keys: Vec::new(), tokens: Vec::new() })),
+            Err(_) => secret_kind.and_then(|_| self.secrets.redact(Kind::Whole, b"")),
+        };
+        Ok(Some((found, redacted)))
+    }
+
+    /// A file that cannot be read now may be opened up later, so it stays on the list.
+    fn judge_unsearched(&mut self, watch: i32, path: &Path, before: &Activity) -> Result<(), Breach> {
+        let (Some(watched), Some(name)) = (self.watched.get_mut(&watch), path.file_name()) else { return Ok(()) };
+        let Some(entry) = watched.folder.entries.get(name) else { return Ok(()) };
+        if self.has_started && entry.may_have_been_read() && watched.folder.is_suspect(name, entry) {
+            return Err(Breach::Exposed { path: path.into(), keys: entry.keys.clone().unwrap_or_default() });
+        }
+        if !path.symlink_metadata().is_ok_and(|found| found.is_file()) && path.symlink_metadata().is_ok() {
+            watched.folder.entries.remove(name);
+        } else if let Some(entry) = watched.folder.entries.get_mut(name) {
+            entry.activity.forget(before);
+        }
+        Ok(())
+    }
+
+    fn judge_gone_files(&mut self) -> Result<(), Breach> {
+        if self.watched.values().any(|watched| watched.folder.moving.values().any(|(_, entry)| entry.is_some())) {
+            // The second half of a rename is queued a moment after the first.
+            thread::sleep(Duration::from_millis(5));
+            self.read_events()?;
+        }
+        let (mut moved, inside) = (Vec::new(), self.inside()?);
+        for watched in self.watched.values_mut() {
+            let lost: Vec<_> = watched.folder.lost_files().collect();
+            for (name, mut entry, is_elsewhere) in lost.into_iter().filter(|_| watched.is_searched && self.has_started)
+            {
+                while !entry.activity.is_explained()
+                    && let Some(own) = self.spare_excuses.iter().position(|excuse| entry.names.contains(&excuse.name))
+                {
+                    entry.activity.excuse(self.spare_excuses.remove(own).reads);
+                }
+                let is_uncovered = is_elsewhere && entry.cover != Cover::Masked && entry.needs_search();
+                let is_suspect =
+                    (entry.may_have_been_read() || is_uncovered) && watched.folder.is_suspect(&name, &entry);
+                if is_suspect && !inside.has_slept_since(entry.pulse) {
+                    return Err(Breach::Exposed {
+                        path: watched.path.join(name),
+                        keys: entry.keys.unwrap_or_default(),
+                    });
+                }
+                moved.extend(
+                    (is_elsewhere && entry.cover != Cover::Bare && self.is_nested).then(|| watched.path.join(name)),
+                );
+            }
+        }
+        for path in moved {
+            self.notices.insert(format!(
+                "{path:?} was moved to another folder during the run. Unless you did that, find it and move it back, \
+                 since the next run may not look for secrets there."
+            ));
+        }
+        Ok(())
+    }
+
+    fn keep_out_of_commits(&mut self, path: &Path) {
+        if self.kept_out.insert(path.into())
+            && let (Some((info, rules)), Ok(inside)) = (git::rules_for(path), self.inside())
+            && inside.is_guarded(&info)
+        {
+            // The command may have removed these files of its own.
+            rules.iter().for_each(|(name, rule)| drop(inside.append(&info.join(name), rule)));
+        }
+    }
+}

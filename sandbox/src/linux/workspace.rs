@@ -1,0 +1,66 @@
+//! Lays the guards over what the survey found and what the [`Spec`] names.
+
+use std::path::{Path, PathBuf};
+
+use super::{
+    files::{self, Trail},
+    git,
+    guards::{Guards, Role},
+    host,
+    survey::{Finding, Survey},
+    sweep::Sweep,
+};
+use crate::{Error, Spec};
+
+/// Returns the sweep for the end, and the names of the files in which secrets were found.
+pub(super) fn guard(
+    guards: &mut Guards,
+    spec: &Spec,
+    workdir: &Path,
+    read: &[PathBuf],
+    survey: &Survey,
+    home: Option<&PathBuf>,
+) -> Result<(Sweep, Option<String>), Error> {
+    let home = home.map(PathBuf::as_path);
+    let revealed = spec.revealed.iter().map(|path| {
+        let refuse =
+            |error| Error::usage(format!("--reveal {path:?} cannot be used: {error}"), "Name a path that exists.");
+        Trail::existing(path).map(|trail| trail.end).map_err(refuse)
+    });
+    let revealed = revealed.collect::<Result<Vec<_>, Error>>()?;
+    let exempt: Vec<_> = spec.rewritten.iter().map(|path| workdir.join(path)).chain(revealed.clone()).collect();
+    let findings = survey.findings(&guards.secrets, &revealed);
+
+    let mut repositories = git::Repositories::new(guards, home)?;
+    survey.work_trees.iter().try_for_each(|folder| repositories.work_tree(folder))?;
+    survey.bare_repositories.iter().try_for_each(|folder| repositories.git_folder(folder, None))?;
+    for path in spec.protected.iter().chain(read) {
+        if path.canonicalize().is_ok_and(|path| path == workdir) && spec.protected.contains(path) {
+            let cause = format!("{path:?} must not be written, but it is the working directory");
+            return Err(Error::usage(cause, "Name a folder of its own, inside or outside the working directory."));
+        }
+        guards.protect(path, Role::Protected)?;
+    }
+    let mut hidden = Vec::new();
+    let blank: Vec<_> = spec.key_files.iter().chain(&spec.masked).flat_map(|path| path.canonicalize()).collect();
+    for Finding { path, kind, redacted, found } in findings.into_iter().filter(|it| !blank.contains(&it.path)) {
+        guards.hide(&path, kind, redacted, &found);
+        hidden.extend(path.canonicalize().ok().filter(|end| guards.view.is_visible(end) && !hidden.contains(end)));
+    }
+    let names = (!hidden.is_empty()).then(|| files::names_of(&hidden, workdir));
+    spec.key_files.iter().for_each(|path| guards.blank(path, true));
+    spec.masked.iter().for_each(|path| guards.blank(path, false));
+    hidden.extend(blank.into_iter().filter(|path| guards.view.is_visible(path)));
+    survey.closed.iter().for_each(|folder| guards.view.mask(folder));
+    survey.sockets.iter().chain(&host::listening_sockets(&guards.view)).for_each(|path| guards.close_socket(path));
+
+    let ignore_rules = git::furnish_home(guards, home, workdir, &hidden)?;
+    for (path, is_tracked) in &survey.tool_settings {
+        let is_exempt = *is_tracked || exempt.iter().any(|exempt| path.starts_with(exempt));
+        if !is_exempt && git::is_ignored(path, &ignore_rules) {
+            guards.protect(path, Role::ToolSettings)?;
+        }
+    }
+    let tool_settings = survey.tool_settings.iter().map(|(path, _)| path.clone()).collect();
+    Ok((Sweep::new(&guards.view, tool_settings, &exempt, ignore_rules), names))
+}
