@@ -1,16 +1,15 @@
 //! The workloads on which Tollgate is set against other programs.
 
-use tollgate_standin::provider::KEY;
-
 use super::{
     conversation,
     figure::Figure,
     proxies::Proxy::{self, Bubblewrap, Haproxy, Litellm, Nginx, Run, Sqlite, Squid, Valkey},
+    sandbox,
     scene::{CONNECTIONS, Recording, Scene},
     session::Measurement,
-    timing::{Plan, millis, run_to_end},
+    timing::Plan,
 };
-use crate::{common::api::Api, support::Tollgate};
+use crate::common::api::Api;
 
 pub(super) const WORKLOADS: [(&str, Workload); 6] = [
     ("small", Workload { proxies: API_PROXIES, measure: small }),
@@ -18,11 +17,10 @@ pub(super) const WORKLOADS: [(&str, Workload); 6] = [
     ("paced", Workload { proxies: API_PROXIES, measure: paced }),
     ("memory", Workload { proxies: API_PROXIES, measure: memory }),
     ("tunnel", Workload { proxies: &[Run, Sqlite, Squid], measure: tunnel }),
-    ("startup", Workload { proxies: &[Run, Bubblewrap], measure: startup }),
+    ("startup", Workload { proxies: &[Run, Bubblewrap], measure: sandbox::startup }),
 ];
 const API_PROXIES: &[Proxy] = &[Run, Sqlite, Valkey, Haproxy, Litellm, Nginx];
 
-const STARTS: usize = 41;
 const OPEN_STREAMS: usize = 1000;
 const DOWNLOAD_MIB: usize = 128;
 const PER_CALL: &str = "CPU µs per call";
@@ -39,11 +37,11 @@ impl Workload {
     }
 }
 
-struct Rounds<T>(Vec<(Proxy, Vec<T>)>);
+pub(super) struct Rounds<T>(Vec<(Proxy, Vec<T>)>);
 
 impl<T> Rounds<T> {
     /// The proxies take turns, so that a slow spell of the machine falls on all of them.
-    fn take(rounds: usize, proxies: &[Proxy], mut measure: impl FnMut(Proxy) -> T) -> Self {
+    pub(super) fn take(rounds: usize, proxies: &[Proxy], mut measure: impl FnMut(Proxy) -> T) -> Self {
         let mut results = Vec::from_iter(proxies.iter().map(|proxy| (*proxy, Vec::new())));
         for round in 0..rounds {
             // LiteLLM is slow to start, and too far off for noise to matter.
@@ -54,7 +52,13 @@ impl<T> Rounds<T> {
         Self(results)
     }
 
-    fn figure(&self, name: &'static str, unit: &'static str, target: f64, value: impl Fn(&T) -> f64) -> Figure {
+    pub(super) fn figure(
+        &self,
+        name: &'static str,
+        unit: &'static str,
+        target: f64,
+        value: impl Fn(&T) -> f64,
+    ) -> Figure {
         let samples = self.0.iter().map(|(proxy, measurements)| (*proxy, measurements.iter().map(&value).collect()));
         Figure { name, unit, target, samples: samples.collect() }
     }
@@ -92,7 +96,6 @@ fn memory(plan: &Plan, proxies: &[Proxy]) -> Vec<Figure> {
     };
     vec![
         rounds.figure("Memory, just after a call", "MiB", 1.0, |run| run.warm_mib),
-        rounds.figure("Memory, idle", "MiB", 1.0, |run| run.idle_mib),
         rounds.figure("Memory, 1,000 streams", "MiB", 1.0, peak),
     ]
 }
@@ -104,13 +107,4 @@ fn tunnel(plan: &Plan, proxies: &[Proxy]) -> Vec<Figure> {
         bulk.figure("Tunnel, bulk", "CPU ms per GiB", 0.5, |run| run.micros / 1e3 * (1024 / DOWNLOAD_MIB) as f64),
         short.figure("Tunnel, short", "CPU µs per connection", 1.0, |run| run.micros),
     ]
-}
-
-fn startup(_: &Plan, proxies: &[Proxy]) -> Vec<Figure> {
-    let project = Tollgate::new().env("ANTHROPIC_API_KEY", KEY);
-    let (mut tollgate, mut bwrap) = (project.command(), project.outside("bwrap"));
-    tollgate.args(["run", "--", "true"]);
-    bwrap.args(["--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "true"]);
-    let start = |proxy| millis(|| run_to_end(if proxy == Run { &mut tollgate } else { &mut bwrap }));
-    vec![Rounds::take(STARTS, proxies, start).figure("Start-up", "wall ms", 3.0, |millis| *millis)]
 }

@@ -7,6 +7,7 @@ mod figure;
 mod load;
 mod peers;
 mod proxies;
+mod sandbox;
 mod scene;
 mod session;
 mod timing;

@@ -27,7 +27,6 @@ pub(super) const OUTPUT_TOKENS: u64 = 700;
 pub(super) const CONNECTIONS: usize = 32;
 /// With Anthropic's five events around them, 500 events.
 const TURN_WORDS: usize = 495;
-const REST: Duration = Duration::from_secs(5);
 const OPEN_STREAM_PACE: Duration = Duration::from_millis(300);
 static BLOCK: [u8; 256 << 10] = [b'x'; 256 << 10];
 
@@ -38,8 +37,6 @@ pub(super) struct Scene<'a> {
     pub(super) connections: usize,
     /// How many of the connections make one exchange before the measurement.
     pub(super) warm: usize,
-    /// The pause between those and the measurement.
-    pub(super) rest: Duration,
     /// On `serve`, how many runs the connections belong to.
     pub(super) runs: usize,
     /// Added to Tollgate's policy.
@@ -142,7 +139,7 @@ impl<'a> Scene<'a> {
         let all_open = Gate::opening_at(connections);
         let upstream = recording.replay(plan, 1, move |reply| reply.held_after(1, &all_open).pace(OPEN_STREAM_PACE));
         let once = Plan { duration: Duration::ZERO, ..plan.clone() };
-        Self { warm: 1, rest: REST, ..Self::new(&once, upstream, Work::Calls(recording), connections) }
+        Self { warm: 1, ..Self::new(&once, upstream, Work::Calls(recording), connections) }
     }
 
     pub(super) fn downloads(plan: &Plan, connections: usize, bytes: usize) -> Self {
@@ -155,15 +152,6 @@ impl<'a> Scene<'a> {
     }
 
     fn new(plan: &Plan, upstream: Origin, work: Work<'a>, connections: usize) -> Self {
-        Self {
-            plan: plan.clone(),
-            upstream,
-            work,
-            connections,
-            warm: connections,
-            runs: 1,
-            rest: Duration::ZERO,
-            policy: String::new(),
-        }
+        Self { plan: plan.clone(), upstream, work, connections, warm: connections, runs: 1, policy: String::new() }
     }
 }

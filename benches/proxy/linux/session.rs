@@ -93,7 +93,6 @@ pub(super) struct Measurement {
     pub(super) threads: Vec<Duration>,
     /// Right after the warm-up, and after the pause that follows it.
     pub(super) warm_mib: f64,
-    pub(super) idle_mib: f64,
     pub(super) peak_mib: f64,
 }
 
@@ -117,8 +116,7 @@ impl Session {
         let tell = |file| fs::write(self.project.workspace().join(file), "").unwrap();
         self.load.wait_for_output(load::READY);
         let warm_mib = machine::resident_mib(pid, "VmRSS");
-        std::thread::sleep(scene.rest);
-        let (idle_mib, before) = (machine::resident_mib(pid, "VmRSS"), cpu());
+        let before = cpu();
         tell(load::GO);
         on_cores(&scene.plan.load_cores, || self.load.wait_for_output("}\n"));
         let (after, peak_mib, threads) = (cpu(), machine::resident_mib(pid, "VmHWM"), machine::thread_times(pid));
@@ -139,6 +137,6 @@ impl Session {
             assert_eq!(logged, scene.warm + tally.exchanges, "Tollgate's logs do not have every exchange");
         }
         let [micros, store_micros] = [0, 1].map(|index| (after[index] - before[index]) * 1e6 / tally.exchanges as f64);
-        Measurement { tally, micros, store_micros, threads, warm_mib, idle_mib, peak_mib }
+        Measurement { tally, micros, store_micros, threads, warm_mib, peak_mib }
     }
 }

@@ -39,7 +39,7 @@ pub(super) fn rules(plan: &Plan) {
         let project = Tollgate::new().file("../policy.toml", &policy);
         let start = median_millis(&project, &["run", "--policy", "../policy.toml", "--", "true"]);
         let tunnels = Proxy::Run.measure(&Scene { policy, ..Scene::downloads(plan, CONNECTIONS, 1024) });
-        grid.row(thousands(count), [start, tunnels.micros, tunnels.idle_mib]);
+        grid.row(thousands(count), [start, tunnels.micros, tunnels.warm_mib]);
     }
     grid.print(|row, column| [if column == 1 { Sibling(0, 1) } else { growth(&RULES, row, column) }]);
 }

@@ -289,7 +289,7 @@ impl Parser<'_> {
                     continue;
                 }
                 b'"' => quoted = !quoted,
-                b'\\' => match self.next()? {
+                b'\\' => match self.next().unwrap_or(b'\n') {
                     b'\n' => {}
                     b'n' => value.push(b'\n'),
                     b't' => value.push(b'\t'),
