@@ -17,6 +17,7 @@ mod health;
 mod init;
 mod keys;
 mod ledger;
+mod manage;
 mod prices;
 mod report;
 mod run;
@@ -65,6 +66,8 @@ enum Command {
     Compile(compile::Args),
     /// Set up a repository for agentic workflows, with a working example
     Init(init::Args),
+    #[command(flatten)]
+    Manage(manage::Action),
     /// Check that this machine can run the sandbox, and say how to fix it if not
     Doctor(doctor::Args),
     /// Print a script that completes commands and flags in a shell
@@ -87,6 +90,7 @@ fn main() -> ExitCode {
         Command::Report(args) => report::run(&args),
         Command::Compile(args) => compile::run(&args),
         Command::Init(args) => init::run(&args),
+        Command::Manage(action) => manage::run(action),
         Command::Doctor(args) => doctor::run(&args),
         Command::Completions(args) => completions::run(&args),
     };

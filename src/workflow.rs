@@ -26,6 +26,8 @@ enum Command {
         #[arg(long)]
         detection: bool,
     },
+    /// Check out the pull request's branch, unless it is a fork's
+    Switch,
     /// Run the agent, and record what it asks for
     Agent,
     /// Have a second model look for threats in what the agent asks for
@@ -55,6 +57,7 @@ pub(crate) fn run(args: Args) -> Result<u8, Failure> {
         Command::Activate { gate } => activate::run(gate),
         Command::Prepare { detection: false } => prepare::for_agent(&Job::load(Step::Prepare)?),
         Command::Prepare { detection: true } => prepare::for_detection(&Job::load(Step::PrepareDetection)?),
+        Command::Switch => prepare::switch(&Job::load(Step::Switch)?),
         Command::Agent => agent::step(),
         Command::Detect => detect::step(&Job::load(Step::Detect)?),
         Command::Artifacts => apply::artifacts(&Job::load(Step::Apply)?),

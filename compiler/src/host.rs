@@ -24,6 +24,16 @@ pub trait Host: Files {
         ""
     }
 
+    /// The paths of the files in a folder.
+    fn list(&self, _folder: &str) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Where a file is in the repository, once links are followed.
+    fn follow_links(&self, _path: &str) -> Option<String> {
+        None
+    }
+
     /// A catalogue with the `wanted` ecosystems, none of which is built in.
     fn catalogue(&self, wanted: &BTreeSet<String>) -> Result<Catalogue, Diagnostic>;
 

@@ -67,7 +67,7 @@ pub fn local(path: &str, host: &dyn Host, options: &Options, event: &Value, env:
         detection.budget.apply(policy).map_err(Diagnostic::new)?;
     }
     let template = assemble(&plan, &workspace)?;
-    let skipped_steps = workflow.agent.pre_steps.len() + workflow.agent.steps.len();
+    let skipped_steps = workflow.agent.earlier_steps().count();
     Ok(Local {
         plan,
         policy,

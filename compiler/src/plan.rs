@@ -20,6 +20,7 @@ pub enum Step {
     /// `activate --gate` also loads [`Step::Gate`].
     Activate,
     Prepare,
+    Switch,
     Agent,
     /// `prepare --detection`
     PrepareDetection,
@@ -56,6 +57,7 @@ impl Step {
                 "tools.playwright",
                 "memory",
             ],
+            Self::Switch => &[],
             Self::Agent => &[
                 "workflow",
                 "activation.experiments",

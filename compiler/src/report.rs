@@ -38,6 +38,11 @@ impl Report {
             .map(|(file, (_, text))| (file, text.clone()))
     }
 
+    /// The files that have been read.
+    pub(crate) fn paths(&self) -> Vec<String> {
+        self.files.borrow().iter().map(|(path, _)| path.clone()).collect()
+    }
+
     /// Where `text` is first written, for a value that has been through the plan and lost its span.
     pub(crate) fn locate(&self, text: &str) -> Span {
         let files = self.files.borrow();

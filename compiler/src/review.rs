@@ -67,7 +67,7 @@ pub(crate) fn review(
         let message = format!("safe update mode detected unapproved changes{lists}");
         report.warn(Span::default(), message, "review them, then run `tollgate compile --approve`");
     }
-    if replaces_gh_aw { differences(workflow) } else { Vec::new() }
+    if replaces_gh_aw { differences(workflow, &old) } else { Vec::new() }
 }
 
 fn sensitive(lock: &Node) -> BTreeSet<String> {
@@ -91,7 +91,7 @@ fn sensitive(lock: &Node) -> BTreeSet<String> {
     items
 }
 
-fn differences(workflow: &Workflow) -> Vec<&'static str> {
+fn differences(workflow: &Workflow, old: &str) -> Vec<&'static str> {
     let plan = &workflow.plan;
     let all = [
         (true, "The agent runs in Linux namespaces. It has no Docker and no sudo."),
@@ -117,6 +117,29 @@ fn differences(workflow: &Workflow) -> Vec<&'static str> {
             "A provider's own search and fetch tools are off unless `tools.web-search` is set.",
         ),
         (!plan.memory.cache.is_empty(), "Cache memory starts empty, since its keys differ."),
+        (
+            !workflow.agent.pre_agent_steps.is_empty() && !plan.checkout.keep_ref,
+            "`pre-agent-steps` see a pull request's branch only if it is not a fork's.",
+        ),
+        (
+            workflow.agent.earlier_steps().next().is_some(),
+            "The agent gets no exported variable that looks secret, and of /tmp only /tmp/gh-aw and what its prompt names.",
+        ),
+        (
+            !workflow.triggers.is_wanted.is_empty()
+                && old.contains("aw_context")
+                && !old.contains("\n  issue_comment:"),
+            "The workflow listens for its own command, with no router.",
+        ),
+        (
+            old.contains("gh-aw-copilot-${{ github.workflow }}")
+                && workflow.agent.settings.get("concurrency").is_none(),
+            "Agent jobs of different runs do not wait for each other unless `engine.concurrency` is set.",
+        ),
+        (
+            plan.tools.github.is_some(),
+            "The `github` tools are Tollgate's own. They have the usual names, and their replies are the REST API's.",
+        ),
         (true, "The small jobs run on `ubuntu-latest` unless `runs-on-slim` is set."),
     ];
     all.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect()

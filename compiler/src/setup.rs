@@ -15,6 +15,8 @@ pub const SETUP_FILE: &str = ".github/tollgate.toml";
 pub(crate) struct Setup {
     /// `URL#SHA256` or `URL#COMMIT`. `None`: a repository variable says.
     pub source: Option<String>,
+    /// `URL#SHA256` for arm64 runners.
+    pub arm64_source: Option<String>,
     pub placement: Placement,
 }
 
@@ -47,6 +49,7 @@ struct Install {
     sha256: Text,
     git: Text,
     commit: Text,
+    arm64: Option<Box<Spanned<Install>>>,
 }
 
 #[derive(Deserialize)]
@@ -62,6 +65,11 @@ struct Proxy {
 type Fault = (std::ops::Range<usize>, String);
 
 impl Setup {
+    /// The commit that jobs build, if they download no binary.
+    pub(crate) fn commit(&self) -> Option<&str> {
+        self.source.as_deref()?.rsplit('#').next().filter(|pin| is_commit(pin) && self.arm64_source.is_none())
+    }
+
     pub(crate) fn read(files: &dyn Files, report: &Report) -> Self {
         let source = Source::read(SETUP_FILE, files, report).map_err(|why| report.error(Default::default(), why, ""));
         let Ok(Some(source)) = source else { return Self::default() };
@@ -76,6 +84,13 @@ impl Setup {
         let file: File = toml::from_str(text).map_err(|it| (it.span().unwrap_or_default(), it.message().to_owned()))?;
         Ok(Self {
             source: file.install.as_ref().map(source).transpose()?.flatten(),
+            arm64_source: file
+                .install
+                .as_ref()
+                .and_then(|it| it.get_ref().arm64.as_deref())
+                .map(source)
+                .transpose()?
+                .flatten(),
             placement: file.proxy.as_ref().map(placement).transpose()?.unwrap_or_default(),
         })
     }
@@ -84,11 +99,11 @@ impl Setup {
 fn source(table: &Spanned<Install>) -> Result<Option<String>, Fault> {
     let is_digest = |text: &str| text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
     let (location, pin) = match table.get_ref() {
-        Install { url: None, sha256: None, git: None, commit: None } => return Ok(None),
-        Install { url: Some(url), sha256: Some(digest), git: None, commit: None } => {
+        Install { url: None, sha256: None, git: None, commit: None, .. } => return Ok(None),
+        Install { url: Some(url), sha256: Some(digest), git: None, commit: None, .. } => {
             (url, checked(digest, is_digest, "a SHA-256 checksum of 64 hexadecimal digits")?)
         }
-        Install { url: None, sha256: None, git: Some(url), commit: Some(commit) } => {
+        Install { url: None, sha256: None, git: Some(url), commit: Some(commit), .. } => {
             (url, checked(commit, is_commit, "a whole commit of 40 hexadecimal digits")?)
         }
         _ => {

@@ -34,6 +34,8 @@ impl Checker<'_> {
             behaviors.config_file.as_ref().map(|file| &file.path),
             behaviors.mcp.as_ref().and_then(|mcp| mcp.config_path.as_ref()),
             behaviors.skills.as_ref().map(|skills| &skills.directory),
+            behaviors.subagent_file.as_ref(),
+            behaviors.rules_file.as_ref(),
             behaviors.plugins.as_ref().and_then(|plugins| plugins.directory.as_ref()),
         ];
         for path in paths.into_iter().flatten().filter(|path| !stays_inside(path)) {
@@ -109,7 +111,9 @@ impl Checker<'_> {
                 "this permission mode would allow commands and tools that are not on their lists; use dontAsk";
             self.error("engine.permission-mode", message.into());
         }
-        let scripted = self.definition.behaviors.harness_script.is_some() || self.settings.harness.script.is_some();
+        let is_ours = crate::shipped::find(&self.definition.id) == Some(self.definition);
+        let scripted =
+            is_ours || self.definition.behaviors.harness_script.is_some() || self.settings.harness.script.is_some();
         let claims_any = can.read_only || can.bash_disable || can.bash_command_allowlist || can.edit_disable;
         if tools.restricted() && self.definition.runtime().is_none() && !scripted && claims_any {
             let message = "the definition has no harness-script that could pass a restriction on to the CLI";

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tollgate_diagnostics::{Diagnostic, frontmatter, yaml};
 use tollgate_policy::api::Api;
 
-use crate::shipped;
+use crate::{adapter, shipped};
 
 /// The largest definition file. Those with long harness scripts stay under a twentieth of it.
 pub const MAX_DEFINITION_BYTES: usize = 1 << 20;
@@ -59,6 +59,10 @@ section! {
         pub mcp: Option<McpFile>,
         pub skills: Option<Skills>,
         pub plugins: Option<Plugins>,
+        /// The file from which the CLI reads a sub-agent, with `{name}` for its name.
+        pub subagent_file: Option<String>,
+        /// The file of standing instructions that the CLI adds to its system prompt.
+        pub rules_file: Option<String>,
         pub harness_script: Option<String>,
         pub log_parser: Option<String>,
     }
@@ -121,6 +125,10 @@ section! {
         required package_manager: String,
         required package_name: String,
         pub version: Option<String>,
+        /// The extras of a Python package.
+        pub extras: Vec<String>,
+        /// The hosts that the install scripts need. A run of the engine does not get them.
+        pub hosts: Vec<String>,
         pub binary_name: Option<String>,
         /// The program under `node_modules`, for a package whose install script only copies it. `{arch}` is Node's name.
         pub native_binary: Option<String>,
@@ -158,6 +166,8 @@ section! {
         pub model_env_var: Option<String>,
         pub model_env_provider_prefix: Option<String>,
         pub model_flag: Option<String>,
+        /// The flag whose value the CLI adds to its system prompt.
+        pub rules_flag: Option<String>,
         pub mcp_config_env_var: Option<String>,
         pub mcp_config_flag: Option<String>,
         pub provider_env_mode: Option<SecretStrategy>,
@@ -236,13 +246,23 @@ impl Definition {
         self.behaviors.network.defaults.iter().filter(|host| *host != "host.docker.internal").cloned().collect()
     }
 
+    /// The hosts that installing the CLI needs.
+    pub fn install_hosts(&self) -> Vec<String> {
+        self.behaviors.installation.iter().flat_map(|it| it.hosts.clone()).chain(self.hosts()).collect()
+    }
+
+    pub fn takes_subagents(&self) -> bool {
+        self.wiring().subagent_file.is_some()
+    }
+
     pub(crate) fn wiring(&self) -> &Behaviors {
         &self.runtime().unwrap_or(self).behaviors
     }
 
-    /// Tollgate's own definition of the CLI that this one starts.
+    /// Tollgate's own definition of the CLI that this one starts, if that has an adapter.
     pub(crate) fn runtime(&self) -> Option<&'static Self> {
         let scripted = self.behaviors.harness_script.is_some();
-        shipped::find(self.runtime_id.as_deref().unwrap_or(&self.id)).filter(|_| !scripted)
+        shipped::find(self.runtime_id.as_deref().unwrap_or(&self.id))
+            .filter(|own| !scripted && adapter::named(&own.id).is_some())
     }
 }

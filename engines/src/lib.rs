@@ -24,7 +24,7 @@ pub use check::check;
 pub use definition::{Capabilities, Definition};
 pub use route::{Route, provider_named, route};
 pub use settings::{Bash, Engine, Harness, McpServer, PermissionMode, Settings, Tools, Transport};
-pub use shipped::{BUILT_IN, DEFAULT_ENGINE};
+pub use shipped::{BUILT_IN, DEFAULT_ENGINE, engine_names};
 
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

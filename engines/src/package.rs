@@ -1,6 +1,6 @@
-//! The npm package that holds an engine, or one of its extensions.
+//! The npm or Python package that holds an engine, or one of its extensions.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tollgate_diagnostics::Diagnostic;
 
 use crate::check::is_version;
@@ -15,6 +15,8 @@ pub struct Package {
     pub needs_scripts: bool,
     /// Releases of the last few days are passed over.
     pub cooldown: bool,
+    /// For a Python package, its extras. It goes into a virtual environment of its own.
+    pub python_extras: Option<Vec<String>>,
 }
 
 impl Package {
@@ -32,12 +34,19 @@ impl Package {
         if !is_name || !is_version(version) {
             return Err(Diagnostic::new(format!("{text:?} is not an npm package")).hint("write it as name@1.2.3"));
         }
-        Ok(Self { name: name.into(), version: version.into(), needs_scripts: false, cooldown: false })
+        Ok(Self {
+            name: name.into(),
+            version: version.into(),
+            needs_scripts: false,
+            cooldown: false,
+            python_extras: None,
+        })
     }
 
     /// `None`: the definition expects its command to be installed already.
     pub fn of(definition: &Definition, version: Option<&str>) -> Result<Option<Self>, Diagnostic> {
-        let Some(installation) = definition.behaviors.installation.as_ref().filter(|it| it.package_manager == "npm")
+        let Some(installation) =
+            definition.behaviors.installation.as_ref().filter(|it| ["npm", "venv"].contains(&&*it.package_manager))
         else {
             return Ok(None);
         };
@@ -45,7 +54,8 @@ impl Package {
         let version = version.strip_prefix('v').filter(|rest| is_release(rest)).unwrap_or(version);
         let package = Self::parse(&format!("{}@{version}", installation.package_name))?;
         let needs_scripts = installation.post_install_scripts && definition.runtime().is_none();
-        Ok(Some(Self { needs_scripts, cooldown: installation.cooldown, ..package }))
+        let python_extras = (installation.package_manager == "venv").then(|| installation.extras.clone());
+        Ok(Some(Self { needs_scripts, python_extras, cooldown: installation.cooldown, ..package }))
     }
 
     pub fn is_release(&self) -> bool {
@@ -57,8 +67,16 @@ impl Package {
         shipped::lock(&self.name, &self.version)
     }
 
+    /// Its `package.json`, or its list of requirements. A lock may also name peers that npm cannot resolve by itself.
     pub fn manifest(&self) -> String {
-        json!({ "name": "tollgate-engine", "private": true, "dependencies": { &self.name: self.version } }).to_string()
+        if let Some(extras) = &self.python_extras {
+            let loose = || format!("{}[{}]=={}\n", self.name, extras.join(","), self.version);
+            return self.lock().map_or_else(loose, String::from);
+        }
+        let locked = self.lock().and_then(|lock| serde_json::from_str::<Value>(lock).ok());
+        let wanted =
+            locked.map_or(json!({ &self.name: self.version }), |lock| lock["packages"][""]["dependencies"].clone());
+        json!({ "name": "tollgate-engine", "private": true, "dependencies": wanted }).to_string()
     }
 }
 

@@ -39,6 +39,10 @@ section! {
         pub skills: Vec<String>,
         /// Folders, each a plugin.
         pub plugins: Vec<String>,
+        /// Instructions for the system prompt.
+        pub rules: Option<String>,
+        /// Each sub-agent's Markdown, by name.
+        pub subagents: BTreeMap<String, String>,
         pub tools: Tools,
         pub mcp: Vec<McpServer>,
         /// The JSON Schema that the answer must fit.

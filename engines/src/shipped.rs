@@ -7,6 +7,7 @@ use tollgate_diagnostics::Diagnostic;
 use crate::Definition;
 
 pub const DEFAULT_ENGINE: &str = "copilot";
+/// The engines that gh-aw has built in too.
 pub const BUILT_IN: [&str; 5] = ["copilot", "claude", "codex", "gemini", "pi"];
 
 struct Shipped {
@@ -17,18 +18,25 @@ struct Shipped {
 }
 
 macro_rules! shipped {
-    ($($id:literal),*) => {
+    ($($id:literal $kind:literal),*) => {
         [$(Shipped {
             id: $id,
             text: include_str!(concat!("../definitions/", $id, ".md")),
-            lock: include_str!(concat!("../locks/", $id, ".json")),
+            lock: include_str!(concat!("../locks/", $id, ".", $kind)),
             parsed: OnceLock::new(),
         }),*]
     };
 }
 
-/// OpenCode is imported rather than built in, but any definition of it gets our adapter.
-static SHIPPED: [Shipped; 6] = shipped!["copilot", "claude", "codex", "gemini", "pi", "opencode"];
+static SHIPPED: [Shipped; 10] = shipped![
+    "copilot" "json", "claude" "json", "codex" "json", "gemini" "json", "pi" "json", "opencode" "json",
+    "aider" "txt", "crush" "json", "deepseek-harness" "json", "pydantic-ai" "txt"
+];
+
+/// Every name that `--engine` takes.
+pub fn engine_names() -> Vec<&'static str> {
+    SHIPPED.iter().map(|shipped| shipped.id).collect()
+}
 
 pub(crate) fn find(id: &str) -> Option<&'static Definition> {
     let shipped = SHIPPED.iter().find(|shipped| shipped.id == id)?;
@@ -45,8 +53,8 @@ pub(crate) fn lock(package: &str, version: &str) -> Option<&'static str> {
 
 pub(crate) fn built_in(id: &str) -> Result<&'static Definition, Diagnostic> {
     let wanted = id.trim().to_ascii_lowercase();
-    find(&wanted).filter(|_| BUILT_IN.contains(&wanted.as_str())).ok_or_else(|| {
+    find(&wanted).ok_or_else(|| {
         Diagnostic::new(format!("there is no built-in engine {id:?}"))
-            .hint(format!("use one of {}, or a file that defines the engine", BUILT_IN.join(", ")))
+            .hint(format!("use one of {}, or a file that defines the engine", engine_names().join(", ")))
     })
 }

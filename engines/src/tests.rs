@@ -3,7 +3,7 @@ use tollgate_policy::api::Api;
 
 use crate::package::Package;
 use crate::trace::{Outcome, Transcript};
-use crate::{BUILT_IN, Bash, Definition, Harness, Settings, Tools, check, route, shipped};
+use crate::{Bash, Definition, Harness, Settings, Tools, check, engine_names, route, shipped};
 
 fn settings(json: serde_json::Value) -> Settings {
     serde_json::from_value(json).unwrap()
@@ -11,15 +11,22 @@ fn settings(json: serde_json::Value) -> Settings {
 
 #[test]
 fn each_shipped_engine_has_a_lock_file_for_its_version_that_names_no_registry() {
-    for id in BUILT_IN.into_iter().chain(["opencode"]) {
+    for id in engine_names() {
         let definition = shipped::find(id).unwrap();
         let package = Package::of(definition, None).unwrap().unwrap();
         let text = package.lock().unwrap();
+        assert_eq!(check(definition, &Settings::default()), []);
+        if package.python_extras.is_some() {
+            assert!(
+                text.contains(&format!("{}=={}\n", package.name, package.version)) && !text.contains("://"),
+                "{id}"
+            );
+            continue;
+        }
         let lock: serde_json::Value = serde_json::from_str(text).unwrap();
-        assert_eq!(lock["packages"][""]["dependencies"], json!({ &package.name: package.version }));
+        assert_eq!(lock["packages"][""]["dependencies"][&package.name], package.version);
         let unverified = lock["packages"].as_object().unwrap().values().filter(|entry| entry["integrity"].is_null());
         assert!(!text.contains("\"resolved\"") && unverified.count() == 1, "{id}");
-        assert_eq!(check(definition, &Settings::default()), []);
     }
 }
 

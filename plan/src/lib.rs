@@ -54,7 +54,7 @@ section! {
     pub struct Workflow {
         /// From the repository's root, such as `.github/workflows/triage.md`.
         pub file: String,
-        /// `name`, if the frontmatter has one.
+        /// The name that Actions shows.
         pub title: Option<String>,
         pub emoji: Option<String>,
         /// Where the workflow was installed from.
@@ -114,6 +114,8 @@ section! {
         /// Paths that the sandbox can read besides the usual ones.
         pub read: Vec<String>,
         pub write: Vec<String>,
+        /// A later job of the author's reads the artifact, so it also gets what is in `/tmp/gh-aw/agent`.
+        pub keeps_files: bool,
     }
 }
 

@@ -28,6 +28,27 @@ pub enum Piece {
     ElseIf(String),
     Else,
     End,
+    /// A heading such as ``## agent: `name` ``. What follows defines a subagent.
+    Subagent(String),
+    SubagentEnd,
+}
+
+impl Template {
+    fn pieces(&self) -> impl Iterator<Item = &Piece> {
+        self.parts.iter().flat_map(|part| &part.pieces)
+    }
+
+    pub fn subagents(&self) -> impl Iterator<Item = &str> {
+        self.pieces().filter_map(|piece| if let Piece::Subagent(name) = piece { Some(name.as_str()) } else { None })
+    }
+
+    /// The paths in `/tmp`, but outside `/tmp/gh-aw`, that the author's own text names.
+    pub fn temporary_paths(&self) -> impl Iterator<Item = &str> {
+        let texts = self.pieces().filter_map(|piece| if let Piece::Text(text) = piece { Some(text) } else { None });
+        let words = texts.flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && !"/._-".contains(c)));
+        let paths = words.map(|word| word.trim_end_matches(['.', '/'])).filter(|word| word.starts_with("/tmp/"));
+        paths.filter(|path| !std::path::Path::new(path).starts_with("/tmp/gh-aw"))
+    }
 }
 
 /// What the event's author wrote, not yet sanitised.

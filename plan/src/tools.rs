@@ -84,6 +84,19 @@ pub enum Launch {
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
         env: BTreeMap<String, String>,
     },
+    /// The image's files take the place of the system's, in a sandbox like any other server's.
+    Container {
+        image: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        entrypoint: Option<String>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        args: Vec<String>,
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        env: BTreeMap<String, String>,
+        /// Paths of the runner's, by where the server finds them.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        mounts: BTreeMap<String, String>,
+    },
     Http {
         url: String,
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

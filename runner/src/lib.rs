@@ -7,6 +7,7 @@
 //! | [`engine`] | Installs an agent CLI, and runs it in a session |
 //! | [`steps`] | The steps of a compiled workflow, on a runner or on a laptop |
 //! | [`repository`] | A repository on disk, as the compiler reads and writes it |
+//! | [`manage`] | A repository's workflows on GitHub: adding, updating, starting and reviewing them |
 //! | [`report`] | Adds up a run's logs |
 
 #![cfg_attr(
@@ -21,6 +22,7 @@ pub mod ecosystems;
 pub mod engine;
 mod failure;
 pub mod fetch;
+pub mod manage;
 pub mod mock;
 pub mod options;
 pub mod prices;

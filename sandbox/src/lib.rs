@@ -60,6 +60,8 @@ pub struct Spec {
     pub files: Vec<(PathBuf, Vec<u8>)>,
     /// A host folder to use as [`HOME`]. Nothing in it is searched or guarded.
     pub home: Option<PathBuf>,
+    /// Takes the place of the host's system folders and toolchains.
+    pub image: Option<Image>,
     /// Writable files, relative to [`HOME`].
     pub home_files: Vec<(PathBuf, Vec<u8>)>,
     /// Added to the loopback interface.
@@ -82,6 +84,15 @@ pub struct Secret {
 
 /// Says whether the bytes that have been read from the sandbox up to now may leave it. Once it says no, it always will.
 pub type OutboundCheck = Arc<dyn Fn() -> bool + Send + Sync>;
+
+/// An unpacked container image.
+#[derive(Clone)]
+pub struct Image {
+    /// A host folder, free of links, which the command may change.
+    pub root: PathBuf,
+    /// Where the command starts.
+    pub workdir: PathBuf,
+}
 
 /// How a run ended. By now every process in the sandbox is gone.
 #[derive(Debug)]

@@ -40,7 +40,7 @@ pub(crate) struct Args {
 
 #[derive(clap::Args)]
 pub(crate) struct EngineArgs {
-    /// copilot, claude, codex, gemini, pi, or a definition's file [default: copilot]
+    /// copilot, claude, codex, gemini, pi, opencode, aider, crush, deepseek-harness, pydantic-ai, or a definition's file [default: copilot]
     #[arg(long, visible_alias = "engine-file", value_name = "NAME|FILE.md")]
     engine: Option<String>,
     /// A model or an alias, with a provider's prefix if it is not the engine's own: copilot/auto
@@ -58,6 +58,9 @@ pub(crate) struct EngineArgs {
     /// Run this program instead of installing one
     #[arg(long, value_name = "PATH", conflicts_with = "engine_version")]
     command: Option<String>,
+    /// Add this file's text to the engine's system prompt
+    #[arg(long, value_name = "FILE")]
+    rules: Option<PathBuf>,
     /// The answer must be JSON that fits this JSON Schema
     #[arg(long, value_name = "FILE")]
     schema: Option<PathBuf>,
@@ -188,6 +191,7 @@ impl EngineArgs {
             harness: Harness { script: self.harness.clone(), max_retries: self.max_retries, ..Harness::default() },
             skills: self.skill.clone(),
             plugins: self.plugin.clone(),
+            rules: self.rules.as_deref().map(|file| read_file(file, "rules")).transpose()?,
             tools: Tools {
                 read_only: self.read_only,
                 bash,

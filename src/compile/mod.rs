@@ -10,14 +10,14 @@ use std::process::Command;
 use tollgate_compiler::{CompileResult, Compiled, Diagnostic, Location, Lock, Maker, Options};
 use tollgate_runner::Failure;
 use tollgate_runner::options::variable;
-use tollgate_runner::repository::Checkout;
+use tollgate_runner::repository::{Checkout, WORKFLOWS};
 
 use self::results::Results;
 
-pub(crate) const WORKFLOWS: &str = ".github/workflows";
-
-const NEWER_THAN_ACTIONLINT: &[&str] =
-    &["-ignore", r#"scope "(copilot-requests|vulnerability-alerts|code-quality)"|key "queue" for "concurrency""#];
+const NEWER_THAN_ACTIONLINT: &[&str] = &[
+    "-ignore",
+    r#"scope "(copilot-requests|vulnerability-alerts|code-quality)"|key "queue" for "concurrency"|key "cache-mode""#,
+];
 
 #[derive(Default, clap::Args)]
 pub(crate) struct Args {

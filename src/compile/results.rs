@@ -1,6 +1,6 @@
 //! What `compile` says: text on stderr, or gh-aw's JSON on stdout.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 use tollgate_compiler::{CompileResult, Compiled, Diagnostic, SETUP_FILE};
@@ -13,7 +13,8 @@ use super::has_failed;
 pub(super) struct Results {
     as_json: bool,
     entries: Vec<Value>,
-    differences: BTreeSet<&'static str>,
+    /// With the workflows that each applies to.
+    differences: BTreeMap<&'static str, Vec<String>>,
     needs_source_variable: bool,
 }
 
@@ -32,7 +33,10 @@ impl Results {
         if let CompileResult::Lock(lock) = &compiled.outcome {
             entry["compiled_file"] = is_written.then_some(lock.path.as_str()).into();
             entry["labels"] = json!(lock.labels);
-            self.differences.extend(&lock.differences);
+            entry["differences"] = json!(lock.differences);
+            lock.differences
+                .iter()
+                .for_each(|it| self.differences.entry(it).or_default().push(tollgate_runner::inert(name)));
             self.needs_source_variable |= lock.needs_source_variable && is_written;
             let verb = if is_written { "compiled" } else { "checked" };
             line =
@@ -50,7 +54,9 @@ impl Results {
         let failed = self.entries.iter().filter(|entry| entry["valid"] == false).count();
         if !self.differences.is_empty() {
             eprintln!("\nnote: this replaces a lock of gh-aw's. What will behave differently:");
-            self.differences.iter().for_each(|difference| eprintln!("  - {difference}"));
+            self.differences
+                .iter()
+                .for_each(|(difference, names)| eprintln!("  - {difference}\n    In {}.", names.join(", ")));
         }
         if self.as_json {
             print(&format!("{:#}\n", Value::from(self.entries)))?;

@@ -9,7 +9,7 @@ use tollgate_compiler::{Loaded, Step};
 use tollgate_policy::{Catalogue, Policy};
 
 use super::{compile, project, yaml};
-use crate::support::{Tollgate, tool};
+use crate::support::{Tollgate, assert_github_parses, tool};
 
 const REQUIRED: &str = "required/.github/workflows";
 const PUBLIC: [&str; 4] = [
@@ -19,8 +19,8 @@ const PUBLIC: [&str; 4] = [
     "github__awesome-copilot/.github/workflows",
 ];
 
-/// GitHub added this scope after actionlint's last release.
-const NEWER_THAN_ACTIONLINT: &str = "unknown permission scope \"copilot-requests\"";
+/// GitHub added these after actionlint's last release.
+const NEWER_THAN_ACTIONLINT: &str = "unknown permission scope \"copilot-requests\"|key \"cache-mode\"";
 
 fn shared(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data").join(path)
@@ -54,6 +54,7 @@ fn finish(project: Tollgate, flags: &str) -> Compiled {
 impl Compiled {
     /// The author's scripts, steps and triggers are not the compiler's to answer for.
     fn lint(&self) {
+        assert_github_parses(&self.project, &self.workflow_files());
         let mut actionlint = self.project.outside(tool("actionlint/bin/actionlint"));
         actionlint.args(["-shellcheck=", "-ignore", NEWER_THAN_ACTIONLINT]).args(self.workflow_files());
         self.project.start(actionlint).wait().succeeded();
@@ -151,7 +152,7 @@ fn public_workflows_compile_into_short_clean_locks_with_their_own_policy() {
     lengths.sort_unstable();
     println!("median {} lines, longest {}", lengths[lengths.len() / 2], lengths[lengths.len() - 1]);
     assert_eq!(lengths.len(), 69);
-    assert!(lengths[lengths.len() / 2] <= 300);
+    assert!(lengths[lengths.len() / 2] < 200);
 }
 
 #[test]

@@ -16,14 +16,15 @@ fn shell(project: &Tollgate, script: &str) -> String {
     project.start(command).wait().succeeded().stdout.trim().into()
 }
 
-/// Runs the first step of the lock that `setup` gives. An unset variable is empty, as in Actions.
+/// Runs the first command of the lock that `setup` gives. An unset variable is empty, as in Actions.
 fn install(project: Tollgate, setup: &str) -> (Outcome, Option<String>) {
     let project = project.file(".github/tollgate.toml", format!("[install]\n{setup}"));
     compile(&project, "").succeeded();
     let lock = yaml(&read(&project, LOCK));
     let text = |name: &str| lock["env"][name].as_str().unwrap().replace("${{ vars.TOLLGATE_SOURCE }}", "");
     let mut step = project.outside("bash");
-    step.args(["-ec", lock["jobs"]["agent"]["steps"][0]["run"].as_str().unwrap()]);
+    let mut steps = lock["jobs"]["agent"]["steps"].as_array().unwrap().iter();
+    step.args(["-ec", steps.find_map(|step| step["run"].as_str()).unwrap()]);
     step.envs(["TOLLGATE_INSTALL", "TOLLGATE_SOURCE"].map(|name| (name, text(name))));
     step.env("RUNNER_TEMP", project.root()).env("GITHUB_PATH", project.root().join("path"));
     let outcome = project.start(step).wait();

@@ -6,7 +6,7 @@ use serde_json::json;
 use tollgate_engines::{Definition, Settings, check};
 use tollgate_standin::provider::{Provider, Reply};
 
-use super::scene::{Cli, DEFINITIONS, mcp_server, model, nonce, story, with_engines};
+use super::scene::{Cli, mcp_server, model, nonce, story, with_engines};
 use crate::support::{Tollgate, isolated, tool};
 
 const WORKFLOWS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/data/workflows");
@@ -44,21 +44,88 @@ fn a_published_definition_of_opencode_is_held_to_our_restrictions() {
 
 #[test]
 #[ignore = "needs Pydantic AI"]
-fn an_engine_with_a_harness_script_echoes_an_mcp_tool() {
+fn pydantic_ai_echoes_an_mcp_tool() {
     isolated(|| {
         let nonce = nonce();
         let server = mcp_server(&nonce);
         let provider = model(|seen, step| Reply::mcp_call(seen, "web", "ping", json!({})).filter(|_| step == 0));
         let servers = json!({ "mcpServers": { "web": { "url": format!("http://127.0.0.1:{}/mcp", server.port()) } } });
-        let project = with_engines(&provider)
-            .on_path(tool("engine-python/bin"))
-            .flags(["--engine", &format!("{DEFINITIONS}/pydantic-ai.md"), "--prompt", "Call the tool."])
-            .flags(["--mcp-config", &servers.to_string(), "--host-port", &server.port().to_string()]);
+        let project = with_engines(&provider).flags(["--engine", "pydantic-ai", "--prompt", "Call the tool."]).flags([
+            "--mcp-config",
+            &servers.to_string(),
+            "--host-port",
+            &server.port().to_string(),
+        ]);
         let run = project.agent(["--read-only"]).wait();
         assert_eq!(run.stdout, format!("Results: {nonce}\n"), "{}", story(&run));
         let spent = project.agent(["--max-turns", "1"]).wait().exited(3);
         assert!(spent.stderr.contains("out of budget"), "{spent}");
     });
+}
+
+/// `shell` makes the model ask for a command in the way that the engine expects.
+fn answers_and_stops_at_its_budget(flags: &[&str], shell: fn(&str) -> Reply) {
+    for model_name in ["copilot/gpt-4.1", "anthropic/claude-sonnet-4-6"] {
+        let provider = model(|_, _| Some(Reply::text("The answer.")));
+        let project =
+            |provider| with_engines(provider).flags(flags).flags(["--model", model_name, "--prompt", "A task."]);
+        let answering = project(&provider).file("rules.md", "A standing rule.");
+        let run = answering.agent(["--rules", "rules.md"]).wait();
+        assert!(run.status == 0 && run.stdout.trim() == "The answer.", "{}", story(&run));
+        assert!(provider.calls().iter().any(|seen| seen.text().contains("A standing rule.\\n\\nA task.")));
+        assert_eq!(fs::read_dir(answering.workspace()).unwrap().count(), 1, "{}", story(&run));
+
+        let endless = model(move |_, step| Some(shell(&format!("echo {step} >>ran"))));
+        let stopped = project(&endless);
+        let run = stopped.agent(["--max-turns", "3"]).wait();
+        assert!(run.status == 3 && endless.bill().calls == 3, "{}", story(&run));
+    }
+}
+
+#[test]
+#[ignore = "needs the agent CLIs"]
+fn aider_answers_and_stops_at_its_budget() {
+    // It asks again when an edit does not apply.
+    let edit = |_: &str| Reply::text("a.txt\n```\n<<<<<<< SEARCH\nabsent\n=======\nb\n```\n");
+    isolated(|| answers_and_stops_at_its_budget(&["--engine", "aider"], edit));
+}
+
+fn bash(command: &str) -> Reply {
+    Reply::tool_call("bash", json!({ "command": command, "description": "a command" }))
+}
+
+#[test]
+#[ignore = "needs the agent CLIs"]
+fn crush_answers_and_stops_at_its_budget() {
+    let program = tool("crush/bin/crush");
+    isolated(|| answers_and_stops_at_its_budget(&["--engine", "crush", "--command", program.to_str().unwrap()], bash));
+}
+
+#[test]
+#[ignore = "needs the agent CLIs"]
+fn deepseek_harness_answers_and_stops_at_its_budget() {
+    isolated(|| answers_and_stops_at_its_budget(&["--engine", "deepseek-harness"], bash));
+}
+
+#[test]
+#[ignore = "needs Node.js"]
+fn a_harness_script_finds_its_provider_through_the_helper_module() {
+    let provider = Provider::replying(|_| Reply::text("hello")).unwrap();
+    let project = project(
+        r#"
+    execution: { command-name: echo }
+    harness-script: |
+      const helper = require("./awf_reflect.cjs");
+      helper.fetchAWFReflect().then(async ({ reflectData }) => {
+        const asked = { provider: process.env.GH_AW_LLM_PROVIDER, reflectData };
+        const { host, basePath } = helper.resolveOpenAICompatibleEndpointFromReflect(asked);
+        const body = JSON.stringify({ model: "gpt-4.1", messages: [{ role: "user", content: "Hi." }] });
+        const reply = await (await fetch(`${host}/${basePath}`, { method: "POST", body })).json();
+        console.log(helper.resolveProviderEndpointFromReflect(asked).baseUrl, reply.choices[0].message.content);
+      });"#,
+    );
+    let run = project.provider(&provider).on_path(tool("engine-node/bin")).agent(["--prompt", "Hi."]).wait();
+    assert_eq!(run.succeeded().stdout, "http://api-proxy:10002 hello\n");
 }
 
 fn project(behaviors: &str) -> Tollgate {

@@ -27,6 +27,18 @@ macro_rules! for_each {
     };
 }
 
+for_each!(rules_reach_the_model_apart_from_the_task);
+fn rules_reach_the_model_apart_from_the_task(cli: Cli) {
+    let (rule, provider) = (nonce(), model(|_, _| None));
+    let run = cli
+        .on(&provider)
+        .file("rules.md", format!("--{rule}"))
+        .agent(["--rules", "rules.md", "--prompt", "Hi."])
+        .wait();
+    let has_rule = |text: &str| text.contains(&rule) && !text.contains(&format!("{rule}\\n\\nHi."));
+    assert!(run.status == 0 && provider.calls().iter().any(|seen| has_rule(&seen.text())), "{}", story(&run));
+}
+
 for_each!(the_answer_echoes_an_mcp_tool);
 fn the_answer_echoes_an_mcp_tool(cli: Cli) {
     let nonce = nonce();

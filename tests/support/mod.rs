@@ -32,3 +32,12 @@ pub(crate) fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
         std::thread::sleep(Duration::from_millis(2));
     }
 }
+
+/// Puts workflows through `@actions/workflow-parser`.
+#[track_caller]
+pub(crate) fn assert_github_parses(project: &Tollgate, files: &[std::path::PathBuf]) {
+    let mut node = project.outside(tool("engine-node/bin/node"));
+    node.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/workflows/actions/parse.mjs")).args(files);
+    node.env("STANDIN_LIBRARIES", tool("actions"));
+    project.start(node).wait().succeeded();
+}

@@ -260,3 +260,14 @@ fn an_upload_holds_only_what_the_agent_could_read() {
         assert_eq!(Vec::from_iter(uploads.map(|path| fs::read_to_string(path).unwrap())), ["chart"]);
     });
 }
+
+#[test]
+#[ignore = "needs the agent CLIs"]
+fn a_workflow_is_found_by_its_name_and_takes_inputs() {
+    isolated(|| {
+        let workflow = "---\non: {workflow_dispatch: {inputs: {topic: {default: cats}}}}\nengine: claude\n---\nOn ${{ inputs.topic }}.";
+        let scene = Scene::new(workflow, model(vec![output("noop", json!({"message": "Done."}))]));
+        scene.run_by_name("task", &["--input", "topic=dogs"]).succeeded();
+        assert_holds(&scene.provider.calls()[0].text(), &["On dogs."]);
+    });
+}

@@ -2,11 +2,14 @@
 //!
 //! The agent CLIs and `gh` are real. The provider, GitHub and the `actions/*` steps are stand-ins.
 
+mod containers;
 mod examples;
 mod expiry;
 mod gh;
 mod github;
+mod handover;
 mod local;
+mod manage;
 mod required;
 mod scene;
 mod state;

@@ -10,7 +10,7 @@ use tollgate_standin::github::{GitHub, REPOSITORY, TOKEN};
 use tollgate_standin::origin::{Origin, Response};
 use tollgate_standin::provider::{Config, Provider, Reply, Seen};
 
-use crate::support::{Outcome, Tollgate, binary, tool};
+use crate::support::{Outcome, Tollgate, assert_github_parses, binary, tool};
 
 pub(crate) const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub(crate) const MAINTAINER: &str = "maintainer";
@@ -117,10 +117,10 @@ impl Scene {
         self.project.start(git).wait().succeeded();
     }
 
-    /// Compiles the workflow, and pushes everything to `main`.
+    /// Compiles the workflows, and pushes everything to `main`.
     #[track_caller]
     pub(crate) fn publish(self) -> Self {
-        self.project.cli(["compile", "--approve", WORKFLOW]).succeeded();
+        self.project.cli(["compile", "--approve"]).succeeded();
         self.git("add -A");
         self.git("commit -qm workflow");
         let git_dir = self.github.repository().git_dir.clone();
@@ -173,20 +173,25 @@ impl Scene {
 
     /// `tollgate agent WORKFLOW FLAGS`, with the provider's key.
     pub(crate) fn run_locally(&self, flags: &[&str]) -> Outcome {
+        self.run_by_name(WORKFLOW, flags)
+    }
+
+    pub(crate) fn run_by_name(&self, name: &str, flags: &[&str]) -> Outcome {
         let mut tollgate = self.apart(binary());
-        tollgate.args(["agent", WORKFLOW, "--policy"]).arg(self.project.policy_file()).args(flags);
+        tollgate.args(["agent", name, "--policy"]).arg(self.project.policy_file()).args(flags);
         tollgate.env("ANTHROPIC_API_KEY", self.provider.key());
         self.project.start(tollgate).wait()
     }
 
     /// `act` gives every job the same token. So each job's is written into its text, with only its own permissions.
-    fn with_job_tokens(&self, lock: &str) -> String {
+    /// `act` also refuses a permission and a key that it does not know.
+    fn for_act(&self, lock: &str, own_token: &str) -> String {
         let (head, jobs) = lock.split_once("\njobs:\n").unwrap();
         let (parsed, mut token) = (serde_saphyr::from_str::<Value>(lock).unwrap(), String::new());
-        let lines = jobs.lines().map(|line| {
+        let lines = jobs.lines().filter(|line| !line.starts_with("    cache-mode:")).map(|line| {
             if let Some(job) = line.strip_prefix("  ").and_then(|it| parsed["jobs"].get(it.strip_suffix(':')?)) {
                 // A test starts the sidecar with the token of the agent's job.
-                token = format!("{TOKEN}_{}", line.trim_matches([' ', ':'])).replace("_agent", "");
+                token = format!("{own_token}_{}", line.trim_matches([' ', ':'])).replace("_agent", "");
                 let scopes = job["permissions"].as_object().into_iter().flatten();
                 self.github.state().add_job_token(&token, scopes.map(|(scope, it)| (&**scope, it.as_str().unwrap())));
             }
@@ -194,7 +199,7 @@ impl Scene {
             let own = if line.contains("COPILOT") { "github.token".into() } else { format!("'{token}'") };
             line.replace("github.token", &own).replace("secrets.GITHUB_TOKEN", &own) + "\n"
         });
-        format!("{head}\njobs:\n{}", String::from_iter(lines))
+        format!("{head}\njobs:\n{}", String::from_iter(lines)).replace("copilot-requests: write", "models: read")
     }
 
     /// Runs the lock. The event's sender is the actor.
@@ -202,9 +207,14 @@ impl Scene {
         let store = self.project.root().join("store");
         drop(fs::remove_dir_all(store.join("artifacts")));
         fs::create_dir_all(store.join("artifacts")).unwrap();
-        // `act` refuses this permission, which it does not know. It enforces none anyway.
+        assert_github_parses(&self.project, &[LOCK.into()]);
+        let worker = self.project.workspace().join(".github/workflows/worker.lock.yml");
+        if let Ok(lock) = fs::read_to_string(&worker) {
+            assert_github_parses(&self.project, std::slice::from_ref(&worker));
+            fs::write(worker, self.for_act(&lock, &format!("{TOKEN}_worker"))).unwrap();
+        }
         let (lock, copy) = (self.lock(), self.project.root().join("task.lock.yml"));
-        fs::write(&copy, self.with_job_tokens(&lock).replace("copilot-requests: write", "models: read")).unwrap();
+        fs::write(&copy, self.for_act(&lock, TOKEN)).unwrap();
         let mut act = self.apart(tool("act/bin/act"));
         act.args([
             event_name,
@@ -235,7 +245,13 @@ impl Scene {
         for (name, value) in self.github.environment().into_iter().chain([run_id]) {
             act.args(["--env", &format!("{name}={value}")]);
         }
+        let jobs = serde_saphyr::from_str::<Value>(&lock).unwrap()["jobs"].take();
+        let modes =
+            Value::from_iter(jobs.as_object().unwrap().iter().map(|(name, job)| (name, job["cache-mode"].clone())));
         act.env("STANDIN_STORE", store)
+            .env("STANDIN_ACTIONS", format!("{ROOT}/tests/workflows/actions"))
+            .env("STANDIN_LIBRARIES", tool("actions"))
+            .env("STANDIN_CACHE_MODES", modes.to_string())
             .env("TOLLGATE_RUNNER_POLICY", self.project.policy_file())
             .env("ACT_DISABLE_VERSION_CHECK", "1");
         for (action, pin) in

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use tollgate_github::{Error, Git, GitError, GitHub};
+use tollgate_github::{BOT_EMAIL, BOT_NAME, Error, Git, GitError, GitHub};
 use tollgate_outputs::{Context, ItemKind};
 use tollgate_plan::{Amount, Launch, Plan, Repository};
 
@@ -66,6 +66,7 @@ pub struct PullRequest {
     /// The commit that was fetched.
     pub head: String,
     pub is_from_fork: bool,
+    is_checked_out: bool,
 }
 
 impl PullRequest {
@@ -85,7 +86,8 @@ impl PullRequest {
         let Some(pull) = pull else { return Ok(None) };
         let remote = github.remote();
         let (git, url) = (Git::at(workspace).signed_in(&remote), remote.url(&context.repository));
-        fetch_refs(&git, &url, Some(1), &[format!("+refs/heads/{}:{BASE_REF}", text(&pull["base"]["ref"]))]).await?;
+        let base = format!("refs/heads/{}", text(&pull["base"]["ref"]));
+        fetch_refs(&git, &url, Some(1), &[format!("+{base}:{BASE_REF}"), refspec(&base)]).await?;
         let depth = pull["commits"].as_u64().unwrap_or(1).saturating_add(1);
         fetch_refs(&git, &url, Some(depth), &[pull_refspec(trigger.number)]).await?;
         let number = trigger.number;
@@ -93,12 +95,26 @@ impl PullRequest {
         let is_from_fork = !text(&pull["head"]["repo"]["full_name"]).eq_ignore_ascii_case(&context.repository);
         // A fork's branch may be called `main`, or anything else.
         let branch = if is_from_fork { format!("pr-{number}") } else { text(&pull["head"]["ref"]).into() };
-        Ok(Some(Self { branch, head, is_from_fork }))
+        Ok(Some(Self { branch, head, is_from_fork, is_checked_out: false }))
     }
 
-    pub fn switch(&self, workspace: &Path) -> Result<(), GitError> {
-        Git::at(workspace).run(&["checkout", "--quiet", "--no-track", "-B", &self.branch, &self.head, "--"]).map(drop)
+    /// Only the first call does anything, so that what a step has committed since is kept.
+    pub fn switch(&mut self, workspace: &Path) -> Result<(), GitError> {
+        if !std::mem::replace(&mut self.is_checked_out, true) {
+            Git::at(workspace).run(&["checkout", "--quiet", "--no-track", "-B", &self.branch, &self.head, "--"])?;
+        }
+        Ok(())
     }
+}
+
+/// Lets the workflow's steps commit, unless the runner has a name for git already.
+pub fn set_identity(workspace: &Path) -> Result<(), GitError> {
+    let git = Git::at(workspace);
+    if workspace.join(".git").exists() && git.run(&["config", "user.email"]).is_err() {
+        git.run(&["config", "user.name", BOT_NAME])?;
+        git.run(&["config", "user.email", BOT_EMAIL])?;
+    }
+    Ok(())
 }
 
 /// What must not come from a pull request: the engine's `manifest`, and the files that the workflow has started.
@@ -107,7 +123,7 @@ pub fn trusted_names(plan: &Plan, manifest: &[String]) -> Vec<String> {
     let named = [manifest, &plan.checkout.ambient_folders, &engine.skills, &engine.plugins].into_iter().flatten();
     let servers = plan.tools.servers.values().flat_map(|server| match &server.launch {
         Launch::Stdio { command, args, .. } => [command].into_iter().chain(args).collect(),
-        Launch::Http { .. } => Vec::new(),
+        Launch::Container { .. } | Launch::Http { .. } => Vec::new(),
     });
     let programs =
         servers.chain(&engine.command).chain(&engine.harness.script).filter(|word| word.contains(['.', '/']));

@@ -1,9 +1,13 @@
 //! Folders that an agent has written. No function here follows a link, and all assume that the agent has ended.
 
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, Metadata};
 use std::io;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+
+use percent_encoding::percent_decode;
 
 /// Puts the path in an error.
 pub(crate) fn failed(path: &Path) -> impl Fn(io::Error) -> io::Error {
@@ -52,4 +56,32 @@ pub(crate) fn renew(path: &Path) -> io::Result<()> {
         Err(_) => Ok(()),
     };
     removed.and_then(|()| fs::create_dir_all(path)).map_err(failed(path))
+}
+
+/// An artifact refuses some characters in names, and agents often name a file by the time.
+pub(crate) fn escape(path: &Path) -> PathBuf {
+    let is_refused = |byte: u8| b"%\":<>|*?\r\n\\".contains(&byte);
+    let spell = |byte: &u8| if is_refused(*byte) { format!("%{byte:02X}").into_bytes() } else { vec![*byte] };
+    OsString::from_vec(path.as_os_str().as_bytes().iter().flat_map(spell).collect()).into()
+}
+
+/// A part that [`escape`] did not write stays as it is, so that none can become `..` or gain a `/`.
+pub(crate) fn unescape(path: &Path) -> PathBuf {
+    let read = |part: &OsStr| PathBuf::from(OsString::from_vec(percent_decode(part.as_bytes()).collect()));
+    path.iter().map(|part| Some(read(part)).filter(|name| escape(name) == part).unwrap_or(part.into())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_escaped_for_the_artifact_and_cannot_lead_out_of_it() {
+        for name in ["run-2027-01-02T10:00:00Z.json", "a?/100%/%3A \"b\"\n", "é.md"].map(Path::new) {
+            assert!(!escape(name).to_str().unwrap().contains([':', '?', '"', '\n']) && unescape(&escape(name)) == name);
+        }
+        for name in ["%2E%2E/x", "a%2Fb", "%2Egit/config"].map(Path::new) {
+            assert_eq!(unescape(name), name);
+        }
+    }
 }

@@ -3,13 +3,14 @@
 //! | Job | Modules |
 //! |---|---|
 //! | `activation` | [`gates`], [`daily`], [`status`] |
-//! | `agent` | [`checkout`], [`scratch`], [`memory`], [`instructions`], [`github`], [`mcp`], [`ending`] |
+//! | `agent` | [`checkout`], [`scratch`], [`exported`], [`memory`], [`instructions`], [`github`], [`mcp`], [`ending`] |
 //! | `detection` | [`verdict`] |
 
 pub mod checkout;
 pub mod daily;
 pub mod ending;
 mod error;
+pub mod exported;
 mod files;
 pub mod gates;
 pub mod github;

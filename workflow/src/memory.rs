@@ -9,7 +9,7 @@ use tollgate_outputs::{Context, glob};
 use tollgate_plan::{CacheMemory, Memory, RepoMemory};
 
 use crate::Error;
-use crate::files::{self, failed};
+use crate::files::{self, escape, failed, unescape};
 
 const MAX_FILES: u64 = 100_000;
 const MAX_BYTES: u64 = 1 << 30;
@@ -31,7 +31,13 @@ fn base_file(artifact: &Path, id: &str) -> PathBuf {
 
 pub fn make_folders(memory: &Memory) -> Result<(), Error> {
     let folders = memory.cache.iter().map(CacheMemory::folder).chain(memory.repo.iter().map(RepoMemory::folder));
-    Ok(folders.into_iter().try_for_each(|folder| fs::create_dir_all(&folder).map_err(failed(folder.as_ref())))?)
+    for folder in folders.map(PathBuf::from) {
+        fs::create_dir_all(&folder).map_err(failed(&folder))?;
+        // We save only plain files, but a cache may have come from elsewhere.
+        let others = files::walk(&folder)?.into_iter().filter(|(_, about)| !about.is_file());
+        others.map(|(path, _)| folder.join(path)).try_for_each(|path| fs::remove_file(&path).map_err(failed(&path)))?;
+    }
+    Ok(())
 }
 
 /// Copies what the agent left into the artifact. Call it after the scratch folder has been swept.
@@ -39,7 +45,7 @@ pub fn collect(memory: &Memory, artifact: &Path) -> Result<(), Error> {
     let caches =
         memory.cache.iter().filter(|cache| !cache.restore_only).map(|cache| ("cache", &cache.id, cache.folder()));
     for (kind, id, folder) in caches.chain(memory.repo.iter().map(|repo| ("repo", &repo.id, repo.folder()))) {
-        copy(folder.as_ref(), &stored(artifact, kind, id))?;
+        copy(folder.as_ref(), &stored(artifact, kind, id), escape)?;
         files::write(&receipt(artifact, kind, id), b"\n")?;
     }
     Ok(())
@@ -50,20 +56,22 @@ pub(crate) fn as_text(artifact: &Path) -> Result<Vec<u8>, Error> {
     let (root, mut text) = (artifact.join("memory"), Vec::new());
     // KIND/ID/FILE: the notes beside the folders are our own.
     for (path, _) in files::walk(&root)?.into_iter().filter(|(path, _)| path.iter().count() > 2) {
-        text.extend([format!("\n==> {} <==\n", path.display()).into(), files::read(&root.join(path))?].concat());
+        text.extend(
+            [format!("\n==> {} <==\n", unescape(&path).display()).into(), files::read(&root.join(path))?].concat(),
+        );
     }
     Ok(text)
 }
 
 /// Plain files only, and nothing that git would take for a repository.
-fn copy(from: &Path, to: &Path) -> Result<(), Error> {
+pub(crate) fn copy(from: &Path, to: &Path, rename: fn(&Path) -> PathBuf) -> Result<(), Error> {
     let is_git = |path: &Path| path.iter().any(|part| part.eq_ignore_ascii_case(".git"));
     let mut found = files::walk(from)?;
     found.retain(|(path, about)| about.is_file() && !is_git(path));
     within(found.len() as u64, "files", MAX_FILES, "the limit")?;
     within(found.iter().fold(0, |sum, (_, about)| sum.saturating_add(about.len())), "bytes", MAX_BYTES, "the limit")?;
     files::renew(to)?;
-    Ok(found.iter().try_for_each(|(path, _)| files::write(&to.join(path), &files::read(&from.join(path))?))?)
+    Ok(found.iter().try_for_each(|(path, _)| files::write(&to.join(rename(path)), &files::read(&from.join(path))?))?)
 }
 
 fn check_extension(path: &str, allowed: &[String]) -> Result<(), Error> {
@@ -87,7 +95,7 @@ pub fn stage_cache(cache: &CacheMemory, artifact: &Path) -> Result<(), Error> {
     files::walk(&source)?
         .iter()
         .try_for_each(|(path, _)| check_extension(&path.to_string_lossy(), &cache.allowed_extensions))?;
-    copy(&source, cache.folder().as_ref())
+    copy(&source, cache.folder().as_ref(), unescape)
 }
 
 /// A memory's branch, in a bare repository of our own.
@@ -159,7 +167,7 @@ impl<'a> Branch<'a> {
 
     fn changes(&self, artifact: &Path) -> Result<Vec<Change>, Error> {
         let (memory, work) = (self.memory, self.folder.path().join("work"));
-        copy(&require_collected(artifact, "repo", &memory.id)?, &work)?;
+        copy(&require_collected(artifact, "repo", &memory.id)?, &work, unescape)?;
         let base = match String::from_utf8_lossy(&files::read(&base_file(artifact, &memory.id))?).into_owned() {
             none if none.is_empty() => self.git.run(&["mktree"])?,
             commit if commit.bytes().all(|byte| byte.is_ascii_hexdigit()) => commit,
@@ -277,7 +285,7 @@ mod tests {
             self.branch().restore(&folder, &artifact).unwrap();
             files.iter().for_each(|(path, text)| files::write(&folder.join(path), text.as_bytes()).unwrap());
             std::os::unix::fs::symlink(self.root.path().join("acme/shop.git/HEAD"), folder.join("link.md")).unwrap();
-            copy(&folder, &stored(&artifact, "repo", "default")).unwrap();
+            copy(&folder, &stored(&artifact, "repo", "default"), escape).unwrap();
             files::write(&receipt(&artifact, "repo", "default"), b"").unwrap();
             artifact
         }

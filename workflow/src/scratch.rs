@@ -12,6 +12,7 @@ pub const PROMPT_COPY: &str = "aw-prompts/prompt.txt";
 
 pub struct Scratch {
     root: PathBuf,
+    unswept: PathBuf,
     /// What the workflow's own steps made, such as the links of a virtual environment.
     known: BTreeSet<SpecialFile>,
 }
@@ -20,8 +21,9 @@ pub struct Scratch {
 type SpecialFile = (PathBuf, Option<PathBuf>);
 
 impl Scratch {
-    /// Makes the folder, or takes over one that belongs to `user`, and removes the links that an earlier run left.
-    pub fn create(root: &Path, user: u32) -> io::Result<()> {
+    /// Makes the folder, or takes over one that belongs to `user`. The file `unswept` is there from the start of an
+    /// agent until its links have been removed. If an earlier run was killed between the two, all links go.
+    pub fn create(root: &Path, user: u32, unswept: &Path) -> io::Result<()> {
         fs::create_dir_all(root).map_err(failed(root))?;
         let about = root.symlink_metadata().map_err(failed(root))?;
         if !about.is_dir() || about.uid() != user {
@@ -29,16 +31,19 @@ impl Scratch {
                 "it is a link or belongs to another user; have its owner or root remove it",
             )));
         }
-        Self { root: root.into(), known: BTreeSet::new() }.sweep()?;
+        if unswept.exists() {
+            Self { root: root.into(), unswept: unswept.into(), known: BTreeSet::new() }.sweep()?;
+        }
         fs::create_dir_all(root.join("agent")).map_err(failed(root))
     }
 
     /// Call it just before the agent starts.
-    pub fn hand_over(root: &Path, prompt: &str) -> io::Result<Self> {
+    pub fn hand_over(root: &Path, unswept: &Path, prompt: &str) -> io::Result<Self> {
         let copy = root.join(PROMPT_COPY);
         files::renew(copy.parent().unwrap_or(root))?;
         files::write(&copy, prompt.as_bytes())?;
-        Ok(Self { root: root.into(), known: special_files(root)? })
+        files::write(unswept, b"")?;
+        Ok(Self { root: root.into(), unswept: unswept.into(), known: special_files(root)? })
     }
 
     /// Removes the agent's links, pipes and sockets, since a later step would follow them with the job's rights.
@@ -46,8 +51,28 @@ impl Scratch {
     pub fn sweep(self) -> io::Result<usize> {
         let found = special_files(&self.root)?;
         let paths: Vec<_> = found.difference(&self.known).map(|(path, _)| self.root.join(path)).collect();
-        paths.iter().try_for_each(|path| fs::remove_file(path).map_err(failed(path))).map(|()| paths.len())
+        paths.iter().try_for_each(|path| fs::remove_file(path).map_err(failed(path)))?;
+        // Another run on this machine may have removed it.
+        drop(fs::remove_file(&self.unswept));
+        Ok(paths.len())
     }
+}
+
+/// Puts what the agent's job has made where gh-aw leaves it, which is where later steps and jobs look.
+pub fn publish(root: &Path, artifact: &Path, names: impl IntoIterator<Item: AsRef<Path>>) -> io::Result<()> {
+    for name in names {
+        let (original, link) = (artifact.join(&name), root.join(&name));
+        drop(fs::remove_file(&link).or_else(|_| fs::remove_dir_all(&link)));
+        // A step that edits the file, to take a secret out, edits what is uploaded.
+        let linked = fs::hard_link(&original, &link).or_else(|_| std::os::unix::fs::symlink(&original, &link));
+        linked.map_err(failed(&link))?;
+    }
+    Ok(())
+}
+
+/// Copies the agent's own files into the artifact. Call it after the folder has been swept.
+pub fn keep_files(root: &Path, artifact: &Path) -> Result<(), crate::Error> {
+    crate::memory::copy(&root.join("agent"), &artifact.join("agent"), files::escape)
 }
 
 fn special_files(root: &Path) -> io::Result<BTreeSet<SpecialFile>> {
@@ -67,7 +92,9 @@ mod tests {
         let at = |name: &str| folder.path().join(name);
         symlink("kept", at("by-step")).unwrap();
         symlink("kept", at("repointed")).unwrap();
-        let scratch = Scratch::hand_over(folder.path(), "prompt").unwrap();
+        let (unswept, user) = (at("unswept"), folder.path().metadata().unwrap().uid());
+        Scratch::create(folder.path(), user, &unswept).unwrap();
+        let scratch = Scratch::hand_over(folder.path(), &unswept, "prompt").unwrap();
 
         fs::remove_file(at("repointed")).unwrap();
         symlink("elsewhere", at("repointed")).unwrap();
@@ -77,5 +104,9 @@ mod tests {
 
         assert_eq!(scratch.sweep().unwrap(), 2);
         assert!(at("by-step").is_symlink() && !at("repointed").is_symlink() && !at("closed/by-agent").is_symlink());
+
+        let _killed_run = Scratch::hand_over(folder.path(), &unswept, "prompt").unwrap();
+        Scratch::create(folder.path(), user, &unswept).unwrap();
+        assert!(!at("by-step").is_symlink());
     }
 }

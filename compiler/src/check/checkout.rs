@@ -58,7 +58,7 @@ fn one(field: &Field<'_>, index: usize) -> (CheckoutStep, Repository) {
     }
     let path = relative_path(&table.get("path")).filter(|path| !path.is_empty());
     let with = map!["repository" => repository.clone(), "path" => path.clone()]
-        .with(&table.pass(&["ref", "fetch-depth", "submodules", "lfs"]))
+        .with(&table.pass(&["ref", "fetch-depth", "submodules", "lfs", "allow-unsafe-pr-checkout"]))
         .with(&map!["sparse-checkout" => table.get("sparse-checkout").lines()]);
     // No checkout keeps its credentials.
     table.get("force-clean-git-credentials").flag();

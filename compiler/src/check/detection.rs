@@ -1,7 +1,8 @@
 //! `safe-outputs.threat-detection`: the second model, and the author's own scanners.
 
-use tollgate_engines::{Definition, Engine, Settings, Tools, route};
+use tollgate_engines::{BUILT_IN, Definition, Engine, Settings, Tools, route};
 use tollgate_policy::Document;
+use tollgate_policy::api::Api;
 
 use super::{Checker, Keys, Workflow, action, budget, jobs, steps};
 use crate::expression;
@@ -56,7 +57,7 @@ impl Checker<'_> {
         let id = definition.id.to_ascii_uppercase().replace('-', "_");
         let usual = format!("vars.GH_AW_MODEL_DETECTION_{id} || vars.GH_AW_DEFAULT_DETECTION_MODEL || 'detection'");
         settings.model.get_or_insert(expression::wrap(&usual));
-        let setup = jobs::node_for(&settings).filter(|_| !no_model);
+        let setup = jobs::runtime_for(&settings).and_then(super::runtimes::usual).filter(|_| !no_model);
         table.ignore("retries", "a run without a verdict blocks the writes");
         table.ignore("artifact-base-url", "no detector is downloaded");
         table.ignore("engine-timeout", "the job's limit applies; set it with `jobs.detection.timeout-minutes`");
@@ -89,11 +90,17 @@ impl Checker<'_> {
         DetectionJob { policy, keys, settings, steps: setup.into_iter().chain(copy).chain(own).collect(), post_steps }
     }
 
-    /// The agent's engine and provider if that is built in, and otherwise Copilot.
+    /// The agent's engine and provider if that is built in. Otherwise, the engine of the provider that its model names.
     fn inherited_engine(&self, workflow: &Workflow, agent: &Definition, policy: &mut Document) -> (Settings, Keys) {
         let own = &workflow.plan.engine;
-        if agent.id == "pi" || matches!(own.engine, Engine::Inline(_)) {
-            let id = agent.detection_engine.as_deref().unwrap_or("copilot");
+        if agent.id == "pi" || matches!(own.engine, Engine::Inline(_)) || !BUILT_IN.contains(&agent.id.as_str()) {
+            let usual = match route(agent, own).api.filter(|_| agent.id != "pi") {
+                Some(Api::Anthropic) => "claude",
+                Some(Api::OpenAi) => "codex",
+                Some(Api::Gemini) => "gemini",
+                _ => "copilot",
+            };
+            let id = agent.detection_engine.as_deref().unwrap_or(usual);
             if agent.id == "pi" {
                 let hint = "it needs Copilot's token; or choose another with `safe-outputs.threat-detection.engine`";
                 self.top.get("engine").warn("threat detection runs on Copilot, since it cannot run on Pi", hint);

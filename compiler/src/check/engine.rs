@@ -1,10 +1,10 @@
 //! `engine` and `model`.
 
 use serde::Deserialize;
-use tollgate_engines::{BUILT_IN, DEFAULT_ENGINE, Definition, Engine, Harness, McpServer, Settings, route};
+use tollgate_engines::{DEFAULT_ENGINE, Definition, Engine, Harness, McpServer, Settings, engine_names, route};
 
 use super::checkout::relative_path;
-use super::{Checker, Workflow, jobs};
+use super::{Checker, Workflow, jobs, runtimes};
 use crate::expression;
 use crate::report::Severity;
 use crate::yaml::{Field, Node, Table};
@@ -35,8 +35,9 @@ impl Checker<'_> {
         let mut with_servers = settings.clone();
         with_servers.mcp = Vec::from_iter(workflow.plan.tools.servers.keys().map(|name| McpServer::http(name, "")));
         self.findings(&definition, &with_servers, &self.top.field);
-        let has_node = self.top.get("runtimes").child("node").is_set();
-        workflow.agent.setup.extend(jobs::node_for(&settings).filter(|_| !has_node));
+        if let Some(id) = jobs::runtime_for(&settings).filter(|id| !self.top.get("runtimes").child(id).is_set()) {
+            runtimes::require(id, workflow);
+        }
         workflow.plan.engine = settings;
         self.detection(workflow, &definition, definitions);
 
@@ -110,9 +111,10 @@ impl Checker<'_> {
         if let Some(definition) = definitions.iter().find(|definition| id_of(definition).as_ref() == Some(&id)) {
             return define(&Field::root(definition, report));
         }
-        if !BUILT_IN.contains(&id.as_str()) {
-            let hint = format!("use one of {}, or import a file that defines the engine", BUILT_IN.join(", "));
-            let meant = tollgate_diagnostics::nearest(&id, BUILT_IN).map(|meant| format!("did you mean `{meant}`?"));
+        if !engine_names().contains(&id.as_str()) {
+            let hint = format!("use one of {}, or import a file that defines the engine", engine_names().join(", "));
+            let meant =
+                tollgate_diagnostics::nearest(&id, engine_names()).map(|meant| format!("did you mean `{meant}`?"));
             named.error(format!("there is no engine `{id}`"), &meant.unwrap_or(hint));
             return Engine::default();
         }

@@ -47,7 +47,7 @@ impl Checker<'_> {
         let top = self.top;
         workflow.condition = top.get("if").text().and(top.get("if").cloned());
         workflow.small_runner = top.get("runs-on-slim").cloned().unwrap_or(DEFAULT_RUNNER.into());
-        workflow.concurrency = concurrency(&top.get("concurrency"), workflow);
+        workflow.concurrency = for_commands_only(concurrency(&top.get("concurrency"), workflow), workflow);
         self.env(workflow);
         let agent = &mut workflow.agent;
         let settings = top.pass(&["runs-on", "environment", "container", "services"]);
@@ -58,14 +58,17 @@ impl Checker<'_> {
             top.get("container").warn("the sandbox needs user namespaces inside this container", hint);
         }
         agent.pre_steps = self.agent_steps(&top.get("pre-steps"));
-        agent.steps =
-            [top.get("steps"), top.get("pre-agent-steps")].iter().flat_map(|it| self.agent_steps(it)).collect();
+        agent.steps = self.agent_steps(&top.get("steps"));
+        agent.pre_agent_steps = self.agent_steps(&top.get("pre-agent-steps"));
         let last = [top.get("secret-masking").table().get("steps"), top.get("post-steps")];
         agent.post_steps = last.iter().flat_map(|field| self.agent_steps(field)).collect();
         if top.get("jobs").entries().len() > MAX_JOBS {
             top.get("jobs").error(format!("a workflow can have at most {MAX_JOBS} jobs"), "");
         }
         workflow.jobs = top.get("jobs").entries().iter().map(|(name, job)| self.job(name, job)).collect();
+        let mut steps = workflow.jobs.entries().iter().flat_map(|job| job.value.items_of("steps"));
+        workflow.plan.agent.keeps_files = !workflow.outputs.jobs.is_empty() || steps.any(steps::is_download);
+        steps::check_gh_aw_scripts(&top.field, self.newly_strict);
     }
 
     fn env(&self, workflow: &mut Workflow) {
@@ -165,9 +168,28 @@ fn concurrency(field: &Field<'_>, workflow: &Workflow) -> Node {
     ]))
 }
 
-/// The step that provides Node, for an engine that is not a program of its own.
-pub(super) fn node_for(settings: &Settings) -> Option<Node> {
+/// Every comment starts a run of a workflow that has a command, though most are skipped at once. Those get a group of
+/// their own, so that they neither cancel a real run nor take its place in the queue.
+fn for_commands_only(mut concurrency: Node, workflow: &Workflow) -> Node {
+    let mut conditions = workflow.triggers.is_wanted.clone();
+    let cancels = concurrency.get("cancel-in-progress").is_some_and(|it| !it.is(false));
+    if cancels && workflow.plan.gates.slash_command.is_some() && !workflow.plan.gates.roles.is_empty() {
+        // The gate refuses a stranger's command, but only after the run has cancelled the one before it.
+        let members = r#"fromJSON('["OWNER","MEMBER","COLLABORATOR"]')"#;
+        conditions
+            .push(format!("!github.event.comment || contains({members}, github.event.comment.author_association)"));
+    }
+    let group = if concurrency.is_map() { concurrency.slot("group") } else { &mut concurrency };
+    if let Some((name, is_wanted)) = group.text().zip(expression::all(&conditions)) {
+        *group = format!("{name}{}", expression::wrap(&format!("!({is_wanted}) && github.run_id || ''"))).into();
+    }
+    concurrency
+}
+
+/// The runtime that an engine needs, unless it is a program of its own.
+pub(super) fn runtime_for(settings: &Settings) -> Option<&'static str> {
     let behaviors = settings.definition().ok()?.behaviors;
     let installation = behaviors.installation.filter(|_| settings.command.is_none())?;
-    (installation.minimum_node.is_some() || installation.include_node_setup).then(super::runtimes::node)
+    let needs_node = installation.minimum_node.is_some() || installation.include_node_setup;
+    if installation.package_manager == "venv" { Some("python") } else { needs_node.then_some("node") }
 }

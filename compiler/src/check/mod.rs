@@ -2,6 +2,7 @@
 
 mod budget;
 mod checkout;
+mod containers;
 mod detection;
 mod engine;
 mod experiments;
@@ -9,6 +10,7 @@ mod federation;
 mod jobs;
 mod memory;
 mod models;
+mod name;
 mod network;
 mod outputs;
 pub(crate) mod permissions;
@@ -32,6 +34,7 @@ pub(crate) use self::outputs::OutputsJob;
 pub(crate) use self::permissions::Permissions;
 pub(crate) use self::provider::Keys;
 pub(crate) use self::skills::LANDING;
+pub(crate) use self::steps::is_download;
 pub(crate) use self::token::Token;
 pub(crate) use self::triggers::{SHORTHAND, Triggers};
 use crate::expression::{self, Expression};
@@ -40,6 +43,7 @@ use crate::plan::{self, Plan, VALUE_PREFIX};
 use crate::report::{Report, Severity};
 use crate::resolve::{FOREIGN, Resolved};
 use crate::setup::{Placement, Setup};
+use crate::source::Source;
 use crate::yaml::{Field, Node, Table, map};
 use crate::{Options, prompt};
 
@@ -77,6 +81,8 @@ pub(crate) struct AgentJob {
     pub setup: Vec<Node>,
     pub caches: Vec<CacheKey>,
     pub steps: Vec<Node>,
+    /// These see a pull request's branch.
+    pub pre_agent_steps: Vec<Node>,
     pub post_steps: Vec<Node>,
     pub keys: Keys,
     pub github_token: Token,
@@ -166,9 +172,10 @@ impl Checker<'_> {
     fn identity(&self, workflow: &mut Workflow) {
         let top = self.top;
         let tracker = top.get("tracker-id");
+        let source = Source::open(self.path, self.workspace, top.field.report);
         workflow.plan.workflow = plan::Workflow {
             file: self.path.into(),
-            title: top.get("name").text(),
+            title: top.get("name").text().or(source.map(|source| name::implied(self.path, &source))),
             emoji: top.get("emoji").text(),
             source: top.get("source").text(),
             tracker_id: tracker.text(),
@@ -177,7 +184,8 @@ impl Checker<'_> {
         if tracker.text().is_some_and(|id| id.len() < 8 || !is_made_of(&id, "-_")) {
             tracker.expected::<()>("8 or more letters, digits, `-` and `_`");
         }
-        workflow.run_name = top.get("run-name").text();
+        // Without one, a run is titled after its issue or commit.
+        workflow.run_name = top.get("run-name").text().or(workflow.plan.workflow.title.clone());
         workflow.description = top.get("description").text();
         workflow.labels = top.get("labels").texts();
         workflow.redirect = top.get("redirect").text();
@@ -219,6 +227,12 @@ impl Checker<'_> {
         if prompt::is_blank(&template) {
             report.error(self.top.field.span(), "the workflow has no prompt", "write it below the frontmatter");
         }
+        let definition = plan.engine.definition().unwrap_or_default();
+        if let Some(name) = template.subagents().next().filter(|_| !definition.takes_subagents()) {
+            let message = format!("{} takes no subagents, so this stays part of the prompt", definition.name());
+            report.warn(report.locate(&format!("## agent: `{name}`")), message, "");
+        }
+        steps::check_shared_files(&workflow.agent, &template, report);
         plan.prompt.hash_bodies |= inlined;
         plan.prompt.inlined = inlined.then_some(template);
         // A called workflow runs in its caller's repository, where its own source is not.
@@ -226,6 +240,13 @@ impl Checker<'_> {
         if workflow.triggers.stale_check && !travels {
             plan.prompt.hash = prompt::hash(plan, self.workspace, report).ok();
         }
+    }
+}
+
+impl AgentJob {
+    /// The author's steps that come before the agent.
+    pub(crate) fn earlier_steps(&self) -> impl Iterator<Item = &Node> {
+        self.pre_steps.iter().chain(&self.steps).chain(&self.pre_agent_steps)
     }
 }
 

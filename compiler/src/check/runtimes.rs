@@ -1,6 +1,7 @@
 //! `runtimes` and `cache`: the steps that set a job up.
 
-use super::{Checker, Workflow, action};
+use super::{Checker, Workflow, action, steps};
+use crate::plan::Launch;
 use crate::yaml::{Node, map};
 
 /// The id, its action, the input that takes the version, the default version, and the ecosystem that it opens.
@@ -18,9 +19,58 @@ const RUNTIMES: [(&str, &str, &str, &str, &str); 11] = [
     ("uv", "astral-sh/setup-uv", "version", "latest", "python"),
 ];
 
-pub(super) fn node() -> Node {
-    let (id, uses, input, version, _) = RUNTIMES[0];
-    action(uses, map![input => version].with(&other_inputs(id)))
+/// The commands of each runtime above, and whether GitHub's runners come with some version of it.
+const COMMANDS: [(&str, bool); 11] = [
+    ("node npm npx yarn pnpm", true),
+    ("python python3 pip pip3", true),
+    ("go", true),
+    ("ruby gem bundle", true),
+    ("java javac mvn gradle", true),
+    ("dotnet", true),
+    ("bun bunx", false),
+    ("deno", false),
+    ("elixir mix iex", false),
+    ("ghc ghci cabal stack", false),
+    ("uv uvx", false),
+];
+
+/// The step that sets up a runtime's usual version.
+pub(super) fn usual(id: &str) -> Option<Node> {
+    let (_, uses, input, version, _) = RUNTIMES.into_iter().find(|(known, ..)| *known == id)?;
+    Some(action(uses, map![input => version].with(&other_inputs(id))))
+}
+
+/// Adds the step for a runtime's usual version, unless the job has one for that runtime.
+pub(super) fn require(id: &str, workflow: &mut Workflow) {
+    let Some((_, uses, ..)) = RUNTIMES.into_iter().find(|(known, ..)| *known == id) else { return };
+    let agent = &mut workflow.agent;
+    let sets_it_up = |step: &Node| {
+        step.get("uses")
+            .and_then(Node::text)
+            .is_some_and(|it| it.starts_with(uses) || it.contains(&format!("/setup-{id}@")))
+    };
+    if !agent.earlier_steps().chain(&agent.setup).any(sets_it_up) {
+        agent.setup.extend(usual(id));
+    }
+}
+
+/// The runtimes that the steps and the MCP servers run. As in gh-aw, one that the runner has is replaced only for a
+/// script of one line: longer ones may count on the runner's own packages.
+fn used(workflow: &Workflow) -> Vec<&'static str> {
+    let agent = &workflow.agent;
+    let steps = agent.steps.iter().chain(&agent.pre_agent_steps).chain(&agent.post_steps);
+    let servers = workflow.plan.tools.servers.values().filter_map(|server| match &server.launch {
+        Launch::Stdio { command, .. } => Some(command.as_str()),
+        _ => None,
+    });
+    let scripts = Vec::from_iter(steps.filter_map(|step| step.get("run")?.text()).chain(servers));
+    let is_used = |(names, is_installed): (&str, bool)| {
+        let scripts = scripts.iter().filter(|script| !is_installed || !script.contains('\n'));
+        let mut programs =
+            scripts.flat_map(|script| steps::commands(script)).filter_map(|words| words.first().copied());
+        programs.any(|program| names.split(' ').any(|name| name == program))
+    };
+    RUNTIMES.into_iter().zip(COMMANDS).filter(|(_, commands)| is_used(*commands)).map(|((id, ..), _)| id).collect()
 }
 
 /// What an action requires, and no automatic cache: the agent could leave something in it for other workflows.
@@ -72,6 +122,8 @@ impl Checker<'_> {
             workflow.agent.setup.push(table.pass(&["if"]).with(&action(&uses, map![input => version].with(&others))));
             ecosystems.extend(known.map(|_| ecosystem.into()));
         }
+        let is_declared = |id: &&str| self.top.get("runtimes").child(id).is_set();
+        used(workflow).into_iter().filter(|id| !is_declared(id)).for_each(|id| require(id, workflow));
         for cache in self.top.get("cache").items() {
             let table = cache.table();
             let with = map![

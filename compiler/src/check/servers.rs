@@ -39,15 +39,7 @@ fn server(table: &Table<'_>, granted: &Permissions) -> Option<McpServer> {
     let allowed = table.get("allowed").value().map(|_| table.get("allowed").texts());
     let (url, command, container) = (table.get("url"), table.get("command"), table.get("container"));
     let launch = if container.is_set() || command.text().as_deref() == Some("docker") {
-        table.pass(&Vec::from_iter(OF_CONTAINERS.split(' ').chain(["args", "env"])));
-        let hint =
-            "a container would run outside the sandbox; start the server with `command`, or as a service with a `url`";
-        if optional {
-            table.field.ignore(hint)
-        } else {
-            container.or(command).refuse(hint)
-        }
-        return None;
+        super::containers::launch(table)?
     } else if url.is_set() == command.is_set() {
         table.field.error("an MCP server needs either `command` or `url`", "");
         table.pass(&["args", "env", "headers", "auth"]);

@@ -1,7 +1,9 @@
 //! The author's own steps, which pass through as written.
 
-use super::Checker;
+use super::{AgentJob, Checker};
 use crate::expression;
+use crate::plan::Template;
+use crate::report::{Report, Severity};
 use crate::yaml::{Field, Node};
 
 const KEYS: [&str; 11] = [
@@ -48,6 +50,69 @@ fn step(field: &Field<'_>) -> Node {
         }
     }
     field.table().pass(&KEYS)
+}
+
+pub(crate) fn is_download(step: &Node) -> bool {
+    step.get("uses").and_then(Node::text).is_some_and(|uses| uses.starts_with("actions/download-artifact"))
+}
+
+/// gh-aw's locks install its scripts and commands on the runner. Ours do not, so a step that runs one would fail.
+pub(super) fn check_gh_aw_scripts(frontmatter: &Field<'_>, severity: Severity) {
+    let (mut scripts, mut actions) = (Vec::new(), Vec::new());
+    frontmatter.node.into_iter().for_each(|all| {
+        all.visit("", &mut |key, node| match key {
+            "run" | "script" => scripts.push(node),
+            "uses" => actions.extend(node.text()),
+            _ => {}
+        });
+    });
+    let has_action = |folder: &str| actions.iter().any(|uses| uses.contains("gh-aw") && uses.contains(folder));
+    let installs = |script: &&Node| {
+        script.text().is_some_and(|text| text.contains("extension install") || text.contains("install-gh-aw"))
+    };
+    let has_command = has_action("/setup-cli@") || scripts.iter().any(installs);
+    for script in scripts {
+        let text = script.text().unwrap_or_default();
+        let runs = |start: &[&str]| commands(text).any(|words| words.starts_with(start));
+        let (lacking, hint) = if text.contains("/gh-aw/actions/") && !has_action("/setup@") {
+            (
+                "gh-aw's own scripts",
+                "put the script in the repository, or install them with the action `github/gh-aw/actions/setup`",
+            )
+        } else if runs(&["gh", "aw"]) && !has_command {
+            ("`gh aw`", "use `tollgate status`, `logs` or `compile`, or first run `gh extension install github/gh-aw`")
+        } else if runs(&["awf"]) {
+            ("`awf`", "use `tollgate run`")
+        } else {
+            continue;
+        };
+        frontmatter.report.add(
+            severity,
+            script.span,
+            format!("this step needs {lacking}, which the runner will not have"),
+            hint,
+        );
+    }
+}
+
+/// The words of each simple command in a script, without the assignments and keywords before it. Quotes are not read.
+pub(super) fn commands(script: &str) -> impl Iterator<Item = Vec<&str>> {
+    const BEFORE: [&str; 11] = ["if", "then", "else", "elif", "while", "do", "!", "sudo", "exec", "time", "env"];
+    let lines = script.lines().filter(|line| !line.trim_start().starts_with('#'));
+    lines.flat_map(|line| line.split([';', '|', '&', '(', ')'])).map(|command| {
+        command.split_whitespace().skip_while(|word| word.contains('=') || BEFORE.contains(word)).collect()
+    })
+}
+
+/// The agent has a `/tmp` of its own, so a new file that it writes there never reaches a later step.
+pub(super) fn check_shared_files(job: &AgentJob, template: &Template, report: &Report) {
+    let names = |step: &Node, path: &str| step.to_json().to_string().contains(path);
+    for path in template.temporary_paths() {
+        if job.post_steps.iter().any(|step| names(step, path)) && !job.earlier_steps().any(|step| names(step, path)) {
+            let message = format!("a later step will not find {path}, since the agent has a /tmp of its own");
+            report.warn(report.locate(path), message, "use a path in /tmp/gh-aw");
+        }
+    }
 }
 
 impl Checker<'_> {

@@ -8,8 +8,9 @@ use super::{Emitter, artifacts, steps};
 use crate::check::{Permissions, action, permissions};
 use crate::expression::wrap;
 use crate::plan::Step;
-use crate::yaml::{Node, map};
+use crate::yaml::{Entry, Node, map};
 
+const WRITE_THE_CACHE: [&str; 5] = ["push", "schedule", "workflow_dispatch", "repository_dispatch", "pull_request"];
 const NEEDS: &str = "TOLLGATE_NEEDS";
 const CUSTOM_JOB_FOLDER: &str = "/tmp/gh-aw/safe-jobs";
 
@@ -96,6 +97,14 @@ impl Emitter<'_> {
             Vec::from_iter(caches.filter(|(it, _)| !it.restore_only).map(|(it, key)| save(it.folder(), key.whole())));
         let mut job = (!saves.is_empty()).then(|| self.memory_job("cache", Node::empty_map()))?;
         job.steps.extend(saves);
+        // On other events GitHub lets a job only read the cache. This one runs none of the event's text or code.
+        let may_write = |event: &Entry| WRITE_THE_CACHE.contains(&event.key.as_str());
+        if !self.workflow.triggers.events.entries().iter().all(may_write) {
+            job.settings.set(
+                "cache-mode",
+                super::install::cache_mode("write-only", "it saves only memory that it has checked"),
+            );
+        }
         Some(job)
     }
 

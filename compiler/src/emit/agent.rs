@@ -51,14 +51,18 @@ impl Emitter<'_> {
         let env = map![TOKEN => token].with(&checkout_tokens).with(&self.variables.for_step(Step::Prepare));
         job.steps.push(steps::command(None, "prepare", env));
         job.steps.extend(own.steps.iter().map(|step| self.with_engine_version(step)));
+        if !own.pre_agent_steps.is_empty() && !plan.checkout.none && !plan.checkout.keep_ref {
+            job.steps.push(steps::command(None, "switch", Node::empty_map()));
+        }
+        job.steps.extend(own.pre_agent_steps.iter().map(|step| self.with_engine_version(step)));
 
         let token = steps::token(&own.github_token, &own.permissions, &mut job.steps);
         let has_outputs = plan.gates.has_command() || !plan.activation.experiments.is_empty();
         let context = |name: &str, applies: bool| applies.then(|| wrap(&format!("toJSON({name})")));
         let prompt = map![
             "TOLLGATE_NEEDS" => context("needs", has_outputs || !earlier.is_empty()),
-            "TOLLGATE_STEPS" => context("steps", own.pre_steps.iter().chain(&own.steps).any(|step| step.get("id").is_some())),
-            "TOLLGATE_INPUTS" => context("inputs", self.workflow.triggers.events.get("workflow_call").is_some()),
+            "TOLLGATE_STEPS" => context("steps", own.earlier_steps().any(|step| step.get("id").is_some())),
+            "TOLLGATE_INPUTS" => context("inputs", self.is_callable()),
         ];
         let env = self.proxy(&own.keys, &self.workflow.policy, &plan.agent.budget, &mut job)?;
         let env = env.with(&map![TOKEN => token]).with(&prompt).with(&self.variables.for_step(Step::Agent));

@@ -1,5 +1,7 @@
 //! The jobs before the agent's: `pre_activation` and `activation`.
 
+use std::collections::BTreeSet;
+
 use tollgate_outputs::Access;
 
 use super::graph::Job;
@@ -67,15 +69,19 @@ impl Emitter<'_> {
             permissions::grant(&mut job.permissions, [("actions", Access::Read)]);
         }
         if plan.prompt.inlined.is_none() || plan.prompt.hash.is_some() {
-            let file = &plan.workflow.file;
-            let own = Some(folder_of(file)).filter(|folder| !folder.is_empty() && !is_in_trusted_folder(file));
-            let folders = Vec::from_iter(TRUSTED_FOLDERS.into_iter().chain(own));
+            // A link in a trusted folder may lead to another, which the checkout must have too.
+            let linked = self.report.paths().into_iter().filter_map(|path| self.workspace.host.follow_links(&path));
+            let files = linked.chain([plan.workflow.file.clone()]).filter(|file| !is_in_trusted_folder(file));
+            let others = BTreeSet::from_iter(files.map(|file| folder_of(&file).to_owned()));
+            let others = others.iter().map(String::as_str).filter(|folder| !folder.is_empty());
+            let folders = Vec::from_iter(TRUSTED_FOLDERS.into_iter().chain(others));
             job.steps.push(steps::checkout(&map!["sparse-checkout" => folders.join("\n")]));
         }
         let mut env = map![TOKEN => steps::token(&triggers.token, &job.permissions, &mut job.steps)];
         if with_gates {
             env = env.with(&self.variables.for_step(Step::Gate));
         }
+        env.set_some("TOLLGATE_INPUTS", self.is_callable().then(|| wrap("toJSON(inputs)")));
         let arguments = if with_gates { "activate --gate" } else { "activate" };
         job.steps.push(steps::command(Some("activate"), arguments, env.with(&self.variables.for_step(Step::Activate))));
         job.steps.push(steps::upload("activation", "steps.activate.outputs.activated == 'true'", &Node::default()));

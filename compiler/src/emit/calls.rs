@@ -5,17 +5,48 @@ use std::collections::BTreeSet;
 use tollgate_outputs::Config;
 
 use super::Emitter;
-use crate::check::{Permissions, permissions};
+use super::graph::add_needs;
+use crate::check::{Permissions, is_download, permissions};
 use crate::expression::{self, quote, wrap};
 use crate::host::is_made_of;
 use crate::report::{Report, Span};
 use crate::source::Source;
-use crate::yaml::{Field, Kind, Node, map};
+use crate::yaml::{Entry, Field, Kind, Node, map};
 use crate::{Diagnostic, Files, Options};
 
 const FOLDER: &str = ".github/workflows";
 
+/// The artifacts that a lock's own steps upload.
+const ARTIFACTS: [&str; 4] = ["activation", "agent", "detection", "checked"];
+
 impl Emitter<'_> {
+    pub(super) fn is_callable(&self) -> bool {
+        self.workflow.triggers.events.get("workflow_call").is_some()
+    }
+
+    /// A called workflow shares its run with its caller, and a run takes each artifact's name once. So its artifacts
+    /// get a prefix that `activate` works out, in the author's steps too.
+    pub(super) fn prefix_artifacts(&self, jobs: &mut Node) {
+        for Entry { key, value: job, .. } in jobs.entries_mut().iter_mut().filter(|_| self.is_callable()) {
+            let source = if key == "activation" { "steps.activate" } else { "needs.activation" };
+            let (prefix, mut has_any) = (wrap(&format!("{source}.outputs.artifact_id")), false);
+            let Some(Node { kind: Kind::List(steps), .. }) = job.get_mut("steps") else { continue };
+            let is_upload = |step: &Node| {
+                step.get("uses").and_then(Node::text).is_some_and(|it| it.starts_with("actions/upload-artifact"))
+            };
+            let transfers = steps.iter_mut().filter(|step| is_download(step) || is_upload(step));
+            for name in transfers.filter_map(|step| step.get_mut("with")?.get_mut("name")) {
+                if let Some(own) = name.text().filter(|name| ARTIFACTS.contains(name)) {
+                    (*name, has_any) = (format!("{prefix}-{own}").into(), true);
+                }
+            }
+            if has_any && key != "activation" {
+                job.slot("env").set("TOLLGATE_ARTIFACTS", prefix);
+                add_needs(job, ["activation"]);
+            }
+        }
+    }
+
     /// The events. A workflow that can be called declares its secrets and outputs.
     pub(super) fn declare_call(&self, jobs: &Node) -> Node {
         let mut events = self.workflow.triggers.events.clone();

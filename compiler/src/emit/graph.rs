@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use super::Emitter;
 use super::before::PASSED_GATES;
-use super::{Emitter, steps};
 use crate::Diagnostic;
 use crate::check::{BUILT_IN_JOBS, Permissions, permissions};
 use crate::expression;
@@ -168,7 +168,7 @@ impl Emitter<'_> {
             .map(|job| &job.value)
             .chain(workflow.outputs.jobs.iter().map(|(_, job)| job));
         let values = [Step::Activate, Step::Agent, Step::Detect].map(|step| self.variables.for_step(step));
-        let steps = agent.pre_steps.iter().chain(&agent.steps).chain(&agent.post_steps).chain(&workflow.outputs.steps);
+        let steps = agent.earlier_steps().chain(&agent.post_steps).chain(&workflow.outputs.steps);
         let mut written = own_jobs.chain(steps).chain(&values).chain(agent.checkouts.iter().map(|it| &it.with));
         workflow.jobs.get(name).is_some()
             || self.condition().is_some_and(|(_, jobs)| jobs.iter().any(|job| job == name))
@@ -189,7 +189,8 @@ impl Emitter<'_> {
         // A gate of the author's goes after Tollgate's own, and the steps of other jobs before their work.
         let (early, late) =
             if name == "pre_activation" { (Vec::new(), added("steps")) } else { (added("steps"), Vec::new()) };
-        let steps = [added("setup-steps"), vec![steps::install()], added("pre-steps"), early, job.steps, late];
+        let install = self.install(&job.settings);
+        let steps = [added("setup-steps"), install, added("pre-steps"), early, job.steps, late];
         let rest = map![
             "timeout-minutes" => additions.get("timeout-minutes").cloned(),
             "continue-on-error" => additions.get("continue-on-error").cloned(),

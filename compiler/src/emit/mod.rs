@@ -6,8 +6,10 @@ mod artifacts;
 mod before;
 mod calls;
 mod graph;
+mod install;
 mod limits;
 mod pins;
+mod router;
 mod steps;
 mod variables;
 mod wiring;
@@ -76,6 +78,7 @@ pub(crate) fn lock(
         let emitter =
             Emitter { workflow, setup, variables: Variables::lift(workflow, report)?, workspace, options, report };
         emitter.maintenance()?;
+        router::leave(workflow.plan.workflow.id(), workspace, report)?;
         emitter.lock()
     };
     emit().map_err(|why: Diagnostic| report.error(Span::default(), why, "")).ok()
@@ -86,6 +89,8 @@ impl Emitter<'_> {
         let workflow = self.workflow;
         let identity = &workflow.plan.workflow;
         let mut jobs = self.jobs()?;
+        self.prefix_artifacts(&mut jobs);
+        self.add_builds(&mut jobs);
         let events = self.declare_call(&jobs);
         self.wire(&mut jobs, &events);
         pins::pin_all(&mut jobs, self.workspace, self.options.refresh_pins, self.report);
@@ -96,7 +101,7 @@ impl Emitter<'_> {
             "on" => events,
             "permissions" => Node::empty_map(),
             "concurrency" => workflow.concurrency.clone(),
-            "env" => workflow.env.clone().with(&steps::install_variables(self.setup)).with(&own),
+            "env" => workflow.env.clone().with(&install::variables(self.setup, self.may_run_on_arm())).with(&own),
             "jobs" => jobs,
         ];
         limits::check(&node, self.report);
@@ -145,18 +150,19 @@ impl Emitter<'_> {
         let job = map![
             "runs-on" => "ubuntu-latest",
             "permissions" => map!["discussions" => "write", "issues" => "write", "pull-requests" => "write"],
-            "steps" => vec![steps::install(), steps::command(None, "expire", env)],
+            "steps" => [install::steps_for(self.setup, &"ubuntu-latest".into(), true), vec![steps::command(None, "expire", env)]].concat(),
         ];
         let mut on = map!["schedule" => vec![map!["cron" => "37 */6 * * *"]]];
         on.slot("workflow_dispatch");
-        let node = map![
+        let mut node = map![
             "name" => "Close what has expired",
             "on" => on,
             "permissions" => Node::empty_map(),
             "concurrency" => "gh-aw-maintenance",
-            "env" => steps::install_variables(self.setup),
+            "env" => install::variables(self.setup, false),
             "jobs" => map!["expire" => job],
         ];
+        pins::pin_all(node.slot("jobs"), self.workspace, false, self.report);
         self.workspace.add(MAINTENANCE_FILE, write(&node, "the workflows that set `expires`", &[])?.into());
         Ok(())
     }

@@ -53,7 +53,7 @@ pub(super) fn pin_all(jobs: &mut Node, workspace: &Workspace<'_>, refresh: bool,
 }
 
 fn pin(node: &mut Node, workspace: &Workspace<'_>, refresh: bool, report: &Report) {
-    let uses = node.text().unwrap_or_default().trim().to_owned();
+    let uses = versioned(node.text().unwrap_or_default().trim());
     if ["./", "$/", "docker://"].iter().any(|start| uses.starts_with(start)) {
         return;
     }

@@ -2,20 +2,7 @@
 
 use crate::check::{Permissions, Token, action};
 use crate::expression::wrap;
-use crate::setup::Setup;
 use crate::yaml::{Entry, Kind, Node, map};
-
-pub(super) fn install_variables(setup: &Setup) -> Node {
-    let script = include_str!("install.sh").split_inclusive('\n').filter(|line| !line.starts_with('#'));
-    map![
-        "TOLLGATE_SOURCE" => setup.source.clone().unwrap_or_else(|| wrap("vars.TOLLGATE_SOURCE")),
-        "TOLLGATE_INSTALL" => String::from_iter(script),
-    ]
-}
-
-pub(super) fn install() -> Node {
-    map!["run" => "bash -c \"$TOLLGATE_INSTALL\""]
-}
 
 pub(super) fn command(id: Option<&str>, arguments: &str, env: Node) -> Node {
     map!["id" => id, "run" => format!("tollgate workflow {arguments}"), "env" => env.filled()]

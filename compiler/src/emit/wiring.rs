@@ -7,8 +7,7 @@ use crate::expression::{self, wrap};
 use crate::plan::Plan;
 use crate::yaml::Node;
 
-pub(crate) const ACTIVATION_OUTPUTS: &str =
-    "activated text title body slash_command label_command comment_id comment_url comment_repo issue_locked";
+pub(crate) const ACTIVATION_OUTPUTS: &str = "activated text title body slash_command label_command comment_id comment_url comment_repo issue_locked artifact_id";
 
 impl Emitter<'_> {
     /// Gives the generated jobs the outputs that others read, and puts all in the order in which they run.

@@ -90,8 +90,15 @@ impl Reader<'_> {
         let text = &source.text[range.clone()];
         let (code, last_comment_end) = (OnceCell::new(), OnceCell::new());
         let (mut copied, mut open) = (0, Vec::new());
-        for found in memchr::memchr3_iter(b'{', b'<', b'@', text.as_bytes()) {
+        let mut headings = markdown::subagents(text).into_iter().peekable();
+        for found in memchr::memchr3_iter(b'{', b'<', b'@', text.as_bytes()).chain([text.len()]) {
             let start = found - usize::from(text[found..].starts_with('{') && text[..found].ends_with('$'));
+            while let Some((heading, piece)) = headings.next_if(|(heading, _)| heading.start <= start) {
+                if heading.start >= copied {
+                    self.pieces.extend([Piece::Text(text[copied..heading.start].into()), piece]);
+                    copied = heading.end;
+                }
+            }
             if start < copied {
                 continue;
             }

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use tollgate_diagnostics::frontmatter::lines;
 
+use crate::plan::Piece;
+
 /// Each line, and whether it is part of a fenced block.
 fn fenced_lines(text: &str) -> impl Iterator<Item = (Range<usize>, &str, bool)> {
     let mut open: Option<&str> = None;
@@ -33,6 +35,25 @@ pub(super) fn code(text: &str) -> Vec<Range<usize>> {
         }
     }
     code
+}
+
+/// Where each subagent's definition starts, with its heading, and where it ends: at the next `##` or the end of `text`.
+pub(super) fn subagents(text: &str) -> Vec<(Range<usize>, Piece)> {
+    let (mut marks, mut is_open) = (Vec::new(), false);
+    let is_name = |name: &&str| {
+        name.starts_with(|c: char| c.is_ascii_lowercase())
+            && name.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_'))
+    };
+    let headings = fenced_lines(if text.contains("## agent:") { text } else { "" });
+    for (range, line, _) in headings.filter(|(_, line, is_fenced)| !is_fenced && line.starts_with("## ")) {
+        let name = line.strip_prefix("## agent:").and_then(|rest| rest.trim().strip_prefix('`')?.strip_suffix('`'));
+        let name = name.filter(is_name);
+        marks.extend(is_open.then_some((range.start..range.start, Piece::SubagentEnd)));
+        marks.extend(name.map(|name| (range, Piece::Subagent(name.into()))));
+        is_open = name.is_some();
+    }
+    marks.extend(is_open.then_some((text.len()..text.len(), Piece::SubagentEnd)));
+    marks
 }
 
 /// From the heading `title` to the next one that is as high.

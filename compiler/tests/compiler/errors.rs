@@ -64,7 +64,7 @@ fn what_cannot_be_honoured_is_an_error_if_it_restricts_or_changes_the_run() {
         "sandbox: {agent: {runtime: gvisor}}",
         "sandbox: {agent: {config: {filesystem: {deny-read: [a]}}}}",
         "network: {firewall: {allow-urls: [a]}}",
-        "mcp-servers: {a: {container: x/y}}",
+        "mcp-servers: {a: {container: x/y, url: 'http://localhost:1'}}",
         "max-tool-calls: 3",
         "on: {pull_request: {max-stack: 2}}",
         "sandbox: {agent: {args: [--block-domains, a.example]}}",
@@ -98,7 +98,7 @@ fn what_cannot_be_honoured_is_an_error_if_it_restricts_or_changes_the_run() {
         "runtimes: {rust: }",
         "tools: {a: {tools: [b]}}\nmcp-servers: {a: {command: a, allowed: [c]}}",
         "on: {push: , schedule: }",
-        "mcp-servers: {a: {container: x/y, required: false}}",
+        "mcp-servers: {a: {container: x/y, network: {allowed: [a.example]}}}",
     ] {
         assert_has(&workflow(frontmatter).lock().warnings, "has no effect");
     }

@@ -6,6 +6,7 @@ mod errors;
 mod imports;
 mod jobs;
 mod old_names;
+mod on_github;
 mod policy;
 mod prompts;
 mod triggers;
@@ -77,6 +78,10 @@ impl Files for Repository {
 }
 
 impl Host for Repository {
+    fn list(&self, folder: &str) -> Vec<String> {
+        self.files.keys().filter(|path| path.rsplit_once('/').is_some_and(|it| it.0 == folder)).cloned().collect()
+    }
+
     fn catalogue(&self, _: &BTreeSet<String>) -> Result<Catalogue, Diagnostic> {
         Ok(Catalogue::parse(br#"{"zig": ["zig.example"], "go": ["go.example"], "playwright": ["browser.example"]}"#)
             .unwrap())

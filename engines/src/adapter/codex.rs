@@ -39,6 +39,8 @@ impl Adapter for Codex {
             "mcp_servers": servers,
         });
         set_some(&mut ours, "model_reasoning_effort", context.effort);
+        set_some(&mut ours, "developer_instructions", settings.rules.as_deref());
+        launch.has_rules = true;
         let invalid = |error: &dyn std::fmt::Display| Diagnostic::new(format!("engine.config: {error}"));
         let mut config: Value =
             toml::from_str(settings.config.as_deref().unwrap_or_default()).map_err(|it| invalid(&it))?;

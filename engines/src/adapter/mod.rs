@@ -37,7 +37,11 @@ pub(crate) trait Adapter: Sync {
 }
 
 pub(crate) fn of(definition: &Definition) -> Option<&'static dyn Adapter> {
-    Some(match definition.runtime()?.id.as_str() {
+    named(&definition.runtime()?.id)
+}
+
+pub(crate) fn named(id: &str) -> Option<&'static dyn Adapter> {
+    Some(match id {
         "claude" => &claude::Claude,
         "codex" => &codex::Codex,
         "copilot" => &copilot::Copilot,

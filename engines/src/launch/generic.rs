@@ -142,7 +142,7 @@ fn merged(context: &Context<'_>, path: &str, ours: Value) -> Result<String, Diag
     Ok(all.to_string())
 }
 
-fn locate(context: &Context<'_>, path: &str) -> String {
+pub(super) fn locate(context: &Context<'_>, path: &str) -> String {
     match path.strip_prefix("~/") {
         Some(rest) => format!("{}/{rest}", context.home),
         None => format!("{}/{}", context.folder, path.trim_start_matches("./")),

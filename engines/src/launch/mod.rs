@@ -1,6 +1,7 @@
 //! Turns a definition and settings into a command, variables and files.
 
 mod generic;
+mod instructions;
 
 use std::collections::BTreeMap;
 
@@ -75,6 +76,8 @@ pub struct Launch {
     pub warnings: Vec<String>,
     /// The CLI itself holds the answer to the schema.
     pub(crate) enforces_schema: bool,
+    /// The CLI puts the rules in its system prompt. Otherwise they come before the task.
+    pub(crate) has_rules: bool,
 }
 
 /// The dialect in which an engine will ask for a model, as far as that decides what an alias may mean.
@@ -96,6 +99,8 @@ pub fn plan(context: &Context<'_>) -> Result<Launch, Diagnostic> {
 
     generic::model(context, &mut launch);
     generic::skills(context, &mut launch);
+    instructions::rules(context, &mut launch);
+    instructions::subagents(context, &mut launch)?;
     let adapter = adapter::of(definition).zip(context.endpoint);
     match adapter {
         Some((adapter, endpoint)) => adapter.configure(context, endpoint, &mut launch)?,
@@ -111,9 +116,17 @@ pub fn plan(context: &Context<'_>) -> Result<Launch, Diagnostic> {
     launch.flags = flags.map(|flag| flag.split('=').next().unwrap_or(flag).to_owned()).collect();
     launch.args(&settings.args);
 
-    let prompt = with_schema(context.prompt, settings.schema.as_ref().filter(|_| !launch.enforces_schema));
+    let rules = settings.rules.as_ref().filter(|_| !launch.has_rules).map(|rules| format!("{rules}\n\n"));
+    let prompt = with_schema(
+        &(rules.unwrap_or_default() + context.prompt),
+        settings.schema.as_ref().filter(|_| !launch.enforces_schema),
+    );
     let script = definition.behaviors.harness_script.clone().map(|script| launch.file("harness.cjs", script));
     if let Some(harness) = context.harness.map(String::from).or(script) {
+        launch.file("awf_reflect.cjs", include_str!("../../helpers/awf_reflect.cjs"));
+        launch.file("error_helpers.cjs", include_str!("../../helpers/error_helpers.cjs"));
+        launch.env.extend(context.endpoint.map(|it| ("TOLLGATE_REFLECT_URL".to_owned(), it.origin() + "/reflect")));
+        launch.set_default("GITHUB_WORKSPACE", context.folder);
         launch.command.splice(..0, ["node".to_owned(), harness]);
         // A harness decides for itself when to start the CLI again.
         launch.resume_args.clear();

@@ -19,7 +19,7 @@ pub use endpoint::{missing_key, wanted_provider};
 pub use launch::{Answer, launch};
 pub use print::{answer as print_answer, step_outputs};
 pub(crate) use print::{append_to_runner_file, runner_values};
-pub(crate) use shell::quote;
+pub use shell::quote;
 
 use crate::Failure;
 

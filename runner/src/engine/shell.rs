@@ -94,6 +94,6 @@ fn forward(
     thread::Builder::new().spawn(reading).map(drop)
 }
 
-pub(crate) fn quote(word: &str) -> String {
+pub fn quote(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
 }

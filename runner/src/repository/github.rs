@@ -12,6 +12,13 @@ use crate::runtime::wait_for;
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 
+/// A client with the token of the person at the terminal, if they have set one.
+pub(crate) fn as_user() -> std::io::Result<GitHub> {
+    let token = variable("GH_TOKEN").or_else(|| variable("GITHUB_TOKEN")).unwrap_or_default();
+    let github = GitHub::new(Arc::new(Web(client()?)), &Urls::from_env(&|name| variable(name)), &token);
+    Ok(github.waiting_at_most(Duration::from_secs(1)))
+}
+
 #[derive(Default)]
 pub(super) struct Lookups {
     /// Why GitHub is out of reach. After one such failure nothing more is asked.
@@ -37,10 +44,7 @@ impl Lookups {
     fn get(&self, path: &str, media_type: &str) -> Result<Option<Vec<u8>>, Error> {
         self.offline.get().map_or(Ok(()), |why| Err(why.as_str()))?;
         let unreachable = |error: std::io::Error| Error::Unreachable(error.to_string());
-        let token = variable("GH_TOKEN").or_else(|| variable("GITHUB_TOKEN")).unwrap_or_default();
-        let github =
-            GitHub::new(Arc::new(Web(client().map_err(unreachable)?)), &Urls::from_env(&|name| variable(name)), &token);
-        let github = github.waiting_at_most(Duration::from_secs(1)).with_header(http::header::ACCEPT, media_type);
+        let github = as_user().map_err(unreachable)?.with_header(http::header::ACCEPT, media_type);
         let answer =
             wait_for(async { tokio::time::timeout(TIME_LIMIT, github.download(path)).await }).map_err(unreachable)?;
         match answer.unwrap_or_else(|_| Err(Error::Unreachable("it did not answer".into()))) {

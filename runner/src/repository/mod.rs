@@ -19,6 +19,10 @@ use crate::ecosystems::catalogue_for;
 use crate::fetch::{client, fetch};
 use crate::options::variable;
 
+pub(crate) use self::github::as_user;
+
+pub const WORKFLOWS: &str = ".github/workflows";
+
 pub struct Checkout {
     root: PathBuf,
     ecosystems: Option<PathBuf>,
@@ -116,6 +120,16 @@ impl Host for Checkout {
     fn slug(&self) -> &str {
         let origin = || self.root.join(".git").exists().then(|| Git::at(&self.root).origin()).flatten();
         self.slug.get_or_init(|| origin().map(|origin| origin.repository.to_lowercase()).unwrap_or_default())
+    }
+
+    fn list(&self, folder: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.root.join(folder)).into_iter().flatten().flatten();
+        let paths = entries.filter_map(|entry| Some(Path::new(folder).join(entry.file_name()).to_str()?.to_owned()));
+        BTreeSet::from_iter(paths).into_iter().collect()
+    }
+
+    fn follow_links(&self, path: &str) -> Option<String> {
+        Some(self.confine(&self.root.join(path)).ok()?.strip_prefix(&self.root).ok()?.to_str()?.into())
     }
 
     fn catalogue(&self, wanted: &BTreeSet<String>) -> Result<Catalogue, Diagnostic> {

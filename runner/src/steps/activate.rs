@@ -26,7 +26,9 @@ pub fn gate(job: &Job) -> Result<bool, Failure> {
                 .map(|()| true)
         }
         Decision::Skip(reason) => {
-            actions::note(format_args!("the agent does not run: {reason}"));
+            // Whoever dispatched a run expects it to do its work.
+            let tell = if job.context.event_name.ends_with("_dispatch") { actions::warn } else { actions::note };
+            tell(format!("the agent does not run: {reason}"));
             actions::summarise(&actions::headline("Skipped", &reason))?;
             step_outputs(&[("activated", "false")]).map(|()| false)
         }
@@ -65,7 +67,10 @@ pub fn run(with_gate: bool) -> Result<u8, Failure> {
         step_outputs(&[(name, experiment.draw(&format!("{name} {}", job.context.run_id), today))])?;
     }
     job.block_on(acknowledge(&job, label.is_some()))?;
-    step_outputs(&[("activated", "true")]).map(|()| 0)
+    // The same on each attempt, and different for each call that one run makes with other inputs.
+    let call = tollgate_plan::scatter(job.text("TOLLGATE_INPUTS"), 0, 1 << 32);
+    step_outputs(&[("artifact_id", &format!("{}-{call:08x}", job.plan.workflow.id())), ("activated", "true")])
+        .map(|()| 0)
 }
 
 fn check_daily_budget(job: &Job) -> Result<Option<String>, Failure> {

@@ -19,6 +19,7 @@ use tollgate_workflow::scratch::{self, Scratch};
 use tollgate_workflow::{instructions, memory, verdict};
 
 use super::actions::{self, step_outputs};
+use super::handover::{self, FromSteps};
 use super::job::{self, Job, TOKEN_VARIABLE};
 use super::sibling::Siblings;
 use super::tools::Tools;
@@ -59,7 +60,7 @@ pub fn step() -> Result<u8, Failure> {
 fn on_runner(mut job: Job) -> Result<u8, Failure> {
     job.context.pull_request_head = prepare::secure_workspace(&job)?.map(|pull| pull.head);
     let job = &job;
-    let (folder, requests) = (job.state("agent")?, job.state(prepare::STEP_REQUESTS_FILE)?);
+    let (folder, requests) = (job.state("agent")?, prepare::step_requests_file(job)?);
     let template = fs::read(job.state(activate::TEMPLATE_FILE)?)
         .map_err(|error| Failure::usage(format!("the artifact `activation` is missing: {error}")))?;
     let template = serde_json::from_slice(&template).map_err(Failure::internal)?;
@@ -83,7 +84,9 @@ fn on_runner(mut job: Job) -> Result<u8, Failure> {
     let ending = ending?;
 
     let items = &ending.outputs.items;
-    job::write(&requests, items.iter().map(|item| format!("{}\n", serde_json::json!(item))).collect::<String>())?;
+    let lines: String = items.iter().map(|item| format!("{}\n", serde_json::json!(item))).collect();
+    job::write(&requests, &lines)?;
+    handover::leave_usual_files(job, &folder, &ending.outputs, &lines)?;
     // A later step's request would go nowhere, so it should fail to append one.
     fs::set_permissions(&requests, fs::Permissions::from_mode(0o444)).map_err(Failure::internal)?;
     let output =
@@ -176,13 +179,17 @@ impl Task<'_> {
         recorder: Option<Arc<Recorder>>,
     ) -> Result<Answer, Failure> {
         let job = self.job;
-        let tools = Tools::start(job, session, filter, recorder)?;
+        let prepared =
+            if job.context.local { FromSteps::default() } else { FromSteps::gather(job, session, self.template)? };
+        let mut tools = Tools::start(job, session, filter, recorder)?;
         let sanitizer = job.event_sanitizer();
         let values = prompt::Context::new(&job.plan, job.context.event.clone(), &|name| job.variable(name), &|text| {
             sanitizer.sanitize(text)
         });
+        let takes_subagents = tools.settings.definition().is_ok_and(|definition| definition.takes_subagents());
+        let subagents = takes_subagents.then_some(&mut tools.settings.subagents);
         let prompt = instructions::preamble(&job.plan, &job.context, job.text("GITHUB_ACTOR"), &tools.commands)
-            + &values.render(self.template)
+            + &values.render_apart(self.template, subagents)
             + self.more_prompt;
         if session.holds_secret(prompt.as_ref()) {
             return Err(Failure::usage(
@@ -190,10 +197,11 @@ impl Task<'_> {
             ));
         }
         job::write(&self.folder.join(verdict::PROMPT_FILE), &prompt)?;
-        let scratch = Scratch::hand_over(scratch::FOLDER.as_ref(), &prompt).map_err(Failure::internal)?;
+        let scratch = Scratch::hand_over(scratch::FOLDER.as_ref(), &prepare::unswept_file(), &prompt)
+            .map_err(Failure::internal)?;
 
         let answer = launch(session, &tools.settings, &prompt, |spec| {
-            self.add_to(session, spec);
+            self.add_to(session, spec, &prepared);
             tools.add_to(spec);
         });
         drop(tools);
@@ -210,8 +218,9 @@ impl Task<'_> {
         answer
     }
 
-    fn add_to(&self, session: &Session, spec: &mut Spec) {
+    fn add_to(&self, session: &Session, spec: &mut Spec, prepared: &FromSteps) {
         let (job, agent) = (self.job, &self.job.plan.agent);
+        prepared.add_to(spec);
         spec.read.extend(agent.read.iter().map(PathBuf::from));
         spec.write.extend(agent.write.iter().map(PathBuf::from).chain([scratch::FOLDER.into()]));
         // In case one of those holds the runner's own folder.
@@ -239,6 +248,8 @@ impl Task<'_> {
                 ));
             }
         }
+        let exported = prepared.variables.iter().filter(|(name, _)| !agent.env.contains(name));
+        added.extend(exported.map(|(name, value)| (name.as_str(), value.clone())));
         // What is there already leads to the proxy, or is a placeholder.
         added.retain(|(name, _)| {
             spec.env.iter().all(|(present, _)| present != name)

@@ -51,7 +51,7 @@ pub(super) fn read_event(file: Option<&Path>) -> Result<Value, Failure> {
 }
 
 /// A runner's own settings: its parent proxy, roots and pins, and perhaps a tighter budget.
-fn runner_policy() -> PolicyArgs {
+pub(super) fn runner_policy() -> PolicyArgs {
     PolicyArgs::of_file(variable("TOLLGATE_RUNNER_POLICY").map(PathBuf::from))
 }
 
@@ -105,9 +105,13 @@ impl Job {
 
     /// A path in the folder that steps share, and that the sandbox cannot see.
     pub(super) fn state(&self, name: &str) -> Result<PathBuf, Failure> {
+        Ok(self.temporary_folder()?.join("tollgate").join(name))
+    }
+
+    pub(super) fn temporary_folder(&self) -> Result<PathBuf, Failure> {
         match self.text("RUNNER_TEMP") {
             "" => Err(Failure::usage("RUNNER_TEMP is not set; only a lock file runs this command")),
-            folder => Ok(Path::new(folder).join("tollgate").join(name)),
+            folder => Ok(folder.into()),
         }
     }
 

@@ -12,17 +12,20 @@ use super::job::{self, Job, TOKEN_VARIABLE};
 use super::{FAILED, actions, apply, detect, local_variables, prepare};
 use crate::Failure;
 use crate::options::RunOptions;
-use crate::repository::Checkout;
+use crate::repository::{Checkout, WORKFLOWS};
 
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct LocalArgs {
-    /// Run this agentic workflow, and show what it would write to GitHub
-    #[arg(value_name = "WORKFLOW.md", conflicts_with_all = ["prompt", "prompt_file", "install_only", "skip_if_no_key"])]
+    /// Run this agentic workflow, by its name or its file, and show what it would write to GitHub
+    #[arg(value_name = "WORKFLOW", conflicts_with_all = ["prompt", "prompt_file", "install_only", "skip_if_no_key"])]
     pub workflow: Option<PathBuf>,
     /// The event that starts the workflow: a webhook's payload, in JSON
     #[arg(long, value_name = "FILE", requires = "workflow")]
     event: Option<PathBuf>,
+    /// An input of the workflow
+    #[arg(long, value_name = "NAME=VALUE", requires = "workflow")]
+    input: Vec<String>,
     /// Run threat detection, and write the workflow's outputs to GitHub with GH_TOKEN
     #[arg(long, requires = "workflow")]
     apply: bool,
@@ -35,12 +38,19 @@ pub fn run(
     overrule: impl FnOnce(&mut Settings) -> Result<bool, Failure>,
     mut options: RunOptions,
 ) -> Result<u8, Failure> {
+    let by_name = Path::new(WORKFLOWS).join(format!("{}.md", workflow.to_string_lossy().trim_end_matches(".md")));
+    let workflow = if !workflow.is_file() && by_name.is_file() { &by_name } else { workflow };
     if !workflow.is_file() {
         return Err(Failure::usage(format!(
             "there is no workflow {workflow:?}. To give a task in words, use --prompt."
         )));
     }
-    let event = job::read_event(args.event.as_deref())?;
+    let mut event = job::read_event(args.event.as_deref())?;
+    if !args.input.is_empty() {
+        let mut inputs = event["inputs"].as_object().cloned().unwrap_or_default();
+        inputs.extend(crate::manage::inputs(&args.input)?);
+        event["inputs"] = inputs.into();
+    }
     let mut variables = local_variables::variables(&event);
     let (checkout, path) = Checkout::holding(workflow)?;
     let checkout = checkout.with_ecosystems(options.policy.ecosystems_file().as_deref());

@@ -7,6 +7,8 @@ pub mod apply;
 pub mod call;
 pub mod conclude;
 pub mod detect;
+mod handover;
+mod image;
 mod job;
 pub mod local;
 mod local_variables;

@@ -1,30 +1,39 @@
 //! `prepare`: what must be in place before the workflow's own steps, and before a model runs.
 
 use std::io::{ErrorKind, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use tollgate_engines::Settings;
 use tollgate_github::GitHub;
 use tollgate_outputs::{OUTPUT_FILE, Outputs};
-use tollgate_policy::Policy;
+use tollgate_policy::Document;
 use tollgate_workflow::checkout::{self, PullRequest};
 use tollgate_workflow::memory::{self, Branch};
 use tollgate_workflow::scratch::{self, Scratch};
 use tollgate_workflow::verdict::PROMPT_FILE;
 
 use super::job::{self, Job, TOKEN_VARIABLE};
-use super::{actions, tools};
+use super::{actions, handover, tools};
 use crate::Failure;
 use crate::engine::install;
 use crate::options::RunOptions;
 use crate::session::Session;
 
-/// `GH_AW_SAFE_OUTPUTS`, for the workflow's own steps.
-pub(super) const STEP_REQUESTS_FILE: &str = "outputs.jsonl";
 const PULL_REQUEST_FILE: &str = "pull-request.json";
 
+/// `GH_AW_SAFE_OUTPUTS`, for the workflow's own steps. Some spell out gh-aw's path.
+pub(super) fn step_requests_file(job: &Job) -> Result<PathBuf, Failure> {
+    Ok(job.temporary_folder()?.join("gh-aw/safeoutputs/outputs.jsonl"))
+}
+
+/// See [`Scratch::create`].
+pub(super) fn unswept_file() -> PathBuf {
+    crate::ecosystems::cache_folder().unwrap_or_else(std::env::temp_dir).join("scratch-unswept")
+}
+
 pub fn for_agent(job: &Job) -> Result<u8, Failure> {
+    handover::record_variables(job)?;
     allow_user_namespaces(job)?;
     make_scratch(job)?;
     let (workspace, artifact) = (job::workspace()?, job.state("agent")?);
@@ -35,13 +44,14 @@ pub fn for_agent(job: &Job) -> Result<u8, Failure> {
         fetched.map_err(|error| Failure::internal(format!("`checkout.fetch` failed: {error}")))?;
     }
     fetch_pull_request(job, &workspace)?;
+    checkout::set_identity(&workspace).map_err(Failure::internal)?;
     for repo in &job.plan.memory.repo {
         let branch = Branch::open(repo, &job.github.remote(), &job.context);
         let restored = branch.and_then(|branch| branch.restore(repo.folder().as_ref(), &artifact));
         restored.map_err(|why| Failure::internal(format!("the repo memory `{}` cannot be read: {why}", repo.id)))?;
     }
 
-    let requests = job.state(STEP_REQUESTS_FILE)?;
+    let requests = step_requests_file(job)?;
     job::write(&requests, "")?;
     Outputs::default().write(&artifact).map_err(Failure::internal)?;
     let [requests, output, prompt] =
@@ -59,23 +69,28 @@ pub fn for_detection(job: &Job) -> Result<u8, Failure> {
 }
 
 pub(super) fn make_scratch(job: &Job) -> Result<(), Failure> {
-    let made = Scratch::create(scratch::FOLDER.as_ref(), rustix::process::geteuid().as_raw());
+    let made = Scratch::create(scratch::FOLDER.as_ref(), rustix::process::geteuid().as_raw(), &unswept_file());
     made.map_err(Failure::usage)?;
     memory::make_folders(&job.plan.memory).map_err(Failure::usage)
 }
 
 /// A program of the author's own may come from a later step, so it is not looked for yet.
 fn install_programs(job: &Job, settings: &Settings) -> Result<u8, Failure> {
-    let options = RunOptions::default();
-    let session = Session::open(&options, Policy::default())?;
+    let definition = settings.definition().map_err(Failure::usage)?;
+    // A package's install script may download its program from a host that the definition names.
+    let mut options = RunOptions { policy: job::runner_policy(), ..RunOptions::default() };
+    options.policy.allow.extend(definition.install_hosts());
+    let mut policy = options.policy.load_over(Document::default(), true)?;
+    policy.providers.clear();
+    let session = Session::open(&options, policy)?;
     if settings.command.is_none() {
-        install::engine(&session, &settings.definition().map_err(Failure::usage)?, settings)?;
+        install::engine(&session, &definition, settings)?;
     }
     job.plan.tools.playwright.as_ref().map(|playwright| tools::install_playwright(&session, playwright)).transpose()?;
     Ok(0)
 }
 
-/// A fork's code stays out of the workspace until the workflow's own steps, which may hold secrets, are over.
+/// The work tree is left as it is, so that the workflow's `steps` run on the trusted checkout.
 fn fetch_pull_request(job: &Job, workspace: &Path) -> Result<(), Failure> {
     let is_another = |name: &String| !name.eq_ignore_ascii_case(&job.context.repository);
     let has_other_root = job
@@ -91,21 +106,35 @@ fn fetch_pull_request(job: &Job, workspace: &Path) -> Result<(), Failure> {
         |why: &dyn std::fmt::Display| Failure::internal(format!("the pull request cannot be checked out: {why}"));
     let fetched = job.block_on(PullRequest::fetch(workspace, &job.github, &job.context));
     let Some(pull) = fetched.map_err(|error| failed(&error))? else { return Ok(()) };
-    if !job.plan.checkout.keep_ref && !pull.is_from_fork {
-        pull.switch(workspace).map_err(|why| failed(&why))?;
+    save_pull_request(job, &pull)
+}
+
+fn save_pull_request(job: &Job, pull: &PullRequest) -> Result<(), Failure> {
+    job::write(&job.state(PULL_REQUEST_FILE)?, serde_json::to_vec(pull).map_err(Failure::internal)?)
+}
+
+fn saved_pull_request(job: &Job) -> Result<Option<PullRequest>, Failure> {
+    match std::fs::read(job.state(PULL_REQUEST_FILE)?) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(Failure::internal(format!("{PULL_REQUEST_FILE} cannot be read: {error}"))),
+        Ok(saved) => serde_json::from_slice(&saved).map_err(Failure::internal),
     }
-    job::write(&job.state(PULL_REQUEST_FILE)?, serde_json::to_vec(&pull).map_err(Failure::internal)?)
+}
+
+/// Between `steps` and `pre-agent-steps`. A fork's code stays out until those are over too, as they may hold secrets.
+pub fn switch(job: &Job) -> Result<u8, Failure> {
+    if let Some(mut pull) = saved_pull_request(job)?.filter(|pull| !pull.is_from_fork) {
+        pull.switch(&job::workspace()?).map_err(Failure::internal)?;
+        save_pull_request(job, &pull)?;
+    }
+    Ok(0)
 }
 
 /// The last change to the workspace before the agent starts. Gives the pull request that `prepare` fetched.
 pub(super) fn secure_workspace(job: &Job) -> Result<Option<PullRequest>, Failure> {
-    let saved = match std::fs::read(job.state(PULL_REQUEST_FILE)?) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        saved => saved.map_err(|error| Failure::internal(format!("{PULL_REQUEST_FILE} cannot be read: {error}")))?,
-    };
-    let pull: PullRequest = serde_json::from_slice(&saved).map_err(Failure::internal)?;
+    let Some(mut pull) = saved_pull_request(job)? else { return Ok(None) };
     let (plan, workspace) = (&job.plan, job::workspace()?);
-    if !plan.checkout.keep_ref && pull.is_from_fork {
+    if !plan.checkout.keep_ref {
         pull.switch(&workspace).map_err(Failure::internal)?;
     }
     let manifest = plan.engine.definition().map_err(Failure::usage)?.behaviors.manifest;

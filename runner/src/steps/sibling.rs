@@ -14,6 +14,7 @@ use tollgate_outputs::Workspace;
 use tollgate_sandbox::{Handle, Spec};
 use tollgate_workflow::mcp::Invocation;
 
+use super::image::Container;
 use crate::session::Attach;
 
 const READING_TIME: Duration = Duration::from_secs(120);
@@ -50,7 +51,12 @@ impl Siblings {
     }
 
     /// Gives its standard output too.
-    pub(super) fn start(&self, invocation: &Invocation, stdin: OwnedFd) -> io::Result<(Sibling, PipeReader)> {
+    pub(super) fn start(
+        &self,
+        invocation: &Invocation,
+        container: Option<Container>,
+        stdin: OwnedFd,
+    ) -> io::Result<(Sibling, PipeReader)> {
         let ((stdout, writer), stderr, pattern) = (io::pipe()?, tempfile::tempfile()?, &self.pattern);
         let own = invocation.env.iter().map(|(name, value)| (name.into(), value.into()));
         let files = invocation.files.iter().map(|(path, text)| (path.into(), text.clone().into_bytes()));
@@ -59,7 +65,8 @@ impl Siblings {
             env: pattern.env.iter().cloned().chain(own).collect::<BTreeMap<OsString, OsString>>().into_iter().collect(),
             workdir: pattern.workdir.clone(),
             workdir_read_only: true,
-            read: pattern.read.clone(),
+            read: pattern.read.iter().chain(container.iter().flat_map(|it| &it.read)).cloned().collect(),
+            image: container.map(|it| it.image),
             write: pattern.write.clone(),
             key_files: pattern.key_files.clone(),
             masked: pattern.masked.clone(),
@@ -95,7 +102,7 @@ impl Siblings {
 
     /// Runs a command to its end. Past `limit` it is stopped, and one byte more than that is given.
     pub(super) fn output(&self, invocation: &Invocation, limit: usize) -> io::Result<Vec<u8>> {
-        let started = File::open("/dev/null").and_then(|nothing| self.start(invocation, nothing.into()));
+        let started = File::open("/dev/null").and_then(|nothing| self.start(invocation, None, nothing.into()));
         let (mut sibling, stdout) = started?;
         let handle = sibling.handle.clone();
         let reading = thread::spawn(move || {

@@ -25,6 +25,7 @@ use tollgate_workflow::mcp::{Client, Invocation, Limits, Relay, Scripts, ToolErr
 use tollgate_workflow::scratch;
 
 use super::actions;
+use super::image::Unpacked;
 use super::job::{self, Job};
 use super::mcp_http::{self, MAX_MESSAGE_BYTES};
 use super::sibling::Siblings;
@@ -52,6 +53,7 @@ pub(super) struct Tools {
     read: Vec<PathBuf>,
     programs: TempDir,
     siblings: Arc<Siblings>,
+    images: Vec<Unpacked>,
 }
 
 impl Tools {
@@ -74,6 +76,7 @@ impl Tools {
                 .permissions(Permissions::from_mode(0o755))
                 .tempdir()
                 .map_err(Failure::internal)?,
+            images: Vec::new(),
             siblings: Siblings::new(pattern, Some(session.attacher())),
         };
         if let Some(recorder) = recorder {
@@ -84,7 +87,7 @@ impl Tools {
             )?;
         }
         filter.map_or(Ok(()), |filter| tools.add_github(job, filter))?;
-        tools.add_servers(job)?;
+        tools.add_servers(job, session)?;
         tools.add_scripts(job)?;
         if let Some(playwright) = &job.plan.tools.playwright {
             tools.add_playwright(install_playwright(session, playwright)?);
@@ -170,10 +173,12 @@ impl Tools {
         Ok(())
     }
 
-    fn add_servers(&mut self, job: &Job) -> Result<(), Failure> {
+    fn add_servers(&mut self, job: &Job, session: &Session) -> Result<(), Failure> {
         for (name, server) in &job.plan.tools.servers {
-            let (Launch::Stdio { env: values, .. } | Launch::Http { headers: values, .. }) = &server.launch;
-            match job.block_on(self.connect(job, &server.launch)) {
+            let (Launch::Stdio { env: values, .. }
+            | Launch::Container { env: values, .. }
+            | Launch::Http { headers: values, .. }) = &server.launch;
+            match job.block_on(self.connect(job, session, &server.launch)) {
                 Ok(client) => {
                     let limits =
                         Limits { allowed: server.allowed.clone(), secrets: secrets_among(values), ..Limits::default() };
@@ -193,33 +198,37 @@ impl Tools {
         Ok(())
     }
 
-    async fn connect(&self, job: &Job, launch: &Launch) -> Result<Client, ToolError> {
+    async fn connect(&mut self, job: &Job, session: &Session<'_>, launch: &Launch) -> Result<Client, ToolError> {
         let limits = &self.settings.tools;
         let [startup, per_call] =
             [limits.startup_timeout.unwrap_or(120), limits.timeout.unwrap_or(60)].map(Duration::from_secs);
-        match launch {
+        let (invocation, container) = match launch {
             Launch::Http { url, headers, oidc_audience } => {
                 let transport = mcp_http::transport(&job.http, url, headers, oidc_audience.as_deref())?;
-                Client::connect(transport, startup, per_call).await
+                return Client::connect(transport, startup, per_call).await;
             }
             Launch::Stdio { command, args, env } => {
                 let command = [command].into_iter().chain(args).cloned().collect();
-                let invocation = Invocation { command, env: env.clone(), ..Invocation::default() };
-                let start = || {
-                    let (stdin, writer) = io::pipe()?;
-                    let (sibling, stdout) = self.siblings.start(&invocation, stdin.into())?;
-                    let (reader, writer) =
-                        (pipe::Receiver::from_owned_fd(stdout.into())?, pipe::Sender::from_owned_fd(writer.into())?);
-                    io::Result::Ok((
-                        sibling,
-                        AsyncRwTransport::new(reader, writer).with_max_line_length(MAX_MESSAGE_BYTES),
-                    ))
-                };
-                let (mut sibling, pipes) = start().map_err(ToolError::failed)?;
-                let connected = Client::connect(pipes, startup, per_call).await;
-                connected.map_err(|why| ToolError::failed(format!("{why}. {}", sibling.stderr_tail())))
+                (Invocation { command, env: env.clone(), ..Invocation::default() }, None)
             }
-        }
+            Launch::Container { image, entrypoint, args, env, mounts } => {
+                let image = Unpacked::fetch(session, image).map_err(ToolError::failed)?;
+                let invocation = image.invocation(entrypoint.as_ref(), args, env).map_err(ToolError::failed)?;
+                let container = image.with_mounts(mounts).map_err(ToolError::failed)?;
+                self.images.push(image);
+                (invocation, Some(container))
+            }
+        };
+        let start = || {
+            let (stdin, writer) = io::pipe()?;
+            let (sibling, stdout) = self.siblings.start(&invocation, container, stdin.into())?;
+            let (reader, writer) =
+                (pipe::Receiver::from_owned_fd(stdout.into())?, pipe::Sender::from_owned_fd(writer.into())?);
+            io::Result::Ok((sibling, AsyncRwTransport::new(reader, writer).with_max_line_length(MAX_MESSAGE_BYTES)))
+        };
+        let (mut sibling, pipes) = start().map_err(ToolError::failed)?;
+        let connected = Client::connect(pipes, startup, per_call).await;
+        connected.map_err(|why| ToolError::failed(format!("{why}. {}", sibling.stderr_tail())))
     }
 
     fn add_scripts(&mut self, job: &Job) -> Result<(), Failure> {

@@ -45,7 +45,8 @@ pub(super) struct Layout {
 
 impl Layout {
     pub(super) fn plan(spec: &mut Spec, identity: &mut Identity, terminal: Option<PathBuf>) -> Result<Self, Error> {
-        let mut view = View::base(terminal, &identity.homes);
+        let system: &[&str] = if spec.image.is_some() { &[] } else { &SYSTEM_FOLDERS };
+        let mut view = View::base(terminal, &identity.homes, system);
         let mut notices = Vec::new();
         let Named { workdir, read } = show_named_paths(&mut view, spec, &identity.homes)?;
         let repository = git::Repository::around(&workdir, &identity.homes);
@@ -55,7 +56,10 @@ impl Layout {
         }
         let mut env: BTreeMap<_, _> = std::mem::take(&mut spec.env).into_iter().collect();
         spec.programs.push(spec.command[0].clone().into());
-        let with_tokens = toolchains::show(&mut view, &mut env, &identity.homes, &workdir, &spec.programs);
+        let with_tokens = match spec.image {
+            Some(_) => Default::default(),
+            None => toolchains::show(&mut view, &mut env, &identity.homes, &workdir, &spec.programs),
+        };
 
         // As root: what is the user's to work on, and what they named although it is private.
         let is_private = |path: &Path| path.metadata().is_ok_and(|found| found.mode() & 0o004 == 0);
@@ -81,6 +85,8 @@ impl Layout {
         with_tokens.iter().for_each(|file| guards.blank(file, false));
         let (sweep, hidden) = workspace::guard(&mut guards, spec, &workdir, &read, &survey, identity.homes.first())?;
         add_files(&mut guards.view, spec, identity)?;
+        spec.image.iter().for_each(|image| guards.view.fill_from(&image.root, Path::new("/")));
+        let workdir = spec.image.take().map_or(workdir, |image| image.workdir);
 
         for (name, value) in [("HOME", HOME), ("USER", &identity.name), ("LOGNAME", &identity.name), ("TMPDIR", "/tmp")]
         {

@@ -32,9 +32,9 @@ pub(super) struct View {
 
 impl View {
     /// The system folders, the kernel's file systems and the private folders.
-    pub(super) fn base(terminal: Option<PathBuf>, homes: &[PathBuf]) -> Self {
+    pub(super) fn base(terminal: Option<PathBuf>, homes: &[PathBuf], system: &[&str]) -> Self {
         let mut view = Self::default();
-        for trail in SYSTEM_FOLDERS.iter().filter_map(|folder| Trail::existing(Path::new(folder)).ok()) {
+        for trail in system.iter().filter_map(|folder| Trail::existing(Path::new(folder)).ok()) {
             view.show(&trail, false);
         }
         // Some sites keep homes under /usr. A service account's may be a system folder itself, such as /usr/sbin.
@@ -211,6 +211,24 @@ impl View {
             self.sealed.insert(folder.into());
         }
         self.cover(path, Source::text(content));
+    }
+
+    /// Shows each entry of an image's `folder` whose place is free. One that lies above a mount is shown entry by entry.
+    pub(super) fn fill_from(&mut self, image: &Path, folder: &Path) {
+        let entries =
+            fs::read_dir(image.join(folder.strip_prefix("/").unwrap_or(folder))).into_iter().flatten().flatten();
+        for (entry, kind) in entries.filter_map(|entry| entry.file_type().ok().map(|kind| (entry, kind))) {
+            let path = folder.join(entry.file_name());
+            let nearest = self.areas.keys().chain(self.covers.keys()).filter(|used| used.starts_with(&path)).min();
+            match nearest {
+                Some(used) if *used != path && kind.is_dir() => self.fill_from(image, &path),
+                Some(_) => {}
+                // The sandbox keeps a hidden folder of its own at the top.
+                None if path.to_string_lossy().starts_with("/.") => {}
+                None if kind.is_dir() || kind.is_file() => self.set(path, Source::Moved(entry.path().into())),
+                None => self.areas.extend(fs::read_link(entry.path()).map(|text| (path, Source::Link(text.into())))),
+            }
+        }
     }
 
     /// The mounts, each after those above it.

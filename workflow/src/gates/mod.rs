@@ -69,7 +69,9 @@ impl Occasion<'_> {
         }
         let slash_command = rules::on_event(gates, context, actor)?;
         let has_roles = !gates.roles.is_empty() || !gates.skip_roles.is_empty();
-        if has_roles && rules::is_attended(context) && !rules::is_listed_bot(gates, context, actor) {
+        let is_own_dispatch = rules::is_own_dispatch(gates, context, actor);
+        if has_roles && !is_own_dispatch && rules::is_attended(context) && !rules::is_listed_bot(gates, context, actor)
+        {
             rules::on_role(gates, actor, &self.role().await?)?;
         }
         if let Some(limit) =

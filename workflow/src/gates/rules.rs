@@ -74,6 +74,12 @@ pub(super) fn is_listed_bot(gates: &Gates, context: &Context, actor: &str) -> bo
     !lends_its_name && bot_name(context, actor).is_some_and(|name| is_among(&gates.bots, name))
 }
 
+/// Another workflow's job has dispatched this one. Its bot has no role, but needed a token that can write.
+pub(super) fn is_own_dispatch(gates: &Gates, context: &Context, actor: &str) -> bool {
+    let is_dispatch = matches!(context.event_name.as_str(), "workflow_dispatch" | "repository_dispatch");
+    is_dispatch && actor == "github-actions[bot]" && (gates.roles.is_empty() || is_among(&gates.roles, "write"))
+}
+
 pub(super) fn on_role(gates: &Gates, actor: &str, role: &str) -> Result<(), Skip> {
     if is_among(&gates.skip_roles, role) {
         Err(Skip(format!("{actor} has the role {role}, which is in `skip-roles`")))

@@ -74,9 +74,13 @@ fn slash_command(field: &Field<'_>, workflow: &mut Workflow) -> SlashCommand {
     if !command.except.is_empty() {
         ways.push(one_of("format('{0}.{1}', github.event_name, github.event.action)", &command.except));
     }
+    let or_command = |test: &str| {
+        let commands = names.iter().map(|name| format!("{test}({TEXT}, {})", quote(&format!("/{name}"))));
+        Vec::from_iter(ways.iter().cloned().chain(commands)).join(" || ")
+    };
     // The gate checks the command's position. This only saves starting a runner.
-    ways.extend(names.iter().map(|name| format!("contains({TEXT}, {})", quote(&format!("/{name}")))));
-    triggers.conditions.push(ways.join(" || "));
+    triggers.conditions.push(or_command("contains"));
+    triggers.is_wanted.push(or_command("startsWith"));
     match (is_chosen("issue_comment"), is_chosen("pull_request_comment")) {
         (true, false) => triggers.require_on("issue_comment", "!github.event.issue.pull_request"),
         (false, true) => triggers.require_on("issue_comment", "github.event.issue.pull_request"),
@@ -100,7 +104,9 @@ fn label_command(field: &Field<'_>, workflow: &mut Workflow) -> LabelCommand {
     if !only_for_command.is_empty() {
         let (events, label) =
             (one_of("github.event_name", &only_for_command), one_of("github.event.label.name", &names));
-        triggers.conditions.push(format!("github.event.action != 'labeled' || !({events}) || {label}"));
+        let condition = format!("github.event.action != 'labeled' || !({events}) || {label}");
+        triggers.is_wanted.push(condition.clone());
+        triggers.conditions.push(condition);
     }
     let input = triggers.events.slot("workflow_dispatch").slot("inputs").slot("item_number");
     if input.is_null() {

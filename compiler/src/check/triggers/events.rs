@@ -7,7 +7,7 @@ use crate::yaml::{Field, Node, Table, map};
 pub(super) const EVENTS: &str = "branch_protection_rule check_run check_suite create delete deployment deployment_status \
     discussion discussion_comment fork gollum image_version issue_comment issues label merge_group milestone page_build \
     public pull_request pull_request_review pull_request_review_comment pull_request_target push registry_package \
-    release repository_dispatch status watch workflow_call workflow_dispatch workflow_run code_scanning_alert";
+    release repository_dispatch status watch workflow_call workflow_dispatch workflow_run";
 
 const FROM_FORKS: [&str; 2] = ["pull_request", "pull_request_target"];
 
@@ -69,12 +69,19 @@ impl Checker<'_> {
                 if table.get("workflows").texts().is_empty() {
                     table.field.error("`workflow_run` needs `workflows`", "list the names of those to follow");
                 }
+                self.check_followed(&table.get("workflows"));
                 if !table.get("branches").is_set() && !table.get("branches-ignore").is_set() {
                     table.field.add(self.newly_strict, "a run on any branch starts this workflow", "add `branches`");
                 }
             }
             "pull_request" | "pull_request_target" => {
                 table.get("forks");
+                if event == "pull_request_target" {
+                    let message = "GitHub blocks this event in a public repository, unless an Actions policy allows it";
+                    table
+                        .field
+                        .warn(message, "allow it in the repository's settings for Actions, or use `pull_request`");
+                }
                 // These two answer warnings of gh-aw's. The author's checkouts are made as written.
                 table.pass(&["acknowledge-risk", "allowed-checkouts"]);
                 if let Some(draft) = table.get("draft").flag() {

@@ -35,6 +35,8 @@ pub(crate) struct Triggers {
     pub stale_check: bool,
     /// How a relative `stop-after` was fixed, for the next compile to find.
     pub deadline_note: Option<String>,
+    /// Whether the event is one of the workflow's commands, or else an event that needs none.
+    pub is_wanted: Vec<String>,
     /// What reactions, comments, labels and locks need.
     pub writes: Permissions,
 }
@@ -128,6 +130,8 @@ fn spell_out(field: &Field<'_>, triggers: &mut Triggers) -> Node {
                     on.push_entry(entry.clone());
                 }
             }
+            None if text.trim() == "security alert" => item
+                .error("Actions has no event for a security alert", "use a schedule, and the toolset `code_security`"),
             None => item.error(
                 format!("`{text}` is not a trigger"),
                 "name an event such as `issues`, or a schedule such as `daily`",

@@ -38,7 +38,6 @@ pub(super) fn expand(text: &str) -> Option<Node> {
         ["repository", "starred"] => ("watch", typed("started")),
         ["repository", "forked"] => ("fork", Node::default()),
         ["dependabot", "pull", "request"] => ("pull_request", map![BY_DEPENDABOT => true]),
-        ["security", "alert"] => ("code_scanning_alert", map!["types" => vec!["created", "reopened", "fixed"]]),
         ["api", "dispatch", kind] => ("repository_dispatch", typed(kind)),
         ["deployment", "failed"] => ("deployment_status", map!["state" => vec!["error", "failure"]]),
         ["label-command", _, ..] => ("label_command", words[1..].join(" ").into()),

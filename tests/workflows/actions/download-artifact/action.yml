@@ -1,5 +1,5 @@
 name: Stand-in for actions/download-artifact
-description: Does on one machine what the tests need of the real action
+description: Calls the library that the real action calls
 inputs:
   name: {description: As in the real action, default: ''}
   path: {description: As in the real action, default: ''}
@@ -7,9 +7,8 @@ runs:
   using: composite
   steps:
     - name: Stand-in
+      id: transfer
       shell: bash
       env:
         GIVEN: ${{ toJSON(inputs) }}
-      run: |
-        input() { jq -r --arg name "$1" ".[\$name]" <<<"$GIVEN"; }
-        mkdir -p "$(input path)" && cp -rT "$STANDIN_STORE/artifacts/$(input name)" "$(input path)"
+      run: node "$STANDIN_ACTIONS/transfer.mjs" download

@@ -1,14 +1,19 @@
 name: Stand-in for actions/cache/restore
-description: Does on one machine what the tests need of the real action
+description: Calls the library that the real action calls
 inputs:
   path: {description: As in the real action, default: ''}
+  key: {description: As in the real action, default: ''}
+  restore-keys: {description: As in the real action, default: ''}
+outputs:
+  cache-hit:
+    description: As in the real action
+    value: ${{ steps.transfer.outputs.result }}
 runs:
   using: composite
   steps:
     - name: Stand-in
+      id: transfer
       shell: bash
       env:
         GIVEN: ${{ toJSON(inputs) }}
-      run: |
-        input() { jq -r --arg name "$1" ".[\$name]" <<<"$GIVEN"; }
-        [ ! -e "$STANDIN_STORE/cache" ] || { mkdir -p "$(input path)" && cp -rT "$STANDIN_STORE/cache" "$(input path)"; }
+      run: node "$STANDIN_ACTIONS/transfer.mjs" restore
