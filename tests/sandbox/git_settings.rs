@@ -120,3 +120,46 @@ fn the_users_own_settings_come_along_without_credentials() {
         );
     });
 }
+
+#[test]
+fn the_real_settings_outlive_a_sandbox_that_is_killed() {
+    each_user(|scene| {
+        scene.run(
+            &format!(
+                r#"{REPOSITORY} git config alias.own '!true'; script .git/hooks/pre-commit true; mkfifo started
+                   "$TOLLGATE" run -- sh -c "$INNER" & cat started; kill -9 $(cat /proc/$!/task/*/children); refused wait $!
+                   git own; test -x .git/hooks/pre-commit; refused test -L .git/config"#
+            ),
+            ": > started; sleep 100",
+        );
+    });
+}
+
+#[test]
+fn a_run_that_sweeps_another_runs_repository_deletes_nothing() {
+    each_user(|scene| {
+        scene.run(
+            r#"sandbox --env ME=a & a=$!; await test -e a.up; git init -q new; git -C new config alias.own '!true'
+               (cd new; sandbox --env ME=b) & await test -e new/b.up; touch a.end; wait $a; touch new/b.end; wait
+               git -C new status; grep -rq 'own = ' new/.git"#,
+            "touch $ME.up; await test -e $ME.end",
+        );
+    });
+}
+
+#[test]
+fn what_git_would_run_is_guarded_again_when_the_user_removes_it() {
+    each_user(|scene| {
+        let remove = meanwhile("rm -r .githooks own.inc; git worktree remove ../w; git worktree add -q ../w");
+        scene.run(
+            &format!(
+                "{REPOSITORY} mkdir .githooks; touch own.inc; git config core.hooksPath .githooks; git config include.path ../own.inc
+                 git worktree add -q ../w; {remove} sandbox; refused test -e own.inc; git -C ../w status"
+            ),
+            &format!(
+                "{MEANWHILE}; for name in .githooks own.inc; do await grep -q \"/$name \" /proc/mounts; done
+                 refused append own.inc; refused append .githooks/pre-commit"
+            ),
+        );
+    });
+}

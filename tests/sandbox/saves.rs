@@ -138,12 +138,12 @@ fn one_runs_search_does_not_end_another() {
 }
 
 #[test]
-fn a_folder_of_secrets_that_is_replaced_ends_the_run() {
+fn a_folder_that_arrives_with_a_secret_in_it_ends_the_run() {
     each_user(|scene| {
         let outer = r#"mkdir app; echo "A=$ANTHROPIC_API_KEY" > app/.env; mkfifo started
             (cat started; cp -r app ../copy; mv app ../old; mv ../copy app) & sandbox"#;
         let outcome = scene.start(outer, ": > started; sleep 100").wait().exited(125);
-        assert!(outcome.stderr.contains("app\" was replaced"), "{outcome}");
+        assert!(outcome.stderr.contains("Replace ANTHROPIC_API_KEY"), "{outcome}");
     });
 }
 
@@ -166,5 +166,34 @@ fn a_secret_that_the_command_moves_stays_hidden_and_is_named() {
             "probe nested-rename .env sub/moved; refused grep sk-ant-real sub/moved",
         );
         assert!(outcome.stderr.contains(".env\" was moved"), "{outcome}");
+    });
+}
+
+#[test]
+fn a_folder_of_secrets_that_is_made_anew_is_watched_again() {
+    each_user(|scene| {
+        let outer = r#"mkdir dist; echo "A=$ANTHROPIC_API_KEY" | tee ../key > dist/.env; mkfifo started changed
+            (cat started; rm -r dist; mkdir dist; : > changed; await test -e go; cp ../key dist/.env) & sandbox"#;
+        let inner = "curl -so /dev/null $ANTHROPIC_BASE_URL/health; touch go; hidden dist/.env; refused grep sk-ant-real dist/.env";
+        scene.run(outer, &format!("{HIDDEN}{MEANWHILE}; {inner}"));
+    });
+}
+
+#[test]
+fn a_key_that_the_users_git_stores_ends_the_run() {
+    each_user(|scene| {
+        let outer = format!("{SECRET} git init -q; mkfifo started; (cat started; git add .env) & sandbox");
+        let outcome = scene.start(&outer, ": > started; sleep 100").wait().exited(125);
+        assert!(outcome.stderr.contains("stored the real value of ANTHROPIC_API_KEY"), "{outcome}");
+    });
+}
+
+#[test]
+fn a_password_of_the_projects_own_is_not_followed_into_its_files() {
+    each_user(|scene| {
+        scene.run(
+            "mkdir docker; echo DB_PASSWORD=myapp_dev_password | tee .env > docker/compose.yml; sandbox",
+            "cp docker/compose.yml .; grep -q myapp compose.yml; curl -so /dev/null $ANTHROPIC_BASE_URL/health; append compose.yml",
+        );
     });
 }

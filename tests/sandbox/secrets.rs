@@ -121,3 +121,16 @@ fn a_key_file_may_be_a_line_of_a_dotenv_file() {
         );
     });
 }
+
+#[test]
+fn a_key_in_a_file_that_git_stores_encrypted_is_hidden() {
+    each_user(|scene| {
+        scene.run(
+            &format!(
+                r#"{REPOSITORY} git config filter.crypt.clean 'tr a-z n-za-m'; echo 'app.yml filter=crypt' > .gitattributes
+                   echo "key: $ANTHROPIC_API_KEY" > app.yml; git add .; git commit -qm encrypted; sandbox"#
+            ),
+            "refused grep sk-ant-real app.yml",
+        );
+    });
+}

@@ -30,7 +30,11 @@ pub(super) enum Role {
     Protected,
     /// Git would run what it holds, so the run ends unless only the user can have replaced it.
     Git,
-    /// A folder with guards or secrets in it, which cannot be laid again in time. The run ends.
+    /// Stands for the git folder that it is in. One that the user makes anew is a new repository like any other.
+    GitFolder,
+    /// It held a secret, so the new folder is searched and watched.
+    SecretFolder,
+    /// It is hidden as a whole or sealed, which cannot be done again in time. The run ends.
     Fixed,
 }
 
@@ -86,12 +90,7 @@ impl Guards {
         }
     }
 
-    /// Ends the run if `folder` is replaced.
-    pub(super) fn fix(&mut self, folder: &Path) {
-        self.record(folder, Role::Fixed);
-    }
-
-    fn record(&mut self, path: &Path, role: Role) {
+    pub(super) fn record(&mut self, path: &Path, role: Role) {
         let recorded = self.roles.entry(path.into()).or_insert(role);
         if *recorded < role {
             *recorded = role;
@@ -166,11 +165,12 @@ impl Guards {
             if rotates || !self.view.is_writable(folder) {
                 self.view.seal(folder);
             }
-            self.fix(if is_folder && !self.view.is_sealed(folder) { &path } else { folder });
             if self.view.is_sealed(folder) || is_folder {
+                self.record(if self.view.is_sealed(folder) { folder } else { &path }, Role::Fixed);
                 self.has_sealed_secret = true;
                 self.hidden.retain(|other, _| !other.parent().is_some_and(|folder| self.view.is_sealed(folder)));
             } else {
+                self.record(folder, Role::SecretFolder);
                 self.hidden.insert(path, kind);
             }
         }

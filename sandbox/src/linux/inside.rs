@@ -39,6 +39,11 @@ impl Inside {
         files::is_mount_point(&self.top, path)
     }
 
+    /// The mounts go when init is killed.
+    pub(super) fn has_mounts(&self) -> bool {
+        self.is_guarded(Path::new("/proc"))
+    }
+
     pub(super) fn mount(&self, mounts: Vec<Mount>) -> io::Result<()> {
         self.init.mount(mounts)
     }
@@ -76,9 +81,9 @@ impl Inside {
     /// A number that changes whenever any thread of the command gets the processor. `None` if one has it or wants it.
     pub(super) fn pulse(&self) -> Option<u64> {
         let mut pulse = DefaultHasher::new();
-        for thread in self.processes().flat_map(|process| files::entries(&process.path().join("task"))) {
+        for thread in self.threads() {
             let status = fs::read_to_string(thread.path().join("status")).ok()?;
-            let is_asleep = status.lines().any(|line| line.starts_with("State:\tS"));
+            let is_asleep = status.lines().any(|line| line.starts_with("State:\tS") || line.starts_with("State:\tT"));
             let switches: Vec<_> = status.lines().filter(|line| line.contains("voluntary_ctxt_switches:")).collect();
             (thread.file_name(), (is_asleep && !switches.is_empty()).then_some(switches)?).hash(&mut pulse);
         }
@@ -87,6 +92,17 @@ impl Inside {
 
     pub(super) fn has_slept_since(&self, pulse: Option<u64>) -> bool {
         pulse.is_some() && self.pulse() == pulse
+    }
+
+    /// Whether every thread of the command is surely in the sandbox's own mount namespace.
+    pub(super) fn is_in_one_namespace(&self) -> bool {
+        let mounts = |thread: fs::DirEntry| fs::read_link(thread.path().join("ns/mnt")).ok();
+        let own = fs::read_link(files::handle_of(&self.top).join("proc/1/ns/mnt")).ok();
+        own.is_some() && self.threads().map(mounts).all(|theirs| theirs == own)
+    }
+
+    fn threads(&self) -> impl Iterator<Item = fs::DirEntry> {
+        self.processes().flat_map(|process| files::entries(&process.path().join("task")))
     }
 
     fn processes(&self) -> impl Iterator<Item = fs::DirEntry> {

@@ -31,6 +31,7 @@ mod workspace;
 use std::{
     io,
     os::fd::{AsFd, OwnedFd},
+    path::Path,
     sync::Arc,
     thread::{self, JoinHandle},
 };
@@ -41,7 +42,6 @@ use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit, Signal};
 pub use self::{binder::Binder, diagnosis::diagnose, identity::invoking_user, init::enter_if_init};
 use self::{
     channel::Channel,
-    filler::Fillers,
     identity::{Identity, Mode},
     inside::Inside,
     layout::Layout,
@@ -86,7 +86,6 @@ pub struct Sandbox {
     /// Set once the sandbox is built.
     inside: Option<Arc<Inside>>,
     sweep: Sweep,
-    _fillers: Fillers,
     memory: Option<MemoryGroup>,
     notices: Vec<String>,
     hidden: Option<String>,
@@ -124,7 +123,6 @@ pub fn prepare(mut spec: Spec) -> Result<Sandbox, Error> {
     memory = spec.memory.zip(init.0).map(|(bytes, pid)| MemoryGroup::around(pid, bytes)).transpose()?;
     let handle = Handle(Arc::new(Mutex::new(events.try_clone().map_err(failed)?)));
     let reports_links = !layout.guards.hidden.is_empty();
-    let fillers = std::mem::take(&mut layout.guards.fillers);
     let values = layout.env.iter().map(|(_, value)| value.as_encoded_bytes()).collect::<Vec<_>>().join(&0);
     let watch = Watch::over(layout.guards, &values, handle.clone()).map_err(|error| Step::Watch.failed(error))?;
     let plan = Plan {
@@ -169,7 +167,6 @@ pub fn prepare(mut spec: Spec) -> Result<Sandbox, Error> {
         watch,
         inside: None,
         sweep: plan.sweep,
-        _fillers: fillers,
         memory,
         notices: layout.notices,
         hidden: layout.hidden,
@@ -255,7 +252,10 @@ impl Sandbox {
             notices.push("A process was killed, since the sandbox had reached its limit on memory.".into());
         }
         if let Some(inside) = self.inside.take().filter(|_| std::mem::take(&mut self.started)) {
-            notices.extend(self.sweep.run(&|path| inside.is_guarded(path)));
+            let has_mounts = inside.has_mounts();
+            let is_guarded =
+                |path: &Path| if has_mounts { inside.is_guarded(path) } else { findings.roles.contains_key(path) };
+            notices.extend(self.sweep.run(&is_guarded));
             notices.extend(findings.settings.into_iter().filter_map(|settings| settings.conclude(&inside)));
         }
         // A control group can be removed only once it is empty.
@@ -271,7 +271,10 @@ impl Sandbox {
         loop {
             match self.events.receive() {
                 Ok((Event::Stopped(signal), _)) => {
+                    // The watch is about to stop with us, and may miss much.
+                    self.watch.iter().for_each(Watch::rest);
                     let foreground = self.terminal.as_mut().is_some_and(|terminal| terminal.follow_stop(signal));
+                    self.watch.iter().for_each(Watch::rest);
                     self.handle.send(&Request::Resume { foreground });
                 }
                 Ok((Event::Ended(outcome), _)) => return outcome,

@@ -93,7 +93,7 @@ pub(super) fn is_link(call: c_long) -> bool {
     LINKERS.contains(&call)
 }
 
-/// For a watched sandbox, returns a listener that hears before the command makes a mount namespace or a hard link. A
+/// For a watched sandbox, returns a listener that hears before the command makes or enters a namespace, or makes a hard link. A
 /// process can have only one, so there is none where an outer sandbox has taken it.
 pub(super) fn install(plan: &Plan) -> io::Result<Option<OwnedFd>> {
     match sys::install_seccomp(&program(plan, plan.is_watched), plan.is_watched) {
@@ -129,6 +129,7 @@ fn program(plan: &Plan, has_listener: bool) -> Vec<sock_filter> {
         let report = when(BPF_JSET, libc::CLONE_NEWNS as u32, &[REPORT]);
         let by_flags = [&[load_argument(0)], &report[..], &[ALLOW]].concat();
         program.extend([libc::SYS_clone, libc::SYS_unshare].into_iter().flat_map(|call| on_call(call, &by_flags)));
+        program.extend(on_call(libc::SYS_setns, &[REPORT]));
         // A filter cannot see this call's flags. Programs then use `clone`.
         program.extend(on_call(libc::SYS_clone3, &[refuse(libc::ENOSYS)]));
     }

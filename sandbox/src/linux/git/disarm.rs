@@ -9,6 +9,7 @@ use std::{
 
 use super::{
     config::{self, Config, Setting},
+    held,
     repository::{git_dir_of, is_git_folder, linked_to, named_by, pointer},
 };
 use crate::linux::{
@@ -45,8 +46,11 @@ impl Disarm<'_> {
             && self.sweep.changed(git_dir)
             && (!git_dir.ends_with(".git") || git_dir.parent().is_some_and(|parent| self.sweep.changed(parent)));
         for file in ["config", "config.worktree"].map(|name| git_dir.join(name)) {
-            if self.is_suspect(&file, is_new) {
-                self.config(&file);
+            // Another run may have moved the settings behind its link.
+            let held = git_dir.join(held::FOLDER).join(file.file_name().unwrap_or_default());
+            let is_held = file.canonicalize().is_ok_and(|end| end == held);
+            if !(self.is_guarded)(&file) && (self.is_suspect(&file, is_new) || (is_held && self.sweep.changed(&held))) {
+                self.config(if is_held { &held } else { &file }, git_dir);
             }
         }
         let commondir = git_dir.join("commondir");
@@ -80,11 +84,11 @@ impl Disarm<'_> {
         }
     }
 
-    fn config(&mut self, file: &Path) {
+    fn config(&mut self, file: &Path, git_dir: &Path) {
         let config = Config::read(file);
         // A submodule's git folder names its work tree, which must not be a place that the command could not write.
         let is_harmless = |setting: &&Setting| {
-            let work_tree = || file.with_file_name("").join(setting.path()).canonicalize();
+            let work_tree = || git_dir.join(setting.path()).canonicalize();
             setting.is_harmless()
                 || (setting.key == "core.worktree" && work_tree().is_ok_and(|tree| self.sweep.covers(&tree)))
         };

@@ -13,7 +13,7 @@ use flate2::{Decompress, FlushDecompress, Status};
 use memchr::memmem::Finder;
 use secrecy::ExposeSecret;
 
-use super::repository::hash_of;
+use super::repository::{Repository, hash_of};
 use crate::{
     Error,
     linux::{files, secrets::Secrets},
@@ -29,7 +29,7 @@ const OFFSET_DELTA: u8 = 6;
 const REFERENCE_DELTA: u8 = 7;
 
 pub(super) fn refuse_keys_in(git_dir: &Path, secrets: &Secrets, home: Option<&Path>) -> Result<(), Error> {
-    let keys: Vec<_> = secrets.unmistakable().map(|key| (&key.name, key.value.expose_secret().as_bytes())).collect();
+    let keys: Vec<_> = secrets.unmistakable().map(|key| key.value.expose_secret().as_bytes()).collect();
     if keys.is_empty() {
         return Ok(());
     }
@@ -37,22 +37,10 @@ pub(super) fn refuse_keys_in(git_dir: &Path, secrets: &Secrets, home: Option<&Pa
     let started = SystemTime::now() - Duration::from_secs(2);
     let mark = mark_for(git_dir, &keys, home);
     let searched = mark.as_ref().and_then(|mark| mark.metadata().ok()).map_or(0, |mark| mark.mtime());
-    let is_new = |entry: &fs::DirEntry| entry.metadata().is_ok_and(|found| found.ctime() >= searched);
-    let folders = files::entries(&git_dir.join("objects")).filter(is_new);
-    let stored = folders.flat_map(|folder| files::entries(&folder.path())).filter(is_new);
-    let mut stored: Vec<_> = stored.filter_map(|file| Some((file.metadata().ok()?.len(), file.path()))).collect();
-    stored.retain(|(_, path)| path.extension().is_none_or(|extension| extension == "pack"));
-    stored.sort();
-    let mut total = 0;
-    stored.retain(|(bytes, _)| {
-        total += bytes + 4096;
-        total <= MAX_PACKED_BYTES
-    });
-
-    let search = Search::new(keys.iter().map(|(_, value)| *value), hash_of(git_dir).output_len());
-    if let Some(found) = files::in_parallel(&stored, |(_, file)| search.in_file(file)).into_iter().flatten().next() {
+    let (found, total) = search_since(git_dir, secrets, searched);
+    if let Some(name) = found {
         return Err(Error::usage(
-            format!("the real value of {} is stored in {git_dir:?}, where the command could read it", keys[found].0),
+            format!("the real value of {name} is stored in {git_dir:?}, where the command could read it"),
             "It was committed, staged or stashed once. Replace the key at its provider, since whoever has a copy of \
              the repository may have it too. If it never left this machine, you can instead remove it from every \
              commit, and run `git reflog expire --expire=now --all && git gc --prune=now`.",
@@ -66,14 +54,42 @@ pub(super) fn refuse_keys_in(git_dir: &Path, secrets: &Secrets, home: Option<&Pa
     Ok(())
 }
 
+/// Names a key in the objects of the repository around `file`, among those that were stored from the second `since` on.
+pub(in crate::linux) fn key_stored_around(file: &Path, secrets: &Secrets, since: i64) -> Option<String> {
+    let repository =
+        file.ancestors().skip(1).find_map(Repository::at).filter(|_| secrets.unmistakable().next().is_some())?;
+    search_since(&repository.common_dir(), secrets, since).0
+}
+
+/// Gives the name of a key that was found, and how much there was to search.
+fn search_since(git_dir: &Path, secrets: &Secrets, searched: i64) -> (Option<String>, u64) {
+    let is_new = |entry: &fs::DirEntry| entry.metadata().is_ok_and(|found| found.ctime() >= searched);
+    let folders = files::entries(&git_dir.join("objects")).filter(is_new);
+    let stored = folders.flat_map(|folder| files::entries(&folder.path())).filter(is_new);
+    let mut stored: Vec<_> = stored.filter_map(|file| Some((file.metadata().ok()?.len(), file.path()))).collect();
+    stored.retain(|(_, path)| path.extension().is_none_or(|extension| extension == "pack"));
+    stored.sort();
+    let mut total = 0;
+    stored.retain(|(bytes, _)| {
+        total += bytes + 4096;
+        total <= MAX_PACKED_BYTES
+    });
+
+    let keys: Vec<_> = secrets.unmistakable().collect();
+    let search =
+        Search::new(keys.iter().map(|key| key.value.expose_secret().as_bytes()), hash_of(git_dir).output_len());
+    let found = files::in_parallel(&stored, |(_, file)| search.in_file(file)).into_iter().flatten().next();
+    (found.map(|index| keys[index].name.clone()), total)
+}
+
 /// The file whose time says up to when these objects were searched for these keys.
-fn mark_for(git_dir: &Path, keys: &[(&String, &[u8])], home: Option<&Path>) -> Option<PathBuf> {
+fn mark_for(git_dir: &Path, keys: &[&[u8]], home: Option<&Path>) -> Option<PathBuf> {
     let is_ours = |home: &&Path| home.metadata().is_ok_and(|found| found.uid() == rustix::process::geteuid().as_raw());
     let cache =
         env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or(home.filter(is_ours).map(|home| home.join(".cache")));
     let mut name = DefaultHasher::new();
     (git_dir, git_dir.metadata().ok()?.created().ok()).hash(&mut name);
-    keys.iter().for_each(|(_, key)| ring::digest::digest(&ring::digest::SHA256, key).as_ref().hash(&mut name));
+    keys.iter().for_each(|key| ring::digest::digest(&ring::digest::SHA256, key).as_ref().hash(&mut name));
     Some(cache?.join(format!("tollgate/searched/{:016x}", name.finish())))
 }
 

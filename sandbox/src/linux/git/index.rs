@@ -8,7 +8,7 @@ use std::{
 
 use ring::digest;
 
-use super::repository::Repository;
+use super::{config::Config, repository::Repository};
 use crate::linux::files;
 
 const MAX_BYTES: u64 = 256 << 20;
@@ -18,6 +18,8 @@ const STAT_BYTES: usize = 40;
 pub(in crate::linux) struct Index {
     pub work_tree: PathBuf,
     hash: &'static digest::Algorithm,
+    /// Git stores some files in another form, as git-crypt has it do.
+    has_filters: bool,
     bytes: Vec<u8>,
     /// Each path in git's order, with where its entry begins.
     entries: Vec<(Box<[u8]>, usize)>,
@@ -30,7 +32,10 @@ impl Index {
         let bytes = files::read_up_to(&repository.git_dir.join("index"), MAX_BYTES).unwrap_or_default();
         let hash = super::repository::hash_of(&repository.common_dir());
         let entries = entries(&bytes, hash.output_len()).unwrap_or_default();
-        Some(Self { work_tree: work_tree.into(), hash, bytes, entries })
+        let settings = Config::read(&repository.common_dir().join("config")).settings;
+        let has_filters =
+            settings.iter().any(|it| it.key.starts_with("filter.") && it.subsection.as_deref() != Some(b"lfs"));
+        Some(Self { work_tree: work_tree.into(), hash, has_filters, bytes, entries })
     }
 
     fn relative<'a>(&self, path: &'a Path) -> &'a [u8] {
@@ -52,7 +57,7 @@ impl Index {
         self.entries.get(first).is_some_and(|(path, _)| path.starts_with(&start))
     }
 
-    /// Whether `file` has not been touched since git stored it. A change time cannot be set back.
+    /// Whether git has stored `file` as it is, and it has not been touched since. A change time cannot be set back.
     pub(in crate::linux) fn is_untouched(&self, file: &Path, found: &Metadata) -> bool {
         let now = [
             (0, found.ctime() as u32),
@@ -61,6 +66,7 @@ impl Index {
             (9, found.len() as u32),
         ];
         self.entry(file)
+            .filter(|_| !self.has_filters)
             .is_some_and(|entry| now.iter().all(|(field, value)| entry[field * 4..][..4] == value.to_be_bytes()))
     }
 

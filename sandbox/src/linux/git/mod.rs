@@ -25,6 +25,7 @@ use std::{
 pub(super) use self::{
     config::without_credentials,
     disarm::{Disarm, vanished_work_tree},
+    history::key_stored_around,
     ignore::is_ignored,
     index::Index,
     private::PrivateSettings,
@@ -202,7 +203,7 @@ impl<'a> Repositories<'a> {
         }
         self.guards.view.pin(&folder);
         self.guards.view.cover(&folder, Source::Private { mode: 0o755 });
-        self.guards.fix(&folder);
+        self.guards.record(&folder, Role::GitFolder);
         self.guards.settings.push(private);
         Ok(settings)
     }

@@ -19,7 +19,7 @@ use crate::{
 /// What decides the content of a commit and where it goes. A name that ends in a dot is a whole section.
 const CARRIED: &str = "user.name user.email author. committer. init.defaultbranch core.autocrlf core.eol core.safecrlf \
     core.whitespace core.commentchar core.quotepath url. alias. pull. push. fetch. merge. rebase. branch. checkout. \
-    remote.pushdefault submodule.recurse filter. lfs. commit.cleanup apply. i18n. rerere. diff.renames diff.algorithm";
+    remote.pushdefault submodule.recurse protocol. filter. lfs. commit.cleanup apply. i18n. rerere. diff.renames diff.algorithm";
 /// These name a file, which comes along too.
 const FILES: [&str; 3] = ["core.excludesfile", "core.attributesfile", "commit.template"];
 /// The keys that these need stay outside.

@@ -87,7 +87,10 @@ impl Secrets {
             spans.extend(found.map(|span| (span, secret.placeholder.as_deref().unwrap_or(PLACEHOLDER))));
             keys.extend((spans.len() > before && !keys.contains(&secret.name)).then(|| secret.name.clone()));
         }
-        let followed = self.followed.iter().flat_map(|token| occurrences(text, token.expose_secret()));
+        // A password such as `myapp_dev_password` may well be in the project's own files too.
+        let followed = self.followed.iter().map(ExposeSecret::expose_secret);
+        let followed = followed.filter(|token| kind > Kind::KnownValues || tokens::has_random_run(token));
+        let followed = followed.flat_map(|token| occurrences(text, token));
         let others: Vec<_> = tokens::find(kind, text).into_iter().chain(followed).collect();
         let key_spans = spans.len();
         for span in others {

@@ -5,8 +5,10 @@ use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 /// How a file is searched. Each kind down to `Credentials` takes in the searches of those before it.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub(in crate::linux) enum Kind {
-    /// Only for values that are known already.
+    /// Only for values that are known already, and could not be there by chance.
     KnownValues,
+    /// For every value that is known already.
+    Copy,
     /// For tokens of a known shape.
     Text,
     /// For random values under names such as `api_key`.
@@ -28,6 +30,9 @@ const CREDENTIAL_FOLDERS: &str = ".aws .azure .docker .gcloud .kube .ssh .secret
 const CREDENTIAL_WORDS: &str = "credential credentials secret secrets tfstate tfvars";
 const EXAMPLE_WORDS: &str = "dist example examples sample template";
 const SETTINGS: &str = "cfg cnf conf config ini json json5 jsonc key pem properties sh toml xml yaml yml";
+/// In code, what follows `token =` is an expression.
+const CODE: &str = "c cc cjs cpp cs cts dart ex exs go h hpp html java js jsx kt lua md mjs mts php py rb rs scala sql \
+    svelte swift tf ts tsx vue";
 const NEVER_READ: &str = "7z a avi bin bmp bz2 class dll dylib eot exe flac gguf gif gz ico idx jar jpeg jpg lib mkv mov \
     mp3 mp4 npy o obj ogg onnx otf pack parquet pdf png pt pyc rlib rmeta safetensors so tar tgz tiff ttf wasm wav webm \
     webp whl woff woff2 xz zip zst";
@@ -48,12 +53,13 @@ impl Kind {
         }
         let has_word = |list| name.split(|byte| b"._-".contains(byte)).any(|word| is_among(list, word));
         // This takes in what people and editors make of the name: `.env-prod`, `.env~`, `app.env.bak`, `#.env#`.
-        let is_env = name.windows(4).any(|part| part == b".env");
+        let is_ending = |rest: &[u8]| rest.starts_with(b"rc") || !rest.first().is_some_and(u8::is_ascii_alphabetic);
+        let is_env = memchr::memmem::find_iter(name, b".env").any(|at| is_ending(&name[at + 4..]));
         let is_settings = is_among(SETTINGS, extension) || extension.is_empty();
         // Android's debug key is the same for everybody.
         Some(if (is_among(WHOLE, name) || is_among(WHOLE, extension)) && name != b"debug.keystore" {
             Self::Whole
-        } else if has_word(EXAMPLE_WORDS) {
+        } else if has_word(EXAMPLE_WORDS) || is_among(CODE, extension) {
             Self::Text
         } else if is_env
             || is_among(CREDENTIALS, name)

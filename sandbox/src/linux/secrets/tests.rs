@@ -76,6 +76,8 @@ fn what_is_no_secret_is_left_alone() {
         ),
         (".env.example", "DB_PASSWORD=hunter2"),
         ("secrets.py", "password = request.form.password1\nnpm_package_version_number = 1"),
+        ("secrets/store.py", "token = read_token(path)"),
+        ("app.environment.yml", "password: hunter2"),
         ("package.json", r#"{"token": "^1.2.3", "integrity": "@", "name": "sk-learn-style-long-name-of-package"}"#),
         ("a.pem", "-----BEGIN CERTIFICATE-----\n@\n-----END CERTIFICATE-----\n"),
         ("parse.rs", r#"("-----BEGIN PRIVATE KEY-----", "-----END PRIVATE KEY-----")"#),

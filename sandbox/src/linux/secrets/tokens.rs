@@ -48,12 +48,16 @@ fn words(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
+pub(super) fn has_random_run(text: &[u8]) -> bool {
+    text.split(|byte| !byte.is_ascii_alphanumeric()).any(|run| looks_random(run, RANDOM_RUN))
+}
+
 fn has_token_shape(word: &[u8]) -> bool {
     word.len() > RANDOM_RUN + 4
-        && PREFIXES.split(' ').filter_map(|prefix| word.strip_prefix(prefix.as_bytes())).any(|rest| {
-            let mut runs = rest.split(|byte| !byte.is_ascii_alphanumeric());
-            rest.iter().any(u8::is_ascii_digit) && runs.any(|run| looks_random(run, RANDOM_RUN)) && !is_dummy(rest)
-        })
+        && PREFIXES
+            .split(' ')
+            .filter_map(|prefix| word.strip_prefix(prefix.as_bytes()))
+            .any(|rest| rest.iter().any(u8::is_ascii_digit) && has_random_run(rest) && !is_dummy(rest))
 }
 
 /// The body of each PEM block that holds a private key, also where JSON has escaped its line ends.
@@ -64,9 +68,8 @@ fn private_keys(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
         let start = begin + 11 + label.len() + 5;
         let body = &text[start..text.len().min(start + (32 << 10))];
         let body = &body[..memmem::find(label, b"PRIVATE KEY").and_then(|_| memmem::find(body, b"-----END"))?];
-        let is_key = body.split(|byte| !byte.is_ascii_alphanumeric()).any(|run| looks_random(run, RANDOM_RUN));
         let start = start + body.len() - body.trim_ascii_start().len();
-        is_key.then(|| start..start + body.trim_ascii().len())
+        has_random_run(body).then(|| start..start + body.trim_ascii().len())
     })
 }
 

@@ -3,7 +3,12 @@
 use std::{fmt, io, path::PathBuf};
 
 pub(super) enum Breach {
-    Exposed { path: PathBuf, keys: Vec<String> },
+    Exposed {
+        path: PathBuf,
+        keys: Vec<String>,
+    },
+    /// Has the name of the key.
+    Stored(String),
     Replaced(PathBuf),
     Connected(PathBuf),
     Blind(io::Error),
@@ -29,6 +34,11 @@ impl fmt::Display for Breach {
                 } else {
                     keys.join(", ") + ", and any other secret in that file"
                 }
+            ),
+            Self::Stored(key) => write!(
+                f,
+                "git has just stored the real value of {key}, where the command could read it. Replace the key, and \
+                 add the file that holds it to .gitignore."
             ),
             Self::Replaced(path) => write!(
                 f,

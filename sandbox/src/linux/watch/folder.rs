@@ -133,7 +133,17 @@ impl Folder {
 
     /// Whether a file that can no longer be searched probably held a secret.
     pub(super) fn is_suspect(&self, name: &OsStr, entry: &Entry) -> bool {
-        let is_named_so = || self.secret_names.keys().any(|secret| secret == name || is_draft_of(name, secret));
-        entry.keys.is_some() || (entry.is_written && is_named_so())
+        entry.keys.is_some() || (entry.is_written && self.is_draft(name))
+    }
+
+    pub(super) fn is_draft(&self, name: &OsStr) -> bool {
+        self.secret_names.keys().any(|secret| secret == name || is_draft_of(name, secret))
+    }
+
+    /// Starts afresh with a file whose events were missed. Unless the `pulse` has held, it may have been read.
+    pub(super) fn add_unheard(&mut self, name: OsString, cover: Cover, pulse: Option<u64>) {
+        let mut entry = Entry { cover, pulse, is_new: true, is_written: true, ..self.fresh() };
+        entry.activity.note(ReadFlags::ACCESS);
+        self.entries.insert(name, entry);
     }
 }

@@ -14,11 +14,13 @@ mod saves;
 mod state;
 
 use std::{
+    collections::BTreeMap,
     io::{self, PipeReader, PipeWriter},
     os::fd::{AsFd, OwnedFd},
     path::PathBuf,
     sync::Arc,
     thread::{self, JoinHandle},
+    time::Instant,
 };
 
 use parking_lot::Mutex;
@@ -28,7 +30,14 @@ use rustix::{
 };
 
 use self::{breach::Breach, state::State};
-use super::{Handle, git::PrivateSettings, guards::Guards, inside::Inside, sys};
+use super::{
+    Handle,
+    filler::Fillers,
+    git::PrivateSettings,
+    guards::{Guards, Role},
+    inside::Inside,
+    sys,
+};
 
 /// Shared with whoever passes on the command's bytes.
 pub(super) struct Shared {
@@ -94,6 +103,9 @@ pub(super) struct Findings {
     pub breach: Option<String>,
     pub notices: Vec<String>,
     pub settings: Vec<PrivateSettings>,
+    pub roles: BTreeMap<PathBuf, Role>,
+    /// They stay until the sweep is done.
+    _fillers: Fillers,
 }
 
 impl Watch {
@@ -119,11 +131,18 @@ impl Watch {
     pub(super) fn start(&mut self, inside: Arc<Inside>, listener: Option<OwnedFd>) -> io::Result<()> {
         self.shared.with_state(|state| state.inside = Some(inside));
         self.shared.may_send();
-        self.shared.with_state(|state| (state.has_started, state.is_nested) = (true, listener.is_none()));
+        self.shared.with_state(|state| {
+            (state.has_started, state.hears_calls) = (true, listener.is_some());
+            (state.has_nested, state.nested_since) = (listener.is_none(), listener.is_none().then(Instant::now));
+        });
         let ((stop, stopper), shared, queue) = (io::pipe()?, self.shared.clone(), self.queue.clone());
         let thread = thread::Builder::new().spawn(move || shared.keep_watch(&queue, listener.as_ref(), &stop))?;
         self.thread = Some((stopper, thread));
         Ok(())
+    }
+
+    pub(super) fn rest(&self) {
+        self.shared.work(State::rest);
     }
 
     /// Call it once the command's processes are gone.
@@ -136,7 +155,7 @@ impl Watch {
         if let Some(state) = state.as_mut().filter(|_| breach.is_some()) {
             state.guard_all_again();
         }
-        let (notices, settings) = state.take().map(|state| (state.notices, state.settings)).unwrap_or_default();
-        Findings { breach: breach.clone(), notices: notices.into_iter().collect(), settings }
+        let Some(State { notices, settings, roles, fillers, .. }) = state.take() else { return Findings::default() };
+        Findings { breach: breach.clone(), notices: notices.into_iter().collect(), settings, roles, _fillers: fillers }
     }
 }

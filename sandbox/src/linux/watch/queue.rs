@@ -24,12 +24,10 @@ use rustix::{
 
 use crate::linux::files;
 
-pub(super) const NEW_NAMES: WatchFlags = WatchFlags::CREATE.union(WatchFlags::MOVED_TO);
+pub(super) const NAMES: WatchFlags = WatchFlags::CREATE.union(WatchFlags::DELETE).union(WatchFlags::MOVE);
 pub(super) const READS: WatchFlags = WatchFlags::OPEN.union(WatchFlags::ACCESS).union(WatchFlags::CLOSE_NOWRITE);
-pub(super) const EVERYTHING: WatchFlags = NEW_NAMES
+pub(super) const EVERYTHING: WatchFlags = NAMES
     .union(READS)
-    .union(WatchFlags::MOVED_FROM)
-    .union(WatchFlags::DELETE)
     .union(WatchFlags::MODIFY)
     .union(WatchFlags::CLOSE_WRITE)
     // Otherwise, a read of the old version would pass for one of the new.
@@ -59,7 +57,7 @@ impl Queue {
         let _ = inotify::remove_watch(&self.0, watch);
     }
 
-    /// All that has happened up to now. It is an error if the kernel had no room for an event.
+    /// All that has happened up to now.
     pub(super) fn take(&self) -> io::Result<Vec<Event>> {
         // A command that keeps the queue from running empty cannot keep us here.
         let mut waiting = rustix::io::ioctl_fionread(&self.0)? as usize;
@@ -70,9 +68,6 @@ impl Queue {
                 Err(Errno::AGAIN) => break,
                 event => event?,
             };
-            if event.events().contains(ReadFlags::QUEUE_OVERFLOW) {
-                return Err(io::Error::other("more happened there than the kernel could queue"));
-            }
             let name = OsStr::from_bytes(event.file_name().unwrap_or_default().to_bytes()).to_owned();
             waiting = waiting.saturating_sub(size_of::<libc::inotify_event>());
             events.push(Event { watch: event.wd(), kind: event.events(), cookie: event.cookie(), name });

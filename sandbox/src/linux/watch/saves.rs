@@ -57,10 +57,13 @@ impl State {
     /// Says whether the file kept its name for long enough.
     fn search_and_mask(&mut self, watch: i32, id: u64, name: &OsStr) -> Result<bool, Breach> {
         let (watched, inside) = (&self.watched[&watch], self.inside()?);
-        let (path, secret_kind) = (watched.path_now()?.join(name), watched.folder.secret_names.get(name).copied());
+        let path = watched.path_now()?.join(name);
+        let secret_kind = watched.folder.secret_names.get(name).copied();
+        let is_named_so = watched.folder.is_draft(name) || Kind::of(&path) >= Some(Kind::Credentials);
+        let kind = secret_kind.unwrap_or(if is_named_so { Kind::Copy } else { Kind::KnownValues });
         let earlier_excuses = self.spare_excuses.clone();
         let (mut before, cover) = (watched.folder.entries[name].activity, watched.folder.entries[name].cover);
-        let (file, redacted) = self.search(&path, secret_kind, cover != Cover::Bare)?.unzip();
+        let (file, redacted) = self.search(&path, kind, cover != Cover::Bare)?.unzip();
         let (redacted, mut masked, mut holding) = (redacted.flatten(), Ok(()), Holding::No);
         if let (Some(file), Some(redacted)) = (&file, &redacted) {
             let source = Source::ReadOnlyFile { content: redacted.content.clone(), mode: file.mode() & 0o777 };
@@ -76,7 +79,7 @@ impl State {
         }
         self.read_events()?;
 
-        let (has_started, is_nested, is_linking) = (self.has_started, self.is_nested, self.linking_until.is_some());
+        let (has_started, has_nested, is_linking) = (self.has_started, self.has_nested, self.linking_until.is_some());
         let Some(now) = self.watched[&watch].folder.name_of(id) else { return Ok(true) };
         let Some(entry) = self.watched.get_mut(&watch).and_then(|it| it.folder.entries.get_mut(&now)) else {
             return Ok(true);
@@ -108,7 +111,7 @@ impl State {
         entry.is_linked = file.nlink() > 1 || is_linking;
         if let Some(redacted) = redacted {
             if cover == Cover::Bare {
-                let is_leaky = has_started && (is_nested || holding == Holding::Unknown);
+                let is_leaky = has_started && (has_nested || holding == Holding::Unknown);
                 entry.cover = if is_leaky { Cover::Leaky } else { Cover::Masked };
             }
             self.keep_out_of_commits(&path);
@@ -125,12 +128,7 @@ impl State {
     }
 
     /// `None` if there is no regular file that we may read.
-    fn search(
-        &self,
-        path: &Path,
-        secret_kind: Option<Kind>,
-        is_masked: bool,
-    ) -> io::Result<Option<(fs::Metadata, Option<Redacted>)>> {
+    fn search(&self, path: &Path, kind: Kind, is_masked: bool) -> io::Result<Option<(fs::Metadata, Option<Redacted>)>> {
         if !path.symlink_metadata().is_ok_and(|found| found.is_file()) {
             return Ok(None);
         }
@@ -138,11 +136,8 @@ impl State {
         // The kernel merges like events that follow each other. This watch's events keep ours apart from the command's.
         let watch = self.queue.watch(&files::handle_of(&file), READS)?;
         let found = file.metadata()?;
-        let text = files::content_of(
-            &file,
-            &found,
-            if secret_kind.is_some() { files::MAX_FILE_BYTES } else { MAX_COPY_BYTES },
-        );
+        let text =
+            files::content_of(&file, &found, if kind > Kind::Copy { files::MAX_FILE_BYTES } else { MAX_COPY_BYTES });
         // A file that has been removed causes no events in its folder.
         let has_read = found.nlink() > 0 && text.as_ref().is_ok_and(|text| !text.is_empty());
         let reads = u8::from(has_read) + u8::from(file.metadata()?.nlink() > 0);
@@ -158,9 +153,9 @@ impl State {
         let redacted = match text {
             Ok(text) => self
                 .secrets
-                .redact(secret_kind.unwrap_or(Kind::KnownValues), &text)
+                .redact(kind, &text)
                 .or_else(|| is_masked.then(|| Redacted { content: text, keys: Vec::new(), tokens: Vec::new() })),
-            Err(_) => secret_kind.and_then(|_| self.secrets.redact(Kind::Whole, b"")),
+            Err(_) => self.secrets.redact(Kind::Whole, b"").filter(|_| kind > Kind::Copy),
         };
         Ok(Some((found, redacted)))
     }
@@ -206,7 +201,7 @@ impl State {
                     });
                 }
                 moved.extend(
-                    (is_elsewhere && entry.cover != Cover::Bare && self.is_nested).then(|| watched.path.join(name)),
+                    (is_elsewhere && entry.cover != Cover::Bare && self.has_nested).then(|| watched.path.join(name)),
                 );
             }
         }

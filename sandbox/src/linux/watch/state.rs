@@ -7,21 +7,26 @@ use std::{
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Arc,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
-use rustix::fs::inotify::ReadFlags;
+use rustix::{
+    fs::inotify::ReadFlags,
+    time::{ClockId, clock_gettime},
+};
 
 use super::{
     breach::Breach,
-    folder::{Entry, Folder},
-    queue::{EVERYTHING, Excuse, Excuses, NEW_NAMES, Queue},
+    folder::{Cover, Entry, Folder},
+    queue::{EVERYTHING, Excuse, Excuses, NAMES, Queue},
 };
 use crate::linux::{
     files,
-    git::PrivateSettings,
+    filler::Fillers,
+    git::{self, PrivateSettings},
     guards::{Guards, Role},
     inside::Inside,
+    message::Source,
     seccomp,
     secrets::Secrets,
     view::View,
@@ -30,6 +35,17 @@ use crate::linux::{
 /// Far longer than a call that has been let through takes to make its link.
 const LINK_TIME: Duration = Duration::from_millis(50);
 const PULSE_TIME: Duration = Duration::from_millis(250);
+
+/// Git removes a file just before it writes the new one, and fails if something is in the way.
+const REMOVAL_TIME: Duration = Duration::from_millis(50);
+/// Git stores a file well within this time of reading it.
+const STORING_TIME: Duration = Duration::from_secs(2);
+
+type Identity = (u64, Option<SystemTime>);
+
+pub(super) fn identity_of(folder: &Path) -> Option<Identity> {
+    folder.symlink_metadata().ok().filter(fs::Metadata::is_dir).map(|found| (found.ino(), found.created().ok()))
+}
 
 pub(super) struct Watched {
     /// Where it was at the start.
@@ -52,6 +68,9 @@ pub(super) struct State {
     pub watched: HashMap<i32, Watched>,
     pub view: View,
     pub roles: BTreeMap<PathBuf, Role>,
+    /// The guarded paths that are folders, each with its inode and time of birth.
+    pub folders: BTreeMap<PathBuf, Identity>,
+    pub fillers: Fillers,
     pub secrets: Secrets,
     pub settings: Vec<PrivateSettings>,
     pub inside: Option<Arc<Inside>>,
@@ -62,12 +81,20 @@ pub(super) struct State {
     pub pulse: Option<u64>,
     /// The guarded paths, and folders above them, at which something new has appeared.
     pub replaced: BTreeSet<PathBuf>,
+    /// Those that have been removed, and when to fill their places.
+    pub removed: BTreeMap<PathBuf, Instant>,
+    /// Hidden files that something outside has just read, as git does before it stores one.
+    pub just_read: BTreeMap<PathBuf, Instant>,
     /// The files that git inside has been told to leave out.
     pub kept_out: BTreeSet<PathBuf>,
     /// Until then, nothing that happens can be the command's doing.
     pub has_started: bool,
-    /// The command has made a mount namespace. From there it can rename guarded paths, and new mounts do not reach it.
-    pub is_nested: bool,
+    /// The command has made a mount namespace, which new mounts do not reach.
+    pub has_nested: bool,
+    /// Since when it may be in one, from where it can rename guarded paths.
+    pub nested_since: Option<Instant>,
+    /// The filter's listener tells us of mount namespaces and links.
+    pub hears_calls: bool,
     /// Until then, the command may be making a hard link, and we cannot tell to which file.
     pub linking_until: Option<Instant>,
     pub notices: BTreeSet<String>,
@@ -76,14 +103,16 @@ pub(super) struct State {
 impl State {
     /// `env` is the text of the command's variables.
     pub(super) fn new(guards: Guards, env: &[u8]) -> io::Result<Self> {
-        let Guards { view, secrets, roles, hidden, settings, .. } = guards;
+        let Guards { view, secrets, roles, hidden, settings, fillers, .. } = guards;
         let queue = Queue::new()?;
         let mut state = Self {
             excuses: (!hidden.is_empty()).then(|| Excuses::open(&queue)).transpose()?,
             queue,
             watched: HashMap::new(),
             view,
+            folders: roles.keys().filter_map(|path| Some((path.clone(), identity_of(path)?))).collect(),
             roles,
+            fillers,
             secrets,
             settings,
             inside: None,
@@ -92,7 +121,11 @@ impl State {
             replaced: BTreeSet::new(),
             kept_out: hidden.keys().cloned().collect(),
             has_started: false,
-            is_nested: false,
+            has_nested: false,
+            nested_since: None,
+            hears_calls: false,
+            removed: BTreeMap::new(),
+            just_read: BTreeMap::new(),
             linking_until: None,
             notices: BTreeSet::new(),
         };
@@ -112,7 +145,7 @@ impl State {
                     state.secrets.unfollow_those_in(&text);
                 }
             }
-            let watched = state.follow_files_in(folder)?;
+            let (_, watched) = state.follow_files_in(folder)?;
             watched.is_searched = true;
             watched.folder.add_masked(name, *kind);
         }
@@ -127,7 +160,7 @@ impl State {
 
     pub(super) fn watch_way_to(&mut self, path: &Path) -> io::Result<()> {
         for folder in path.ancestors().skip(1).filter(|folder| self.view.is_visible(folder)) {
-            match self.queue.watch(folder, NEW_NAMES) {
+            match self.queue.watch(folder, NAMES) {
                 Ok(watch) => {
                     let fresh =
                         || Watched { path: folder.into(), handle: None, is_searched: false, folder: Folder::default() };
@@ -141,12 +174,12 @@ impl State {
         Ok(())
     }
 
-    fn follow_files_in(&mut self, path: &Path) -> io::Result<&mut Watched> {
+    pub(super) fn follow_files_in(&mut self, path: &Path) -> io::Result<(i32, &mut Watched)> {
         let watch = self.queue.watch(path, EVERYTHING)?;
         let fresh = || Watched { path: path.into(), handle: None, is_searched: false, folder: Folder::default() };
         let watched = self.watched.entry(watch).or_insert_with(fresh);
         watched.handle = Some(files::open_exact(path)?.into());
-        Ok(watched)
+        Ok((watch, watched))
     }
 
     pub(super) fn read_events(&mut self) -> io::Result<()> {
@@ -155,17 +188,24 @@ impl State {
             self.mark_linked_files();
         }
         for event in self.queue.take()? {
-            if self.excuses.as_ref().is_some_and(|excuses| excuses.watch == event.watch) {
+            if event.kind.contains(ReadFlags::QUEUE_OVERFLOW) {
+                self.start_afresh()?;
+            } else if self.excuses.as_ref().is_some_and(|excuses| excuses.watch == event.watch) {
                 Excuse::announced_as(&event.name).into_iter().for_each(|excuse| self.excuse(excuse));
             } else if let Some(watched) = self.watched.get_mut(&event.watch) {
                 if watched.handle.is_some() && !event.kind.contains(ReadFlags::ISDIR) && !event.name.is_empty() {
                     watched.folder.note(&event, self.linking_until.is_some(), self.pulse);
                 }
-                if event.kind.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO) {
-                    let path = watched.path.join(&event.name);
-                    if self.roles.range(path.clone()..).next().is_some_and(|(guarded, _)| guarded.starts_with(&path)) {
-                        self.replaced.insert(path);
-                    }
+                let path = watched.path.join(&event.name);
+                let is_secret = watched.folder.entries.get(&event.name).is_some_and(|entry| entry.cover != Cover::Bare);
+                let is_guarded =
+                    || self.roles.range(path.clone()..).next().is_some_and(|(it, _)| it.starts_with(&path));
+                if is_secret && event.kind.contains(ReadFlags::ACCESS) {
+                    self.just_read.insert(path, Instant::now());
+                } else if event.kind.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO) && is_guarded() {
+                    self.replaced.insert(path);
+                } else if event.kind.intersects(ReadFlags::DELETE | ReadFlags::MOVED_FROM) && is_guarded() {
+                    self.removed.insert(path, Instant::now() + REMOVAL_TIME);
                 }
             }
         }
@@ -188,6 +228,45 @@ impl State {
         while let Some(path) = self.replaced.pop_first() {
             self.guard_again(&path)?;
         }
+        let now = Instant::now();
+        for (path, _) in self.removed.extract_if(.., |_, due| *due <= now).collect::<Vec<_>>() {
+            self.fill_again(&path)?;
+        }
+        for (file, read) in std::mem::take(&mut self.just_read) {
+            let since = clock_gettime(ClockId::RealtimeCoarse).tv_sec - read.elapsed().as_secs() as i64 - 2;
+            if let Some(key) = git::key_stored_around(&file, &self.secrets, since) {
+                return Err(Breach::Stored(key));
+            }
+            self.just_read.extend((now < read + STORING_TIME).then_some((file, read)));
+        }
+        Ok(())
+    }
+
+    /// Events were lost. That does no harm if the command has slept since before the queue was last emptied.
+    fn start_afresh(&mut self) -> io::Result<()> {
+        if !self.inside()?.has_slept_since(self.pulse) {
+            return Err(io::Error::other("more happened there than the kernel could queue"));
+        }
+        self.replaced.extend(self.roles.keys().cloned());
+        for watch in self.watched.keys().copied().collect::<Vec<_>>() {
+            self.search_all_in(watch, self.pulse)?;
+        }
+        Ok(())
+    }
+
+    /// Has every file of a folder of secrets searched, since their events were missed.
+    pub(super) fn search_all_in(&mut self, watch: i32, pulse: Option<u64>) -> io::Result<()> {
+        let inside = self.inside()?;
+        let Some(watched) = self.watched.get_mut(&watch).filter(|watched| watched.is_searched) else { return Ok(()) };
+        watched.folder.entries.clear();
+        for file in files::entries(&watched.path_now()?) {
+            let is_masked =
+                inside.is_guarded(&file.path()) && !matches!(self.view.cover_of(&file.path()), Some(Source::Frozen));
+            let cover = if self.has_nested { Cover::Leaky } else { Cover::Masked };
+            if file.file_type().is_ok_and(|kind| kind.is_file()) {
+                watched.folder.add_unheard(file.file_name(), if is_masked { cover } else { Cover::Bare }, pulse);
+            }
+        }
         Ok(())
     }
 
@@ -201,13 +280,19 @@ impl State {
         if self.has_files_to_search() {
             return Duration::ZERO;
         }
-        let idle = if self.excuses.is_some() { PULSE_TIME } else { Duration::from_secs(3600) };
-        self.linking_until.map_or(idle, |end| end.saturating_duration_since(Instant::now()))
+        let is_idle = self.excuses.is_none() && self.nested_since.is_none();
+        let idle = Instant::now() + if is_idle { Duration::from_secs(3600) } else { PULSE_TIME };
+        let due = self.removed.values().copied().chain(self.linking_until).fold(idle, Instant::min);
+        due.saturating_duration_since(Instant::now())
     }
 
-    /// While nothing happens, notes whether the command is asleep, so that it can be shown to sleep through a save.
+    /// While nothing happens, notes what the command cannot be doing, so that later changes count as the user's.
     pub(super) fn rest(&mut self) -> Result<(), Breach> {
-        if self.excuses.is_some() && !self.has_files_to_search() {
+        let has_left =
+            self.nested_since.is_some_and(|since| since.elapsed() > LINK_TIME) && self.inside()?.is_in_one_namespace();
+        self.catch_up()?;
+        self.nested_since.take_if(|_| has_left && self.hears_calls);
+        if !self.has_files_to_search() {
             self.take_pulse()?;
         }
         Ok(())
@@ -226,7 +311,7 @@ impl State {
         if seccomp::is_link(call) {
             self.linking_until = Some(Instant::now() + LINK_TIME);
         } else {
-            self.is_nested = true;
+            (self.has_nested, self.nested_since) = (true, Some(Instant::now()));
         }
     }
 
