@@ -109,7 +109,7 @@ pub fn prepare(mut spec: Spec) -> Result<Sandbox, Error> {
     let mut streams = streams::take(&mut spec).map_err(failed)?;
     let terminal = Terminal::among(&streams);
     let mut identity = Identity::choose();
-    let mut layout = Layout::plan(&mut spec, &mut identity, terminal.as_ref().and_then(Terminal::path))?;
+    let layout = Layout::plan(&mut spec, &mut identity, terminal.as_ref().and_then(Terminal::path))?;
     let (init, events) = init.map_err(failed)?;
 
     let mapped = match (identity.mode, init.0) {
