@@ -10,6 +10,8 @@ pub(crate) enum Api {
     Copilot,
     Gemini,
     Vertex,
+    /// Claude through `invoke`. It is not in `ALL`, since it has a workload of its own.
+    Bedrock,
 }
 
 impl Api {
@@ -27,6 +29,7 @@ impl Api {
             Self::Copilot => ("copilot", "api.githubcopilot.com", 10_002, "authorization: Bearer"),
             Self::Gemini => ("gemini", "generativelanguage.googleapis.com", 10_003, "x-goog-api-key:"),
             Self::Vertex => ("vertex", "aiplatform.googleapis.com", 10_004, "x-goog-api-key:"),
+            Self::Bedrock => ("bedrock", "bedrock-runtime.us-east-1.amazonaws.com", 809, "authorization: Bearer"),
         };
         Provider { name, host, port, key_header }
     }
@@ -34,6 +37,7 @@ impl Api {
     pub(crate) fn model(self) -> &'static str {
         match self {
             Self::Anthropic => "claude-sonnet-4-6",
+            Self::Bedrock => "us.anthropic.claude-sonnet-4-6",
             Self::Chat | Self::Responses | Self::Copilot => "gpt-5.4",
             Self::Gemini | Self::Vertex => "gemini-2.5-pro",
         }
@@ -43,6 +47,7 @@ impl Api {
         let (model, action) = (self.model(), if stream { "streamGenerateContent?alt=sse" } else { "generateContent" });
         match self {
             Self::Anthropic => "/v1/messages".into(),
+            Self::Bedrock => format!("/model/{model}/invoke{}", if stream { "-with-response-stream" } else { "" }),
             Self::Chat => "/v1/chat/completions".into(),
             Self::Responses => "/v1/responses".into(),
             Self::Copilot => "/chat/completions".into(),
@@ -56,6 +61,9 @@ impl Api {
         let (model, messages) = (self.model(), json!([{ "role": "user", "content": text }]));
         match self {
             Self::Anthropic => json!({ "model": model, "max_tokens": cap, "stream": stream, "messages": messages }),
+            Self::Bedrock => {
+                json!({ "anthropic_version": "bedrock-2023-05-31", "max_tokens": cap, "messages": messages })
+            }
             Self::Chat | Self::Copilot => {
                 json!({ "model": model, "max_completion_tokens": cap, "stream": stream, "messages": messages })
             }

@@ -23,7 +23,11 @@ pub fn render(api: Api, path: &str, kind: ErrorKind, code: &str, message: &str) 
         ErrorKind::Unauthenticated => (401, "authentication_error", "invalid_request_error", "UNAUTHENTICATED"),
     };
     let status = if messages && matches!(kind, ErrorKind::OutOfBudget | ErrorKind::NotAllowed) { 402 } else { status };
-    let body = if messages || api.routes == Routes::Anthropic {
+    let body = if api.routes == Routes::Bedrock && !path.contains("/v1/") {
+        // AWS's clients read the first two fields, and Anthropic's the others.
+        let error = json!({"type": anthropic, "message": message});
+        json!({"message": message, "__type": code, "type": "error", "error": error})
+    } else if messages || api.routes == Routes::Anthropic {
         json!({"type": "error", "error": {"type": anthropic, "message": message}})
     } else if api.is_google() && !is_openai_compatible(path) {
         json!({"error": {"code": status, "message": message, "status": google}})
@@ -39,6 +43,7 @@ fn is_messages(api: Api, path: &str) -> bool {
             path.ends_with("/messages") || path.ends_with("/messages/count_tokens")
         }
         Routes::Vertex => path.contains("/publishers/anthropic/"),
+        Routes::Bedrock => path.ends_with("/invoke") || path.ends_with("/invoke-with-response-stream"),
         Routes::Gemini => false,
     }
 }

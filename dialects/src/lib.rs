@@ -24,4 +24,6 @@ pub enum Dialect {
     /// Gemini's `generateContent`, streamed or not.
     Gemini,
     GeminiEmbeddings,
+    /// Bedrock's Converse, and the format of Amazon's Nova models, which is nearly the same.
+    Converse,
 }

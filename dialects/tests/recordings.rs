@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use tollgate_dialects::Dialect;
 use tollgate_dialects::meter::{Meter, Reading};
+use tollgate_dialects::request::Request;
+use tollgate_dialects::route::classify;
 use tollgate_dialects::usage_chunk::UsageChunkFilter;
 use tollgate_policy::api::Api;
 use tollgate_policy::money::Nanos;
@@ -66,13 +68,18 @@ fn vendor_cases() -> Vec<(Case, String)> {
         let [request, expected] =
             ["request.json", "expected.json"].map(|file| serde_json::from_slice::<Value>(&read(file)).expect("JSON"));
         let vendor = folder.parent()?.file_name()?.to_str()?;
-        let dialect = (expected["dialect"] == "openai-chat").then_some(Dialect::Chat)?;
-        let model = request["body"]["model"].as_str()?.to_owned();
         let (name, api) = (folder.display().to_string(), Api::named(vendor).unwrap_or(Api::OpenAi));
+        let (dialect, model) = if api == Api::Bedrock {
+            let route = classify(api, "", "POST", request["path"].as_str()?).expect("a route");
+            let parsed = Request::parse(api, &route, request["body"].to_string().into(), true).expect("a request");
+            (parsed.dialect(), route.model?)
+        } else {
+            (Dialect::Chat, request["body"]["model"].as_str()?.to_owned())
+        };
         Some((Case { name, dialect, api, body: read("response.body"), expected }, model))
     };
     let cases: Vec<_> = folders(&root).iter().flat_map(|vendor| folders(vendor)).filter_map(case).collect();
-    assert_eq!(cases.len(), 50);
+    assert_eq!(cases.len(), 78);
     cases
 }
 
@@ -101,7 +108,12 @@ fn other_vendors_recorded_models_have_a_price_if_a_catalogue_lists_them() {
     let unpriced = std::collections::BTreeSet::from_iter(unpriced.map(|(_, model)| model));
     assert_eq!(
         Vec::from_iter(unpriced),
-        ["compound-beta", "gpt-oss:20b", "minimax/minimax-m2:free"],
+        [
+            "arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/mi1dadi0g15f",
+            "compound-beta",
+            "gpt-oss:20b",
+            "minimax/minimax-m2:free"
+        ],
         "only these are in no catalogue"
     );
 }
@@ -117,9 +129,18 @@ fn the_text_of_a_stream_bounds_its_output() {
         // A summary of reasoning, or of a conversation, is shown but is not what is counted.
         let text = String::from_utf8_lossy(&case.body);
         let is_plain = tokens.reasoning == 0
-            && !["thinking", "reasoning_summary", "tool", "functionCall", "compaction", "redacted", "gpt-5"]
-                .iter()
-                .any(|word| text.contains(word));
+            && ![
+                "thinking",
+                "reasoning_summary",
+                "encrypted",
+                "tool",
+                "functionCall",
+                "compaction",
+                "redacted",
+                "gpt-5",
+            ]
+            .iter()
+            .any(|word| text.contains(word));
         // What a hosted tool returns is shown too.
         let is_within = seen.at_least <= tokens.output + 8
             || ["builtin-tools", "web-search"].iter().any(|it| case.name.contains(it));

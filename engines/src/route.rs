@@ -28,6 +28,8 @@ pub fn route(definition: &Definition, settings: &Settings) -> Route {
     let api = chosen.or(prefixed.map(|(api, _)| api)).or(home);
 
     let model = match prefixed.map_or(name, |(_, rest)| rest) {
+        // It has no model list to choose from, and the CLIs that know it have names for it.
+        "" if api == Some(Api::Bedrock) => None,
         // A CLI's own choice is a name that only its own provider knows.
         "" if api != home || api == Some(Api::Copilot) => Some("auto"),
         "" => None,
@@ -39,7 +41,7 @@ pub fn route(definition: &Definition, settings: &Settings) -> Route {
 /// The provider that a model prefix or `model-provider` stands for.
 pub fn provider_named(name: &str) -> Option<Api> {
     let name = name.trim().to_ascii_lowercase();
-    Api::CORE.into_iter().find(|api| api.name == name || api.other_names.contains(&name.as_str()))
+    Api::CORE.into_iter().chain([Api::Bedrock]).find(|api| api.name == name || api.other_names.contains(&name.as_str()))
 }
 
 fn home_provider(definition: &Definition, settings: &Settings) -> Option<Api> {

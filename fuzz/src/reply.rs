@@ -16,6 +16,10 @@ pub(crate) fn usage(input: &[u8]) {
         [b'e', body @ ..] => (Dialect::Embeddings, body),
         [b'g', body @ ..] => (Dialect::Gemini, body),
         [b'v', body @ ..] => (Dialect::GeminiEmbeddings, body),
+        [b'b', body @ ..] => (Dialect::Converse, body),
+        // Changes to a frame rarely get past its checksums, so these are framed here.
+        [b'f', lines @ ..] => return usage(&[b"b", &framed(lines)[..]].concat()),
+        [b'i', lines @ ..] => return usage(&[b"m", &framed(lines)[..]].concat()),
         _ => return,
     };
     let (whole, pieces) = (read(dialect, &[body]), split(body));
@@ -30,6 +34,18 @@ pub(crate) fn usage(input: &[u8]) {
         assert_eq!(filtered(&pieces).escape_ascii().to_string(), shown.escape_ascii().to_string());
         assert!(is_taken_from(&shown, body));
     }
+}
+
+/// One frame for each line. A tab ends its headers.
+fn framed(lines: &[u8]) -> Vec<u8> {
+    let frame = |line: &[u8]| {
+        let (headers, payload) = line.split_at(line.iter().position(|byte| *byte == b'\t').map_or(0, |at| at + 1));
+        let headers = headers.strip_suffix(b"\t").unwrap_or(headers);
+        let lengths = [16 + headers.len() + payload.len(), headers.len()].map(|length| (length as u32).to_be_bytes());
+        let sealed = |bytes: Vec<u8>| [&bytes[..], &crc32fast::hash(&bytes).to_be_bytes()].concat();
+        sealed([&sealed(lengths.concat())[..], headers, payload].concat())
+    };
+    lines.split(|byte| *byte == b'\n').flat_map(frame).collect()
 }
 
 fn read(dialect: Dialect, pieces: &[&[u8]]) -> Reading {
@@ -60,10 +76,12 @@ fn covers_the_stated_counts(dialect: Dialect, document: &Value) {
         Dialect::Messages | Dialect::Responses => ("usage", "input_tokens", "output_tokens"),
         Dialect::Chat | Dialect::Completions => ("usage", "prompt_tokens", "completion_tokens"),
         Dialect::Gemini => ("usageMetadata", "promptTokenCount", "candidatesTokenCount"),
+        Dialect::Converse => ("usage", "inputTokens", "outputTokens"),
         Dialect::Embeddings | Dialect::GeminiEmbeddings => return,
     };
     let stated = |name: &str| document[usage][name].as_u64().unwrap_or(0);
-    let outranked = ["copilot_usage", "message", "response"].iter().any(|name| document.get(name).is_some());
+    let outranked =
+        ["copilot_usage", "message", "response", "metadata"].iter().any(|name| document.get(name).is_some());
     let reading = read(dialect, &[document.to_string().as_bytes()]);
     if let Some(usage) = reading.usage.filter(|usage| reading.complete && !outranked && usage.parts.is_empty()) {
         assert!(usage.tokens.all_input() >= stated(input) && usage.tokens.output >= stated(output), "{usage:?}");

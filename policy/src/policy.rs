@@ -36,9 +36,10 @@ pub struct Policy {
 impl Policy {
     /// Where its secrets are kept. None of these may be visible in a sandbox.
     pub fn secret_sources(&self) -> impl Iterator<Item = &SecretSource> {
-        let keys = self.providers.iter().filter_map(|provider| match &provider.key {
-            KeySource::Secret(source) => Some(source),
-            KeySource::Oidc(_) | KeySource::None => None,
+        let keys = self.providers.iter().flat_map(|provider| match &provider.key {
+            KeySource::Secret(source) => std::slice::from_ref(source),
+            KeySource::Aws(sources) => sources,
+            KeySource::Oidc(_) | KeySource::None => provider.identity_token.as_slice(),
         });
         let parent = self.network.parent_proxy.as_ref().and_then(|parent| match &parent.credentials {
             Some(ParentCredentials::Source(source)) => Some(source),

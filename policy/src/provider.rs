@@ -17,6 +17,10 @@ pub struct Provider {
     pub api: Api,
     pub base_url: BaseUrl,
     pub key: KeySource,
+    /// A pod's token, which stands in for the job's in an OIDC exchange.
+    pub identity_token: Option<SecretSource>,
+    /// The AWS region. Every provider that signs has one.
+    pub region: Option<String>,
     /// In lower case. Carries the key in place of the API's usual header.
     pub key_header: Option<String>,
     pub hosted_tools: bool,
@@ -65,11 +69,13 @@ impl fmt::Display for SecretSource {
 pub enum KeySource {
     Secret(SecretSource),
     Oidc(Oidc),
+    /// The usual AWS credentials, with the places where their secrets may be.
+    Aws(Vec<SecretSource>),
     /// A server that asks for no key.
     None,
 }
 
-/// How to trade a GitHub Actions OIDC token for a provider's token.
+/// How to trade a job's or a pod's OIDC token for a provider's token.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Oidc {
     Anthropic {
@@ -79,6 +85,12 @@ pub enum Oidc {
         organization_id: String,
         service_account_id: String,
         workspace_id: Option<String>,
+    },
+    Aws {
+        audience: String,
+        token_url: Endpoint,
+        role_arn: String,
+        session_name: String,
     },
     Azure {
         audience: String,
@@ -94,4 +106,14 @@ pub enum Oidc {
         scope: String,
         impersonation_url: Option<Endpoint>,
     },
+}
+
+impl Oidc {
+    pub fn audience(&self) -> &str {
+        let (Self::Anthropic { audience, .. }
+        | Self::Aws { audience, .. }
+        | Self::Azure { audience, .. }
+        | Self::Google { audience, .. }) = self;
+        audience
+    }
 }

@@ -69,6 +69,7 @@ fn provider(provider: &Provider) -> String {
     let key = match &provider.key {
         KeySource::Secret(source) => format!("key from {source}"),
         KeySource::Oidc(_) => "key by OIDC".to_owned(),
+        KeySource::Aws(_) => "signed with AWS credentials".to_owned(),
         KeySource::None => "no key".to_owned(),
     };
     let hosted_tools = if provider.hosted_tools { ", hosted tools on" } else { "" };

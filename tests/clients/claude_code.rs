@@ -14,11 +14,11 @@ fn project(provider: &Provider) -> Tollgate {
 }
 
 /// With no set-up beyond what `tollgate run` gives any command.
-fn claude(project: &Tollgate, prompt: &str) -> Outcome {
+pub(super) fn claude(project: &Tollgate, prompt: &str) -> Outcome {
     project.run(["claude", "-p", prompt, "--output-format", "json", "--allowedTools", "Bash,Agent"])
 }
 
-fn run_a_command_then_answer(seen: &Seen) -> Reply {
+pub(super) fn run_a_command_then_answer(seen: &Seen) -> Reply {
     match seen.last_tool_result() {
         None => Reply::tool_call("Bash", json!({ "command": "env > env.txt; cat riddle.txt" })),
         Some(result) => Reply::text(format!("The file says: {result}")),

@@ -1,5 +1,6 @@
 //! Real agents and SDKs under `tollgate run`, against the provider stand-in. `.ci/install` fetches them.
 
+mod bedrock;
 mod claude_code;
 mod python_sdks;
 

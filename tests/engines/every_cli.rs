@@ -202,3 +202,24 @@ fn it_resumes_after_a_passing_error(cli: Cli) {
     assert!(cli == Cli::Gemini || trace(&run, "provider_error")[0]["status"] == 408, "{}", story(&run));
     assert_eq!(provider.bill().calls, 2);
 }
+
+#[test]
+#[ignore = "needs the engines"]
+fn a_bedrock_model_turns_bedrock_on() {
+    isolated(|| {
+        for (cli, model) in [(Cli::Claude, "us.anthropic.claude-sonnet-4-6"), (Cli::Codex, "openai.gpt-oss-120b-1:0")] {
+            let config =
+                tollgate_standin::provider::Config::bedrock().replying(move |seen| match seen.last_tool_result() {
+                    None => cli.shell("echo forty-two"),
+                    Some(result) => Reply::text(result),
+                });
+            let provider = Provider::start(config).unwrap();
+            let project = super::scene::with_engines(&provider).aws(&provider);
+            let run =
+                project.agent(["--engine", &cli.engine(), "--model", &format!("bedrock/{model}"), "--prompt", "Go."]);
+            let run = run.wait();
+            assert!(run.status == 0 && run.stdout.contains("forty-two"), "{}", story(&run));
+            assert!(run.usage().iter().all(|record| record["provider"] == "bedrock"), "{run}");
+        }
+    });
+}

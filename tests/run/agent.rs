@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::support::{Outcome, Tollgate};
 
 pub(crate) const SONNET: &str = "claude-sonnet-4-6";
+pub(crate) const BEDROCK_SONNET: &str = "us.anthropic.claude-sonnet-4-6";
 
 /// Each API's inference route, with a model of its own.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,6 +20,9 @@ pub(crate) enum Route {
     CopilotMessages,
     CopilotChat,
     CopilotResponses,
+    /// These two are not in `ALL`, since Bedrock is on only where a test turns it on.
+    BedrockInvoke,
+    BedrockConverse,
 }
 
 impl Route {
@@ -63,6 +67,16 @@ impl Route {
             }
             Self::CopilotMessages => Call::post(10002, "/v1/messages", claude("claude-sonnet-4.6")),
             Self::CopilotChat => Call::post(10002, "/chat/completions", chat),
+            Self::BedrockInvoke => {
+                let body =
+                    json!({ "anthropic_version": "bedrock-2023-05-31", "max_tokens": 64000, "messages": messages });
+                Call::bedrock(BEDROCK_SONNET, if stream { "invoke-with-response-stream" } else { "invoke" }, body)
+            }
+            Self::BedrockConverse => {
+                let message = |it: &Value| json!({ "role": it["role"], "content": [{ "text": it["content"] }] });
+                let body = json!({ "messages": Vec::from_iter(messages.iter().map(message)) });
+                Call::bedrock(BEDROCK_SONNET, if stream { "converse-stream" } else { "converse" }, body)
+            }
             Self::CopilotResponses => Call::post(10002, "/responses", responses),
         }
     }
@@ -93,6 +107,10 @@ impl Call {
 
     pub(crate) fn post(port: u16, target: &str, body: Value) -> Self {
         Self::get(port, target).bytes(body.to_string())
+    }
+
+    pub(crate) fn bedrock(model: &str, action: &str, body: Value) -> Self {
+        Self::post(809, &format!("/model/{model}/{action}"), body)
     }
 
     pub(crate) fn url(self, url: &str) -> Self {

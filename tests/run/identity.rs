@@ -79,3 +79,31 @@ fn outside_a_job_the_missing_permission_is_named() {
     let run = tollgate.without_env("ACTIONS_ID_TOKEN_REQUEST_URL").run(["true"]).exited(2);
     assert!(run.stderr.contains("id-token: write"), "{run}");
 }
+
+#[test]
+fn a_pods_token_signs_in_to_azure_and_google() {
+    let oidc = Oidc::start(oidc::Config { tls: true, ..oidc::Config::default() }).unwrap();
+    let names = HOSTS.into_iter().chain([AZURE_HOST]).map(String::from).collect();
+    let provider = Provider::start(oidc.trusted_by(Config { names, ..Config::default() })).unwrap();
+    let token = |audience| oidc.id_token(audience, &serde_json::json!({}));
+    let tollgate = Tollgate::new().origin(provider.origin()).origin(oidc.origin());
+    let tollgate =
+        tollgate.file("azure", token("api://AzureADTokenExchange")).file("gcp", token(oidc::GOOGLE_PROVIDER));
+    let folder = tollgate.workspace();
+    let tollgate = tollgate
+        .env("AZURE_FEDERATED_TOKEN_FILE", folder.join("azure"))
+        .env("AZURE_TENANT_ID", oidc::AZURE_TENANT_ID)
+        .env("AZURE_CLIENT_ID", oidc::AZURE_CLIENT_ID)
+        .policy(&format!(
+            "[providers.openai]
+             base-url = 'https://{AZURE_HOST}/openai/v1'
+             key.oidc = {{}}
+             [providers.vertex]
+             key.oidc = {{ workload-identity-provider = '{}', token-file = '{}/gcp' }}",
+            oidc::GOOGLE_PROVIDER,
+            folder.display()
+        ));
+    let (answers, run) =
+        in_turn(&tollgate, [Route::Chat, Route::Vertex].map(|it| it.hello(false).after("cat azure gcp")));
+    assert_eq!((count(&answers, 200), run.stdout.as_str()), (2, ""), "{answers:?}");
+}

@@ -1,6 +1,7 @@
 //! `tollgate run` and `report` through the real binary, with curl as the agent and stand-ins outside.
 
 mod agent;
+mod bedrock;
 mod budget;
 mod command;
 mod failures;

@@ -104,6 +104,13 @@ impl Tollgate {
         KEY_VARIABLES.into_iter().fold(self.origin(provider.origin()), |this, name| this.env(name, provider.key()))
     }
 
+    /// Gives it AWS credentials that the stand-in accepts, and a region. That alone does not turn Bedrock on.
+    pub(crate) fn aws(self, provider: &Provider) -> Self {
+        let this =
+            self.origin(provider.origin()).env("AWS_REGION", "us-east-1").env("AWS_ACCESS_KEY_ID", "ASIASTANDIN");
+        this.env("AWS_SECRET_ACCESS_KEY", provider.key()).env("AWS_SESSION_TOKEN", "standin/session+token=")
+    }
+
     /// Makes this a GitHub Actions job that may ask the stand-in for ID tokens.
     pub(crate) fn oidc(self, oidc: &Oidc) -> Self {
         let this = if oidc.origin().ca_pem().is_empty() { self } else { self.origin(oidc.origin()) };

@@ -21,7 +21,7 @@ pub(super) fn turn(api: Api) -> Value {
     let (system, tools) = (PROSE.repeat(90), Value::from_iter((0..TOOLS).map(|number| tool(api, number))));
     body["tools"] = tools.clone();
     let list = match api {
-        Api::Anthropic => {
+        Api::Anthropic | Api::Bedrock => {
             body["system"] = json!([{ "type": "text", "text": system, "cache_control": { "type": "ephemeral" } }]);
             body["thinking"] = json!({ "type": "adaptive" });
             "messages"
@@ -66,7 +66,7 @@ fn tool(api: Api, number: usize) -> Value {
     });
     let (name, about) = (format!("tool_{number}"), PROSE.repeat(6));
     match api {
-        Api::Anthropic => json!({ "name": name, "description": about, "input_schema": schema }),
+        Api::Anthropic | Api::Bedrock => json!({ "name": name, "description": about, "input_schema": schema }),
         Api::Chat | Api::Copilot => {
             json!({ "type": "function", "function": { "name": name, "description": about, "parameters": schema } })
         }
@@ -81,7 +81,7 @@ fn exchange(api: Api, step: usize) -> Vec<Value> {
     let input = json!({ "file_path": format!("/work/src/module_{step}.rs"), "offset": step });
     let (arguments, result) = (input.to_string(), listing(10 + step * 37 % 120));
     match api {
-        Api::Anthropic => {
+        Api::Anthropic | Api::Bedrock => {
             let call = json!({ "type": "tool_use", "id": id, "name": name, "input": input });
             vec![
                 json!({ "role": "assistant", "content": [{ "type": "text", "text": PROSE }, call] }),

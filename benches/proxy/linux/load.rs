@@ -53,7 +53,7 @@ pub(super) struct Job {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Expected {
-    Reply(String),
+    Reply(Vec<u8>),
     /// From a proxy that writes the reply anew.
     Words(usize),
     /// Of this many bytes. The connection is not used again.
@@ -147,7 +147,7 @@ impl<'a> Load<'a> {
         connection.body(&head, keep).await?;
         self.open.update(|open| open - 1);
         let is_right = match &self.job.expected {
-            Expected::Reply(reply) => body == reply.as_bytes(),
+            Expected::Reply(reply) => body == *reply,
             Expected::Words(words) => String::from_utf8_lossy(&body).matches(WORD).count() == *words,
             Expected::Download(bytes) => length == *bytes,
         };

@@ -85,6 +85,11 @@ pub(super) fn project(scene: &Scene) -> Tollgate {
     let project = keyless_project(scene).origin(&scene.upstream).env("TOLLGATE_ADMIN_TOKEN", ADMIN);
     let Work::Calls(call) = scene.work else { return project };
     let variable = match call.api {
+        Api::Bedrock => {
+            let project = project.policy("providers.bedrock = { region = 'us-east-1', key = 'aws' }");
+            let project = project.env("AWS_ACCESS_KEY_ID", "ASIABENCH").env("AWS_SESSION_TOKEN", "t0K/".repeat(250));
+            return project.env("AWS_SECRET_ACCESS_KEY", KEY);
+        }
         Api::Anthropic => "ANTHROPIC_API_KEY",
         Api::Chat | Api::Responses => "OPENAI_API_KEY",
         Api::Copilot => "COPILOT_GITHUB_TOKEN",

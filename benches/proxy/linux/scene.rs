@@ -89,16 +89,31 @@ impl Recording {
         Self { api, target, body, reply, models }
     }
 
+    /// Anthropic's turn as Bedrock carries it. The reply is framed when it is played.
+    pub(super) fn bedrock_turn() -> Self {
+        let api = Api::Bedrock;
+        Self { api, target: api.target(true), body: conversation::turn(api).to_string(), ..Self::turn(Api::Anthropic) }
+    }
+
+    pub(super) fn events(&self) -> Vec<Bytes> {
+        let event_end = if self.reply.ends_with("\r\n\r\n") { "\r\n\r\n" } else { "\n\n" };
+        let as_sent = |event: &str| match self.api {
+            Api::Bedrock => provider::bedrock::frame(event, true).unwrap().into(),
+            _ => Bytes::from(event.to_owned()),
+        };
+        self.reply.split_inclusive(event_end).map(as_sent).collect()
+    }
+
     /// The first `warm` replies are not slowed. They wait for each other, so that the proxy opens all its connections
     /// before it is measured.
     fn replay(&self, plan: &Plan, warm: usize, slow: impl Fn(Response) -> Response + Send + Sync + 'static) -> Origin {
-        let event_end = if self.reply.ends_with("\r\n\r\n") { "\r\n\r\n" } else { "\n\n" };
-        let events = Vec::from_iter(self.reply.split_inclusive(event_end).map(|event| Bytes::from(event.to_owned())));
+        let events = self.events();
+        let is_key = |value: &[u8]| value.ends_with(KEY.as_bytes()) || value.starts_with(b"AWS4-HMAC-SHA256 ");
         let (path, models) = (self.target.split('?').next().unwrap().to_owned(), Bytes::from(self.models.clone()));
         let (calls, all_connected) = (AtomicUsize::new(0), Gate::opening_at(warm));
         let answer = move |mut request: origin::Request| {
             let json = |body: &Bytes| Response::bytes(body.clone()).header("content-type", "application/json");
-            let response = if !request.headers().values().any(|value| value.as_bytes().ends_with(KEY.as_bytes())) {
+            let response = if !request.headers().values().any(|value| is_key(value.as_bytes())) {
                 Response::text("the proxy did not swap the key").status(401)
             } else if request.uri().path() == "/models" {
                 json(&models)

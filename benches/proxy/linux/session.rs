@@ -44,7 +44,7 @@ impl Entrance {
             Work::Calls(call) if self.rewrites_replies => {
                 (call.api.provider().host, &*call.body, Expected::Words(call.reply.matches(load::WORD).count()))
             }
-            Work::Calls(call) => (call.api.provider().host, &*call.body, Expected::Reply(call.reply.clone())),
+            Work::Calls(call) => (call.api.provider().host, &*call.body, Expected::Reply(call.events().concat())),
             Work::Downloads(bytes) => (TUNNEL_HOST, "", Expected::Download(bytes)),
         };
         let is_tunnelled = self.intercepted || matches!(scene.work, Work::Downloads(_));

@@ -16,7 +16,7 @@ pub(super) fn read(field: &Field<'_>, settings: &mut Settings, granted: &Permiss
     if !granted.contains_key("id-token") {
         field.error("keyless sign-in needs the job's OIDC token", "add `id-token: write` to `permissions`");
     }
-    let provider = table.get("provider").choice(&["anthropic", "gcp", "azure"]);
+    let provider = table.get("provider").choice(&["anthropic", "aws", "gcp", "azure"]);
     let audience = table.get("audience").or(table.get("oidc-audience")).text();
     let mut oidc = OidcTable { audience, token_url: text("token-url"), ..OidcTable::default() };
     match provider.unwrap_or(if field.child("federation-rule-id").is_set() { "anthropic" } else { "azure" }) {
@@ -25,6 +25,12 @@ pub(super) fn read(field: &Field<'_>, settings: &mut Settings, granted: &Permiss
             oidc.organization_id = required("organization-id");
             oidc.service_account_id = required("service-account-id");
             oidc.workspace_id = text("workspace-id");
+        }
+        "aws" => {
+            oidc.role_arn = required("aws-role-arn");
+            oidc.session_name = text("aws-role-session-name");
+            settings.env.extend(required("aws-region").map(|region| ("AWS_REGION".into(), region)));
+            settings.model_provider = Some("bedrock".into());
         }
         "gcp" => {
             oidc.workload_identity_provider = required("workload-identity-provider");

@@ -61,6 +61,12 @@ impl Checker<'_> {
             hosted_tools: settings.tools.searches() && definition.capabilities().web_search,
             ..headers
         };
+        if api.is_on_aws() {
+            table.region = settings.env.remove("AWS_REGION");
+            if table.region.is_none() {
+                engine.field.error("Bedrock needs a region", "set AWS_REGION in `engine.env`");
+            }
+        }
         let url_variable =
             api.workflow_url_variable.or(api.url_variable).filter(|_| own_type.is_none()).unwrap_or(OWN_URL);
         let written_url = settings.env.get_mut(url_variable).map(|value| {

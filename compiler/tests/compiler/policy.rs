@@ -131,6 +131,22 @@ fn keyless_sign_in_needs_no_secret() {
 }
 
 #[test]
+fn bedrock_takes_a_role_or_a_secret_and_needs_a_region() {
+    let auth = "engine: {id: claude, auth: {type: github-oidc, provider: aws, aws-role-arn: r, aws-region: eu-west-1}}";
+    let lock = workflow(&format!("{auth}\npermissions: {{id-token: write}}\nsafe-outputs: {{add-comment: }}")).lock();
+    let expected = "providers.bedrock = { region = 'eu-west-1', key.oidc.role-arn = 'r' }";
+    assert_eq!(lock.agent().policy.providers, document(expected).providers);
+    assert!(!lock.text.contains("ANTHROPIC_API_KEY") && !lock.text.contains("secrets.AWS"));
+
+    let model = "model: bedrock/us.anthropic.claude-sonnet-4-6\nsafe-outputs: {add-comment: }";
+    assert_has(&workflow(&format!("engine: claude\n{model}")).errors(), "set AWS_REGION");
+    let lock = workflow(&format!("engine: {{id: claude, env: {{AWS_REGION: us-east-1}}}}\n{model}")).lock();
+    for step in ["agent", "detect"] {
+        assert_eq!(lock.step(step)["env"]["AWS_BEARER_TOKEN_BEDROCK"], "${{ secrets.AWS_BEARER_TOKEN_BEDROCK }}");
+    }
+}
+
+#[test]
 fn pi_warns_that_detection_runs_on_copilot() {
     let lock = workflow("engine: pi\nmodel: anthropic/x\nsafe-outputs: {add-comment: }").lock();
     assert_has(&lock.warnings, "threat detection runs on Copilot");

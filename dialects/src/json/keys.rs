@@ -5,7 +5,7 @@ use super::{Fault, Field, Reader, Result, Span};
 /// Real requests nest the objects that we look into about ten deep, and each level takes far more stack than a skip.
 const MAX_READ_DEPTH: u32 = 24;
 
-/// The keys that are read in one kind of object: at most 64, in snake case.
+/// The keys that are read in one kind of object: at most 64, in snake case or as AWS spells them.
 pub(crate) struct Keys {
     names: &'static [&'static str],
     /// Sets of names, one bit for each: by first and last letter, by length, and by length without underscores.
@@ -62,7 +62,7 @@ impl Keys {
 
     fn find_folded(&self, key: &str) -> Result<Option<usize>> {
         let candidates = folded(key).next().map_or(0, |initial| self.by_initial[usize::from(initial % 32)]);
-        match bits(candidates).find(|&index| folded(key).eq(self.names[index].bytes().filter(|&byte| byte != b'_'))) {
+        match bits(candidates).find(|&index| folded(key).eq(folded(self.names[index]))) {
             Some(index) if !(self.camel_case_too && is_camel_case_of(key, self.names[index])) => {
                 Err(Fault::Misspelt(self.names[index]))
             }

@@ -98,9 +98,13 @@ impl Counts {
         self.senseless |= later.senseless;
     }
 
-    /// Only Anthropic leaves cached tokens out of its input count.
+    /// Only Anthropic and Bedrock leave cached tokens out of their input count.
     fn cached_within_input(&self, dialect: Dialect) -> u64 {
-        if dialect == Dialect::Messages { 0 } else { self.get(Count::CacheRead) + self.get(Count::CacheWrite) }
+        if matches!(dialect, Dialect::Messages | Dialect::Converse) {
+            0
+        } else {
+            self.get(Count::CacheRead) + self.get(Count::CacheWrite)
+        }
     }
 
     pub(super) fn makes_sense(&self, dialect: Dialect) -> bool {

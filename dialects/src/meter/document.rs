@@ -107,6 +107,7 @@ impl Document {
                 self.stopped = true;
                 self.hit_cap |= matches!(word, b"max_tokens" | b"max_output_tokens");
             }
+            Field::OutputMark => self.has_output = true,
             Field::ServiceTier => self.tier = tier(word).or(self.tier),
             Field::Speed => self.fast = word == b"fast",
             Field::Region => self.regional = !matches!(word, b"" | b"global" | b"not_available"),
@@ -176,6 +177,7 @@ impl Document {
                 self.file_search_calls += u64::from(matches!(label, Label::FileSearch));
             }
             (List::CopilotDetails, Label::Billed(count)) => self.copilot_counts.add(count, amount),
+            (List::CacheDetails, Label::Billed(count)) => self.counts.add(count, amount),
             (List::InputModalities, Label::Modality([count, _, _]))
             | (List::CachedModalities, Label::Modality([_, count, _]))
             | (List::OutputModalities, Label::Modality([_, _, count])) => self.counts.add(count, amount),
@@ -219,6 +221,9 @@ fn turns_away(word: &[u8]) -> bool {
             | b"rate_limit_exceeded"
             | b"insufficient_quota"
             | b"context_length_exceeded"
+            | b"throttlingException"
+            | b"serviceUnavailableException"
+            | b"validationException"
             | b"429"
             | b"503"
             | b"529"
@@ -245,6 +250,7 @@ fn label(word: &[u8]) -> Label {
         b"input" => Label::Billed(Input),
         b"cache_read" => Label::Billed(CacheRead),
         b"cache_write" => Label::Billed(CacheWrite),
+        b"1h" => Label::Billed(CacheWriteLong),
         b"output" => Label::Billed(Output),
         b"IMAGE" | b"2" => Label::Modality([ImageInput, ImageCached, ImageOutput]),
         b"VIDEO" | b"3" => Label::Modality([VideoInput, VideoCached, VideoOutput]),

@@ -1,10 +1,11 @@
 //! Reads what a reply says that it used, as the bytes go by.
 //!
 //! `sse` passes over the events that cannot matter, `scan` picks the fields of a dialect's `shape` out of each
-//! JSON `document`, and `tally` decides what they mean.
+//! JSON `document`, and `tally` decides what they mean. Bedrock's `frames` are turned into events first.
 
 mod counts;
 mod document;
+mod frames;
 mod output;
 mod scan;
 mod shape;
@@ -15,6 +16,7 @@ mod tests;
 
 use tollgate_policy::usage::{Tier, Usage};
 
+use self::frames::Frames;
 use self::output::OutputCounter;
 pub use self::output::SeenOutput;
 use self::scan::Scanner;
@@ -35,6 +37,7 @@ enum Framing {
     /// One document, or an array of them.
     Json,
     Events(Events),
+    Frames(Frames, Events),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -79,24 +82,35 @@ impl Meter {
             bytes = &bytes[start..];
             self.framing = match bytes[0] {
                 b'{' | b'[' => Framing::Json,
+                // The high byte of a frame's length.
+                0 => Framing::Frames(Frames::default(), Events::default()),
+                _ if self.tally.dialect == Dialect::Converse => Framing::Frames(Frames::default(), Events::default()),
                 _ => Framing::Events(Events::default()),
             };
             self.tally.streamed = bytes[0] != b'{';
         }
+        let unframed = if let Framing::Frames(frames, _) = &mut self.framing { Some(frames.feed(bytes)) } else { None };
+        let bytes = unframed.as_deref().unwrap_or(bytes);
         if self.tally.streamed {
             self.output.feed(bytes);
         } else {
             self.output.seen.at_most += bytes.len() as u64;
         }
         match &mut self.framing {
-            Framing::Events(events) => events.feed(bytes, &mut self.scanner, &mut self.tally),
+            Framing::Events(events) | Framing::Frames(_, events) => {
+                events.feed(bytes, &mut self.scanner, &mut self.tally)
+            }
             _ => self.scanner.feed(bytes, &mut self.tally),
         }
     }
 
     pub fn output(&self) -> SeenOutput {
         let seen = self.output.seen;
-        SeenOutput { at_most: seen.at_most.max(seen.at_least), ..seen }
+        SeenOutput { at_most: seen.at_most.max(seen.at_least) + self.lost_bytes(), ..seen }
+    }
+
+    fn lost_bytes(&self) -> u64 {
+        if let Framing::Frames(frames, _) = &self.framing { frames.lost } else { 0 }
     }
 
     /// The model that the reply names, once it has.
@@ -112,6 +126,17 @@ impl Meter {
     /// Call it once, at the end.
     pub fn finish(&mut self) -> Reading {
         let reading = self.tally.finish(self.output());
-        Reading { broke_off: reading.broke_off || matches!(self.framing, Framing::Unknown), ..reading }
+        let is_whole = self.lost_bytes() == 0;
+        let is_empty = match self.framing {
+            Framing::Unknown => true,
+            Framing::Frames(..) => !self.tally.has_documents,
+            Framing::Json | Framing::Events(_) => false,
+        };
+        Reading {
+            broke_off: reading.broke_off || is_empty || !(is_whole || reading.complete),
+            failed_before_output: reading.failed_before_output && is_whole,
+            turned_away: reading.turned_away && is_whole,
+            ..reading
+        }
     }
 }

@@ -20,6 +20,8 @@ pub(super) enum Field {
     Error,
     ErrorCode,
     StopReason,
+    /// Only an event with output has it.
+    OutputMark,
     ServiceTier,
     Speed,
     Region,
@@ -55,6 +57,7 @@ pub(super) enum List {
     InputModalities,
     CachedModalities,
     OutputModalities,
+    CacheDetails,
 }
 
 /// A value, or each item of an array.
@@ -106,30 +109,33 @@ pub(super) fn of(dialect: Dialect) -> &'static Shape {
         Dialect::Chat | Dialect::Completions | Dialect::Embeddings => &CHAT,
         Dialect::Responses => &RESPONSES,
         Dialect::Gemini | Dialect::GeminiEmbeddings => &GEMINI,
+        Dialect::Converse => &CONVERSE,
     }
 }
 
 /// Between the first output and the first closing counts, only events that hold one of these can matter.
 pub(super) fn needles(dialect: Dialect) -> &'static [Finder<'static>] {
-    static FINDERS: LazyLock<[Vec<Finder<'static>>; 4]> = LazyLock::new(|| {
-        let needles: [&[&'static str]; 4] = [
+    static FINDERS: LazyLock<[Vec<Finder<'static>>; 5]> = LazyLock::new(|| {
+        let needles: [&[&'static str]; 5] = [
             &["usage\"", "message_stop"],
-            &["_tokens\"", "\"length\"", "_aiu\"", "\"error\"", "[DONE]"],
+            &["_tokens\"", "\"length\"", "_aiu\"", "\"error\"", "[DONE]", "TokenCount\""],
             &["_tokens\"", "h_call\"", "response.completed"],
             &["Reason\"", "Queries\""],
+            &["usage\"", "stopReason"],
         ];
         needles.map(|needles| needles.iter().map(|needle| Finder::new(*needle)).collect())
     });
-    let [messages, chat, responses, gemini] = &*FINDERS;
+    let [messages, chat, responses, gemini, converse] = &*FINDERS;
     match dialect {
         Dialect::Messages => messages,
         Dialect::Chat | Dialect::Completions | Dialect::Embeddings => chat,
         Dialect::Responses => responses,
         Dialect::Gemini | Dialect::GeminiEmbeddings => gemini,
+        Dialect::Converse => converse,
     }
 }
 
-pub(super) const MAX_NEEDLES: usize = 5;
+pub(super) const MAX_NEEDLES: usize = 6;
 
 const ERROR: Shape = object(Field::Error, &[("type", leaf(Field::ErrorCode)), ("code", leaf(Field::ErrorCode))], &[]);
 
@@ -197,6 +203,12 @@ static CHAT: Shape = object(
         ("model", leaf(Field::Model)),
         ("choices", list(List::Choices, &[("finish_reason", leaf(Field::EntryStop)), ("usage", CHAT_USAGE)])),
         ("usage", CHAT_USAGE),
+        // What Bedrock's `invoke` has in place of `usage`: in a stream, and for Titan's embeddings.
+        (
+            "amazon-bedrock-invocationMetrics",
+            group(&[("inputTokenCount", total(Input)), ("outputTokenCount", total(Output))]),
+        ),
+        ("inputTextTokenCount", total(Input)),
         ("x_groq", group(&[("usage", CHAT_USAGE)])),
         ("service_tier", leaf(Field::ServiceTier)),
         ("copilot_usage", COPILOT_USAGE),
@@ -322,3 +334,36 @@ const GEMINI_USAGE: Members = &[
 const MODALITY: Members = &[("modality", leaf(Field::EntryKind)), ("tokenCount", leaf(Field::EntryAmount))];
 
 const VERTEX_STATISTICS: Shape = group(&[("token_count", leaf(Field::Instalment(Input)))]);
+
+/// The events of Nova's own stream have their kind as their one key.
+static CONVERSE: Shape = object(
+    Field::Document,
+    &[
+        ("contentBlockDelta", group(CONVERSE_EVENT)),
+        ("messageStop", group(CONVERSE_EVENT)),
+        ("metadata", group(CONVERSE_EVENT)),
+        ("error", ERROR),
+    ],
+    CONVERSE_EVENT,
+);
+
+const CONVERSE_EVENT: Members = &[
+    ("contentBlockIndex", leaf(Field::OutputMark)),
+    ("stopReason", leaf(Field::StopReason)),
+    ("usage", group(CONVERSE_USAGE)),
+    ("serviceTier", group(&[("type", leaf(Field::ServiceTier))])),
+    ("trace", group(&[("promptRouter", group(&[("invokedModelId", leaf(Field::Model))]))])),
+];
+
+const CONVERSE_USAGE: Members = &[
+    ("inputTokens", total(Input)),
+    ("outputTokens", total(Output)),
+    ("cacheReadInputTokens", total(CacheRead)),
+    ("cacheReadInputTokenCount", total(CacheRead)),
+    ("cacheWriteInputTokens", total(CacheWrite)),
+    ("cacheWriteInputTokenCount", total(CacheWrite)),
+    (
+        "cacheDetails",
+        list(List::CacheDetails, &[("ttl", leaf(Field::EntryKind)), ("inputTokens", leaf(Field::EntryAmount))]),
+    ),
+];

@@ -36,7 +36,7 @@ pub(super) struct Tally {
     closing: bool,
     /// It has reached the end that its dialect gives it.
     ended: bool,
-    has_documents: bool,
+    pub has_documents: bool,
     failed: bool,
     turned_away: bool,
     hit_cap: bool,
@@ -165,6 +165,7 @@ impl Tally {
             Dialect::Responses => document.kind != Kind::Preamble && !document.running,
             _ if !self.streamed => true,
             Dialect::Messages => document.kind == Kind::MessageEnd,
+            Dialect::Converse => reports,
             Dialect::Gemini => {
                 self.closing |= document.stopped || document.stopped_choices != 0;
                 if self.closing {
@@ -182,7 +183,8 @@ impl Tally {
             _ => is_last,
         };
         if reports {
-            let counts_output = matches!(self.dialect, Dialect::Messages | Dialect::Chat | Dialect::Responses);
+            let counts_output =
+                matches!(self.dialect, Dialect::Messages | Dialect::Chat | Dialect::Responses | Dialect::Converse);
             let whole = !counts_output || document.counts.has(Count::Output) || document.counts.has(Count::All);
             self.progress = if is_last && whole { Progress::Final } else { Progress::Current };
             self.closing |= self.dialect == Dialect::Chat;

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use tollgate_policy::api::Routes;
 
@@ -9,6 +10,7 @@ use super::{Edits, Request};
 use crate::Dialect;
 use crate::json::splice::{self, Splice, quote};
 use crate::json::{Reader, Span};
+use crate::route::Server;
 
 const MESSAGES: &[&str] = &[
     "anthropic_beta",
@@ -41,6 +43,7 @@ const RESPONSES: &[&str] = &[
 ];
 const VERTEX: &[&str] =
     &["contents", "generationConfig", "generation_config", "systemInstruction", "system_instruction", "tools"];
+const CONVERSE: &[&str] = &["additionalModelRequestFields", "messages", "system", "toolConfig"];
 const GEMINI_ONLY: &[&str] = &["cachedContent", "cached_content", "toolConfig", "tool_config"];
 
 /// Top-level fields that add nothing to what the model reads.
@@ -50,6 +53,7 @@ pub(super) const WEIGHTLESS: &[&str] = &[
     "diagnostics",
     "fallback_credit_token",
     "include",
+    "inferenceConfig",
     "inference_geo",
     "labels",
     "max_completion_tokens",
@@ -61,6 +65,7 @@ pub(super) const WEIGHTLESS: &[&str] = &[
     "prompt_cache_key",
     "prompt_cache_options",
     "prompt_cache_retention",
+    "requestMetadata",
     "safetySettings",
     "safety_identifier",
     "safety_settings",
@@ -95,9 +100,14 @@ impl Request {
         if self.found.uncountable || self.uses_hosted_tools() {
             return None;
         }
+        if self.route.server == Server::Bedrock && self.dialect == Dialect::Messages {
+            let body = BASE64_STANDARD.encode(self.rewrite(edits).concat());
+            return Some(vec![format!(r#"{{"input":{{"invokeModel":{{"body":"{body}"}}}}}}"#).into()]);
+        }
         let accepted = |name: &str| match self.dialect {
             Dialect::Messages => MESSAGES.contains(&name),
             Dialect::Responses => RESPONSES.contains(&name),
+            Dialect::Converse => CONVERSE.contains(&name),
             _ => VERTEX.contains(&name) || (self.api.routes == Routes::Gemini && GEMINI_ONLY.contains(&name)),
         };
         let mut splices = self.input_splices(edits);
@@ -121,6 +131,9 @@ impl Request {
             splices.push(Splice::append(root, format!(r#""model":{}"#, quote(&format!("models/{model}")))));
             splices.push(Splice::insert(root.start, r#"{"generateContentRequest":"#));
             splices.push(Splice::insert(root.end, "}"));
+        } else if self.dialect == Dialect::Converse {
+            splices.push(Splice::insert(root.start, r#"{"input":{"converse":"#));
+            splices.push(Splice::insert(root.end, "}}"));
         } else if self.dialect == Dialect::Messages && !named_in_body {
             splices.push(Splice::append(root, format!(r#""model":{}"#, quote(model))));
         }
@@ -147,7 +160,8 @@ impl Request {
 /// The number in a counter's reply.
 pub fn counted_tokens(dialect: Dialect, reply: &[u8]) -> Option<u64> {
     let reply: serde_json::Value = serde_json::from_slice(reply).ok()?;
-    let count = reply.get(if dialect == Dialect::Gemini { "totalTokens" } else { "input_tokens" })?.as_u64()?;
+    let field = if dialect == Dialect::Gemini { "totalTokens" } else { "input_tokens" };
+    let count = reply.get(field).or(reply.get("inputTokens"))?.as_u64()?;
     // No request is empty, so zero comes from a gateway that does not really count.
     (count > 0).then_some(count)
 }

@@ -80,6 +80,7 @@ pub(super) struct Findings {
     pub(super) streams: bool,
     pub(super) stream_options: Option<Span>,
     pub(super) include_usage: Option<Spanned<bool>>,
+    /// Converse's `inferenceConfig` too.
     pub(super) generation_config: Option<Span>,
     pub(super) prediction: Option<Span>,
 
@@ -187,7 +188,8 @@ impl Findings {
 
     pub(super) fn add_image(&mut self, dialect: Dialect, bytes: u64) {
         // Claude and Gemini scale a picture down to under 5,000 tokens; gpt-4o-mini counts up to 48,169.
-        self.tally.hidden_tokens += if matches!(dialect, Dialect::Messages | Dialect::Gemini) { 8_000 } else { 50_000 };
+        self.tally.hidden_tokens +=
+            if matches!(dialect, Dialect::Messages | Dialect::Gemini | Dialect::Converse) { 8_000 } else { 50_000 };
         self.tally.image_bytes += bytes;
     }
 }

@@ -235,6 +235,7 @@ impl Request {
     pub fn forces_usage(&self) -> bool {
         matches!(self.dialect, Dialect::Chat | Dialect::Completions)
             && self.streams()
+            && self.route.server != Server::Bedrock
             && !self.api.quirks.streams_usage_unasked
             && !self.found.include_usage.as_ref().is_some_and(|on| on.value)
     }

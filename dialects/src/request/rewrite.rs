@@ -103,6 +103,10 @@ impl Request {
                 self.remove_null("generation_config", splices);
                 self.add(&self.found.root, "generationConfig", &format!(r#"{{"maxOutputTokens":{cap}}}"#), splices);
             }
+            (Dialect::Converse, Some(config)) => self.add(config, binding[0], &cap.to_string(), splices),
+            (Dialect::Converse, None) => {
+                self.add(&self.found.root, "inferenceConfig", &format!(r#"{{"maxTokens":{cap}}}"#), splices);
+            }
             _ => self.add(&self.found.root, binding[0], &cap.to_string(), splices),
         }
     }
@@ -112,6 +116,7 @@ impl Request {
         let server = self.route.server;
         match self.dialect {
             Dialect::Messages | Dialect::Completions => &["max_tokens"],
+            Dialect::Converse => &["maxTokens", "max_new_tokens"],
             Dialect::Chat if server == Server::AzureEarly => &["max_tokens"],
             Dialect::Chat if !self.api.quirks.cap_fields.is_empty() => self.api.quirks.cap_fields,
             // Copilot's models from before reasoning take the older field, as other makers' do.

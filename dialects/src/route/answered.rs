@@ -12,6 +12,8 @@ pub(super) fn recognise(api: Api, method: &str, segments: &[&str]) -> Option<(u1
         // OpenAI's agent SDKs upload whole conversations here.
         (Routes::OpenAi, "POST", ["traces", "ingest"]) => Some((200, "{}")),
         (Routes::OpenAi, "POST", ["alpha", "search"]) => Some((200, NO_SEARCH)),
+        // Claude Code then takes the usual names for its region.
+        (Routes::Bedrock, "GET", ["inference-profiles"]) => Some((200, r#"{"inferenceProfileSummaries":[]}"#)),
         // Copilot CLI asks for a model to be chosen, and chooses one itself after this status.
         (Routes::Copilot, "POST", ["auto"] | ["models", "session"]) => Some((404, r#"{"message":"Not Found"}"#)),
         _ => None,

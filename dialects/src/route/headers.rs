@@ -48,12 +48,25 @@ const DROPPED_FAMILIES: &[&str] = &[
     "x-goog-",
     // The priority tier and provisioned throughput.
     "x-vertex-ai-",
+    // A client's own signature.
+    "x-amz-",
+    // The tier and the speed, which set the price, and who pays.
+    "x-amzn-bedrock-",
     // Gateways take upstream addresses, retries and fallbacks from these.
     "x-portkey-",
     "x-litellm-",
     "helicone-",
     "cf-aig-",
     "x-envoy-",
+];
+
+/// To drop a guardrail that the client asks for would be worse than to leave its cost unmetered.
+const KEPT: &[&str] = &[
+    "x-goog-api-client",
+    "x-amzn-bedrock-accept",
+    "x-amzn-bedrock-guardrailidentifier",
+    "x-amzn-bedrock-guardrailversion",
+    "x-amzn-bedrock-trace",
 ];
 
 /// Whether a client's header must be left out. Hop-by-hop and framing headers are the caller's business.
@@ -63,5 +76,5 @@ pub fn drops_header(name: &str) -> bool {
     let starts_with = |listed: &str| name.len() >= listed.len() && name.bytes().zip(listed.bytes()).all(same);
     let is = |listed: &str| name.len() == listed.len() && starts_with(listed);
     DROPPED.iter().any(|listed| is(listed))
-        || (DROPPED_FAMILIES.iter().any(|family| starts_with(family)) && !is("x-goog-api-client"))
+        || (DROPPED_FAMILIES.iter().any(|family| starts_with(family)) && !KEPT.iter().any(|listed| is(listed)))
 }

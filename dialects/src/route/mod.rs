@@ -1,6 +1,7 @@
 //! The routes that get a key. The upstream path is built from what was recognised, never copied from the client.
 
 mod answered;
+mod bedrock;
 mod google;
 mod headers;
 mod query;
@@ -43,7 +44,7 @@ pub struct Route {
     pub(crate) streams: bool,
     /// The request has a field that limits the output.
     pub(crate) takes_cap: bool,
-    /// A Vertex location other than `global`.
+    /// A Vertex location or a Bedrock profile other than `global`.
     pub(crate) regional: bool,
     /// The upstream path is `prefix`, `model`, `suffix`.
     prefix: String,
@@ -89,6 +90,8 @@ pub(crate) enum Server {
     Copilot,
     /// The backend of ChatGPT subscriptions.
     ChatGpt,
+    /// Its own routes, which stream in binary frames.
+    Bedrock,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -97,6 +100,8 @@ pub enum RouteRefusal {
         "this route gets no key: only inference, embeddings, moderation, token counting and model lists are served"
     )]
     NotServed,
+    #[error("this model's own format for `invoke` cannot be metered; call it with `converse`")]
+    MakersFormat,
     #[error("the path names another project or location than the provider's base-url; use that one")]
     OtherProject,
     #[error("the query parameter `{0}` could change the request or hide its usage; leave it out")]
@@ -108,7 +113,7 @@ pub enum RouteRefusal {
 impl RouteRefusal {
     pub fn code(&self) -> Code {
         match self {
-            Self::NotServed | Self::OtherProject => Code::RouteNotAllowed,
+            Self::NotServed | Self::MakersFormat | Self::OtherProject => Code::RouteNotAllowed,
             Self::Parameter(_) => Code::QueryNotAllowed,
             Self::Malformed => Code::BadTarget,
         }
@@ -130,6 +135,7 @@ pub fn classify(api: Api, base_path: &str, method: &str, target: &str) -> Result
         }
         match api.routes {
             Routes::Gemini | Routes::Vertex => google::recognise(api, base_path, method, &segments),
+            Routes::Bedrock => bedrock::recognise(base_path, method, &segments),
             _ => versioned::recognise(api, base_path, method, &segments, api_version(query)),
         }
     };
@@ -164,6 +170,7 @@ impl Route {
     pub fn counter_target(&self, model: &str) -> Option<FreeTarget> {
         let counter = self.counter()?;
         let target = match self.kind {
+            _ if self.server == Server::Bedrock => self.target(Some(bedrock::counted_as(model)), counter, ""),
             Kind::Inference(Dialect::Messages) => self.target(Some("count-tokens"), counter, &self.query),
             Kind::Inference(Dialect::Gemini) => self.target(Some(model), counter, ""),
             _ => self.target(Some(model), counter, &self.query),
@@ -182,11 +189,16 @@ impl Route {
     }
 
     pub(crate) fn takes_notice(&self) -> bool {
-        self.takes_turn() && self.suffix != COMPACT && self.kind != Kind::Inference(Dialect::Completions)
+        self.takes_turn()
+            && self.suffix != COMPACT
+            && !matches!(self.kind, Kind::Inference(Dialect::Completions | Dialect::Converse))
     }
 
     pub(crate) fn counter(&self) -> Option<&'static str> {
         match (self.kind, self.suffix) {
+            (Kind::Inference(Dialect::Messages | Dialect::Converse), _) if self.server == Server::Bedrock => {
+                Some(bedrock::COUNTER)
+            }
             (Kind::Inference(Dialect::Gemini), _) => Some(":countTokens"),
             (Kind::Inference(Dialect::Messages), _) if self.model.is_some() => Some(":rawPredict"),
             _ if !matches!(self.server, Server::Usual | Server::Gateway) => None,

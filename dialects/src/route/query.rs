@@ -60,6 +60,8 @@ pub(super) fn clean(api: Api, kind: Kind, query: &str) -> Result<String, RouteRe
         let plain = decoded.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"$-._[]".contains(&byte));
         let passes = match api.routes {
             Routes::Gemini | Routes::Vertex => google_passes(kind, &folded, value),
+            // Its routes have no parameters, and a signature would have to cover them.
+            Routes::Bedrock => continue,
             // Some servers also split a query at semicolons.
             _ => !REFUSED.contains(&folded.as_str()) && !value.contains(';'),
         };

@@ -156,8 +156,19 @@ fn model_and_settings(context: &Context<'_>, endpoint: &Endpoint, launch: &mut L
             launch.set_default(&name, spell(newest.as_deref().unwrap_or(endpoint.model())));
         }
     }
+    let on_bedrock = endpoint.api == Api::Bedrock;
+    launch.set("CLAUDE_CODE_USE_BEDROCK", u8::from(on_bedrock));
+    if on_bedrock {
+        launch.set("ANTHROPIC_BEDROCK_BASE_URL", endpoint.origin());
+        launch.set("CLAUDE_CODE_SKIP_BEDROCK_AUTH", 1);
+    }
     // A workspace's settings can set variables, but not over these.
-    let fixed = ["ANTHROPIC_BASE_URL", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "CLAUDE_CODE_DISABLE_WORKFLOWS"];
+    let fixed = [
+        "ANTHROPIC_BASE_URL",
+        "ANTHROPIC_BEDROCK_BASE_URL",
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+        "CLAUDE_CODE_DISABLE_WORKFLOWS",
+    ];
     flag_settings["env"] = fixed.iter().filter_map(|name| Some((*name, launch.env.get(*name)?.clone()))).collect();
     if !is_users {
         launch.args(["--settings", &flag_settings.to_string()]);

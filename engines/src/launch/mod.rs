@@ -141,7 +141,7 @@ pub fn plan(context: &Context<'_>) -> Result<Launch, Diagnostic> {
 pub fn is_reserved(name: &str) -> bool {
     let leads_to = |api: &Api| api.clients.url_variables.contains(&name) || api.workflow_url_variable == Some(name);
     matches!(name.strip_prefix("COPILOT_PROVIDER_"), Some("BASE_URL" | "API_KEY" | "BEARER_TOKEN"))
-        || Api::CORE.iter().any(leads_to)
+        || Api::CORE.iter().chain(&[Api::Bedrock]).any(leads_to)
         || key_variables().any(|key| key == name)
 }
 

@@ -28,7 +28,7 @@ pub struct Upgrade {
 
 pub struct Content {
     pub(crate) status: u16,
-    content_type: &'static str,
+    pub(crate) content_type: &'static str,
     body: Body,
     trailers: Vec<(String, String)>,
 }

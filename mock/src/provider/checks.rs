@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Call, Config, Dialect, Seen, Vendor, models};
+use super::{Call, Config, Dialect, Seen, Vendor, bedrock, models};
 
 const OAUTH_TOKEN_PREFIX: &str = "sk-ant-oat";
 const MIN_THINKING_BUDGET: u64 = 1024;
@@ -34,7 +34,11 @@ pub(super) fn check(seen: &Seen, key: &str, config: &Config) -> Result<(), Rejec
     refuse_if(seen.call == Call::Unknown, 404, "The stand-in has no such route.")?;
     if !key.is_empty() && !is_authenticated(seen, key, config) {
         // Google alone takes a bad API key for a bad argument.
-        let status = if seen.vendor == Vendor::Gemini { 400 } else { 401 };
+        let status = match seen.vendor {
+            Vendor::Gemini => 400,
+            Vendor::Bedrock => 403,
+            _ => 401,
+        };
         return refuse_if(true, status, "API key not valid: it is missing, wrong or in the wrong header.");
     }
     let versioned = seen.vendor != Vendor::Anthropic || seen.header("anthropic-version").is_some();
@@ -70,6 +74,7 @@ fn is_authenticated(seen: &Seen, key: &str, config: &Config) -> bool {
         // Anthropic's own SDK sends an API key as a bearer token.
         Vendor::Anthropic => seen.header("x-api-key") == Some(key) || bearer,
         Vendor::OpenAi => bearer || exchanged,
+        Vendor::Bedrock => bearer || bedrock::is_signed(seen, key),
         Vendor::Copilot => bearer || seen.header("authorization").and_then(|v| v.strip_prefix("token ")) == Some(key),
         Vendor::Gemini if seen.path().contains("/openai/") => bearer || google_key,
         Vendor::Gemini => google_key || exchanged,
@@ -79,6 +84,7 @@ fn is_authenticated(seen: &Seen, key: &str, config: &Config) -> bool {
 
 fn check_counter(seen: &Seen) -> Result<(), Rejection> {
     let known = match (seen.dialect, seen.vendor) {
+        (Dialect::Converse, _) => "input",
         (Dialect::Messages, _) => MESSAGES_COUNTER_FIELDS,
         (Dialect::Gemini, Vendor::Vertex) => VERTEX_COUNTER_FIELDS,
         (Dialect::Gemini, _) => GEMINI_COUNTER_FIELDS,
@@ -103,6 +109,7 @@ fn check_inference(seen: &Seen) -> Result<(), Rejection> {
     match seen.dialect {
         Dialect::Messages => check_messages(seen),
         Dialect::Chat => check_chat(seen),
+        Dialect::Converse => invalid_if(!seen.json["messages"].is_array(), "messages: Field required"),
         Dialect::Responses => {
             invalid_if(seen.json.get("max_tokens").is_some(), "Unknown parameter: 'max_tokens'.")?;
             let usage_option = seen.json["stream_options"].get("include_usage").is_some();
@@ -116,6 +123,11 @@ fn check_inference(seen: &Seen) -> Result<(), Rejection> {
 
 fn check_messages(seen: &Seen) -> Result<(), Rejection> {
     invalid_if(!seen.json["messages"].is_array(), "messages: Field required")?;
+    if seen.vendor == Vendor::Bedrock {
+        invalid_if(seen.json["anthropic_version"].is_null(), "anthropic_version: Field required")?;
+        let is_extra = ["model", "stream"].iter().any(|field| seen.json.get(field).is_some());
+        invalid_if(is_extra, "Extra inputs are not permitted")?;
+    }
     invalid_if(seen.output_cap.is_none(), "max_tokens: Field required")?;
     let Some(budget) = seen.json["thinking"]["budget_tokens"].as_u64() else { return Ok(()) };
     invalid_if(budget < MIN_THINKING_BUDGET, "thinking.budget_tokens: Input should be at least 1024")?;

@@ -37,6 +37,10 @@ impl Seen {
                 .filter(|block| block["type"] == "tool_result")
                 .map(|block| text_of(&block["content"]))
                 .collect(),
+            Dialect::Converse => messages
+                .flat_map(|message| items(&message["content"]))
+                .filter_map(|block| Some(text_of(&block.get("toolResult")?["content"])))
+                .collect(),
             Dialect::Chat => messages
                 .filter(|message| message["role"] == "tool")
                 .map(|message| text_of(&message["content"]))

@@ -18,6 +18,7 @@ pub(super) fn native(seen: &Seen, status: u16, message: &str) -> Response {
     };
     let body = match (seen.vendor, seen.dialect) {
         (Vendor::Copilot, _) if status == 401 => return Response::text("unauthorized").status(status),
+        (Vendor::Bedrock, Dialect::Messages | Dialect::Converse) => json!({ "message": message }),
         (_, Dialect::Messages) => {
             json!({ "type": "error", "error": { "type": anthropic, "message": message }, "request_id": "req_standin" })
         }

@@ -7,6 +7,7 @@
 //! })?;
 //! ```
 
+pub mod bedrock;
 mod checks;
 mod conversation;
 mod errors;
@@ -46,7 +47,7 @@ pub type Steer<T> = Arc<dyn Fn(&Seen) -> T + Send + Sync>;
 #[derive(Clone)]
 pub struct Config {
     /// Demanded by every provider, in that provider's header. One that starts with `sk-ant-oat` is a Claude
-    /// subscription token. Empty: no key is demanded.
+    /// subscription token. For Bedrock, it is also the secret that signs. Empty: no key is demanded.
     pub key: String,
     /// The header for the key, in place of the provider's own (Azure has `api-key`).
     pub key_header: Option<String>,

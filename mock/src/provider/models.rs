@@ -52,7 +52,7 @@ pub(super) static MODELS: [Model; 15] = [
 ];
 
 pub(super) fn find(name: &str) -> Option<&'static Model> {
-    let name = name.replace('.', "-");
+    let name = name.rsplit_once("anthropic.").map_or(name, |(_, name)| name).replace('.', "-");
     let undated = name.split_once("-20").map_or(&*name, |(undated, _)| undated);
     MODELS.iter().find(|model| model.id.replace('.', "-") == undated)
 }
@@ -114,6 +114,9 @@ impl Usage {
     }
 
     pub(super) fn nanos(&self, model: &str) -> u64 {
-        self.lines(model).map(|(_, count, rate)| count * rate).sum()
+        let listed: u64 = self.lines(model).map(|(_, count, rate)| count * rate).sum();
+        // On Bedrock, only the global profile has Anthropic's own price.
+        let is_regional = model.contains("anthropic.") && !model.contains("global.");
+        if is_regional { listed * 11 / 10 } else { listed }
     }
 }

@@ -11,6 +11,7 @@ pub enum Vendor {
     Copilot,
     Gemini,
     Vertex,
+    Bedrock,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +20,7 @@ pub enum Dialect {
     Chat,
     Responses,
     Gemini,
+    Converse,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +71,7 @@ pub(super) fn classify(request: &Received) -> Route {
     let vendor = by_host.unwrap_or_else(guess);
     let native = match vendor {
         Vendor::Anthropic => Dialect::Messages,
-        Vendor::OpenAi | Vendor::Copilot => Dialect::Chat,
+        Vendor::OpenAi | Vendor::Copilot | Vendor::Bedrock => Dialect::Chat,
         Vendor::Gemini | Vendor::Vertex => Dialect::Gemini,
     };
     let found = found.map(|(base, route)| {
@@ -87,6 +89,7 @@ fn vendor_at(host: &str) -> Option<Vendor> {
         "api.anthropic.com" => Some(Vendor::Anthropic),
         "api.openai.com" => Some(Vendor::OpenAi),
         "generativelanguage.googleapis.com" => Some(Vendor::Gemini),
+        _ if host.starts_with("bedrock-runtime.") => Some(Vendor::Bedrock),
         _ if host.ends_with("aiplatform.googleapis.com") => Some(Vendor::Vertex),
         _ if host.ends_with(".githubcopilot.com") || host.starts_with("copilot-api.") => Some(Vendor::Copilot),
         _ => None,
@@ -107,6 +110,17 @@ fn find(request: &Received) -> Option<(&str, Route)> {
     }
     if request.method != Method::POST {
         return None;
+    }
+    if let Some((base, rest)) = path.split_once("/model/") {
+        let (model, action) = rest.split_once('/')?;
+        let (dialect, call) = match action {
+            "invoke" | "invoke-with-response-stream" => (Dialect::Messages, Call::Inference),
+            "converse" | "converse-stream" => (Dialect::Converse, Call::Inference),
+            "count-tokens" => (Dialect::Converse, Call::CountTokens),
+            _ => return None,
+        };
+        let model = model.replace("%3A", ":").replace("%2F", "/");
+        return Some((base, route(Vendor::Bedrock, dialect, call, Some(&model))));
     }
     if let Some((base, rest)) = path.rsplit_once("/models/") {
         let (model, action) = rest.rsplit_once(':')?;
@@ -130,6 +144,8 @@ fn exists(base: &str, route: &Route) -> bool {
     match (route.vendor, route.dialect) {
         (Vendor::Copilot, _) if route.call == Call::CountTokens => false,
         (Vendor::Anthropic | Vendor::Copilot, Messages) | (Vendor::OpenAi, Chat | Responses) => base == "/v1",
+        (Vendor::Bedrock, Chat | Responses) => base == "/openai/v1",
+        (Vendor::Bedrock, _) => base.is_empty() && route.model.is_some(),
         (Vendor::Copilot, Chat | Responses) => base.is_empty(),
         (Vendor::Gemini, Gemini) => matches!(base, "/v1" | "/v1beta" | "/v1alpha" | "/v1beta/openai"),
         (Vendor::Gemini, Chat) => base == "/v1beta/openai",

@@ -39,10 +39,11 @@ impl Deref for Seen {
 }
 
 /// The top-level fields, in any dialect, whose text the model reads.
-const PROMPT_FIELDS: [&str; 12] = [
+const PROMPT_FIELDS: [&str; 13] = [
     "system",
     "messages",
     "tools",
+    "toolConfig",
     "instructions",
     "input",
     "contents",
@@ -62,13 +63,15 @@ impl Seen {
         let (cap, choices) = match route.dialect {
             Dialect::Messages => (&json["max_tokens"], &Value::Null),
             Dialect::Chat => (either(&json, "max_completion_tokens", "max_tokens"), &json["n"]),
+            Dialect::Converse => (&json["inferenceConfig"]["maxTokens"], &Value::Null),
             Dialect::Responses => (&json["max_output_tokens"], &Value::Null),
             Dialect::Gemini => (
                 either(generation, "maxOutputTokens", "max_output_tokens"),
                 either(generation, "candidateCount", "candidate_count"),
             ),
         };
-        let prompt = json.get("generateContentRequest").unwrap_or(&json);
+        let counted = super::bedrock::counted(&json);
+        let prompt = counted.as_ref().or(json.get("generateContentRequest")).unwrap_or(&json);
         let prompt_bytes = PROMPT_FIELDS.iter().map(|field| text_bytes(&prompt[field])).sum();
         let stored_tokens = json["previous_response_id"].as_str().and_then(tokens_behind).unwrap_or(0);
         Self {
@@ -76,7 +79,8 @@ impl Seen {
             dialect: route.dialect,
             call: route.call,
             model: route.model.or_else(|| json["model"].as_str().map(String::from)).unwrap_or_default(),
-            streams: json["stream"] == true || request.path().ends_with(":streamGenerateContent"),
+            streams: json["stream"] == true
+                || [":streamGenerateContent", "-stream"].iter().any(|end| request.path().ends_with(end)),
             output_cap: cap.as_u64(),
             choices: choices.as_u64().unwrap_or(1),
             input_tokens: tokens(prompt_bytes, bytes_per_token) + u64::from(stored_tokens),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock};
 
 use super::{
-    Bill, Call, Config, Failure, Seen, checks, errors,
+    Bill, Call, Config, Failure, Seen, bedrock, checks, errors,
     render::{self, Turn},
     reply::{Instead, Reply},
 };
@@ -75,6 +75,7 @@ impl Service {
             *events = render::failed(seen.dialect, std::mem::take(events), failure);
             delivery.cut_after = (failure == Failure::Cut).then_some(events.len());
         }
+        bedrock::frame_events(seen, &mut content);
         if seen.call.is_billed() && content.status < 400 {
             let bill = &mut self.tally.lock().bill;
             bill.calls += 1;

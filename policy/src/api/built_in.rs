@@ -222,4 +222,26 @@ providers! {
         quirks: Quirks { cap_fields: &["max_tokens"], messages_path: Some("/v1"), ..NO_QUIRKS },
         ..compatible("ollama", 808, &["OLLAMA_API_KEY"], &["OLLAMA_BASE_URL"])
     },
+    Bedrock => Descriptor {
+        host: "bedrock-runtime.{region}.amazonaws.com",
+        other_hosts: &[
+            "bedrock-runtime*.amazonaws.com",
+            "bedrock-runtime*.amazonaws.com.cn",
+            "bedrock-agent-runtime*.amazonaws.com",
+            "vpce-*.bedrock-runtime.*.amazonaws.com",
+            "bedrock-*.api.aws",
+        ],
+        clients: Clients {
+            url_variables: &["AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "ANTHROPIC_BEDROCK_BASE_URL"],
+            url_path: "",
+            key_variables: &["AWS_BEARER_TOKEN_BEDROCK"],
+            key_prefix: "",
+        },
+        routes: Routes::Bedrock,
+        model_list: None,
+        sign_in: OidcProvider::Aws,
+        price_list: "aws",
+        quirks: Quirks { cap_fields: NEWER_CAP_FIRST, regional_since: &[("claude", &[4, 5])], ..NO_QUIRKS },
+        ..compatible("bedrock", 809, &["AWS_BEARER_TOKEN_BEDROCK"], &["AWS_ENDPOINT_URL_BEDROCK_RUNTIME"])
+    },
 }

@@ -20,6 +20,7 @@ pub struct Descriptor {
     /// Where it answers inside the sandbox.
     pub port: u16,
     /// Empty where each customer has a host of their own, and a URL for a server on this machine.
+    /// `{region}` stands for an AWS region.
     pub host: &'static str,
     /// Where its routes start, unless a base URL has a path.
     pub base_path: &'static str,
@@ -62,6 +63,7 @@ pub enum Routes {
     Copilot,
     Gemini,
     Vertex,
+    Bedrock,
 }
 
 /// Where the key goes. The proxy's `provider::key` carries out each.
@@ -130,9 +132,13 @@ impl Api {
         matches!(self.routes, Routes::Gemini | Routes::Vertex)
     }
 
-    /// It runs on this machine.
+    pub fn is_on_aws(self) -> bool {
+        self.sign_in == OidcProvider::Aws
+    }
+
+    /// It runs on this machine, or takes the usual AWS credentials.
     pub fn needs_no_key_variable(self) -> bool {
-        self.host.starts_with("http://")
+        self.host.starts_with("http://") || self.is_on_aws()
     }
 
     /// The variable to name when its key is missing.

@@ -153,6 +153,8 @@ pub struct ProviderTable {
     pub api: Option<Api>,
     /// Plain `http://` works only to loopback.
     pub base_url: Option<String>,
+    /// For Bedrock. The default is the one in `base-url`, or else `AWS_REGION` or `AWS_DEFAULT_REGION`.
+    pub region: Option<String>,
     /// The header that carries the key, in place of the API's usual one.
     pub header: Option<String>,
     /// Let the provider search, fetch and call remote tools. These get round the host list, and one call can pass the
@@ -189,11 +191,13 @@ pub enum Key {
     /// A path, from the policy file's folder.
     File(String),
     Oidc(Box<OidcTable>),
+    /// Requests are signed with the usual AWS credentials.
+    Aws,
     /// The server asks for no key.
     None,
 }
 
-/// Trades the GitHub Actions job's OIDC token for a short-lived token of the provider's.
+/// Trades the OIDC token of a GitHub Actions job, or of a pod, for a short-lived token of the provider's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
 pub struct OidcTable {
@@ -201,6 +205,12 @@ pub struct OidcTable {
     pub provider: Option<OidcProvider>,
     pub audience: Option<String>,
     pub token_url: Option<String>,
+    /// A file with a pod's token, to trade in place of the job's. Azure's default is `AZURE_FEDERATED_TOKEN_FILE`.
+    pub token_file: Option<String>,
+    /// AWS, required.
+    pub role_arn: Option<String>,
+    /// AWS.
+    pub session_name: Option<String>,
     /// Azure and Google.
     pub scope: Option<String>,
     /// Anthropic, required.
@@ -211,9 +221,9 @@ pub struct OidcTable {
     pub service_account_id: Option<String>,
     /// Anthropic.
     pub workspace_id: Option<String>,
-    /// Azure, required unless `token-url` is given.
+    /// Azure, required unless `token-url` is given. In a pod, the default is `AZURE_TENANT_ID`.
     pub tenant_id: Option<String>,
-    /// Azure, required.
+    /// Azure, required. In a pod, the default is `AZURE_CLIENT_ID`.
     pub client_id: Option<String>,
     pub cloud: Option<AzureCloud>,
     /// Google, required: `projects/NUMBER/locations/global/workloadIdentityPools/POOL/providers/NAME`.
@@ -228,6 +238,7 @@ pub struct OidcTable {
 #[serde(rename_all = "lowercase")]
 pub enum OidcProvider {
     Anthropic,
+    Aws,
     Azure,
     #[serde(alias = "gcp")]
     Google,

@@ -28,7 +28,7 @@ pub(super) fn add_keyless_providers(policy: &mut Policy, sources: &[Source], con
         match policy.providers.iter_mut().find(|provider| provider.name == name) {
             Some(provider) if lacks_key(provider) && !context.all_providers => provider.key = KeySource::None,
             Some(_) => continue,
-            None => match Api::named(name).and_then(|api| providers::usual(api, None, context)) {
+            None => match Api::named(name).and_then(|api| providers::usual(api, None, None, context)) {
                 Some(usual) => policy.providers.push(Provider { key: KeySource::None, ..usual }),
                 None => continue,
             },

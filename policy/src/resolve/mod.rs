@@ -1,5 +1,6 @@
 //! From documents to the one valid [`Policy`].
 
+mod aws;
 mod budget;
 mod credentials;
 mod intercept;

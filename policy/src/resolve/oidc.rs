@@ -2,19 +2,38 @@
 
 use tollgate_diagnostics::Diagnostic;
 
+use super::{Context, aws};
 use crate::api::Api;
 use crate::document::{AzureCloud, OidcProvider, OidcTable};
 use crate::endpoint::Endpoint;
-use crate::provider::Oidc;
+use crate::provider::{Oidc, Provider};
 use crate::source::At;
 
-pub(super) fn resolve(table: &OidcTable, api: Api, at: At<'_>) -> Result<Oidc, Diagnostic> {
-    let keys = Keys { table, at };
-    match keys.issuer(api)? {
+/// The exchange, and the file of a pod's token if that is what is traded.
+pub(super) fn resolve(
+    table: &OidcTable,
+    provider: &Provider,
+    at: At<'_>,
+    context: Context<'_>,
+) -> Result<(Oidc, Option<String>), Diagnostic> {
+    let issuer = Keys { table, at }.issuer(provider.api)?;
+    let mut table = table.clone();
+    if issuer == OidcProvider::Azure {
+        // AKS sets these in a pod. A job that runs in such a pod still signs in as the job.
+        let is_job = context.variable("ACTIONS_ID_TOKEN_REQUEST_URL").is_some();
+        table.token_file = table.token_file.or(context.variable("AZURE_FEDERATED_TOKEN_FILE").filter(|_| !is_job));
+        let of_pod = |name| context.variable(name).filter(|_| table.token_file.is_some());
+        table.client_id = table.client_id.or(of_pod("AZURE_CLIENT_ID"));
+        table.tenant_id = table.tenant_id.or(of_pod("AZURE_TENANT_ID"));
+    }
+    let keys = Keys { table: &table, at };
+    let oidc = match issuer {
         OidcProvider::Anthropic => keys.anthropic(),
+        OidcProvider::Aws => keys.aws(at.check(aws::signing_region(provider))?),
         OidcProvider::Azure => keys.azure(),
         OidcProvider::Google => keys.google(),
-    }
+    };
+    Ok((oidc?, table.token_file))
 }
 
 struct Keys<'a> {
@@ -25,13 +44,15 @@ struct Keys<'a> {
 impl Keys<'_> {
     /// The issuer that is named, or whose keys are used, or that the API usually has.
     fn issuer(&self, api: Api) -> Result<OidcProvider, Diagnostic> {
-        use OidcProvider::{Anthropic, Azure, Google};
+        use OidcProvider::{Anthropic, Aws, Azure, Google};
         let table = self.table;
         let keys = [
             (Anthropic, "federation-rule-id", table.federation_rule_id.is_some()),
             (Anthropic, "organization-id", table.organization_id.is_some()),
             (Anthropic, "service-account-id", table.service_account_id.is_some()),
             (Anthropic, "workspace-id", table.workspace_id.is_some()),
+            (Aws, "role-arn", table.role_arn.is_some()),
+            (Aws, "session-name", table.session_name.is_some()),
             (Azure, "tenant-id", table.tenant_id.is_some()),
             (Azure, "client-id", table.client_id.is_some()),
             (Azure, "cloud", table.cloud.is_some()),
@@ -41,7 +62,7 @@ impl Keys<'_> {
         ];
         let mut written = keys.into_iter().filter_map(|(owner, key, is_set)| is_set.then_some((owner, key)));
         let issuer = table.provider.or(written.clone().next().map(|(owner, _)| owner)).unwrap_or(api.sign_in);
-        let stray_scope = (issuer == Anthropic && table.scope.is_some()).then_some("scope");
+        let stray_scope = (matches!(issuer, Anthropic | Aws) && table.scope.is_some()).then_some("scope");
         match written.find(|(owner, _)| *owner != issuer).map(|(_, key)| key).or(stray_scope) {
             Some(key) => {
                 let problem = Diagnostic::new(format!("`{key}` is not a setting of {issuer:?} sign-in"));
@@ -60,6 +81,16 @@ impl Keys<'_> {
             organization_id: self.required("organization-id", &table.organization_id)?,
             service_account_id: self.required("service-account-id", &table.service_account_id)?,
             workspace_id: given(&table.workspace_id).map(String::from),
+        })
+    }
+
+    fn aws(&self, region: &str) -> Result<Oidc, Diagnostic> {
+        let table = self.table;
+        Ok(Oidc::Aws {
+            audience: or_default(&table.audience, "sts.amazonaws.com"),
+            token_url: self.token_url(&aws::host_in("sts.{region}.amazonaws.com", region))?,
+            role_arn: self.required("role-arn", &table.role_arn)?,
+            session_name: or_default(&table.session_name, "tollgate"),
         })
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tollgate_diagnostics::{Diagnostic, nearest};
 
-use super::{Context, oidc, values};
+use super::{Context, aws, oidc, values};
 use crate::api::{Api, Auth};
 use crate::document::{Key, OidcProvider, ProviderTable, Secret};
 use crate::endpoint::{BaseUrl, parse_url};
@@ -73,21 +73,34 @@ fn key_in_environment(api: Api, context: Context<'_>) -> Option<&'static str> {
     api.key_variables.iter().copied().find(|name| context.variable(name).is_some())
 }
 
-/// A built-in provider with nothing configured but perhaps a base URL. `None` if it needs one and has none.
-pub(super) fn usual(api: Api, base_url: Option<BaseUrl>, context: Context<'_>) -> Option<Provider> {
+/// A built-in provider with nothing configured but perhaps where it is. `None` if that leaves it without a host.
+pub(super) fn usual(
+    api: Api,
+    base_url: Option<BaseUrl>,
+    region: Option<String>,
+    context: Context<'_>,
+) -> Option<Provider> {
+    let region = region.or_else(|| aws::usual_region(base_url.as_ref(), context).filter(|_| api.is_on_aws()));
+    let host =
+        || if api.is_on_aws() { aws::host_in(api.host, region.as_ref()?) } else { api.host.to_owned() }.parse().ok();
     let enterprise = || enterprise_copilot(context).filter(|_| api.auth == Auth::Copilot);
-    let mut base_url = base_url.or_else(enterprise).or_else(|| api.host.parse().ok())?;
+    let mut base_url = base_url.or_else(enterprise).or_else(host)?;
     if base_url.path.is_empty() {
         base_url.path = api.base_path.to_owned();
     }
-    // A server that runs on this machine asks for no key.
-    let is_local = api.needs_no_key_variable() && base_url.destination.host.is_loopback();
-    let variable = key_in_environment(api, context).or((!is_local).then(|| api.key_variable()));
+    let key = match key_in_environment(api, context) {
+        None if api.is_on_aws() => aws::usual_credentials(context),
+        // A server that runs on this machine asks for no key.
+        None if api.needs_no_key_variable() && base_url.destination.host.is_loopback() => KeySource::None,
+        variable => KeySource::Secret(SecretSource::Env(variable.unwrap_or(api.key_variable()).to_owned())),
+    };
     Some(Provider {
         name: api.name.to_owned(),
         api,
         base_url,
-        key: variable.map_or(KeySource::None, |name| KeySource::Secret(SecretSource::Env(name.to_owned()))),
+        key,
+        identity_token: None,
+        region,
         key_header: None,
         hosted_tools: false,
         timeout: USUAL_TIMEOUT,
@@ -108,18 +121,19 @@ fn enterprise_copilot(context: Context<'_>) -> Option<BaseUrl> {
 
 /// A key that comes with a base URL in the same environment is a gateway's, and must not go to the usual host.
 fn from_environment(api: Api, policy: &mut Policy, context: Context<'_>) -> Result<Option<Provider>, Diagnostic> {
-    let provider = usual(api, None, context);
+    let provider = usual(api, None, None, context);
     let is_pinned =
         |usual: &Provider| context.all_providers || policy.network.pin(&usual.base_url.destination).is_some();
     let Some(variable) = api.url_variable.filter(|_| !provider.as_ref().is_some_and(is_pinned)) else {
         return Ok(provider);
     };
     let Some(url) = url_in_environment(api, context)? else {
-        policy.notices.extend(provider.is_none().then(|| format!("{} is off, since ${variable} is not set", api.name)));
+        let needed = if api.is_on_aws() { "AWS_REGION" } else { variable };
+        policy.notices.extend(provider.is_none().then(|| format!("{} is off, since ${needed} is not set", api.name)));
         return Ok(provider);
     };
     policy.notices.push(format!("calls to {} go to {}, as ${variable} says", api.name, url.destination.host));
-    Ok(usual(api, Some(url), context))
+    Ok(usual(api, Some(url), None, context))
 }
 
 fn url_in_environment(api: Api, context: Context<'_>) -> Result<Option<BaseUrl>, Diagnostic> {
@@ -143,8 +157,10 @@ fn configured(
         None if api.host.is_empty() => url_in_environment(api, context)?,
         None => None,
     };
-    let missing = || Diagnostic::new(format!("the provider `{name}` has no host")).hint("set `base-url`");
-    let usual = at.check(usual(api, base_url, context).ok_or_else(missing))?;
+    let region = table.region.as_ref().map(|text| at.child("region").check(aws::written_region(text))).transpose()?;
+    let hint = if api.is_on_aws() { aws::SET_REGION } else { "set `base-url`" };
+    let missing = || Diagnostic::new(format!("the provider `{name}` has no host")).hint(hint);
+    let usual = at.check(usual(api, base_url, region, context).ok_or_else(missing))?;
     let fallback = table.fallback.iter().map(|name| tidy_name(name)).collect();
     let mut provider = Provider { name, hosted_tools: table.hosted_tools, fallback, ..usual };
     if let Some(time) = &table.timeout {
@@ -161,12 +177,15 @@ fn configured(
         Some(Key::Env(name)) => secret(Secret::Env(name.clone()))?,
         Some(Key::File(path)) => secret(Secret::File(path.clone()))?,
         Some(Key::Oidc(table)) => {
-            let oidc = oidc::resolve(table, api, at.child("key").child("oidc"))?;
+            let (oidc, file) = oidc::resolve(table, &provider, at.child("key").child("oidc"), context)?;
             at.check(check_token_fits_host(&oidc, &provider.base_url))?;
+            let token = file.map(|path| values::secret(&Secret::File(path), source, context));
+            provider.identity_token = at.child("key").check(token.transpose())?;
             KeySource::Oidc(oidc)
         }
+        Some(Key::Aws) => aws::usual_credentials(context),
         Some(Key::None) => KeySource::None,
-        None if provider.is_built_in() => provider.key,
+        None if provider.is_built_in() || (api.is_on_aws() && table.base_url.is_none()) => provider.key,
         None if provider.base_url.destination.host.is_loopback() => KeySource::None,
         // The usual variable holds a key for the usual host, not for this one.
         None => {
@@ -174,6 +193,9 @@ fn configured(
             return Err(at.error(Diagnostic::new(format!("the provider `{}` has no key", provider.name)).hint(hint)));
         }
     };
+    if matches!(provider.key, KeySource::Aws(_)) {
+        at.check(aws::signing_region(&provider))?;
+    }
     Ok(provider)
 }
 
@@ -220,6 +242,7 @@ fn extra_header(name: &str, value: &str, provider: &Provider) -> Result<(String,
 fn check_token_fits_host(oidc: &Oidc, base_url: &BaseUrl) -> Result<(), Diagnostic> {
     let issuer = match oidc {
         Oidc::Anthropic { .. } => OidcProvider::Anthropic,
+        Oidc::Aws { .. } => OidcProvider::Aws,
         Oidc::Azure { .. } => OidcProvider::Azure,
         Oidc::Google { .. } => OidcProvider::Google,
     };

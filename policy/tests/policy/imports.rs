@@ -118,7 +118,7 @@ fn what_cannot_be_honoured_is_named() {
             ("filesystem: { allowWrite: [] }", "`filesystem.allowWrite`"),
             ("apiProxy: { hostedWeb: { claude: { enabled: true } } }", "`apiProxy.hostedWeb`"),
             ("apiProxy: { targets: { openai: { baseUrlEnv: URL } } }", "`apiProxy.targets.openai.baseUrlEnv`"),
-            ("apiProxy: { auth: { type: github-oidc, provider: aws, awsRegion: x } }", "AWS"),
+            ("apiProxy: { auth: { type: github-oidc, provider: aws, awsRegion: x } }", "not an AWS region"),
             ("network: { allowedDomains: [] }", "did you mean `allowDomains`"),
             ("network:\n  allowDomains:\n    - localhost\n    - a..example", "awf.yaml:4"),
             ("network: { allowDomains: example.com }", "`network.allowDomains`: expected a list"),

@@ -72,7 +72,8 @@ fn endpoint(port: &ProviderPort, base_url: &str) -> Value {
         KeySource::Oidc(tollgate_policy::Oidc::Anthropic { .. }) => "github-oidc/anthropic",
         KeySource::Oidc(tollgate_policy::Oidc::Azure { .. }) => "github-oidc/azure",
         KeySource::Oidc(tollgate_policy::Oidc::Google { .. }) => "github-oidc/gcp",
-        KeySource::Secret(_) | KeySource::None => "static-key",
+        KeySource::Oidc(tollgate_policy::Oidc::Aws { .. }) => "github-oidc/aws",
+        KeySource::Secret(_) | KeySource::Aws(_) | KeySource::None => "static-key",
     });
     json!({
         "provider": port.name,

@@ -1,5 +1,7 @@
 //! The variables that lead programs to the proxy, with a placeholder wherever they expect a key.
 
+use tollgate_policy::api::Api;
+
 use super::PROXY_PORT;
 use crate::random_text;
 use crate::run::Run;
@@ -12,6 +14,9 @@ pub fn wire_provider(port: &ProviderPort, base_url: &str, key: &str, set: &mut i
     if port.number == port.api.port {
         set(wiring.url_variables, &url);
         set(wiring.key_variables, key);
+        if let Some(region) = port.upstream.as_ref().and_then(|upstream| upstream.config.region.as_ref()) {
+            set(&["AWS_REGION", "AWS_DEFAULT_REGION"], region);
+        }
     } else {
         let stem = port.name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
         set(&[&format!("{stem}_BASE_URL")], &url);
@@ -31,7 +36,20 @@ pub(super) fn variables(run: &Run) -> Vec<(String, String)> {
 
     for port in ProviderPort::all(&run.gate).iter().filter(|port| port.upstream.is_some()) {
         let placeholder = format!("{}tollgate{}", port.api.clients.key_prefix, random_text(28));
-        wire_provider(port, &run.gate.deployment.url_of(port), &placeholder, &mut set);
+        wire_provider(port, &run.gate.deployment.url_of(port), &placeholder, &mut |names, value| {
+            if port.api.is_on_aws() && names == port.api.clients.key_variables {
+                // AWS's SDKs send no API key over plain HTTP, and with no credentials they look for an EC2 machine's.
+                set(&["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"], value);
+                set(&["AWS_EC2_METADATA_DISABLED"], "true");
+            } else {
+                set(names, value);
+            }
+        });
+    }
+
+    let is_on = |api| run.gate.providers.iter().any(|it| it.config.api == api && it.config.is_built_in());
+    if is_on(Api::Bedrock) && !is_on(Api::Anthropic) {
+        set(&["CLAUDE_CODE_USE_BEDROCK"], "1");
     }
 
     let mut git_settings = Vec::new();

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use http::header::AUTHORIZATION;
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
 use tollgate_policy::api::Auth;
 use tollgate_policy::{Code, KeySource, Provider, SecretSource};
 
-use super::federation::Federation;
+use super::aws::{self, Signer};
+use super::federation::{Federation, Token};
 use crate::error::SetupError;
 use crate::net::headers;
 use crate::refusal::Refusal;
@@ -27,6 +29,7 @@ pub(super) struct Key {
     header: Option<HeaderName>,
     /// Copilot's hosts for companies take `token` in place of `Bearer`, but for the kinds of token that begin so.
     token_scheme_unless: Option<&'static [&'static str]>,
+    signer: Option<Signer>,
 }
 
 enum Source {
@@ -52,9 +55,11 @@ impl Key {
         dialer: &Arc<Dialer>,
         environment: Environment<'_>,
     ) -> Result<Self, SetupError> {
+        let federation = |oidc| Federation::new(oidc, provider.identity_token.as_ref(), dialer, environment);
         let source = match &provider.key {
             KeySource::Secret(source) => Source::Stored(StoredSecret::load(source, environment)?),
-            KeySource::Oidc(oidc) => Source::Federated(Arc::new(Federation::new(oidc, dialer, environment)?)),
+            KeySource::Oidc(oidc) => Source::Federated(federation(Some(oidc))?),
+            KeySource::Aws(_) => Source::Federated(federation(None)?),
             KeySource::None => Source::None,
         };
         let header = provider
@@ -69,13 +74,14 @@ impl Key {
             tenant if tenant.ends_with(".ghe.com") => Some(&["github_pat_", "ghs_"]),
             _ => None,
         };
-        let key = Self { source, auth: provider.vendor().auth, header, token_scheme_unless };
+        let key =
+            Self { source, auth: provider.vendor().auth, header, token_scheme_unless, signer: Signer::new(provider) };
         key.stored().map(|secret| key.check(&secret)).transpose()?;
         Ok(key)
     }
 
     pub(super) fn replaced_by(&self, secret: Arc<Secret>) -> Self {
-        Self { source: Source::Brought(secret), header: self.header.clone(), ..*self }
+        Self { source: Source::Brought(secret), header: self.header.clone(), signer: None, ..*self }
     }
 
     pub(super) fn store(&self) -> Option<&StoredSecret> {
@@ -90,21 +96,37 @@ impl Key {
         self.header.as_ref() == Some(name) || name == CALLER_KEY
     }
 
-    pub(super) fn was_rejected(&self) {
-        if let Source::Federated(federation) = &self.source {
+    /// Takes note of a reply. Returns what to answer in its place, if it rejects a signature for a known reason.
+    pub(super) fn answered(&self, status: StatusCode, headers: &HeaderMap) -> Option<Refusal> {
+        let Source::Federated(federation) = &self.source else { return None };
+        if status == StatusCode::UNAUTHORIZED {
             federation.renew_soon();
         }
+        self.signer.as_ref().filter(|_| status == StatusCode::FORBIDDEN)?;
+        aws::explain_rejection(headers).inspect(|_| federation.renew_now())
     }
 
-    pub(super) async fn present(&self, path: &str, headers: &mut HeaderMap) -> Result<Presented, Refusal> {
+    pub(super) async fn present(&self, request: &mut Request<&[Bytes]>) -> Result<Presented, Refusal> {
         let secret = match &self.source {
             Source::Stored(stored) => stored.current()?,
-            Source::Federated(federation) => Box::pin(federation.token()).await?,
+            Source::Federated(federation) => match (Box::pin(federation.token()).await?, &self.signer) {
+                (Token { aws: Some(credential), secret, .. }, Some(signer)) => {
+                    let failed =
+                        |error| Refusal::new(Code::KeyUnusable, format_args!("signing for AWS failed: {error}."));
+                    Box::pin(signer.sign(&credential, request)).await.map_err(failed)?;
+                    return Ok(Presented(secret.needles.clone()));
+                }
+                (Token { aws: Some(_), .. }, None) => {
+                    return Err(Refusal::new(Code::KeyUnusable, "signing for AWS needs a region. Set AWS_REGION."));
+                }
+                (token, _) => token.secret,
+            },
             Source::Brought(secret) => secret.clone(),
             Source::None => return Ok(Presented(Arc::default())),
         };
         self.check(&secret)?;
-        let (name, scheme) = self.placement(&secret, path);
+        let (name, scheme) = self.placement(&secret, request.uri().path());
+        let headers = request.headers_mut();
         if self.is_anthropic_oauth(&secret) && !headers::has_token(headers, &ANTHROPIC_BETA, OAUTH_BETA) {
             let betas: Vec<&str> = headers::tokens(headers, &ANTHROPIC_BETA).chain([OAUTH_BETA]).collect();
             let betas = HeaderValue::try_from(betas.join(",")).unwrap_or(HeaderValue::from_static(OAUTH_BETA));

@@ -1,5 +1,6 @@
 //! One configured provider: its key, its model list, and the only way to send it a request.
 
+mod aws;
 mod federation;
 mod habits;
 mod key;

@@ -45,7 +45,7 @@ pub(crate) struct Outgoing {
     target: String,
     /// The client's headers, after [`Upstream::clean`].
     headers: HeaderMap,
-    body: Body,
+    pieces: Vec<Bytes>,
 }
 
 /// A request with its key and a connection. Until it is sent, nothing can have been billed.
@@ -152,7 +152,7 @@ impl Upstream {
     }
 
     async fn authorise(&self, outgoing: Outgoing) -> Result<(Request<Body>, Presented), Refusal> {
-        let Outgoing { method, target, mut headers, body } = outgoing;
+        let Outgoing { method, target, mut headers, pieces } = outgoing;
         let path = path_of(&target);
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         if method == Method::POST {
@@ -168,28 +168,29 @@ impl Upstream {
         for (name, value) in &self.fixed_headers {
             headers.insert(name, value.clone());
         }
-        let (key, target) = match &self.remote {
-            None => (self.key.present(path, &mut headers).await?, target),
-            Some(remote) => (
-                self.key.present_to(remote, &mut headers)?,
-                format!("{}/{}{target}", remote.url.path, self.config.name),
-            ),
+        let target = match &self.remote {
+            None => target,
+            Some(remote) => format!("{}/{}{target}", remote.url.path, self.config.name),
         };
-        let mut request = Request::new(body);
+        let mut request = Request::new(pieces.as_slice());
         *request.uri_mut() = target.try_into().map_err(|_| Refusal::new(Code::BadRequest, "the path is not valid."))?;
         (*request.method_mut(), *request.headers_mut()) = (method, headers);
-        Ok((request, key))
+        let key = match &self.remote {
+            None => self.key.present(&mut request).await?,
+            Some(remote) => self.key.present_to(remote, request.headers_mut())?,
+        };
+        Ok((Request::from_parts(request.into_parts().0, body::from_pieces(pieces)), key))
     }
 }
 
 impl Outgoing {
     pub(crate) fn free(target: FreeTarget, headers: HeaderMap, pieces: Vec<Bytes>) -> Self {
         let method = if target.takes_body() { Method::POST } else { Method::GET };
-        Self { method, target: target.to_string(), headers, body: body::from_pieces(pieces) }
+        Self { method, target: target.to_string(), headers, pieces }
     }
 
     pub(crate) fn paid(_: &Reservation, target: String, headers: HeaderMap, pieces: Vec<Bytes>) -> Self {
-        Self { method: Method::POST, target, headers, body: body::from_pieces(pieces) }
+        Self { method: Method::POST, target, headers, pieces }
     }
 }
 
@@ -212,8 +213,8 @@ impl Ready {
                 (response.status(), Box::pin(remote_refusal::read_refusal(response, key.needles())).await);
             return if refusal.code.may_have_been_billed() { Err(refusal) } else { Ok((status, Err(refusal))) };
         }
-        if response.status() == StatusCode::UNAUTHORIZED {
-            upstream.key.was_rejected();
+        if let Some(refusal) = upstream.key.answered(response.status(), response.headers()) {
+            return Ok((response.status(), Err(refusal)));
         }
         Ok((response.status(), Reply::open(response, Some(key.needles()), patience)))
     }

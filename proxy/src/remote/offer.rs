@@ -25,6 +25,8 @@ pub struct OfferedProvider {
     pub api: Api,
     /// Of its base URL upstream, which decides the routes and fields that it knows.
     pub base_path: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
     pub has_key: bool,
     pub takes_caller_key: bool,
 }

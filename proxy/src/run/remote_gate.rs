@@ -71,6 +71,8 @@ fn local_side(
             api: offered.api,
             base_url: url.clone(),
             key: KeySource::None,
+            identity_token: None,
+            region: offered.region.clone(),
             key_header: None,
             hosted_tools: false,
             headers: Vec::new(),

@@ -23,6 +23,16 @@ pub enum ExchangeError {
     NoToken(Host, FetchError),
     #[error("the reply's `{field}` {fault}")]
     BadToken { field: &'static str, fault: &'static str },
+    #[error("{0}")]
+    TokenFile(String),
+    #[error("{0}")]
+    Aws(String),
+    #[error(
+        "none were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, AWS_PROFILE or AWS_BEARER_TOKEN_BEDROCK."
+    )]
+    NoAwsCredentials,
+    #[error("they expired at {0}. Renew them, or set the clock where Tollgate runs.")]
+    AwsExpired(String),
 }
 
 pub struct JobIdentity {
@@ -52,7 +62,7 @@ impl JobIdentity {
         let request =
             Request::get(format!("{target}{}audience={audience}", if target.contains('?') { '&' } else { '?' }))
                 .header(AUTHORIZATION, self.request_token.header_value("Bearer "));
-        let reply = self.exchange(&self.endpoint, request, String::new(), &self.request_token).await?;
+        let reply = self.client.exchange(&self.endpoint, request, String::new(), &self.request_token).await?;
         secret_field(&reply, "value", None)
     }
 
@@ -67,7 +77,9 @@ impl JobIdentity {
         request.headers_mut().insert(AUTHORIZATION, token.header_value("Bearer "));
         Ok(self.client.open_masking(request, max_silence, token.needles.clone()).await?)
     }
+}
 
+impl HttpClient {
     /// Sends a request that carries `shown`, which is masked in any error.
     pub(crate) async fn exchange(
         &self,
@@ -77,7 +89,7 @@ impl JobIdentity {
         shown: &Secret,
     ) -> Result<Value, ExchangeError> {
         let request = request.header(ACCEPT, "application/json").body(body::full(body)).map_err(FetchError::bad_url)?;
-        let reply = self.client.ask(endpoint, request, shown.needles.clone()).await;
+        let reply = self.ask(endpoint, request, shown.needles.clone()).await;
         let host = endpoint.destination.host.clone();
         match reply.map_err(FetchError::from)? {
             (StatusCode::OK | StatusCode::CREATED, json) => {

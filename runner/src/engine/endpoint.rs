@@ -69,7 +69,7 @@ pub fn missing_key(policy: &Policy, definition: &Definition, settings: &Settings
 }
 
 fn no_provider(policy: &Policy, definition: &Definition, api: Api) -> String {
-    let variable = api.key_variable();
+    let variable = if api.is_on_aws() { "AWS_REGION" } else { api.key_variable() };
     let spoken = &definition.behaviors.providers;
     let other = policy.providers.iter().find(|provider| spoken.is_empty() || spoken.contains(&provider.api));
     let other = other.map(|other| format!(", or use --model {}/auto", other.name)).unwrap_or_default();

@@ -105,6 +105,7 @@ pub(super) fn offer(rules: &Rules, session: &Session) -> Option<Offer> {
             name: provider.name.clone(),
             api: provider.api,
             base_path: provider.base_url.path.clone(),
+            region: provider.region.clone(),
             has_key,
             takes_caller_key,
         })

@@ -30,6 +30,17 @@ pub(super) fn dialects(plan: &Plan) {
     }
 }
 
+pub(super) fn bedrock(plan: &Plan) {
+    let paths = [Proxy::Run, Proxy::Sqlite];
+    let mut grid = Grid::new("Agent turn, CPU µs", paths.map(Proxy::name));
+    for (name, call) in [("Anthropic", Recording::turn(Api::Anthropic)), ("Bedrock, signed", Recording::bedrock_turn())]
+    {
+        let micros = |path: Proxy| plan.median(|| path.measure(&Scene::calls(plan, &call, CONNECTIONS)).micros);
+        grid.row(name, paths.map(micros));
+    }
+    grid.print(|_, column| [Sibling(0, column)]);
+}
+
 pub(super) fn sizes(plan: &Plan) {
     let (small, contents) = (Recording::small(Api::Anthropic), contents());
     // `serve` also searches a request for the run's token.

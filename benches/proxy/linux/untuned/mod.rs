@@ -9,8 +9,9 @@ use super::timing::Plan;
 
 type Workload = fn(&Plan);
 
-pub(super) const WORKLOADS: [(&str, Workload); 8] = [
+pub(super) const WORKLOADS: [(&str, Workload); 9] = [
     ("dialects", calls::dialects),
+    ("bedrock", calls::bedrock),
     ("sizes", calls::sizes),
     ("rules", commands::rules),
     ("stored", stored::runs),

@@ -1,6 +1,7 @@
 //! The one pass over a body. Features are found by their place in the structure, never in free text or schemas.
 
 mod content;
+mod converse;
 mod gemini;
 mod media;
 mod options;
@@ -36,6 +37,7 @@ pub(super) fn scan(dialect: Dialect, body: &[u8], keep_items: bool) -> Result<Fi
     Reader::document(body, |reader| {
         scan.found.root = match dialect {
             Dialect::Gemini | Dialect::GeminiEmbeddings => scan.gemini_request(reader, BODY)?,
+            Dialect::Converse => scan.converse_request(reader, BODY)?,
             _ => scan.request(reader)?,
         };
         scan.settle_tools();

@@ -84,7 +84,7 @@ impl<'a> Scan<'a> {
         )
     }
 
-    fn option(&mut self, reader: &mut Reader<'a>, field: Field) -> Result {
+    pub(super) fn option(&mut self, reader: &mut Reader<'a>, field: Field) -> Result {
         let is_conversation = match self.dialect {
             Dialect::Messages | Dialect::Chat => field.name == "messages",
             _ => field.name == "input",
@@ -183,7 +183,7 @@ impl<'a> Scan<'a> {
         Ok(())
     }
 
-    fn reasoning(&mut self, reader: &mut Reader<'a>, field: Field) -> Result {
+    pub(super) fn reasoning(&mut self, reader: &mut Reader<'a>, field: Field) -> Result {
         static KEYS: Keys = Keys::new(&["budget_tokens", "mode", "type"]);
         let mut is_off = false;
         let span = reader.fields(field, &KEYS, |reader, inner| {

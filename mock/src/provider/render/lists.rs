@@ -20,7 +20,7 @@ pub(super) fn all(seen: &Seen) -> Response {
             let (first, last) = (entries.first().map(|e| &e["id"]), entries.last().map(|e| &e["id"]));
             json!({ "data": entries, "has_more": false, "first_id": first, "last_id": last })
         }
-        Vendor::OpenAi | Vendor::Copilot => json!({ "object": "list", "data": entries }),
+        Vendor::OpenAi | Vendor::Copilot | Vendor::Bedrock => json!({ "object": "list", "data": entries }),
         Vendor::Gemini => json!({ "models": entries }),
         Vendor::Vertex => json!({ "publisherModels": entries }),
     })
@@ -50,7 +50,9 @@ fn entry(vendor: Vendor, id: &str, model: &Model) -> Value {
             "max_input_tokens": model.context_window,
             "max_tokens": model.max_output,
         }),
-        Vendor::OpenAi => json!({ "object": "model", "id": id, "created": CREATED, "owned_by": "system" }),
+        Vendor::OpenAi | Vendor::Bedrock => {
+            json!({ "object": "model", "id": id, "created": CREATED, "owned_by": "system" })
+        }
         Vendor::Gemini => json!({
             "name": format!("models/{id}"),
             "displayName": id,
@@ -69,7 +71,7 @@ fn copilot_entry(id: &str, model: &Model) -> Value {
         _ if model.max_output == 0 => ("Azure OpenAI", &["/embeddings"]),
         Vendor::Anthropic => ("Anthropic", &["/v1/messages", "/chat/completions"]),
         Vendor::OpenAi if models::reasons(id) => ("OpenAI", &["/responses", "/chat/completions"]),
-        Vendor::OpenAi => ("OpenAI", &["/chat/completions"]),
+        Vendor::OpenAi | Vendor::Bedrock => ("OpenAI", &["/chat/completions"]),
         _ => ("Google", &["/chat/completions"]),
     };
     let standard_up_to = model.long_context_above.unwrap_or(model.context_window);

@@ -1,6 +1,7 @@
 //! Turns a described reply into a provider's bytes.
 
 mod chat;
+mod converse;
 mod embeddings;
 mod gemini;
 mod lists;
@@ -25,6 +26,8 @@ pub(super) fn response(turn: &Turn) -> Response {
         (Call::Inference, Dialect::Chat) => chat::response(turn),
         (Call::Inference, Dialect::Responses) => responses::response(turn),
         (Call::Inference, Dialect::Gemini) => gemini::response(turn),
+        (Call::Inference, Dialect::Converse) => converse::response(turn),
+        (Call::CountTokens, Dialect::Converse) => Response::json(&json!({ "inputTokens": tokens })),
         (Call::Embeddings, _) => embeddings::response(turn),
         (Call::CountTokens, Dialect::Messages) => Response::json(&json!({ "input_tokens": tokens })),
         (Call::CountTokens, Dialect::Gemini) => Response::json(&json!({ "totalTokens": tokens })),
@@ -40,7 +43,7 @@ pub(super) fn failed(dialect: Dialect, mut events: Vec<Bytes>, failure: Failure)
     let is_unsent = |event: &Bytes| String::from_utf8_lossy(event).contains(UNSENT);
     events.truncate(events.iter().position(is_unsent).unwrap_or(0));
     let error = match dialect {
-        Dialect::Messages => {
+        Dialect::Messages | Dialect::Converse => {
             named_event("error", &json!({ "error": { "type": "overloaded_error", "message": "Overloaded" } }))
         }
         Dialect::Responses => named_event("error", &json!({ "code": "server_error", "message": "Overloaded" })),

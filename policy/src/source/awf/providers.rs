@@ -112,6 +112,13 @@ pub(super) fn read_auth(auth: &Setting<'_>, reading: &mut Parsed) -> Result<(), 
             oidc.token_url = text("anthropicTokenUrl")?;
             Api::Anthropic
         }
+        OidcProvider::Aws => {
+            oidc.role_arn = text("awsRoleArn")?;
+            oidc.session_name = text("awsRoleSessionName")?;
+            let api = targeted(reading, &[Api::Bedrock, Api::OpenAi, Api::Copilot]);
+            provider(reading, api, auth).region = text("awsRegion")?;
+            api
+        }
         OidcProvider::Azure => {
             oidc.tenant_id = text("azureTenantId")?;
             oidc.client_id = text("azureClientId")?;

@@ -43,7 +43,7 @@ pub(super) const SETTINGS: &[(&str, &[&str], Handling)] = &[
     ("apiProxy.auth", &["gcpWorkloadIdentityProvider", "gcpServiceAccount", "gcpScope"], Read),
     ("apiProxy.auth", &["anthropicFederationRuleId", "anthropicOrganizationId", "anthropicServiceAccountId"], Read),
     ("apiProxy.auth", &["anthropicWorkspaceId", "anthropicTokenUrl"], Read),
-    ("apiProxy.auth", &["awsRoleArn", "awsRegion", "awsRoleSessionName"], Unsupported("Tollgate has no AWS sign-in")),
+    ("apiProxy.auth", &["awsRoleArn", "awsRegion", "awsRoleSessionName"], Read),
     ("rateLimiting", &["enabled", "requestsPerMinute", "requestsPerHour", "bytesPerMinute"], Read),
     ("security", &["allowHostPorts", "allowHostServicePorts"], Read),
     ("security", &["sslBump", "legacySecurity", "securityMode", "enableHostAccess"], Ignored),
