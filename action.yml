@@ -8,7 +8,7 @@ inputs:
   policy:
     description: A policy file
   allow:
-    description: Hosts and ecosystems to allow, separated by commas or lines
+    description: Hosts to open and ecosystems to download from, separated by commas or lines
   block:
     description: Hosts and ecosystems to refuse
   max-turns:

@@ -28,6 +28,14 @@ spec:
               run=$(curl -fsS -X POST -H "Authorization: Bearer $(cat /var/run/tollgate/token)" "$TOLLGATE_URL/v1/runs")
               token=$(printf %s "$run" | jq -r .token)
               trap 'curl -fsS -o /dev/null -X DELETE -H "Authorization: Bearer $token" "$TOLLGATE_URL/v1/runs/current"' EXIT
+              # Download-only hosts are intercepted, so their clients must trust the proxy's root besides the usual ones.
+              roots=$(mktemp -d)
+              curl -fsS -o "$roots/tollgate.pem" -H "Authorization: Bearer $token" "$TOLLGATE_URL/v1/ca.pem"
+              cat "$roots/tollgate.pem" /etc/ssl/certs/ca-certificates.crt >"$roots/all.pem" || echo "Only the proxy's root is trusted" >&2
+              export NODE_EXTRA_CA_CERTS="$roots/tollgate.pem"
+              for name in SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO REQUESTS_CA_BUNDLE PIP_CERT CARGO_HTTP_CAINFO; do
+                export "$name=$roots/all.pem"
+              done
               eval "$(printf %s "$run" | jq -r '.env | to_entries[] | "export \(.key)=\(.value | @sh)"')"
               "$@"
             - sh
@@ -40,7 +48,9 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: identity, mountPath: /var/run/tollgate, readOnly: true}
+            - {name: scratch, mountPath: /tmp}
       volumes:
+        - {name: scratch, emptyDir: {}}
         - name: identity
           projected:
             sources:

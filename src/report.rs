@@ -38,7 +38,7 @@ pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
         eprintln!("tollgate: {} damaged log lines were left out", report.unreadable_lines);
     }
     let text = match args.format {
-        _ if args.suggest => tollgate_policy::suggest(report.wanted, &catalogue_at_hand(args.ecosystems.as_deref())?),
+        _ if args.suggest => tollgate_policy::suggest(&report.wanted, &catalogue_at_hand(args.ecosystems.as_deref())?),
         Format::Terminal => terminal::full(&report),
         Format::Markdown => markdown::full(&report),
         Format::Json => serde_json::to_string_pretty(&report).map_err(Failure::internal)? + "\n",

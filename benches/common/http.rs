@@ -41,6 +41,10 @@ impl Connection {
         self.write(format!("CONNECT {host}:{port} HTTP/1.1\r\nhost: {host}:{port}\r\n{login}\r\n\r\n").as_bytes())
             .await?;
         assert_eq!(self.head().await?.status, 200, "the tunnel was refused");
+        self.secure(host, tls).await
+    }
+
+    pub(crate) async fn secure(self, host: &str, tls: &TlsConnector) -> io::Result<Self> {
         Ok(Self::over(tls.connect(host.to_owned().try_into().unwrap(), self.stream.into_inner()).await?))
     }
 

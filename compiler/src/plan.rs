@@ -91,7 +91,7 @@ impl Step {
     pub(crate) fn reads_of_policy(self) -> &'static [&'static str] {
         match self {
             Self::Agent | Self::Detect => &["network", "budget", "models", "providers", "credentials"],
-            Self::Activate | Self::Apply | Self::Conclude => &["network.allow", "network.block"],
+            Self::Activate | Self::Apply | Self::Conclude => &["network.allow", "network.download", "network.block"],
             _ => &[],
         }
     }

@@ -8,6 +8,7 @@ mod policy;
 mod reply;
 mod request;
 mod text;
+mod upload;
 mod wire;
 mod workflow;
 
@@ -18,11 +19,13 @@ pub type Check = fn(&[u8]);
 pub const TARGETS: &[(&str, Check)] = &[
     ("dns", wire::dns),
     ("frontmatter", workflow::frontmatter),
+    ("graphql", upload::graphql),
     ("head", wire::head),
     ("hello", wire::hello),
     ("hosts", policy::hosts),
     ("model", model::priced),
     ("policy", policy::file),
+    ("push", upload::push),
     ("request", request::body),
     ("response", wire::response),
     ("route", request::route),

@@ -6,6 +6,8 @@ use crate::host::{Destination, Host, split_port};
 use crate::network::pattern::parse_typed_host;
 use crate::network::{Denial, Scheme};
 use crate::policy::Policy;
+use crate::refusal::Advice;
+use crate::upload::{Head, Sample, UploadDenial};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Explanation {
@@ -66,6 +68,16 @@ impl Policy {
         match network.rules.decide(host, method, path) {
             Ok(rule) => reasons.extend(rule.map(|rule| format!("matches the rule `{rule}` ({})", rule.origin))),
             Err(denial) => return self.refused_by_rules(host, &denial),
+        }
+        let head = Head { method, target: path, ..Head::default() };
+        let is_bound = self.credentials.iter().any(|credential| credential.hosts.contains(destination));
+        if permit.download_only() || is_bound {
+            let is_write = head.write(Sample::Unreadable).is_some() && !head.may_be_read();
+            if is_write && !is_bound {
+                let denial = UploadDenial::DownloadOnly(destination.clone());
+                return Explanation::refused(format!("{denial}; {}", Advice::to_open(destination)));
+            }
+            reasons.push("only reads pass, and requests with a credential that the user gave".to_owned());
         }
         let credentials = self.credentials.iter().filter(|credential| credential.hosts.contains(destination));
         let credentials = credentials.filter(|_| scheme == Scheme::Https);

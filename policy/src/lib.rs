@@ -20,6 +20,7 @@ mod sandbox;
 pub mod server;
 mod source;
 mod suggest;
+pub mod upload;
 pub mod usage;
 
 pub use document::Document;
@@ -34,5 +35,5 @@ pub use refusal::{Advice, Code};
 pub use resolve::{Context, ecosystems_wanted, updated_catalog};
 pub use sandbox::ByteSize;
 pub use source::{MAX_POLICY_BYTES, Source};
-pub use suggest::suggest;
+pub use suggest::{Use, suggest};
 pub use tollgate_diagnostics::Diagnostic;

@@ -13,6 +13,7 @@ use crate::prices::CustomPrice;
 use crate::provider::{KeySource, Provider, SecretSource};
 use crate::sandbox::SandboxSettings;
 use crate::server::{Login, Server};
+use crate::upload::Scope;
 
 /// The default allows no host and has no provider.
 #[derive(Clone, Debug, Default)]
@@ -58,6 +59,11 @@ impl Policy {
         let provider = self.providers.iter().find(|provider| provider.base_url.destination == *destination)?;
         let decision = self.network.decide(destination, Scheme::of(provider.base_url.tls));
         (!matches!(decision, Err(Denial::Blocked { .. }))).then_some(provider)
+    }
+
+    /// The credential, if any, without which nothing may be stored on `host`.
+    pub fn credential_on(&self, host: &Host) -> Option<&Credential> {
+        self.credentials.iter().find(|credential| credential.hosts.iter().any(|bound| bound.host == *host))
     }
 
     /// A configured or well-known provider's host, which must never be a blind tunnel. A provider on loopback does
@@ -110,4 +116,5 @@ pub struct Credential {
     pub hosts: Vec<Destination>,
     /// In lower case.
     pub header: String,
+    pub scope: Scope,
 }

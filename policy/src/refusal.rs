@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::host::Destination;
+use crate::network::entry_for;
 use crate::reservation::Exhausted;
 
 /// The class of a refusal, from which each protocol takes its status and its name for the error.
@@ -68,6 +70,8 @@ codes! {
     MetadataAddress = "metadata_address", NotAllowed;
     PrivateAddress = "private_address", NotAllowed;
     RequestNotAllowed = "request_not_allowed", NotAllowed;
+    UploadNotAllowed = "upload_not_allowed", NotAllowed;
+    RepositoryNotAllowed = "repository_not_allowed", NotAllowed;
     AmbiguousPath = "ambiguous_path", NotAllowed;
     HostMismatch = "host_mismatch", NotAllowed;
     ServerNameMismatch = "server_name_mismatch", NotAllowed;
@@ -147,6 +151,11 @@ pub enum Advice {
 }
 
 impl Advice {
+    /// The entry that makes `destination` an open tunnel.
+    pub fn to_open(destination: &Destination) -> Self {
+        Self::Allow(entry_for(&destination.host, Some(destination.port)))
+    }
+
     /// Such as `--allow example.com:8443`.
     pub fn flag(&self) -> Option<String> {
         match self {

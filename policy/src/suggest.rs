@@ -1,6 +1,6 @@
 //! The smallest policy that would have allowed what a run did.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::api::Api;
 use crate::document::Document;
@@ -10,12 +10,31 @@ use crate::network::{AddressKind, HostList, Hosts, Network, Pattern, Scheme};
 
 type Visit = (Destination, Scheme);
 
+/// What a run did on a host. The later ones need more leave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Use {
+    Read,
+    /// It was refused, or tunnelled, before any request could be seen.
+    Unseen,
+    /// It wrote there, or its client does not work when intercepted.
+    Open,
+}
+
 /// The text of a policy file. Providers' hosts need no entry, and a non-public address is only mentioned in a
 /// comment: that an agent tried one is no reason to open it.
-pub fn suggest(observed: impl IntoIterator<Item = Visit>, catalogue: &Catalogue) -> String {
+pub fn suggest(observed: &BTreeMap<Visit, Use>, catalogue: &Catalogue) -> String {
     let is_provider = |(destination, _): &Visit| destination.host.name().and_then(Api::at_host).is_some();
     let (mut uncovered, withheld): (BTreeSet<Visit>, BTreeSet<Visit>) =
-        observed.into_iter().filter(|visit| !is_provider(visit)).partition(|(to, _)| is_public(&to.host));
+        observed.keys().filter(|visit| !is_provider(visit)).cloned().partition(|(to, _)| is_public(&to.host));
+
+    let use_of = |to: &Destination| {
+        [Scheme::Http, Scheme::Https]
+            .into_iter()
+            .filter_map(|scheme| observed.get(&(to.clone(), scheme)).copied())
+            .max()
+    };
+    // An ecosystem would make these download-only.
+    let open: Vec<Visit> = uncovered.extract_if(.., |(to, _)| use_of(to) == Some(Use::Open)).collect();
 
     let candidates: Vec<Candidate<'_>> = catalogue.names().map(|name| Candidate::new(name, catalogue)).collect();
     let mut document = Document::default();
@@ -24,10 +43,13 @@ pub fn suggest(observed: impl IntoIterator<Item = Visit>, catalogue: &Catalogue)
         document.network.allow.push(best.name.to_owned());
     }
     document.network.allow.sort();
-    let entries: BTreeSet<String> = uncovered.iter().map(|(destination, _)| exact_entry(destination)).collect();
-    document.network.allow.extend(entries);
+    let (read, named): (Vec<_>, Vec<_>) =
+        uncovered.iter().chain(&open).partition(|(to, _)| use_of(to) == Some(Use::Read));
+    let [read, named] = [read, named].map(|visits| BTreeSet::from_iter(visits.iter().map(|(to, _)| exact_entry(to))));
+    document.network.download.extend(read.difference(&named).cloned());
+    document.network.allow.extend(named);
 
-    let text = if document.network.allow.is_empty() { "[network]\nallow = []\n".into() } else { document.to_toml() };
+    let text = if document == Document::default() { "[network]\nallow = []\n".into() } else { document.to_toml() };
     let withheld: BTreeSet<_> =
         withheld.iter().map(|(to, _)| format!("# Left out, as it is not public: {to}\n")).collect();
     text + &String::from_iter(withheld)

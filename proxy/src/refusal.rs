@@ -8,6 +8,7 @@ use http::{HeaderName, HeaderValue, Response, StatusCode};
 use tollgate_dialects::errors::{self, ErrorKind};
 use tollgate_ledger::Error as LedgerError;
 use tollgate_policy::api::Api;
+use tollgate_policy::upload::UploadDenial;
 use tollgate_policy::{Advice, BadAuthority, Code, Denial};
 
 use crate::net::body::{self, Body};
@@ -131,7 +132,7 @@ impl Refusal {
         self.marked(body::json(self.status(), &json))
     }
 
-    fn marked(&self, mut response: Response<Body>) -> Response<Body> {
+    pub(crate) fn marked(&self, mut response: Response<Body>) -> Response<Body> {
         let headers = response.headers_mut();
         headers.extend(HeaderValue::from_str(self.name()).ok().map(|name| (REFUSAL_HEADER, name)));
         headers.extend(self.side.map(|side| (REFUSED_BY, HeaderValue::from_static(side.name()))));
@@ -158,6 +159,12 @@ fn printable(text: impl Display) -> String {
 impl From<Denial> for Refusal {
     fn from(denial: Denial) -> Self {
         Self { advice: denial.advice(), ..Self::new(denial.code(), denial.reason()) }
+    }
+}
+
+impl From<UploadDenial> for Refusal {
+    fn from(denial: UploadDenial) -> Self {
+        Self { advice: denial.advice(), ..Self::new(denial.code(), &denial) }
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use tollgate_policy::network::HostList;
+use tollgate_policy::network::HostRule;
+use tollgate_policy::upload::Scope;
 use tollgate_policy::{Budget, Credential, KeySource, Mode, Policy, Provider};
 
 const MOST_SHOWN: usize = 12;
@@ -11,10 +12,12 @@ pub(super) fn of(policy: &Policy) -> String {
     let network = &policy.network;
     let audit = (network.mode == Mode::Audit).then_some("audit: unlisted public hosts are let through and recorded");
     let providers = policy.providers.iter().map(provider).collect();
-    let rows: [(&str, Vec<String>); 12] = [
+    let (download, open): (Vec<_>, Vec<_>) = network.allow.rules().iter().partition(|rule| rule.origin.download_only);
+    let rows = [
         ("mode", Vec::from_iter(audit.map(String::from))),
-        ("allow", or_else(hosts(&network.allow), "no host")),
-        ("block", hosts(&network.block)),
+        ("allow", or_else(hosts(open), if download.is_empty() { "no host" } else { "no host is open" })),
+        ("download only", hosts(download)),
+        ("block", hosts(network.block.rules())),
         ("private", one_line(&network.private)),
         ("host ports", one_line(&network.host_ports)),
         ("rules", network.rules.iter().map(ToString::to_string).collect()),
@@ -46,9 +49,9 @@ fn shortened(mut items: Vec<String>) -> Vec<String> {
     items
 }
 
-fn hosts(list: &HostList) -> Vec<String> {
+fn hosts<'a>(rules: impl IntoIterator<Item = &'a HostRule>) -> Vec<String> {
     let (mut ecosystems, mut entries) = (BTreeMap::<&str, usize>::new(), Vec::new());
-    for rule in list.rules() {
+    for rule in rules {
         match &rule.origin.ecosystem {
             Some(name) => *ecosystems.entry(name).or_default() += 1,
             None => entries.push(rule.pattern.to_string()),
@@ -78,5 +81,7 @@ fn provider(provider: &Provider) -> String {
 
 fn credential(credential: &Credential) -> String {
     let hosts = one_line(credential.hosts.iter().map(|host| host.authority(443))).concat();
-    format!("{} from {}, sent to {hosts}", credential.name, credential.value)
+    let writes =
+        if credential.scope == Scope::default() { String::new() } else { format!(", writes to {}", credential.scope) };
+    format!("{} from {}, sent to {hosts}{writes}", credential.name, credential.value)
 }

@@ -15,7 +15,8 @@ fn check(project: &Tollgate, arguments: &str) -> Outcome {
 fn a_valid_policy_is_summed_up_with_no_key_set() {
     let expected = "\
 policy.toml is valid.
-  allow         defaults (35 hosts), github.com, =docs.example.com
+  allow         github.com, =docs.example.com
+  download only defaults (35 hosts)
   block         gist.github.com
   rules         api.github.com: GET on /repos/acme/*
   budget        100 turns, 250 AI credits

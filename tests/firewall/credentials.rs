@@ -21,14 +21,14 @@ fn the_secret_goes_only_in_its_header_to_its_host_over_tls() {
         auth="Authorization: Bearer $GH_TOKEN"; echo "$GH_TOKEN"
         curl -sS --location-trusted -H "$auth" -H "X-Other: $GH_TOKEN" "https://api.example.com/moved?t=$GH_TOKEN"
         curl -sS -H "$auth" http://api.example.com/
-        curl -sS -d "$GH_TOKEN" https://api.example.com/"#);
+        curl -sS -H "$auth" -d "$GH_TOKEN" https://api.example.com/"#);
     run.assert_hides(TOKEN);
     assert!(run.stdout.starts_with("ghp_tollgate"), "{run}");
     let seen = [secure.seen(), plain.seen()].concat();
     let holds_token = |request: &tollgate_standin::origin::Received| {
         format!("{} {:?} {}", request.target, request.headers, request.text()).matches(TOKEN).count()
     };
-    assert_eq!((seen.iter().map(holds_token).collect::<Vec<_>>(), seen[0].bearer()), (vec![1, 0, 0, 0], Some(TOKEN)));
+    assert_eq!((seen.iter().map(holds_token).collect::<Vec<_>>(), seen[0].bearer()), (vec![1, 0, 1, 0], Some(TOKEN)));
 }
 
 #[test]

@@ -2,11 +2,14 @@
 
 mod company;
 mod credentials;
+mod downloads;
 mod hosts;
 mod interception;
 mod programs;
+mod pushes;
 mod raw;
 mod transfers;
+mod uploads;
 
 use crate::support::{Outcome, Tollgate};
 use tollgate_standin::origin::{Origin, Response};

@@ -15,7 +15,7 @@ use crate::support::{Tollgate, isolated, tool};
 /// Sends one WebSocket frame, with `ping` or the second argument in it, and prints the one that comes back.
 pub(crate) const WEBSOCKET_CLIENT: &str = r#"
 const [url, text = "ping"] = process.argv.slice(2);
-const headers = { Connection: "Upgrade", Upgrade: "websocket", "Sec-WebSocket-Version": 13, "Sec-WebSocket-Key": "dGhlIHNhbXBsZSBub25jZQ==" };
+const headers = { Authorization: `Bearer ${process.env.GH_TOKEN}`, Connection: "Upgrade", Upgrade: "websocket", "Sec-WebSocket-Version": 13, "Sec-WebSocket-Key": "dGhlIHNhbXBsZSBub25jZQ==" };
 require(url.split(":")[0]).get(url, { headers }).on("upgrade", (_, socket) => {
   socket.write(Buffer.concat([Buffer.from([0x81, 0x80 | text.length, 0, 0, 0, 0]), Buffer.from(text)]));
   socket.once("data", (frame) => { console.log(frame.subarray(2).toString()); socket.destroy(); });
@@ -26,7 +26,7 @@ pub(crate) fn with_node(tollgate: Tollgate) -> Tollgate {
     tollgate.on_path(env::split_paths(&path).find(|folder| folder.join("node").exists()).expect("node is missing"))
 }
 
-fn prepare(folder: &Path, script: &str) {
+pub(super) fn prepare(folder: &Path, script: &str) {
     let output = Command::new("sh").args(["-ec", script]).current_dir(folder).output().unwrap();
     assert!(output.status.success(), "{output:?}");
 }

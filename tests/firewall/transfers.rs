@@ -47,7 +47,7 @@ fn there_and_back(set_up: impl Fn(Tollgate) -> Tollgate, curl_flags: &str) {
             }
         });
     let tollgate = set_up(Tollgate::new().origin(origin.as_ref().unwrap()));
-    let curl = format!("curl -sS {curl_flags} https://files.example.com/big");
+    let curl = format!("curl -sS {curl_flags} -H \"Authorization: Bearer $GH_TOKEN\" https://files.example.com/big");
     let mut running =
         tollgate.spawn(["sh", "-c", &format!("{curl} -o big && {curl} -T big; echo done; exec sleep 100")]);
     running.wait_for_output("done");

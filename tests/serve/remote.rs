@@ -219,6 +219,43 @@ fn other_traffic_leaves_from_the_runner_unless_it_is_sent_through() {
 }
 
 #[test]
+fn a_remotes_download_only_hosts_take_no_upload_whatever_the_job_allows() {
+    let (provider, site) = (provider(), Origin::tls(&["github.com"], |_| Response::text("the page\n")).unwrap());
+    let policy = "network.allow = ['github']\n[[credentials]]\nname = 'GH_TOKEN'\nhosts = ['github.com']\nrepositories = ['acme/web']";
+    let server = Server::start(project(&provider).origin(&site).policy(policy).env("GH_TOKEN", "the-servers-token"));
+    let script = "curl -sS https://github.com/; curl -si -d data -H 'Authorization: Bearer theirs' https://github.com/repos/acme/web/issues";
+    for allowed in ["--allow=github", "--allow=github.com"] {
+        let job = runner(&server).env("TOLLGATE_ADMIN_TOKEN", ADMIN).flags(["--remote-egress", allowed]).sh(script);
+        assert_holds(&job.stdout, &["the page\n", "x-tollgate-refusal: upload_not_allowed"]);
+    }
+
+    // A plain client holds the server's placeholder.
+    let run = server.run();
+    fs::write(server.project.workspace().join("ca.pem"), server.api("GET /v1/ca.pem", &run.token, &Value::Null).body)
+        .unwrap();
+    let post = |repository: &str| {
+        let (url, login) =
+            (format!("https://github.com/repos/{repository}/issues"), format!("Authorization: Bearer {}", run.token));
+        server
+            .curl(&[
+                "--cacert",
+                "ca.pem",
+                "--proxy",
+                run.reply["env"]["HTTPS_PROXY"].as_str().unwrap(),
+                "-H",
+                &login,
+                "-d",
+                "{}",
+                &url,
+            ])
+            .stdout
+    };
+    assert_holds(&[post("acme/web"), post("other/web")].concat(), &["the page\n", "may not write to other/web"]);
+    let posted = Vec::from_iter(site.seen().into_iter().filter(|seen| seen.method == "POST"));
+    assert_eq!(Vec::from_iter(posted.iter().map(|seen| seen.bearer())), [Some("the-servers-token")]);
+}
+
+#[test]
 fn a_sidecar_that_is_still_starting_is_waited_for() {
     let (provider, early) = (provider(), TcpListener::bind("127.0.0.1:0").unwrap());
     let (address, token) = (early.local_addr().unwrap().to_string(), "sidecar-token-6e1d0b9c47a2");

@@ -11,12 +11,13 @@ use super::{
 };
 use crate::common::api::Api;
 
-pub(super) const WORKLOADS: [(&str, Workload); 6] = [
+pub(super) const WORKLOADS: [(&str, Workload); 7] = [
     ("small", Workload { proxies: API_PROXIES, measure: small }),
     ("turn", Workload { proxies: API_PROXIES, measure: turn }),
     ("paced", Workload { proxies: API_PROXIES, measure: paced }),
     ("memory", Workload { proxies: API_PROXIES, measure: memory }),
     ("tunnel", Workload { proxies: &[Run, Sqlite, Squid], measure: tunnel }),
+    ("download", Workload { proxies: &[Run, Sqlite, Nginx], measure: download }),
     ("startup", Workload { proxies: &[Run, Bubblewrap], measure: sandbox::startup }),
 ];
 const API_PROXIES: &[Proxy] = &[Run, Sqlite, Valkey, Haproxy, Litellm, Nginx];
@@ -106,5 +107,15 @@ fn tunnel(plan: &Plan, proxies: &[Proxy]) -> Vec<Figure> {
     vec![
         bulk.figure("Tunnel, bulk", "CPU ms per GiB", 0.5, |run| run.micros / 1e3 * (1024 / DOWNLOAD_MIB) as f64),
         short.figure("Tunnel, short", "CPU µs per connection", 1.0, |run| run.micros),
+    ]
+}
+
+fn download(plan: &Plan, proxies: &[Proxy]) -> Vec<Figure> {
+    let large = under_load(plan, proxies, || Scene::files(plan, 1, 1, 1 << 30));
+    let small = under_load(plan, proxies, || Scene::files(plan, 16, 2000, 16 << 10));
+    vec![
+        large.figure("Download, 1 GiB", "CPU ms", 1.0, |run| run.micros / 1e3),
+        small.figure("Download, 2,000 files", "CPU ms", 1.0, |run| run.micros * run.tally.exchanges as f64 / 1e3),
+        large.figure("Memory, 1 GiB download", "MiB", 2.0, |run| run.peak_mib),
     ]
 }

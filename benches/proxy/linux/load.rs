@@ -42,11 +42,14 @@ pub(super) struct Job {
     pub(super) port: u16,
     /// Where each connection asks the forward proxy to lead, with this token.
     pub(super) tunnel: Option<(String, u16, String)>,
+    /// TLS to that host starts at once, with no CONNECT.
+    pub(super) is_reverse_proxy: bool,
     /// The head of the request on each connection.
     pub(super) heads: Vec<String>,
     /// How many of the connections make one exchange before the measurement.
     pub(super) warm: usize,
-    /// Each connection makes one exchange, and more until this is over.
+    /// Each connection makes this many exchanges, and more until `duration` is over.
+    pub(super) least: usize,
     pub(super) duration: Duration,
     pub(super) expected: Expected,
 }
@@ -58,6 +61,8 @@ pub(super) enum Expected {
     Words(usize),
     /// Of this many bytes. The connection is not used again.
     Download(usize),
+    /// Of this many bytes.
+    File(usize),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -75,10 +80,10 @@ pub(super) fn main() {
     machine::on_cores(&job.cores, || {
         block_on(async {
             let load = Load::new(&job);
-            load.run(&mut lanes[..job.warm], Duration::ZERO).await;
+            load.run(&mut lanes[..job.warm], 1, Duration::ZERO).await;
             print!("{READY}");
             wait_for(GO);
-            let exchanges = load.run(&mut lanes, job.duration).await;
+            let exchanges = load.run(&mut lanes, job.least, job.duration).await;
             let tally = Tally { exchanges, most_open_replies: load.most_open.get() };
             println!("{}", serde_json::to_string(&tally).unwrap());
             wait_for(STOP);
@@ -109,11 +114,11 @@ impl<'a> Load<'a> {
         Self { job, tls: Arc::new(config).into(), open: Cell::new(0), most_open: Cell::new(0) }
     }
 
-    async fn run(&self, lanes: &mut [Lane], duration: Duration) -> usize {
+    async fn run(&self, lanes: &mut [Lane], least: usize, duration: Duration) -> usize {
         let started = Instant::now();
         let repeat = async |lane: &mut Lane| {
             let mut exchanges = 0;
-            while exchanges == 0 || started.elapsed() < duration {
+            while exchanges < least || started.elapsed() < duration {
                 self.exchange(lane).await?;
                 exchanges += 1;
             }
@@ -125,6 +130,7 @@ impl<'a> Load<'a> {
     async fn connect(&self) -> io::Result<Connection> {
         let connection = Connection::open(self.job.port).await?;
         match &self.job.tunnel {
+            Some((host, ..)) if self.job.is_reverse_proxy => connection.secure(host, &self.tls).await,
             Some((host, port, token)) => connection.tunnel(host, *port, token, &self.tls).await,
             None => Ok(connection),
         }
@@ -139,7 +145,8 @@ impl<'a> Load<'a> {
         let head = connection.head().await?;
         self.open.update(|open| open + 1);
         self.most_open.update(|most| most.max(self.open.get()));
-        let (is_call, mut body, mut length) = (!matches!(self.job.expected, Expected::Download(_)), Vec::new(), 0);
+        let (is_call, mut body, mut length) =
+            (matches!(self.job.expected, Expected::Reply(_) | Expected::Words(_)), Vec::new(), 0);
         let keep = |bytes: &[u8]| {
             length += bytes.len();
             body.extend_from_slice(if is_call { bytes } else { &[] });
@@ -149,10 +156,10 @@ impl<'a> Load<'a> {
         let is_right = match &self.job.expected {
             Expected::Reply(reply) => body == *reply,
             Expected::Words(words) => String::from_utf8_lossy(&body).matches(WORD).count() == *words,
-            Expected::Download(bytes) => length == *bytes,
+            Expected::Download(bytes) | Expected::File(bytes) => length == *bytes,
         };
         assert!(head.status == 200 && is_right, "wrong reply, {}: {}", head.status, String::from_utf8_lossy(&body));
-        lane.connection = is_call.then_some(connection);
+        lane.connection = (!matches!(self.job.expected, Expected::Download(_))).then_some(connection);
         Ok(())
     }
 }

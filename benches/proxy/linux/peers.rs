@@ -7,7 +7,7 @@ use tollgate_standin::provider::KEY;
 
 use super::{
     proxies::Proxy,
-    scene::{Scene, TUNNEL_HOST},
+    scene::{FILES_HOST, Scene, TUNNEL_HOST},
     session::{Entrance, PLACEHOLDER, Session},
 };
 use crate::{
@@ -47,7 +47,19 @@ pub(super) fn versions(proxies: &[Proxy]) -> String {
 }
 
 pub(super) fn nginx(scene: &Scene) -> Session {
-    let (upstream, host) = (scene.upstream.address(), Api::Anthropic.provider().host);
+    start_nginx(project(), Api::Anthropic.provider().host, "", &Entrance::at(PORT), scene)
+}
+
+/// With TLS on the client's side too, as interception has.
+pub(super) fn nginx_with_tls(scene: &Scene) -> Session {
+    let identity = rcgen::generate_simple_self_signed([FILES_HOST.to_owned()]).unwrap();
+    let project = project().file("own.pem", identity.cert.pem()).file("key.pem", identity.signing_key.serialize_pem());
+    let tls = " ssl; ssl_certificate own.pem; ssl_certificate_key key.pem; ssl_protocols TLSv1.3";
+    start_nginx(project, FILES_HOST, tls, &Entrance { is_reverse_proxy: true, ..Entrance::at(PORT) }, scene)
+}
+
+fn start_nginx(project: Tollgate, host: &str, tls: &str, entrance: &Entrance, scene: &Scene) -> Session {
+    let upstream = scene.upstream.address();
     let config = format!(
         "daemon off; master_process off; pid nginx.pid; error_log stderr error;
          events {{ worker_connections 4096; }}
@@ -56,7 +68,7 @@ pub(super) fn nginx(scene: &Scene) -> Session {
              client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
              upstream provider {{ server {upstream}; keepalive 64; keepalive_requests 100000000; }}
              server {{
-                 listen 127.0.0.1:{PORT} backlog=4096;
+                 listen 127.0.0.1:{PORT} backlog=4096{tls};
                  client_body_buffer_size 256k;
                  location / {{
                      proxy_pass https://provider; proxy_http_version 1.1;
@@ -69,7 +81,7 @@ pub(super) fn nginx(scene: &Scene) -> Session {
          }}"
     );
     let arguments = ["-p", ".", "-c", "nginx.conf", "-e", "stderr"];
-    start(project().file("nginx.conf", config), "nginx", &arguments, &Entrance::at(PORT), scene)
+    start(project.file("nginx.conf", config), "nginx", &arguments, entrance, scene)
 }
 
 pub(super) fn haproxy(scene: &Scene) -> Session {
@@ -155,7 +167,8 @@ fn start(
     entrance: &Entrance,
     scene: &Scene,
 ) -> Session {
-    let project = project.file("ca.pem", scene.upstream.ca_pem());
+    let own = std::fs::read_to_string(project.workspace().join("own.pem")).unwrap_or_default();
+    let project = project.file("ca.pem", scene.upstream.ca_pem().to_owned() + &own);
     let mut command = project.outside(program);
     command.args(arguments);
     let mut server = project.start(command);

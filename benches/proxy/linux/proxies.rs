@@ -6,7 +6,7 @@ use tollgate_standin::{provider::KEY, valkey::Valkey};
 
 use super::{
     peers,
-    scene::{Scene, TUNNEL_HOST, Work},
+    scene::{FILES_HOST, Scene, TUNNEL_HOST, Work},
     session::{Entrance, Measurement, Session},
 };
 use crate::{
@@ -66,6 +66,7 @@ impl Proxy {
             Self::Remote => run_remote(scene),
             Self::Haproxy => peers::haproxy(scene),
             Self::Litellm => peers::litellm(scene),
+            Self::Nginx if matches!(scene.work, Work::Files { .. }) => peers::nginx_with_tls(scene),
             Self::Nginx => peers::nginx(scene),
             Self::Squid => peers::squid(scene),
             Self::Bubblewrap => unreachable!("it carries no traffic"),
@@ -78,7 +79,9 @@ impl Proxy {
 /// Default settings, but for limits that the load does not reach.
 fn keyless_project(scene: &Scene) -> Tollgate {
     let budget = "budget = { max-turns = 100000000, max-ai-credits = 100000000 }";
-    Tollgate::new().policy(&scene.policy).policy(&format!("{budget}\nnetwork.allow = ['{TUNNEL_HOST}']"))
+    Tollgate::new()
+        .policy(&scene.policy)
+        .policy(&format!("{budget}\nnetwork.allow = ['{TUNNEL_HOST}']\nnetwork.download = ['{FILES_HOST}']"))
 }
 
 pub(super) fn project(scene: &Scene) -> Tollgate {
@@ -125,8 +128,12 @@ pub(super) fn serve(project: Tollgate, scene: &Scene) -> Session {
     let server = Server::start(project.policy("server.log-dir = 'logs'").file("ca.pem", scene.upstream.ca_pem()));
     let prefix = match scene.work {
         Work::Calls(call) => format!("/{}", call.api.provider().name),
-        Work::Downloads(_) => String::new(),
+        Work::Downloads(_) | Work::Files { .. } => String::new(),
     };
+    if matches!(scene.work, Work::Files { .. }) {
+        let root = server.api("GET /v1/ca.pem", ADMIN, &serde_json::Value::Null).with_status(200).body;
+        std::fs::write(server.project.workspace().join("ca.pem"), root).unwrap();
+    }
     let tokens = (0..scene.runs).map(|_| server.run().token).collect();
     let entrance = Entrance { prefix, tokens, ..Entrance::at(server.address.port()) };
     let logs = Some(server.project.root().join("logs"));

@@ -22,6 +22,7 @@ use crate::common::{
 };
 
 pub(super) const TUNNEL_HOST: &str = "files.example.com";
+pub(super) const FILES_HOST: &str = "packages.example.com";
 /// What every reply says it used.
 pub(super) const OUTPUT_TOKENS: u64 = 700;
 pub(super) const CONNECTIONS: usize = 32;
@@ -49,6 +50,8 @@ pub(super) enum Work<'a> {
     Calls(&'a Recording),
     /// Of this many bytes, each through a tunnel of its own.
     Downloads(usize),
+    /// From a download-only host, on connections that are kept alive.
+    Files { bytes: usize, per_connection: usize },
 }
 
 /// One exchange with the provider stand-in. Replaying it costs less than working it out again, so the load's core can
@@ -158,15 +161,25 @@ impl<'a> Scene<'a> {
     }
 
     pub(super) fn downloads(plan: &Plan, connections: usize, bytes: usize) -> Self {
-        let download = move |_| async move {
-            let blocks = (0..bytes).step_by(BLOCK.len()).map(move |sent| BLOCK.len().min(bytes - sent));
-            Response::generated(blocks.map(|size| Bytes::from_static(&BLOCK[..size])))
-        };
+        let download = move |_| async move { file(bytes) };
         let start = || Origin::start_streaming(origin::Config::tls(&[TUNNEL_HOST]), download).unwrap();
         Self::new(plan, on_cores(&plan.load_cores, start), Work::Downloads(bytes), connections)
+    }
+
+    pub(super) fn files(plan: &Plan, connections: usize, count: usize, bytes: usize) -> Self {
+        let download = move |_| async move { file(bytes).header("content-length", &bytes.to_string()) };
+        let start = || Origin::start_streaming(origin::Config::tls(&[FILES_HOST]), download).unwrap();
+        let work = Work::Files { bytes, per_connection: count / connections };
+        let once = Plan { duration: Duration::ZERO, ..plan.clone() };
+        Self::new(&once, on_cores(&plan.load_cores, start), work, connections)
     }
 
     fn new(plan: &Plan, upstream: Origin, work: Work<'a>, connections: usize) -> Self {
         Self { plan: plan.clone(), upstream, work, connections, warm: connections, runs: 1, policy: String::new() }
     }
+}
+
+fn file(bytes: usize) -> Response {
+    let blocks = (0..bytes).step_by(BLOCK.len()).map(move |sent| BLOCK.len().min(bytes - sent));
+    Response::generated(blocks.map(|size| Bytes::from_static(&BLOCK[..size])))
 }

@@ -7,7 +7,7 @@ use tollgate_standin::valkey::Valkey;
 
 use super::{
     load::{self, Expected, Job, Tally},
-    scene::{OUTPUT_TOKENS, Scene, TUNNEL_HOST, Work},
+    scene::{FILES_HOST, OUTPUT_TOKENS, Scene, TUNNEL_HOST, Work},
 };
 use crate::{
     common::machine::{self, on_cores},
@@ -30,12 +30,22 @@ pub(super) struct Entrance {
     /// That a tunnel asks for.
     pub(super) site_port: u16,
     pub(super) rewrites_replies: bool,
+    /// It speaks TLS as the site itself, with no CONNECT.
+    pub(super) is_reverse_proxy: bool,
 }
 
 impl Entrance {
     pub(super) fn at(port: u16) -> Self {
         let (prefix, tokens) = (String::new(), vec![PLACEHOLDER.into()]);
-        Self { port, prefix, tokens, intercepted: false, site_port: 443, rewrites_replies: false }
+        Self {
+            port,
+            prefix,
+            tokens,
+            intercepted: false,
+            site_port: 443,
+            rewrites_replies: false,
+            is_reverse_proxy: false,
+        }
     }
 
     /// Leaves the job in the project, and returns the command that does it.
@@ -46,20 +56,23 @@ impl Entrance {
             }
             Work::Calls(call) => (call.api.provider().host, &*call.body, Expected::Reply(call.events().concat())),
             Work::Downloads(bytes) => (TUNNEL_HOST, "", Expected::Download(bytes)),
+            Work::Files { bytes, .. } => (FILES_HOST, "", Expected::File(bytes)),
         };
-        let is_tunnelled = self.intercepted || matches!(scene.work, Work::Downloads(_));
+        let is_tunnelled = self.intercepted || !matches!(scene.work, Work::Calls(_));
         let named = if is_tunnelled { host.to_owned() } else { format!("127.0.0.1:{}", self.port) };
         let head = |token: &String| match scene.work {
             Work::Calls(call) => {
                 call.api.provider().head(&format!("POST {}{}", self.prefix, call.target), &named, token, body.len())
             }
-            Work::Downloads(_) => format!("GET / HTTP/1.1\r\nhost: {named}\r\n\r\n"),
+            Work::Downloads(_) | Work::Files { .. } => format!("GET / HTTP/1.1\r\nhost: {named}\r\n\r\n"),
         };
         let job = Job {
             cores: scene.plan.load_cores.clone(),
             port: self.port,
             tunnel: is_tunnelled.then(|| (host.into(), self.site_port, self.tokens[0].clone())),
             heads: self.tokens.iter().cycle().take(scene.connections).map(head).collect(),
+            is_reverse_proxy: self.is_reverse_proxy,
+            least: if let Work::Files { per_connection, .. } = scene.work { per_connection } else { 1 },
             warm: scene.warm,
             duration: scene.plan.duration,
             expected,
@@ -132,6 +145,7 @@ impl Session {
             let (log, mark) = match scene.work {
                 Work::Calls(_) => ("api-proxy-logs/token-usage.jsonl", format!(r#""output_tokens":{OUTPUT_TOKENS},"#)),
                 Work::Downloads(_) => ("audit.jsonl", "TCP_TUNNEL".into()),
+                Work::Files { .. } => ("audit.jsonl", r#""reads":true"#.into()),
             };
             let logged = fs::read_to_string(logs.join(log)).unwrap().matches(&mark).count();
             assert_eq!(logged, scene.warm + tally.exchanges, "Tollgate's logs do not have every exchange");

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use tollgate_policy::ecosystem::{is_built_in, name_in};
-use tollgate_policy::network::Pattern;
-use tollgate_policy::{Catalogue, Context, Document, Mode, Policy, Source};
+use tollgate_policy::network::{Hosts, Pattern};
+use tollgate_policy::{Catalogue, Context, Destination, Document, Host, Mode, Network, Policy, Scheme, Source};
 
 use super::{Checker, Workflow};
 use crate::expression;
@@ -57,8 +57,15 @@ impl Checker<'_> {
             Ok(catalogue) => catalogue,
             Err(why) => return field.error(why, ""),
         };
-        let mut allow = hosts(&listed, &catalogue);
-        allow.extend(field.check(catalogue.expand(&implied)).into_iter().flatten());
+        // The lock has no catalogue, so it keeps an ecosystem's hosts apart, under `download`.
+        let (ecosystems, named): (Vec<_>, Vec<_>) =
+            listed.into_iter().partition(|item| item.text().is_some_and(|entry| name_in(&entry).is_some()));
+        let (mut allow, mut download) = (hosts(&named, &catalogue), hosts(&ecosystems, &catalogue));
+        for entry in implied {
+            let list = if name_in(&entry).is_some() { &mut download } else { &mut allow };
+            list.extend(field.check(catalogue.expand(&[entry])).into_iter().flatten());
+        }
+        workflow.policy.network.download = not_opened(download, &allow);
         workflow.policy.network.allow = Vec::from_iter(allow);
         workflow.policy.network.block = Vec::from_iter(hosts(&blocked, &catalogue));
         workflow.plan.link_hosts = Vec::from_iter(hosts(&links, &catalogue));
@@ -93,6 +100,26 @@ impl Checker<'_> {
             self.top.field.error(message, hint);
         }
     }
+}
+
+/// The entries of `download` that `allow` does not cover. Left in, the more specific would close what the author opened.
+fn not_opened(download: BTreeSet<String>, allow: &BTreeSet<String>) -> Vec<String> {
+    let mut open = Network::default();
+    for pattern in allow.iter().filter_map(|entry| entry.parse::<Pattern>().ok()) {
+        // An exact name leaves its subdomains to the ecosystem, and wins on its own anyway.
+        if !matches!(pattern.hosts, Hosts::Exact(_)) {
+            let _ = open.allow.add(pattern, "".into());
+        }
+    }
+    let is_open = |entry: &String| {
+        let host = Host::parse(entry.trim_start_matches("*."));
+        host.is_ok_and(|host| {
+            [Scheme::Http, Scheme::Https].into_iter().all(|scheme| {
+                open.allowing_rule(&Destination { host: host.clone(), port: scheme.default_port() }, scheme).is_some()
+            })
+        })
+    };
+    download.into_iter().filter(|entry| !allow.contains(entry) && !is_open(entry)).collect()
 }
 
 fn hosts(entries: &[Field<'_>], catalogue: &Catalogue) -> BTreeSet<String> {

@@ -20,7 +20,7 @@ fn the_lock_carries_the_policy_that_the_frontmatter_means() {
          models:\n  blocked: ['*pro*']\n  fast: ['*mini*']\n  providers: {openai: {models: {own: {cost: {input: 3e-6, output: '1.5e-05'}}}}}",
     );
     let expected = r#"
-        network = { allow = ["go.example", "https://a.example", "zig.example"], block = ["b.zig.example"], host-ports = [6000, 6379] }
+        network = { allow = ["https://a.example"], download = ["go.example", "zig.example"], block = ["b.zig.example"], host-ports = [6000, 6379] }
         budget = { max-turns = 7, max-ai-credits = 1500.0 }
         models = { block = ["*pro*"], aliases.fast = ["*mini*"], prices.own = { input = 3.0, output = 15.0 } }
         providers.openai = { base-url = "https://gateway.example/v1", hosted-tools = true }"#;
@@ -31,9 +31,17 @@ fn the_lock_carries_the_policy_that_the_frontmatter_means() {
 #[test]
 fn silence_about_the_network_means_the_defaults_and_an_empty_map_means_nothing() {
     let defaults = Catalogue::default().expand(&["defaults".into()]).unwrap();
-    let allowed = |frontmatter| workflow(frontmatter).lock().agent().policy.network.allow;
+    let allowed = |frontmatter| workflow(frontmatter).lock().agent().policy.network.download;
     assert_eq!([allowed("name: a"), allowed("network: defaults")], [defaults.clone(), defaults]);
     assert!(allowed("network: {}").is_empty() && allowed("network: {allowed: []}").is_empty());
+}
+
+#[test]
+fn a_host_that_the_author_names_stays_open_though_an_ecosystem_holds_it() {
+    let network = workflow("network: {allowed: [github, github.com, '=github.blog']}").lock().agent().policy.network;
+    assert_eq!(network.allow, ["=github.blog", "github.com"]);
+    assert!(network.download.iter().all(|host| !host.ends_with("github.com")), "{:?}", network.download);
+    assert!(network.download.contains(&"github.blog".into()));
 }
 
 #[test]

@@ -64,11 +64,15 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
 pub struct NetworkTable {
     /// Hosts and ecosystems. `example.com` covers its subdomains on ports 80 and 443; `=example.com` is that name alone.
+    /// A host that is named here is an open tunnel, while an ecosystem's hosts are download-only.
     #[serde(skip_serializing_if = "is_default")]
     pub allow: Vec<String>,
     /// Hosts, ecosystems and address ranges that are refused whatever else is listed.
     #[serde(skip_serializing_if = "is_default")]
     pub block: Vec<String>,
+    /// Hosts that may be read from. A request that could store data there needs a credential that the user gave.
+    #[serde(skip_serializing_if = "is_default")]
+    pub download: Vec<String>,
     pub mode: Option<Mode>,
     /// Non-public ranges that allowed names may resolve to, such as `10.20.0.0/16`.
     #[serde(skip_serializing_if = "is_default")]
@@ -262,6 +266,10 @@ pub struct CredentialTable {
     pub hosts: Vec<String>,
     /// The one header in which it is swapped. The default is `authorization`.
     pub header: Option<String>,
+    /// Where it may write, such as `acme/web` or `acme/*`. Reading is not narrowed. The default is anywhere.
+    pub repositories: Option<Vec<String>>,
+    /// The branches that it may create, move or delete, such as `agent/*`. The default is any ref.
+    pub branches: Option<Vec<String>>,
     /// The default is Tollgate's own variable of the same name.
     pub value: Option<Secret>,
 }

@@ -117,8 +117,10 @@ pub enum ClaimValue {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct ListsTable {
-    /// Replaces the policy's list.
+    /// With `download`, replaces both of the policy's lists.
     pub allow: Option<Vec<String>>,
+    /// With `allow`, replaces both of the policy's lists.
+    pub download: Option<Vec<String>>,
     /// Adds to the policy's list.
     #[serde(skip_serializing_if = "is_default")]
     pub block: Vec<String>,

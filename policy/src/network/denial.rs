@@ -57,9 +57,7 @@ impl Denial {
         match self {
             Self::Loopback { port } => port.map(Advice::HostPort),
             Self::Unlisted { host, port } => Some(Advice::Allow(entry_for(host, *port))),
-            Self::OtherPort { destination, .. } => {
-                Some(Advice::Allow(entry_for(&destination.host, Some(destination.port))))
-            }
+            Self::OtherPort { destination, .. } => Some(Advice::to_open(destination)),
             _ => None,
         }
     }
@@ -91,7 +89,7 @@ impl Denial {
     }
 }
 
-fn entry_for(host: &Host, port: Option<u16>) -> String {
+pub(crate) fn entry_for(host: &Host, port: Option<u16>) -> String {
     // A word alone would be read as an ecosystem.
     let is_word = host.name().is_some_and(|name| !name.as_str().contains('.'));
     match port {

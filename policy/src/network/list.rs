@@ -1,6 +1,6 @@
 //! A host list, indexed so that a look-up costs the same however long the list is.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
@@ -22,11 +22,13 @@ pub struct Origin {
     /// `FILE:LINE`, a flag or a variable.
     pub place: Arc<str>,
     pub ecosystem: Option<Arc<str>>,
+    /// Under `download`, or by an ecosystem's name.
+    pub download_only: bool,
 }
 
 impl From<&str> for Origin {
     fn from(place: &str) -> Self {
-        Self { place: place.into(), ecosystem: None }
+        Self { place: place.into(), ecosystem: None, download_only: false }
     }
 }
 
@@ -43,6 +45,19 @@ pub struct HostRule {
     pub origin: Origin,
 }
 
+impl HostRule {
+    /// Of the entries that allow a host, the highest decides: the user's own before an ecosystem's, then the most
+    /// specific, then the open one.
+    pub(super) fn rank(&self) -> (bool, usize, bool) {
+        let specificity = match &self.pattern.hosts {
+            Hosts::Domain(name) | Hosts::Exact(name) => name.as_str().len(),
+            Hosts::Glob(glob) => glob.bytes().filter(|byte| *byte != b'*').count(),
+            Hosts::Addresses(range) => range.prefix_len().into(),
+        };
+        (self.origin.ecosystem.is_none(), specificity, !self.origin.download_only)
+    }
+}
+
 impl fmt::Display for HostRule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "`{}` ({})", self.pattern, self.origin)
@@ -52,7 +67,8 @@ impl fmt::Display for HostRule {
 #[derive(Clone, Debug, Default)]
 pub struct HostList {
     rules: Vec<HostRule>,
-    seen: HashSet<Pattern>,
+    /// The index of each pattern's rule.
+    seen: HashMap<Pattern, usize>,
     /// Under the longest run of whole labels that every matching name ends with.
     by_suffix: HashMap<Box<str>, Bucket>,
     by_range: HashMap<IpNet, Bucket>,
@@ -74,9 +90,13 @@ impl Bucket {
 }
 
 impl HostList {
-    /// An entry that is there already keeps its first origin.
+    /// An entry that is there already keeps its first origin, unless the new one outranks that.
     pub fn add(&mut self, pattern: Pattern, origin: Origin) -> Result<(), Diagnostic> {
-        if self.seen.contains(&pattern) {
+        if let Some(&index) = self.seen.get(&pattern) {
+            let rule = HostRule { pattern, origin };
+            if rule.rank() > self.rules[index].rank() {
+                self.rules[index] = rule;
+            }
             return Ok(());
         }
         let bucket = match &pattern.hosts {
@@ -98,7 +118,7 @@ impl HostList {
         };
         let places = pattern.port.map_or(&mut bucket.portless, |port| bucket.by_port.entry(port).or_default());
         places.push(self.rules.len());
-        self.seen.insert(pattern.clone());
+        self.seen.insert(pattern.clone(), self.rules.len());
         self.rules.push(HostRule { pattern, origin });
         Ok(())
     }

@@ -8,6 +8,7 @@ mod path;
 pub(crate) mod pattern;
 mod request;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -21,6 +22,7 @@ use tollgate_diagnostics::Diagnostic;
 
 pub use self::address::AddressKind;
 pub use self::denial::Denial;
+pub(crate) use self::denial::entry_for;
 pub use self::list::{HostList, HostRule, Origin};
 pub use self::parent::{ParentCredentials, ParentProxy};
 pub(crate) use self::pattern::matches_everything;
@@ -89,6 +91,7 @@ pub struct Permit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Ground {
     Listed,
+    DownloadOnly,
     HostPort,
     Audit,
     Operator,
@@ -106,6 +109,11 @@ impl Permit {
     /// Only audit mode let this through.
     pub fn unlisted(&self) -> bool {
         self.ground == Ground::Audit
+    }
+
+    /// Only requests that read may use it, and those that carry the user's own credential.
+    pub fn download_only(&self) -> bool {
+        self.ground == Ground::DownloadOnly
     }
 
     /// The operator chose this destination, not the agent.
@@ -132,6 +140,7 @@ impl Operator {
 #[derive(Clone, Debug, Default)]
 pub struct Network {
     pub mode: Mode,
+    /// The entries of both `allow` and `download`.
     pub allow: HostList,
     pub block: HostList,
     /// Non-public ranges that allowed names may resolve to.
@@ -150,8 +159,8 @@ impl Network {
         self.check_block(host, host, *port, scheme)?;
         let ground = if host.is_loopback() && self.host_ports.contains(port) {
             Ground::HostPort
-        } else if self.allowing_rule(destination, scheme).is_some() {
-            Ground::Listed
+        } else if let Some(rule) = self.allowing_rule(destination, scheme) {
+            if rule.origin.download_only { Ground::DownloadOnly } else { Ground::Listed }
         } else if host.is_loopback() {
             return Err(Denial::Loopback { port: Some(*port) });
         } else if self.mode == Mode::Audit {
@@ -180,11 +189,14 @@ impl Network {
         })
     }
 
-    /// The most specific allow entry that covers `destination`, whatever the block list says.
+    /// The entry of `allow` or `download` that decides on `destination`, whatever the block list says.
     pub fn allowing_rule(&self, destination: &Destination, scheme: Scheme) -> Option<&HostRule> {
         let Destination { host, port } = destination;
         let allows = |pattern: &Pattern| pattern.allows(*port, scheme) && !pattern.is_sandbox_loopback();
-        self.allow.covering_on(host, *port..=*port).find(|rule| allows(&rule.pattern))
+        self.allow
+            .covering_on(host, *port..=*port)
+            .filter(|rule| allows(&rule.pattern))
+            .min_by_key(|rule| Reverse(rule.rank()))
     }
 
     /// The ports on which `name` may be reached, in order. Never empty.
@@ -221,7 +233,7 @@ impl Network {
         let open = match permit.ground {
             Ground::Operator => kind != AddressKind::Platform,
             Ground::HostPort => address.is_loopback(),
-            Ground::Listed => self.opens(permit, effective, kind),
+            Ground::Listed | Ground::DownloadOnly => self.opens(permit, effective, kind),
             Ground::Audit => false,
         };
         if open { Ok(()) } else { Err(Denial::NotPublic { host: host.clone(), address: effective, kind }) }

@@ -9,7 +9,8 @@ use crate::host::Destination;
 use crate::network::{Pattern, Scheme};
 use crate::policy::{Credential, Policy};
 use crate::provider::SecretSource;
-use crate::source::Source;
+use crate::source::{At, Source};
+use crate::upload::Scope;
 
 pub(super) fn apply(policy: &mut Policy, source: &Source, context: Context<'_>) -> Result<(), Diagnostic> {
     for (table, at) in source.root().items("credentials", &source.document.credentials) {
@@ -26,9 +27,20 @@ pub(super) fn apply(policy: &mut Policy, source: &Source, context: Context<'_>) 
         }
         let hosts = at.items("hosts", &table.hosts).map(|(host, at)| at.check(bound_host(host, policy)));
         let hosts = hosts.collect::<Result<_, _>>()?;
-        policy.credentials.push(Credential { name, value, hosts, header });
+        let repositories = narrowing(at, "repositories", table.repositories.as_deref(), Scope::repository)?;
+        let scope = Scope { repositories, refs: narrowing(at, "branches", table.branches.as_deref(), Scope::branch)? };
+        policy.credentials.push(Credential { name, value, hosts, header, scope });
     }
     Ok(())
+}
+
+fn narrowing(
+    at: At<'_>,
+    key: &str,
+    texts: Option<&[String]>,
+    parse: fn(&str) -> Result<String, Diagnostic>,
+) -> Result<Option<Vec<String>>, Diagnostic> {
+    texts.map(|texts| at.items(key, texts).map(|(text, at)| at.check(parse(text))).collect()).transpose()
 }
 
 fn placeholder_name(text: &str, policy: &Policy) -> Result<String, Diagnostic> {

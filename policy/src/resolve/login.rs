@@ -78,13 +78,11 @@ pub(super) fn rule(
     };
 
     let (mut allow, mut block) = (policy.network.allow.clone(), policy.network.block.clone());
-    if let Some(entries) = &table.network.allow {
+    if table.network.allow.is_some() || table.network.download.is_some() {
+        let [open, download] =
+            [&table.network.allow, &table.network.download].map(|list| list.as_deref().unwrap_or_default());
         allow = HostList::default();
-        for (entry, at) in at.child("network").items("allow", entries) {
-            let known = allow.rules().len();
-            at.check(network::add_entry(&mut allow, entry, at.origin(), context.catalogue))?;
-            allow.rules()[known..].iter().try_for_each(|rule| at.check(network::check_breadth(&rule.pattern)))?;
-        }
+        network::add_allowed(&mut allow, at.child("network"), open, download, context.catalogue)?;
     }
     for (entry, at) in at.child("network").items("block", &table.network.block) {
         at.check(network::add_entry(&mut block, entry, at.origin(), context.catalogue))?;

@@ -78,8 +78,9 @@ impl Policy {
 /// The ecosystems that `sources` name and that are not built in.
 pub fn ecosystems_wanted(sources: &[Source]) -> BTreeSet<String> {
     let networks = sources.iter().map(|source| &source.document.network);
-    let entries = networks.flat_map(|network| network.allow.iter().chain(&network.block));
+    let entries = networks.flat_map(|network| network.allow.iter().chain(&network.download).chain(&network.block));
     let logins = sources.iter().flat_map(|source| &source.document.login).map(|login| &login.network);
-    let entries = entries.chain(logins.flat_map(|lists| lists.allow.iter().flatten().chain(&lists.block)));
+    let entries =
+        entries.chain(logins.flat_map(|lists| lists.allow.iter().chain(&lists.download).flatten().chain(&lists.block)));
     entries.filter_map(|entry| ecosystem::name_in(entry)).filter(|name| !ecosystem::is_built_in(name)).collect()
 }

@@ -12,7 +12,7 @@ use crate::host::{Destination, Host};
 use crate::network::pattern::parse_range;
 use crate::network::{HostList, Hosts, Origin, Pattern};
 use crate::policy::Policy;
-use crate::source::Source;
+use crate::source::{At, Source};
 
 const MAX_PRIVATE_RANGES: usize = 256;
 const MAX_HOST_PORTS: usize = 256;
@@ -21,15 +21,12 @@ pub(super) fn apply(policy: &mut Policy, source: &Source, context: Context<'_>) 
     let (table, at) = (&source.document.network, source.at("network"));
     let network = &mut policy.network;
     network.mode = table.mode.unwrap_or(network.mode);
-    for (entry, at) in at.items("allow", &table.allow) {
-        let known = network.allow.rules().len();
-        at.check_entry(entry, add_entry(&mut network.allow, entry, at.origin(), context.catalogue))?;
-        for rule in &network.allow.rules()[known..] {
-            at.check_entry(entry, check_breadth(&rule.pattern))?;
-            if let Some(port) = rule.pattern.port.filter(|_| rule.pattern.is_sandbox_loopback()) {
-                let fix = format!("to reach this machine's port, pass `--host-port {port}`");
-                policy.notices.push(format!("{rule} is the sandbox's own loopback; {fix}"));
-            }
+    let known = network.allow.rules().len();
+    add_allowed(&mut network.allow, at, &table.allow, &table.download, context.catalogue)?;
+    for rule in &network.allow.rules()[known..] {
+        if let Some(port) = rule.pattern.port.filter(|_| rule.pattern.is_sandbox_loopback()) {
+            let fix = format!("to reach this machine's port, pass `--host-port {port}`");
+            policy.notices.push(format!("{rule} is the sandbox's own loopback; {fix}"));
         }
     }
     for (entry, at) in at.items("block", &table.block) {
@@ -51,6 +48,24 @@ pub(super) fn apply(policy: &mut Policy, source: &Source, context: Context<'_>) 
     Ok(())
 }
 
+/// `at` is the table that has the keys `allow` and `download`.
+pub(super) fn add_allowed(
+    list: &mut HostList,
+    at: At<'_>,
+    allow: &[String],
+    download: &[String],
+    catalogue: &Catalogue,
+) -> Result<(), Diagnostic> {
+    for (key, entries, download_only) in [("allow", allow, false), ("download", download, true)] {
+        for (entry, at) in at.items(key, entries) {
+            let known = list.rules().len();
+            at.check_entry(entry, add_entry(list, entry, Origin { download_only, ..at.origin() }, catalogue))?;
+            list.rules()[known..].iter().try_for_each(|rule| at.check_entry(entry, check_breadth(&rule.pattern)))?;
+        }
+    }
+    Ok(())
+}
+
 pub(super) fn add_entry(
     list: &mut HostList,
     entry: &str,
@@ -58,7 +73,7 @@ pub(super) fn add_entry(
     catalogue: &Catalogue,
 ) -> Result<(), Diagnostic> {
     let Some(name) = ecosystem::name_in(entry) else { return list.add(entry.parse()?, origin) };
-    let origin = Origin { ecosystem: Some(name.as_str().into()), ..origin };
+    let origin = Origin { ecosystem: Some(name.as_str().into()), download_only: true, ..origin };
     for host in catalogue.hosts(&name)? {
         let pattern = host.parse().map_err(|fault: Diagnostic| Diagnostic {
             message: format!("the catalogue has a bad entry under `{name}`: {}", fault.message),
@@ -69,7 +84,7 @@ pub(super) fn add_entry(
     Ok(())
 }
 
-pub(super) fn check_breadth(allowed: &Pattern) -> Result<(), Diagnostic> {
+fn check_breadth(allowed: &Pattern) -> Result<(), Diagnostic> {
     match allowed.hosts {
         Hosts::Addresses(range) if range.prefix_len() == 0 => Err(crate::network::matches_everything("this range")),
         _ => Ok(()),

@@ -62,6 +62,7 @@ impl Source {
         let mut source = Self::from_document("the command line", document, Path::new(""));
         for (path, flag) in [
             (["network", "allow"], "--allow"),
+            (["network", "download"], "--download"),
             (["network", "block"], "--block"),
             (["network", "host-ports"], "--host-port"),
             (["budget", "max-turns"], "--max-turns"),

@@ -63,7 +63,7 @@ fn a_suggestion_allows_what_was_seen_and_names_ecosystems_that_fit() {
         (&["github.com", "api.github.com", "raw.githubusercontent.com"], &["github"]),
     ];
     for (urls, expected) in cases {
-        let text = suggest(urls.iter().map(|url| visit(url)), &catalogue());
+        let text = suggest(&urls.iter().map(|url| (visit(url), tollgate_policy::Use::Unseen)).collect(), &catalogue());
         let source = Source::read("policy.toml", text.as_bytes(), Path::new("")).unwrap();
         assert_eq!(source.document.network.allow, *expected);
         assert!(urls.iter().all(|url| verdict(&policy(&text), url) == "ok"), "{text}");
@@ -72,7 +72,10 @@ fn a_suggestion_allows_what_was_seen_and_names_ecosystems_that_fit() {
 
 #[test]
 fn a_suggestion_never_opens_a_private_address_or_lists_a_provider() {
-    let text = suggest(["169.254.169.254", "api.openai.com"].map(visit), &catalogue());
+    let text = suggest(
+        &["169.254.169.254", "api.openai.com"].map(|url| (visit(url), tollgate_policy::Use::Unseen)).into(),
+        &catalogue(),
+    );
     assert_eq!(text, "[network]\nallow = []\n# Left out, as it is not public: 169.254.169.254:443\n");
 }
 

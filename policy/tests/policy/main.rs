@@ -11,6 +11,7 @@ mod parent_proxy;
 mod properties;
 mod providers;
 mod requests;
+mod uploads;
 
 use std::path::Path;
 

@@ -21,18 +21,6 @@ const MAX_UPLOAD_TIME: Duration = Duration::from_secs(120);
 const MIN_ALLOCATION: usize = 1 << 20;
 const DECOMPRESSION_STEP: u64 = 64 << 10;
 
-/// A body that counts against its run's memory until the last piece of it is dropped.
-struct Counted {
-    bytes: Bytes,
-    _memory: BodyMemory,
-}
-
-impl AsRef<[u8]> for Counted {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
-}
-
 pub(super) async fn read(caller: &Caller, headers: &HeaderMap, body: Incoming) -> Result<Bytes, Refusal> {
     let encoding = Encoding::of(headers).map_err(|_| {
         let message = "the request is compressed in a way that cannot be metered. Use gzip, deflate, br, zstd or none.";
@@ -47,7 +35,7 @@ pub(super) async fn read(caller: &Caller, headers: &HeaderMap, body: Incoming) -
     if let Some(encoding) = encoding {
         bytes = Box::pin(decompress(encoding, bytes, &mut memory)).await?;
     }
-    Ok(Bytes::from_owner(Counted { bytes: caller.conceal_body(bytes), _memory: memory }))
+    Ok(memory.attach(caller.conceal_body(bytes)))
 }
 
 async fn receive(mut body: Incoming, expected: usize, memory: &mut BodyMemory) -> Result<Bytes, Refusal> {

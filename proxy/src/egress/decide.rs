@@ -5,16 +5,13 @@ use std::sync::Arc;
 use http::header::HOST;
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
-use tollgate_policy::{Code, Destination, Permit, Scheme};
+use tollgate_policy::upload::OVERRIDE_HEADERS;
+use tollgate_policy::{Advice, Code, Destination, Permit, Scheme};
 
 use crate::provider::Upstream;
 use crate::refusal::Refusal;
 use crate::run::ports::ProviderPort;
 use crate::run::{Gate, Run};
-
-/// Servers that honour these would act on another method or path than the one that the rules saw.
-const OVERRIDES: [&str; 5] =
-    ["x-http-method-override", "x-http-method", "x-method-override", "x-original-url", "x-rewrite-url"];
 
 /// Where a request goes.
 #[derive(Clone, PartialEq)]
@@ -40,15 +37,32 @@ pub(crate) fn handling(gate: &Gate, destination: &Destination) -> Result<Handlin
     if policy.is_provider_host(&destination.host) && (secure.is_ok() || plain.is_ok()) {
         return Err(unconfigured_provider(gate, destination));
     }
-    let is_watched = network.has_rules(&destination.host) || gate.credentials_for(destination).next().is_some();
+    let is_watched = is_watched(gate, destination);
     match (secure, plain) {
-        (Ok(permit), plain) if !is_watched && destination.port != 80 => {
+        (Ok(permit), plain) if !is_watched && !is_judged(gate, &permit) && destination.port != 80 => {
             Ok(Handling::Tunnel { permit, tls_only: destination.port == 443 || plain.is_err() })
         }
         // Some clients send even plain HTTP through CONNECT.
         (Ok(_), _) | (_, Ok(_)) => Ok(Handling::Inspect),
         (Err(denial), Err(_)) => Err(denial.into()),
     }
+}
+
+/// Whether the entry that allows a connection needs its requests told apart into reads and writes. Audit mode does so to
+/// suggest `download`, but not on a shared proxy, whose clients need not trust its root.
+pub(crate) fn is_judged(gate: &Gate, permit: &Permit) -> bool {
+    let is_audited = permit.unlisted() && matches!(permit.destination().port, 80 | 443) && !gate.deployment.is_shared();
+    permit.download_only() || is_audited
+}
+
+/// The entry that would make an intercepted destination a tunnel, unless rules or a secret need it intercepted.
+pub(crate) fn way_to_tunnel(gate: &Gate, destination: &Destination) -> Option<Advice> {
+    (!is_watched(gate, destination) && gate.policy.provider_at(destination).is_none())
+        .then(|| Advice::to_open(destination))
+}
+
+fn is_watched(gate: &Gate, destination: &Destination) -> bool {
+    gate.policy.network.has_rules(&destination.host) || gate.credentials_for(destination).next().is_some()
 }
 
 /// The one site that the tunnel, the request's URL and its `Host` header all name.
@@ -101,7 +115,7 @@ pub(crate) fn decide<B>(gate: &Gate, site: &Site, request: &Request<B>) -> Resul
         return Err(unconfigured_provider(gate, &site.destination));
     }
     if network.has_rules(host)
-        && let Some(name) = OVERRIDES.iter().find(|name| request.headers().contains_key(**name))
+        && let Some(name) = OVERRIDE_HEADERS.iter().find(|name| request.headers().contains_key(**name))
     {
         let message = format_args!("{host} has request rules, so {name} cannot be sent to it.");
         return Err(Refusal::new(Code::AmbiguousRequest, message).with_status(StatusCode::FORBIDDEN));
@@ -110,11 +124,19 @@ pub(crate) fn decide<B>(gate: &Gate, site: &Site, request: &Request<B>) -> Resul
     Ok(permit)
 }
 
-/// Ends when a reloaded policy would refuse `request`.
+/// Ends when a reloaded policy would refuse `request`, which opens a WebSocket.
 pub(crate) fn withdrawal(run: &Arc<Run>, site: &Site, request: &Request<Incoming>) -> impl Future<Output = ()> + use<> {
     let (run, site, mut asked) = (run.clone(), site.clone(), Request::new(()));
     (*asked.method_mut(), *asked.uri_mut()) = (request.method().clone(), request.uri().clone());
-    Box::pin(async move { run.withdrawn(|gate| decide(gate, &site, &asked).is_ok()).await })
+    // The terms on which it may write there.
+    let terms = move |gate: &Gate| {
+        let credential = gate.policy.credential_on(&site.destination.host).map(|credential| credential.scope.clone());
+        decide(gate, &site, &asked).ok().map(|permit| (permit.download_only(), credential))
+    };
+    Box::pin(async move {
+        let first = terms(&run.gate);
+        run.withdrawn(|gate| terms(gate).is_some_and(|now| now == (false, None) || Some(now) == first)).await;
+    })
 }
 
 fn unconfigured_provider(gate: &Gate, destination: &Destination) -> Refusal {

@@ -4,22 +4,25 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, CONNECTION, COOKIE, SEC_WEBSOCKET_EXTENSIONS, TE, UPGRADE};
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri, Version};
+use http_body::{Body as _, Frame};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use parking_lot::Mutex;
 use tollgate_policy::{Code, Permit, Scheme};
 
 use super::decide::{Site, decide, withdrawal};
+use super::peek::discard;
 use super::swap::swap;
+use super::uploads::{self, Verdict};
 use super::websocket;
-use crate::journal::Access;
+use crate::journal::Entry;
 use crate::net::body::{self, Body};
 use crate::net::headers;
 use crate::refusal::Refusal;
 use crate::run::{Caller, Gate};
-use crate::upstream::relay::Relay;
 use crate::upstream::{Pool, Protocol, Reply, remote_refusal};
 
 /// Long enough for a slow upload and for long polling.
@@ -37,11 +40,9 @@ impl Forwarder {
         caller: &Caller,
         site: &Site,
         mut request: Request<Incoming>,
-        access: &mut Access,
+        entry: &Arc<Mutex<Entry>>,
     ) -> Result<Response<Body>, Refusal> {
         let run = &caller.run;
-        let permit = decide(&run.gate, site, &request)?;
-        access.unlisted = permit.unlisted();
         let is_websocket = headers::has_token(request.headers(), &UPGRADE, "websocket");
         let client_upgrade = is_websocket.then(|| (hyper::upgrade::on(&mut request), withdrawal(run, site, &request)));
         let protocol = match request.version() {
@@ -50,6 +51,23 @@ impl Forwarder {
             _ => Protocol::Http1,
         };
         let mut request = outgoing(request, is_websocket);
+        // It is judged as it would leave, since `Connection` can name headers to be dropped.
+        let judged = async {
+            let permit = decide(&run.gate, site, &request)?;
+            entry.lock().access.unlisted = permit.unlisted();
+            Ok((uploads::judge(caller, site, &permit, &mut request, entry).await?, permit))
+        };
+        let (upload_urls, permit) = match judged.await {
+            Ok((Verdict::Pass(upload_urls), permit)) => (upload_urls, permit),
+            Ok((Verdict::Answer(response), _)) => return Ok(*response),
+            Err(refusal) => {
+                // Dropping the body would reset the stream, and curl would report that in place of the reason.
+                if protocol == Protocol::Http2 {
+                    run.spawn_for_client(discard(request.into_body()));
+                }
+                return Err(refusal);
+            }
+        };
         let needles =
             if site.scheme == Scheme::Https { swap(caller, &site.destination, request.headers_mut())? } else { None };
         caller.conceal_headers(request.headers_mut());
@@ -59,23 +77,25 @@ impl Forwarder {
             request.headers_mut().remove(SEC_WEBSOCKET_EXTENSIONS);
         }
         let leased = self.pool_for(&run.gate, permit, site).lease(protocol).await?;
-        access.peer = Some(leased.peer);
-        let needles = needles.or_else(|| leased.parent_login());
+        entry.lock().access.peer = Some(leased.peer);
+        let request = counted(request, entry);
+        let needles = needles.or_else(|| leased.parent_login()).or_else(|| upload_urls.in_body.then(Arc::default));
         let response = tokio::time::timeout(MAX_SILENCE, leased.send(request))
             .await
             .map_err(|_| Refusal::new(Code::UpstreamTimeout, format_args!("{} sent no answer.", site.destination)))??;
         if run.gate.dialer.remote.is_some() && remote_refusal::is_refusal(&response) {
             return Err(Box::pin(remote_refusal::read_refusal(response, needles.unwrap_or_default())).await);
         }
-        access.status = response.status().as_u16();
+        entry.lock().access.status = response.status().as_u16();
 
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
             let unasked = || Refusal::new(Code::UpstreamReset, "the server switched protocols unasked.");
             let (head, reply) = Reply::open(response, needles.clone(), MAX_SILENCE)?.into_parts();
             let ((client, withdrawn), server) = client_upgrade.zip(reply.into_wire()).ok_or_else(unasked)?;
-            run.spawn_for_client(async {
+            let entry = entry.clone();
+            run.spawn_for_client(async move {
                 tokio::select! {
-                    _ = websocket::join(client, server, needles) => {}
+                    _ = websocket::join(client, server, needles, |bytes| entry.lock().access.bytes_sent += bytes as u64) => {}
                     () = withdrawn => {}
                 }
             });
@@ -83,7 +103,7 @@ impl Forwarder {
             announce_websocket(response.headers_mut());
             return Ok(response);
         }
-        Ok(Reply::open(response, needles, MAX_SILENCE)?.map(|reply| Relay::new(reply, ()).boxed_unsync()))
+        upload_urls.relay(run, Reply::open(response, needles, MAX_SILENCE)?).await
     }
 
     fn pool_for(&self, gate: &Gate, permit: Permit, site: &Site) -> Arc<Pool> {
@@ -115,6 +135,20 @@ fn outgoing(request: Request<Incoming>, is_websocket: bool) -> Request<Body> {
     head.uri = head.uri.path_and_query().cloned().map_or_else(Uri::default, Uri::from);
     head.extensions.clear();
     Request::from_parts(head, body.map_err(io::Error::other).boxed_unsync())
+}
+
+/// Adds the request's bytes to its log entry as they are sent. Its head counts too, since data can hide there.
+fn counted(request: Request<Body>, entry: &Arc<Mutex<Entry>>) -> Request<Body> {
+    entry.lock().access.bytes_sent = (headers::target(request.uri()).len() + headers::size(request.headers())) as u64;
+    if request.body().is_end_stream() {
+        return request;
+    }
+    let entry = entry.clone();
+    let count = move |frame: &Frame<Bytes>| {
+        let bytes = frame.data_ref().map_or(0, Bytes::len) + frame.trailers_ref().map_or(0, headers::size);
+        entry.lock().access.bytes_sent += bytes as u64;
+    };
+    request.map(|body| body.inspect_frame(count).boxed_unsync())
 }
 
 fn announce_websocket(headers: &mut HeaderMap) {

@@ -2,8 +2,12 @@
 
 pub(crate) mod decide;
 mod forward;
+mod login;
+mod peek;
 pub(crate) mod pump;
 mod swap;
+mod upload_urls;
+mod uploads;
 mod websocket;
 
 pub use forward::Forwarder;

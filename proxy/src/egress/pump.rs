@@ -3,26 +3,28 @@
 use std::io;
 
 use tokio::io::AsyncWriteExt;
+use tokio_util::io::InspectReader;
 
 use crate::net::wire::Wire;
 
 const COPY_BUFFER: usize = 32 * 1024;
 
 /// Ends when both directions have, or either side fails. There is nobody to report a failure to but the peers, who
-/// see the close.
-pub(crate) async fn join(mut a: Wire, mut b: Wire) {
+/// see the close. `count` is told of the bytes that go from the client `a` to `b`.
+pub(crate) async fn join(mut a: Wire, mut b: Wire, mut count: impl FnMut(usize)) {
     let _: io::Result<()> = async {
-        b.write_all(&a.take_unread()).await?;
+        let early = a.take_unread();
+        count(early.len());
+        b.write_all(&early).await?;
         a.write_all(&b.take_unread()).await?;
         #[cfg(target_os = "linux")]
         if let (Some(from_a), Some(from_b)) = (a.bare(), b.bare()) {
-            return tokio::try_join!(
-                splice::pump(from_a, from_b, a.checker()),
-                splice::pump(from_b, from_a, b.checker())
-            )
-            .map(drop);
+            let check = a.checker();
+            let outward = splice::pump(from_a, from_b, |bytes| check().map(|()| count(bytes)));
+            return tokio::try_join!(outward, splice::pump(from_b, from_a, |_| Ok(()))).map(drop);
         }
         tokio::try_join!(a.flush(), b.flush())?;
+        let mut a = InspectReader::new(a, |bytes| count(bytes.len()));
         tokio::io::copy_bidirectional_with_sizes(&mut a, &mut b, COPY_BUFFER, COPY_BUFFER).await.map(drop)
     }
     .await;
@@ -46,7 +48,12 @@ mod splice {
     /// Empty pipes. A tunnel holds one only while bytes are in it, so idle tunnels cost no more than their sockets.
     static SPARE_PIPES: Mutex<Vec<(OwnedFd, OwnedFd)>> = Mutex::new(Vec::new());
 
-    pub(crate) async fn pump(from: &TcpStream, to: &TcpStream, check: impl Fn() -> io::Result<()>) -> io::Result<()> {
+    /// `admit` is asked about each piece, after it has been read and before it is written.
+    pub(crate) async fn pump(
+        from: &TcpStream,
+        to: &TcpStream,
+        mut admit: impl FnMut(usize) -> io::Result<()>,
+    ) -> io::Result<()> {
         loop {
             from.readable().await?;
             let spare = SPARE_PIPES.lock().pop();
@@ -54,7 +61,7 @@ mod splice {
             let filled = from.try_io(Interest::READABLE, || transfer(from, &inlet, PIPE_SIZE));
             let mut left = *filled.as_ref().unwrap_or(&0);
             if left > 0 {
-                check()?;
+                admit(left)?;
             }
             while left > 0 {
                 left -= to.async_io(Interest::WRITABLE, || transfer(&outlet, to, left)).await?;

@@ -25,7 +25,7 @@ pub(crate) fn swap(
     let mut needles: Option<Arc<Needles>> = None;
     for (index, credential, stored) in run.gate.credentials_for(destination) {
         let secret = stored.current()?;
-        let placeholder = caller.token.as_ref().map_or(run.placeholders[index].as_str(), |token| token.expose());
+        let placeholder = caller.placeholder(index);
         if let Ok(Entry::Occupied(mut values)) = headers.try_entry(credential.header.as_str()) {
             for value in values.iter_mut() {
                 let swapped = value.to_str().ok().and_then(|text| swapped(text, placeholder, secret.expose()));

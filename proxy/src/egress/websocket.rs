@@ -6,22 +6,28 @@ use std::sync::Arc;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio_util::io::InspectReader;
 
 use super::pump;
 use crate::net::wire::Wire;
 use crate::secret::scrub::{Needles, Scrubber};
 
 /// A server's frames are not masked, and compression was not offered, so an echo shows in the bytes as they are.
-pub(crate) async fn join(client: OnUpgrade, server: Wire, needles: Option<Arc<Needles>>) -> io::Result<()> {
+pub(crate) async fn join(
+    client: OnUpgrade,
+    server: Wire,
+    needles: Option<Arc<Needles>>,
+    mut count: impl FnMut(usize),
+) -> io::Result<()> {
     let client = Wire::layered(TokioIo::new(client.await.map_err(io::Error::other)?));
     let Some(needles) = needles else {
-        pump::join(client, server).await;
+        pump::join(client, server, count).await;
         return Ok(());
     };
-    let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
+    let ((from_client, mut to_client), (mut from_server, mut to_server)) =
         (tokio::io::split(client), tokio::io::split(server));
     let outward = async {
-        tokio::io::copy(&mut from_client, &mut to_server).await?;
+        tokio::io::copy(&mut InspectReader::new(from_client, |bytes| count(bytes.len())), &mut to_server).await?;
         to_server.shutdown().await
     };
     let inward = async {

@@ -54,7 +54,7 @@ async fn open(caller: Caller, mut client: Wire, destination: Destination, asked:
     let passing = async {
         if client.write_all(greeting).await.is_ok() {
             hello::check(&mut client, &mut server.wire, destination, tls_only).await?;
-            pump::join(client, server.wire).await;
+            pump::join(client, server.wire, |bytes| tunnel.access.bytes_sent += bytes as u64).await;
         }
         Ok(())
     };
@@ -71,18 +71,18 @@ pub(crate) async fn open_host_port(caller: Caller, client: Wire, permit: Permit)
     match dialed {
         Ok(server) => {
             tunnel.access.peer = Some(server.peer);
-            pump::join(client, server.wire).await;
+            pump::join(client, server.wire, |bytes| tunnel.access.bytes_sent += bytes as u64).await;
         }
         Err(refusal) => tunnel.refusal = Some(refusal),
     }
 }
 
 /// A tunnel is logged when it ends.
-fn entry(caller: &Caller, destination: Option<Destination>) -> Entry<'_> {
+fn entry(caller: &Caller, destination: Option<Destination>) -> Entry {
     caller.run.journal.entry(Access::new(caller.client, Method::CONNECT, destination, Scheme::Https))
 }
 
-async fn refuse(mut entry: Entry<'_>, client: Wire, refusal: Refusal, asked: bool) {
+async fn refuse(mut entry: Entry, client: Wire, refusal: Refusal, asked: bool) {
     entry.refusal = Some(refusal.clone());
     drop(entry);
     if asked {

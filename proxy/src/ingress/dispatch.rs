@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use http::{Method, Request, Response};
 use hyper::body::Incoming;
+use parking_lot::Mutex;
 use tollgate_policy::Scheme;
 
 use crate::call;
@@ -78,10 +79,11 @@ pub async fn proxy_request(
     if let Some(port) = ProviderPort::at(gate, &site.destination) {
         return Box::pin(answer_port(caller, &port, request)).await;
     }
-    // Logged even if the client leaves first: the request may have gone out by then.
-    let mut entry = caller.run.journal.entry(Access { status: 0, ..access(Some(&site), request.method()) });
-    match forwarder.forward(caller, &site, request, &mut entry.access).await {
-        Ok(response) => response,
-        Err(refusal) => entry.refusal.insert(gate.deployment.advise(refusal)).plain_response(),
-    }
+    // Logged once the answer has begun and nothing more is being sent, and also if the client leaves first.
+    let entry =
+        Arc::new(Mutex::new(caller.run.journal.entry(Access { status: 0, ..access(Some(&site), request.method()) })));
+    forwarder
+        .forward(caller, &site, request, &entry)
+        .await
+        .unwrap_or_else(|refusal| entry.lock().refusal.insert(gate.deployment.advise(refusal)).plain_response())
 }

@@ -11,7 +11,7 @@ use super::head::{OPENING_TIME, too_slow};
 use super::hello::{HANDSHAKE, check_name};
 use super::{serve_http1, serve_http2};
 use crate::egress::Forwarder;
-use crate::egress::decide::Site;
+use crate::egress::decide::{Site, way_to_tunnel};
 use crate::journal::Access;
 use crate::net::wire::Wire;
 use crate::refusal::Refusal;
@@ -43,9 +43,12 @@ async fn accept(caller: &Caller, client: Wire, destination: &Destination) -> Res
     let failed = |error: &dyn std::fmt::Display| {
         let message = format_args!(
             "the client broke off its TLS handshake for {destination}: {error}. This host is intercepted, so the client \
-             must trust the roots in SSL_CERT_FILE."
+             must trust the roots in SSL_CERT_FILE"
         );
-        Refusal::new(Code::InterceptionFailed, message)
+        let gate = &caller.run.gate;
+        let mut refusal = Refusal::new(Code::InterceptionFailed, message);
+        refusal.advice = way_to_tunnel(gate, destination);
+        gate.deployment.advise(refusal)
     };
     let started = LazyConfigAcceptor::new(Acceptor::default(), client).await.map_err(|error| failed(&error))?;
     check_name(started.client_hello().server_name(), destination)?;

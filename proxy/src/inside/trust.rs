@@ -8,6 +8,8 @@ use base64::engine::general_purpose::STANDARD;
 use ring::digest;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use serde_json::json;
+use tollgate_policy::Mode;
 
 use super::Fittings;
 use crate::run::Gate;
@@ -21,6 +23,9 @@ const SYSTEM_BUNDLES: [&str; 4] = [
     "/etc/ssl/ca-bundle.pem",
     "/etc/ssl/cert.pem",
 ];
+/// Chromium and its kin read no bundle, but take roots from a managed policy in these folders.
+const BROWSER_POLICIES: [&str; 4] =
+    ["/etc/chromium", "/etc/opt/chrome", "/etc/opt/chrome_for_testing", "/etc/opt/edge"];
 const BUNDLE_VARIABLES: [&str; 10] = [
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
@@ -37,18 +42,27 @@ const BUNDLE_VARIABLES: [&str; 10] = [
 pub(super) fn add(gate: &Gate, fittings: &mut Fittings, java_homes: impl FnOnce() -> Vec<PathBuf>) {
     let (policy, network) = (&gate.policy, &gate.policy.network);
     let beyond_providers = !policy.credentials.is_empty()
+        || network.mode == Mode::Audit
+        || network.allow.rules().iter().any(|rule| rule.origin.download_only)
         || network.rules.iter().next().is_some()
         || !gate.dialer.roots.extra().is_empty();
     if !beyond_providers && policy.providers.is_empty() {
         return;
     }
-    let added: String =
-        [gate.authority().certificate()].into_iter().chain(gate.dialer.roots.extra()).map(pem).collect();
+    let roots = || [gate.authority().certificate()].into_iter().chain(gate.dialer.roots.extra());
+    let added: String = roots().map(pem).collect();
     let system = SYSTEM_BUNDLES.iter().find_map(|path| Some((fs::canonicalize(path).ok()?, fs::read(path).ok()?)));
     let bundle = [system.as_ref().map_or(&[][..], |(_, roots)| roots), b"\n", added.as_bytes()].concat();
 
     // Building Java's store takes a while, and Java's model clients take a base URL.
     if beyond_providers {
+        let browser_policy =
+            json!({ "CACertificates": Vec::from_iter(roots().map(|root| STANDARD.encode(root))) }).to_string();
+        fittings.files.extend(
+            BROWSER_POLICIES.map(|folder| {
+                (format!("{folder}/policies/managed/tollgate.json").into(), browser_policy.clone().into())
+            }),
+        );
         let stores = java_homes()
             .into_iter()
             .flat_map(|home| ["lib/security/cacerts", "jre/lib/security/cacerts"].map(|store| home.join(store)));

@@ -87,8 +87,8 @@ impl Journal {
         }
     }
 
-    pub(crate) fn entry(&self, access: Access) -> Entry<'_> {
-        Entry { journal: self, access, refusal: None }
+    pub(crate) fn entry(self: &Arc<Self>, access: Access) -> Entry {
+        Entry { journal: self.clone(), access, refusal: None }
     }
 
     pub(crate) fn charge(&self, charge: &Charge<'_>) {
@@ -157,13 +157,13 @@ impl Journal {
 }
 
 /// An access that is logged when this is dropped, so also when the client leaves or the run ends first.
-pub(crate) struct Entry<'a> {
-    journal: &'a Journal,
+pub(crate) struct Entry {
+    journal: Arc<Journal>,
     pub(crate) access: Access,
     pub(crate) refusal: Option<Refusal>,
 }
 
-impl Drop for Entry<'_> {
+impl Drop for Entry {
     fn drop(&mut self) {
         self.journal.access(&self.access, self.refusal.as_ref());
     }

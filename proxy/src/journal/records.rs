@@ -23,6 +23,10 @@ pub(super) fn stamp(time: Timestamp) -> String {
     jiff::fmt::temporal::DateTimePrinter::new().precision(Some(3)).timestamp_to_string(&time)
 }
 
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
 /// The start of some text that the agent chose.
 fn clip(text: &str) -> &str {
     &text[..text.floor_char_boundary(MAX_QUOTED)]
@@ -44,6 +48,10 @@ pub struct Access {
     pub provider: Option<String>,
     /// Only audit mode let it through.
     pub unlisted: bool,
+    /// Whether a request could store data, where that was judged.
+    pub writes: Option<bool>,
+    /// Of a request's URL, headers and body, or of all that went into a tunnel.
+    pub bytes_sent: u64,
 }
 
 /// A line of `audit.jsonl`.
@@ -67,6 +75,14 @@ pub struct AccessRecord<'a> {
     pub provider: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unlisted: bool,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub bytes_sent: u64,
+    /// The request was judged, and only reads.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub reads: bool,
+    /// The request was judged, and could store data.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub writes: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub code: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -102,6 +118,8 @@ impl Access {
             status: 200,
             provider: None,
             unlisted: false,
+            writes: None,
+            bytes_sent: 0,
         }
     }
 
@@ -144,6 +162,9 @@ impl Access {
             url,
             provider: self.provider.as_deref().map(Cow::from),
             unlisted: self.unlisted,
+            bytes_sent: self.bytes_sent,
+            reads: self.writes == Some(false),
+            writes: self.writes == Some(true),
             code: refusal.map(|refusal| refusal.name().into()),
             reason: refusal.map(|refusal| refusal.to_string().into()),
             flag: refusal.and_then(|refusal| refusal.advice.as_ref()?.flag()).map(Cow::from),

@@ -45,6 +45,8 @@ pub struct Summary {
     pub hosts_allowed: BTreeMap<String, u64>,
     /// Those of `hosts_allowed` that only audit mode let through.
     pub hosts_unlisted: BTreeMap<String, u64>,
+    /// By host, without model calls.
+    pub bytes_sent: BTreeMap<String, u64>,
     pub hosts_refused: BTreeMap<String, Rejection>,
     /// Hosts that were allowed but could not be reached, providers included.
     pub hosts_failed: BTreeMap<String, Rejection>,
@@ -108,6 +110,9 @@ impl Summary {
             (Some(_), None) => update(&mut self.hosts_refused, host, |row| row.count(record)),
             (None, Some(_)) => {}
             (None, None) => update(&mut self.hosts_allowed, host, |count| *count += 1),
+        }
+        if record.bytes_sent > 0 {
+            update(&mut self.bytes_sent, host, |sum| *sum = sum.saturating_add(record.bytes_sent));
         }
         if record.unlisted && !record.is_denied() {
             update(&mut self.hosts_unlisted, host, |count| *count += 1);

@@ -36,6 +36,27 @@ pub fn json(status: StatusCode, value: &serde_json::Value) -> Response<Body> {
     response(status, "application/json", format!("{value}\n"))
 }
 
+/// `body`, which is known to be `length` bytes long.
+pub(crate) fn with_length(body: Body, length: Option<u64>) -> Body {
+    WithLength(body, length).boxed_unsync()
+}
+
+struct WithLength(Body, Option<u64>);
+
+impl http_body::Body for WithLength {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        Pin::new(&mut self.0).poll_frame(cx)
+    }
+
+    /// The clients ask only before the first frame.
+    fn size_hint(&self) -> SizeHint {
+        self.1.map(SizeHint::with_exact).unwrap_or_default()
+    }
+}
+
 struct Pieces {
     pieces: std::vec::IntoIter<Bytes>,
     left: u64,

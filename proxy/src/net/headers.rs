@@ -19,6 +19,11 @@ pub(crate) fn has_token(headers: &HeaderMap, name: &HeaderName, wanted: &str) ->
     tokens(headers, name).any(|token| token.eq_ignore_ascii_case(wanted))
 }
 
+/// The bytes in all names and values.
+pub(crate) fn size(headers: &HeaderMap) -> usize {
+    headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum()
+}
+
 /// The `user:password` of a Basic authorization.
 pub fn basic_login(value: &str) -> Option<String> {
     let (_, encoded) = value.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;

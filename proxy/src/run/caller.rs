@@ -29,6 +29,11 @@ impl Caller {
         latest.map_or(Cow::Borrowed(self), |run| Cow::Owned(Self { run: run.clone(), ..self.clone() }))
     }
 
+    /// What the agent holds in place of the policy's credential at `index`.
+    pub(crate) fn placeholder(&self, index: usize) -> &str {
+        self.token.as_ref().map_or(&self.run.placeholders[index], |token| token.expose())
+    }
+
     fn token(&self) -> Option<&str> {
         self.token.as_ref().map(|token| token.expose()).filter(|token| token.len() >= SHORTEST_SECRET)
     }

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -84,6 +85,11 @@ impl BodyMemory {
         Self { own: share(own), overall: overall.map(share) }
     }
 
+    /// The same bytes, which hold this memory until the last piece of them is dropped.
+    pub(crate) fn attach(self, bytes: Bytes) -> Bytes {
+        Bytes::from_owner(Counted { bytes, _memory: self })
+    }
+
     pub(crate) async fn grow(&mut self, bytes: usize) {
         // Every run may be waiting for this body, so it must wait for nothing.
         if self.overall.as_ref().is_some_and(|overall| overall.held.spare) {
@@ -95,6 +101,17 @@ impl BodyMemory {
             let is_light = !run.spare && run.bytes <= kept / LIGHT_RUNS;
             overall.grow(bytes, if is_light { all } else { all - kept }).await;
         }
+    }
+}
+
+struct Counted {
+    bytes: Bytes,
+    _memory: BodyMemory,
+}
+
+impl AsRef<[u8]> for Counted {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
     }
 }
 

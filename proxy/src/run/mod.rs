@@ -4,6 +4,7 @@ mod authority;
 mod caller;
 mod deployment;
 mod gate;
+mod grants;
 mod memory;
 pub(crate) mod ports;
 mod remote_gate;
@@ -27,6 +28,7 @@ pub use self::authority::Authority;
 pub use self::caller::Caller;
 use self::deployment::Deployment;
 pub use self::gate::{Gate, read_catalog};
+use self::grants::Grants;
 pub(crate) use self::memory::BodyMemory;
 pub use self::memory::{MAX_BODY, MemoryLimit};
 pub(crate) use self::soft_landing::Notice;
@@ -57,6 +59,7 @@ pub struct Run {
     overall_connections: Option<Arc<Semaphore>>,
     buffered: Arc<MemoryLimit>,
     overall_buffered: Option<Arc<MemoryLimit>>,
+    pub(crate) grants: Arc<Grants>,
     pub(crate) check: OnceLock<Check>,
     pub(crate) successor: SetOnce<Arc<Run>>,
     /// Its clients are shut out, though calls may still be settling.
@@ -105,6 +108,7 @@ impl Run {
             overall_connections: limits.overall_connections,
             buffered: MemoryLimit::new(limits.buffered),
             overall_buffered: limits.overall_buffered,
+            grants: Arc::default(),
             check: OnceLock::new(),
             successor: SetOnce::new(),
             closed: CancellationToken::new(),
@@ -130,6 +134,7 @@ impl Run {
             overall_connections: self.overall_connections.clone(),
             buffered: self.buffered.clone(),
             overall_buffered: self.overall_buffered.clone(),
+            grants: self.grants.clone(),
             check: self.check.clone(),
             successor: SetOnce::new(),
             closed: self.closed.clone(),
@@ -155,6 +160,11 @@ impl Run {
     /// DNS questions get no answer and connections are closed. Set it once, before [`Run::attach`].
     pub fn set_check(&self, check: Check) {
         assert!(self.check.set(check).is_ok(), "a run has only one check");
+    }
+
+    /// Tells the run of a variable that the user passed into a sandbox by name. If it is a token, it may upload.
+    pub fn note_passed(&self, name: &str, value: &str) {
+        self.grants.note_variable(name, value);
     }
 
     pub(crate) fn passes_check(&self) -> bool {

@@ -97,7 +97,7 @@ impl Secret {
 }
 
 /// Public markers by which clients tell what kind of token they hold.
-const TOKEN_PREFIXES: [&str; 12] =
+pub(crate) const TOKEN_PREFIXES: [&str; 12] =
     ["github_pat_", "ghp_", "ghs_", "gho_", "ghu_", "glpat-", "npm_", "pypi-", "hf_", "xoxb-", "xoxp-", "sk-"];
 
 pub(crate) fn placeholder_for(secret: &Secret) -> String {

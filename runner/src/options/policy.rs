@@ -18,9 +18,13 @@ pub struct PolicyArgs {
     #[arg(long, value_name = "FILE")]
     pub policy: Option<PathBuf>,
 
-    /// Hosts and ecosystems to allow, separated by commas
+    /// Hosts to open and ecosystems to download from, separated by commas
     #[arg(long, visible_alias = "allow-domains", value_name = "LIST")]
     pub allow: Vec<String>,
+
+    /// Hosts to download from; an upload there needs a credential that you gave
+    #[arg(long, value_name = "LIST")]
+    download: Vec<String>,
 
     /// Hosts and ecosystems to refuse, whatever else allows them
     #[arg(long, visible_alias = "block-domains", value_name = "LIST")]
@@ -97,7 +101,7 @@ impl PolicyArgs {
         let file = main_source(self.policy.as_deref())?.map(|mut source| {
             source.document = Document { network: source.document.network, ..Document::default() };
             let network = &mut source.document.network;
-            (network.allow, network.block, network.rules) = Default::default();
+            (network.allow, network.download, network.block, network.rules) = Default::default();
             source
         });
         HttpClient::new(self.resolve(file.as_slice(), false)?.network, &variable).map_err(Failure::usage)
@@ -116,6 +120,7 @@ impl PolicyArgs {
 
     fn flags(&self, mut document: Document) -> Source {
         document.network.allow = split_lists(&self.allow);
+        document.network.download = split_lists(&self.download);
         document.network.block = split_lists(&self.block);
         document.network.host_ports.clone_from(&self.host_port);
         document.budget.max_turns = self.max_turns;

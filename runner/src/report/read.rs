@@ -1,6 +1,6 @@
 //! Adds up a log folder, one line at a time.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::path::Path;
@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tollgate_policy::money::Nanos;
-use tollgate_policy::{Destination, Scheme};
+use tollgate_policy::{Code, Destination, Scheme, Use};
 use tollgate_proxy::journal::{AUDIT_LOG, AccessRecord, SUMMARY_FILE, Summary, USAGE_LOG, UsageRecord};
 
 use super::session::AgentSession;
@@ -33,7 +33,7 @@ pub struct Report {
     pub(super) agent: Option<AgentSession>,
     /// What the run reached, or would have but for the host list.
     #[serde(skip)]
-    pub wanted: BTreeSet<(Destination, Scheme)>,
+    pub wanted: BTreeMap<(Destination, Scheme), Use>,
 }
 
 impl Report {
@@ -68,7 +68,10 @@ impl Report {
         let damaged_audit = each_record(&folder.join(AUDIT_LOG), |record: AccessRecord| {
             if is_covered(&record.run) {
                 report.summary.count_access(&record);
-                report.wanted.extend(wanted(&record));
+                if let Some(visit) = wanted(&record) {
+                    let most = report.wanted.entry(visit).or_insert(Use::Read);
+                    *most = use_in(&record).max(*most);
+                }
             }
         });
         report.unreadable_lines = damaged_usage.map_err(|error| unreadable(USAGE_LOG, &error))?
@@ -100,13 +103,28 @@ pub(super) fn each_record<T: DeserializeOwned>(path: &Path, mut visit: impl FnMu
 
 /// Leaves out what an allow list does not decide: providers, host ports, and refusals for any other reason.
 fn wanted(record: &AccessRecord) -> Option<(Destination, Scheme)> {
-    let is_only_unlisted = record.flag.as_deref().is_some_and(|flag| flag.starts_with("--allow"));
+    // That an agent tried to upload is no reason to let it.
+    let is_only_unlisted = record.flag.is_some()
+        && matches!(code_of(record), Some(Code::HostNotAllowed | Code::PortNotAllowed | Code::InterceptionFailed));
     if record.provider.is_some() || (record.is_denied() && !is_only_unlisted) {
         return None;
     }
     let scheme = if record.url.starts_with("http://") { Scheme::Http } else { Scheme::Https };
     let destination = Destination::parse(&record.host, Some(scheme.default_port())).ok()?;
     (!destination.host.is_loopback()).then_some((destination, scheme))
+}
+
+fn code_of(record: &AccessRecord) -> Option<Code> {
+    record.code.as_deref().map(Code::named)
+}
+
+fn use_in(record: &AccessRecord) -> Use {
+    match &*record.method {
+        _ if record.writes || code_of(record) == Some(Code::InterceptionFailed) => Use::Open,
+        "GET" | "HEAD" if record.status != 101 => Use::Read,
+        _ if record.reads => Use::Read,
+        _ => Use::Unseen,
+    }
 }
 
 fn buckets(by_millisecond: &BTreeMap<i64, Nanos>) -> Vec<f64> {

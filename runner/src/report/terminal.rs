@@ -25,7 +25,13 @@ pub(crate) fn brief(summary: &Summary) -> String {
             .map(|(name, spend)| format!("{name} ×{}: {} credits", spend.calls, view::credits(spend.ai_credits)))
             .collect(),
     );
-    list("allowed", summary.hosts_allowed.iter().map(|(host, count)| format!("{host} ×{count}")).collect());
+    list(
+        "allowed",
+        view::allowed(summary)
+            .into_iter()
+            .map(|(host, count)| format!("{host} ×{count}, {} sent", view::sent(summary, host)))
+            .collect(),
+    );
     for (label, rejections) in
         [("refused", &summary.hosts_refused), ("failed", &summary.hosts_failed), ("refused", &summary.calls_refused)]
     {

@@ -1,5 +1,6 @@
 //! The wording and figures that the terminal and Markdown reports share.
 
+use tollgate_policy::Code;
 pub(super) use tollgate_policy::money::show_credits as credits;
 use tollgate_policy::reservation::Exhausted;
 use tollgate_proxy::journal::{ModelSpend, Rejection, Summary};
@@ -83,7 +84,30 @@ pub(super) fn advice(rejection: &Rejection) -> String {
     if !rejection.routes.is_empty() {
         return format!("{}: {}", Vec::from_iter(rejection.routes.iter().cloned()).join(", "), rejection.message);
     }
-    rejection.flag.as_ref().map_or_else(|| rejection.message.clone(), |flag| format!("to allow it: {flag}"))
+    match (&rejection.flag, Code::named(&rejection.code)) {
+        (None, _) => rejection.message.clone(),
+        (Some(flag), Code::UploadNotAllowed) => format!("an upload without your credential; to open the host: {flag}"),
+        (Some(flag), Code::InterceptionFailed) => {
+            format!("a client did not trust Tollgate's root; to make the host a tunnel: {flag}")
+        }
+        (Some(flag), _) => format!("to allow it: {flag}"),
+    }
+}
+
+/// What left for `host`, such as `1.2 MB`.
+pub(super) fn sent(summary: &Summary, host: &str) -> String {
+    match summary.bytes_sent.get(host).copied().unwrap_or(0) {
+        bytes @ ..1000 => format!("{bytes} B"),
+        bytes @ ..1_000_000 => format!("{:.1} kB", bytes as f64 / 1e3),
+        bytes => format!("{:.1} MB", bytes as f64 / 1e6),
+    }
+}
+
+/// The hosts that took the most come first, so that an odd upload stands out.
+pub(super) fn allowed(summary: &Summary) -> Vec<(&String, &u64)> {
+    let mut hosts = Vec::from_iter(&summary.hosts_allowed);
+    hosts.sort_by_key(|(host, _)| std::cmp::Reverse(summary.bytes_sent.get(*host)));
+    hosts
 }
 
 pub(super) fn tables(report: &Report) -> Vec<Table> {
@@ -96,9 +120,9 @@ pub(super) fn tables(report: &Report) -> Vec<Table> {
         let rest = [percent(cache_hit_rate([spend])), credits(spend.ai_credits), credits(spend.estimated_ai_credits)];
         [name.clone()].into_iter().chain(counts.map(|count| count.to_string())).chain(rest).collect()
     };
-    let allowed = summary.hosts_allowed.iter().map(|(host, count)| {
+    let allowed = allowed(summary).into_iter().map(|(host, count)| {
         let by = if summary.hosts_unlisted.contains_key(host) { "audit mode" } else { "the policy" };
-        vec![host.clone(), by.to_owned(), count.to_string()]
+        vec![host.clone(), by.to_owned(), count.to_string(), sent(summary, host)]
     });
     let rejections = |heading, rows: &std::collections::BTreeMap<String, Rejection>| Table {
         heading,
@@ -124,7 +148,7 @@ pub(super) fn tables(report: &Report) -> Vec<Table> {
             rows: models.into_iter().map(model_row).collect(),
             text_columns: 1,
         },
-        Table { heading: &["Host allowed", "By", "Times"], rows: allowed.collect(), text_columns: 2 },
+        Table { heading: &["Host allowed", "By", "Times", "Sent"], rows: allowed.collect(), text_columns: 2 },
         rejections(&["Host refused", "Why", "Times"], &summary.hosts_refused),
         rejections(&["Host not reached", "Why", "Times"], &summary.hosts_failed),
         rejections(&["Model call refused", "Why", "Times"], &summary.calls_refused),

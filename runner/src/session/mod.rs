@@ -77,6 +77,12 @@ impl<'a> Session<'a> {
                  inside the sandbox, to the placeholder: sh -c '… $NAME …'",
             ));
         }
+        for argument in options.env.iter().filter_map(|argument| argument.to_str()) {
+            let given = argument.split_once('=').map(|(name, value)| (name, value.to_owned()));
+            given
+                .or_else(|| Some((argument, env::var(argument).ok()?)))
+                .inspect(|(name, value)| self.run.note_passed(name, value));
+        }
         let fittings = self.run.fittings(java_homes);
         let selection =
             Selection { outside: &env::vars_os().collect(), asked: &options.env, all: options.env_all, secrets };

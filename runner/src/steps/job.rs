@@ -16,9 +16,7 @@ use tollgate_workflow::gates::Occasion;
 
 use crate::Failure;
 use crate::fetch::Web;
-use crate::options::RemoteArgs;
-use crate::options::RunOptions;
-use crate::options::{PolicyArgs, variable};
+use crate::options::{PolicyArgs, RemoteArgs, RunOptions, variable};
 
 pub(super) const TOKEN_VARIABLE: &str = "TOLLGATE_GITHUB_TOKEN";
 
@@ -76,7 +74,7 @@ impl Job {
         context.workflow_name = plan.workflow.title.clone().unwrap_or(context.workflow_name);
         context.tracker_id.clone_from(&plan.workflow.tracker_id);
         context.commands.clone_from(&plan.workflow.commands);
-        context.link_hosts = [policy.network.allow.as_slice(), &plan.link_hosts].concat();
+        context.link_hosts = [policy.network.allow.as_slice(), &policy.network.download, &plan.link_hosts].concat();
         context.blocked_hosts.clone_from(&policy.network.block);
         context.placeholders.extend(plan.workflow.source.clone().map(|source| ("workflow_source".into(), source)));
         for checkout in &plan.checkout.repositories {
