@@ -22,7 +22,7 @@ pub mod trace;
 
 pub use check::check;
 pub use definition::{Capabilities, Definition};
-pub use route::{Route, provider_named, route};
+pub use route::{Hosts, Route, hosts, provider_named, route};
 pub use settings::{Bash, Engine, Harness, McpServer, PermissionMode, Settings, Tools, Transport};
 pub use shipped::{BUILT_IN, DEFAULT_ENGINE, engine_names};
 

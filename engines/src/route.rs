@@ -38,6 +38,20 @@ pub fn route(definition: &Definition, settings: &Settings) -> Route {
     Route { api, model: model.map(String::from), effort: settings.effort.as_deref().or(effort).map(String::from) }
 }
 
+/// The hosts that a definition lists, as entries for `allow` and `download`.
+pub struct Hosts {
+    pub open: Vec<String>,
+    pub download: Vec<String>,
+}
+
+/// The user did not name these, so only a service of the engine's own is open.
+pub fn hosts(definition: &Definition, settings: &Settings) -> Hosts {
+    let has_own_service = route(definition, settings).api.is_none();
+    let is_github = |host: &str| host.ends_with("github.com") || host.ends_with("githubusercontent.com");
+    let (open, download) = definition.hosts().into_iter().partition(|host| has_own_service && !is_github(host));
+    Hosts { open, download }
+}
+
 /// The provider that a model prefix or `model-provider` stands for.
 pub fn provider_named(name: &str) -> Option<Api> {
     let name = name.trim().to_ascii_lowercase();

@@ -15,7 +15,9 @@ pub(crate) fn run(mut args: Args) -> Result<u8, Failure> {
     }
     let settings = args.engine.settings()?;
     let definition = settings.definition().map_err(Failure::usage)?;
-    args.options.policy.allow.extend(if args.install_only { definition.install_hosts() } else { definition.hosts() });
+    let hosts = tollgate_engines::hosts(&definition, &settings);
+    args.options.policy.allow.extend(if args.install_only { definition.install_hosts() } else { hosts.open });
+    args.options.policy.download.extend(hosts.download);
     args.options.policy.wanted_provider = tollgate_runner::engine::wanted_provider(&settings);
     let mut policy = args.options.policy.load(args.options.needs_no_keys())?;
     let warnings = accept(&policy, &definition, &settings)?;

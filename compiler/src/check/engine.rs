@@ -14,7 +14,7 @@ const DEFINING: [&str; 8] =
     ["behaviors", "display-name", "description", "runtime-id", "experimental", "detection-engine", "provider", "id"];
 
 impl Checker<'_> {
-    /// Returns the hosts that the engine's definition needs.
+    /// Returns the hosts that the engine's definition needs open.
     pub(super) fn engine(&self, workflow: &mut Workflow, definitions: &[Node]) -> Vec<String> {
         let table = self.top.get("engine").table_or_shorthand();
         let mut settings = Settings { tools: workflow.plan.engine.tools.clone(), ..self.settings(&table, definitions) };
@@ -47,7 +47,8 @@ impl Checker<'_> {
         if settings.model.is_none() && definition.model.is_none() {
             settings.model = Some(usual);
         }
-        let mut hosts = definition.hosts();
+        let tollgate_engines::Hosts { open: mut hosts, download } = tollgate_engines::hosts(&definition, settings);
+        workflow.policy.network.download = download;
         if route(&definition, settings).api.is_none() {
             hosts.extend(definition.behaviors.network.provider_domains.into_values());
         }

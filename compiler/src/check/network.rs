@@ -51,8 +51,11 @@ impl Checker<'_> {
         }
         let (blocked, links) = (blocked.items(), self.top.get("safe-outputs").child("allowed-domains").items());
         let written = listed.iter().chain(&blocked).chain(&links).filter_map(Field::text);
-        let wanted =
-            written.chain(implied.clone()).filter_map(|entry| name_in(&entry)).filter(|name| !is_built_in(name));
+        let wanted = written
+            .chain(implied.clone())
+            .chain(workflow.policy.network.download.clone())
+            .filter_map(|entry| name_in(&entry))
+            .filter(|name| !is_built_in(name));
         let catalogue = match self.workspace.host.catalogue(&wanted.collect()) {
             Ok(catalogue) => catalogue,
             Err(why) => return field.error(why, ""),
@@ -61,6 +64,7 @@ impl Checker<'_> {
         let (ecosystems, named): (Vec<_>, Vec<_>) =
             listed.into_iter().partition(|item| item.text().is_some_and(|entry| name_in(&entry).is_some()));
         let (mut allow, mut download) = (hosts(&named, &catalogue), hosts(&ecosystems, &catalogue));
+        download.extend(field.check(catalogue.expand(&workflow.policy.network.download)).into_iter().flatten());
         for entry in implied {
             let list = if name_in(&entry).is_some() { &mut download } else { &mut allow };
             list.extend(field.check(catalogue.expand(&[entry])).into_iter().flatten());

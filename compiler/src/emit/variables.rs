@@ -135,7 +135,7 @@ pub(super) fn policy_text(policy: &Document) -> Result<String, Diagnostic> {
 
 /// A host has no spaces, so a long list of them can break at any.
 fn wrap_hosts(line: &str) -> String {
-    if !line.starts_with("allow = [") && !line.starts_with("block = [") {
+    if !["allow = [", "download = [", "block = ["].iter().any(|key| line.starts_with(key)) {
         return line.into();
     }
     let (mut wrapped, mut line_start) = (String::new(), 0);

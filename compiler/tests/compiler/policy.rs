@@ -45,6 +45,14 @@ fn a_host_that_the_author_names_stays_open_though_an_ecosystem_holds_it() {
 }
 
 #[test]
+fn an_engines_definition_opens_no_host() {
+    let engine =
+        "{id: own, behaviors: {execution: {command-name: own}, network: {defaults: [github.com, api.own.example]}}}";
+    let network = workflow(&format!("engine: {engine}\nnetwork: {{}}")).lock().agent().policy.network;
+    assert_eq!([network.allow, network.download], [vec![], vec!["api.own.example", "github.com"]]);
+}
+
+#[test]
 fn budgets_come_from_the_frontmatter_then_variables_then_defaults() {
     let variables =
         [("vars.GH_AW_DEFAULT_MAX_AI_CREDITS", "2k"), ("vars.GH_AW_DEFAULT_MAX_TURNS", "9"), ("inputs.n", "3")];

@@ -24,7 +24,7 @@ pub struct PolicyArgs {
 
     /// Hosts to download from; an upload there needs a credential that you gave
     #[arg(long, value_name = "LIST")]
-    download: Vec<String>,
+    pub download: Vec<String>,
 
     /// Hosts and ecosystems to refuse, whatever else allows them
     #[arg(long, visible_alias = "block-domains", value_name = "LIST")]

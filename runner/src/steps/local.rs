@@ -63,7 +63,10 @@ pub fn run(
     if overrule(&mut local.plan.engine)? {
         // The workflow's provider was its own engine's.
         local.policy.providers = None;
-        local.policy.network.allow.extend(local.plan.engine.definition().map_err(Failure::usage)?.hosts());
+        let hosts =
+            tollgate_engines::hosts(&local.plan.engine.definition().map_err(Failure::usage)?, &local.plan.engine);
+        local.policy.network.allow.extend(hosts.open);
+        local.policy.network.download.extend(hosts.download);
     }
     local.warnings.iter().for_each(|warning| actions::warn(&warning.message));
     if local.skipped_steps > 0 {
