@@ -4,12 +4,12 @@ mod account;
 mod claims;
 mod engine;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use tollgate_policy::{Document, Policy};
+use tollgate_policy::{Document, Policy, review};
 use tollgate_runner::Failure;
-use tollgate_runner::options::PolicyArgs;
-use tollgate_runner::print;
+use tollgate_runner::options::{PolicyArgs, main_source};
+use tollgate_runner::{inert, print};
 
 #[derive(clap::Args)]
 #[command(
@@ -36,6 +36,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     claims: Option<PathBuf>,
 
+    /// Say what the policy opens and closes, compared with this older one
+    #[arg(long, value_name = "OLD", conflicts_with_all = ["explain", "claims", "engine"])]
+    against: Option<PathBuf>,
+
     /// Print the policy file's JSON Schema
     #[arg(long, exclusive = true)]
     schema: bool,
@@ -48,6 +52,12 @@ pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
     let mut policy = args.policy.load(false)?;
     for notice in policy.notices.iter().cloned().chain(missing_files(&policy)) {
         eprintln!("note: {notice}");
+    }
+    for rule in policy.shadowed() {
+        eprintln!("warning: {rule}");
+    }
+    if let Some(old) = &args.against {
+        return compare(old, &args.policy, &policy);
     }
     if let Some(engine) = &args.engine {
         return engine::run(&policy, args.policy.policy.as_deref(), &crate::agent::definition_named(engine)?);
@@ -67,6 +77,19 @@ pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
     let explanation = policy.explain(&args.method, url).map_err(|why| Failure::usage(format!("--explain: {why}")))?;
     let (verdict, status) = if explanation.allowed { ("allowed", 0) } else { ("refused", 1) };
     print(&format!("{verdict}\n  {}\n", explanation.reasons.join("\n  "))).map(|()| status)
+}
+
+fn compare(old_file: &Path, args: &PolicyArgs, new: &Policy) -> Result<u8, Failure> {
+    let mut old_args = args.clone();
+    old_args.policy = Some(old_file.to_owned());
+    let document = |args: &PolicyArgs| {
+        main_source(args.policy.as_deref()).map(|source| source.map(|source| source.document).unwrap_or_default())
+    };
+    let changes = review::compare((&old_args.load(false)?, &document(&old_args)?), (new, &document(args)?));
+    let lines = String::from_iter(
+        changes.iter().map(|(effect, what)| format!("{:<8}{}\n", format!("{effect:?}").to_lowercase(), inert(what))),
+    );
+    print(if lines.is_empty() { "Nothing changes.\n" } else { &lines }).map(|()| 0)
 }
 
 /// Not an error, since a policy is often checked on one machine and used on another.

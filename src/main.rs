@@ -17,6 +17,7 @@ mod health;
 mod init;
 mod keys;
 mod ledger;
+mod login;
 mod manage;
 mod prices;
 mod report;
@@ -49,6 +50,8 @@ enum Command {
     Serve(serve::Args),
     /// Operate a shared proxy: list, revoke, freeze, top up, export
     Runs(runs::Args),
+    /// Sign in to a shared proxy, for `run --remote`
+    Login(login::Args),
     /// Make, list and revoke long-lived keys for a shared proxy
     Keys(keys::Args),
     /// Back up, restore or copy a shared proxy's ledger
@@ -82,6 +85,7 @@ fn main() -> ExitCode {
         Command::Workflow(args) => workflow::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Runs(args) => runs::run(&args),
+        Command::Login(args) => login::run(args),
         Command::Keys(args) => keys::run(&args),
         Command::Ledger(args) => ledger::run(&args),
         Command::Health(args) => health::run(&args),

@@ -9,6 +9,8 @@ image:
 
 # The policy as TOML: --set-file policy=policy.toml. A change applies without a restart.
 policy: ""
+# An upgrade first runs `tollgate check` in a Job, and fails if the policy is bad.
+checkPolicy: true
 # A newer price catalogue and an ecosystem catalogue, as JSON text. Use --set-file.
 prices: ""
 ecosystems: ""
@@ -34,8 +36,10 @@ clusterIssuer: https://kubernetes.default.svc.cluster.local
 replicaCount: 1
 
 ledger:
-  # redis://HOST or rediss://HOST. Without it the ledger is SQLite, on the volume below.
+  # redis://HOST, rediss://HOST or redis+sentinel://HOSTS/NAME. Without it the ledger is SQLite, on the volume below.
   url: ""
+  # An upgrade from SQLite to a URL fails until you say that `tollgate ledger copy` has been run, or is not wanted.
+  copied: false
   # Holds the password.
   existingSecret: ""
   key: password
@@ -132,6 +136,15 @@ podSecurityContext:
   seccompProfile:
     type: RuntimeDefault
 
+serviceAccount:
+  create: true
+  # The default is the release's full name.
+  name: ""
+  # Such as eks.amazonaws.com/role-arn.
+  annotations: {}
+
+# For every object that the chart makes.
+commonLabels: {}
 nameOverride: ""
 fullnameOverride: ""
 podAnnotations: {}
@@ -143,3 +156,7 @@ priorityClassName: ""
 extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
+extraContainers: []
+extraInitContainers: []
+# Whole manifests, as objects or as text. They may use templates.
+extraObjects: []

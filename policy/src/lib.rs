@@ -16,6 +16,7 @@ pub mod provider;
 pub mod refusal;
 pub mod reservation;
 mod resolve;
+pub mod review;
 mod sandbox;
 pub mod server;
 mod source;

@@ -30,6 +30,7 @@ pub mod report;
 pub mod repository;
 pub mod runtime;
 pub mod session;
+pub mod sign_in;
 pub mod steps;
 
 pub use console::{inert, print};

@@ -105,7 +105,7 @@ impl Server {
         (fields["admin"], fields["role"], fields["request"]) = (json!(admin.name), json!(admin.role), asked.clone());
         tracing::info!("admin action: {fields}");
         // A journal of its own has no flood of others' lines to be lost in.
-        Journal::new("", self.logs.clone()).event("admin_action", fields);
+        Journal::new("", Some(self.logs.clone())).event("admin_action", fields);
     }
 
     /// `run` is the caller, if it showed a run's token.

@@ -16,6 +16,7 @@ mod ready;
 mod reload;
 mod rules;
 mod status;
+mod stderr;
 mod storage;
 mod tenants;
 mod token;
@@ -45,6 +46,7 @@ pub use self::process::serve;
 use self::ready::ReadyRun;
 pub use self::reload::PolicySource;
 use self::rules::Rules;
+pub use self::stderr::QueuedStderr;
 pub use self::storage::{Copied, LedgerAddress};
 use self::tenants::Tenants;
 use crate::metrics::Metrics;
@@ -52,6 +54,8 @@ use crate::metrics::Metrics;
 /// An idle tunnel looks just like a busy one, so in a drain all get this long once the model calls have ended.
 const TUNNEL_GRACE: Duration = Duration::from_secs(5);
 const WARNINGS_PER_MINUTE: NonZeroU32 = NonZeroU32::new(60).unwrap();
+/// A reader of the logs that has stalled must not keep the server from stopping.
+const LOGS_WITHIN: Duration = Duration::from_secs(5);
 const UPKEEP_EVERY: Duration = Duration::from_millis(500);
 const LOGIN_BURST: NonZeroU32 = NonZeroU32::new(300).unwrap();
 
@@ -60,7 +64,7 @@ struct Server {
     rules: RwLock<Arc<Rules>>,
     tenants: Tenants,
     ready_run: OnceLock<ReadyRun>,
-    logs: Option<Arc<Logs>>,
+    logs: Arc<Logs>,
     /// For events that belong to no run.
     journal: Journal,
     metrics: Arc<Metrics>,
@@ -80,7 +84,7 @@ struct Server {
 }
 
 impl Server {
-    fn new(rules: Rules, ledger: Ledger, logs: Option<Arc<Logs>>) -> Arc<Self> {
+    fn new(rules: Rules, ledger: Ledger, logs: Arc<Logs>) -> Arc<Self> {
         if ledger.is_shared() && rules.settings.ca.is_none() {
             tracing::warn!(
                 "server.ca is not set, so each replica signs intercepted hosts with an authority of its own"
@@ -100,7 +104,7 @@ impl Server {
             warnings: RateLimiter::direct(Quota::per_minute(WARNINGS_PER_MINUTE)),
             logins: RateLimiter::keyed(Quota::per_second(NonZeroU32::MIN).allow_burst(LOGIN_BURST)),
             ready_run: OnceLock::new(),
-            journal: Journal::new("", logs.clone()),
+            journal: Journal::new("", Some(logs.clone())),
             ledger,
             logs,
         })
@@ -163,9 +167,15 @@ impl Server {
         let _ = timeout(Duration::from_secs(1), self.connections.wait()).await;
         join_all(runs.iter().map(|run| run.finish(Duration::ZERO))).await;
         self.store_all_details().await;
-        let written = self.logs.as_ref().map_or(Ok(()), |logs| logs.flush());
         self.ledger.close().await?;
-        written.map_err(|error| Error::LogsIncomplete(error.into()))
+        let logs = self.logs.clone();
+        let written = timeout(LOGS_WITHIN, tokio::task::spawn_blocking(move || logs.flush())).await;
+        match written.ok().and_then(Result::ok).unwrap_or_else(|| Err(io::ErrorKind::TimedOut.into())) {
+            // Whoever started the server need not be reading its stdout.
+            Err(error) if self.rules().settings.log_dir.is_none() => tracing::warn!("log lines were lost: {error}"),
+            written => written.map_err(|error| Error::LogsIncomplete(error.into()))?,
+        }
+        Ok(())
     }
 
     async fn upkeep(self: Arc<Self>) {
@@ -181,7 +191,7 @@ impl Server {
             let _ = self.restore_ready_run().await;
             self.logins.retain_recent();
             self.anonymous.close_older_than(self.rules().settings.client_timeout);
-            if let Some(error) = self.logs.as_ref().and_then(|logs| logs.take_error()) {
+            if let Some(error) = self.logs.take_error() {
                 self.warn_limited(format_args!("log lines were lost: {error}"));
             }
             match (std::mem::replace(&mut health, self.ledger.health()), &health) {
@@ -205,7 +215,9 @@ impl Server {
     }
 
     fn journal_of(&self, run: &RunRecord) -> Journal {
-        Journal::new(&run.id, self.logs.clone())
+        let journal = Journal::new(&run.id, Some(self.logs.clone()));
+        journal.attribute(tenants::attribution(run));
+        journal
     }
 
     fn warn_limited(&self, message: std::fmt::Arguments<'_>) {

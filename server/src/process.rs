@@ -69,7 +69,7 @@ fn bind(address: SocketAddr, flag: &'static str) -> Result<TcpListener, Error> {
 async fn open(rules: Rules, source: &impl PolicySource) -> Result<Arc<Server>, Error> {
     let open_logs =
         |folder: &std::path::Path| Logs::open(folder, None).map_err(|cause| Error::LogFolder(folder.into(), cause));
-    let logs = rules.settings.log_dir.as_deref().map(open_logs).transpose()?;
+    let logs = rules.settings.log_dir.as_deref().map_or_else(|| Ok(Logs::to_stdout()?), open_logs)?;
     let ledger =
         LedgerAddress::new(&rules.settings, &source.default_ledger(), &|name| source.variable(name))?.open().await?;
     let server = Server::new(rules, ledger, logs);

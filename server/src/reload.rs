@@ -58,7 +58,7 @@ impl<S: PolicySource> Loader<S> {
         Rules::new(policy, &|name| self.source.variable(name), self.source.extra_root(), earlier)
     }
 
-    /// Each message asks for a reload too. It has a thread of its own, since reading may block on a download.
+    /// Each message asks for a reload too, and for the log files to be opened anew. It has a thread of its own, since reading may block on a download.
     pub(crate) fn watch(mut self, server: Arc<Server>) -> Sender<()> {
         let (sender, requests) = mpsc::channel();
         std::thread::spawn(move || {
@@ -68,6 +68,11 @@ impl<S: PolicySource> Loader<S> {
                 if request == Err(RecvTimeoutError::Disconnected) {
                     // The source may own a mock provider, which must answer until the drain is over.
                     return std::mem::forget(self.source);
+                }
+                if request.is_ok()
+                    && let Err(error) = server.logs.reopen()
+                {
+                    tracing::error!("the logs stay in their old files: {error}");
                 }
                 // A file that is still being written could be valid and yet lack its last rules.
                 let is_at_rest = std::mem::replace(&mut seen, self.current_files()) == seen;

@@ -27,6 +27,8 @@ pub(super) fn of(policy: &Policy) -> String {
         ("providers", or_else(providers, "none: none is listed, or no key variable is set")),
         ("credentials", policy.credentials.iter().map(credential).collect()),
         ("logins", policy.logins.iter().map(|login| format!("{} for {}", login.name, login.issuer.name)).collect()),
+        ("teams", one_line(policy.server.teams.keys())),
+        ("admins", one_line(policy.admins.iter().map(|admin| &admin.name))),
     ];
     let filled = rows.into_iter().filter(|(_, lines)| !lines.is_empty());
     filled.map(|(label, lines)| format!("  {label:<14}{}\n", shortened(lines).join(&format!("\n{:16}", "")))).collect()

@@ -8,7 +8,7 @@ use clap::builder::NonEmptyStringValueParser;
 
 use serde_json::{Value, json};
 use tollgate_runner::options::{read_bounded, variable};
-use tollgate_runner::{Failure, fetch, print, runtime};
+use tollgate_runner::{Failure, fetch, print, runtime, sign_in};
 use tollgate_server::client::{Client, Error, escape};
 
 const DEFAULT_URL: &str = "http://127.0.0.1:3128";
@@ -171,7 +171,11 @@ impl AdminArgs {
 fn connect(args: &AdminArgs) -> Result<Client, Failure> {
     let url = args.url.as_deref().filter(|url| !url.trim().is_empty()).unwrap_or(DEFAULT_URL);
     let url = url.parse().map_err(|problem| Failure::usage(format!("--url: {problem}")))?;
-    let token = match &args.token_file {
+    let file = match (&args.token_file, variable("TOLLGATE_ADMIN_TOKEN")) {
+        (None, None) => sign_in::token_file(&url).map_err(Failure::internal)?,
+        (file, _) => file.clone(),
+    };
+    let token = match &file {
         Some(file) => String::from_utf8_lossy(&read_bounded(file, "token")?).into_owned(),
         None => variable("TOLLGATE_ADMIN_TOKEN").ok_or_else(|| {
             Failure::usage("the admin token is missing: set TOLLGATE_ADMIN_TOKEN, or pass --token-file")

@@ -9,7 +9,7 @@ use tollgate_proxy::random_text;
 use tollgate_runner::mock::Mock;
 use tollgate_runner::options::{PolicyArgs, variable};
 use tollgate_runner::{Failure, print, runtime};
-use tollgate_server::{Cause, PolicySource};
+use tollgate_server::{Cause, PolicySource, QueuedStderr};
 
 const ADMIN_TOKEN: &str = "TOLLGATE_ADMIN_TOKEN";
 const DEFAULT_LEDGER_FILE: &str = "tollgate.db";
@@ -34,7 +34,7 @@ pub(crate) struct Args {
     /// sqlite:FILE, redis://HOST, rediss://HOST, redis+sentinel://HOSTS/NAME or memory [default: sqlite:tollgate.db]
     #[arg(long, value_name = "URL", env = "TOLLGATE_LEDGER", hide_env_values = true)]
     ledger: Option<String>,
-    /// Write the audit, usage and event logs here
+    /// Write the audit, usage and event logs here [default: stdout]
     #[arg(long, value_name = "DIR", env = "TOLLGATE_LOG_DIR")]
     log_dir: Option<String>,
     /// Answer model calls with the built-in stand-in, and print a tour
@@ -64,8 +64,7 @@ pub(crate) fn failure(error: tollgate_server::Error) -> Failure {
 }
 
 pub(crate) fn run(args: Args) -> Result<u8, Failure> {
-    // It would report a failed write to stderr on stderr, and panic.
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false).init();
+    tracing_subscriber::fmt().with_writer(|| QueuedStderr).with_target(false).init();
     tollgate_sandbox::guard_own_memory();
     runtime::raise_descriptor_limit();
     let (source, runtime) = (Source { args, mock: None, made_admin_token: None }, runtime::for_proxy()?);
@@ -76,6 +75,7 @@ pub(crate) fn run(args: Args) -> Result<u8, Failure> {
         }
     });
     runtime.shutdown_background();
+    QueuedStderr::drain();
     outcome.map(|()| 0).map_err(failure)
 }
 

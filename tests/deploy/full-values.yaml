@@ -24,3 +24,13 @@ tolerations: [{key: spot, operator: Exists}]
 extraEnv: [{name: TOLLGATE_LOG_DIR, value: /logs}]
 extraVolumes: [{name: logs, emptyDir: {}}]
 extraVolumeMounts: [{name: logs, mountPath: /logs}]
+commonLabels: {cost-centre: "4711"}
+serviceAccount: {name: gate, annotations: {eks.amazonaws.com/role-arn: "arn:aws:iam::1:role/gate"}}
+extraContainers: [{name: shipper, image: registry.example/shipper}]
+extraInitContainers: [{name: wait, image: registry.example/wait}]
+extraObjects:
+  - {apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ .Release.Name }}-one"}}
+  - |
+    apiVersion: v1
+    kind: ConfigMap
+    metadata: {name: {{ .Release.Name }}-two}

@@ -28,7 +28,7 @@ impl Tollgate {
     }
 
     #[track_caller]
-    fn finish(&self, program: impl AsRef<OsStr>, arguments: &[&str]) -> Outcome {
+    pub(crate) fn finish(&self, program: impl AsRef<OsStr>, arguments: &[&str]) -> Outcome {
         self.launch(program, arguments).wait()
     }
 }

@@ -1,12 +1,11 @@
 //! Fail-overs by a real Sentinel, to a replica that lacks the latest writes.
 
-use std::fs;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use tollgate_standin::valkey::Valkey;
+use tollgate_standin::valkey::Replicated;
 
 use super::site::{ADMIN, Replica, Run, Site};
 use crate::support::{PATIENCE, wait_until};
@@ -35,24 +34,13 @@ fn spend_it_all(replica: &Replica, run: &Run, passed: &AtomicUsize) -> Duration 
 #[ignore = "needs valkey-server"]
 fn twenty_fail_overs_under_load_heal_by_themselves_and_pass_no_cap() {
     let site = Site::on_sqlite();
-    let mut nodes = ["a", "b"].map(|name| {
-        fs::create_dir(site.tollgate.root().join(name)).unwrap();
-        Valkey::start(&site.tollgate.root().join(name), &["--repl-diskless-sync-delay", "0"]).unwrap()
-    });
-    nodes[1].follow(&nodes[0]).unwrap();
-    let sentinel = Valkey::sentinel(site.tollgate.root(), "ledger", &nodes[0]).unwrap();
-    let site = site.policy(&format!(
-        "server.ledger = 'redis+sentinel://{}/ledger'\nteams.payments.budget.daily-ai-credits = 9999",
-        sentinel.address()
-    ));
+    let mut store = Replicated::start(site.tollgate.root()).unwrap();
+    let site = site.with_ledger(&store.url()).policy("teams.payments.budget.daily-ai-credits = 9999");
     let (replicas, mut outages) = ([site.replica(), site.replica()], Vec::new());
 
     for round in 0..FAIL_OVERS {
-        let [primary, lagging] = &mut nodes;
-        wait_until("the replica has caught up, and Sentinel knows it", || {
-            lagging.is_following() && sentinel.can_fail_over("ledger")
-        });
-        lagging.fall_behind(primary).unwrap();
+        wait_until("Sentinel could fail over", || store.is_ready());
+        store.fall_behind().unwrap();
         let labels = |name: &str| json!({ "repository": format!("acme/{name}-{round}") });
         let run =
             replicas[0].log_in(ADMIN, &json!({ "max_ai_credits": CAP, "team": "payments", "labels": labels("busy") }));
@@ -64,7 +52,7 @@ fn twenty_fail_overs_under_load_heal_by_themselves_and_pass_no_cap() {
                 .map(|replica| (&replicas[replica], &run, &passed))
                 .map(|(replica, run, passed)| scope.spawn(|| spend_it_all(replica, run, passed)));
             wait_until("some calls are on the primary alone", || passed.load(Ordering::SeqCst) >= 8);
-            primary.kill();
+            store.kill_primary();
             callers.map(|caller| caller.join().unwrap()).into_iter().max()
         }));
 
@@ -73,9 +61,7 @@ fn twenty_fail_overs_under_load_heal_by_themselves_and_pass_no_cap() {
         assert!(calls >= 36 && nanos as f64 <= CAP * 1e7, "round {round}: {calls} calls for {nanos}");
         assert_eq!(replicas[1].settled(&run), (calls, nanos), "round {round}");
         assert_eq!(replicas[1].call(&frozen, "hello").verdict(), (402, "frozen"));
-        primary.restart().unwrap();
-        primary.follow(lagging).unwrap();
-        nodes.reverse();
+        store.rejoin().unwrap();
     }
     let rows = replicas[0].get("/v1/spend?from=2026-01-01&by=team&format=json").json();
     assert_eq!(rows["rows"][0]["turns"], site.provider.bill().calls);

@@ -1,5 +1,6 @@
 //! `tollgate serve` and its clients, through the real binary.
 
+mod audit;
 mod canary;
 pub(crate) mod client;
 mod draining;
@@ -8,6 +9,8 @@ mod limits;
 mod login;
 mod operating;
 mod organisation;
+#[cfg(target_os = "linux")]
+mod people;
 mod reloading;
 #[cfg(target_os = "linux")]
 mod remote;

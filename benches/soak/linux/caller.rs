@@ -23,7 +23,13 @@ impl Caller {
     /// The code of a refusal, or else what became of the call.
     pub(super) async fn make(&mut self, call: &Call, token: &str) -> String {
         match timeout(PATIENCE, self.exchange(call, token)).await.unwrap_or_else(|_| panic!("a call hung: {call:?}")) {
-            Ok(outcome) => outcome,
+            Ok(outcome) => {
+                // Otherwise a round would use up its calls within one fail-over.
+                if outcome == "ledger_unavailable" {
+                    sleep(Duration::from_millis(500)).await;
+                }
+                outcome
+            }
             Err(error) => {
                 if error.kind() == io::ErrorKind::ConnectionRefused {
                     // Its replica is starting again.

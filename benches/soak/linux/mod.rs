@@ -6,7 +6,7 @@ mod replica;
 mod rounds;
 mod streams;
 
-use tollgate_standin::valkey::Valkey;
+use tollgate_standin::valkey::Replicated;
 
 use crate::common::{self, machine};
 
@@ -34,15 +34,15 @@ pub(crate) fn main() {
     let options: Options = common::isolate();
     let (is_wanted, calls) = (|part| options.only.is_none_or(|only| only == part), options.calls as usize / 2);
     let folder = tempfile::tempdir().unwrap();
-    let valkey = is_wanted(Part::Valkey).then(|| Valkey::start(folder.path(), &[]).unwrap());
+    let valkey = is_wanted(Part::Valkey).then(|| Replicated::start(folder.path()).unwrap());
     println!("{}", machine::description());
     if is_wanted(Part::Sqlite) {
         println!("\nOne server on SQLite");
-        rounds::soak(&format!("sqlite:{}", folder.path().join("ledger.db").display()), 1, calls);
+        rounds::soak(&format!("sqlite:{}", folder.path().join("ledger.db").display()), None, calls);
     }
     if let Some(valkey) = valkey {
-        println!("\nTwo replicas on Valkey");
-        rounds::soak(&valkey.url(), 2, calls);
+        println!("\nTwo replicas on Valkey, with Sentinel");
+        rounds::soak(&valkey.url(), Some(valkey), calls);
     }
     if is_wanted(Part::Streams) {
         println!("\nOpen streams");

@@ -9,6 +9,7 @@ use std::time::Instant;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 use tollgate_standin::provider::Provider;
+use tollgate_standin::valkey::Replicated;
 
 use super::caller::Caller;
 use super::mix::{self, Billed, Call, DIALECTS, Habit, TIME_OUT};
@@ -18,14 +19,17 @@ use crate::scene::{ADMIN, Run, project};
 use crate::support::wait_until;
 
 const ROUNDS: usize = 10;
-/// The later rounds leave the processes alive, so that their memory can be watched.
+/// The later rounds leave the processes alive, so that their memory can be watched. Valkey fails over in those.
 const ROUNDS_WITH_A_KILL: usize = 4;
 /// Enough to keep the cores busy, though half of the runs wait for a time-out.
 const RUNS_AT_ONCE: usize = 128;
 const CALLERS_PER_RUN: usize = 4;
 /// Each run has a cap that stops it before this.
 const CALLS_PER_RUN: usize = 100;
-const EXPECTED: [&str; 8] = [
+/// In credits. A tenth of the runs are in the team that has it.
+const TIGHT_TEAM_CAP: f64 = 50.0;
+const EXPECTED: [&str; 9] = [
+    "out_of_team_monthly_credits",
     "status 200",
     "status 500",
     "out_of_turns",
@@ -40,6 +44,7 @@ struct Soak {
     provider: Provider,
     billed: Billed,
     replicas: Vec<Replica>,
+    valkey: Option<Replicated>,
     /// What the provider bills for a call in each dialect, in nano-dollars.
     prices: [u64; DIALECTS],
     /// Run 0 only finds the prices.
@@ -47,8 +52,8 @@ struct Soak {
     outcomes: BTreeMap<String, usize>,
 }
 
-pub(super) fn soak(ledger: &str, replicas: u16, calls: usize) {
-    let (started, mut soak) = (Instant::now(), Soak::start(ledger, replicas));
+pub(super) fn soak(ledger: &str, valkey: Option<Replicated>, calls: usize) {
+    let (started, mut soak) = (Instant::now(), Soak::start(ledger, valkey));
     let idle_descriptors = soak.replicas[0].descriptors();
     soak.find_prices();
     let mut memory = Vec::new();
@@ -77,6 +82,8 @@ pub(super) fn soak(ledger: &str, replicas: u16, calls: usize) {
     let (charged, bill, outcomes) = (soak.check_runs(0), soak.provider.bill(), &soak.outcomes);
     let scopes = soak.replicas[0].server.api("GET /v1/scopes", ADMIN, &Value::Null).with_status(200).json();
     assert_eq!(scopes["scopes"][0]["this_month"]["reserved_ai_credits"], 0.0, "a reservation is left: {scopes}");
+    let [tight, wide] = [1, 2].map(|index| scopes["scopes"][index]["this_month"]["ai_credits"].as_f64().unwrap());
+    assert!(tight <= TIGHT_TEAM_CAP && ((tight + wide) * 1e7).round() as u64 == charged, "{charged} in runs: {scopes}");
     assert_eq!((0..soak.runs.len()).map(|run| soak.bill_of(run).1).sum::<u64>(), bill.nanos);
     assert!(soak.replicas.iter().all(|replica| replica.server.process.stderr().contains("log lines were lost")));
     assert!(EXPECTED.iter().all(|outcome| outcomes.contains_key(*outcome)), "{outcomes:?}");
@@ -91,22 +98,26 @@ pub(super) fn soak(ledger: &str, replicas: u16, calls: usize) {
 }
 
 impl Soak {
-    fn start(ledger: &str, replicas: u16) -> Self {
+    fn start(ledger: &str, valkey: Option<Replicated>) -> Self {
         let billed = Billed::default();
         let provider = mix::provider(billed.clone());
         let time_out = format!("'{}s'", TIME_OUT.as_secs());
-        let policy = format!("server = {{ ledger = {ledger:?}, client-timeout = {time_out} }}");
+        let teams = format!(
+            "teams.wide.budget.monthly-ai-credits = 1e7\nteams.tight.budget.monthly-ai-credits = {TIGHT_TEAM_CAP}"
+        );
+        let policy = format!("server = {{ ledger = {ledger:?}, client-timeout = {time_out} }}\n{teams}");
         let project = || {
             let limits = Api::ALL.map(|api| format!("providers.{}.timeout = {time_out}", api.provider().name));
             limits.iter().fold(project(&provider).policy(&policy), |project, limit| project.policy(limit))
         };
-        let replicas = (0..replicas).map(|index| Replica::start(project(), 3128 + index)).collect();
-        Self { provider, billed, replicas, prices: [0; DIALECTS], runs: Vec::new(), outcomes: BTreeMap::new() }
+        let replicas =
+            (0..1 + u16::from(valkey.is_some())).map(|index| Replica::start(project(), 3128 + index)).collect();
+        Self { provider, billed, replicas, valkey, prices: [0; DIALECTS], runs: Vec::new(), outcomes: BTreeMap::new() }
     }
 
     fn find_prices(&mut self) {
         let server = &self.replicas[0].server;
-        self.runs.push(server.run());
+        self.runs.push(server.run_as(ADMIN, &json!({ "team": "wide" })));
         self.prices = std::array::from_fn(|dialect| {
             let before = self.provider.bill().nanos;
             let call = Call { run: 0, dialect, streams: false, order: "answer", habit: Habit::Reads };
@@ -118,11 +129,13 @@ impl Soak {
     fn play(&mut self, runs: usize, with_a_kill: bool) {
         let first_run = self.runs.len();
         for run in 0..runs {
-            let wish = if run % 2 == 0 { json!({ "max_turns": 80 }) } else { json!({ "max_ai_credits": 20 }) };
+            let mut wish = if run % 2 == 0 { json!({ "max_turns": 80 }) } else { json!({ "max_ai_credits": 20 }) };
+            wish["team"] = json!(if self.runs.len() % 10 == 5 { "tight" } else { "wide" });
             self.runs.push(self.replicas[0].server.run_as(ADMIN, &wish));
         }
         let ports = Vec::from_iter(self.replicas.iter().map(|replica| replica.server.address.port()));
-        let made = AtomicUsize::new(0);
+        let (made, mut failing) = (AtomicUsize::new(0), self.valkey.as_mut().filter(|_| !with_a_kill));
+        wait_until("Sentinel could fail over", || failing.as_ref().is_none_or(|valkey| valkey.is_ready()));
         thread::scope(|scope| {
             scope.spawn(|| make_calls(&self.runs, first_run, &ports, &made, &mut self.outcomes));
             for quarter in 1..4 {
@@ -130,11 +143,22 @@ impl Soak {
                 if with_a_kill && quarter == 2 {
                     let victim = self.replicas.pop().unwrap();
                     self.replicas.push(victim.killed_and_restarted());
+                } else if let Some(valkey) = failing.as_mut().filter(|_| quarter == 1) {
+                    let before = made.load(Ordering::Relaxed);
+                    valkey.fall_behind().unwrap();
+                    wait_until("some calls are on the primary alone", || made.load(Ordering::Relaxed) >= before + 20);
+                    valkey.kill_primary();
                 } else {
                     self.replicas.iter().for_each(Replica::reload);
                 }
             }
         });
+        if let Some(valkey) = failing {
+            let serves =
+                |replica: &Replica| replica.server.api("GET /v1/runs?limit=1", ADMIN, &Value::Null).status == 200;
+            wait_until("the fail-over has healed", || self.replicas.iter().all(serves));
+            valkey.rejoin().unwrap();
+        }
     }
 
     /// The calls and the nano-dollars that the provider has billed to a run.

@@ -15,9 +15,8 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
 {{- define "tollgate.labels" -}}
-{{ include "tollgate.selector" . }}
-app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
-app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- $own := dict "app.kubernetes.io/version" .Chart.AppVersion "app.kubernetes.io/managed-by" .Release.Service }}
+{{- merge (include "tollgate.selector" . | fromYaml) $own (.Values.commonLabels | default dict) | toYaml }}
 {{- end }}
 
 {{/* Takes the root and a suffix for the name. It ends in the labels, so that more can follow. */}}
@@ -65,4 +64,67 @@ labels:
   {{- end }}
 {{- end }}
 {{- toToml $policy }}
+{{- end }}
+
+{{- define "tollgate.serviceAccount" -}}
+{{ (.Values.serviceAccount).name | default (include "tollgate.fullname" .) }}
+{{- end }}
+
+{{/* The proxy and the check of its policy share the four parts below. */}}
+{{- define "tollgate.files" -}}
+policy.toml: |
+  {{- include "tollgate.policy" . | nindent 2 }}
+{{- with .Values.prices }}
+prices.json: {{ toJson . }}
+{{- end }}
+{{- with .Values.ecosystems }}
+ecosystems.json: {{ toJson . }}
+{{- end }}
+{{- range $name, $text := .Values.files }}
+{{ quote $name }}: {{ toJson $text }}
+{{- end }}
+{{- end }}
+
+{{- define "tollgate.pod" -}}
+automountServiceAccountToken: false
+enableServiceLinks: false
+securityContext: {{ toJson .Values.podSecurityContext }}
+{{- range $key := list "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+{{- with get $.Values $key }}
+{{ $key }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "tollgate.container" -}}
+{{- with .Values.image }}
+image: "{{ .repository }}:{{ .tag | default $.Chart.AppVersion }}{{ with .digest }}@{{ . }}{{ end }}"
+imagePullPolicy: {{ .pullPolicy }}
+{{- end }}
+{{- with .Values.existingSecrets }}
+envFrom:
+  {{- range . }}
+  - secretRef: {name: {{ quote . }}}
+  {{- end }}
+{{- end }}
+resources: {{ toJson .Values.resources }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{- define "tollgate.env" -}}
+{{- if .Values.ecosystems }}
+- {name: TOLLGATE_ECOSYSTEMS, value: /etc/tollgate/ecosystems.json}
+{{- end }}
+{{- range .Values.extraEnv }}
+- {{ toJson . }}
+{{- end }}
 {{- end }}

@@ -5,6 +5,10 @@
 {{- if regexMatch "://[^/]*:[^/]*@" .Values.ledger.url }}
   {{- fail "ledger.url must not hold a password: put it in a Secret, and name that in ledger.existingSecret" }}
 {{- end }}
+{{- $running := lookup "apps/v1" "Deployment" .Release.Namespace (include "tollgate.fullname" .) }}
+{{- if and .Values.ledger.url (not .Values.ledger.copied) (contains "sqlite:/data/tollgate.db" (toJson (($running.spec).template))) }}
+  {{- fail "the running proxy keeps its spend and freezes in SQLite, and they would be forgotten: carry them over with `tollgate ledger copy`, then set ledger.copied=true" }}
+{{- end }}
 {{- if and (ne .Values.service.type "ClusterIP") (not .Values.tls.existingSecret) (not .Values.service.tlsEndsInFront) }}
   {{- fail "tokens would cross the network in the clear: set tls.existingSecret, or service.tlsEndsInFront if the load balancer ends TLS" }}
 {{- end }}

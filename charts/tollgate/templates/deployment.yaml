@@ -27,22 +27,9 @@ spec:
       annotations: {{ toJson . }}
       {{- end }}
     spec:
-      serviceAccountName: {{ $name }}
-      automountServiceAccountToken: false
-      enableServiceLinks: false
+      serviceAccountName: {{ include "tollgate.serviceAccount" . | quote }}
       terminationGracePeriodSeconds: {{ add .Values.drainSeconds 20 }}
-      securityContext: {{ toJson .Values.podSecurityContext }}
-      {{- range $key := list "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
-      {{- with get $.Values $key }}
-      {{ $key }}: {{ toJson . }}
-      {{- end }}
-      {{- end }}
-      {{- with .Values.image.pullSecrets }}
-      imagePullSecrets:
-        {{- range . }}
-        - name: {{ quote . }}
-        {{- end }}
-      {{- end }}
+      {{- include "tollgate.pod" . | nindent 6 }}
       {{- if include "tollgate.hasReplicas" . }}
       topologySpreadConstraints:
         - maxSkew: 1
@@ -52,12 +39,12 @@ spec:
             matchLabels:
               {{- include "tollgate.selector" . | nindent 14 }}
       {{- end }}
+      {{- with .Values.extraInitContainers }}
+      initContainers: {{ toJson . }}
+      {{- end }}
       containers:
         - name: tollgate
-          {{- with .Values.image }}
-          image: "{{ .repository }}:{{ .tag | default $.Chart.AppVersion }}{{ with .digest }}@{{ . }}{{ end }}"
-          imagePullPolicy: {{ .pullPolicy }}
-          {{- end }}
+          {{- include "tollgate.container" . | nindent 10 }}
           args: [serve, --policy, /etc/tollgate/policy.toml]
           ports:
             - {name: proxy, containerPort: 3128}
@@ -79,18 +66,7 @@ spec:
             {{- with .Values.publicUrl }}
             - {name: TOLLGATE_PUBLIC_URL, value: {{ quote . }}}
             {{- end }}
-            {{- if .Values.ecosystems }}
-            - {name: TOLLGATE_ECOSYSTEMS, value: /etc/tollgate/ecosystems.json}
-            {{- end }}
-            {{- range .Values.extraEnv }}
-            - {{ toJson . }}
-            {{- end }}
-          {{- with .Values.existingSecrets }}
-          envFrom:
-            {{- range . }}
-            - secretRef: {name: {{ quote . }}}
-            {{- end }}
-          {{- end }}
+            {{- include "tollgate.env" . | nindent 12 }}
           startupProbe:
             httpGet: {path: /healthz, port: admin}
             periodSeconds: 2
@@ -102,11 +78,6 @@ spec:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 5
             timeoutSeconds: 3
-          resources: {{ toJson .Values.resources }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: data, mountPath: /data}
             - {name: policy, mountPath: /etc/tollgate, readOnly: true}
@@ -123,6 +94,9 @@ spec:
             {{- range .Values.extraVolumeMounts }}
             - {{ toJson . }}
             {{- end }}
+        {{- range .Values.extraContainers }}
+        - {{ toJson . }}
+        {{- end }}
       volumes:
         - name: data
           {{- if .Values.ledger.url }}

@@ -12,6 +12,7 @@ mod memory;
 mod models;
 mod name;
 mod network;
+mod observability;
 mod outputs;
 pub(crate) mod permissions;
 mod provider;
@@ -86,6 +87,8 @@ pub(crate) struct AgentJob {
     pub post_steps: Vec<Node>,
     pub keys: Keys,
     pub github_token: Token,
+    /// The `OTEL_*` variables of the agent's step.
+    pub tracing: Node,
 }
 
 /// What the checks of one workflow share.
@@ -145,6 +148,7 @@ pub(crate) fn check(
     checker.sandbox(&mut workflow);
     checker.network(&mut workflow, hosts);
     checker.experiments(&mut workflow);
+    checker.observability(&mut workflow);
     checker.unsupported();
     checker.prompt(&mut workflow);
     workflow
@@ -204,7 +208,6 @@ impl Checker<'_> {
             self.top.refuse(keys, hint);
         }
         for (keys, why) in [
-            ("observability", "no traces are exported; the logs are in the `agent` artifact"),
             ("max-tool-denials", "it applies only to `copilot-sdk`, and here the CLI runs; `max-turns` ends a loop"),
             ("evals graders", "the run is not graded"),
             ("runner", "the sandbox needs neither Docker nor root"),

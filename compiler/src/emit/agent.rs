@@ -66,7 +66,8 @@ impl Emitter<'_> {
         ];
         let env = self.proxy(&own.keys, &self.workflow.policy, &plan.agent.budget, &mut job)?;
         let env = env.with(&map![TOKEN => token]).with(&prompt).with(&self.variables.for_step(Step::Agent));
-        let env = env.with(&map![SECRETS_VARIABLE => self.secrets_in_reach(&job.steps)]);
+        let env =
+            env.with(&self.workflow.agent.tracing).with(&map![SECRETS_VARIABLE => self.secrets_in_reach(&job.steps)]);
         job.steps.push(steps::command(Some("agent"), "agent", env));
         job.steps.extend(own.post_steps.iter().cloned());
         job.steps.push(steps::upload("agent", "always()", &map!["include-hidden-files" => true]));

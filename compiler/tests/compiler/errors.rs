@@ -77,7 +77,7 @@ fn what_cannot_be_honoured_is_an_error_if_it_restricts_or_changes_the_run() {
         assert_has(&workflow(frontmatter).errors(), "Tollgate cannot honour");
     }
     for frontmatter in [
-        "observability: {otlp: {}}",
+        "observability: {otlp: {endpoint: [{url: a}, {url: b}]}}",
         "max-tool-denials: 3",
         "tools: {qmd: {}}",
         "tools: {view: , glob: true}",

@@ -206,3 +206,17 @@ fn the_agent_s_step_knows_the_secrets_that_it_must_not_publish() {
     assert_eq!(lock.step("agent")["env"]["TOLLGATE_SECRETS"], "${{ secrets.BOARD }}\n${{ secrets.FEED }}");
     assert!(!workflow("").lock().text.contains("TOLLGATE_SECRETS"));
 }
+
+#[test]
+fn a_collector_and_its_secret_go_to_the_agents_step_alone() {
+    let (url, headers) = ("'https://otel.example'", "headers: {Authorization: '${{ secrets.OTLP }}', X-Tenant: acme}");
+    for otlp in
+        [format!("endpoint: {url}, {headers}"), format!("endpoint: {{url: {url}, {headers}}}, if-missing: ignore")]
+    {
+        let lock = workflow(&format!("observability: {{otlp: {{{otlp}}}}}")).lock();
+        let env = &lock.step("agent")["env"];
+        assert_eq!(env["OTEL_EXPORTER_OTLP_ENDPOINT"], "https://otel.example");
+        assert_eq!(env["OTEL_EXPORTER_OTLP_HEADERS"], "Authorization=${{ secrets.OTLP }},X-Tenant=acme");
+        assert_eq!(lock.text.matches("secrets.OTLP").count(), 1);
+    }
+}

@@ -156,6 +156,11 @@ impl ModelRules {
     }
 
     /// The built-in aliases and the policy's own.
+    /// The allow list and the block list.
+    pub(crate) fn lists(&self) -> (&[String], &[String]) {
+        (&self.allow, &self.block)
+    }
+
     pub fn aliases(&self) -> &BTreeMap<String, Vec<String>> {
         &self.aliases
     }

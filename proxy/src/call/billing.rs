@@ -134,6 +134,8 @@ impl Drop for Bill {
         journal.charge(&Charge {
             number: self.run.calls.fetch_add(1, Ordering::Relaxed) + 1,
             provider,
+            provider_request_id: self.access.request_id(),
+            requested_model: &self.model,
             path: &self.access.path,
             status: self.access.status,
             streaming: self.streaming,

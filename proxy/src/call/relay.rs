@@ -51,6 +51,9 @@ fn answer(
     hide_usage: bool,
 ) -> Result<Response<Body>, Refusal> {
     bill.access.status = status.as_u16();
+    if let Ok(response) = &response {
+        bill.access.note_request_id(response.headers());
+    }
     let journal = &bill.run.journal;
     match response {
         Ok(_) if status.is_success() => journal.accepted(&bill.access),

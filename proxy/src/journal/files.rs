@@ -1,7 +1,8 @@
-//! The log folder. Lines are written in groups, since a write for each would cost more than proxying the call.
+//! The log folder, or stdout. Lines are written in groups, since a write for each would cost more than proxying the call.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{OpenOptionsExt, chown, fchown};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
@@ -12,7 +13,7 @@ use parking_lot::Mutex;
 use rustix::fs::OFlags;
 use serde::Serialize;
 
-use super::Summary;
+use super::{LOST, Summary};
 
 pub const AUDIT_LOG: &str = "audit.jsonl";
 pub const USAGE_LOG: &str = "api-proxy-logs/token-usage.jsonl";
@@ -21,7 +22,7 @@ pub const SUMMARY_FILE: &str = "summary.json";
 
 const GROUP_TIME: Duration = Duration::from_millis(20);
 /// Lines are dropped beyond this, so that a stalled disk cannot use up memory.
-const MAX_UNWRITTEN: usize = 64 << 20;
+const MAX_UNWRITTEN: usize = 16 << 20;
 
 #[derive(Clone, Copy)]
 pub(super) enum Log {
@@ -34,7 +35,8 @@ pub(super) enum Log {
 type Owner = Option<(u32, u32)>;
 
 pub struct Logs {
-    folder: PathBuf,
+    /// `None` for stdout.
+    folder: Option<PathBuf>,
     owner: Owner,
     unwritten: Mutex<[Vec<u8>; 3]>,
     /// Each file, with the buffer that is being written to it.
@@ -59,33 +61,48 @@ impl Logs {
         // An earlier run's summary must not pass for this one's, should this one be killed.
         fs::remove_file(folder.join(SUMMARY_FILE))
             .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
-        let open = |name| create(&folder.join(name), owner).map(|file| (file, Vec::new()));
-        let files = Mutex::new([open(AUDIT_LOG)?, open(USAGE_LOG)?, open(EVENT_LOG)?]);
-        Ok(Arc::new_cyclic(|logs: &Weak<Self>| {
-            let logs = logs.clone();
-            let writer = thread::spawn(move || write_in_groups(&logs)).thread().clone();
-            Self {
-                folder: folder.to_owned(),
-                owner,
-                unwritten: Mutex::default(),
-                files,
-                first_error: Mutex::default(),
-                writer,
-            }
-        }))
+        Ok(Self::start(open_files(folder, owner)?, Some(folder.to_owned()), owner))
     }
 
-    pub(super) fn append(&self, log: Log, record: &impl Serialize) {
+    /// All three logs as one stream. Each line's `event` tells its kind.
+    pub fn to_stdout() -> io::Result<Arc<Self>> {
+        let stdout = || io::stdout().as_fd().try_clone_to_owned().map(File::from);
+        Ok(Self::start([stdout()?, stdout()?, stdout()?], None, None))
+    }
+
+    /// Goes on in new files, once the old ones have been moved away.
+    pub fn reopen(&self) -> io::Result<()> {
+        if let Some(folder) = &self.folder {
+            fs::create_dir_all(folder.join("api-proxy-logs"))?;
+            *self.files.lock() = open_files(folder, self.owner)?.map(|file| (file, Vec::new()));
+        }
+        Ok(())
+    }
+
+    fn start(files: [File; 3], folder: Option<PathBuf>, owner: Owner) -> Arc<Self> {
+        let files = Mutex::new(files.map(|file| (file, Vec::new())));
+        Arc::new_cyclic(|logs: &Weak<Self>| {
+            let logs = logs.clone();
+            let writer = thread::spawn(move || write_in_groups(&logs)).thread().clone();
+            Self { folder, owner, unwritten: Mutex::default(), files, first_error: Mutex::default(), writer }
+        })
+    }
+
+    /// `more` holds further fields of the record, each after a comma.
+    pub(super) fn append(&self, log: Log, record: &impl Serialize, more: &str) {
         let mut unwritten = self.unwritten.lock();
         let lines = &mut unwritten[log as usize];
         if lines.len() > MAX_UNWRITTEN {
-            return self.note(io::Error::other("the disk is too slow, and lines were dropped"));
+            LOST.add_lines(1);
+            return self.note(io::Error::other("the disk or the reader is too slow, and lines were dropped"));
         }
         if lines.is_empty() {
             self.writer.unpark();
         }
         serde_json::to_writer(&mut *lines, record).expect("records are plain data");
-        lines.push(b'\n');
+        lines.pop();
+        lines.extend_from_slice(more.as_bytes());
+        lines.extend_from_slice(b"}\n");
     }
 
     /// Writes all that is pending. Fails if any line was lost since the last call.
@@ -109,7 +126,7 @@ impl Logs {
 
     /// Empties or makes a file in the folder.
     pub fn replace_file(&self, name: &str) -> io::Result<File> {
-        let file = create(&self.folder.join(name), self.owner)?;
+        let file = create(&self.folder.as_ref().ok_or(io::ErrorKind::NotADirectory)?.join(name), self.owner)?;
         file.set_len(0)?;
         Ok(file)
     }
@@ -143,6 +160,7 @@ fn write_whole_lines(file: &mut File, lines: &[u8]) -> io::Result<()> {
         match file.write(&lines[written..]) {
             Ok(count @ 1..) => written += count,
             failed => {
+                LOST.add_lines(memchr::memchr_iter(b'\n', &lines[written..]).count());
                 let torn = lines[..written].iter().rev().take_while(|byte| **byte != b'\n').count();
                 let _ = file.metadata().and_then(|now| file.set_len(now.len().saturating_sub(torn as u64)));
                 return failed.and(Err(io::ErrorKind::WriteZero.into()));
@@ -150,6 +168,11 @@ fn write_whole_lines(file: &mut File, lines: &[u8]) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+fn open_files(folder: &Path, owner: Owner) -> io::Result<[File; 3]> {
+    let open = |name| create(&folder.join(name), owner);
+    Ok([open(AUDIT_LOG)?, open(USAGE_LOG)?, open(EVENT_LOG)?])
 }
 
 fn write_in_groups(logs: &Weak<Logs>) {

@@ -3,19 +3,24 @@
 //!
 //! No prompt, reply, header or query string is ever recorded.
 
+mod collector;
 mod files;
 mod flood;
+mod protobuf;
 mod records;
+mod spans;
 mod summary;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use serde_json::{Value, json};
 use tollgate_policy::reservation::{Balance, Exhausted};
 
+pub(crate) use collector::Collector;
 use files::Log;
 pub use files::{AUDIT_LOG, EVENT_LOG, Logs, SUMMARY_FILE, USAGE_LOG};
 use flood::{Flood, Verdict};
@@ -34,7 +39,35 @@ pub trait Observer: Send + Sync {
     fn event(&self, kind: &'static str);
 }
 
+/// The records that this process could not deliver.
+pub static LOST: Lost = Lost { lines: AtomicU64::new(0), spans: AtomicU64::new(0) };
+
+pub struct Lost {
+    pub lines: AtomicU64,
+    pub spans: AtomicU64,
+}
+
+impl Lost {
+    pub fn add_lines(&self, count: usize) {
+        self.lines.fetch_add(count as u64, Ordering::Relaxed);
+    }
+
+    fn add_spans(&self, count: usize) {
+        self.spans.fetch_add(count as u64, Ordering::Relaxed);
+    }
+}
+
+/// Whose run it is. Every record of a shared proxy says so.
+#[derive(Default)]
+struct Attribution {
+    fields: Vec<(&'static str, String)>,
+    /// The same as the end of a JSON object, from the comma on.
+    json: String,
+}
+
 pub struct Journal {
+    attribution: RwLock<Attribution>,
+    pub(crate) collector: Option<Arc<Collector>>,
     run: String,
     summary: Mutex<Summary>,
     logs: Option<Arc<Logs>>,
@@ -50,11 +83,25 @@ impl Journal {
             logs,
             flood: Mutex::default(),
             metrics: None,
+            attribution: RwLock::default(),
+            collector: None,
         }
     }
 
     pub fn with_metrics(self, metrics: impl Observer + 'static) -> Self {
         Self { metrics: Some(Box::new(metrics)), ..self }
+    }
+
+    /// Adds these fields to each later record, in place of any earlier ones.
+    pub fn attribute(&self, fields: Vec<(&'static str, String)>) {
+        let json = fields.iter().map(|(name, value)| format!(",\"{name}\":{}", json!(value))).collect();
+        *self.attribution.write() = Attribution { fields, json };
+    }
+
+    fn log(&self, log: Log, record: &impl serde::Serialize) {
+        if let Some(logs) = &self.logs {
+            logs.append(log, record, &self.attribution.read().json);
+        }
     }
 
     pub(crate) fn has_metrics(&self) -> bool {
@@ -73,10 +120,15 @@ impl Journal {
             metrics.access(&record);
         }
         // Whatever may have left is always logged.
-        if let Some(logs) = &self.logs
+        if self.logs.is_some()
             && refusal.is_none_or(|refusal| refusal.is_failure() || self.has_room_for(refusal.code.name()))
         {
-            logs.append(Log::Audit, &record);
+            self.log(Log::Audit, &record);
+        }
+        if let Some(collector) = &self.collector
+            && let Some(span) = spans::of_failure(&record, &self.attribution.read().fields)
+        {
+            collector.add(span, &self.run);
         }
     }
 
@@ -97,8 +149,9 @@ impl Journal {
         if let Some(metrics) = &self.metrics {
             metrics.charge(charge);
         }
-        if let Some(logs) = &self.logs {
-            logs.append(Log::Usage, &record);
+        self.log(Log::Usage, &record);
+        if let Some(collector) = &self.collector {
+            collector.add(spans::of_charge(charge, &self.run, &self.attribution.read().fields), &self.run);
         }
     }
 
@@ -137,13 +190,13 @@ impl Journal {
         if let Some(metrics) = &self.metrics {
             metrics.event(kind);
         }
-        if let (Some(logs), Some(record)) = (&self.logs, fields.as_object_mut())
+        if let (Some(_), Some(record)) = (&self.logs, fields.as_object_mut())
             && self.has_room_for(kind)
         {
             let common =
                 [("type", kind), ("event", kind), ("run", &self.run), ("timestamp", &records::stamp(Timestamp::now()))];
             record.extend(common.map(|(name, value)| (name.to_owned(), value.into())));
-            logs.append(Log::Events, record);
+            self.log(Log::Events, record);
         }
     }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use http::Method;
+use http::{HeaderMap, HeaderValue, Method};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tollgate_policy::money::Nanos;
@@ -22,6 +22,8 @@ const MAX_QUOTED: usize = 200;
 pub(super) fn stamp(time: Timestamp) -> String {
     jiff::fmt::temporal::DateTimePrinter::new().precision(Some(3)).timestamp_to_string(&time)
 }
+
+const REQUEST_ID_HEADERS: [&str; 4] = ["request-id", "x-request-id", "x-amzn-requestid", "apim-request-id"];
 
 fn is_zero(count: &u64) -> bool {
     *count == 0
@@ -46,6 +48,8 @@ pub struct Access {
     pub peer: Option<SocketAddr>,
     pub status: u16,
     pub provider: Option<String>,
+    /// The provider's own id of the request, by which its support finds it.
+    pub provider_request_id: Option<HeaderValue>,
     /// Only audit mode let it through.
     pub unlisted: bool,
     /// Whether a request could store data, where that was judged.
@@ -73,6 +77,8 @@ pub struct AccessRecord<'a> {
     pub url: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provider: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider_request_id: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unlisted: bool,
     #[serde(skip_serializing_if = "is_zero")]
@@ -117,6 +123,7 @@ impl Access {
             peer: None,
             status: 200,
             provider: None,
+            provider_request_id: None,
             unlisted: false,
             writes: None,
             bytes_sent: 0,
@@ -125,6 +132,15 @@ impl Access {
 
     pub fn at_path(self, path: &str) -> Self {
         Self { path: clip(path).to_owned(), ..self }
+    }
+
+    pub(crate) fn note_request_id(&mut self, headers: &HeaderMap) {
+        let id = headers.iter().find(|(name, _)| REQUEST_ID_HEADERS.contains(&name.as_str()));
+        self.provider_request_id = id.map(|(_, id)| id.clone());
+    }
+
+    pub(crate) fn request_id(&self) -> Option<&str> {
+        self.provider_request_id.as_ref()?.to_str().ok().map(clip)
     }
 
     fn host(&self) -> String {
@@ -150,6 +166,7 @@ impl Access {
         };
         AccessRecord {
             schema: AUDIT_SCHEMA.into(),
+            provider_request_id: self.request_id().map(Cow::from),
             timestamp: stamp(Timestamp::now()),
             event: "http_access".into(),
             run: run.into(),
@@ -178,6 +195,9 @@ impl Access {
 pub struct Charge<'a> {
     pub number: u64,
     pub provider: &'a str,
+    pub provider_request_id: Option<&'a str>,
+    pub requested_model: &'a str,
+    /// As the provider named it in its reply.
     pub model: &'a str,
     pub path: &'a str,
     /// 0 when no answer came.
@@ -205,6 +225,8 @@ pub struct UsageRecord<'a> {
     pub event: Cow<'a, str>,
     pub run: Cow<'a, str>,
     pub request_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider_request_id: Option<Cow<'a, str>>,
     pub provider: Cow<'a, str>,
     pub model: Cow<'a, str>,
     pub path: Cow<'a, str>,
@@ -243,6 +265,7 @@ impl<'a> Charge<'a> {
             event: "token_usage".into(),
             run: run.into(),
             request_id: [run, "-", itoa::Buffer::new().format(self.number)].concat(),
+            provider_request_id: self.provider_request_id.map(Cow::from),
             provider: self.provider.into(),
             model: clip(self.model).into(),
             path: self.path.into(),

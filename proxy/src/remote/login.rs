@@ -56,7 +56,12 @@ pub(crate) async fn connect(
         Some(source) => StoredSecret::load(source, environment).map(Proof::Given).map_err(|cause| (cause.into(), "")),
         None => JobIdentity::from_environment(dialer, environment)
             .map(|identity| Proof::Job { identity, audience: options.audience.clone() })
-            .map_err(|cause| (cause, " Elsewhere, set TOLLGATE_RUN_TOKEN or pass --remote-token-file.")),
+            .map_err(|cause| {
+                (
+                    cause,
+                    " Elsewhere, set TOLLGATE_RUN_TOKEN or pass --remote-token-file, or sign in with `tollgate login`.",
+                )
+            }),
     };
     let proof = proof.map_err(|(cause, advice)| RemoteError::NoLogin { cause, advice })?;
     let permit = Operator::of(environment).permit(&options.url.destination);

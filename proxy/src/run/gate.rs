@@ -9,6 +9,7 @@ use tollgate_policy::{Credential, Destination, Policy};
 
 use super::{Authority, Deployment};
 use crate::error::SetupError;
+use crate::journal::Collector;
 use crate::provider::Upstream;
 use crate::secret::{Environment, Secret, StoredSecret};
 use crate::upstream::{Dialer, Remote};
@@ -21,6 +22,7 @@ pub struct Gate {
     /// Those of `policy.providers` that may be called.
     pub providers: Vec<Arc<Upstream>>,
     pub(crate) deployment: Deployment,
+    pub(crate) collector: Option<Arc<Collector>>,
     /// In the order of `policy.credentials`.
     credentials: Vec<Arc<StoredSecret>>,
     authority: OnceLock<Arc<Authority>>,
@@ -59,7 +61,17 @@ impl Gate {
         });
         let credentials = credentials.collect::<Result<_, _>>()?;
         let (catalog, authority) = (Arc::new(catalog), OnceLock::new());
-        Ok(Self { policy, catalog, dialer, providers, credentials, authority, deployment: Deployment::Local })
+        let collector = Collector::from_environment(&dialer, environment);
+        Ok(Self {
+            collector,
+            policy,
+            catalog,
+            dialer,
+            providers,
+            credentials,
+            authority,
+            deployment: Deployment::Local,
+        })
     }
 
     /// A gate of a shared proxy at `url`. It holds runs to `policy`, which narrows this gate's, and shares this gate's
@@ -76,6 +88,7 @@ impl Gate {
         let credentials = stored.filter(|(credential, _)| policy.credentials.contains(credential));
         Ok(Arc::new(Self {
             catalog: self.catalog.clone(),
+            collector: self.collector.clone(),
             dialer: Arc::new(dialer_for(&policy, environment, None)?),
             providers: self.providers.iter().filter(|provider| offers(&provider.config.name)).cloned().collect(),
             deployment: Deployment::Shared { url: url.to_owned() },
@@ -100,7 +113,11 @@ impl Gate {
         let keys = self.providers.iter().filter_map(|provider| provider.stored_key());
         let login = self.dialer.parent().and_then(|parent| parent.login().ok().flatten());
         let token = self.deployment.remote().map(Remote::token);
-        keys.chain(self.credential_values()).chain(login).chain(token).map(|secret| secret.expose().into()).collect()
+        let secrets =
+            keys.chain(self.credential_values()).chain(login).chain(token).map(|secret| secret.expose().into());
+        secrets
+            .chain(self.collector.iter().flat_map(|collector| collector.header_values()).map(SecretString::from))
+            .collect()
     }
 
     /// Each credential that is bound to `destination`, with its index in the policy.

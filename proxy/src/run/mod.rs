@@ -39,6 +39,8 @@ use crate::net::wire::Check;
 use crate::random_text;
 use crate::secret::placeholder_for;
 
+/// How long the end of a run waits for a collector.
+const SPANS_WITHIN: Duration = Duration::from_secs(2);
 /// More connections than this are refused.
 const MAX_CONNECTIONS: usize = 16_384;
 /// The provider requests of one run that may be in memory at once, in bytes. Further ones wait.
@@ -95,7 +97,8 @@ impl Run {
         )
     }
 
-    pub fn open(gate: Arc<Gate>, account: Arc<Account>, journal: Journal, limits: RunLimits) -> Arc<Self> {
+    pub fn open(gate: Arc<Gate>, account: Arc<Account>, mut journal: Journal, limits: RunLimits) -> Arc<Self> {
+        journal.collector = gate.collector.clone();
         Arc::new(Self {
             account,
             journal: Arc::new(journal),
@@ -190,6 +193,11 @@ impl Run {
         self.ended.cancel();
         self.tasks.close();
         self.tasks.wait().await;
+        if let Some(collector) = self.journal.collector.clone() {
+            // It goes on in its own task, since other runs' spans may be among these.
+            let _ =
+                tokio::time::timeout(SPANS_WITHIN, self.runtime.spawn(async move { collector.flush().await })).await;
+        }
         self.summary()
     }
 

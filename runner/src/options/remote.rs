@@ -7,13 +7,13 @@ use tollgate_policy::SecretSource;
 use tollgate_policy::server::{DEFAULT_AUDIENCE, Purpose};
 use tollgate_proxy::{RemoteError, RemoteOptions};
 
-use crate::Failure;
 use crate::options::variable;
+use crate::{Failure, sign_in};
 
 #[derive(Clone, Default, clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct RemoteArgs {
-    /// Send model calls to this shared proxy, which holds the keys. Logs in with TOLLGATE_RUN_TOKEN, or else by OIDC
+    /// Send model calls to this shared proxy, which holds the keys. Logs in with TOLLGATE_RUN_TOKEN, by OIDC, or as `tollgate login` did
     #[arg(long, value_name = "URL", conflicts_with = "mock_provider")]
     pub remote: Option<String>,
     /// Send all other traffic through it too
@@ -39,15 +39,17 @@ impl RemoteArgs {
     pub fn options(&self) -> Result<Option<RemoteOptions>, Failure> {
         let Some(url) = &self.remote else { return Ok(None) };
         let if_set = |name: &str| variable(name).map(|_| SecretSource::Env(name.to_owned()));
-        let as_admin = || if_set("TOLLGATE_ADMIN_TOKEN").filter(|_| variable("ACTIONS_ID_TOKEN_REQUEST_URL").is_none());
+        let url = url.parse().map_err(|problem| Failure::usage(format!("--remote: {problem}")))?;
+        let mut token = self.remote_token_file.clone().map(SecretSource::File).or_else(|| if_set("TOLLGATE_RUN_TOKEN"));
+        if token.is_none() && variable("ACTIONS_ID_TOKEN_REQUEST_URL").is_none() {
+            token = match if_set("TOLLGATE_ADMIN_TOKEN") {
+                None => sign_in::token_file(&url).map_err(Failure::internal)?.map(SecretSource::File),
+                admin => admin,
+            };
+        }
         Ok(Some(RemoteOptions {
-            url: url.parse().map_err(|problem| Failure::usage(format!("--remote: {problem}")))?,
-            token: self
-                .remote_token_file
-                .clone()
-                .map(SecretSource::File)
-                .or_else(|| if_set("TOLLGATE_RUN_TOKEN"))
-                .or_else(as_admin),
+            url,
+            token,
             audience: self.remote_audience.as_deref().unwrap_or(DEFAULT_AUDIENCE).to_owned(),
             purpose: self.purpose,
             egress: self.remote_egress,

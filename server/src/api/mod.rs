@@ -2,11 +2,11 @@
 
 mod keys;
 mod operate;
+mod sign_in;
 mod spend;
 mod start;
 mod view;
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use http::header::CACHE_CONTROL;
@@ -28,7 +28,6 @@ use super::tenants::Session;
 use super::{Server, token};
 use crate::admins::{Admin, Attempt};
 use crate::login::Rejection;
-use crate::rules::Rules;
 
 const MAX_BODY: usize = 64 * 1024;
 /// Other replicas learn of a revocation within this.
@@ -65,7 +64,7 @@ pub(crate) async fn answer(connection: &Connection, request: Request<Incoming>) 
     };
     let tokens = token::presented(&request);
     let admin = match (rules.admin_among(&tokens), &method, &path[..]) {
-        (_, &Method::GET, ["login"]) => return Ok(ok(&sign_in_options(&rules))),
+        (_, &Method::GET, ["login"]) => return Ok(ok(&sign_in::answer(connection, &rules, tokens.first()).await)),
         (Some(admin), ..) => admin,
         (None, &Method::POST, ["runs"]) => return start::by_oidc(connection, &attempt, call, request).await,
         (None, ..) => {
@@ -127,14 +126,6 @@ async fn for_run(call: &Call<'_>, session: &Session) -> Reply {
         }
         _ => Err(no_route()),
     }
-}
-
-/// The issuers at which `tollgate login` may sign a person in. An ID token's audience is its client's id.
-fn sign_in_options(rules: &Rules) -> Value {
-    let for_people = rules.logins.rules().chain(rules.admins.by_oidc.rules()).filter(|rule| rule.subject.is_some());
-    let mut seen = BTreeSet::new();
-    let clients = for_people.map(|rule| (&rule.issuer.name, &rule.audience)).filter(|client| seen.insert(*client));
-    json!({ "issuers": Vec::from_iter(clients.map(|(issuer, audience)| json!({ "issuer": issuer, "client_id": audience }))) })
 }
 
 fn ok(json: &Value) -> Response<Body> {

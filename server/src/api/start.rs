@@ -148,7 +148,7 @@ pub(super) fn unknown_team(rules: &Rules) -> Refusal {
 }
 
 /// The operator learns the cause, and the caller nothing.
-fn refuse_login(connection: &Connection, cause: &str) -> Refusal {
+pub(super) fn refuse_login(connection: &Connection, cause: &str) -> Refusal {
     let (server, cause) = (&connection.server, format!("{cause:.600}"));
     server.warn_limited(format_args!("a login from {} is refused: {cause}", connection.client));
     server.journal.event("login_refused", json!({ "client": connection.client, "cause": cause }));

@@ -22,7 +22,7 @@ use prometheus::TextEncoder;
 use tokio::time::timeout;
 use tollgate_ledger::{self as ledger, Ledger};
 use tollgate_proxy::host::{Charge, Observer, Refusal};
-use tollgate_proxy::journal::AccessRecord;
+use tollgate_proxy::journal::{AccessRecord, LOST};
 
 use self::families::Families;
 use self::history::History;
@@ -107,6 +107,10 @@ impl Metrics {
         let current = Families::default();
         self.spend.export(&current, self.started_at);
         snapshot.export(&current);
+        let lost = current.counter("records_lost_total", "Log lines and spans that could not be delivered.", ["kind"]);
+        [("line", &LOST.lines), ("span", &LOST.spans)]
+            .into_iter()
+            .for_each(|(kind, count)| lost.with([kind]).inc_by(count.load(Ordering::Relaxed)));
         TextEncoder::new().encode_to_string(&[current.gather(), self.counters.gather()].concat())
     }
 }

@@ -17,6 +17,8 @@ fn charge(model: &str, cost: Nanos) -> Charge<'_> {
         number: 1,
         provider: "anthropic",
         model,
+        provider_request_id: None,
+        requested_model: model,
         path: "/v1/messages",
         status: 200,
         streaming: true,

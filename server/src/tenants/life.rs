@@ -36,6 +36,7 @@ impl Server {
         run.calls.store(self.ledger.now().as_microsecond().unsigned_abs(), Ordering::Relaxed);
         let tenant = Arc::new(Tenant {
             id: record.id.clone(),
+            attribution: super::attribution(record),
             origin: Mutex::new(origin.clone()),
             login: Mutex::default(),
             has_news,

@@ -27,8 +27,23 @@ const MAX_LOOKUPS: usize = 16;
 /// A job that logs in over and over has its further tokens looked up each time.
 const MAX_CACHED_TOKENS: usize = 64;
 
+const TEAM: &str = "team";
+
+/// Whose run it is, as fields for its records.
+pub(crate) fn attribution(run: &RunRecord) -> Vec<(&'static str, String)> {
+    let label = |name| run.labels.get(name);
+    let fields = [
+        ("repository", label("repository")),
+        ("workflow", label("workflow")),
+        ("actor", run.actor.as_ref()),
+        (TEAM, run.team.as_ref()),
+    ];
+    fields.into_iter().filter_map(|(name, value)| Some((name, value?.clone()))).collect()
+}
+
 pub(crate) struct Tenant {
     pub(crate) id: String,
+    attribution: Vec<(&'static str, String)>,
     origin: Mutex<Origin>,
     /// The login rule that the run is under now.
     login: Mutex<Option<String>>,
@@ -86,6 +101,8 @@ impl Tenant {
         let Some(Admission { policy, placement }) = rules.admission(&self.origin.lock()) else { return self.close() };
         *self.login.lock() = placement.login;
         let mut run = self.run.lock();
+        let others = self.attribution.iter().filter(|(name, _)| *name != TEAM).cloned();
+        run.journal.attribute(others.chain(placement.team.map(|team| (TEAM, team))).collect());
         if !Arc::ptr_eq(&run.gate, &policy.gate) {
             *run = run.under(policy.gate.clone());
         }

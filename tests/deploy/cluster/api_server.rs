@@ -34,6 +34,7 @@ impl Cluster {
              --endpoint-reconciler-type=none --cert-dir=certs --token-auth-file=users.csv --authorization-mode=RBAC \
              --service-cluster-ip-range=192.0.2.0/24 --service-account-key-file=signing.pem \
              --service-account-signing-key-file=signing.pem \
+             --feature-gates=MutatingAdmissionPolicy=true --runtime-config=admissionregistration.k8s.io/v1beta1=true \
              --service-account-issuer=https://kubernetes.default.svc.cluster.local",
         );
         let mut server = project.launch(tool("kubernetes/bin/kube-apiserver"), &flags);

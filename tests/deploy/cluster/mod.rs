@@ -2,6 +2,7 @@
 
 mod api_server;
 mod node;
+mod real_node;
 
 use std::fs;
 
@@ -44,6 +45,7 @@ fn the_chart_installs_and_its_proxy_lets_in_the_example_job() {
         only_the_chosen_namespace_logs_in(&cluster, &proxy);
         assert_eq!(provider.bill().calls, 1);
         the_made_token_and_authority_work_and_outlast_an_upgrade(&cluster, &proxy);
+        a_ledger_left_behind_fails_the_upgrade(&cluster);
         every_optional_part_is_accepted(&cluster);
     });
 }
@@ -75,8 +77,16 @@ fn the_made_token_and_authority_work_and_outlast_an_upgrade(cluster: &Cluster, p
     let flags = ["--proxy", through, "--oauth2-bearer", token, "--cacert", authority.to_str().unwrap()];
     assert_eq!(curl("https://api.anthropic.com/v1/models", &flags).0, 200);
 
-    helm(&cluster.project, HELM_4, "upgrade --values values.json --set drainSeconds=30 tollgate").succeeded();
+    helm(&cluster.project, HELM_4, "upgrade --no-hooks --values values.json --set drainSeconds=30 tollgate")
+        .succeeded();
     assert_eq!(secrets(), made);
+}
+
+fn a_ledger_left_behind_fails_the_upgrade(cluster: &Cluster) {
+    let project = &cluster.project;
+    let to_valkey = "upgrade --no-hooks --values values.json --set ledger.url=redis+sentinel://sentinel/ledger";
+    assert!(helm(project, HELM_4, &format!("{to_valkey} tollgate")).exited(1).stderr.contains("tollgate ledger copy"));
+    helm(project, HELM_4, &format!("{to_valkey} --set ledger.copied=true --dry-run=server tollgate")).succeeded();
 }
 
 fn every_optional_part_is_accepted(cluster: &Cluster) {
@@ -84,6 +94,16 @@ fn every_optional_part_is_accepted(cluster: &Cluster) {
     let kinds = "deployment,service,ingress,hpa,pdb,networkpolicy,servicemonitor,prometheusrule,configmap,pvc,secret";
     let made = cluster.kubectl(&format!("get {kinds} -A --selector=app.kubernetes.io/instance=full --output=name"));
     assert_eq!(made.stdout.lines().count(), 12, "{made}");
+    let account = cluster.get("serviceaccount gate")["metadata"].take();
+    assert!(
+        account["annotations"]["eks.amazonaws.com/role-arn"].is_string() && account["labels"]["cost-centre"] == "4711"
+    );
+    let pod = cluster.get("deployment full-tollgate")["spec"]["template"]["spec"].take();
+    assert_eq!(
+        [&pod["serviceAccountName"], &pod["containers"][1]["name"], &pod["initContainers"][0]["name"]],
+        ["gate", "shipper", "wait"]
+    );
+    cluster.kubectl("get configmap full-one full-two");
 
     let confinement = cluster.get("networkpolicy full-tollgate-agents --namespace=agents")["spec"].take();
     assert_eq!(confinement["podSelector"], json!({ "matchLabels": { "team": "bots" } }));

@@ -1,10 +1,14 @@
 //! A real Valkey server for tests and benchmarks, on a loopback port of its own. `.ci/install valkey` fetches it.
 
+mod sentinel;
+
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::{env, fs, thread};
+use std::{env, thread};
+
+pub use self::sentinel::Replicated;
 
 pub struct Valkey {
     command: Command,
@@ -24,45 +28,6 @@ impl Valkey {
         };
         // Another test may take the port first.
         launch(None).or_else(|error: io::Error| launch(Some(error)))
-    }
-
-    /// A Sentinel that watches `primary` under `name`, and gives up on it after half a second.
-    pub fn sentinel(folder: &Path, name: &str, primary: &Self) -> io::Result<Self> {
-        let (address, file) = (TcpListener::bind("127.0.0.1:0")?.local_addr()?, folder.join("sentinel.conf"));
-        let watching = format!(
-            "sentinel monitor {name} 127.0.0.1 {} 1\nsentinel down-after-milliseconds {name} 500",
-            primary.address.port()
-        );
-        fs::write(
-            &file,
-            format!("bind 127.0.0.1\nport {}\n{watching}\nsentinel failover-timeout {name} 2000\n", address.port()),
-        )?;
-        let mut command = Command::new(program());
-        command.arg(file).arg("--sentinel");
-        Ok(Self { process: launch(&mut command)?, command, address })
-    }
-
-    /// Of a Sentinel: whether its primary and a replica are both up, and no fail-over is under way.
-    pub fn can_fail_over(&self, name: &str) -> bool {
-        let says = |what, field: &str| self.text(&["SENTINEL", what, name]).is_ok_and(|text| text.contains(field));
-        says("MASTER", "flags\nmaster\n")
-            && says("REPLICAS", "flags\nslave\n")
-            && says("REPLICAS", "master-link-status\nok\n")
-    }
-
-    pub fn follow(&self, primary: &Self) -> io::Result<()> {
-        self.command(&["CONFIG", "SET", "masterauth", ""])?;
-        self.command(&["REPLICAOF", "127.0.0.1", &primary.address.port().to_string()])
-    }
-
-    pub fn is_following(&self) -> bool {
-        self.text(&["INFO", "replication"]).is_ok_and(|text| text.contains("master_link_status:up"))
-    }
-
-    /// Cuts this replica off from `primary`, so that it misses all later writes.
-    pub fn fall_behind(&self, primary: &Self) -> io::Result<()> {
-        self.command(&["CONFIG", "SET", "masterauth", "wrong"])?;
-        primary.command(&["CLIENT", "KILL", "TYPE", "replica"])
     }
 
     /// Loses all that came after the last `SAVE`.
