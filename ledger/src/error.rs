@@ -20,7 +20,8 @@ pub enum Error {
     #[error(
         "the ledger's store went back to {since}, and {replicas} of the replicas cannot put back what they wrote after \
      that. Their charges, logins, top-ups, freezes and revocations since then may be lost; those of all other replicas are \
-     safe. Unless they return, an operator must accept that with `tollgate runs acknowledge-reset`."
+     safe. Unless they return, an operator must make sure that they have stopped, and accept the loss with \
+         `tollgate runs acknowledge-reset`."
     )]
     Lost { replicas: u32, since: jiff::Timestamp },
     /// The setting is wrong, or the store is not one that this server may use.

@@ -122,6 +122,12 @@ impl Ledger {
         self.0.store.revision().epoch
     }
 
+    /// Changes whenever the store may no longer have the caps that this replica gave it.
+    pub fn caps_revision(&self) -> (u64, u64) {
+        let revision = self.0.store.revision();
+        (revision.epoch, revision.placements)
+    }
+
     /// Starts a run, or gives the run that has its key one more token.
     pub async fn start_run(&self, run: NewRun) -> Result<RunRecord, Error> {
         if run.scope.as_deref().is_some_and(|id| !scopes::is_own_scope(id)) {
@@ -129,7 +135,7 @@ impl Ledger {
         }
         let run =
             NewRun { expires_at: run.expires_at.min(LATEST_EXPIRY), key: run.key.filter(|key| !key.is_empty()), ..run };
-        self.0.store.start_run(random_text(16), run, self.now()).await
+        self.0.store.start_run(random_text(16), run, self.now()).await.inspect(|run| self.end_older_account(run))
     }
 
     /// The run of a token that has neither expired nor been revoked. This asks the store, so keep the answer until its
@@ -174,11 +180,15 @@ impl Ledger {
     /// Ends every token of a run. Calls in flight are still settled.
     pub async fn revoke(&self, id: &str) -> Result<RunRecord, Error> {
         let run = self.0.store.revoke(id.to_owned(), self.now()).await?.ok_or_else(no_such_run)?;
-        let account = self.0.accounts.lock().get(id).and_then(Weak::upgrade);
+        self.end_older_account(&run);
+        Ok(run)
+    }
+
+    fn end_older_account(&self, run: &RunRecord) {
+        let account = self.0.accounts.lock().get(&run.id).and_then(Weak::upgrade);
         if let Some(account) = account.filter(|account| account.generation < run.generation) {
             account.revoked.cancel();
         }
-        Ok(run)
     }
 
     /// Stops or resumes the model calls of every scope with this id or name.

@@ -42,7 +42,8 @@ pub(crate) trait Store: Send + Sync {
     /// The object through which the run's calls are reserved and settled.
     fn holds(&self, run: &RunRecord) -> Backend;
 
-    /// Stores the run under `id`, unless its key finds an earlier one. Either way the run gains the token.
+    /// Stores the run under `id`, unless its key finds an earlier one. Either way the run gains the token. If
+    /// the earlier one is under another login rule, its tokens so far are revoked.
     async fn start_run(&self, id: String, run: NewRun, now: Timestamp) -> Result<RunRecord, Error>;
 
     /// The run of a token that has not been revoked, with its claims, and with the token's own expiry in place of the run's.
@@ -119,4 +120,6 @@ pub(crate) struct Revision {
     /// Counts the fail-overs and acknowledged losses that this process has come through.
     pub(crate) epoch: u64,
     pub(crate) revocations: u64,
+    /// Counts the times that any replica has changed a run's rule, team or caps.
+    pub(crate) placements: u64,
 }

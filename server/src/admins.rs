@@ -16,6 +16,7 @@ use crate::{Error, Server, token};
 
 /// The name under which `server.admin-token` acts.
 const DEFAULT_NAME: &str = "admin";
+const MAX_QUOTED: usize = 2048;
 
 #[derive(Clone)]
 pub(crate) struct Admin {
@@ -89,28 +90,61 @@ pub(crate) struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
-    fn fields(&self, refusal: Option<&Refusal>) -> Value {
-        // The caller writes the path, and may have put a token where a name belongs.
-        let segments = self.path.split('/').map(|segment| if token::could_be_ours(segment) { "…" } else { segment });
-        let path = format!("{:.200}", Vec::from_iter(segments).join("/"));
-        let outcome = refusal.map_or("done", |refusal| refusal.code.name());
-        json!({ "client": self.client, "method": self.method.as_str(), "path": path, "outcome": outcome })
+    fn fields(&self, outcome: &str) -> Value {
+        json!({ "client": self.client, "method": self.method.as_str(), "path": quote(self.path), "outcome": outcome })
+    }
+}
+
+/// The start of a text that a caller wrote, who may have put a token where a name belongs.
+fn quote(text: &str) -> String {
+    let mut text = format!("{text:.MAX_QUOTED$}");
+    while let Some(start) = [token::RUN, token::KEY].iter().find_map(|prefix| text.find(prefix)) {
+        let length = text[start..].find(|symbol: char| !symbol.is_ascii_alphanumeric() && symbol != '_');
+        text.replace_range(start..length.map_or(text.len(), |length| start + length), "…");
+    }
+    text
+}
+
+/// An admin's action, which is recorded when this is dropped: a client that hangs up does not stop it from taking effect.
+pub(crate) struct Action<'a> {
+    server: &'a Server,
+    fields: Value,
+    is_refused: bool,
+}
+
+impl Action<'_> {
+    pub(crate) fn end(mut self, refusal: Option<&Refusal>) {
+        (self.fields["outcome"], self.is_refused) =
+            (json!(refusal.map_or("done", |refusal| refusal.code.name())), refusal.is_some());
+    }
+}
+
+impl Drop for Action<'_> {
+    fn drop(&mut self) {
+        let fields = self.fields.take();
+        if self.is_refused {
+            self.server.warn_limited(format_args!("admin action: {fields}"));
+            self.server.journal.event("admin_action", fields);
+        } else {
+            tracing::info!("admin action: {fields}");
+            // A journal of its own has no flood of others' lines to be lost in.
+            Journal::new("", Some(self.server.logs.clone())).event("admin_action", fields);
+        }
     }
 }
 
 impl Server {
     /// `asked` is the request's body.
-    pub(crate) fn record_action(&self, admin: &Admin, attempt: &Attempt<'_>, asked: &Value, refusal: Option<&Refusal>) {
-        let mut fields = attempt.fields(refusal);
-        (fields["admin"], fields["role"], fields["request"]) = (json!(admin.name), json!(admin.role), asked.clone());
-        tracing::info!("admin action: {fields}");
-        // A journal of its own has no flood of others' lines to be lost in.
-        Journal::new("", Some(self.logs.clone())).event("admin_action", fields);
+    pub(crate) fn begin_action(&self, admin: &Admin, attempt: &Attempt<'_>, asked: &Value) -> Action<'_> {
+        let (mut fields, asked) = (attempt.fields("interrupted"), quote(&asked.to_string()));
+        (fields["admin"], fields["role"]) = (json!(admin.name), json!(admin.role));
+        fields["request"] = asked.parse().unwrap_or(Value::String(asked));
+        Action { server: self, fields, is_refused: false }
     }
 
     /// `run` is the caller, if it showed a run's token.
     pub(crate) fn record_failed_attempt(&self, run: Option<&str>, attempt: &Attempt<'_>, refusal: &Refusal) {
-        let mut fields = attempt.fields(Some(refusal));
+        let mut fields = attempt.fields(refusal.code.name());
         fields["by_run"] = json!(run);
         self.warn_limited(format_args!("an admin request is refused: {fields}"));
         self.journal.event("admin_refused", fields);

@@ -179,13 +179,13 @@ impl Server {
     }
 
     async fn upkeep(self: Arc<Self>) {
-        let (mut health, mut applied) = (Ok(()), (self.rules(), self.ledger.epoch()));
+        let (mut health, mut applied) = (Ok(()), (self.rules(), self.ledger.caps_revision()));
         loop {
             tokio::time::sleep(UPKEEP_EVERY).await;
             self.metrics.sample(self.ledger.now());
-            let (rules, epoch) = (self.rules(), self.ledger.epoch());
-            if (!Arc::ptr_eq(&rules, &applied.0) || epoch != applied.1) && self.apply_rules().await.is_ok() {
-                applied = (rules, epoch);
+            let (rules, revision) = (self.rules(), self.ledger.caps_revision());
+            if (!Arc::ptr_eq(&rules, &applied.0) || revision != applied.1) && self.apply_rules().await.is_ok() {
+                applied = (rules, revision);
             }
             // A failure shows in the ledger's health, and the next round tries again.
             let _ = self.restore_ready_run().await;

@@ -71,3 +71,22 @@ fn a_runs_models_and_its_end_are_the_same_on_every_replica_and_after_a_restart()
         assert_eq!(run["models"]["claude-haiku-4-5"]["ai_credits"], run["ai_credits"]);
     }
 }
+
+#[test]
+#[ignore = "needs valkey-server"]
+fn a_replica_with_an_older_policy_cannot_leave_its_higher_cap_behind() {
+    let site = Site::on_valkey().policy("teams.payments.budget.daily-ai-credits = 900");
+    let old = site.replica();
+    let site = site.policy("teams.payments.budget.daily-ai-credits = 0");
+    let new = site.replica();
+    let run = new.log_in(ADMIN, &json!({ "team": "payments" }));
+    assert_eq!(new.call(&run, "hello").status, 402);
+    old.call(&run, "hello");
+    drop(old);
+
+    wait_until("the lower cap is back", || {
+        new.get("/v1/scopes").json()["scopes"][1]["today"]["max_ai_credits"] == 0.0
+            && new.call(&run, "hello").status == 402
+    });
+    assert!(site.provider.bill().calls < 10);
+}

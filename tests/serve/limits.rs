@@ -97,7 +97,7 @@ fn an_idle_run_leaves_memory_and_comes_back_with_its_spend() {
 
     wait_until("the run has left memory", || {
         std::thread::sleep(std::time::Duration::from_millis(200));
-        server.probe("/metrics").body.contains("\ntollgate_runs_in_memory 0\n")
+        server.probe("/metrics").body.contains("\ntollgate_tenants 0\n")
     });
     server.call(&run.token).with_status(200);
     server.call(&run.token).refused("out_of_turns");

@@ -44,6 +44,9 @@ fn a_key_works_as_an_api_key_under_its_own_caps_and_its_teams_until_it_is_revoke
     let stored =
         ["ledger.db", "ledger.db-wal"].map(|name| fs::read(server.policy_file.with_file_name(name)).unwrap()).concat();
     assert!(!listed.contains(&key) && !String::from_utf8_lossy(&stored).contains(&key));
+    server.operate(&["freeze", &key]).exited(1);
+    server.wait_for_log("scopes/freeze", 1);
+    assert!(!server.process.stderr().contains(&key));
     server.operate(&["freeze", "payments"]).succeeded();
     server.call(&key).refused("frozen");
     keys(&server, &["revoke", "nightly"]).succeeded();
@@ -130,6 +133,17 @@ fn a_person_of_any_issuer_spends_under_their_own_name_and_their_teams_cap() {
                 .contains("anybody")
         );
     }
+    let by_address = Server::start(project(&provider).policy(&rule("email = '*@example.com'")));
+    let start = |verified: Value| {
+        by_address
+            .api(
+                "POST /v1/runs",
+                &issuer.id_token("tollgate", &json!({ "email": "a@example.com", "email_verified": verified })),
+                &json!({}),
+            )
+            .status
+    };
+    assert_eq!([json!(null), json!(0), json!(true)].map(start), [401, 401, 201]);
     let server = Server::start(project(&provider).policy(&rule("groups = 'payments'")));
     let token = |claims: Value| issuer.id_token("tollgate", &claims);
     let run = server.run_as(&token(json!({ "groups": "payments", "email": "ann@example.com" })), &json!({}));

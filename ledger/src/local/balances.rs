@@ -100,7 +100,9 @@ impl OpenRun {
     fn standing(&self, scopes: &[Scope], day: Period) -> Standing {
         let periods = |counter: Option<(usize, PeriodCaps)>| {
             let (index, caps) = counter.filter(|(_, caps)| *caps != PeriodCaps::default())?;
-            let other_rules = scopes[index].shares.iter().filter(|share| Some(**share) != self.counters.share);
+            // A rule that the policy lacks may be another's old or new name.
+            let own = self.counters.share.filter(|own| scopes[index].shares.contains(own));
+            let other_rules = scopes[index].shares.iter().filter(|share| own.is_some_and(|own| own != **share));
             Some(allowances(scopes[index].totals(day), other_rules.map(|share| scopes[*share].totals(day)), caps))
         };
         Standing {
@@ -178,16 +180,6 @@ impl Balances {
         (run.balance, run.generation, run.counters) = (record.balance, Some(record.generation), counters);
     }
 
-    /// Reconciles a run that has just been given its login rule.
-    pub(super) fn placed(&mut self, record: &mut RunRecord) {
-        self.reconcile(record);
-        if let Counters { own: Some((scope, _)), share: Some(share), .. } = self.counters_of(record)
-            && !self.scopes[scope].shares.contains(&share)
-        {
-            self.scopes[scope].shares.push(share);
-        }
-    }
-
     fn counters_of(&mut self, record: &RunRecord) -> Counters {
         Counters {
             own: record.scope.as_deref().map(|id| (self.index_of(id), record.scope_caps)),
@@ -204,9 +196,11 @@ impl Balances {
     /// `rules` has, for each scope, the policy's login rules that have let in its runs.
     pub(super) fn set_rules(&mut self, rules: &HashMap<String, Vec<(String, PeriodCaps)>>) {
         self.scopes.iter_mut().for_each(|scope| scope.shares.clear());
-        for (scope, rules) in rules {
-            self.scope(scope).shares = rules.iter().map(|(rule, _)| self.index_of(&share_id(scope, rule))).collect();
-        }
+        rules.iter().for_each(|(scope, rules)| self.set_rules_of(scope, rules.iter().map(|(rule, _)| rule)));
+    }
+
+    pub(super) fn set_rules_of<'a>(&mut self, scope: &str, rules: impl IntoIterator<Item = &'a String>) {
+        self.scope(scope).shares = rules.into_iter().map(|rule| self.index_of(&share_id(scope, rule))).collect();
     }
 
     pub(super) fn totals(&self, counter: &str, day: Period) -> [Totals; 2] {

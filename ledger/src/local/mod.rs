@@ -103,7 +103,7 @@ impl Store for Local {
                 writer.post()?;
             }
             let mut started = tables::start_run(&writer.db, &id, &run, now)?;
-            writer.shared.state.lock().balances.placed(&mut started);
+            writer.placed(&mut started)?;
             Ok(started)
         };
         self.shared.ask(job).await
@@ -138,8 +138,7 @@ impl Store for Local {
             let transaction = writer.db.unchecked_transaction()?;
             let mut placed = tables::place(&writer.db, &run.id, &run.labels, &placement, limits)?;
             transaction.commit()?;
-            placed.iter_mut().for_each(|run| writer.shared.state.lock().balances.placed(run));
-            Ok(())
+            placed.iter_mut().try_for_each(|run| writer.placed(run))
         };
         self.shared.ask(job).await
     }
@@ -246,6 +245,19 @@ fn days_ago(clock: &Clock, days: u32) -> Period {
 
 async fn within_timeout<T>(work: impl Future<Output = T>) -> Result<T, Error> {
     tokio::time::timeout(TIMEOUT, work).await.map_err(|_| Error::Down("its disk does not answer".into()))
+}
+
+impl Writer {
+    /// Reconciles a run that has just been given its login rule.
+    fn placed(&self, run: &mut RunRecord) -> Result<(), Error> {
+        let rules = run.scope.as_deref().map(|scope| scopes::rules_of(&self.db, scope)).transpose()?;
+        let balances = &mut self.shared.state.lock().balances;
+        balances.reconcile(run);
+        if let Some((scope, rules)) = run.scope.as_ref().zip(rules) {
+            balances.set_rules_of(scope, &rules);
+        }
+        Ok(())
+    }
 }
 
 impl Shared {

@@ -63,6 +63,12 @@ pub(super) fn rules(db: &Connection) -> Result<HashMap<String, Vec<(String, Peri
     Ok(rules)
 }
 
+pub(super) fn rules_of(db: &Connection, scope: &str) -> Result<Vec<String>> {
+    db.prepare_cached("SELECT rule FROM scope_rules JOIN rules ON name = rule WHERE scope = ?1")?
+        .query_map([scope], |row| row.get(0))?
+        .collect()
+}
+
 pub(crate) fn all(db: &Connection) -> Result<Vec<ScopeInfo>> {
     db.prepare_cached("SELECT * FROM scopes")?
         .query_map([], |row| {

@@ -74,6 +74,13 @@ fn one_run(db: &Connection, sql: &str, params: impl Params) -> Result<Option<Run
 
 pub(super) fn start_run(db: &Connection, id: &str, run: &NewRun, now: Timestamp) -> Result<RunRecord> {
     let transaction = db.unchecked_transaction()?;
+    // The run has one rule, so the tokens that another rule gave must end.
+    let sql = "UPDATE runs SET generation = generation + 1, expires_at = min(expires_at, ?3) WHERE key = ?1 AND login IS NOT ?2 RETURNING number";
+    let moved = db
+        .prepare_cached(sql)?
+        .query_row(params![run.key, run.login, now.as_millisecond()], |row| row.get::<_, i64>(0))
+        .optional()?;
+    db.prepare_cached("DELETE FROM tokens WHERE run = ?1")?.execute([moved])?;
     let sql = "
         INSERT INTO runs (id, key, scope, workflow, labels, actor, claims, started_at, expires_at)
         VALUES (:id, :key, :scope, :workflow, :labels, :actor, :claims, :now, :expires_at)
@@ -125,7 +132,6 @@ pub(super) fn place(
     let Some(run) = one_run(db, sql, values)? else { return Ok(None) };
     scopes::describe(db, placement.scopes(run.scope.as_deref(), labels))?;
     if let Some((scope, rule)) = run.scope.as_ref().zip(login.as_ref()) {
-        scopes::describe_rule(db, rule, *scope_caps)?;
         scopes::add_rule_to(db, scope, rule)?;
     }
     Ok(Some(run))

@@ -122,3 +122,46 @@ async fn only_the_writes_of_a_replica_that_stays_away_need_an_operator() {
         assert_eq!(site.used(&run).await, if returns { (2, 9.0, 0.0) } else { (1, 2.0, 0.0) });
     }
 }
+
+#[tokio::test]
+#[ignore = "needs valkey-server"]
+async fn after_an_accepted_loss_a_team_keeps_its_spend_and_a_late_replica_undoes_nothing() {
+    let site = Site::new(Kind::Valkey).await;
+    let (ledger, absent) = (&site.replicas[0], Cabled::new(&site).await);
+    let (old, _) = site.start(new_run("api", 10)).await;
+    ledger.freeze("acme/api", true).await.unwrap();
+    site.remember();
+    let lost = absent.ledger.start_run(NewRun { team: Some("payments".into()), ..new_run("web", 10) }).await.unwrap();
+    spend(&ledger.account(&lost), 4).await;
+    absent.ledger.freeze("acme/api", false).await.unwrap();
+    absent.ledger.top_up(TopUp::Run(&old.id), credits(5)).await.unwrap();
+    spend(&absent.ledger.account(&old), 2).await;
+    site.after_heartbeats().await;
+    absent.set(CUT);
+    site.go_back();
+    site.until_health_is(|health| matches!(health, Err(Error::Lost { .. }))).await;
+    ledger.acknowledge_reset().await.unwrap();
+    site.until_served().await;
+    site.start(NewRun { team: Some("payments".into()), ..new_run("web", 10) }).await;
+    assert_eq!(site.scope("team:payments").await.today.spent, credits(4));
+
+    absent.mend().await;
+    site.until_served().await;
+    let old = ledger.run(&old.id).await.unwrap().unwrap();
+    assert_eq!((old.frozen, old.balance.max_credits, old.balance.spent), (true, Some(credits(10)), credits(2)));
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server"]
+async fn a_new_replica_does_not_serve_from_a_promoted_store_whose_replicas_are_all_gone() {
+    let site = Site::new(Kind::Valkey).await;
+    let folder = TempDir::new().unwrap();
+    let standby = Valkey::start(folder.path(), &[]).unwrap();
+    site.store().command(&["CONFIG", "SET", "repl-diskless-sync-delay", "0"]).unwrap();
+    standby.command(&["REPLICAOF", "127.0.0.1", &site.store().address().port().to_string()]).unwrap();
+    eventually("it follows", async || standby.text(&["INFO"]).unwrap().contains("master_link_status:up")).await;
+    standby.command(&["REPLICAOF", "NO", "ONE"]).unwrap();
+    let options = Options { lease: Duration::from_millis(200), ..site.options.clone() };
+    let newcomer = Ledger::open_with(&standby.url(), None, options).await.unwrap();
+    assert!(matches!(newcomer.health(), Err(Error::Lost { .. })));
+}

@@ -57,6 +57,7 @@ on_every_store! {
     conformance::pruning_removes_old_runs_and_keeps_their_totals,
     conformance::any_text_and_any_limit_can_be_stored,
     organisation::a_teams_cap_freeze_and_top_up_hold_for_all_its_repositories,
+    organisation::a_login_under_another_rule_ends_the_runs_earlier_tokens,
     organisation::a_rules_cap_counts_its_own_runs_and_those_of_a_rule_that_is_gone,
     organisation::a_run_that_changes_its_team_leaves_no_hold_behind,
     organisation::a_top_up_adds_turns_can_be_taken_back_and_never_passes_for_nothing,

@@ -28,7 +28,23 @@ pub(super) async fn a_teams_cap_freeze_and_top_up_hold_for_all_its_repositories(
     assert_eq!(site.scope("team:payments").await.this_month.left(), Some(Nanos(0)));
 }
 
+async fn apply_rules(ledger: &Ledger, first: &str) {
+    let rules = [(first.into(), caps(100, 999)), ("pulls".into(), caps(5, 999))].into();
+    ledger.apply_policy(PolicyCaps { rules, overall: caps(777, 999), ..PolicyCaps::default() }).await.unwrap();
+}
+
+pub(super) async fn a_login_under_another_rule_ends_the_runs_earlier_tokens(site: Site) {
+    let keyed = |rule, token| NewRun { key: Some("pod".into()), token_hash: [token; 32], ..by_rule(rule, 50) };
+    let (run, [narrow, _]) = site.start(keyed("narrow", 1)).await;
+    spend(&narrow, 3).await;
+    let wide = site.replicas[0].start_run(keyed("wide", 2)).await.unwrap();
+    assert!(narrow.is_revoked() && !wide.revoked && (&wide.id, wide.balance.spent) == (&run.id, credits(3)));
+    let works = async |token| site.replicas[1].find_token(&[token; 32]).await.unwrap().is_some();
+    assert_eq!([works(1).await, works(2).await], [false, true]);
+}
+
 pub(super) async fn a_rules_cap_counts_its_own_runs_and_those_of_a_rule_that_is_gone(site: Site) {
+    apply_rules(&site.replicas[0], "main").await;
     let ((_, [main, _]), (_, [_, pulls])) =
         (site.start(by_rule("main", 100)).await, site.start(by_rule("pulls", 5)).await);
     spend(&main, 90).await;
@@ -42,15 +58,14 @@ pub(super) async fn a_rules_cap_counts_its_own_runs_and_those_of_a_rule_that_is_
         (credits(94), vec![("main", Some(credits(10))), ("pulls", Some(credits(1)))])
     );
 
-    let rules = [("trunk".into(), caps(100, 999)), ("pulls".into(), caps(5, 999))].into();
-    site.replicas[0]
-        .apply_policy(PolicyCaps { rules, overall: caps(777, 999), ..PolicyCaps::default() })
-        .await
-        .unwrap();
+    apply_rules(&site.replicas[0], "trunk").await;
     assert_eq!(site.scope(OVERALL).await.today.cap, Some(credits(777)));
     let (_, [renamed, _]) = site.start(by_rule("trunk", 100)).await;
+    // A replica that still has the old policy brings back neither the old rule nor its money.
+    site.start(by_rule("main", 100)).await;
     assert_eq!(refusal(&renamed, 11).await, Exhausted::Daily);
     spend(&renamed, 10).await;
+    assert_eq!(refusal(&main, 1).await, Exhausted::Daily);
 }
 
 pub(super) async fn a_run_that_changes_its_team_leaves_no_hold_behind(site: Site) {
@@ -178,6 +193,7 @@ async fn a_backup_goes_from_sqlite_to_valkey_and_back_with_nothing_lost() {
         site.start(NewRun { team: Some("payments".into()), max_turns: Some(9), ..new.clone() }).await;
     let (revoked, _) = site.start(NewRun { token_hash: [2; 32], ..by_rule("pulls", 5) }).await;
     call(&account, "a/b", false).await;
+    apply_rules(ledger, "main").await;
     ledger.revoke(&revoked.id).await.unwrap();
     ledger.top_up(TopUp::Run(&run.id), Raise { nanos: 5, turns: 1 }).await.unwrap();
     ledger.top_up(TopUp::Scope("acme/web"), credits(3)).await.unwrap();

@@ -62,11 +62,11 @@ function ops.acknowledge()
   return emptied and 1 or 0
 end
 
-local results, changes = {}, {}
+local results, changes, decisions = {}, {}, {}
 for i, op in ipairs(request.ops) do
-  wrote = false
+  wrote, decided = false, nil
   results[i] = ops[op[1]](unpack(op, 2))
-  changes[i] = wrote and '1' or '0'
+  changes[i], decisions[text(i - 1)] = wrote and '1' or '0', decided
 end
 write_sums()
 changes = table.concat(changes)
@@ -80,5 +80,8 @@ for _, id in ipairs(request.heartbeat and call('ZRANGE', P .. 'leases', 0, -1) o
   local other = id ~= request.replica and progress_of(id)
   if other and other.batch then seen[id] = count(other.written) end
 end
-local revocations = count(call('HGET', meta_key, 'revocations'))
-return reply({ state = 'ok', epoch = epoch, writes = writes, revocations = revocations, changes = changes, seen = seen }, results)
+local counts = read(meta_key, { 'revocations', 'placements' })
+return reply({
+  state = 'ok', epoch = epoch, writes = writes, changes = changes, decisions = decisions, seen = seen,
+  revocations = count(counts.revocations), placements = count(counts.placements),
+}, results)

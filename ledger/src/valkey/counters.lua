@@ -19,6 +19,8 @@ local store_time = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
 -- Whether the current operation has changed anything that a fail-over must not lose.
 local wrote = false
+-- What the current operation has decided from the store's state. A replay gets it as further arguments.
+local decided
 local function write(...)
   wrote = true
   return call(...)
@@ -84,6 +86,13 @@ end
 
 local function count(value)
   return tonumber(value) or 0
+end
+
+local function contains(list, wanted)
+  for _, item in ipairs(list) do
+    if item == wanted then return true end
+  end
+  return false
 end
 
 local function month_of(day)

@@ -98,6 +98,8 @@ struct Sentinels {
     /// The primary's URL before and after its address.
     around: (String, String),
     password: Option<String>,
+    /// The newest configuration that any of them has named.
+    epoch: u64,
 }
 
 struct Sentinel {
@@ -125,13 +127,21 @@ impl Sentinels {
             name: name.to_owned(),
             around: (format!("{scheme}://{login}"), format!("/{database}")),
             password: password.map(str::to_owned),
+            epoch: 0,
         })
     }
 
     /// A Sentinel that was cut off may still name the old primary, so the newest configuration wins.
     async fn primary(&mut self) -> Result<String, Error> {
         let answers = join_all(self.members.iter_mut().map(|sentinel| sentinel.ask(&self.name))).await;
-        answers.iter().flatten().max().map(|(_, address)| address.clone()).ok_or_else(|| {
+        // Only all of them together can go back, as when they have been set up anew.
+        let newest = answers
+            .iter()
+            .flatten()
+            .max()
+            .filter(|(epoch, _)| *epoch >= self.epoch || answers.iter().all(Result::is_ok));
+        self.epoch = newest.map_or(self.epoch, |(epoch, _)| *epoch);
+        newest.map(|(_, address)| address.clone()).ok_or_else(|| {
             let causes = Vec::from_iter(answers.iter().filter_map(|answer| Some(answer.as_ref().err()?.to_string())));
             Error::Down(format!("no Sentinel names a primary for {}: {}", self.name, causes.join("; ")))
         })

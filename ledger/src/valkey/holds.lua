@@ -68,7 +68,9 @@ end
 -- A rule's cap counts all that the scope has spent, but for what belongs to another rule of the policy.
 local function use_by_rule(scope, login, period, cap)
   local own = use_of(scope, period, cap)
-  for _, rule in ipairs(own ~= UNCAPPED and current_rules(scope) or {}) do
+  -- A rule that the policy lacks may be another's old or new name.
+  local rules = own ~= UNCAPPED and current_rules(scope) or {}
+  for _, rule in ipairs(contains(rules, login) and rules or {}) do
     if rule ~= login then
       local other = use_of(share_id(scope, rule), period, 0)
       own.spent, own.reserved = own.spent - other.spent, own.reserved - other.reserved
@@ -169,9 +171,11 @@ function ops.standing(id, scope, day)
 end
 
 -- Answers whether it is held, and the standing from before. A replayed hold was granted once, so it is not checked.
-function ops.hold(number, generation, id, scope, day, row, turn, credits, unbounded)
+function ops.hold(number, generation, id, scope, day, row, turn, credits, unbounded, team, login)
   local before, run = standing(id, scope, day)
-  local fields = { run.generation and id or '', scope, day, row, turn, credits, unbounded, run.team or '', run.login or '' }
+  if not replaying then team, login = run.team or '', run.login or '' end
+  local fields = { run.generation and id or '', scope, day, row, turn, credits, unbounded, team or '', login or '' }
+  if fields[8] ~= '' or fields[9] ~= '' then decided = { team, login } end
   local hold = hold_of(unpack(fields))
   local held = replaying or fits(before, tonumber(generation), hold)
   if held then

@@ -46,7 +46,6 @@ pub(super) fn placement(placement: &Placement, scope: Option<&str>, labels: &BTr
         "scopes": scope_fields(placement.scopes(scope, labels)),
         "scope": scope.unwrap_or_default(),
         "rule": placement.login.as_deref().unwrap_or_default(),
-        "rule_caps": json!(placement.scope_caps).to_string(),
     })
 }
 

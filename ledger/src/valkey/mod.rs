@@ -109,6 +109,7 @@ impl Store for Valkey {
             "token": BASE64_URL_SAFE_NO_PAD.encode(run.token_hash),
             "token_life": ((expires_at - started_at).max(0) + TOKEN_SLACK).to_string(),
             "expires_at": expires_at.to_string(),
+            "now": started_at.to_string(),
         });
         self.record(args!["start_run", new]).await?.ok_or_else(garbled)
     }

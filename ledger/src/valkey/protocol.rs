@@ -62,6 +62,9 @@ pub(super) enum Reply {
         epoch: u64,
         writes: u64,
         revocations: u64,
+        placements: u64,
+        /// By the index of an operation, the further arguments that make its replay decide the same.
+        decisions: HashMap<String, Args>,
         /// A `1` for each operation that wrote, and a `0` for each other.
         changes: String,
         /// The last batch that each other replica wrote.

@@ -3,7 +3,8 @@
 -- their first order.
 --
 --   replica:ID   hash: batch, the replica's last; at, when that came; written, its last that wrote;
---                forgiven, up to which its missing batches have been dealt with
+--                forgiven, up to which its missing batches have been dealt with;
+--                given_up, once an operator has accepted their loss
 --   replay       sorted set: the JSON of [replica, batch, operations], by the store's count of writes at the time
 --
 -- The state of a recovery is JSON in the field `recovery` of `meta`:
@@ -27,7 +28,7 @@ local function replica_key(id)
 end
 
 local function progress_of(id)
-  return read(replica_key(id), { 'batch', 'at', 'written', 'forgiven' })
+  return read(replica_key(id), { 'batch', 'at', 'written', 'forgiven', 'given_up' })
 end
 
 local function set_progress(id, ...)
@@ -87,11 +88,16 @@ local function roll_call(state)
   local waiting = may_be_behind and waited < request.lease / 8
   for id, member in pairs(state.members) do
     local is_needed = not member.back and (is_missing(id, member.expected or -1)
-      or (member.active and state.witnessed and may_be_behind))
+      or (member.active and (state.promoted or (state.witnessed and state.behind))))
     if is_needed or member.forgot then lost = lost + 1 end
     if not member.back and waited < request.lease * (is_needed and 2 or 1) then waiting = true end
   end
   return waiting, lost
+end
+
+-- After a loss was accepted, operators have acted again. A write from before must then only count spend or take away.
+local function is_safe_when_late(op)
+  return contains({ 'hold', 'settle', 'add_details', 'revoke' }, op[1]) or (op[1] == 'freeze' and op[3] == 'true')
 end
 
 -- Runs the next of the queued batches. Returns whether none is left.
@@ -103,8 +109,9 @@ local function replay_some()
     if not first then break end
     local id, number, json = unpack(cjson.decode(first))
     replica = id
+    local is_late = progress_of(id).given_up
     for _, op in ipairs(cjson.decode(json)) do
-      ops[op[1]](unpack(op, 2))
+      if not is_late or is_safe_when_late(op) then ops[op[1]](unpack(op, 2)) end
       done = done + 1
     end
     set_progress(id, 'written', text(number))
@@ -127,6 +134,8 @@ local function recover(state, written)
   if (waiting and not state.accepted) or not replay_some() then return { state = 'recovering', have = have } end
   for id, member in pairs(state.members) do
     if member.queued and is_missing(id, member.queued) then set_progress(id, 'written', text(member.queued)) end
+    if member.back then call('HDEL', replica_key(id), 'given_up') end
+    if state.accepted and not member.back then set_progress(id, 'given_up', 1) end
     if member.expected then set_progress(id, 'forgiven', text(member.expected)) end
   end
 end

@@ -48,15 +48,19 @@ local function tighter(old, new)
 end
 
 local function place(id, placement)
+  -- A replica with another policy may be serving the run too, and must get the chance to put its own caps back.
+  for i = 1, #placement.run, 2 do
+    if (call('HGET', run_key(id), placement.run[i]) or placement.run[i + 1]) ~= placement.run[i + 1] then
+      call('HINCRBY', P .. 'meta', 'placements', 1)
+      break
+    end
+  end
   write('HSET', run_key(id), unpack(placement.run))
   write('HSET', P .. 'scopes', unpack(placement.scopes))
   if placement.scope == '' or placement.rule == '' then return end
   local rules = cjson.decode(call('HGET', P .. 'scope_rules', placement.scope) or '[]')
-  local is_known = false
-  for _, rule in ipairs(rules) do is_known = is_known or rule == placement.rule end
-  if not is_known then table.insert(rules, placement.rule) end
+  if not contains(rules, placement.rule) then table.insert(rules, placement.rule) end
   write('HSET', P .. 'scope_rules', placement.scope, cjson.encode(rules))
-  write('HSET', P .. 'rules', placement.rule, placement.rule_caps)
   rules_of = {}
 end
 
@@ -82,11 +86,16 @@ function ops.apply_policy(json)
   return 0
 end
 
-function ops.start_run(json)
+function ops.start_run(json, found_id)
   local new = cjson.decode(json)
   local id = new.key ~= '' and call('HGET', P .. 'keys', new.key)
-  if not id then
-    id = new.id
+  if id then
+    decided = { id }
+    -- The run has one rule, so the tokens that another rule gave must end.
+    if call('HGET', run_key(id), 'login') ~= new.placement.rule then ops.revoke(id, new.now) end
+  else
+    id = found_id or new.id
+    new.profile = string.gsub(new.profile, new.id, id)
     local number = write('HINCRBY', P .. 'meta', 'runs', 1)
     call('HSET', run_key(id), 'profile', new.profile, 'key', new.key, 'scope', new.scope, 'number', number)
     call('HSET', run_key(id), 'generation', 0, 'expires_at', new.expires_at)

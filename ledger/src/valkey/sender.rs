@@ -188,20 +188,29 @@ impl Sender {
     /// The results of `ops`, if the store has run them.
     fn take_in(&mut self, reply: Reply, ops: &[&Op], results: Vec<Value>) -> Result<Vec<Value>, Error> {
         match reply {
-            Reply::Ok { epoch, writes, revocations, changes, seen } if results.len() == ops.len() => {
+            Reply::Ok { epoch, writes, revocations, placements, decisions, changes, seen }
+                if results.len() == ops.len() =>
+            {
                 let is_new_life = std::mem::replace(&mut self.epoch, epoch) != epoch;
                 if is_new_life {
                     self.log = WriteLog::default();
                 }
+                let as_decided = |(index, op): (usize, &&Op)| {
+                    json_list(op.args.iter().chain(decisions.get(&index.to_string()).into_iter().flatten()))
+                };
                 let wrote = Vec::from_iter(
-                    ops.iter().zip(changes.bytes()).filter_map(|(op, flag)| (flag == b'1').then_some(&op.args)),
+                    ops.iter()
+                        .enumerate()
+                        .zip(changes.bytes())
+                        .filter(|(_, flag)| *flag == b'1')
+                        .map(|(op, _)| as_decided(op)),
                 );
-                let wrote = (!wrote.is_empty()).then(|| serde_json::to_string(&wrote).expect("they are only strings"));
+                let wrote = (!wrote.is_empty()).then(|| format!("[{}]", wrote.join(",")));
                 self.log.note(self.sent, writes, wrote, seen);
                 (self.answered, self.heartbeat_due) = (self.sent, false);
                 let revision = &mut self.status.lock().revision;
                 revision.epoch += u64::from(self.replay_after.take().is_some() || is_new_life);
-                revision.revocations = revocations;
+                (revision.revocations, revision.placements) = (revocations, placements);
                 Ok(results)
             }
             Reply::Recovering { have } => {
@@ -218,4 +227,8 @@ impl Sender {
             Reply::Ok { .. } | Reply::Stale => Err(garbled()),
         }
     }
+}
+
+fn json_list<'a>(args: impl Iterator<Item = &'a String>) -> String {
+    serde_json::to_string(&Vec::from_iter(args)).expect("they are only strings")
 }

@@ -152,6 +152,8 @@ pub struct Login {
     pub claims: BTreeMap<String, Vec<String>>,
     /// The claim that says whose spend it is, where the issuer is neither GitHub nor Kubernetes.
     pub subject: Option<String>,
+    /// An address is all that says who gets in.
+    pub needs_verified_email: bool,
     pub team: Option<String>,
     pub allow: HostList,
     pub block: HostList,
@@ -172,9 +174,11 @@ impl Login {
             return Some(describe(name, std::slice::from_ref(wanted), claims));
         }
         // Anybody can type another's address into a profile.
-        let rests_on_email = self.claims.contains_key("email") || self.subject.as_deref() == Some("email");
-        if rests_on_email && claims.one("email_verified") == Some("false") {
-            return Some("email_verified is false".into());
+        let uses_email = self.claims.contains_key("email") || self.subject.as_deref() == Some("email");
+        let is_verified =
+            claims.one("email_verified").map_or(!self.needs_verified_email, |flag| flag.eq_ignore_ascii_case("true"));
+        if uses_email && !is_verified {
+            return Some("email_verified is not true".into());
         }
         let fails = |(name, wanted): &(&String, &Vec<String>)| {
             !claims.all(name).iter().any(|value| wanted.iter().any(|pattern| glob::matches(pattern, value)))

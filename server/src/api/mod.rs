@@ -90,20 +90,21 @@ pub(crate) async fn answer(connection: &Connection, request: Request<Incoming>) 
     connection.release();
     let body = read_json(request.into_body())
         .await
-        .inspect_err(|refusal| server.record_action(&admin, &attempt, &Value::Null, Some(refusal)))?;
+        .inspect_err(|refusal| server.begin_action(&admin, &attempt, &Value::Null).end(Some(refusal)))?;
     for_admin(&Call { body: &body, ..call }, &admin, &attempt).await
 }
 
 /// Checks the admin's role, and records all but a successful read.
 async fn for_admin(call: &Call<'_>, admin: &Admin, attempt: &Attempt<'_>) -> Reply {
-    let reply = match (call.method, admin.role) {
-        (&Method::GET, _) => return operate::read(call).await,
-        (_, Role::Operator) => operate::change(call, admin).await,
-        (_, Role::Viewer) => {
-            Err(Refusal::new(Code::AdminOnly, "this needs the role `operator`. A viewer can only read."))
-        }
+    if call.method == Method::GET {
+        return operate::read(call).await;
+    }
+    let action = call.server.begin_action(admin, attempt, call.body);
+    let reply = match admin.role {
+        Role::Operator => operate::change(call, admin).await,
+        Role::Viewer => Err(Refusal::new(Code::AdminOnly, "this needs the role `operator`. A viewer can only read.")),
     };
-    call.server.record_action(admin, attempt, call.body, reply.as_ref().err());
+    action.end(reply.as_ref().err());
     reply
 }
 

@@ -95,8 +95,12 @@ pub(super) async fn by_oidc(
     run.labels.retain(|name, _| !SIGNED_LABELS.contains(&name.as_str()));
     run.labels.extend(identity.labels);
     (run.key, run.scope, run.actor) = (Some(identity.key), Some(identity.scope), identity.actor);
-    run.claims = Some(json!(Proof::new(login, claims)).to_string());
-    let admission = rules.admission(&Origin::Login { rule: login.name.clone(), proof: None }).ok_or_else(no_token)?;
+    let proof = Proof::new(login, claims);
+    run.claims = Some(json!(proof).to_string());
+    // The policy may have been reloaded while the body was arriving.
+    let rules = call.server.rules();
+    let admission =
+        rules.admission(&Origin::Login { rule: login.name.clone(), proof: Some(proof) }).ok_or_else(no_token)?;
     Ok(created(&issue(&call, admission, run, token::generate(token::RUN), rules.settings.token_lifetime).await?.1))
 }
 

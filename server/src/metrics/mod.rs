@@ -121,7 +121,7 @@ impl Snapshot {
         let version = env!("CARGO_PKG_VERSION");
         families.gauge("build_info", "Always 1.", ["version", "store"]).set([version, self.store], 1.0);
         families.gauge("connections", "Open connections of agents.", []).set([], self.connections as f64);
-        families.gauge("runs_in_memory", "Runs that this replica is serving.", []).set([], self.runs_in_memory as f64);
+        families.gauge("tenants", "Runs that this replica has in memory.", []).set([], self.runs_in_memory as f64);
         flag("policy_reload_failed", "1 while the policy on disk is bad, and an older one holds.", self.reload_failed);
         flag("ledger_up", "1 while the ledger answers and calls can be paid for.", self.reading.is_ok());
         let is_emptied = self.reading.as_ref().is_err_and(ledger::Error::needs_operator);

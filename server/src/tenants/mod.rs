@@ -232,11 +232,12 @@ impl Server {
 
     /// Tells the ledger of the current rules, for all scopes and for the runs that this replica is serving.
     pub(crate) async fn apply_rules(&self) -> Result<(), ledger::Error> {
-        self.ledger.apply_policy(self.rules().caps()).await?;
         let runs = Vec::from_iter(
             self.tenants.tables.lock().by_run.values().map(|tenant| (tenant.id.clone(), tenant.origin.lock().clone())),
         );
-        try_join_all(Vec::from_iter(runs.iter().map(|(id, origin)| self.place_by_id(id, origin)))).await.map(drop)
+        try_join_all(Vec::from_iter(runs.iter().map(|(id, origin)| self.place_by_id(id, origin)))).await?;
+        // This comes last, so that a cap which is shown already binds.
+        self.ledger.apply_policy(self.rules().caps()).await
     }
 
     async fn place_by_id(&self, id: &str, origin: &Origin) -> Result<(), ledger::Error> {
