@@ -2,6 +2,7 @@
 
 mod bedrock;
 mod claude_code;
+mod local_models;
 mod python_sdks;
 
 use tollgate_standin::provider::Provider;
