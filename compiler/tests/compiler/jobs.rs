@@ -24,7 +24,10 @@ fn the_lock_page_shows_a_real_lock() {
     let page = include_str!("../../../docs/lock-file.md");
     let block = |language: &str| page.split_once(&format!("```{language}\n")).unwrap().1.split_once("```").unwrap().0;
     let lock = workflow("").file(crate::WORKFLOW, block("markdown")).lock().text;
-    assert_eq!(lock.replace("w.md", "triage.md").replace("name: W\n", "name: Triage\n"), block("yaml"));
+    assert_eq!(
+        lock.replace("w.md", "triage.md").replace(": W\n", ": Triage\n").replace(": W}", ": Triage}"),
+        block("yaml")
+    );
     assert!(lock.lines().count() < 150);
 }
 

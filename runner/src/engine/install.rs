@@ -168,7 +168,8 @@ fn fetch(session: &Session, package: &Package, folder: &Path) -> io::Result<()> 
     match package.lock() {
         Some(lock) => {
             fs::write(folder.join("package-lock.json"), lock)?;
-            npm.args(["ci", "--legacy-peer-deps"])
+            // The lock names every peer that is needed.
+            npm.arg("ci").env("npm_config_legacy_peer_deps", "true")
         }
         None => npm.arg("install"),
     };
