@@ -52,7 +52,7 @@ pub(crate) fn graphql(input: &[u8]) {
 
 /// Whether the word begins a definition, to a reader that shares no code with the policy's.
 fn starts_a_mutation(text: &str) -> bool {
-    let (mut outside, mut depth, mut letters) = (String::from("}"), 0, text.chars());
+    let (mut outside, mut depth, mut letters) = (String::new(), 0, text.chars());
     while let Some(letter) = letters.next() {
         match letter {
             '#' => drop(letters.find(|next| *next == '\n')),
@@ -65,9 +65,29 @@ fn starts_a_mutation(text: &str) -> bool {
             '}' | ')' => depth -= 1,
             _ => {}
         }
-        if depth == 0 && (letter == '}' || letter.is_ascii_alphabetic()) {
-            outside.push(letter);
+        if depth == 0 {
+            outside.push(if letter == '}' || letter.is_ascii_alphanumeric() { letter } else { ' ' });
         }
     }
-    outside.contains("}mutation")
+    outside.split('}').any(|definition| definition.split_whitespace().next() == Some("mutation"))
+}
+
+#[test]
+fn seeded_changes_to_the_kept_inputs_pass_their_checks() {
+    const PIECES: [&str; 14] =
+        ["\"", "\"\"\"", "\\", "#", "\r", "\n", "{", "}", "(", ")", "mutation", "\0", " ", "0000"];
+    for (target, check) in [("push", push as crate::Check), ("graphql", graphql)] {
+        let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("inputs").join(target);
+        for kept in folder.read_dir().unwrap().map(|entry| std::fs::read(entry.unwrap().path()).unwrap()) {
+            let mut random = crate::random_for(&kept);
+            for _ in 0..3000 {
+                let mut input = kept.clone();
+                for _ in 0..random.usize(1..5) {
+                    let (at, piece) = (random.usize(..=input.len()), random.choice(PIECES).unwrap());
+                    input.splice(at..input.len().min(at + random.usize(..=piece.len())), piece.bytes());
+                }
+                assert!(std::panic::catch_unwind(|| check(&input)).is_ok(), "{}", input.escape_ascii());
+            }
+        }
+    }
 }
