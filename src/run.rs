@@ -13,12 +13,12 @@ pub(crate) struct Args {
     #[command(flatten)]
     options: RunOptions,
     /// The command and its arguments
-    #[arg(last = true, required = true, value_name = "COMMAND")]
+    #[arg(trailing_var_arg = true, required = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
 
 pub(crate) fn run(args: Args) -> Result<u8, Failure> {
-    let policy = args.options.policy.load(args.options.needs_no_keys())?;
+    let policy = args.options.load_policy()?;
     let program = args.command.first().and_then(|program| Path::new(program).file_name()?.to_str());
     if let Some(agent) = program.filter(|program| BUILT_IN.contains(program))
         && policy.providers.is_empty()
@@ -30,6 +30,6 @@ pub(crate) fn run(args: Args) -> Result<u8, Failure> {
         );
     }
     let session = Session::open(&args.options, policy)?;
-    let status = session.spec(args.command).and_then(|spec| session.execute(spec));
+    let status = session.run_command(args.command);
     session.close(status).map(|summary| summary.exit_code.unwrap_or_default())
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use tollgate_diagnostics::{Diagnostic, frontmatter, yaml};
 use tollgate_policy::api::Api;
 
+use crate::interactive::Interactive;
 use crate::{adapter, shipped};
 
 /// The largest definition file. Those with long harness scripts stay under a twentieth of it.
@@ -58,6 +59,7 @@ section! {
         pub config_file: Option<ConfigFile>,
         pub mcp: Option<McpFile>,
         pub skills: Option<Skills>,
+        pub interactive: Option<Interactive>,
         pub plugins: Option<Plugins>,
         /// The file from which the CLI reads a sub-agent, with `{name}` for its name.
         pub subagent_file: Option<String>,

@@ -11,6 +11,7 @@ pub mod answer;
 mod check;
 pub mod definition;
 pub mod exit;
+pub mod interactive;
 pub mod launch;
 pub mod package;
 mod route;

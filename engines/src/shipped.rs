@@ -43,6 +43,10 @@ pub(crate) fn find(id: &str) -> Option<&'static Definition> {
     Some(shipped.parsed.get_or_init(|| Definition::parse(shipped.text).expect("a test reads each shipped definition")))
 }
 
+pub(crate) fn all() -> impl Iterator<Item = &'static Definition> {
+    SHIPPED.iter().filter_map(|shipped| find(shipped.id))
+}
+
 pub(crate) fn lock(package: &str, version: &str) -> Option<&'static str> {
     let pins = |definition: &Definition| {
         definition.pinned_version() == Some(version)

@@ -34,7 +34,7 @@ pub use policy::{Budget, Credential, Models, Policy};
 pub use provider::{KeySource, Oidc, Provider, SecretSource};
 pub use refusal::{Advice, Code};
 pub use resolve::{Context, ecosystems_wanted, updated_catalog};
-pub use sandbox::ByteSize;
+pub use sandbox::{ByteSize, HomeKind};
 pub use source::{MAX_POLICY_BYTES, Source};
 pub use suggest::{Use, suggest};
 pub use tollgate_diagnostics::Diagnostic;

@@ -1,38 +1,75 @@
 //! `[sandbox]`: what the command of `run` and `agent` may use of this machine.
 
 use std::num::NonZeroU64;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tollgate_diagnostics::Diagnostic;
 
+use crate::resolve::{Context, values};
 use crate::source::Source;
 
 /// What the command may use of this machine. Each key is also a flag of `run` and `agent`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct SandboxTable {
+    /// More paths that the command may read.
+    pub read: Vec<String>,
+    /// More paths that it may write.
+    pub write: Vec<String>,
+    /// Variables to pass in, as `NAME` or `NAME=VALUE`.
+    pub env: Vec<String>,
+    pub home: Option<HomeKind>,
     /// Most memory for the whole sandbox, such as `8G`. The run is refused where this cannot be enforced.
     pub memory: Option<String>,
     /// Most processes and threads at once. The default is 4096.
     pub processes: Option<NonZeroU64>,
 }
 
+/// The home of `run`'s command. The default is `project` on a terminal, and otherwise `empty`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum HomeKind {
+    /// Conversations and caches last until the next run in the same folder.
+    Project,
+    Empty,
+}
+
+impl FromStr for HomeKind {
+    type Err = serde::de::value::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Self::deserialize(serde::de::value::StrDeserializer::new(text))
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct SandboxSettings {
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    pub env: Vec<String>,
+    pub home: Option<HomeKind>,
     pub memory: Option<ByteSize>,
     pub processes: Option<NonZeroU64>,
 }
 
 impl SandboxSettings {
-    pub(crate) fn apply(&mut self, source: &Source) -> Result<(), Diagnostic> {
+    pub(crate) fn apply(&mut self, source: &Source, context: Context<'_>) -> Result<(), Diagnostic> {
         let (table, at) = (&source.document.sandbox, source.at("sandbox"));
         if let Some(text) = &table.memory {
             self.memory = Some(
                 at.child("memory").check(text.parse().map_err(|error: BadSize| Diagnostic::new(error.to_string())))?,
             );
         }
+        for (key, named, paths) in [("read", &table.read, &mut self.read), ("write", &table.write, &mut self.write)] {
+            for (text, at) in at.items(key, named) {
+                paths.push(at.check(values::path(text, source, context))?);
+            }
+        }
+        self.env.extend_from_slice(&table.env);
+        self.home = table.home.or(self.home);
         self.processes = table.processes.or(self.processes);
         Ok(())
     }

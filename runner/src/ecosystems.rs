@@ -1,9 +1,9 @@
 //! Finds the ecosystem catalogue: a given file, or gh-aw's, which is downloaded once.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use tollgate_policy::Catalogue;
 use tollgate_policy::ecosystem::{CATALOGUE_COMMIT, catalogue_url, is_published};
@@ -78,9 +78,7 @@ fn cache_file() -> Option<PathBuf> {
 
 pub fn cache_folder() -> Option<PathBuf> {
     let in_home = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
-    let chosen = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-    let folder = chosen.or_else(|| Some(env::home_dir()?.join(in_home)))?;
-    Some(folder.join("tollgate"))
+    crate::user_folder("XDG_CACHE_HOME", in_home)
 }
 
 #[cfg(test)]

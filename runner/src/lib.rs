@@ -35,3 +35,13 @@ pub mod steps;
 
 pub use console::{inert, print};
 pub use failure::Failure;
+
+pub(crate) fn is_in_actions() -> bool {
+    options::variable("GITHUB_ACTIONS").is_some()
+}
+
+/// Tollgate's folder in the XDG base folder that `variable` names, or that lies at `usual` in the home.
+pub(crate) fn user_folder(variable: &str, usual: &str) -> Option<std::path::PathBuf> {
+    let named = std::env::var_os(variable).map(std::path::PathBuf::from).filter(|folder| folder.is_absolute());
+    Some(named.or_else(|| Some(std::env::home_dir()?.join(usual)))?.join("tollgate"))
+}

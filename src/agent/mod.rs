@@ -19,7 +19,7 @@ pub(crate) fn run(mut args: Args) -> Result<u8, Failure> {
     args.options.policy.allow.extend(if args.install_only { definition.install_hosts() } else { hosts.open });
     args.options.policy.download.extend(hosts.download);
     args.options.policy.wanted_provider = tollgate_runner::engine::wanted_provider(&settings);
-    let mut policy = args.options.policy.load(args.options.needs_no_keys())?;
+    let mut policy = args.options.load_policy()?;
     let warnings = accept(&policy, &definition, &settings)?;
     warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
     if args.install_only {

@@ -4,6 +4,7 @@ mod contract;
 mod definitions;
 mod every_cli;
 mod installing;
+mod interactive;
 mod launcher;
 mod options;
 mod safe_outputs;

@@ -3,6 +3,7 @@
 mod files;
 mod git;
 mod git_settings;
+mod home;
 mod limits;
 mod processes;
 mod restricted;

@@ -13,7 +13,7 @@ mod parent;
 mod pinning;
 mod providers;
 mod server;
-mod values;
+pub(crate) mod values;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -50,7 +50,7 @@ impl Policy {
             policy.notices.extend_from_slice(&source.notices);
             network::apply(&mut policy, source, context)?;
             budget::apply_table(&mut policy.budget, &source.document.budget, source.at("budget"))?;
-            policy.sandbox.apply(source)?;
+            policy.sandbox.apply(source, context)?;
         }
         policy.network.parent_proxy = parent::resolve(sources, context)?;
         policy.models = models::resolve(sources, context)?;

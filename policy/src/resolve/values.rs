@@ -24,7 +24,7 @@ const PROXY_HEADERS: [&str; 10] = [
     "proxy-authorization",
 ];
 
-pub(super) fn path(text: &str, source: &Source, context: Context<'_>) -> Result<PathBuf, Diagnostic> {
+pub(crate) fn path(text: &str, source: &Source, context: Context<'_>) -> Result<PathBuf, Diagnostic> {
     let text = text.trim();
     if text.is_empty() {
         return Err(Diagnostic::new("the path is empty"));

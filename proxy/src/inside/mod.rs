@@ -11,6 +11,7 @@ use std::sync::Arc;
 use tollgate_policy::network::Hosts;
 use tollgate_policy::{Destination, Host};
 
+pub use self::trust::SYSTEM_BUNDLES;
 pub use crate::ingress::dns::Binder;
 use crate::ingress::dns::serve_dns;
 use crate::ingress::{Listener, listen};

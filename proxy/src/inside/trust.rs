@@ -17,7 +17,7 @@ use crate::run::Gate;
 const OWN_BUNDLE: &str = "/run/tollgate/ca-bundle.pem";
 const ADDED_ROOTS: &str = "/run/tollgate/ca.pem";
 /// Where Debian, Fedora, openSUSE and Alpine keep theirs.
-const SYSTEM_BUNDLES: [&str; 4] = [
+pub const SYSTEM_BUNDLES: [&str; 4] = [
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",
     "/etc/ssl/ca-bundle.pem",

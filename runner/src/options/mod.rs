@@ -8,8 +8,9 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tollgate_policy::ByteSize;
+use tollgate_policy::{ByteSize, HomeKind, Policy};
 
+pub(crate) use policy::users_policy_file;
 pub use policy::{PolicyArgs, main_source, read_bounded, variable};
 pub use remote::RemoteArgs;
 
@@ -36,6 +37,12 @@ pub struct RunOptions {
     /// Let the command write this path
     #[arg(long, value_name = "PATH")]
     pub write: Vec<PathBuf>,
+    /// `project` keeps conversations and caches for the next run here [default: project on a terminal, or else empty]
+    #[arg(long, value_name = "project|empty")]
+    pub home: Option<HomeKind>,
+    /// Skip your own policy, ~/.config/tollgate/policy.toml
+    #[arg(long)]
+    pub no_config: bool,
     /// Show the tokens in this file or folder. Configured secrets stay hidden
     #[arg(long, value_name = "PATH")]
     pub reveal: Vec<PathBuf>,
@@ -53,6 +60,12 @@ pub struct RunOptions {
 }
 
 impl RunOptions {
+    /// The user's own policy lies under the named one and the flags. A job must not depend on its runner's home.
+    pub fn load_policy(&self) -> Result<Policy, crate::Failure> {
+        let users = users_policy_file().filter(|file| !self.no_config && !crate::is_in_actions() && file.exists());
+        self.policy.load_for_run(users.as_deref(), self.needs_no_keys())
+    }
+
     /// Whether model calls can be made with no key on this machine.
     pub fn needs_no_keys(&self) -> bool {
         self.mock_provider || self.remote.remote.is_some()

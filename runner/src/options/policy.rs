@@ -1,5 +1,6 @@
 //! The flags that make up a policy.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -61,6 +62,14 @@ impl PolicyArgs {
     pub fn load_with(&self, all_providers: bool, other_flags: Document) -> Result<Policy, Failure> {
         let mut sources = Vec::from_iter(main_source(self.policy.as_deref())?);
         sources.push(self.flags(other_flags));
+        self.resolve(&sources, all_providers)
+    }
+
+    pub(super) fn load_for_run(&self, users_file: Option<&Path>, all_providers: bool) -> Result<Policy, Failure> {
+        let mut sources = vec![roots_from_environment()];
+        sources.extend(users_file.map(read_source).transpose()?);
+        sources.extend(main_source(self.policy.as_deref())?);
+        sources.push(self.flags(Document::default()));
         self.resolve(&sources, all_providers)
     }
 
@@ -129,6 +138,27 @@ impl PolicyArgs {
         source.wanted_provider = self.wanted_provider;
         source
     }
+}
+
+pub(crate) fn users_policy_file() -> Option<PathBuf> {
+    Some(crate::user_folder("XDG_CONFIG_HOME", ".config")?.join("policy.toml"))
+}
+
+/// A company's root, which programs outside find by these variables, must be trusted inside too.
+fn roots_from_environment() -> Source {
+    const VARIABLES: [&str; 4] = ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"];
+    let is_added = |file: &PathBuf| {
+        let is_systems = tollgate_proxy::inside::SYSTEM_BUNDLES
+            .iter()
+            .any(|own| Path::new(own).canonicalize().is_ok_and(|own| own == *file));
+        !is_systems && std::fs::read_to_string(file).is_ok_and(|text| text.contains("-----BEGIN CERTIFICATE-----"))
+    };
+    let files: BTreeSet<_> =
+        VARIABLES.into_iter().filter_map(|name| Path::new(&variable(name)?).canonicalize().ok()).collect();
+    let mut document = Document::default();
+    document.network.ca_files =
+        files.into_iter().filter(is_added).filter_map(|file| file.to_str().map(String::from)).collect();
+    Source::from_document("a variable such as SSL_CERT_FILE", document, Path::new("/"))
 }
 
 /// -1 is no limit. Any other value below zero stays, to be reported.

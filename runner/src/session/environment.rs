@@ -113,6 +113,11 @@ impl Selection<'_> {
             if name.is_empty() || self.secrets.occur_in(name) {
                 return Err("--env needs a variable's name, as in --env NAME or --env NAME=VALUE".to_owned());
             }
+            if name == "HOME" {
+                return Err(
+                    "--env HOME cannot move the sandbox's home. For one that lasts, pass --home project.".into()
+                );
+            }
             // A key's own variable already holds its placeholder.
             let inherited = self.outside.get(name).filter(|_| !ours.contains_key(name));
             let Some(value) = given.or(inherited.map(OsString::as_os_str)) else { continue };

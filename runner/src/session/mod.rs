@@ -1,6 +1,8 @@
 //! One run from start to summary. Its sandboxes share the policy and the budget.
 
+mod command;
 mod environment;
+mod home;
 mod secrets;
 mod supervise;
 
@@ -84,10 +86,10 @@ impl<'a> Session<'a> {
                 .inspect(|(name, value)| self.run.note_passed(name, value));
         }
         let fittings = self.run.fittings(java_homes);
-        let selection =
-            Selection { outside: &env::vars_os().collect(), asked: &options.env, all: options.env_all, secrets };
-        let runner_files = RUNNER_FILES.iter().filter_map(env::var_os).map(PathBuf::from);
         let policy = self.run.gate().policy();
+        let asked: Vec<_> = policy.sandbox.env.iter().map(OsString::from).chain(options.env.clone()).collect();
+        let selection = Selection { outside: &env::vars_os().collect(), asked: &asked, all: options.env_all, secrets };
+        let runner_files = RUNNER_FILES.iter().filter_map(env::var_os).map(PathBuf::from);
         let policy_files =
             policy.network.ca_files.iter().chain(&policy.models.catalog).chain(&options.policy.policy).cloned();
         Ok(Spec {
@@ -96,11 +98,13 @@ impl<'a> Session<'a> {
             env: selection.variables(fittings.variables).map_err(Failure::usage)?.into_iter().collect(),
             workdir: env::current_dir()
                 .map_err(|error| Failure::usage(format!("the working directory is gone: {error}")))?,
-            read: options.read.clone(),
-            write: options.write.clone(),
+            read: [&policy.sandbox.read[..], &options.read].concat(),
+            write: [&policy.sandbox.write[..], &options.write].concat(),
             key_files: secrets.files.clone(),
             protected: policy_files
                 .chain(options.policy.ecosystems_file())
+                .chain(crate::options::users_policy_file())
+                .chain(crate::user_folder("XDG_STATE_HOME", ".local/state"))
                 .chain(options.log_dir.clone())
                 .chain(runner_files)
                 .collect(),
@@ -155,7 +159,8 @@ impl<'a> Session<'a> {
         // No sandbox works in a folder that holds the home.
         let workspace =
             env::current_dir().ok().filter(|here| env::home_dir().is_none_or(|home| !home.starts_with(here)));
-        let areas: Vec<_> = workspace.iter().chain(&self.options.write).flat_map(|area| area.canonicalize()).collect();
+        let named = self.options.write.iter().chain(&self.run.gate().policy().sandbox.write);
+        let areas: Vec<_> = workspace.iter().chain(named).flat_map(|area| area.canonicalize()).collect();
         let mut on_the_way = path.ancestors().flat_map(Path::canonicalize);
         path.is_relative() || on_the_way.any(|place| areas.iter().any(|area| place.starts_with(area)))
     }

@@ -12,7 +12,7 @@ use std::{
 };
 
 use super::{
-    files::Trail,
+    files::{self, Trail},
     git,
     guards::Guards,
     host,
@@ -208,6 +208,14 @@ fn add_files(view: &mut View, spec: &mut Spec, identity: &Identity) -> Result<()
     view.add_file(Path::new("/etc/passwd"), identity.passwd());
     if let Some(groups) = identity.group_file() {
         view.add_file(Path::new("/etc/group"), groups);
+    }
+    // Root's files look like nobody's from inside, and ssh refuses to include such a file. A copy is the user's own.
+    for file in
+        files::entries(Path::new("/etc/ssh/ssh_config.d")).filter(|_| identity.mode == Mode::Same && identity.uid != 0)
+    {
+        if let Ok(text) = files::read_small(&file.path()) {
+            view.add_file(&file.path(), text);
+        }
     }
     let is_plain =
         |path: &Path| path.file_name().is_some() && path.components().all(|part| part != Component::ParentDir);

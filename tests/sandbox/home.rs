@@ -1,0 +1,56 @@
+//! What the user brings along: a home that lasts, a policy of their own, and their company's root.
+
+use super::scene::each_user;
+
+#[test]
+fn a_projects_home_keeps_caches_and_conversations_but_no_settings() {
+    each_user(|scene| {
+        scene.run(
+            "sandbox --home project",
+            r#"cd; mkdir -p .cache .claude/projects .config/fish; ln -s $ROOT/home .npm
+               for file in notes .cache/a .claude/projects/b .claude/settings.json .config/fish/config.fish .bashrc .gitconfig; do
+                 append $file planted
+               done"#,
+        );
+        scene.run(
+            "sandbox --home project",
+            r#"cd; same "$(grep -Rl planted . | sort | xargs)" "./.cache/a ./.claude/projects/b ./notes""#,
+        );
+        scene.run("sandbox; mkdir other; cd other; sandbox --home project", "refused test -e ~/notes");
+        assert!(scene.refusal("sandbox --env HOME=/tmp", 2).contains("--home project"));
+    });
+}
+
+#[test]
+fn the_users_own_policy_lies_under_the_flags_and_out_of_reach() {
+    each_user(|scene| {
+        scene.outside(
+            r#"mkdir -p ~/.config/tollgate ~/notes; touch ~/notes/a
+               printf '[sandbox]\nread = ["~/notes"]\nenv = ["A=1", "B=1"]\n' > ~/.config/tollgate/policy.toml"#,
+        );
+        scene.run(
+            "sandbox --env B=2 --write ~/.config",
+            r#"same "$A $B" "1 2"; test -e $ROOT/home/notes/a; refused append $ROOT/home/.config/tollgate/policy.toml"#,
+        );
+        scene.run("sandbox --no-config; GITHUB_ACTIONS=true sandbox", r#"same "${A:-}" """#);
+    });
+}
+
+#[test]
+fn the_command_needs_no_dashes_before_it() {
+    each_user(|scene| drop(scene.outside(r#"same "$("$TOLLGATE" run --env A=1 printenv -0 A | tr -d '\0')" 1"#)));
+}
+
+#[test]
+fn a_root_that_a_variable_names_outside_is_trusted_inside() {
+    let root = rcgen::generate_simple_self_signed(["company.test".into()]).unwrap().cert.pem();
+    each_user(|scene| {
+        std::fs::write(scene.path("root.pem"), &root).unwrap();
+        for name in ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"] {
+            scene.run(
+                &format!("{name}=$ROOT/root.pem sandbox"),
+                &format!("grep -qF {} ${name}", root.lines().nth(2).unwrap()),
+            );
+        }
+    });
+}
