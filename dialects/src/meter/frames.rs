@@ -44,6 +44,11 @@ impl Frames {
         events
     }
 
+    /// A frame that was cut short may have held output.
+    pub(super) fn end(&mut self) {
+        self.lost += std::mem::take(&mut self.pending).len() as u64;
+    }
+
     /// Returns how many bytes it is done with.
     fn read(&mut self, bytes: &[u8], events: &mut Vec<u8>) -> usize {
         let mut rest = bytes;

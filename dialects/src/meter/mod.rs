@@ -125,6 +125,9 @@ impl Meter {
 
     /// Call it once, at the end.
     pub fn finish(&mut self) -> Reading {
+        if let Framing::Frames(frames, ..) = &mut self.framing {
+            frames.end();
+        }
         let reading = self.tally.finish(self.output());
         let is_whole = self.lost_bytes() == 0;
         let is_empty = match self.framing {

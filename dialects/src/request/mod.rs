@@ -89,7 +89,12 @@ impl Request {
                 self.found.require_hosted("a model that searches or routes");
             }
             if self.found.wrapped {
-                return Err(Fault::BadValue("generate_content_request").into());
+                return Err(Fault::BadValue(if dialect == Dialect::Converse {
+                    "input"
+                } else {
+                    "generate_content_request"
+                })
+                .into());
             }
             // The context window holds for each input of a batch, so it bounds nothing here.
             if matches!(dialect, Dialect::Embeddings | Dialect::GeminiEmbeddings) && self.found.unbounded {

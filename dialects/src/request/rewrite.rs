@@ -116,7 +116,8 @@ impl Request {
         let server = self.route.server;
         match self.dialect {
             Dialect::Messages | Dialect::Completions => &["max_tokens"],
-            Dialect::Converse => &["maxTokens", "max_new_tokens"],
+            Dialect::Converse if self.route.is_invoke() => &["maxTokens", "max_new_tokens"],
+            Dialect::Converse => &["maxTokens"],
             Dialect::Chat if server == Server::AzureEarly => &["max_tokens"],
             Dialect::Chat if !self.api.quirks.cap_fields.is_empty() => self.api.quirks.cap_fields,
             // Copilot's models from before reasoning take the older field, as other makers' do.

@@ -188,6 +188,11 @@ impl Route {
         (self.suffix == "/moderations").then_some("omni-moderation-latest")
     }
 
+    /// Bedrock's route for a request in the model's own format.
+    pub(crate) fn is_invoke(&self) -> bool {
+        self.suffix.starts_with("/invoke")
+    }
+
     pub(crate) fn takes_notice(&self) -> bool {
         self.takes_turn()
             && self.suffix != COMPACT

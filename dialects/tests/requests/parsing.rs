@@ -212,3 +212,16 @@ fn no_target_leads_outside_its_route() {
         assert!(!path.contains(['%', ';', '\\']) && !path.contains("/.") && !path.contains("//"), "{target}");
     }
 }
+
+#[test]
+fn a_cap_that_converse_ignores_does_not_stand_for_its_own() {
+    let at = crate::At(Api::Bedrock, "", "/model/anthropic.claude-sonnet-4-6/converse");
+    let parse = |body: &str| at.parse_bytes(body.as_bytes(), false);
+    assert_eq!(
+        code(parse(r#"{"messages":[],"input":{"converse":{"inferenceConfig":{"maxTokens":1}}}}"#)),
+        "invalid_request"
+    );
+    let other = parse(r#"{"messages":[],"inferenceConfig":{"max_new_tokens":1}}"#).unwrap();
+    let sent = other.rewrite(&Edits { output_cap: Some(1), ..Edits::default() }).concat();
+    assert_eq!(value(&sent)["inferenceConfig"]["maxTokens"], 1);
+}

@@ -9,6 +9,8 @@ const FLUSH: &[u8] = b"0000";
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Push {
     /// Each ref that it would create, move or delete.
+    /// They follow the commands, and can have a server merge the branch.
+    pub has_options: bool,
     pub refs: Vec<String>,
     wants_report: bool,
     has_side_band: bool,
@@ -87,6 +89,7 @@ impl Push {
             };
             let (command, capabilities) = line.split_once('\0').unwrap_or((line, ""));
             push.wants_report |= capabilities.split(' ').any(|name| name.starts_with("report-status"));
+            push.has_options |= capabilities.split(' ').any(|name| name == "push-options");
             push.has_side_band |= capabilities.split(' ').any(|name| name == "side-band-64k");
             match command.splitn(3, ' ').collect::<Vec<_>>()[..] {
                 ["push-cert"] => return Err(BadPush::Signed),

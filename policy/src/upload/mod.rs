@@ -158,7 +158,10 @@ impl Head<'_> {
             let changing = values("query").find(|text| reads::is_graphql(&path) && !graphql::only_queries(text));
             return changing.map(|text| mutation(text.as_bytes()));
         }
-        let is_read = |service: &Service| body.whole().is_some_and(|body| service.form.holds(self, body));
+        // A server that does not decode the body may find a form in what follows the compressed part.
+        let is_plain = !matches!(body, Sample::Decoded(_))
+            || !matches!(self.media_type().as_str(), "" | "application/x-www-form-urlencoded");
+        let is_read = |service: &Service| is_plain && body.whole().is_some_and(|body| service.form.holds(self, body));
         match reads::service(self, &path) {
             Some(service) if is_read(service) => return None,
             Some(Service { form: Form::GraphQl, .. }) => return Some(mutation(body.whole().unwrap_or_default())),
@@ -232,7 +235,10 @@ impl Head<'_> {
     /// Whether a server can read `body` only as JSON. `curl -d` calls it a form, but a form needs `&` and `=` to hide a field.
     fn is_json(&self, body: &[u8]) -> bool {
         match self.media_type().as_str() {
-            "application/x-www-form-urlencoded" | "" => !body.contains(&b'=') || !body.contains(&b'&'),
+            "application/x-www-form-urlencoded" | "" => {
+                !body.contains(&b'=') || !body.iter().any(|byte| b"&;".contains(byte))
+            }
+            other if other.contains([';', ',']) => false,
             other => other == "application/json" || (other.starts_with("application/") && other.ends_with("+json")),
         }
     }

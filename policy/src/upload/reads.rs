@@ -95,7 +95,8 @@ const SERVICES: &[Service] = &[
 
 /// The service that a request could be a read of, going by its head.
 pub(super) fn service(head: &Head<'_>, path: &str) -> Option<&'static Service> {
-    if head.method != "POST" || head.target.contains('?') {
+    // To the server, an escaped slash is part of a name, such as that of a file to store.
+    if head.method != "POST" || head.target.contains('?') || head.target.to_ascii_lowercase().contains("%2f") {
         return None;
     }
     let is_ocsp = head.media_type() == "application/ocsp-request";

@@ -56,6 +56,12 @@ impl Scope {
                 return Err(UploadDenial::UnreadablePush(*bad));
             }
             _ if !is_narrow => return Ok(()),
+            Write::Push { push: Ok(push), .. } if push.has_options && self.refs.is_some() => {
+                return Err(outside(
+                    "send push options, which can merge into another branch".into(),
+                    "push without -o".into(),
+                ));
+            }
             Write::Push { repository, push: Ok(push) } => (repository, &push.refs[..]),
             Write::Rest { repository, change: Change::Ref(name) } => (repository, std::slice::from_ref(name)),
             Write::Rest { change: Change::UnnamedRef, .. } if self.refs.is_some() => {

@@ -85,11 +85,36 @@ fn a_write_cannot_pass_for_a_read() {
         ("POST /graphql?query=mutation", JSON, r#"{"query":"{a}"}"#),
         ("POST /graphql", "application/x-www-form-urlencoded", r#"{"query":"{a(b:\"&query=%6dutation{b}&\")}"}"#),
         ("POST /graphql", "application/json; charset=utf-7", r#"{"query":"{a}"}"#),
+        (
+            "POST /graphql",
+            "application/x-www-form-urlencoded; a=+json",
+            r#"{"query":"{a}","variables":"&query=mutation{b}&"}"#,
+        ),
+        ("POST /graphql", "application/x-www-form-urlencoded", r#"{"query":"{a}","variables":";query=mutation{b};"}"#),
+        ("POST /files/a%2Fobjects%2Fbatch", JSON, r#"{"operation":"download","objects":[]}"#),
         ("POST /documents/-/npm/v1/security/audits", JSON, r#"{"fields":{}}"#),
         ("POST /token", "application/x-www-form-urlencoded", "grant_type=a&text=data"),
         ("POST /upload", "application/ocsp-request", "data"),
     ] {
         assert!(write(line, content_type, body.as_bytes()).is_some(), "{line} {body}");
+    }
+}
+
+#[test]
+fn a_compressed_form_is_no_read() {
+    let head = Head { method: "POST", target: "/graphql", has_body: true, ..Head::default() };
+    assert!(head.write(Sample::Decoded(br#"{"query":"{a}"}"#)).is_some());
+}
+
+#[test]
+fn push_options_are_refused_where_branches_are_held() {
+    let policy =
+        "network.allow = ['github']\n[[credentials]]\nname = 'T'\nhosts = ['github.com']\nbranches = ['agent/*']";
+    let scope = &Policy::from_toml(policy).unwrap().credentials[0].scope;
+    for (capabilities, passes) in [("report-status", true), ("report-status push-options", false)] {
+        let body = push(&[&format!("refs/heads/agent/x\0{capabilities}")]);
+        let write = write("POST /a/b/git-receive-pack", "", body.as_bytes()).unwrap();
+        assert_eq!(scope.check("T", &write).is_ok(), passes, "{capabilities}");
     }
 }
 

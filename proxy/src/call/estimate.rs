@@ -74,7 +74,7 @@ impl Bill {
     /// The tightest bound that earlier replies allow.
     fn likely_input(&self) -> u64 {
         let terms = &self.terms;
-        let by_size = terms.plain_input.zip(self.upstream.habits.added_input()).map(|(own, added)| own + added);
+        let by_size = terms.plain_input.and_then(|size| self.upstream.habits.most_input(size));
         let remembered = self.run.token_history.conversation_bound(&self.model, terms.fingerprint.as_ref());
         let tighter = by_size.into_iter().chain(remembered).map(|tokens| tokens.saturating_add(terms.notice_tokens));
         tighter.fold(terms.input_tokens, u64::min)

@@ -35,7 +35,10 @@ pub(super) fn users_logins<'a>(
             None if usual.is_some() && caller.run.grants.any_token(|token| holds_only(value, token)) => {
                 logins.push(None)
             }
-            None => foreign = foreign.or(usual),
+            None => {
+                let is_bound = bound.iter().any(|(_, credential, _)| *name == *credential.header);
+                foreign = foreign.or(usual).or(is_bound.then_some("second login"));
+            }
         }
     }
     foreign.filter(|_| !logins.is_empty()).map_or(Ok(logins), |name| Err(UploadDenial::OtherLogin(name)))
@@ -43,12 +46,15 @@ pub(super) fn users_logins<'a>(
 
 /// Whether a header's value is `token` in one of the usual forms, with no room for another beside it.
 fn holds_only(value: &str, token: &str) -> bool {
-    let is_word = |word: &str| word.len() <= 16 && word.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-');
+    // A server ignores a scheme that it does not know, and may then take a login from the body.
+    const SCHEMES: [&str; 9] = ["", "bearer", "token", "bot", "apikey", "api-key", "key", "oauth", "ssws"];
     if let Some((before, after)) = value.split_once(token) {
         // As in `Bearer TOKEN` and `Token token="TOKEN"`.
         let (scheme, rest) = before.split_once(' ').unwrap_or(("", before));
-        let is_named = rest.trim_end_matches('"').strip_suffix('=').is_some_and(is_word);
-        return is_word(scheme) && (rest.is_empty() || is_named) && matches!(after, "" | "\"");
+        let is_named = scheme.eq_ignore_ascii_case("token") && rest.trim_end_matches('"') == "token=";
+        return SCHEMES.iter().any(|known| scheme.eq_ignore_ascii_case(known))
+            && (rest.is_empty() || is_named)
+            && matches!(after, "" | "\"");
     }
     let login = basic_login(value).unwrap_or_default();
     let is_name = |user: &str| {
@@ -81,6 +87,7 @@ mod tests {
             ["", "Bearer theirs ours-123", "Bearer ours-123, Bearer theirs", "Bearer theirsours-123"].map(holds),
             [false; 4]
         );
+        assert_eq!(["Junk ours-123", "Bearer a=ours-123"].map(holds), [false; 2]);
         assert_eq!(
             ["ours-123:theirs", "ghp_theirs:ours-123", "ours-123:ours-123", "me:ours-1234"].map(basic),
             [false; 4]

@@ -79,15 +79,15 @@ impl<'a> Session<'a> {
                  inside the sandbox, to the placeholder: sh -c '… $NAME …'",
             ));
         }
-        for argument in options.env.iter().filter_map(|argument| argument.to_str()) {
+        let policy = self.run.gate().policy();
+        let asked: Vec<_> = policy.sandbox.env.iter().map(OsString::from).chain(options.env.clone()).collect();
+        for argument in asked.iter().filter_map(|argument| argument.to_str()) {
             let given = argument.split_once('=').map(|(name, value)| (name, value.to_owned()));
             given
                 .or_else(|| Some((argument, env::var(argument).ok()?)))
                 .inspect(|(name, value)| self.run.note_passed(name, value));
         }
         let fittings = self.run.fittings(java_homes);
-        let policy = self.run.gate().policy();
-        let asked: Vec<_> = policy.sandbox.env.iter().map(OsString::from).chain(options.env.clone()).collect();
         let selection = Selection { outside: &env::vars_os().collect(), asked: &asked, all: options.env_all, secrets };
         let runner_files = RUNNER_FILES.iter().filter_map(env::var_os).map(PathBuf::from);
         let policy_files =

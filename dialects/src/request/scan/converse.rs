@@ -47,7 +47,10 @@ impl<'a> Scan<'a> {
                     })?;
                 }
                 // The counter's request.
-                _ => _ = reader.fields(field, &COUNTED, |reader, it| self.converse_request(reader, it).map(drop))?,
+                _ => {
+                    self.found.wrapped = true;
+                    reader.fields(field, &COUNTED, |reader, it| self.converse_request(reader, it).map(drop))?;
+                }
             }
             Ok(())
         })
