@@ -29,8 +29,10 @@ use crate::linux::{
     sys,
 };
 
-/// Holds the anchors and the file system in memory, each under a lid.
+/// Holds the anchors and the store, each under a lid.
 const STORE: &str = ".tollgate";
+/// Where the whole file system in memory is mounted while the root is built.
+const MEMORY: &str = ".tollgate/memory";
 
 pub(in crate::linux) fn attributes(writable: bool) -> MountAttrFlags {
     let always = MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NODEV;
@@ -67,7 +69,9 @@ pub(super) struct Root {
     owner: (Uid, Gid),
     /// Every private folder and added file lies in this one file system, so that they share its cap.
     memory: OwnedFd,
-    /// The name in `memory` of each read-only file, by device and inode.
+    /// A folder of it that stays mounted, out of sight, for the files and for what is added during the run.
+    store: OwnedFd,
+    /// The name in `store` of each read-only file, by device and inode.
     files: HashMap<(u64, u64), PathBuf>,
     frames: Vec<OwnedFd>,
     names_given: usize,
@@ -106,16 +110,21 @@ impl Root {
         let (size, inodes) = (plan.memory_folder_bytes.to_string(), (plan.memory_folder_bytes >> 12).to_string());
         let memory =
             new_file_system("tmpfs", &[("mode", "700"), ("size", &size), ("nr_inodes", &inodes)], attributes(true))?;
+        fs::mkdir(MEMORY, Mode::empty())?;
+        attach(&memory, open_exact(Path::new(MEMORY))?)?;
+        fs::mkdirat(&memory, "store", Mode::from(0o700))?;
+        let store = copy_tree(open_exact_in(&memory, Path::new("store"))?.as_fd())?;
         let mut root = Self {
             owner: (Uid::from_raw(plan.uid), Gid::from_raw(plan.gid)),
-            memory: memory.try_clone()?,
+            memory,
+            store: store.try_clone()?,
             files: HashMap::new(),
             frames: vec![top],
             names_given: 0,
             is_entered: false,
         };
-        root.hand_over(&memory)?;
-        root.put_out_of_sight(&memory)?;
+        root.hand_over(&store)?;
+        root.put_out_of_sight(&store)?;
         Ok(root)
     }
 
@@ -133,8 +142,9 @@ impl Root {
             }
             Source::Private { mode } => {
                 let name = self.new_name();
-                fs::mkdirat(&self.memory, &name, Mode::from(*mode))?;
-                let folder = open_exact_in(&self.memory, &name)?;
+                let parent = if self.is_entered { &self.store } else { &self.memory };
+                fs::mkdirat(parent, &name, Mode::from(*mode))?;
+                let folder = open_exact_in(parent, &name)?;
                 self.hand_over(&folder)?;
                 copy_tree(folder.as_fd())?
             }
@@ -216,11 +226,11 @@ impl Root {
     fn read_only_file(&mut self, path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
         let present = fs::lstat(path).ok().and_then(|found| self.files.get(&(found.st_dev, found.st_ino)));
         if let Some(name) = present {
-            let file = File::from(fs::openat(&self.memory, name, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?);
+            let file = File::from(fs::openat(&self.store, name, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?);
             return file.write_all_at(content, 0).and_then(|()| file.set_len(content.len() as u64));
         }
         let name = self.new_name();
-        let file = self.create_file(&self.memory, &name, content, mode | 0o600)?;
+        let file = self.create_file(&self.store, &name, content, mode | 0o600)?;
         let made = fs::fstat(&file)?;
         self.files.insert((made.st_dev, made.st_ino), name);
         self.place(&restricted_copy(file, attributes(false))?, path)
@@ -291,6 +301,9 @@ impl Root {
 
     fn enter(&mut self) -> io::Result<()> {
         self.is_entered = true;
+        // Agents' own sandboxes look for other ways to their private folders, and fail on one that they cannot reach.
+        mount::unmount(MEMORY, UnmountFlags::DETACH)?;
+        fs::rmdir(MEMORY)?;
         for frame in self.frames.drain(..) {
             sys::restrict_mount(frame.as_fd(), attributes(false), false, None)?;
         }
