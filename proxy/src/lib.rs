@@ -19,6 +19,7 @@ mod provider;
 mod remote;
 
 pub mod journal;
+
 mod upstream;
 
 mod error;

@@ -32,7 +32,7 @@ impl Site {
         let provider = Provider::replying(move |seen| match seen.json["messages"][0]["content"].as_str() {
             Some("stall") => Reply::text("one word after another").up_to_cap().held_after(3, &held),
             Some("fail") => Reply::error(500, "broken"),
-            Some("cut") => Reply::text("one word after another").cut_after(3),
+            Some("cut") => Reply::text("one word after another").output_tokens(1).cut_after(3),
             Some("cached") => Reply::text("hello").input_tokens(20).cache_read(10),
             _ => Reply::text("hello").up_to_cap(),
         });
