@@ -94,18 +94,21 @@ fn read_back(lock: &Path) -> Loaded {
 }
 
 /// Worked out from the format's rules, without the compiler.
-fn meant_by(frontmatter: &Value, imported_hosts: &[&str]) -> Value {
+fn meant_by(frontmatter: &Value, engines_hosts: &[&str]) -> Value {
     let catalogue = Catalogue::parse(&fs::read(shared("ecosystems.json")).unwrap()).unwrap();
     let listed = frontmatter["network"]["allowed"].as_array().cloned().unwrap_or(vec!["defaults".into()]);
     let playwright = frontmatter["tools"].get("playwright").map(|_| "playwright");
-    let entries =
-        listed.iter().map(|entry| entry.as_str().unwrap()).chain(playwright).chain(imported_hosts.iter().copied());
-    let hosts =
-        entries.flat_map(|entry| if entry.contains('.') { vec![entry] } else { catalogue.hosts(entry).unwrap() });
+    let entries = listed.iter().map(|entry| entry.as_str().unwrap()).chain(playwright);
+    let (named, ecosystems): (BTreeSet<_>, BTreeSet<_>) = entries.partition(|entry| entry.contains('.'));
+    let is_named = |host: &&str| {
+        named.iter().any(|name| format!(".{host}").ends_with(&format!(".{}", name.trim_start_matches("*."))))
+    };
+    let download = ecosystems.iter().flat_map(|name| catalogue.hosts(name).unwrap());
+    let download = download.chain(engines_hosts.iter().copied()).filter(|host| !is_named(host));
     let is_claude = frontmatter["engine"] == "claude" || frontmatter["engine"]["id"] == "claude";
     let on_copilot = !is_claude || frontmatter["model"].as_str().is_some_and(|model| model.starts_with("copilot/"));
     json!({
-        "network": {"allow": BTreeSet::from_iter(hosts)},
+        "network": {"allow": named, "download": BTreeSet::from_iter(download)},
         "budget": {
             "max-turns": frontmatter["max-turns"].as_i64().or(frontmatter["engine"]["max-turns"].as_i64()).unwrap_or(500),
             "max-ai-credits": frontmatter["max-ai-credits"].as_f64().unwrap_or(1000.0),
