@@ -56,8 +56,8 @@ fn answers_and_resumes(name: &str, installed: &str, prompt: &str, resume: &str) 
         symlink(tool(&format!("engines/{package}@{version}/node_modules/{program}")), bin.join(name)).unwrap();
         let terminal = Terminal(project.on_path(bin).on_path(tool("engine-node/bin")));
 
-        let run = format!("{} run --policy {} {name}", binary(), terminal.0.policy_file().display());
-        let script = format!("trap : INT; {run}; clear; echo ended; read go; clear; {run} {resume}; read go");
+        let run = format!("{} run --timeout 4m --policy {} {name}", binary(), terminal.0.policy_file().display());
+        let script = format!("trap : INT; {run}; clear; echo ended; read go; clear; {run} {resume}; clear; echo finished; read go");
         terminal.tmux(&["new", "-d", "-x", "140", "-y", "40", &script]);
         terminal.see(prompt, &[]);
         terminal.see("What colour", &["What colour"]);
@@ -68,6 +68,8 @@ fn answers_and_resumes(name: &str, installed: &str, prompt: &str, resume: &str) 
         terminal.tmux(&["send-keys", "Enter"]);
         terminal.see("What colour", &[]);
         terminal.see(ANSWER, &[]);
+        // Pi spins for ever if its terminal goes first.
+        terminal.see("finished", &["C-c", "C-c"]);
         assert!(calls > 0 && !terminal.0.root().join(format!("home/.{name}")).exists());
     });
 }
