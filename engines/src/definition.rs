@@ -21,6 +21,8 @@ section! {
         pub version: Option<String>,
         /// The model when the user names none.
         pub model: Option<String>,
+        /// Takes its place when web search is on, for a CLI that cannot search with every model.
+        pub search_model: Option<String>,
         /// The CLI that this definition starts, where that is one that Tollgate has an adapter for. Defaults to `id`.
         pub runtime_id: Option<String>,
         pub experimental: bool,
@@ -204,6 +206,10 @@ section! {
 }
 
 impl Definition {
+    pub fn default_model(&self, settings: &crate::Settings) -> Option<&str> {
+        self.search_model.as_deref().filter(|_| settings.tools.searches()).or(self.model.as_deref())
+    }
+
     pub fn built_in(id: &str) -> Result<Self, Diagnostic> {
         shipped::built_in(id).cloned()
     }

@@ -16,7 +16,7 @@ pub struct Route {
 
 pub fn route(definition: &Definition, settings: &Settings) -> Route {
     let written = settings.model.as_deref().map(str::trim).filter(|model| !model.is_empty());
-    let written = written.or(definition.model.as_deref()).unwrap_or_default();
+    let written = written.or(definition.default_model(settings)).unwrap_or_default();
     let (name, parameters) = written.split_once('?').unwrap_or((written, ""));
     let effort = parameters.split('&').find_map(|parameter| parameter.strip_prefix("effort="));
 

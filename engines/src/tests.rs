@@ -42,7 +42,7 @@ fn a_prefix_picks_the_provider_and_is_removed() {
             Api::Anthropic,
             Some("opus"),
         ),
-        (json!({"engine": "codex"}), Api::OpenAi, Some("gpt-5.5")),
+        (json!({"engine": "codex"}), Api::OpenAi, Some("gpt-6.2-sol")),
         (json!({"engine": "codex", "model": "meta/llama"}), Api::OpenAi, Some("meta/llama")),
         (
             json!({"engine": "codex", "model": "anthropic/x", "env": {"OPENAI_BASE_URL": "u"}}),

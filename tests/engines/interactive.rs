@@ -57,7 +57,9 @@ fn answers_and_resumes(name: &str, installed: &str, prompt: &str, resume: &str) 
         let terminal = Terminal(project.on_path(bin).on_path(tool("engine-node/bin")));
 
         let run = format!("{} run --timeout 4m --policy {} {name}", binary(), terminal.0.policy_file().display());
-        let script = format!("trap : INT; {run}; clear; echo ended; read go; clear; {run} {resume}; clear; echo finished; read go");
+        let script = format!(
+            "trap : INT; {run}; clear; echo ended; read go; clear; {run} {resume}; clear; echo finished; read go"
+        );
         terminal.tmux(&["new", "-d", "-x", "140", "-y", "40", &script]);
         terminal.see(prompt, &[]);
         terminal.see("What colour", &["What colour"]);

@@ -90,7 +90,7 @@ pub(super) fn choose(
     let provider = provider.ok_or_else(|| Failure::usage(no_provider(policy, definition, api)))?;
 
     // An engine that names a model of its own cannot use just any that `auto` might pick.
-    let own = definition.model.as_deref().filter(|_| route.model.as_deref() == Some("auto"));
+    let own = definition.default_model(settings).filter(|_| route.model.as_deref() == Some("auto"));
     let own = own.map(|model| model.rsplit('/').next().unwrap_or(model));
     let chosen = own.or(route.model.as_deref()).map(|name| run.choose_model(&provider.name, dialect(definition), name));
     let model = chosen.map(|choice| session.block_on(choice)).transpose().map_err(Failure::usage)?;

@@ -28,7 +28,7 @@ use crate::linux::{
     inside::Inside,
     message::Source,
     seccomp,
-    secrets::Secrets,
+    secrets::{Kind, Secrets},
     view::View,
 };
 
@@ -193,7 +193,17 @@ impl State {
             } else if self.excuses.as_ref().is_some_and(|excuses| excuses.watch == event.watch) {
                 Excuse::announced_as(&event.name).into_iter().for_each(|excuse| self.excuse(excuse));
             } else if let Some(watched) = self.watched.get_mut(&event.watch) {
-                if watched.handle.is_some() && !event.kind.contains(ReadFlags::ISDIR) && !event.name.is_empty() {
+                // A build writes many objects, and they are not searched at the start either.
+                let matters = || {
+                    event.cookie != 0
+                        || Kind::of(event.name.as_ref()).is_some()
+                        || watched.folder.entries.contains_key(&event.name)
+                };
+                if watched.handle.is_some()
+                    && !event.kind.contains(ReadFlags::ISDIR)
+                    && !event.name.is_empty()
+                    && matters()
+                {
                     watched.folder.note(&event, self.linking_until.is_some(), self.pulse);
                 }
                 let path = watched.path.join(&event.name);
