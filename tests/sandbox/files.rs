@@ -197,7 +197,7 @@ fn a_host_socket_that_restarts_stays_closed() {
     each_user(|scene| {
         scene.run(
             r#"mkfifo started; probe listen dev.sock true
-               (cat started; rm dev.sock; probe listen dev.sock sh -c 'touch again; until [ -e tried ]; do sleep 0.01; done') & sandbox"#,
+               (cat started; rm dev.sock; probe listen dev.sock sh -c 'touch again; until [ -e tried ]; do sleep 0.01; done') & sandbox; wait"#,
             ": > started; await test -e again; await test -f dev.sock; refused probe connect dev.sock; touch tried",
         );
     });
