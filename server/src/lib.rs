@@ -57,6 +57,8 @@ const WARNINGS_PER_MINUTE: NonZeroU32 = NonZeroU32::new(60).unwrap();
 /// A reader of the logs that has stalled must not keep the server from stopping.
 const LOGS_WITHIN: Duration = Duration::from_secs(5);
 const UPKEEP_EVERY: Duration = Duration::from_millis(500);
+/// Storing a run's summary costs about as much as a call, so a busy run's waits this long.
+const DETAILS_PAUSE: Duration = Duration::from_secs(5);
 const LOGIN_BURST: NonZeroU32 = NonZeroU32::new(300).unwrap();
 
 struct Server {
@@ -166,7 +168,7 @@ impl Server {
         // A connection that was moving between runs just then escapes both, and must not hold up the exit.
         let _ = timeout(Duration::from_secs(1), self.connections.wait()).await;
         join_all(runs.iter().map(|run| run.finish(Duration::ZERO))).await;
-        self.store_all_details().await;
+        self.store_all_details(Duration::ZERO).await;
         self.ledger.close().await?;
         let logs = self.logs.clone();
         let written = timeout(LOGS_WITHIN, tokio::task::spawn_blocking(move || logs.flush())).await;
@@ -210,7 +212,7 @@ impl Server {
     async fn keep_details(self: Arc<Self>) {
         loop {
             tokio::time::sleep(UPKEEP_EVERY).await;
-            self.store_all_details().await;
+            self.store_all_details(DETAILS_PAUSE).await;
         }
     }
 

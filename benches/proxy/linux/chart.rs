@@ -20,6 +20,7 @@ text { font: 12px system-ui, sans-serif; fill: #1f2328 } .title { font-size: 13p
 
 pub(super) fn draw(figures: &[Figure]) -> String {
     let (mut panels, mut top) = (String::new(), MARGIN);
+    let figures = Vec::from_iter(figures.iter().filter(|figure| figure.target.is_some() && !figure.more_is_better));
     for pair in figures.chunks(2) {
         for (column, figure) in pair.iter().enumerate() {
             let left = MARGIN + column * PANEL_WIDTH;
@@ -42,12 +43,10 @@ pub(super) fn draw(figures: &[Figure]) -> String {
 }
 
 fn panel(figure: &Figure) -> String {
-    let mut bars = Vec::from_iter(figure.samples.iter().map(|(proxy, samples)| (*proxy, samples.median())));
-    let limit = OFF_SCALE * bars.last().unwrap().1;
+    let bars = Vec::from_iter(figure.samples.iter().map(|(proxy, samples)| (*proxy, samples.median())));
+    let limit = OFF_SCALE * figure.yardstick().1.median();
     let on_scale = bars.iter().filter(|(proxy, value)| proxy.is_tollgate() || *value <= limit);
     let full = on_scale.map(|(_, value)| *value).fold(0.0, f64::max);
-    let ours = bars.iter().filter(|(proxy, _)| proxy.is_tollgate()).count();
-    bars[ours..].rotate_right(1);
 
     let Figure { name, unit, .. } = figure;
     let mut panel = format!("<text class=\"title\" y=\"12\">{name} <tspan class=\"note\">{unit}</tspan></text>\n");

@@ -3,7 +3,7 @@
 use super::{
     conversation,
     figure::Figure,
-    proxies::Proxy::{self, Bubblewrap, Haproxy, Litellm, Nginx, Run, Sqlite, Squid, Valkey},
+    proxies::Proxy::{self, Bubblewrap, Envoy, Haproxy, Litellm, Nginx, Run, SandboxRuntime, Sqlite, Squid, Valkey},
     sandbox,
     scene::{CONNECTIONS, Recording, Scene},
     session::Measurement,
@@ -11,23 +11,23 @@ use super::{
 };
 use crate::common::api::Api;
 
-pub(super) const WORKLOADS: [(&str, Workload); 7] = [
+pub(super) const WORKLOADS: [(&str, Workload); 8] = [
     ("small", Workload { proxies: API_PROXIES, measure: small }),
+    ("latency", Workload { proxies: API_PROXIES, measure: latency }),
     ("turn", Workload { proxies: API_PROXIES, measure: turn }),
     ("paced", Workload { proxies: API_PROXIES, measure: paced }),
     ("memory", Workload { proxies: API_PROXIES, measure: memory }),
     ("tunnel", Workload { proxies: &[Run, Sqlite, Squid], measure: tunnel }),
     ("download", Workload { proxies: &[Run, Sqlite, Nginx], measure: download }),
-    ("startup", Workload { proxies: &[Run, Bubblewrap], measure: sandbox::startup }),
+    ("startup", Workload { proxies: &[Run, Bubblewrap, SandboxRuntime], measure: sandbox::startup }),
 ];
-const API_PROXIES: &[Proxy] = &[Run, Sqlite, Valkey, Haproxy, Litellm, Nginx];
+const API_PROXIES: &[Proxy] = &[Run, Sqlite, Valkey, Nginx, Haproxy, Envoy, Litellm];
 
 const OPEN_STREAMS: usize = 1000;
 const DOWNLOAD_MIB: usize = 128;
 const PER_CALL: &str = "CPU µs per call";
 
 pub(super) struct Workload {
-    /// The yardstick is last.
     proxies: &'static [Proxy],
     pub(super) measure: fn(&Plan, &[Proxy]) -> Vec<Figure>,
 }
@@ -57,11 +57,11 @@ impl<T> Rounds<T> {
         &self,
         name: &'static str,
         unit: &'static str,
-        target: f64,
+        target: impl Into<Option<f64>>,
         value: impl Fn(&T) -> f64,
     ) -> Figure {
         let samples = self.0.iter().map(|(proxy, measurements)| (*proxy, measurements.iter().map(&value).collect()));
-        Figure { name, unit, target, samples: samples.collect() }
+        Figure { name, unit, target: target.into(), more_is_better: false, samples: samples.collect() }
     }
 }
 
@@ -71,14 +71,30 @@ fn under_load<'a>(plan: &Plan, proxies: &[Proxy], scene: impl Fn() -> Scene<'a>)
 
 fn small(plan: &Plan, proxies: &[Proxy]) -> Vec<Figure> {
     let call = Recording::small(Api::Anthropic);
-    let rounds = under_load(plan, proxies, || Scene::calls(plan, &call, CONNECTIONS));
-    vec![rounds.figure("Small call", PER_CALL, 1.5, |run| run.micros)]
+    let rounds = under_load(plan, proxies, || Scene::calls(plan, &call, CONNECTIONS).fleet());
+    vec![
+        rounds.figure("Small call", PER_CALL, 1.3, |run| run.micros),
+        Figure {
+            more_is_better: true,
+            ..rounds.figure("Small calls, 32 at a time", "a second", 0.75, |run| run.tally.per_second)
+        },
+        rounds.figure("Small calls, 32 at a time", "99th percentile, µs", None, |run| run.tally.latency[1]),
+    ]
+}
+
+fn latency(plan: &Plan, proxies: &[Proxy]) -> Vec<Figure> {
+    let call = Recording::small(Api::Anthropic);
+    let rounds = under_load(plan, proxies, || Scene::calls(plan, &call, 1).fleet());
+    vec![
+        rounds.figure("Small calls, one at a time", "median, µs", 2.0, |run| run.tally.latency[0]),
+        rounds.figure("Small calls, one at a time", "99th percentile, µs", None, |run| run.tally.latency[1]),
+    ]
 }
 
 fn turn(plan: &Plan, proxies: &[Proxy]) -> Vec<Figure> {
     let call = Recording::turn(Api::Anthropic);
-    let rounds = under_load(plan, proxies, || Scene::calls(plan, &call, CONNECTIONS));
-    vec![rounds.figure("Agent turn", PER_CALL, 0.7, |run| run.micros)]
+    let rounds = under_load(plan, proxies, || Scene::calls(plan, &call, CONNECTIONS).fleet());
+    vec![rounds.figure("Agent turn", PER_CALL, 0.5, |run| run.micros)]
 }
 
 fn paced(plan: &Plan, proxies: &[Proxy]) -> Vec<Figure> {
@@ -96,8 +112,8 @@ fn memory(plan: &Plan, proxies: &[Proxy]) -> Vec<Figure> {
         run.peak_mib
     };
     vec![
-        rounds.figure("Memory, just after a call", "MiB", 1.0, |run| run.warm_mib),
-        rounds.figure("Memory, 1,000 streams", "MiB", 1.0, peak),
+        rounds.figure("Memory, just after a call", "MiB", None, |run| run.warm_mib),
+        rounds.figure("Memory, 1,000 streams", "MiB", 1.25, peak),
     ]
 }
 
@@ -105,7 +121,7 @@ fn tunnel(plan: &Plan, proxies: &[Proxy]) -> Vec<Figure> {
     let bulk = under_load(plan, proxies, || Scene::downloads(plan, 4, DOWNLOAD_MIB << 20));
     let short = under_load(plan, proxies, || Scene::downloads(plan, CONNECTIONS, 1024));
     vec![
-        bulk.figure("Tunnel, bulk", "CPU ms per GiB", 0.5, |run| run.micros / 1e3 * (1024 / DOWNLOAD_MIB) as f64),
+        bulk.figure("Tunnel, bulk", "CPU ms per GiB", 0.35, |run| run.micros / 1e3 * (1024 / DOWNLOAD_MIB) as f64),
         short.figure("Tunnel, short", "CPU µs per connection", 1.0, |run| run.micros),
     ]
 }

@@ -14,27 +14,40 @@ pub(super) const HEADING: &str = "\
 pub(super) struct Figure {
     pub(super) name: &'static str,
     pub(super) unit: &'static str,
-    /// The highest ratio to the yardstick that will do.
-    pub(super) target: f64,
-    /// The yardstick is last.
+    /// The worst ratio to the yardstick that will do.
+    pub(super) target: Option<f64>,
+    pub(super) more_is_better: bool,
     pub(super) samples: Vec<(Proxy, Samples)>,
+}
+
+impl Figure {
+    /// Of those that serve as one, the best in this row.
+    pub(super) fn yardstick(&self) -> &(Proxy, Samples) {
+        let yardsticks = self.samples.iter().filter(|(proxy, _)| proxy.is_yardstick());
+        yardsticks.min_by(|a, b| self.badness(a.1.median()).total_cmp(&self.badness(b.1.median()))).unwrap()
+    }
+
+    fn badness(&self, value: f64) -> f64 {
+        if self.more_is_better { -value } else { value }
+    }
 }
 
 impl fmt::Display for Figure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (yardstick, rest) = self.samples.split_last().unwrap();
-        write!(f, "| {} | {} | {} |", self.name, self.unit, self.target)?;
+        let (yardstick, target) = (self.yardstick(), self.target.map(|target| target.to_string()));
+        write!(f, "| {} | {} | {} |", self.name, self.unit, target.unwrap_or_default())?;
         for column in [Proxy::Run, Proxy::Sqlite, Proxy::Valkey] {
-            if let Some((_, samples)) = rest.iter().find(|(proxy, _)| *proxy == column) {
+            if let Some((_, samples)) = self.samples.iter().find(|(proxy, _)| *proxy == column) {
                 let ratio = samples.median() / yardstick.1.median();
-                let stress = if ratio > self.target { "**" } else { "" };
+                let is_missed = self.target.is_some_and(|target| self.badness(ratio) > self.badness(target));
+                let stress = if is_missed { "**" } else { "" };
                 write!(f, " {} ({stress}{ratio:.2}{stress})", number(samples.median()))?;
             }
             write!(f, " |")?;
         }
         let named = |(proxy, samples): &(Proxy, Samples)| format!("{} {}", proxy.name(), number(samples.median()));
-        let others = Vec::from_iter(rest.iter().filter(|(proxy, _)| !proxy.is_tollgate()).map(named));
+        let others = self.samples.iter().filter(|(proxy, _)| !proxy.is_tollgate() && *proxy != yardstick.0);
         let spread = self.samples.iter().map(|(_, samples)| samples.spread()).fold(0.0, f64::max);
-        write!(f, " {} | {} | {:.0}% |", named(yardstick), others.join("; "), spread * 100.0)
+        write!(f, " {} | {} | {:.0}% |", named(yardstick), Vec::from_iter(others.map(named)).join("; "), spread * 100.0)
     }
 }

@@ -4,7 +4,7 @@
 //! the file [`STOP`], so that the proxy is measured while it is still running. Anything unexpected stops it.
 
 use std::{
-    cell::Cell,
+    cell::{Cell, RefCell},
     env, fs, io,
     path::Path,
     sync::Arc,
@@ -44,10 +44,11 @@ pub(super) struct Job {
     pub(super) tunnel: Option<(String, u16, String)>,
     /// TLS to that host starts at once, with no CONNECT.
     pub(super) is_reverse_proxy: bool,
-    /// The head of the request on each connection.
+    pub(super) connections: usize,
+    /// The requests take turns with these heads, one for each run.
     pub(super) heads: Vec<String>,
-    /// How many of the connections make one exchange before the measurement.
-    pub(super) warm: usize,
+    /// How many of the connections are used before the measurement, and how many exchanges each makes then.
+    pub(super) warm: (usize, usize),
     /// Each connection makes this many exchanges, and more until `duration` is over.
     pub(super) least: usize,
     pub(super) duration: Duration,
@@ -69,22 +70,33 @@ pub(super) enum Expected {
 pub(super) struct Tally {
     pub(super) exchanges: usize,
     pub(super) most_open_replies: usize,
+    pub(super) per_second: f64,
+    /// The median and the 99th percentile of an exchange's time, in µs.
+    pub(super) latency: [f64; 2],
 }
 
 pub(super) fn main() {
     let job: Job = serde_json::from_slice(&fs::read(JOB).unwrap()).unwrap();
     let wait_for = |file| wait_until(file, || Path::new(file).exists());
     let body = fs::read(BODY).unwrap();
-    let lane = |head: &String| Lane { request: [head.as_bytes(), &body].concat(), connection: None };
-    let mut lanes = Vec::from_iter(job.heads.iter().map(lane));
+    let lane = |_| Lane { request: [job.heads[0].as_bytes(), &body].concat(), connection: None };
+    let mut lanes = Vec::from_iter((0..job.connections).map(lane));
     machine::on_cores(&job.cores, || {
         block_on(async {
             let load = Load::new(&job);
-            load.run(&mut lanes[..job.warm], 1, Duration::ZERO).await;
+            load.run(&mut lanes[..job.warm.0], job.warm.1, Duration::ZERO).await;
             print!("{READY}");
             wait_for(GO);
-            let exchanges = load.run(&mut lanes, job.least, job.duration).await;
-            let tally = Tally { exchanges, most_open_replies: load.most_open.get() };
+            let started = Instant::now();
+            let mut times = load.run(&mut lanes, job.least, job.duration).await;
+            let (exchanges, seconds) = (times.len(), started.elapsed().as_secs_f64());
+            times.sort();
+            let tally = Tally {
+                exchanges,
+                most_open_replies: load.most_open.get(),
+                per_second: exchanges as f64 / seconds,
+                latency: [50, 99].map(|percent| times[exchanges * percent / 100].as_secs_f64() * 1e6),
+            };
             println!("{}", serde_json::to_string(&tally).unwrap());
             wait_for(STOP);
         });
@@ -99,6 +111,7 @@ struct Lane {
 struct Load<'a> {
     job: &'a Job,
     tls: TlsConnector,
+    sent: Cell<usize>,
     open: Cell<usize>,
     most_open: Cell<usize>,
 }
@@ -111,20 +124,24 @@ impl<'a> Load<'a> {
         }
         #[expect(deprecated, reason = "ring has no post-quantum key exchange, which loopback does not need")]
         let config = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
-        Self { job, tls: Arc::new(config).into(), open: Cell::new(0), most_open: Cell::new(0) }
+        Self { job, tls: Arc::new(config).into(), sent: Cell::new(0), open: Cell::new(0), most_open: Cell::new(0) }
     }
 
-    async fn run(&self, lanes: &mut [Lane], least: usize, duration: Duration) -> usize {
-        let started = Instant::now();
+    /// Returns the time of each exchange.
+    async fn run(&self, lanes: &mut [Lane], least: usize, duration: Duration) -> Vec<Duration> {
+        let (started, times) = (Instant::now(), RefCell::new(Vec::new()));
         let repeat = async |lane: &mut Lane| {
             let mut exchanges = 0;
             while exchanges < least || started.elapsed() < duration {
+                let began = Instant::now();
                 self.exchange(lane).await?;
+                times.borrow_mut().push(began.elapsed());
                 exchanges += 1;
             }
-            io::Result::Ok(exchanges)
+            io::Result::Ok(())
         };
-        try_join_all(lanes.iter_mut().map(repeat)).await.unwrap().into_iter().sum()
+        try_join_all(lanes.iter_mut().map(repeat)).await.unwrap();
+        times.into_inner()
     }
 
     async fn connect(&self) -> io::Result<Connection> {
@@ -141,6 +158,9 @@ impl<'a> Load<'a> {
             Some(connection) => connection,
             None => self.connect().await?,
         };
+        // Every token is as long as the others.
+        let head = &self.job.heads[self.sent.replace(self.sent.get() + 1) % self.job.heads.len()];
+        lane.request[..head.len()].copy_from_slice(head.as_bytes());
         connection.write(&lane.request).await?;
         let head = connection.head().await?;
         self.open.update(|open| open + 1);

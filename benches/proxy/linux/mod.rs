@@ -32,10 +32,10 @@ struct Options {
         [&compared::WORKLOADS.map(|(name, _)| name)[..], &[UNTUNED], &untuned::WORKLOADS.map(|(name, _)| name)].concat()
     ))]
     workloads: Vec<String>,
-    /// How long each load lasts [default: 1; untuned: 0.5]
+    /// How long each load lasts [default: 5; untuned: 0.5]
     #[arg(long, value_parser = seconds)]
     seconds: Option<Duration>,
-    /// How often each is repeated [default: 7; untuned and LiteLLM: 1]
+    /// How often each is repeated [default: 3; untuned and LiteLLM: 1]
     #[arg(long, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: Option<u8>,
     /// Leave these out of the comparison
@@ -70,7 +70,8 @@ pub(crate) fn main() {
     println!("{}\n{}.", machine::description(), peers::versions(&needed));
 
     if compared.clone().next().is_some() {
-        let (plan, mut figures) = (plan(1.0, 7), Vec::new());
+        // Five seconds take in every chore that `serve` does for a run.
+        let (plan, mut figures) = (plan(5.0, 3), Vec::new());
         println!("\n{}", figure::HEADING);
         for (_, workload) in compared {
             let measured = (workload.measure)(&plan, &workload.proxies(&options.without));

@@ -2,6 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use serde_json::json;
 use tollgate_standin::{provider::KEY, valkey::Valkey};
 
 use super::{
@@ -17,6 +18,8 @@ use crate::{
 
 /// Tollgate's, in the sandbox.
 const FORWARD_PORT: u16 = 3128;
+/// That the runs on `serve` belong to.
+const REPOSITORIES: usize = 100;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub(super) enum Proxy {
@@ -27,11 +30,14 @@ pub(super) enum Proxy {
     Remote,
     #[value(skip)]
     Intercepted,
-    Haproxy,
+    Envoy,
     Litellm,
+    SandboxRuntime,
     // The yardsticks cannot be left out.
     #[value(skip)]
     Nginx,
+    #[value(skip)]
+    Haproxy,
     #[value(skip)]
     Squid,
     #[value(skip)]
@@ -47,6 +53,8 @@ impl Proxy {
             Self::Remote => "run --remote",
             Self::Intercepted => "run, intercepted",
             Self::Haproxy => "HAProxy",
+            Self::Envoy => "Envoy",
+            Self::SandboxRuntime => "sandbox-runtime",
             Self::Litellm => "LiteLLM",
             Self::Nginx => "nginx",
             Self::Squid => "Squid",
@@ -58,6 +66,10 @@ impl Proxy {
         self <= Self::Intercepted
     }
 
+    pub(super) fn is_yardstick(self) -> bool {
+        self >= Self::Nginx
+    }
+
     pub(super) fn measure(self, scene: &Scene) -> Measurement {
         let start = || match self {
             Self::Run | Self::Intercepted => run(project(scene), scene, self == Self::Intercepted),
@@ -65,11 +77,12 @@ impl Proxy {
             Self::Valkey => serve_on_valkey(scene),
             Self::Remote => run_remote(scene),
             Self::Haproxy => peers::haproxy(scene),
+            Self::Envoy => peers::envoy(scene),
             Self::Litellm => peers::litellm(scene),
             Self::Nginx if matches!(scene.work, Work::Files { .. }) => peers::nginx_with_tls(scene),
             Self::Nginx => peers::nginx(scene),
             Self::Squid => peers::squid(scene),
-            Self::Bubblewrap => unreachable!("it carries no traffic"),
+            Self::Bubblewrap | Self::SandboxRuntime => unreachable!("it carries no traffic"),
         };
         let measured = catch_unwind(AssertUnwindSafe(|| on_cores(&scene.plan.proxy_cores, start).measure(scene)));
         measured.unwrap_or_else(|_| panic!("that happened while measuring {}", self.name()))
@@ -134,7 +147,8 @@ pub(super) fn serve(project: Tollgate, scene: &Scene) -> Session {
         let root = server.api("GET /v1/ca.pem", ADMIN, &serde_json::Value::Null).with_status(200).body;
         std::fs::write(server.project.workspace().join("ca.pem"), root).unwrap();
     }
-    let tokens = (0..scene.runs).map(|_| server.run().token).collect();
+    let labels = |run| json!({ "repository": format!("acme/app-{}", run % REPOSITORIES), "workflow": "triage" });
+    let tokens = (0..scene.runs).map(|run| server.run_as(ADMIN, &json!({ "labels": labels(run) })).token).collect();
     let entrance = Entrance { prefix, tokens, ..Entrance::at(server.address.port()) };
     let logs = Some(server.project.root().join("logs"));
     Session { logs, ..Session::beside(server.process, server.project, &entrance, scene) }

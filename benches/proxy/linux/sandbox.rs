@@ -7,36 +7,47 @@ use tollgate_standin::provider::KEY;
 use super::{
     compared::Rounds,
     figure::Figure,
-    proxies::Proxy::{self, Run},
+    proxies::Proxy::{self, Run, SandboxRuntime},
     timing::{Plan, millis, run_to_end},
 };
-use crate::support::Tollgate;
+use crate::support::{Tollgate, tool};
 
 const STARTS: usize = 41;
 const BUILDS: usize = 7;
 
 pub(super) fn startup(_: &Plan, proxies: &[Proxy]) -> Vec<Figure> {
-    let time = |project: &Tollgate, rounds, command: &[&str]| {
+    let time = |project: &Tollgate, rounds, proxies: &[Proxy], command: &[&str]| {
         let (mut tollgate, mut bwrap) = (project.command(), project.outside("bwrap"));
         tollgate.args(["run", "--"]).args(command);
         bwrap.args(["--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--bind"]);
         bwrap.args([project.workspace(), project.workspace()]).args(command);
-        Rounds::take(rounds, proxies, |proxy| {
-            millis(|| run_to_end(if proxy == Run { &mut tollgate } else { &mut bwrap }))
+        Rounds::take(rounds, proxies, |proxy| match proxy {
+            Run => millis(|| run_to_end(&mut tollgate)),
+            SandboxRuntime => {
+                let mut srt = project.outside(tool("srt/node_modules/.bin/srt"));
+                millis(|| run_to_end(srt.args(command)))
+            }
+            _ => millis(|| run_to_end(&mut bwrap)),
         })
     };
-    let start =
-        |project, name, target| time(&project, STARTS, &["true"]).figure(name, "wall ms", target, |millis| *millis);
+    let start = |project, name, target| {
+        time(&project, STARTS, proxies, &["true"]).figure(name, "wall ms", target, |millis| *millis)
+    };
     let build = ["sh", "-c", "ls *.c | xargs -P2 -n1 cc -pipe -O1 -c"];
     vec![
         start(empty(), "Start-up", 3.0),
         start(with_build_output(), "Start-up, 300,000 files", 10.0),
-        time(&with_sources(), BUILDS, &build).figure("A build beside a secret", "wall ms", 1.05, |millis| *millis),
+        time(&with_sources(), BUILDS, &[Run, Proxy::Bubblewrap], &build).figure(
+            "A build beside a secret",
+            "wall ms",
+            1.05,
+            |millis| *millis,
+        ),
     ]
 }
 
 fn empty() -> Tollgate {
-    Tollgate::new().env("ANTHROPIC_API_KEY", KEY)
+    Tollgate::new().on_path(tool("engine-node/bin")).env("ANTHROPIC_API_KEY", KEY)
 }
 
 fn repository() -> Tollgate {

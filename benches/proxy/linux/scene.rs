@@ -26,6 +26,7 @@ pub(super) const FILES_HOST: &str = "packages.example.com";
 /// What every reply says it used.
 pub(super) const OUTPUT_TOKENS: u64 = 700;
 pub(super) const CONNECTIONS: usize = 32;
+pub(super) const RUNS: usize = 1000;
 /// With Anthropic's five events around them, 500 events.
 const TURN_WORDS: usize = 495;
 const OPEN_STREAM_PACE: Duration = Duration::from_millis(300);
@@ -36,9 +37,9 @@ pub(super) struct Scene<'a> {
     pub(super) upstream: Origin,
     pub(super) work: Work<'a>,
     pub(super) connections: usize,
-    /// How many of the connections make one exchange before the measurement.
-    pub(super) warm: usize,
-    /// On `serve`, how many runs the connections belong to.
+    /// How many of the connections are used before the measurement, and how many exchanges each makes then.
+    pub(super) warm: (usize, usize),
+    /// On `serve`, how many runs take turns.
     pub(super) runs: usize,
     /// Added to Tollgate's policy.
     pub(super) policy: String,
@@ -107,13 +108,18 @@ impl Recording {
         self.reply.split_inclusive(event_end).map(as_sent).collect()
     }
 
-    /// The first `warm` replies are not slowed. They wait for each other, so that the proxy opens all its connections
-    /// before it is measured.
-    fn replay(&self, plan: &Plan, warm: usize, slow: impl Fn(Response) -> Response + Send + Sync + 'static) -> Origin {
+    /// The first `together` replies wait for each other, so that the proxy opens all its connections before it is
+    /// measured. The first `warm` are not slowed.
+    fn replay(
+        &self,
+        plan: &Plan,
+        (together, warm): (usize, usize),
+        slow: impl Fn(Response) -> Response + Send + Sync + 'static,
+    ) -> Origin {
         let events = self.events();
         let is_key = |value: &[u8]| value.ends_with(KEY.as_bytes()) || value.starts_with(b"AWS4-HMAC-SHA256 ");
         let (path, models) = (self.target.split('?').next().unwrap().to_owned(), Bytes::from(self.models.clone()));
-        let (calls, all_connected) = (AtomicUsize::new(0), Gate::opening_at(warm));
+        let (calls, all_connected) = (AtomicUsize::new(0), Gate::opening_at(together));
         let answer = move |mut request: origin::Request| {
             let json = |body: &Bytes| Response::bytes(body.clone()).header("content-type", "application/json");
             let response = if !request.headers().values().any(|value| is_key(value.as_bytes())) {
@@ -127,7 +133,11 @@ impl Recording {
                     [whole] => json(whole),
                     _ => Response::chunks(events.clone()).header("content-type", "text/event-stream"),
                 };
-                if calls.fetch_add(1, Ordering::Relaxed) < warm { reply.held(&all_connected) } else { slow(reply) }
+                match calls.fetch_add(1, Ordering::Relaxed) {
+                    call if call < together => reply.held(&all_connected),
+                    call if call < warm => reply,
+                    _ => slow(reply),
+                }
             };
             async move {
                 while let Some(Ok(_)) = request.frame().await {}
@@ -142,22 +152,34 @@ impl Recording {
 impl<'a> Scene<'a> {
     /// Each reply is ready at once.
     pub(super) fn calls(plan: &Plan, recording: &'a Recording, connections: usize) -> Self {
-        Self::new(plan, recording.replay(plan, connections, |reply| reply), Work::Calls(recording), connections)
+        Self::new(
+            plan,
+            recording.replay(plan, (connections, connections), |reply| reply),
+            Work::Calls(recording),
+            connections,
+        )
+    }
+
+    /// Each of the runs has made a call before the measurement.
+    pub(super) fn fleet(self) -> Self {
+        Self { runs: RUNS, warm: (self.connections, RUNS.div_ceil(self.connections)), ..self }
     }
 
     pub(super) fn paced(plan: &Plan, recording: &'a Recording) -> Self {
         // tokio rounds a sleep up to the next millisecond, so this makes two.
-        let upstream = recording.replay(plan, CONNECTIONS, |reply| reply.pace(Duration::from_millis(1)));
-        Self::new(plan, upstream, Work::Calls(recording), CONNECTIONS)
+        let unslowed = RUNS.next_multiple_of(CONNECTIONS);
+        let upstream = recording.replay(plan, (CONNECTIONS, unslowed), |reply| reply.pace(Duration::from_millis(1)));
+        Self::new(plan, upstream, Work::Calls(recording), CONNECTIONS).fleet()
     }
 
     /// One slow stream on each connection, after a single call.
     pub(super) fn open_streams(plan: &Plan, recording: &'a Recording, connections: usize) -> Self {
         // However slowly they connect, none ends before all have begun.
         let all_open = Gate::opening_at(connections);
-        let upstream = recording.replay(plan, 1, move |reply| reply.held_after(1, &all_open).pace(OPEN_STREAM_PACE));
+        let upstream =
+            recording.replay(plan, (1, 1), move |reply| reply.held_after(1, &all_open).pace(OPEN_STREAM_PACE));
         let once = Plan { duration: Duration::ZERO, ..plan.clone() };
-        Self { warm: 1, ..Self::new(&once, upstream, Work::Calls(recording), connections) }
+        Self { warm: (1, 1), runs: connections, ..Self::new(&once, upstream, Work::Calls(recording), connections) }
     }
 
     pub(super) fn downloads(plan: &Plan, connections: usize, bytes: usize) -> Self {
@@ -175,7 +197,7 @@ impl<'a> Scene<'a> {
     }
 
     fn new(plan: &Plan, upstream: Origin, work: Work<'a>, connections: usize) -> Self {
-        Self { plan: plan.clone(), upstream, work, connections, warm: connections, runs: 1, policy: String::new() }
+        Self { plan: plan.clone(), upstream, work, connections, warm: (connections, 1), runs: 1, policy: String::new() }
     }
 }
 

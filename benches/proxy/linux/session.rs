@@ -23,7 +23,7 @@ pub(super) struct Entrance {
     pub(super) port: u16,
     /// Before the path of a call.
     pub(super) prefix: String,
-    /// The connections take turns.
+    /// The requests take turns.
     pub(super) tokens: Vec<String>,
     /// Calls go to the provider's own host, through the forward proxy.
     pub(super) intercepted: bool,
@@ -70,7 +70,8 @@ impl Entrance {
             cores: scene.plan.load_cores.clone(),
             port: self.port,
             tunnel: is_tunnelled.then(|| (host.into(), self.site_port, self.tokens[0].clone())),
-            heads: self.tokens.iter().cycle().take(scene.connections).map(head).collect(),
+            connections: scene.connections,
+            heads: self.tokens.iter().map(head).collect(),
             is_reverse_proxy: self.is_reverse_proxy,
             least: if let Work::Files { per_connection, .. } = scene.work { per_connection } else { 1 },
             warm: scene.warm,
@@ -148,7 +149,11 @@ impl Session {
                 Work::Files { .. } => ("audit.jsonl", r#""reads":true"#.into()),
             };
             let logged = fs::read_to_string(logs.join(log)).unwrap().matches(&mark).count();
-            assert_eq!(logged, scene.warm + tally.exchanges, "Tollgate's logs do not have every exchange");
+            assert_eq!(
+                logged,
+                scene.warm.0 * scene.warm.1 + tally.exchanges,
+                "Tollgate's logs do not have every exchange"
+            );
         }
         let [micros, store_micros] = [0, 1].map(|index| (after[index] - before[index]) * 1e6 / tally.exchanges as f64);
         Measurement { tally, micros, store_micros, threads, warm_mib, peak_mib }

@@ -1,14 +1,11 @@
-//! The balances of the runs in use and of current periods. Calls are decided here, in memory, and stored behind.
+//! The balances of the runs in use and of current periods. Calls are decided here, in memory.
 
 use std::collections::{BTreeMap, HashMap};
-
-use jiff::Timestamp;
 
 use tollgate_policy::reservation::{Balance, Demand, Hold, Plan, Standing};
 
 use super::history::RunUsage;
-use super::journal::Entry;
-use super::pace::{Amount, Pace};
+use super::journal::{Amount, Entry};
 use crate::period::{Period, Totals};
 use crate::scopes::{allowances, share_id, team_scope};
 use crate::{Charge, OVERALL, PeriodCaps, RunRecord};
@@ -19,7 +16,7 @@ pub(super) struct Balances {
     runs: BTreeMap<u64, OpenRun>,
     scopes: Vec<Scope>,
     scope_index: HashMap<String, usize>,
-    /// Runs that have changed since they were last stored.
+    /// Runs that have changed since they were last posted.
     changed: Vec<u64>,
 }
 
@@ -71,32 +68,12 @@ pub(super) struct OpenRun {
     counters: Counters,
     /// Its charges by model, since they were last posted.
     usage: Vec<RunUsage>,
-    /// One for each day with something held or not yet stored. Only around midnight are there two.
+    /// One for each day with something held or not yet posted. Only around midnight are there two.
     days: Vec<Entry>,
-    /// How much the run can have spent and reserved, with calls of this day, that a crash would not forget.
-    stored: (Period, Amount),
-    pace: Pace,
     changed: bool,
 }
 
 impl OpenRun {
-    fn held(&self) -> Amount {
-        Amount { turns: self.balance.reserved_turns, credits: self.balance.reserved }
-    }
-
-    fn used(&self) -> Amount {
-        Amount { turns: self.balance.turns, credits: self.balance.spent } + self.held()
-    }
-
-    /// Whether the database already covers all that the run has spent and reserved.
-    pub(super) fn is_covered(&self, day: Period) -> bool {
-        self.stored.0 == day && self.stored.1.covers(self.used())
-    }
-
-    pub(super) fn is_busy(&self) -> bool {
-        self.pace.is_busy()
-    }
-
     fn standing(&self, scopes: &[Scope], day: Period) -> Standing {
         let periods = |counter: Option<(usize, PeriodCaps)>| {
             let (index, caps) = counter.filter(|(_, caps)| *caps != PeriodCaps::default())?;
@@ -137,12 +114,11 @@ impl OpenRun {
     }
 }
 
-/// One group commit.
+/// All that changed in one generation of the call log.
 #[derive(Default)]
 pub(super) struct Batch {
     pub(super) entries: Vec<Entry>,
-    /// What each run's `stored` becomes once it is written.
-    covers: Vec<(u64, (Period, Amount))>,
+    pub(super) usage: Vec<RunUsage>,
 }
 
 impl Balances {
@@ -207,27 +183,35 @@ impl Balances {
         self.scope_index.get(counter).map(|index| self.scopes[*index].totals(day)).unwrap_or_default()
     }
 
-    pub(super) fn take_usage(&mut self, taken: &mut Vec<RunUsage>) {
-        self.runs.values_mut().for_each(|run| taken.append(&mut run.usage));
-    }
-
-    /// Plans a call, and holds what the plan grants.
-    pub(super) fn reserve(&mut self, number: u64, demand: &Demand, day: Period, now: Timestamp) -> Plan {
+    /// Plans a call, and holds what the plan grants, unless `record` fails.
+    pub(super) fn reserve<E>(
+        &mut self,
+        number: u64,
+        demand: &Demand,
+        day: Period,
+        record: impl FnOnce(&Entry) -> Result<(), E>,
+    ) -> Result<Plan, E> {
         let run = self.runs.entry(number).or_default();
         let plan = run.standing(&self.scopes, day).plan(demand);
         if let Plan::Send(grant) = plan {
+            run.mark_changed(number, &mut self.changed);
+            let entry = run.entry(number, day);
+            let holding = Entry { held: entry.held + grant.hold.into(), ..*entry };
+            record(&holding)?;
+            *entry = holding;
             run.balance.hold(grant.hold);
             run.counters.change(&mut self.scopes, day, |totals| totals.reserved += grant.hold.credits);
-            let entry = run.entry(number, day);
-            entry.held = entry.held + grant.hold.into();
-            run.pace.advance_to(now.as_second());
-            run.pace.note_call(run.held());
-            run.mark_changed(number, &mut self.changed);
         }
-        plan
+        Ok(plan)
     }
 
-    pub(super) fn settle(&mut self, number: u64, hold: Hold, day: Period, charge: Option<&Charge<'_>>) -> &OpenRun {
+    pub(super) fn settle(
+        &mut self,
+        number: u64,
+        hold: Hold,
+        day: Period,
+        charge: Option<&Charge<'_>>,
+    ) -> (Balance, Entry) {
         let run = self.runs.entry(number).or_default();
         if let Some(charge) = charge {
             run.note_usage(number, day, hold, charge);
@@ -239,67 +223,32 @@ impl Balances {
             totals.reserved -= hold.credits;
             totals.spent += charged.credits;
         });
-        let entry = run.entry(number, day);
-        (entry.held, entry.charged) = (entry.held - hold.into(), entry.charged + charged);
-        run.pace.note_charge(charged);
         run.mark_changed(number, &mut self.changed);
-        run
+        let (balance, entry) = (run.balance, run.entry(number, day));
+        (entry.held, entry.charged) = (entry.held - hold.into(), entry.charged + charged);
+        (balance, *entry)
     }
 
     pub(super) fn has_changes(&self) -> bool {
         !self.changed.is_empty()
     }
 
-    /// All that has changed. `ahead` allows blocks for busy runs.
-    pub(super) fn take_batch(&mut self, now: Timestamp, ahead: bool) -> Batch {
-        let (mut batch, today) = (Batch::default(), Period::day_of(now));
-        for number in std::mem::take(&mut self.changed) {
+    pub(super) fn take_batch(&mut self) -> Batch {
+        let mut batch = Batch::default();
+        for number in self.changed.drain(..) {
             let Some(run) = self.runs.get_mut(&number) else { continue };
             run.changed = false;
-            run.pace.advance_to(now.as_second());
-            let mut cover = (Period::default(), Amount::ZERO);
-            if let [entry] = run.days[..]
-                && entry.day == today
-            {
-                let (turns, credits) = run.standing(&self.scopes, today).unreserved();
-                let block = if ahead { run.pace.block(run.held(), Amount { turns, credits }) } else { Amount::ZERO };
-                batch.entries.push(Entry { held: entry.held + block, ..entry });
-                cover = (today, run.used() + block);
-                if block != Amount::ZERO {
-                    // It is looked at again until it has calmed down and the block is given back.
-                    run.mark_changed(number, &mut self.changed);
-                }
-            } else {
-                batch.entries.extend(&run.days);
-            }
-            // While the batch is being written, a crash may leave either state.
-            run.stored.1 = if run.stored.0 == cover.0 { run.stored.1.least(cover.1) } else { Amount::ZERO };
-            batch.covers.push((number, cover));
+            batch.entries.extend(&run.days);
+            batch.usage.append(&mut run.usage);
+            run.days.retain_mut(|entry| {
+                entry.charged = Amount::ZERO;
+                entry.held != Amount::ZERO
+            });
         }
         batch
     }
 
-    pub(super) fn batch_written(&mut self, batch: &Batch) {
-        for written in &batch.entries {
-            let run = self.run(written.run);
-            let entry = run.entry(written.run, written.day);
-            entry.charged = entry.charged - written.charged;
-            if [entry.charged, entry.held, written.held] == [Amount::ZERO; 3] {
-                run.days.retain(|entry| entry.day != written.day);
-            }
-        }
-        for (number, cover) in &batch.covers {
-            self.run(*number).stored = *cover;
-        }
-    }
-
-    pub(super) fn batch_failed(&mut self, batch: &Batch) {
-        for (number, _) in &batch.covers {
-            self.runs.entry(*number).or_default().mark_changed(*number, &mut self.changed);
-        }
-    }
-
-    /// Call only when the journal has just been posted, so that the tables have all that is dropped here.
+    /// Call only when every batch has been posted, so that the tables have all that is dropped here.
     pub(super) fn drop_idle_runs(&mut self) {
         self.runs.retain(|_, run| run.handles > 0 || run.changed || !run.days.is_empty());
     }

@@ -1,13 +1,13 @@
 //! Opening a database: its lock, its identity and its format.
 
 use std::fs::{File, TryLockError};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rusqlite::backup::{Backup, StepResult};
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
-use super::journal::{self, OpenHolds};
+use super::journal;
 use crate::{Error, FORMAT_VERSION};
 
 /// Marks the file as ours: "Toll".
@@ -23,15 +23,20 @@ pub(crate) struct Lock(#[expect(dead_code, reason = "closing it releases the loc
 impl Lock {
     /// `None` if another process has it.
     pub(crate) fn try_take(database: &Path) -> std::io::Result<Option<Self>> {
-        let mut path = database.canonicalize().unwrap_or_else(|_| database.to_owned()).into_os_string();
-        path.push("-lock");
-        let file = File::options().append(true).create(true).open(path)?;
+        let file = File::options().append(true).create(true).open(beside(database, "-lock"))?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Self(file))),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }
     }
+}
+
+/// A file that belongs to the database, by whichever link that was named.
+pub(super) fn beside(database: &Path, suffix: &str) -> PathBuf {
+    let mut path = database.canonicalize().unwrap_or_else(|_| database.to_owned()).into_os_string();
+    path.push(suffix);
+    path.into()
 }
 
 /// Opens a file for writing, and makes or migrates its tables.
@@ -59,10 +64,14 @@ pub(crate) fn snapshot(path: &Path) -> Result<Connection, Error> {
     if version(&source, path)? == 0 {
         return Err(Error::Unusable(format!("{} is not a ledger", path.display())));
     }
+    // Copying a large database can outlast its generation of the log, so the log is read as the copy begins.
+    let moment = source.unchecked_transaction()?;
+    let unposted = if version(&source, path)? > 1 { journal::unposted(&source, path)? } else { Vec::new() };
     let mut copy = Connection::open_in_memory()?;
     copy_into(&source, &mut copy)?;
+    drop(moment);
     let copy = prepare(copy, path)?;
-    journal::post(&copy, OpenHolds::Charge)?;
+    journal::recover(&copy, &unposted)?;
     Ok(copy)
 }
 

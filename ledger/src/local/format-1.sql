@@ -61,5 +61,5 @@ CREATE TABLE spend (
     PRIMARY KEY (month, scope, workflow)
 ) STRICT, WITHOUT ROWID;
 
--- One row for each group commit, until it is posted to the tables above. See journal.rs.
+-- What is held, and so not yet in the tables above. See journal.rs.
 CREATE TABLE journal (entries BLOB NOT NULL) STRICT;

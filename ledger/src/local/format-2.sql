@@ -7,6 +7,10 @@ ALTER TABLE runs ADD COLUMN topped_up_turns INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE runs ADD COLUMN actor TEXT;
 ALTER TABLE runs ADD COLUMN claims TEXT; -- cleared with `live`
 
+-- The first generation of the call log that these tables lack. See call_log.rs.
+CREATE TABLE call_log (generation INTEGER NOT NULL) STRICT;
+INSERT INTO call_log VALUES (0);
+
 -- The login rules that the policy has now.
 CREATE TABLE rules (name TEXT PRIMARY KEY, daily INTEGER, monthly INTEGER) STRICT, WITHOUT ROWID;
 

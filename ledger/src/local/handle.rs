@@ -1,11 +1,11 @@
-//! One run's reservations on a local store. A call is decided in memory, and then waits for the group commit.
+//! One run's reservations on a local store. A call is decided in memory, and written to the call log.
 
 use std::sync::Arc;
 
 use tollgate_policy::reservation::{Balance, Demand, Hold, Plan};
 
 use super::tables;
-use super::writer::Shared;
+use super::writer::{Shared, State};
 use crate::account::HoldId;
 use crate::period::Period;
 use crate::store::Holds;
@@ -23,30 +23,23 @@ enum Attempt {
     NotLoaded,
     /// `None` if the call must wait.
     Decided(Option<Outcome>),
-    /// The outcome stands once the batch with this number is written.
-    AfterBatch(u64, Outcome),
 }
 
 impl Handle {
     fn hold(&self, account: &Arc<Account>, demand: &Demand) -> Result<Attempt, Error> {
-        let now = (self.shared.clock)();
-        let day = Period::day_of(now);
+        let day = Period::day_of((self.shared.clock)());
         let mut state = self.shared.state.lock();
-        if state.closing {
-            return Err(Error::closed());
-        }
-        let Some(generation) = state.balances.run(self.number).generation else { return Ok(Attempt::NotLoaded) };
+        state.health()?;
+        let State { balances, call_log, fault, .. } = &mut *state;
+        let Some(generation) = balances.run(self.number).generation else { return Ok(Attempt::NotLoaded) };
         if generation != account.generation || account.is_revoked() {
             return Ok(Attempt::Decided(Some(Outcome::Revoked)));
         }
-        let plan = state.balances.reserve(self.number, demand, day, now);
+        let record = |entry: &_| call_log.as_mut().map_or(Ok(()), |log| log.append(entry));
+        let plan =
+            balances.reserve(self.number, demand, day, record).map_err(|error| fault.insert(error.into()).clone())?;
         let Plan::Send(grant) = plan else { return Ok(Attempt::Decided(Outcome::without_hold(plan))) };
-        let reserved = Outcome::Reserved(account.reservation(grant, HoldId { day, number: 0 }));
-        if state.balances.run(self.number).is_covered(day) {
-            return Ok(Attempt::Decided(Some(reserved)));
-        }
-        self.shared.commit_soon(&mut state);
-        Ok(Attempt::AfterBatch(state.batches + 1, reserved))
+        Ok(Attempt::Decided(Some(Outcome::Reserved(account.reservation(grant, HoldId { day, number: 0 })))))
     }
 }
 
@@ -66,17 +59,14 @@ impl Holds for Handle {
             // The database no longer has the run.
             Attempt::NotLoaded => Ok(Some(Outcome::Revoked)),
             Attempt::Decided(outcome) => Ok(outcome),
-            Attempt::AfterBatch(batch, outcome) => Box::pin(self.shared.written(batch)).await.map(|()| Some(outcome)),
         }
     }
 
     fn settle(&self, hold: Hold, id: HoldId, charge: Option<&Charge<'_>>) -> Balance {
         let mut state = self.shared.state.lock();
-        let was_idle = !state.balances.has_changes();
-        let run = state.balances.settle(self.number, hold, id.day, charge);
-        let balance = run.balance;
-        if !run.is_busy() || was_idle {
-            self.shared.commit_soon(&mut state);
+        let (balance, entry) = state.balances.settle(self.number, hold, id.day, charge);
+        if let Some(Err(error)) = state.call_log.as_mut().map(|log| log.append(&entry)) {
+            state.fault = Some(error.into());
         }
         balance
     }

@@ -1,39 +1,75 @@
-//! A group commit appends one row, however many runs it speaks for. About once a second the rows are posted to the
-//! tables, and only what is still held is carried forward.
+//! Posts what runs have been charged to the tables. What they still hold is carried forward in the table `journal`.
 
 use std::collections::BTreeMap;
+use std::ops::{Add, Sub};
+use std::path::Path;
 
 use rusqlite::{Connection, OptionalExtension, Result, params};
 use tollgate_policy::money::Nanos;
+use tollgate_policy::reservation::Hold;
 
+use super::call_log;
 use super::history::{self, RunUsage};
-use super::pace::Amount;
 use super::tables::int;
 use crate::period::Period;
 use crate::scopes::{share_id, team_scope};
-use crate::{OVERALL, Usage};
+use crate::{Error, OVERALL, Usage};
+
+pub(super) const ENTRY_BYTES: usize = 48;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Amount {
+    pub(super) turns: u64,
+    pub(super) credits: Nanos,
+}
+
+impl Amount {
+    pub(super) const ZERO: Self = Self { turns: 0, credits: Nanos::ZERO };
+}
+
+impl From<Hold> for Amount {
+    fn from(hold: Hold) -> Self {
+        Self { turns: hold.turn.into(), credits: hold.credits }
+    }
+}
+
+impl Add for Amount {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self { turns: self.turns.saturating_add(other.turns), credits: self.credits + other.credits }
+    }
+}
+
+impl Sub for Amount {
+    type Output = Self;
+    fn sub(self, other: Self) -> Self {
+        Self { turns: self.turns.saturating_sub(other.turns), credits: self.credits - other.credits }
+    }
+}
 
 /// Stored as six little-endian 64-bit numbers.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Entry {
     pub(super) run: u64,
     pub(super) day: Period,
-    /// Since the last entry for this run and day.
+    /// Since this run and day were last posted.
     pub(super) charged: Amount,
     /// In all. It replaces what earlier entries say.
     pub(super) held: Amount,
 }
 
 impl Entry {
-    fn encode(&self) -> impl Iterator<Item = u8> {
+    pub(super) fn encode(&self) -> [u8; ENTRY_BYTES] {
         let Self { run, day, charged, held } = *self;
-        [run, day.0.into(), charged.turns, charged.credits.0, held.turns, held.credits.0]
-            .into_iter()
-            .flat_map(u64::to_le_bytes)
+        let numbers = [run, day.0.into(), charged.turns, charged.credits.0, held.turns, held.credits.0];
+        let mut bytes = [0; ENTRY_BYTES];
+        bytes.copy_from_slice(numbers.map(u64::to_le_bytes).as_flattened());
+        bytes
     }
 
-    fn decode(args: &[[u8; 8]; 6]) -> Self {
-        let [run, day, turns, credits, held_turns, held_credits] = args.map(u64::from_le_bytes);
+    pub(super) fn decode(bytes: &[u8; ENTRY_BYTES]) -> Self {
+        let [run, day, turns, credits, held_turns, held_credits] =
+            std::array::from_fn(|index| u64::from_le_bytes(bytes.as_chunks().0[index]));
         Self {
             run,
             day: Period(day as u32),
@@ -43,29 +79,35 @@ impl Entry {
     }
 }
 
-pub(super) fn append(db: &Connection, entries: &[Entry]) -> Result<()> {
-    if !entries.is_empty() {
-        let bytes: Vec<u8> = entries.iter().flat_map(Entry::encode).collect();
-        db.prepare_cached("INSERT INTO journal VALUES (?1)")?.execute([bytes])?;
-    }
-    Ok(())
+/// What the call log beside `file` has and the database lacks.
+pub(super) fn unposted(db: &Connection, file: &Path) -> Result<Vec<Entry>, Error> {
+    let first: i64 = db.query_row("SELECT generation FROM call_log", [], |row| row.get(0))?;
+    Ok(call_log::read(file, first.unsigned_abs())?)
+}
+
+/// Posts what a server has left behind, with its open holds as spent. Returns the next generation, which is random so
+/// that no log from before can pass for it.
+pub(super) fn recover(db: &Connection, unposted: &[Entry]) -> Result<u64> {
+    let next = getrandom::u64().expect("the system has a random source") >> 2;
+    post(db, unposted, OpenHolds::Charge, next).map(|()| next)
 }
 
 /// What becomes of the holds that are on record.
 #[derive(Clone, Copy)]
 pub(super) enum OpenHolds<'a> {
-    /// They stay open. The list says which models the journal's charges were for.
+    /// They stay open. The list says which models the charges were for.
     Carry(&'a [RunUsage]),
     /// The process that made them is gone.
     Charge,
 }
 
-pub(super) fn post(db: &Connection, holds: OpenHolds<'_>) -> Result<()> {
+/// `entries` are all that the call log has before the generation `next`.
+pub(super) fn post(db: &Connection, entries: &[Entry], holds: OpenHolds<'_>, next: u64) -> Result<()> {
     let transaction = db.unchecked_transaction()?;
     let mut carried = Vec::new();
     let mut periods = BTreeMap::<(Period, String), Nanos>::new();
     let mut spend = BTreeMap::<(Period, String, String), Amount>::new();
-    for mut entry in sum_up(db)? {
+    for mut entry in sum_up(db, entries)? {
         if let OpenHolds::Charge = holds {
             entry.charged = entry.charged + entry.held;
             // Which models these calls were for was known only to that process.
@@ -82,7 +124,7 @@ pub(super) fn post(db: &Connection, holds: OpenHolds<'_>) -> Result<()> {
                 )?;
             }
         } else if entry.held != Amount::ZERO {
-            carried.push(Entry { charged: Amount::ZERO, ..entry });
+            carried.extend(Entry { charged: Amount::ZERO, ..entry }.encode());
         }
         let Some(Owners { scope, workflow, team, login }) = charge_run(db, &entry)? else { continue };
         let share = scope.as_ref().zip(login).map(|(scope, login)| share_id(scope, &login));
@@ -111,21 +153,21 @@ pub(super) fn post(db: &Connection, holds: OpenHolds<'_>) -> Result<()> {
         usage.iter().try_for_each(|used| history::post(db, used))?;
     }
     db.execute("DELETE FROM journal", [])?;
-    append(db, &carried)?;
+    db.prepare_cached("INSERT INTO journal VALUES (?1)")?.execute([carried])?;
+    db.prepare_cached("UPDATE call_log SET generation = ?1")?.execute([int(next)])?;
     transaction.commit()
 }
 
-/// One entry for each run and day.
-fn sum_up(db: &Connection) -> Result<impl Iterator<Item = Entry>> {
+/// One entry for each run and day, of those that are stored and the `later` ones.
+fn sum_up(db: &Connection, later: &[Entry]) -> Result<impl Iterator<Item = Entry> + use<>> {
+    let rows: Vec<Vec<u8>> = db
+        .prepare_cached("SELECT entries FROM journal ORDER BY rowid")?
+        .query_map([], |row| row.get(0))?
+        .collect::<Result<_>>()?;
     let mut sums = BTreeMap::<(u64, Period), Entry>::new();
-    let mut statement = db.prepare_cached("SELECT entries FROM journal ORDER BY rowid")?;
-    let mut rows = statement.query([])?;
-    while let Some(row) = rows.next()? {
-        let bytes: Vec<u8> = row.get(0)?;
-        for entry in bytes.as_chunks().0.as_chunks().0.iter().map(Entry::decode) {
-            let sum = sums.entry((entry.run, entry.day)).or_default();
-            *sum = Entry { charged: sum.charged + entry.charged, ..entry };
-        }
+    for entry in rows.iter().flat_map(|row| row.as_chunks().0).map(Entry::decode).chain(later.iter().copied()) {
+        let sum = sums.entry((entry.run, entry.day)).or_default();
+        *sum = Entry { charged: sum.charged + entry.charged, ..entry };
     }
     Ok(sums.into_values())
 }

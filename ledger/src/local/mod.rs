@@ -1,11 +1,11 @@
 //! The store of a single server: balances in memory, with SQLite behind them, in a file or in memory too.
 
 mod balances;
+mod call_log;
 pub(crate) mod file;
 mod handle;
 pub(crate) mod history;
 mod journal;
-mod pace;
 pub(crate) mod scopes;
 pub(crate) mod tables;
 mod writer;
@@ -18,11 +18,11 @@ use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::{Condvar, Mutex};
 use rusqlite::Connection;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::oneshot;
 use tollgate_policy::money::Nanos;
 
 pub(crate) use self::handle::Handle;
-use self::writer::{Shared, State, Writer};
+use self::writer::{Shared, Writer};
 use super::account::Backend;
 use super::history::{HISTORY_DAYS, StoredDay};
 use super::period::Period;
@@ -46,17 +46,10 @@ impl Local {
             Some(path) => file::open(path).map(|(db, lock)| (db, Some(lock)))?,
             None => (file::in_memory()?, None),
         };
-        journal::post(&db, journal::OpenHolds::Charge)?;
-        let mut state = State::default();
+        let shared = Arc::new(Shared { state: Mutex::default(), wake: Condvar::new(), clock });
+        let writer = Writer::new(db, shared.clone(), path, lock)?;
         // Yesterday is kept in memory too, in case the clock is set back.
-        scopes::load(&db, &mut state.balances, days_ago(&clock, 1))?;
-        let shared = Arc::new(Shared {
-            state: Mutex::new(state),
-            wake: Condvar::new(),
-            progress: watch::Sender::default(),
-            clock,
-        });
-        let writer = Writer::new(db, shared.clone(), path, lock);
+        scopes::load(&writer.db, &mut shared.state.lock().balances, days_ago(&shared.clock, 1))?;
         let thread = std::thread::Builder::new().name("ledger".into()).spawn(|| writer.work());
         thread.map_err(|error| Error::Down(error.to_string()))?;
         Ok(Self { shared, on_disk: path.is_some() })
@@ -82,7 +75,7 @@ impl Store for Local {
     }
 
     fn health(&self) -> Result<(), Error> {
-        self.shared.progress.borrow().fault.clone().map_or(Ok(()), Err)
+        self.shared.state.lock().health()
     }
 
     fn holds(&self, record: &RunRecord) -> Backend {
@@ -203,16 +196,12 @@ impl Store for Local {
     }
 
     async fn add_details(&self, id: String, details: Details) -> Result<(), Error> {
-        let job = move |writer: &mut Writer| {
-            let transaction = writer.db.unchecked_transaction()?;
-            history::add_details(&writer.db, &id, &details)?;
-            Ok(transaction.commit()?)
-        };
-        self.shared.ask(job).await
+        let mut state = self.shared.state.lock();
+        state.health().map(|()| state.details.push((id, details)))
     }
 
     async fn details(&self, id: String) -> Result<Details, Error> {
-        self.shared.ask(move |writer| Ok(history::details(&writer.db, &id)?)).await
+        self.shared.ask(move |writer| writer.post_details().and_then(|()| Ok(history::details(&writer.db, &id)?))).await
     }
 
     async fn prune(&self, before: Timestamp, most: usize) -> Result<usize, Error> {
@@ -297,11 +286,5 @@ impl Shared {
             Ok(found)
         };
         self.ask(job).await
-    }
-
-    async fn written(&self, batch: u64) -> Result<(), Error> {
-        let mut progress = self.progress.subscribe();
-        let tried = within_timeout(progress.wait_for(|progress| progress.batch >= batch)).await?;
-        tried.map_err(|_| Error::closed())?.fault.clone().map_or(Ok(()), Err)
     }
 }

@@ -1,4 +1,4 @@
-//! The one thread that touches the database. It commits the balances in groups, and runs queries in between.
+//! The one thread that touches the database. It posts the calls once a second, and runs queries in between.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -7,19 +7,15 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use rusqlite::Connection;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::oneshot;
 
-use super::balances::Balances;
+use super::balances::{Balances, Batch};
+use super::call_log::{self, CallLog};
 use super::file::Lock;
-use super::history::RunUsage;
 use super::journal::{self, OpenHolds};
-use super::tables;
-use crate::{Clock, Error};
+use super::{history, tables};
+use crate::{Clock, Details, Error};
 
-/// Commits are at least this far apart, so that under load each serves many calls.
-const COMMIT_GAP: Duration = Duration::from_millis(1);
-/// How soon changes are stored when nobody waits for them.
-const COMMIT_WITHIN: Duration = Duration::from_millis(20);
 const POST_EVERY: Duration = Duration::from_secs(1);
 
 pub(super) type Job = Box<dyn FnOnce(&mut Writer) + Send>;
@@ -27,46 +23,29 @@ pub(super) type Job = Box<dyn FnOnce(&mut Writer) + Send>;
 pub(super) struct Shared {
     pub(super) state: Mutex<State>,
     pub(super) wake: Condvar,
-    pub(super) progress: watch::Sender<Progress>,
     pub(super) clock: Clock,
 }
 
 #[derive(Default)]
 pub(super) struct State {
     pub(super) balances: Balances,
+    /// A ledger in memory has none.
+    pub(super) call_log: Option<CallLog>,
+    /// Why the last write failed. Calls are refused until a posting succeeds.
+    pub(super) fault: Option<Error>,
+    /// By run. They wait for the next posting, since a commit for each would cost more than a call.
+    pub(super) details: Vec<(String, Details)>,
     pub(super) jobs: Vec<Job>,
-    /// Counts the batches taken so far.
-    pub(super) batches: u64,
-    /// The balances' changes should be stored at once.
-    pub(super) urgent: bool,
     pub(super) closing: bool,
     /// Is told when the file has been let go.
     pub(super) closed: Option<oneshot::Sender<Result<(), Error>>>,
 }
 
-#[derive(Default)]
-pub(super) struct Progress {
-    /// The last batch that was tried.
-    pub(super) batch: u64,
-    /// Why it failed. The next batch has its changes again.
-    pub(super) fault: Option<Error>,
-}
-
-impl Shared {
-    pub(super) fn commit_soon(&self, state: &mut State) {
-        if !std::mem::replace(&mut state.urgent, true) {
-            self.wake.notify_one();
-        }
+impl State {
+    /// Whether more may be written.
+    pub(super) fn health(&self) -> Result<(), Error> {
+        self.fault.clone().or(self.closing.then(Error::closed)).map_or(Ok(()), Err)
     }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Commit {
-    Routine,
-    /// It also takes the models of all charges so far, so that history and totals are posted together.
-    BeforePosting,
-    /// Likewise, and nothing is stored ahead.
-    Last,
 }
 
 pub(super) struct Writer {
@@ -75,81 +54,51 @@ pub(super) struct Writer {
     /// The file's path and inode.
     file: Option<(PathBuf, Option<u64>)>,
     _lock: Option<Lock>,
-    unposted: bool,
-    /// The models of the charges that are in the journal, or in a batch that will be tried again.
-    usage: Vec<RunUsage>,
+    /// That of the call log.
+    generation: u64,
+    /// The generation before, until it has been posted.
+    unposted: Option<Batch>,
     /// Since it last tidied up. An idle server runs no SQL.
     was_asked: bool,
     checkpointed_changes: u64,
 }
 
 impl Writer {
-    pub(super) fn new(db: Connection, shared: Arc<Shared>, path: Option<&Path>, lock: Option<Lock>) -> Self {
+    /// Takes over from the server that last had the database.
+    pub(super) fn new(
+        db: Connection,
+        shared: Arc<Shared>,
+        path: Option<&Path>,
+        lock: Option<Lock>,
+    ) -> Result<Self, Error> {
+        let unposted = path.map(|path| journal::unposted(&db, path)).transpose()?.unwrap_or_default();
+        let generation = journal::recover(&db, &unposted)?;
+        shared.state.lock().call_log = path.map(|path| CallLog::open(path, generation)).transpose()?;
         let file = path.map(|path| (path.to_owned(), inode(path)));
-        Self {
-            db,
-            shared,
-            file,
-            _lock: lock,
-            usage: Vec::new(),
-            unposted: false,
-            was_asked: true,
-            checkpointed_changes: 0,
-        }
+        Ok(Self { db, shared, file, _lock: lock, generation, unposted: None, was_asked: true, checkpointed_changes: 0 })
     }
 
     pub(super) fn work(mut self) {
-        let (mut committed, mut posted) = (Instant::now(), Instant::now());
+        let mut next_posting = Instant::now() + POST_EVERY;
         loop {
-            let (jobs, closing) = self.wait(committed, posted);
-            if self.shared.state.lock().balances.has_changes() {
-                std::thread::sleep(COMMIT_GAP.saturating_sub(committed.elapsed()));
-                committed = Instant::now();
-                // A failure is published, and tried again.
-                let _ = self.commit(Commit::Routine);
-            }
+            let (jobs, closing) = self.wait(next_posting);
             self.was_asked |= !jobs.is_empty();
             jobs.into_iter().for_each(|job| job(&mut self));
             if closing {
                 return self.close();
             }
-            if posted.elapsed() >= POST_EVERY {
-                posted = Instant::now();
-                // The journal stays as it is, and holds all that is needed.
+            if Instant::now() >= next_posting {
+                next_posting = Instant::now() + POST_EVERY;
+                // A failure to post is published, and all is tried again.
                 let _ = self.tidy();
             }
         }
     }
 
-    fn wait(&self, committed: Instant, posted: Instant) -> (Vec<Job>, bool) {
+    fn wait(&self, deadline: Instant) -> (Vec<Job>, bool) {
         let mut state = self.shared.state.lock();
-        while !state.urgent && !state.closing && state.jobs.is_empty() {
-            let deadline = if state.balances.has_changes() { committed + COMMIT_WITHIN } else { posted + POST_EVERY };
-            if self.shared.wake.wait_until(&mut state, deadline).timed_out() {
-                break;
-            }
-        }
+        self.shared.wake.wait_while_until(&mut state, |state| !state.closing && state.jobs.is_empty(), deadline);
         (std::mem::take(&mut state.jobs), state.closing)
-    }
-
-    fn commit(&mut self, purpose: Commit) -> Result<(), Error> {
-        let (batch, number) = {
-            let mut state = self.shared.state.lock();
-            state.urgent = false;
-            state.batches += 1;
-            if purpose != Commit::Routine {
-                state.balances.take_usage(&mut self.usage);
-            }
-            (state.balances.take_batch((self.shared.clock)(), purpose != Commit::Last), state.batches)
-        };
-        let result = self.check_file().and_then(|()| Ok(journal::append(&self.db, &batch.entries)?));
-        self.unposted |= !batch.entries.is_empty();
-        match result {
-            Ok(()) => self.shared.state.lock().balances.batch_written(&batch),
-            Err(_) => self.shared.state.lock().balances.batch_failed(&batch),
-        }
-        self.shared.progress.send_replace(Progress { batch: number, fault: result.clone().err() });
-        result
     }
 
     /// Writes to a file that has been removed would succeed, and be lost.
@@ -165,18 +114,44 @@ impl Writer {
 
     /// Brings the tables up to date with every settlement so far.
     pub(super) fn post(&mut self) -> Result<(), Error> {
-        self.post_after(Commit::BeforePosting)
+        let posted = self.check_file().and_then(|()| {
+            self.post_last_generation()?;
+            if self.shared.state.lock().balances.has_changes() {
+                self.start_generation()?;
+            }
+            self.post_last_generation()?;
+            self.post_details()
+        });
+        let mut state = self.shared.state.lock();
+        state.fault = posted.clone().err();
+        posted.map(|()| state.balances.drop_idle_runs())
     }
 
-    fn post_after(&mut self, commit: Commit) -> Result<(), Error> {
-        self.commit(commit)?;
-        if self.unposted || !self.usage.is_empty() {
-            journal::post(&self.db, OpenHolds::Carry(&self.usage))?;
-            self.usage.clear();
-            self.unposted = false;
-        }
-        self.shared.state.lock().balances.drop_idle_runs();
+    fn start_generation(&mut self) -> Result<(), Error> {
+        let next = self.file.as_ref().map(|(path, _)| CallLog::open(path, self.generation + 1)).transpose()?;
+        self.generation += 1;
+        let mut state = self.shared.state.lock();
+        (state.call_log, self.unposted) = (next, Some(state.balances.take_batch()));
         Ok(())
+    }
+
+    fn post_last_generation(&mut self) -> Result<(), Error> {
+        if let Some(Batch { entries, usage }) = &self.unposted {
+            journal::post(&self.db, entries, OpenHolds::Carry(usage), self.generation)?;
+            self.unposted = None;
+        }
+        Ok(())
+    }
+
+    pub(super) fn post_details(&self) -> Result<(), Error> {
+        let details = std::mem::take(&mut self.shared.state.lock().details);
+        let post = || {
+            let transaction = self.db.unchecked_transaction()?;
+            details.iter().try_for_each(|(run, details)| history::add_details(&self.db, run, details))?;
+            transaction.commit()
+        };
+        let posted = if details.is_empty() { Ok(()) } else { post() };
+        Ok(posted.inspect_err(|_| drop(self.shared.state.lock().details.splice(..0, details)))?)
     }
 
     fn tidy(&mut self) -> Result<(), Error> {
@@ -193,10 +168,13 @@ impl Writer {
     }
 
     fn close(mut self) {
-        let result = self.post_after(Commit::Last);
-        let Self { db, shared, _lock: lock, .. } = self;
-        drop((db, lock));
-        shared.progress.send_replace(Progress { batch: u64::MAX, fault: Some(Error::closed()) });
+        let result = self.post();
+        let Self { db, shared, file, _lock: lock, .. } = self;
+        let call_log = shared.state.lock().call_log.take();
+        if let Some((path, _)) = file.filter(|_| result.is_ok()) {
+            call_log::remove(&path);
+        }
+        drop((call_log, db, lock));
         if let Some(waiter) = shared.state.lock().closed.take() {
             let _ = waiter.send(result);
         }
@@ -210,5 +188,11 @@ fn inode(path: &Path) -> Option<u64> {
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
         Self::Down(error.to_string())
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::Down(format!("its call log cannot be used: {error}"))
     }
 }

@@ -14,7 +14,10 @@ impl Site {
     /// Opens a copy of the files as they are now, which is what `kill -9` would leave.
     async fn after_crash(&self) -> Ledger {
         let name = random_text(8);
-        let read = || ["", "-wal"].map(|end| (end, fs::read(self.file(&format!("ledger.db{end}")).0).unwrap()));
+        let read = || {
+            let ends = ["", "-wal", "-calls0", "-calls1"];
+            ends.map(|end| (end, fs::read(self.file(&format!("ledger.db{end}")).0).unwrap_or_default()))
+        };
         // Two equal readings were not torn by a write.
         let files = std::iter::repeat_with(read).find(|files| *files == read()).unwrap();
         for (end, bytes) in files {
@@ -61,24 +64,22 @@ async fn a_crash_charges_exactly_the_calls_in_flight_each_in_its_own_day() {
 }
 
 #[tokio::test]
-async fn a_busy_run_is_stored_a_small_block_ahead_until_it_calms_down() {
+async fn a_crash_at_any_moment_costs_a_busy_run_no_more_than_its_open_call() {
     let site = Site::new(Kind::Sqlite).await;
     let (run, [account, _]) = site.start(new_run("web", 100_000)).await;
-    let mut ahead = Vec::new();
+    let mut random = fastrand::Rng::with_seed(1);
     for calls in 1..=1500 {
         let reservation = hold(&account, 3).await;
+        // A question starts a new generation, which may be shorter than the one that it overwrites.
+        if random.u8(..60) == 0 {
+            site.replicas[0].spend_in(jiff::civil::date(2030, 1, 1)).await.unwrap();
+        }
         if calls % 100 == 0 {
-            let (turns, spent, _) = used(&site.after_crash().await, &run).await;
-            assert!(turns >= calls && spent >= (calls + 2) as f64, "{calls} calls, but {turns} and {spent} stored");
-            assert!(turns - calls <= calls / 16, "{calls} calls, but {turns} stored");
-            ahead.push(turns > calls);
+            assert_eq!(used(&site.after_crash().await, &run).await, (calls, (calls + 2) as f64, 0.0));
         }
         reservation.settle(credits(1));
     }
-    assert!(!ahead[0] && ahead[2..].contains(&true), "{ahead:?}");
-    site.set_time("2030-01-30T12:00:02Z");
-    eventually("the block is given back", async || used(&site.after_crash().await, &run).await == (1500, 1500.0, 0.0))
-        .await;
+    assert_eq!(used(&site.after_crash().await, &run).await, (1500, 1500.0, 0.0));
 }
 
 #[tokio::test]
@@ -93,6 +94,7 @@ async fn calls_are_refused_while_the_file_is_away_and_nothing_is_lost() {
     let (run, [account, _]) = site.start(new_run("web", 99)).await;
     let in_flight = hold(&account, 5).await;
     fs::rename(site.file("ledger.db").0, site.file("away").0).unwrap();
+    eventually("it has noticed", async || site.replicas[0].health().is_err()).await;
     assert!(matches!(reserve(&account, costing(1)).await, Outcome::Unavailable(Error::Down(_))));
     assert!(site.replicas[0].health().unwrap_err().to_string().contains("removed or replaced"));
     in_flight.settle(credits(2));

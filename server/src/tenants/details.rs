@@ -2,7 +2,9 @@
 //!
 //! A table's cell is stored as `TABLE/COLUMN/ROW`. Each replica adds what it has counted since it last did so.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use serde_json::{Value, json};
@@ -19,16 +21,14 @@ const EXHAUSTED: &str = "budget_exhausted";
 const MAX_TEXT: usize = 400;
 
 impl Server {
-    pub(crate) async fn store_all_details(&self) {
-        let tenants = Vec::from_iter(
-            self.tenants
-                .tables
-                .lock()
-                .by_run
-                .values()
-                .filter(|tenant| tenant.has_news.load(Ordering::Relaxed))
-                .cloned(),
-        );
+    /// For each run that has news, and has not been stored within `pause`.
+    pub(crate) async fn store_all_details(&self, pause: Duration) {
+        let now = Instant::now();
+        let is_due = |tenant: &&Arc<Tenant>| {
+            tenant.has_news.load(Ordering::Relaxed)
+                && tenant.details_stored_at.lock().is_none_or(|at| now >= at + pause)
+        };
+        let tenants = Vec::from_iter(self.tenants.tables.lock().by_run.values().filter(is_due).cloned());
         join_all(tenants.iter().map(|tenant| self.store_details(tenant))).await;
     }
 
@@ -41,7 +41,7 @@ impl Server {
         let now = flatten(&tenant.run().summary());
         let news = since(&stored, &now);
         if news == Details::default() || self.ledger.add_details(&tenant.id, news).await.is_ok() {
-            *stored = now;
+            (*stored, *tenant.details_stored_at.lock()) = (now, Some(Instant::now()));
         } else {
             tenant.has_news.store(true, Ordering::Relaxed);
         }

@@ -41,6 +41,7 @@ impl Server {
             login: Mutex::default(),
             has_news,
             stored_details: Default::default(),
+            details_stored_at: Mutex::default(),
             run: Mutex::new(run),
             connections: Arc::default(),
             own_keys: Mutex::default(),

@@ -56,6 +56,7 @@ pub(crate) struct Tenant {
     has_news: Arc<AtomicBool>,
     /// What this replica has added to the run's details in the ledger.
     stored_details: tokio::sync::Mutex<Details>,
+    details_stored_at: Mutex<Option<std::time::Instant>>,
 }
 
 /// A provider, a caller's own key for it, and the two combined.
