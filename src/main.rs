@@ -48,7 +48,7 @@ enum Command {
     Workflow(workflow::Args),
     /// Run the long-lived proxy, shared or as a sidecar
     Serve(serve::Args),
-    /// Operate a shared proxy: list, revoke, freeze, top up, export
+    /// Watch and steer your runs, or operate a shared proxy
     Runs(runs::Args),
     /// Sign in to a shared proxy, for `run --remote`
     Login(login::Args),

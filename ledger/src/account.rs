@@ -21,13 +21,13 @@ use super::{Charge, Error, local, valkey};
 const POLL_EVERY: Duration = Duration::from_millis(50);
 
 pub struct Account {
-    backend: Backend,
+    pub(crate) backend: Backend,
     pub(crate) generation: u64,
     pub(crate) revoked: CancellationToken,
     /// Turns in a row that read nothing from the prompt cache.
     pub(crate) cache_misses: AtomicU64,
     open: AtomicUsize,
-    settled: Notify,
+    pub(crate) settled: Notify,
     /// Waiting calls take turns, so that a settlement wakes one of them. Those with hosted tools queue apart.
     queues: [tokio::sync::Mutex<()>; 2],
 }

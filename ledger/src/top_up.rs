@@ -1,8 +1,9 @@
 //! Raising a cap by hand, and taking that back.
 
 use tollgate_policy::money::Nanos;
-use tollgate_policy::reservation::MAX_CHARGE;
+use tollgate_policy::reservation::{Balance, MAX_CHARGE};
 
+use crate::account::{Account, Backend};
 use crate::{Error, Ledger, RunRecord, ScopeRecord, no_such_run, no_such_scope};
 
 const MAX_TURNS: u64 = 1 << 32;
@@ -27,15 +28,43 @@ impl From<Nanos> for Raise {
     }
 }
 
-impl Ledger {
-    /// A top-up that would change nothing is refused, so that nobody believes that it has helped.
-    pub async fn top_up(&self, target: TopUp<'_>, raise: impl Into<Raise>) -> Result<(), Error> {
-        let raise = raise.into();
-        if raise.nanos.unsigned_abs() > MAX_CHARGE.0 || raise.turns.unsigned_abs() > MAX_TURNS {
+impl Raise {
+    fn check_size(self) -> Result<(), Error> {
+        if self.nanos.unsigned_abs() > MAX_CHARGE.0 || self.turns.unsigned_abs() > MAX_TURNS {
             return Err(Error::Invalid(format!(
                 "one top-up can be at most {MAX_CHARGE} AI credits and {MAX_TURNS} turns"
             )));
         }
+        Ok(())
+    }
+}
+
+impl Account {
+    /// For an account outside any ledger. A cap can go down as far as what is spent and reserved.
+    pub fn top_up(&self, raise: Raise) -> Result<(), Error> {
+        raise.check_size()?;
+        let Backend::Standalone(balance) = &self.backend else { return Err(no_such_run()) };
+        let moved = |cap: Option<u64>, by: i64, used: u64, unit| match cap.map(|cap| cap.checked_add_signed(by)) {
+            _ if by == 0 => Ok(cap),
+            None => Err(Error::Invalid(format!("that run has no cap on {unit}"))),
+            Some(Some(cap)) if by > 0 || cap >= used => Ok(Some(cap)),
+            Some(_) => Err(Error::Invalid(format!("that run does not have so many {unit} left"))),
+        };
+        let mut balance = balance.lock();
+        let Balance { max_credits, spent, reserved, max_turns, turns, reserved_turns, .. } = *balance;
+        let max_credits = moved(max_credits.map(|cap| cap.0), raise.nanos, (spent + reserved).0, "AI credits")?;
+        balance.max_turns = moved(max_turns, raise.turns, turns + reserved_turns, "turns")?;
+        balance.max_credits = max_credits.map(Nanos);
+        self.settled.notify_waiters();
+        Ok(())
+    }
+}
+
+impl Ledger {
+    /// A top-up that would change nothing is refused, so that nobody believes that it has helped.
+    pub async fn top_up(&self, target: TopUp<'_>, raise: impl Into<Raise>) -> Result<(), Error> {
+        let raise = raise.into();
+        raise.check_size()?;
         match target {
             TopUp::Run(id) => {
                 let run = self.run(id).await?.ok_or_else(no_such_run)?;

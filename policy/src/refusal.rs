@@ -148,6 +148,8 @@ pub enum Advice {
     HostPort(u16),
     /// On a shared proxy, whose clients have no flag to pass.
     AskOperator,
+    /// For a run that a person sits at: the arguments of `tollgate runs` that help now, and the flag for the next run.
+    Control(Box<(String, Option<String>)>),
 }
 
 impl Advice {
@@ -162,15 +164,19 @@ impl Advice {
             Self::Allow(entry) => Some(format!("--allow {entry}")),
             Self::HostPort(port) => Some(format!("--host-port {port}")),
             Self::AskOperator => None,
+            Self::Control(control) => control.1.clone(),
         }
     }
 }
 
 impl fmt::Display for Advice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.flag() {
-            Some(flag) => write!(f, "to allow it, pass `{flag}`"),
-            None => f.write_str("the operator of this proxy can allow it"),
+        match (self, self.flag()) {
+            (Self::Control(control), _) => {
+                write!(f, "to go on, the user can run `tollgate runs {}` in another terminal", control.0)
+            }
+            (_, Some(flag)) => write!(f, "to allow it, pass `{flag}`"),
+            (_, None) => f.write_str("the operator of this proxy can allow it"),
         }
     }
 }

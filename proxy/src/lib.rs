@@ -38,7 +38,7 @@ pub use run::{Gate, Run};
 pub use secret::Environment;
 pub use secret::bare_secret;
 pub use secret::scrub::SHORTEST_SECRET;
-pub use tollgate_ledger::random_text;
+pub use tollgate_ledger::{Raise, random_text};
 pub use upstream::identity::JobIdentity;
 pub use upstream::{FetchError, HttpClient};
 

@@ -194,8 +194,10 @@ impl Display for Refusal {
         if let Some(side) = self.side {
             write!(f, "{} by the {} proxy: ", if self.is_failure() { "reported" } else { "refused" }, side.name())?;
         }
-        f.write_str(&self.reason)?;
-        self.advice.iter().try_for_each(|advice| write!(f, "; {advice}"))
+        match &self.advice {
+            Some(advice) => write!(f, "{}; {advice}", self.reason.trim_end_matches('.')),
+            None => f.write_str(&self.reason),
+        }
     }
 }
 

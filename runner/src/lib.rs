@@ -4,6 +4,7 @@
 //! |---|---|
 //! | [`options`] | What a run is asked for, and the policy that results |
 //! | [`session`] | Starts the proxy, runs sandboxes on it, and closes the logs |
+//! | [`control`] | Watching and steering a run from another terminal |
 //! | [`engine`] | Installs an agent CLI, and runs it in a session |
 //! | [`steps`] | The steps of a compiled workflow, on a runner or on a laptop |
 //! | [`repository`] | A repository on disk, as the compiler reads and writes it |
@@ -18,6 +19,7 @@
 #[macro_use]
 mod console;
 
+pub mod control;
 pub mod ecosystems;
 pub mod engine;
 mod failure;

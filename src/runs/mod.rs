@@ -1,5 +1,6 @@
-//! `tollgate runs`: operates a shared proxy through its runs API.
+//! `tollgate runs`: steers this user's runs, or operates a shared proxy through its runs API.
 
+mod local;
 pub(crate) mod table;
 
 use std::path::PathBuf;
@@ -14,13 +15,19 @@ use tollgate_server::client::{Client, Error, escape};
 const DEFAULT_URL: &str = "http://127.0.0.1:3128";
 
 #[derive(clap::Args)]
-#[command(after_help = "The admin token is read from TOLLGATE_ADMIN_TOKEN.\n\
-                        Exit status: 0 done, 1 the proxy refused or is out of reach, 2 a bad flag.")]
+#[command(
+    after_help = "With no admin token and no URL, list, show, top-up and revoke act on your runs on this machine, as \
+                        watch and allow always do. The admin token is read from TOLLGATE_ADMIN_TOKEN.\n\
+                        Exit status: 0 done, 1 refused or out of reach, 2 a bad flag."
+)]
 pub(crate) struct Args {
     #[command(subcommand)]
     action: Action,
     #[command(flatten)]
     admin: AdminArgs,
+    /// Act on your runs on this machine, even if a proxy's URL or token is set
+    #[arg(long, global = true)]
+    local: bool,
 }
 
 #[derive(clap::Args)]
@@ -41,6 +48,20 @@ pub(crate) struct AdminArgs {
 
 #[derive(clap::Subcommand)]
 enum Action {
+    /// Show your runs live, and allow a refused host or add budget with a key
+    Watch,
+    /// Let one of your runs reach more hosts, until it ends
+    Allow {
+        /// The run's id, or its first letters
+        #[arg(value_parser = NonEmptyStringValueParser::new())]
+        id: String,
+        /// Hosts and ecosystems, as --allow takes them
+        #[arg(required = true, value_name = "HOST", value_delimiter = ',')]
+        hosts: Vec<String>,
+        /// Only to download from
+        #[arg(long)]
+        download: bool,
+    },
     /// List runs, newest first
     List {
         /// Only this repository or namespace
@@ -73,7 +94,7 @@ enum Action {
         #[arg(long)]
         team: Option<String>,
     },
-    /// End a run's tokens and close its connections
+    /// End a run, and close its connections
     Revoke {
         #[arg(value_parser = NonEmptyStringValueParser::new())]
         id: String,
@@ -148,6 +169,13 @@ pub(crate) fn credits(text: &str) -> Result<f64, &'static str> {
 }
 
 pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
+    // An empty variable is a token that failed to arrive, and no wish for local runs.
+    let names_proxy = args.admin.url.as_ref().is_some_and(|url| !url.trim().is_empty())
+        || args.admin.token_file.is_some()
+        || std::env::var_os("TOLLGATE_ADMIN_TOKEN").is_some();
+    if let Some(status) = local::run(args, args.local || !names_proxy)? {
+        return Ok(status);
+    }
     args.admin.carry_out(async |client| act(client, &args.action, args.admin.json).await)
 }
 
@@ -185,6 +213,14 @@ fn connect(args: &AdminArgs) -> Result<Client, Failure> {
         .map_err(Failure::usage)
 }
 
+/// Such as `100 more AI credits and 5 fewer turns`.
+fn changes(credits: Option<f64>, turns: Option<i64>) -> String {
+    let change = |amount: f64, unit| format!("{} {} {unit}", amount.abs(), if amount < 0.0 { "fewer" } else { "more" });
+    let changes =
+        [credits.map(|credits| change(credits, "AI credits")), turns.map(|turns| change(turns as f64, "turns"))];
+    Vec::from_iter(changes.into_iter().flatten()).join(" and ")
+}
+
 /// The answer as JSON and as text.
 async fn act(client: &Client, action: &Action, as_json: bool) -> Result<(Value, String), Error> {
     let saying = |json: Value, text: String| (json, text + "\n");
@@ -193,6 +229,7 @@ async fn act(client: &Client, action: &Action, as_json: bool) -> Result<(Value, 
         (json, text)
     };
     Ok(match action {
+        Action::Watch | Action::Allow { .. } => unreachable!("these are always local"),
         Action::List { repository, live, limit } => {
             shown(client.runs(repository.as_deref(), *live, *limit).await?, table::runs)
         }
@@ -220,13 +257,7 @@ async fn act(client: &Client, action: &Action, as_json: bool) -> Result<(Value, 
             if let Some(turns) = turns {
                 amounts["turns"] = json!(turns);
             }
-            let change =
-                |amount: f64, unit| format!("{} {} {unit}", amount.abs(), if amount < 0.0 { "fewer" } else { "more" });
-            let changes = [
-                ai_credits.map(|credits| change(credits, "AI credits")),
-                turns.map(|turns| change(turns as f64, "turns")),
-            ];
-            let changes = Vec::from_iter(changes.into_iter().flatten()).join(" and ");
+            let changes = changes(*ai_credits, *turns);
             match client.top_up(target, amounts).await? {
                 run if run["id"].is_string() => saying(run, format!("Run {target} has {changes}.")),
                 scope => saying(scope, format!("{target} has {changes}, for today and this month.")),

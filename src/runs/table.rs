@@ -1,6 +1,7 @@
 //! The API's lists, as columns.
 
 use serde_json::Value;
+use tollgate_runner::control::short_id;
 use tollgate_runner::inert;
 
 pub(super) fn runs(reply: &Value) -> String {
@@ -19,6 +20,15 @@ pub(super) fn runs(reply: &Value) -> String {
         ]
     };
     columns(["ID", "STATE", "REPOSITORY", "WORKFLOW", "PURPOSE", "TURNS", "AI CREDITS", "STARTED"], &reply["runs"], row)
+}
+
+pub(super) fn local_runs(reply: &Value) -> String {
+    let row = |run: &Value| {
+        let [id, state, program, folder] = ["id", "state", "program", "folder"].map(|name| text(&run[name]));
+        let refused = run["hosts_refused"].as_object().map_or(0, |hosts| hosts.len()).to_string();
+        [short_id(&id).to_owned(), state, program, share(run, "turns"), share(run, "ai_credits"), refused, folder]
+    };
+    columns(["ID", "STATE", "PROGRAM", "TURNS", "AI CREDITS", "HOSTS REFUSED", "FOLDER"], &reply["runs"], row)
 }
 
 pub(super) fn scopes(reply: &Value) -> String {

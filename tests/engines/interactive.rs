@@ -1,45 +1,12 @@
 //! The real CLIs' own terminal interfaces under `tollgate run`, driven through tmux.
 
-use std::{fs, os::unix::fs::symlink, time::Instant};
+use std::{fs, os::unix::fs::symlink};
 
 use tollgate_standin::provider::{Provider, Reply};
 
-use crate::support::{PATIENCE, Tollgate, binary, isolated, tool};
+use crate::support::{Terminal, Tollgate, binary, isolated, tool};
 
 const ANSWER: &str = "Plum-coloured";
-
-struct Terminal(Tollgate);
-
-impl Terminal {
-    fn tmux(&self, arguments: &[&str]) -> String {
-        let mut tmux = self.0.outside("tmux");
-        let output = tmux.arg("-S").arg(self.0.root().join("tmux")).args(arguments).output().expect("tmux is missing");
-        String::from_utf8_lossy(&output.stdout).into_owned()
-    }
-
-    /// Waits for `text`, pressing `keys` now and then, since an interface may drop what comes too early.
-    #[track_caller]
-    fn see(&self, text: &str, keys: &[&str]) {
-        let started = Instant::now();
-        loop {
-            let screen = self.tmux(&["capture-pane", "-p", "-S", "-"]);
-            if screen.contains(text) {
-                return;
-            }
-            assert!(started.elapsed() < PATIENCE, "{text:?} never showed:\n{screen}");
-            if !keys.is_empty() {
-                self.tmux(&[&["send-keys"], keys].concat());
-            }
-            std::thread::sleep(std::time::Duration::from_millis(if keys.is_empty() { 200 } else { 1000 }));
-        }
-    }
-}
-
-impl Drop for Terminal {
-    fn drop(&mut self) {
-        self.tmux(&["kill-server"]);
-    }
-}
 
 /// `installed` is the program's path in the cache of engines, whose first name lacks its version.
 fn answers_and_resumes(name: &str, installed: &str, prompt: &str, resume: &str) {

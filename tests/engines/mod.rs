@@ -1,6 +1,7 @@
 //! `tollgate agent` through the real binary: with the real CLIs, and with scripts in their place.
 
 mod contract;
+mod control;
 mod definitions;
 mod every_cli;
 mod installing;

@@ -4,6 +4,7 @@ mod agent;
 mod bedrock;
 mod budget;
 mod command;
+mod control;
 mod failures;
 mod identity;
 mod keys;

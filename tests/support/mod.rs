@@ -9,6 +9,7 @@
 pub(crate) mod isolation;
 mod outcome;
 mod process;
+mod terminal;
 mod tollgate;
 pub(crate) mod tools;
 
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 pub(crate) use isolation::isolated;
 pub(crate) use outcome::Outcome;
 pub(crate) use process::Running;
+pub(crate) use terminal::Terminal;
 pub(crate) use tollgate::{Tollgate, binary};
 pub(crate) use tools::tool;
 

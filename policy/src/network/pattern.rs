@@ -51,7 +51,7 @@ impl Pattern {
     }
 
     /// The one host that the entry names, on port 443 unless it says otherwise. `None` for a glob or a range.
-    pub(crate) fn single_destination(&self) -> Option<Destination> {
+    pub fn single_destination(&self) -> Option<Destination> {
         let host = match &self.hosts {
             Hosts::Domain(name) | Hosts::Exact(name) => Host::Name(name.clone()),
             Hosts::Addresses(range) if range.prefix_len() == range.max_prefix_len() => Host::Ip(range.addr()),

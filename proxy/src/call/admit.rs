@@ -157,7 +157,7 @@ pub(super) fn check_fetched_url(caller: &Caller, url: &str) -> Result<(), Refusa
         network.decide_request(&destination.host, "GET", uri.path())?;
         Ok(permit.unlisted())
     });
-    let decision = decision.map_err(|denial| caller.run.gate.deployment.advise(denial.into()));
+    let decision = decision.map_err(|denial| caller.run.gate.advise(denial.into()));
     let mut access = Access::new(caller.client, Method::GET, Some(destination), scheme).at_path(uri.path());
     access.unlisted = matches!(decision, Ok(true));
     caller.run.journal.access(&access, decision.as_ref().err());

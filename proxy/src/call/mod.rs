@@ -46,7 +46,7 @@ pub async fn answer(
     let method = head.method.clone();
     let call = Call { caller, upstream, path };
     call.run(target, head, body).await.unwrap_or_else(|refusal| {
-        let (journal, refusal) = (&caller.run.journal, caller.run.gate.deployment.advise(refusal));
+        let (journal, refusal) = (&caller.run.journal, caller.run.gate.advise(refusal));
         if let (Code::OutOfBudget(limit), Some(Side::Remote)) = (refusal.code, refusal.side) {
             journal.exhausted(limit, &caller.run.account.balance());
         }

@@ -74,7 +74,7 @@ pub(super) async fn judge(
     let is_anonymous = LOGIN_HEADERS.iter().all(|name| !request.headers().contains_key(*name));
     let has_login_to_send = matches!(denial, UploadDenial::NeedsCredential { .. })
         || (matches!(denial, UploadDenial::DownloadOnly(_)) && caller.run.grants.any_token(|_| true));
-    let refusal = gate.deployment.advise(denial.into());
+    let refusal = gate.advise(denial.into());
     let response = if write.awaits_challenge() && is_anonymous && has_login_to_send {
         // Every push begins so, and it is no refusal to report.
         let mut entry = entry.lock();

@@ -40,14 +40,14 @@ async fn open(caller: Caller, mut client: Wire, destination: Destination, asked:
             return;
         }
         Err(refusal) => {
-            return refuse(entry(&caller, Some(destination)), client, gate.deployment.advise(refusal), asked).await;
+            return refuse(entry(&caller, Some(destination)), client, gate.advise(refusal), asked).await;
         }
     };
     let mut tunnel = entry(&caller, Some(destination));
     tunnel.access.unlisted = permit.unlisted();
     let mut server = match Box::pin(gate.dialer.connect(&permit)).await {
         Ok(dialed) => dialed,
-        Err(refusal) => return refuse(tunnel, client, gate.deployment.advise(refusal), asked).await,
+        Err(refusal) => return refuse(tunnel, client, gate.advise(refusal), asked).await,
     };
     tunnel.access.peer = Some(server.peer);
     let destination = permit.destination();

@@ -85,5 +85,5 @@ pub async fn proxy_request(
     forwarder
         .forward(caller, &site, request, &entry)
         .await
-        .unwrap_or_else(|refusal| entry.lock().refusal.insert(gate.deployment.advise(refusal)).plain_response())
+        .unwrap_or_else(|refusal| entry.lock().refusal.insert(gate.advise(refusal)).plain_response())
 }

@@ -74,7 +74,8 @@ pub fn reply_to(bytes: &[u8], look_up: impl FnOnce(&str, bool) -> Option<Ipv4Add
 struct Stub {
     run: Arc<Run>,
     binder: Arc<dyn Binder>,
-    addresses: HashMap<HostName, Ipv4Addr>,
+    /// With the ports that each was given out for. More can be allowed during the run.
+    addresses: HashMap<HostName, (Ipv4Addr, Vec<u16>)>,
     /// The last question that was logged as refused, and whether it was for an IPv4 address.
     unpaired: Option<(HostName, bool)>,
 }
@@ -106,21 +107,19 @@ impl Stub {
     }
 
     fn address_for(&mut self, name: &HostName) -> Result<Ipv4Addr, Refusal> {
-        if let Some(address) = self.addresses.get(name) {
-            return Ok(*address);
-        }
-        let ports = self.ports_for(name)?;
-        if self.addresses.len() >= MAX_NAMES {
+        let (ports, known) = (self.ports_for(name)?, self.addresses.get(name));
+        if known.is_none() && self.addresses.len() >= MAX_NAMES {
             let message = format_args!(
                 "this run has looked up {MAX_NAMES} names. Further ones work only through the proxy variables."
             );
             return Err(Refusal::new(Code::TooManyNames, message));
         }
-        let address = Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + self.addresses.len() as u32);
+        let next = (Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + self.addresses.len() as u32), Vec::new());
+        let &(address, ref served) = known.unwrap_or(&next);
         let failed =
             |error| Refusal::new(Code::ListenFailed, format_args!("Tollgate cannot listen for {name}: {error}."));
         let mut listeners = Vec::new();
-        for port in ports {
+        for &port in ports.iter().filter(|port| !served.contains(port)) {
             match self.binder.tcp(SocketAddr::from((address, port))) {
                 Ok(listener) => listeners.push((port, listener)),
                 // A server inside may hold this port on every address. The name's other ports still work then.
@@ -132,12 +131,12 @@ impl Stub {
             let kind = Listener::Captured(Destination { host: Host::Name(name.clone()), port });
             listen(&self.run, listener, kind).map_err(failed)?;
         }
-        self.addresses.insert(name.clone(), address);
+        self.addresses.insert(name.clone(), (address, ports));
         Ok(address)
     }
 
     fn ports_for(&self, name: &HostName) -> Result<Vec<u16>, Refusal> {
-        let policy = &self.run.gate.policy;
+        let policy = &self.run.latest().gate.policy;
         let providers = policy.providers.iter().map(|provider| &provider.base_url.destination);
         let mut ports: Vec<u16> = providers
             .filter(|at| at.host.name() == Some(name) && policy.provider_at(at).is_some())

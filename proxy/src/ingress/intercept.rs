@@ -48,7 +48,7 @@ async fn accept(caller: &Caller, client: Wire, destination: &Destination) -> Res
         let gate = &caller.run.gate;
         let mut refusal = Refusal::new(Code::InterceptionFailed, message);
         refusal.advice = way_to_tunnel(gate, destination);
-        gate.deployment.advise(refusal)
+        gate.advise(refusal)
     };
     let started = LazyConfigAcceptor::new(Acceptor::default(), client).await.map_err(|error| failed(&error))?;
     check_name(started.client_hello().server_name(), destination)?;

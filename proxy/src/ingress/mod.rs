@@ -55,7 +55,7 @@ pub(crate) fn listen(run: &Arc<Run>, listener: TcpListener, kind: Listener) -> i
     let owner = run.clone();
     run.spawn(accept_each(listener, move |stream, peer| {
         if owner.passes_check() {
-            admit(Caller { run: owner.clone(), client: peer.ip(), token: None }, Wire::tcp(stream), &kind);
+            admit(Caller { run: owner.latest().clone(), client: peer.ip(), token: None }, Wire::tcp(stream), &kind);
         }
     })?);
     Ok(())

@@ -18,6 +18,8 @@ use std::time::Instant;
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
 use serde_json::{Value, json};
+use tollgate_ledger::Raise;
+use tollgate_policy::money::Nanos;
 use tollgate_policy::reservation::{Balance, Exhausted};
 
 pub(crate) use collector::Collector;
@@ -182,6 +184,16 @@ impl Journal {
                 }),
             ),
         }
+    }
+
+    pub(crate) fn topped_up(&self, Raise { nanos, turns }: Raise) {
+        let is_lifted =
+            |limit: &mut _| matches!((*limit, nanos, turns), (Exhausted::Credits, 1.., _) | (Exhausted::Turns, _, 1..));
+        self.summary.lock().budget_exhausted.take_if(is_lifted);
+        self.event(
+            "topped_up",
+            json!({ "ai_credits": nanos as f64 / Nanos::whole_credits(1).0 as f64, "turns": turns }),
+        );
     }
 
     /// `fields` is a JSON object.

@@ -25,7 +25,7 @@ pub struct Caller {
 
 impl Caller {
     pub(crate) fn after_reloads(&self) -> Cow<'_, Self> {
-        let latest = std::iter::successors(self.run.successor.get(), |run| run.successor.get()).last();
+        let latest = self.run.successor.get().map(Run::latest);
         latest.map_or(Cow::Borrowed(self), |run| Cow::Owned(Self { run: run.clone(), ..self.clone() }))
     }
 

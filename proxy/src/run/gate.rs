@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use secrecy::SecretString;
+use tollgate_policy::network::HostList;
 use tollgate_policy::prices::Catalog;
 use tollgate_policy::{Credential, Destination, Policy};
 
@@ -26,6 +27,8 @@ pub struct Gate {
     /// In the order of `policy.credentials`.
     credentials: Vec<Arc<StoredSecret>>,
     authority: OnceLock<Arc<Authority>>,
+    /// What `tollgate runs` calls the run, if a person sits at it.
+    pub attended_as: OnceLock<String>,
 }
 
 impl Gate {
@@ -71,6 +74,7 @@ impl Gate {
             credentials,
             authority,
             deployment: Deployment::Local,
+            attended_as: OnceLock::new(),
         })
     }
 
@@ -94,8 +98,31 @@ impl Gate {
             deployment: Deployment::Shared { url: url.to_owned() },
             credentials: credentials.map(|(_, stored)| stored.clone()).collect(),
             authority: authority.clone().into(),
+            attended_as: OnceLock::new(),
             policy,
         }))
+    }
+
+    /// This gate with another allow list, and the same secrets and authority.
+    pub fn allowing(&self, allow: HostList) -> Self {
+        let mut policy = self.policy.clone();
+        policy.network.allow = allow;
+        Self {
+            dialer: Arc::new(self.dialer.under(policy.network.clone())),
+            catalog: self.catalog.clone(),
+            collector: self.collector.clone(),
+            providers: self.providers.clone(),
+            deployment: self.deployment.clone(),
+            credentials: self.credentials.clone(),
+            authority: self.authority.clone(),
+            attended_as: self.attended_as.clone(),
+            policy,
+        }
+    }
+
+    /// Whether its sandboxes were given its root, without which no host can be intercepted.
+    pub fn is_trusted_inside(&self) -> bool {
+        self.authority.get().is_some()
     }
 
     /// From now on a key file that has become unusable leaves the last good key in force.

@@ -22,7 +22,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, SetOnce};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use tollgate_ledger::Account;
+use tollgate_ledger::{Account, Error as LedgerError, Raise};
 
 pub use self::authority::Authority;
 pub use self::caller::Caller;
@@ -46,7 +46,7 @@ const MAX_CONNECTIONS: usize = 16_384;
 /// The provider requests of one run that may be in memory at once, in bytes. Further ones wait.
 const MAX_BUFFERED: usize = 96 << 20;
 
-/// When a shared proxy reloads its policy, a run goes on as a new `Run` that shares all but the gate.
+/// When its policy changes, by a reload or by `tollgate runs allow`, a run goes on as a new `Run` that shares all but the gate.
 pub struct Run {
     pub gate: Arc<Gate>,
     pub account: Arc<Account>,
@@ -62,7 +62,7 @@ pub struct Run {
     buffered: Arc<MemoryLimit>,
     overall_buffered: Option<Arc<MemoryLimit>>,
     pub(crate) grants: Arc<Grants>,
-    pub(crate) check: OnceLock<Check>,
+    pub(crate) check: Arc<OnceLock<Check>>,
     pub(crate) successor: SetOnce<Arc<Run>>,
     /// Its clients are shut out, though calls may still be settling.
     pub closed: CancellationToken,
@@ -83,7 +83,9 @@ pub struct RunLimits {
 impl Run {
     /// Must be called inside a Tokio runtime.
     pub fn start(gate: Arc<Gate>, logs: Option<Arc<Logs>>) -> Arc<Self> {
-        let (account, journal) = (Account::new(&gate.policy.budget), Journal::new(&random_text(16), logs));
+        // Refusals quote it, and agents search those for numbers such as 429.
+        let id: String = random_text(64).chars().filter(char::is_ascii_alphabetic).take(16).collect();
+        let (account, journal) = (Account::new(&gate.policy.budget), Journal::new(&id, logs));
         Self::open(
             gate,
             account,
@@ -112,7 +114,7 @@ impl Run {
             buffered: MemoryLimit::new(limits.buffered),
             overall_buffered: limits.overall_buffered,
             grants: Arc::default(),
-            check: OnceLock::new(),
+            check: Arc::default(),
             successor: SetOnce::new(),
             closed: CancellationToken::new(),
             runtime: Handle::current(),
@@ -125,13 +127,14 @@ impl Run {
     /// The same run under a reloaded policy.
     pub fn under(&self, gate: Arc<Gate>) -> Arc<Self> {
         let same_rate = gate.policy.budget.requests_per_minute == self.gate.policy.budget.requests_per_minute;
+        let same_credentials = gate.policy.credentials == self.gate.policy.credentials;
         let next = Arc::new(Self {
             account: self.account.clone(),
             journal: self.journal.clone(),
             limiter: if same_rate { self.limiter.clone() } else { limiter_for(&gate) },
             token_history: self.token_history.clone(),
             soft_landing: self.soft_landing.clone(),
-            placeholders: placeholders_for(&gate),
+            placeholders: if same_credentials { self.placeholders.clone() } else { placeholders_for(&gate) },
             calls: self.calls.clone(),
             connections: self.connections.clone(),
             overall_connections: self.overall_connections.clone(),
@@ -149,6 +152,18 @@ impl Run {
         // Only the latest is ever succeeded.
         let _ = self.successor.set(next.clone());
         next
+    }
+
+    pub fn latest(self: &Arc<Self>) -> &Arc<Self> {
+        std::iter::successors(Some(self), |run| run.successor.get()).last().unwrap_or(self)
+    }
+
+    /// Moves the caps of a run that is in no ledger.
+    pub fn top_up(&self, raise: Raise) -> Result<(), LedgerError> {
+        self.account.top_up(raise)?;
+        self.journal.topped_up(raise);
+        self.soft_landing.start_over();
+        Ok(())
     }
 
     /// Ends when a reload brings a gate that `allows` does not hold for.
@@ -170,7 +185,7 @@ impl Run {
         self.grants.note_variable(name, value);
     }
 
-    pub(crate) fn passes_check(&self) -> bool {
+    pub fn passes_check(&self) -> bool {
         self.check.get().is_none_or(|check| check())
     }
 

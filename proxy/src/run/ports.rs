@@ -61,7 +61,7 @@ impl ProviderPort {
                  takes the job's own key for {0}, set that outside the sandbox.",
                 self.name
             );
-            return gate.deployment.advise(Refusal::new(Code::ProviderNotConfigured, message));
+            return gate.advise(Refusal::new(Code::ProviderNotConfigured, message));
         }
         let variable = self.api.key_variable();
         let message = format_args!(

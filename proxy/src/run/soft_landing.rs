@@ -51,6 +51,13 @@ impl SoftLanding {
         }
     }
 
+    /// After a top-up, each threshold can be reached again.
+    pub(crate) fn start_over(&self) {
+        if self.told.load(Ordering::Relaxed) != u8::MAX {
+            self.told.store(0, Ordering::Relaxed);
+        }
+    }
+
     pub(crate) fn restore(&self, request: &mut Request) {
         request.restore_notices(&self.sent.read());
     }

@@ -32,7 +32,7 @@ const PROBE_AFTER: Duration = Duration::from_secs(60);
 
 pub(crate) struct Dialer {
     network: Arc<Network>,
-    parent: Option<Parent>,
+    parent: Option<Arc<Parent>>,
     /// The shared proxy that everything but loopback leaves through, in place of any parent.
     pub(crate) remote: Option<Arc<Remote>>,
     resolver: Resolver,
@@ -48,11 +48,18 @@ impl Dialer {
     pub(crate) fn new(network: Arc<Network>, environment: Environment<'_>) -> Result<Self, SetupError> {
         let parent = network.parent_proxy.as_ref().map(|parent: &ParentProxy| Parent::load(parent, environment));
         let roots = Roots::load(&network.ca_files)?;
-        Ok(Self { parent: parent.transpose()?, roots, network, remote: None, resolver: Resolver::default() })
+        let parent = parent.transpose()?.map(Arc::new);
+        Ok(Self { parent, roots, network, remote: None, resolver: Resolver::default() })
+    }
+
+    /// The same way out, under other host lists.
+    pub(crate) fn under(&self, network: Network) -> Self {
+        let (parent, remote, roots) = (self.parent.clone(), self.remote.clone(), self.roots.clone());
+        Self { network: Arc::new(network), parent, remote, roots, resolver: Resolver::default() }
     }
 
     pub(crate) fn parent(&self) -> Option<&Parent> {
-        self.parent.as_ref()
+        self.parent.as_deref()
     }
 
     pub(super) fn parent_for(&self, destination: &Destination) -> Option<&Parent> {

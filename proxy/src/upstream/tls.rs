@@ -23,11 +23,13 @@ pub fn crypto() -> Arc<CryptoProvider> {
 }
 
 /// The system's roots, read when the first connection needs them, and the operator's.
+#[derive(Clone)]
 pub(crate) struct Roots {
     extra: Vec<CertificateDer<'static>>,
     connectors: OnceLock<Connectors>,
 }
 
+#[derive(Clone)]
 struct Connectors {
     http1: TlsConnector,
     either: TlsConnector,

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use tollgate_policy::network::HostList;
 use tollgate_policy::{Context, Document, MAX_POLICY_BYTES, Policy, Source, ecosystems_wanted};
 use tollgate_proxy::HttpClient;
 
@@ -82,6 +83,13 @@ impl PolicyArgs {
         sources.push(Source::from_flags(flags));
         let context = Context { env: &variable, catalogue: &Default::default(), all_providers: false };
         Ok(Policy::resolve(&sources, context)?.server)
+    }
+
+    /// What `entries` stand for as the value of `--download`, or else of `--allow`.
+    pub(crate) fn host_list(entries: &[String], download_only: bool) -> Result<HostList, Failure> {
+        let mut flags = Self::default();
+        *(if download_only { &mut flags.download } else { &mut flags.allow }) = entries.to_vec();
+        Ok(flags.resolve(&[flags.flags(Document::default())], false)?.network.allow)
     }
 
     pub fn of_file(policy: Option<PathBuf>) -> Self {

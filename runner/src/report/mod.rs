@@ -4,7 +4,7 @@ pub mod markdown;
 mod read;
 mod session;
 pub mod terminal;
-mod view;
+pub(crate) mod view;
 
 pub use read::Report;
 pub(crate) use terminal::brief;

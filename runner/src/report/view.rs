@@ -45,6 +45,7 @@ pub(super) fn remarks(summary: &Summary) -> Vec<String> {
         format!("Calls that reported no usage, charged the most they can have cost: {estimated}, for {amount} of the credits.")
     }));
     let event = |kind: &str| summary.events.get(kind).copied().unwrap_or(0);
+    remarks.extend((event("run_revoked") > 0).then(|| "The run was revoked with `tollgate runs`.".to_owned()));
     let counted = [
         (event("reply_cut_short"), "Replies cut short by the budget's output cap"),
         (event("reply_cut_off"), "Replies cut off at the end of the budget, past their cap or from a dearer model"),
@@ -80,7 +81,7 @@ pub(super) fn trends(report: &Report) -> Vec<String> {
 }
 
 /// The flag that would help, or else the whole reason.
-pub(super) fn advice(rejection: &Rejection) -> String {
+pub(crate) fn advice(rejection: &Rejection) -> String {
     if !rejection.routes.is_empty() {
         return format!("{}: {}", Vec::from_iter(rejection.routes.iter().cloned()).join(", "), rejection.message);
     }

@@ -18,6 +18,14 @@ impl Session<'_> {
         let is_attended = io::stdin().is_terminal() && io::stdout().is_terminal() && !crate::is_in_actions();
         let agent = program.filter(|_| is_attended).and_then(interactive::of_program);
         let mut spec = self.spec(command)?;
+        if is_attended
+            && let Some(id) = self.control.attend()
+            && agent.is_some()
+        {
+            eprintln!(
+                "tollgate: this is run {id}. To allow a host or add budget, run `tollgate runs watch` beside it."
+            );
+        }
         if let Some(agent) = agent {
             let variable = |name: &str| match name {
                 "PWD" => spec.workdir.to_str().map(String::from),

@@ -25,6 +25,7 @@ use self::environment::{RUNNER_FILES, Selection};
 use self::secrets::Secrets;
 pub use self::supervise::Attach;
 use crate::Failure;
+use crate::control::Control;
 use crate::mock::Mock;
 use crate::options::RunOptions;
 use crate::{report, runtime};
@@ -38,6 +39,7 @@ pub struct Session<'a> {
     logs: Option<Arc<Logs>>,
     mock: Option<Mock>,
     secrets: Secrets,
+    control: Arc<Control>,
     /// The proxy's come first.
     listeners: Vec<Attach>,
     runtime: Runtime,
@@ -67,7 +69,8 @@ impl<'a> Session<'a> {
         let logs = logs.transpose()?;
         let run = runtime.block_on(async { Run::start(gate, logs.clone()) });
         let listeners = vec![supervise::attacher(&runtime, &run)];
-        Ok(Self { options, run, logs, mock, secrets, listeners, runtime })
+        let control = runtime.block_on(async { Control::open(&run) });
+        Ok(Self { options, run, logs, mock, secrets, control, listeners, runtime })
     }
 
     /// The sandbox that the flags and the policy describe.
@@ -79,6 +82,7 @@ impl<'a> Session<'a> {
                  inside the sandbox, to the placeholder: sh -c '… $NAME …'",
             ));
         }
+        command.first().inspect(|program| self.control.note_program(program));
         let policy = self.run.gate().policy();
         let asked: Vec<_> = policy.sandbox.env.iter().map(OsString::from).chain(options.env.clone()).collect();
         for argument in asked.iter().filter_map(|argument| argument.to_str()) {
@@ -124,7 +128,7 @@ impl<'a> Session<'a> {
 
     /// The same, and `started` gets a way to stop the sandbox.
     pub fn execute_watched(&self, spec: Spec, started: impl FnOnce(Handle)) -> Result<u8, Failure> {
-        supervise::execute(&self.runtime, &self.listeners, spec, self.options.timeout, started)
+        supervise::execute(&self.runtime, &self.listeners, spec, self.options.timeout, &self.control, started)
     }
 
     /// Adds listeners to every sandbox that is executed from now on.
@@ -171,6 +175,7 @@ impl<'a> Session<'a> {
 
     /// Settles what is in flight, completes the logs and prints the summary. An earlier failure stays the one reported.
     pub fn close(self, status: Result<u8, Failure>) -> Result<Summary, Failure> {
+        self.control.close();
         let mut summary = self.runtime.block_on(supervise::drain(&self.run, DRAIN_TIME));
         self.runtime.block_on(self.run.gate().leave());
         self.runtime.shutdown_background();

@@ -14,9 +14,13 @@ use tollgate_proxy::journal::Summary;
 use tollgate_sandbox::{Handle, OutboundCheck, Sandbox, Spec};
 
 use crate::Failure;
+use crate::control::Control;
 
 /// Between asking a command to stop and killing it.
 const GRACE: Duration = Duration::from_secs(10);
+
+/// As if SIGTERM had ended the command, whatever it exits with.
+const REVOKED: u8 = 143;
 
 /// Binds listeners in a sandbox that has not started yet.
 pub type Attach = Arc<dyn Fn(&Sandbox) -> io::Result<()> + Send + Sync>;
@@ -42,6 +46,7 @@ pub(super) fn execute(
     listeners: &[Attach],
     spec: Spec,
     timeout: Option<Duration>,
+    control: &Control,
     started: impl FnOnce(Handle),
 ) -> Result<u8, Failure> {
     let failed = |error: tollgate_sandbox::Error| {
@@ -66,10 +71,10 @@ pub(super) fn execute(
     sandbox.start().map_err(failed)?;
     started(sandbox.handle());
 
-    let (handle, mut timed_out) = (sandbox.handle(), false);
+    let (handle, mut imposed) = (sandbox.handle(), None);
     let waited = runtime.block_on(async {
         let mut ending = tokio::task::spawn_blocking(|| sandbox.wait());
-        let mut clock = std::pin::pin!(keep_time(&handle, timeout, &mut timed_out));
+        let mut clock = std::pin::pin!(stop_when_due(&handle, timeout, control, &mut imposed));
         loop {
             tokio::select! {
                 ending = &mut ending => return ending,
@@ -82,21 +87,27 @@ pub(super) fn execute(
     for notice in &ending.notices {
         eprintln!("tollgate: {notice}");
     }
-    Ok(if timed_out { TIMED_OUT } else { ending.status })
+    Ok(imposed.unwrap_or(ending.status))
 }
 
-async fn keep_time(handle: &Handle, timeout: Option<Duration>, timed_out: &mut bool) -> std::convert::Infallible {
-    if let Some(timeout) = timeout {
-        tokio::time::sleep(timeout).await;
-        *timed_out = true;
-        eprintln!(
-            "tollgate: the command ran past --timeout {}, and is being stopped",
-            humantime::format_duration(timeout)
-        );
-        handle.signal(SignalKind::terminate().as_raw_value());
-        tokio::time::sleep(GRACE).await;
-        handle.kill();
-    }
+/// Stops the command at its time limit, or when the run is revoked, and sets the status that stands for that.
+async fn stop_when_due(
+    handle: &Handle,
+    timeout: Option<Duration>,
+    control: &Control,
+    status: &mut Option<u8>,
+) -> std::convert::Infallible {
+    *status = Some(tokio::select! {
+        () = tokio::time::sleep(timeout.unwrap_or_default()), if timeout.is_some() => {
+            let timeout = humantime::format_duration(timeout.unwrap_or_default());
+            eprintln!("tollgate: the command ran past --timeout {timeout}, and is being stopped");
+            TIMED_OUT
+        }
+        () = control.revoked() => REVOKED,
+    });
+    handle.signal(SignalKind::terminate().as_raw_value());
+    tokio::time::sleep(GRACE).await;
+    handle.kill();
     std::future::pending().await
 }
 
