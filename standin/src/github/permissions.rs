@@ -1,5 +1,6 @@
 //! What a job's token needs for each REST route, by GitHub's table of permissions for Apps, which Actions' token is.
 //!
+//! That table is `server-to-server-permissions.json` under `src/github-apps/data` in the repository github/docs.
 //! Reads are checked as in a private repository. A route that is not here is refused, so that a new one cannot go
 //! unchecked.
 
@@ -20,7 +21,8 @@ const ROUTES: &str = "
     GET,POST,DELETE       /issues/*/labels/**                    issues,pull-requests
     POST,DELETE           /issues/*/assignees                    issues,pull-requests
     PUT,DELETE            /issues/*/lock                         issues,pull-requests
-    GET,POST              /labels/**                             issues,pull-requests
+    GET,POST              /labels                                issues,pull-requests
+    GET                   /labels/*                              issues,pull-requests
     GET,POST              /milestones                            issues,pull-requests
     GET                   /pulls/*                               pull-requests,contents
     PUT                   /pulls/*/merge                         contents
@@ -30,14 +32,19 @@ const ROUTES: &str = "
     POST                  /check-runs                            checks
     GET                   /commits/*/status                      statuses
     GET                   /commits/**                            contents
-    GET                   /branches/**                           contents
+    GET                   /branches                              contents
+    GET                   /branches/*                            contents
     GET                   /compare/**                            contents
     GET                   /contents/**                           contents
     GET                   /readme                                contents
     GET,POST,PATCH        /git/**                                contents
     GET,PATCH             /releases/**                           contents
     POST                  /code-scanning/sarifs                  security-events
-    GET,POST              /actions/**                            actions
+    GET                   /actions/artifacts/**                  actions
+    GET                   /actions/jobs/**                       actions
+    GET                   /actions/runs/**                       actions
+    GET                   /actions/workflows/**                  actions
+    POST                  /actions/workflows/*/dispatches        actions
 ";
 
 pub(super) fn scopes_for(method: &str, path: &[&str]) -> Vec<&'static str> {
