@@ -1,5 +1,7 @@
 //! Adding and hiding comments.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 use tollgate_github::Error;
 
@@ -20,6 +22,8 @@ const LOCATE: &str = "query Comment($id: ID!) { node(id: $id) {
 
 /// Hiding is cheap to repeat, and those before these were hidden by earlier runs.
 const MAX_HIDDEN: usize = 10;
+/// Short comments have too few words to tell a new wording from a new point.
+const MIN_SHARED_WORDS: usize = 5;
 
 impl Step<'_> {
     pub(super) async fn add_comment(&mut self) -> Result<Status, Error> {
@@ -33,7 +37,10 @@ impl Step<'_> {
                 Status::Applied,
                 self.github.patch(&self.path(&format!("/issues/comments/{id}")), json!({"body": self.body()})).await?,
             ),
-            None => self.comment_once(&target, &listed, self.body()).await?,
+            None => match self.earlier_wording(&listed).await? {
+                Some(earlier) => (Status::Already, earlier),
+                None => self.comment_once(&target, &listed, self.body()).await?,
+            },
         };
         let is_reworded = status == Status::Already && !self.stamp.is_exactly_in(marks::body(&comment));
         if is_reworded {
@@ -60,6 +67,25 @@ impl Step<'_> {
             self.optional("hide older comments", self.hide_older(older, hiding.list(&keys::MATCH)).await)?;
         }
         Ok(if is_reworded { Status::Applied } else { status })
+    }
+
+    /// Where a run may post several comments: the one of an earlier attempt that this attempt does not repeat, and that
+    /// has at least half of its words in common with this one.
+    async fn earlier_wording(&self, listed: &[Value]) -> Result<Option<Value>, Error> {
+        if self.run.context.run_attempt == 1 || self.earlier_post(listed).await?.is_some() {
+            return Ok(None);
+        }
+        let is_repeated = |body: &str| self.run.stamps.iter().flatten().any(|stamp| stamp.is_exactly_in(body));
+        let is_left_over = |body: &str| self.stamp.had_slot_in(body) && !is_repeated(body);
+        let frame = words(&self.framed("", &Frame::default()));
+        let new = &words(&self.body()) - &frame;
+        let likeness = |comment: Value| {
+            let old = &words(marks::body(&comment)) - &frame;
+            let shared = old.intersection(&new).count();
+            (shared >= MIN_SHARED_WORDS && 4 * shared >= old.len() + new.len()).then_some((shared, comment))
+        };
+        let alike = marks::ours(self.github, listed.to_vec(), is_left_over).await?.into_iter().filter_map(likeness);
+        Ok(alike.max_by_key(|(shared, _)| *shared).map(|(_, comment)| comment))
     }
 
     /// The target's comments, the oldest first.
@@ -133,4 +159,11 @@ impl Step<'_> {
         self.link(&located["node"]);
         Ok(Status::Applied)
     }
+}
+
+/// Without the shortest, which any two texts share, and without the hidden marks.
+fn words(body: &str) -> BTreeSet<String> {
+    let lines = body.lines().filter(|line| !line.starts_with("<!--"));
+    let words = lines.flat_map(|line| line.split(|c: char| !c.is_alphanumeric()));
+    words.filter(|word| word.len() > 3).map(str::to_lowercase).collect()
 }

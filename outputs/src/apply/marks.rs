@@ -60,6 +60,8 @@ pub(super) struct Stamp {
     attempt: u64,
     /// What stays the same if a later attempt words this write anew.
     slot: String,
+    /// Other writes of this attempt have the same slot, so it does not tell which is which.
+    shares_slot: bool,
     content: String,
     /// This is the attempt's nth write of this tool to this target.
     pub(super) ordinal: u64,
@@ -73,7 +75,7 @@ impl Stamp {
             |text| sha256(format!("{workflow_id}\n{run_id}\n{call_id}\n{target}\n{text}").as_bytes())[..10].to_owned();
         let run = run_id.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         let (slot, content) = (hash(subject.unwrap_or(content)), hash(content));
-        Self { run, attempt: context.run_attempt, slot, content, ordinal: 1 }
+        Self { run, attempt: context.run_attempt, slot, shares_slot: false, content, ordinal: 1 }
     }
 
     /// The stamp as a trailer of a commit message.
@@ -92,9 +94,13 @@ impl Stamp {
 
     /// Whether `text` has this very write, or an earlier attempt's wording of it.
     pub(super) fn is_in(&self, text: &str) -> bool {
-        let is_earlier =
-            |[slot, attempt, _]: [&str; 3]| slot == self.slot && attempt.parse().is_ok_and(|n: u64| n < self.attempt);
-        self.is_exactly_in(text) || self.of_this_run(text).any(is_earlier)
+        self.is_exactly_in(text) || (!self.shares_slot && self.had_slot_in(text))
+    }
+
+    /// Whether an earlier attempt wrote `text` in this slot.
+    pub(super) fn had_slot_in(&self, text: &str) -> bool {
+        let is_earlier = |attempt: &str| attempt.parse().is_ok_and(|attempt: u64| attempt < self.attempt);
+        self.of_this_run(text).any(|[slot, attempt, _]| slot == self.slot && is_earlier(attempt))
     }
 
     pub(super) fn is_exactly_in(&self, text: &str) -> bool {
@@ -124,25 +130,26 @@ impl Stamp {
 }
 
 impl Run<'_> {
-    pub(super) fn stamp(&mut self, output: &Output<'_>, items: &[&Item]) -> Stamp {
-        let target = items.first().and_then(|item| check::target(output, item, self.context).ok());
+    pub(super) fn stamp(&mut self, batch: &[(usize, &Item)]) -> Option<Stamp> {
+        let (first, config) = (batch.first()?.1, self.config);
+        let output = &config.output_for(&first.tool)?;
+        let target = check::target(output, first, self.context).ok();
         let (repository, item) =
             target.map(|target| (target.repository.to_lowercase(), target.item)).unwrap_or_default();
-        let workflow = items
-            .first()
-            .and_then(|item| item.text("workflow_name"))
-            .filter(|_| output.r#type.kind == Kind::DispatchWorkflow);
+        let workflow = first.text("workflow_name").filter(|_| output.r#type.kind == Kind::DispatchWorkflow);
         let within = item.map(|item| item.to_string()).or(workflow.map(String::from)).unwrap_or_default();
         let place = format!("{} {repository} {within}", output.r#type.name);
-        let mut contents = Vec::from_iter(items.iter().map(|item| {
+        let mut contents = Vec::from_iter(batch.iter().map(|(_, item)| {
             json!(Vec::from_iter(item.arguments.iter().filter(|(name, _)| *name != "temporary_id"))).to_string()
         }));
         contents.sort();
         let content = contents.concat();
         let mut count = |key: String| *self.counts.entry(key).and_modify(|count| *count += 1).or_insert(1);
         let (ordinal, copy) = (count(place.clone()), count(format!("{place} {content}")));
-        let subject = items.first().and_then(|item| self.subject(output, item));
-        Stamp { ordinal, ..Stamp::new(self.context, &place, subject.as_deref(), &format!("{copy} {content}")) }
+        let shares_slot = output.r#type.kind == Kind::AddComment && output.max() > 1;
+        let subject = self.subject(output, first).or(shares_slot.then(String::new));
+        let stamp = Stamp::new(self.context, &place, subject.as_deref(), &format!("{copy} {content}"));
+        Some(Stamp { ordinal, shares_slot, ..stamp })
     }
 
     /// What makes a write the same as an earlier attempt's although its words differ.

@@ -35,6 +35,7 @@ use tollgate_github::Error;
 pub(crate) use self::assets::asset_url;
 pub use self::clients::Clients;
 pub use self::expiry::close_expired;
+use self::marks::Stamp;
 pub use self::report::{Entry, Report, Status};
 pub use self::reports::report_failure;
 use self::step::{ItemRef, Step};
@@ -73,8 +74,10 @@ pub async fn apply(config: &Config, context: &Context, folder: &Path, clients: &
     if !live.is_empty() {
         run.release_mentions(&outputs.silenced_mentions).await;
     }
-    for batch in order::batches(config, context, live) {
-        entries.extend(run.carry_out(&batch, &mut report).await);
+    let batches = order::batches(config, context, live);
+    run.stamps = batches.iter().map(|batch| run.stamp(batch)).collect();
+    for (batch, stamp) in batches.iter().zip(run.stamps.clone()) {
+        entries.extend(run.carry_out(batch, stamp, &mut report).await);
     }
     report.entries = entries.into_values().collect();
     report.entries.extend(run.fill_in_numbers().await);
@@ -104,6 +107,8 @@ struct Run<'a> {
     items: &'a [Item],
     /// How many steps there have been, by tool and target, and also by content.
     counts: BTreeMap<String, u64>,
+    /// Of each batch. `None` for one that a custom job carries out.
+    stamps: Vec<Option<Stamp>>,
 }
 
 impl<'a> Run<'a> {
@@ -122,21 +127,28 @@ impl<'a> Run<'a> {
             unfinished: Vec::new(),
             items: &[],
             counts: BTreeMap::new(),
+            stamps: Vec::new(),
         }
     }
 
     /// A batch is one item, or several that reach GitHub in one request. The first leads.
-    async fn carry_out(&mut self, batch: &[(usize, &Item)], report: &mut Report) -> Vec<(usize, Entry)> {
+    async fn carry_out(
+        &mut self,
+        batch: &[(usize, &Item)],
+        stamp: Option<Stamp>,
+        report: &mut Report,
+    ) -> Vec<(usize, Entry)> {
         let all = |entry: Entry| {
             batch.iter().map(|(index, item)| (*index, Entry { tool: item.tool.clone(), ..entry.clone() })).collect()
         };
         let items: Vec<&Item> = batch.iter().map(|(_, item)| *item).collect();
-        let Some((item, output)) = items.first().and_then(|item| Some((*item, self.config.output_for(&item.tool)?)))
+        let Some((item, output, stamp)) =
+            items.first().and_then(|item| Some((*item, self.config.output_for(&item.tool)?, stamp?)))
         else {
             return all(Entry::new("", Status::Skipped, "left to its own job"));
         };
         let failed = if output.flag(&keys::IGNORE_IF_ERROR) { Status::Skipped } else { Status::Failed };
-        let stamp = self.stamp(&output, &items);
+
         let mut step = match Step::new(self, output, &items, stamp) {
             Ok(step) => step,
             Err(error) => return all(Entry::new("", failed, &error.to_string())),

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tollgate_github::{Error, encode};
 
 use super::Status;
-use super::step::{MAX_LISTED, Step, text};
+use super::step::{MAX_LISTED, Step};
 use crate::catalog::keys;
 use crate::check::full_ref;
 use crate::config::coerce::scalar;
@@ -19,8 +19,8 @@ impl Step<'_> {
         let workflow = workflow.ok_or_else(|| format!("{} has no workflow `{name}`", self.repository))?;
         let path = self.path(&format!("/actions/workflows/{}", workflow["id"]));
         self.link(workflow);
-        if self.was_dispatched(&path).await? {
-            self.note(format!("{name} has been dispatched since this run began"));
+        if self.was_dispatched().await? {
+            self.note(format!("an earlier attempt dispatched {name}"));
             return Ok(Status::Already);
         }
 
@@ -34,26 +34,33 @@ impl Step<'_> {
         let inputs = self.item.arguments.get("inputs").and_then(Value::as_object).into_iter().flatten();
         let inputs: Value = inputs.map(|(name, value)| (name.clone(), scalar(value).unwrap_or_default())).collect();
         self.github.post(&format!("{path}/dispatches"), json!({"ref": git_ref, "inputs": inputs})).await?;
-        self.note(format!("dispatched {name} on {git_ref}"));
+        self.note(format!("dispatched {name} on {git_ref}, as {}", self.stamp.line()));
         Ok(Status::Applied)
     }
 
-    /// A dispatch can carry no marker. So on a re-run, count what this token has started since the first attempt,
-    /// leaving out what it has started since this one.
-    async fn was_dispatched(&self, workflow_path: &str) -> Result<bool, Error> {
+    /// A dispatch can carry no stamp, and GitHub does not show its inputs. So the stamp goes into this job's log, where
+    /// a later attempt looks for it.
+    async fn was_dispatched(&self) -> Result<bool, Error> {
         let context = self.run.context;
         if context.run_attempt == 1 {
             return Ok(false);
         }
-        let run =
-            self.github.get(&format!("/repos/{}/actions/runs/{}", context.repository, encode(&context.run_id))).await?;
-        let period = encode(&format!("{}..{}", text(&run["created_at"])?, text(&run["run_started_at"])?));
-        let actor = encode(self.github.viewer().await?);
-        let started = self
-            .github
-            .list(&format!("{workflow_path}/runs?event=workflow_dispatch&actor={actor}&created={period}"), MAX_LISTED)
-            .await?;
-        Ok(started.len() as u64 >= self.stamp.ordinal)
+        let actions = format!("/repos/{}/actions", context.repository);
+        let jobs = format!("{actions}/runs/{}/jobs?filter=all", encode(&context.run_id));
+        let has_applied = |job: &&Value| {
+            job["name"].as_str().is_some_and(|name| name.ends_with("safe_outputs"))
+                && job["run_attempt"].as_u64() < Some(context.run_attempt)
+                && job["conclusion"] != "skipped"
+        };
+        for job in self.github.list(&jobs, MAX_LISTED).await?.iter().filter(has_applied) {
+            let log = self.github.download(&format!("{actions}/jobs/{}/logs", job["id"])).await;
+            let log =
+                log.map_err(|why| format!("an earlier attempt's log cannot be read, so start a new run: {why}"))?;
+            if self.stamp.is_exactly_in(&String::from_utf8_lossy(&log)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     pub(super) fn call_workflow(&mut self) -> Status {

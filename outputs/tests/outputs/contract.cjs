@@ -72,7 +72,8 @@ function checkRest({ method, path: url, query, body, status, reply }) {
   if (body !== null) problems.push(...(request ? misfits(body, request, "body") : ["it takes no body"]));
   else if (operation.requestBody?.required) problems.push("it needs a body");
   if (operation.deprecated) problems.push("it is deprecated");
-  if (status < 300) {
+  // The stand-in answers for a log itself, where GitHub redirects to it.
+  if (status < 300 && !url.endsWith("/logs")) {
     const response = operation.responses[status];
     if (!response) problems.push(`GitHub does not answer ${status}`);
     else if (reply !== null) problems.push(...unknownFields(reply, response.content["application/json"].schema, "reply"));

@@ -72,3 +72,38 @@ fn another_change_gets_a_pull_request_and_the_same_one_does_not() {
     }
     assert_eq!(scene.open_numbers(), [1, 2, 3]);
 }
+
+#[test]
+fn a_dispatch_is_known_by_its_inputs_and_not_by_how_many_there_were() {
+    let mut scene = Scene::new("dispatch-workflow: {workflows: [worker], max: 3}");
+    scene.github.repository().workflows = vec!["worker.lock.yml".into()];
+    let about =
+        |issues: &[u64]| issues.iter().map(|n| json!({"type": "dispatch_workflow", "inputs": {"issue": n}})).collect();
+    scene.run(about(&[1, 2]));
+    scene.context.run_attempt = 2;
+    assert_statuses(&scene.run(about(&[3, 2, 4])), &[Applied, Already, Applied]);
+    scene.assert_rerun_changes_nothing();
+    scene.next_run();
+    assert_statuses(&scene.run(about(&[1])), &[Applied]);
+    let issues = Value::from_iter(scene.github.repository().dispatches.iter().map(|it| it["inputs"]["issue"].clone()));
+    assert_eq!(issues, json!(["1", "2", "3", "4", "1"]));
+}
+
+#[test]
+fn among_several_comments_a_reworded_one_is_rewritten_and_a_new_one_is_added() {
+    let mut scene = Scene::new("add-comment: {max: 5}");
+    let comments = |bodies: &[&str]| bodies.iter().map(|body| json!({"type": "add_comment", "body": body})).collect();
+    let crash = "The parser crashes on empty input, because it reads the first token before checking the length.";
+    let docs = "The installation guide still names the removed flag, which will confuse every new user.";
+    let reworded = "Empty input crashes the parser: the first token is read without checking the length.";
+    let other = "Benchmarks show that the cache makes startup slower on every machine that was measured.";
+    scene.run(comments(&[crash, docs]));
+    scene.context.run_attempt = 2;
+    assert_statuses(&scene.run(comments(&[other, reworded])), &[Applied, Applied]);
+    assert_eq!(Vec::from_iter(scene.comments(1).iter().filter_map(|it| it.lines().next())), [reworded, docs, other]);
+    scene.assert_rerun_changes_nothing();
+
+    // A comment that the attempt repeats is not given up to another that is like it.
+    assert_statuses(&scene.run(comments(&[crash, reworded])), &[Applied, Already]);
+    assert_eq!(scene.comments(1).len(), 4);
+}

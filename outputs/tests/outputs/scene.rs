@@ -210,8 +210,15 @@ impl Scene {
         fn is_send<T: Send>(future: T) -> T {
             future
         }
-        block_on(is_send(tollgate_outputs::apply(&self.config, &self.context, &self.folder(), &self.clients())))
-            .unwrap()
+        let (folder, clients) = (self.folder(), self.clients());
+        let report =
+            block_on(is_send(tollgate_outputs::apply(&self.config, &self.context, &folder, &clients))).unwrap();
+        let log = String::from_iter(report.entries.iter().map(|entry| format!("{}\n", entry.detail)));
+        let (jobs, run) = (&mut self.github.repository().jobs, self.context.run_id.parse::<u64>().ok());
+        jobs.push(json!({
+            "id": jobs.len(), "run_id": run, "run_attempt": self.context.run_attempt, "name": "safe_outputs", "log": log,
+        }));
+        report
     }
 
     /// Runs the applying job again, and checks that it adds nothing.

@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use super::{
     Repository,
     service::{Call, Reply, invalid, not_found},
-    state::now,
 };
 
 pub(super) fn route(repository: &mut Repository, call: &Call<'_>, path: &[&str]) -> Reply {
@@ -35,23 +34,22 @@ pub(super) fn route(repository: &mut Repository, call: &Call<'_>, path: &[&str])
         ("GET", ["runs", run, "artifacts"]) => {
             list("artifacts", repository.artifacts.iter().filter(|it| is(&it["workflow_run"]["id"], run)))
         }
-        ("GET", ["runs", run, "jobs"]) => list("jobs", repository.jobs.iter().filter(|it| is(&it["run_id"], run))),
+        ("GET", ["runs", run, "jobs"]) => {
+            let mut jobs = Vec::from_iter(repository.jobs.iter().filter(|it| is(&it["run_id"], run)).cloned());
+            jobs.iter_mut().filter_map(Value::as_object_mut).for_each(|job| drop(job.remove("log")));
+            list("jobs", jobs.iter())
+        }
         ("GET", ["jobs", id, rest @ ..]) => {
             let job = repository.jobs.iter().find(|job| is(&job["id"], id)).ok_or_else(not_found)?;
             Ok((200, if rest.is_empty() { job } else { &job["log"] }.clone()))
         }
         ("GET", ["workflows", id]) => Ok((200, describe((workflow(id)?, id.parse().unwrap_or_default())))),
         ("GET", ["workflows", id, "runs"]) => {
-            let (file, actor) = (workflow(id)?, call.request.query("actor"));
-            let is_listed =
-                |run: &&Value| run["workflow"] == *file && actor.as_ref().is_none_or(|actor| run["actor"] == *actor);
-            let runs: Vec<Value> =
-                repository.dispatches.iter().filter(is_listed).map(|_| json!({"event": "workflow_dispatch"})).collect();
-            Ok((200, json!({"total_count": runs.len(), "workflow_runs": runs})))
+            let path = format!(".github/workflows/{}", workflow(id)?);
+            list("workflow_runs", repository.runs.iter().rev().filter(|run| run["path"] == path))
         }
         ("GET", ["runs", id]) => {
-            let usual = json!({"created_at": "2020-01-01T00:00:00Z", "run_started_at": now()});
-            Ok((200, repository.runs.iter().find(|run| is(&run["id"], id)).cloned().unwrap_or(usual)))
+            Ok((200, repository.runs.iter().find(|run| is(&run["id"], id)).ok_or_else(not_found)?.clone()))
         }
         _ => Err(not_found()),
     }
