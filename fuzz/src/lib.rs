@@ -26,6 +26,7 @@ pub const TARGETS: &[(&str, Check)] = &[
     ("model", model::priced),
     ("policy", policy::file),
     ("push", upload::push),
+    ("query", workflow::query),
     ("request", request::body),
     ("response", wire::response),
     ("route", request::route),

@@ -1,4 +1,4 @@
-//! A workflow's Markdown.
+//! A workflow's Markdown, and its agent's GraphQL.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -8,6 +8,7 @@ use tollgate_compiler::prompt::{Context, assemble};
 use tollgate_compiler::{CompileResult, Diagnostic, Files, Host, Options, Plan, compile, local};
 use tollgate_outputs::Config;
 use tollgate_policy::Catalogue;
+use tollgate_workflow::github::{Field, parse_query};
 
 use crate::assert_fit_for_a_terminal;
 
@@ -90,4 +91,17 @@ pub(crate) fn template(input: &[u8]) {
     let context = tollgate_outputs::Context::new("w", json!({}), &|_| None);
     let fill = |status| config.message("run-failure", &context, &[("status", status)]);
     assert_eq!(fill(HOSTILE), fill(PLAIN).map(|message| message.replace(PLAIN, HOSTILE)));
+}
+
+/// A query of `gh`'s has a bounded tree, which a comment does not change, and nothing can be run after it.
+pub(crate) fn query(input: &[u8]) {
+    fn count(fields: &[Field]) -> usize {
+        fields.iter().map(|field| 1 + count(&field.selection)).sum()
+    }
+    let Ok(text) = str::from_utf8(input) else { return };
+    let parse = |text: &str| parse_query(text, &json!({"n": 3, "s": ["a", {"b": null}]}));
+    let Ok(fields) = parse(text) else { return };
+    assert!(count(&fields) <= 5000);
+    assert_eq!(parse(&format!("# mutation {{\n{text}\n# }}")), Ok(fields));
+    assert!(parse(&format!("{text}\nmutation {{ a }}")).is_err());
 }

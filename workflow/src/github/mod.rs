@@ -20,6 +20,7 @@ use tollgate_plan::{GitHubTool, Integrity};
 
 use self::call::Call;
 use self::catalog::{Guard, Route};
+pub use self::graphql::parse::{Field, SyntaxError, parse as parse_query};
 pub use self::integrity::Filter;
 use self::integrity::RepositoryAccess;
 use crate::mcp::{Arguments, Limits, Relay, ToolError, Toolbox, text_result};

@@ -4,7 +4,7 @@
 //! the same routes, limits and filter as a tool call, and a field that no route gives is an error.
 
 mod lists;
-mod parse;
+pub(super) mod parse;
 mod shapes;
 
 use std::collections::BTreeMap;

@@ -7,30 +7,33 @@ use serde_json::{Map, Value};
 const MAX_DEPTH: usize = 40;
 /// Fragments can multiply a short query.
 const MAX_FIELDS: usize = 5000;
+/// Of all values together, since each use of a variable or a fragment is a copy.
+const MAX_VALUE_BYTES: usize = 4 << 20;
+const MAX_NAME_BYTES: usize = 256;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub(super) enum SyntaxError {
+pub enum SyntaxError {
     #[error("the query cannot be read at `{0}`; it must be one query, with no directives")]
     Unexpected(String),
-    #[error("the query is nested too deeply, or has more than {MAX_FIELDS} fields")]
+    #[error("the query is nested too deeply, or has more than {MAX_FIELDS} fields or 4 MiB of values")]
     TooLarge,
 }
 
-#[derive(Debug)]
-pub(super) struct Field {
+#[derive(Debug, PartialEq)]
+pub struct Field {
     /// Its name in the reply: the alias, if it has one.
-    pub(super) key: String,
-    pub(super) name: String,
-    pub(super) arguments: Value,
+    pub key: String,
+    pub name: String,
+    pub arguments: Value,
     /// The types of the fragments that it is in.
-    pub(super) conditions: Vec<String>,
-    pub(super) selection: Vec<Field>,
+    pub conditions: Vec<String>,
+    pub selection: Vec<Field>,
 }
 
-pub(super) fn parse(query: &str, variables: &Value) -> Result<Vec<Field>, SyntaxError> {
+pub fn parse(query: &str, variables: &Value) -> Result<Vec<Field>, SyntaxError> {
     let tokens = tokens(query);
     let variables = variables.as_object().cloned().unwrap_or_default();
-    let mut parser = Parser { rest: &tokens, variables, fragments: BTreeMap::new(), depth: 0, fields: 0 };
+    let mut parser = Parser { rest: &tokens, variables, fragments: BTreeMap::new(), depth: 0, fields: 0, bytes: 0 };
     let mut operation = None;
     while !parser.rest.is_empty() {
         match parser.rest {
@@ -78,6 +81,7 @@ struct Parser<'a> {
     fragments: BTreeMap<&'a str, &'a [&'a str]>,
     depth: usize,
     fields: usize,
+    bytes: usize,
 }
 
 impl<'a> Parser<'a> {
@@ -96,8 +100,9 @@ impl<'a> Parser<'a> {
     }
 
     fn name(&mut self) -> Result<&'a str, SyntaxError> {
-        let is_name = self.rest.first().is_some_and(|it| it.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_'));
-        if is_name { self.next() } else { Err(self.unexpected()) }
+        let is_name =
+            |it: &&str| it.len() <= MAX_NAME_BYTES && it.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
+        if self.rest.first().is_some_and(is_name) { self.next() } else { Err(self.unexpected()) }
     }
 
     fn skip_definition(&mut self) -> Result<(), SyntaxError> {
@@ -130,8 +135,8 @@ impl<'a> Parser<'a> {
 
     fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T, SyntaxError>) -> Result<T, SyntaxError> {
         (self.depth, self.fields) = (self.depth + 1, self.fields + 1);
-        let result =
-            if self.depth > MAX_DEPTH || self.fields > MAX_FIELDS { Err(SyntaxError::TooLarge) } else { read(self) };
+        let is_too_large = self.depth > MAX_DEPTH || self.fields > MAX_FIELDS || self.bytes > MAX_VALUE_BYTES;
+        let result = if is_too_large { Err(SyntaxError::TooLarge) } else { read(self) };
         self.depth -= 1;
         result
     }
@@ -180,12 +185,17 @@ impl<'a> Parser<'a> {
         self.nested(|parser| match parser.next()? {
             "$" => {
                 let name = parser.name()?;
-                Ok(parser.variables.get(name).cloned().unwrap_or_default())
+                let value = parser.variables.get(name).cloned().unwrap_or_default();
+                parser.bytes += value.to_string().len();
+                Ok(value)
             }
             "{" => parser.entries("}"),
             "[" => std::iter::from_fn(|| (!parser.eat("]")).then(|| parser.value())).collect(),
             // What is not JSON is the value of an enum.
-            word => Ok(serde_json::from_str(word).unwrap_or_else(|_| word.into())),
+            word => {
+                parser.bytes += word.len();
+                Ok(serde_json::from_str(word).unwrap_or_else(|_| word.into()))
+            }
         })
     }
 }
@@ -214,6 +224,8 @@ mod tests {
         let refusal = |query: &str| parse(query, &Value::Null).unwrap_err();
         assert_eq!(refusal("fragment f on A {...f} {...f}"), SyntaxError::TooLarge);
         assert_eq!(refusal(&format!("{{a(b: {}) }}", "[".repeat(9999))), SyntaxError::TooLarge);
+        let copies = format!("query($a: String = \"{}\") {{{}}}", "x".repeat(9000), "b(c: $a) ".repeat(999));
+        assert_eq!(refusal(&copies), SyntaxError::TooLarge);
         let whole = r#"query($a: Int = 1) { é: b(c: "d\"") @skip { ...e } } mutation { f }"#;
         for (end, _) in whole.char_indices() {
             assert!(matches!(refusal(&whole[..end]), SyntaxError::Unexpected(_)));
