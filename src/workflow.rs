@@ -59,7 +59,7 @@ pub(crate) fn run(args: Args) -> Result<u8, Failure> {
         Command::Prepare { detection: true } => prepare::for_detection(&Job::load(Step::PrepareDetection)?),
         Command::Switch => prepare::switch(&Job::load(Step::Switch)?),
         Command::Agent => agent::step(),
-        Command::Detect => detect::step(&Job::load(Step::Detect)?),
+        Command::Detect => detect::step(Job::load(Step::Detect)?),
         Command::Artifacts => apply::artifacts(&Job::load(Step::Apply)?),
         Command::Apply => apply::step(Job::load(Step::Apply)?),
         Command::SaveMemory { kind } => apply::save_memory(&Job::load(Step::SaveMemory)?, kind),

@@ -119,12 +119,13 @@ impl Activation {
         Ok(Some(given.transpose()?.unwrap_or(DEFAULT_DAILY_CREDITS)).filter(|credits| *credits > 0.0))
     }
 
-    /// What a run that is still going may spend. A budget that is off, or not known yet, counts as the default.
-    pub fn run_credits(&self) -> f64 {
-        let or = |amount: &Option<Amount>, usual| {
-            amount.as_ref().map_or(0.0, |it| it.credits("").ok().filter(|credits| *credits > 0.0).unwrap_or(usual))
+    /// The budgets of the agent and of detection. One that is off, or not known yet, is half of the `day`'s limit.
+    pub fn run_credits(&self, day: f64) -> [f64; 2] {
+        let read = |amount: &Option<Amount>, usual| {
+            let credits = amount.as_ref().map_or(0.0, |it| it.credits("").unwrap_or(usual));
+            if credits < 0.0 { day / 2.0 } else { credits }
         };
-        or(&self.agent_credits, DEFAULT_CREDITS) + or(&self.detection_credits, DEFAULT_DETECTION_CREDITS)
+        [read(&self.agent_credits, DEFAULT_CREDITS), read(&self.detection_credits, DEFAULT_DETECTION_CREDITS)]
     }
 }
 

@@ -43,6 +43,8 @@ safe-outputs: {add-comment: }\n---\nAnswer.";
         assert_eq!(scene.github.repository().items[&1].data["locked"], false);
         assert_eq!(scene.github.seen().iter().filter(|seen| seen.path().contains("/actions/")).count(), 8);
         assert!(scene.github.state().exchanges.iter().all(|exchange| exchange["status"] != 403));
+        // It is the eleventh of a burst, and ends well within its share.
+        assert_holds(&run.stdout, &["this run may spend 113.6 AI credits"]);
         let spent = scene.artifact("agent/logs/summary.json")["ai_credits"].as_f64().unwrap();
         assert!(scene.project.root().join(format!("store/artifacts/spend-{spent:.3}-1-agent")).exists());
     });
@@ -64,5 +66,22 @@ safe-outputs: {submit-pull-request-review: , threat-detection: false}\n---\nRevi
         };
         let run = scene.act("issue_comment", scene.comment(number, MAINTAINER, "/review")).succeeded();
         assert_eq!(scene.github.repository().items[&1].reviews.len(), 1, "{run}");
+    });
+}
+
+#[test]
+#[ignore = "needs act and the agent CLIs"]
+fn a_run_spends_no_more_than_the_day_has_left() {
+    isolated(|| {
+        let workflow = "---\non: issues\nengine: claude\nmax-daily-ai-credits: 100\n---\nAnswer.";
+        let scene = Scene::new(workflow, model(Vec::new())).publish();
+        let (now, path) = (jiff::Timestamp::now().to_string(), ".github/workflows/task.lock.yml");
+        let record = json!({"id": 1, "name": "spend-99.900-1-agent", "workflow_run": {"id": 1}, "created_at": now});
+        scene.github.repository().artifacts.push(record);
+        scene.github.repository().runs.push(json!({"id": 1, "path": path, "status": "completed", "created_at": now}));
+
+        let run = scene.act("issues", scene.issue(MAINTAINER, "How?", "")).exited(1);
+        assert_holds(&run.stdout, &["this run may spend 0.1 AI credits", "ran out of budget"]);
+        assert!(scene.artifact("agent/logs/summary.json")["ai_credits"].as_f64().unwrap() <= 0.1);
     });
 }

@@ -56,9 +56,10 @@ pub(super) fn for_detection(credits: &Field<'_>, policy: &mut Document) -> Budge
 
 /// A run's budget as `activate` can know it, which is before any other job has outputs.
 fn for_daily_gate(budget: &Budget, literal: Option<f64>) -> Option<Amount> {
-    let is_early =
-        |amount: &Amount| !matches!(amount, Amount::Text(text) if text.contains("needs.") || text.contains("steps."));
-    budget.max_ai_credits.clone().filter(is_early).or(literal.map(|credits| credits.to_string().into()))
+    match &budget.max_ai_credits {
+        Some(Amount::Text(text)) if text.contains("needs.") || text.contains("steps.") => Some("-1".to_owned().into()),
+        early => early.clone().or(literal.map(|credits| credits.to_string().into())),
+    }
 }
 
 fn literal<T>(field: &Field<'_>, read: fn(&Amount, &str) -> Result<T, BadValue>) -> Option<T> {

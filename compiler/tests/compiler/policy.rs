@@ -82,8 +82,11 @@ fn budgets_come_from_the_frontmatter_then_variables_then_defaults() {
         Ok(Some(5000.0))
     );
     let of_a_run =
-        |variables| lock.try_load("activate", Step::Activate, variables).unwrap().plan.activation.run_credits();
-    assert_eq!((of_a_run(&[]), of_a_run(&[("vars.GH_AW_DEFAULT_DETECTION_MAX_AI_CREDITS", "50")])), (500.0, 150.0));
+        |variables| lock.try_load("activate", Step::Activate, variables).unwrap().plan.activation.run_credits(5000.0);
+    assert_eq!(
+        (of_a_run(&[]), of_a_run(&[("vars.GH_AW_DEFAULT_DETECTION_MAX_AI_CREDITS", "50")])),
+        ([100.0, 400.0], [100.0, 50.0])
+    );
 }
 
 #[test]

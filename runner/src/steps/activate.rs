@@ -2,9 +2,7 @@
 
 use tollgate_compiler::Step;
 use tollgate_compiler::prompt::{assemble, check_fresh};
-use tollgate_plan::Amount;
 use tollgate_plan::event_text;
-use tollgate_workflow::daily::{self, Spend};
 use tollgate_workflow::gates::{Decision, label_command};
 use tollgate_workflow::status::Subject;
 
@@ -40,7 +38,7 @@ pub fn run(with_gate: bool) -> Result<u8, Failure> {
         return Ok(0);
     }
     let job = Job::load(Step::Activate)?;
-    if let Some(refusal) = check_daily_budget(&job)? {
+    if let Some(refusal) = super::allowance::claim(&job)? {
         actions::error(&refusal);
         actions::summarise(&actions::headline("Not run", &refusal))?;
         return step_outputs(&[("activated", "false")]).map(|()| FAILED);
@@ -71,25 +69,6 @@ pub fn run(with_gate: bool) -> Result<u8, Failure> {
     let call = tollgate_plan::scatter(job.text("TOLLGATE_INPUTS"), 0, 1 << 32);
     step_outputs(&[("artifact_id", &format!("{}-{call:08x}", job.plan.workflow.id())), ("activated", "true")])
         .map(|()| 0)
-}
-
-fn check_daily_budget(job: &Job) -> Result<Option<String>, Failure> {
-    let Some(limit) = job.plan.activation.daily_credits().map_err(Failure::usage)? else { return Ok(None) };
-    let is_default = Amount::given(&job.plan.activation.max_daily_ai_credits).is_none();
-    let limits = daily::Limits { day: limit, run: job.plan.activation.run_credits(), is_default };
-    let Spend { spent, held } = job.block_on(daily::wait_for_room(&job.occasion(), limits)).map_err(|error| {
-        Failure::internal(format!(
-            "the last day's spend cannot be added up, so `max-daily-ai-credits` cannot be kept: {error}. The token needs \
-             `actions: read`. A limit of -1 turns this check off."
-        ))
-    })?;
-    Ok((spent + held >= limit).then(|| {
-        let others =
-            if spent < limit { format!(", runs that are still going may spend {held:.1} more") } else { String::new() };
-        format!(
-            "this workflow has spent {spent:.1} AI credits in 24 hours{others}, and `max-daily-ai-credits` is {limit}"
-        )
-    }))
 }
 
 /// A token that may only read, as on a fork's pull request, costs the courtesies and not the run. The lock is no courtesy.

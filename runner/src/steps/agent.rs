@@ -59,6 +59,7 @@ pub fn step() -> Result<u8, Failure> {
 
 fn on_runner(mut job: Job) -> Result<u8, Failure> {
     job.context.pull_request_head = prepare::secure_workspace(&job)?.map(|pull| pull.head);
+    super::allowance::hold_agent(&mut job)?;
     let job = &job;
     let (folder, requests) = (job.state("agent")?, prepare::step_requests_file(job)?);
     let template = fs::read(job.state(activate::TEMPLATE_FILE)?)

@@ -21,7 +21,8 @@ use crate::session::Session;
 
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(10 * 60);
 
-pub fn step(job: &Job) -> Result<u8, Failure> {
+pub fn step(mut job: Job) -> Result<u8, Failure> {
+    super::allowance::hold_detection(&mut job)?;
     let (detection, folder) = (job.plan.detection.clone().unwrap_or_default(), job.state("detection")?);
     let options = RunOptions { timeout: Some(TIME_LIMIT), ..job.options(Purpose::Detection, folder.join("logs")) };
     let outcome = examine(&detection, &job.policy, &options, &job.state("agent")?);

@@ -113,10 +113,15 @@ impl Job {
         }
     }
 
+    /// What the model of the job `name` has spent, if it ran.
+    pub(super) fn summary(&self, name: &str) -> Result<Option<Value>, Failure> {
+        let json = std::fs::read(self.state(name)?.join(daily::SUMMARY_FILE)).unwrap_or_default();
+        Ok(serde_json::from_slice(&json).ok())
+    }
+
     /// Names the artifact that tells later runs what the model of the job `name` has spent.
     pub(super) fn record_spend(&self, name: &str) -> Result<(), Failure> {
-        let summary = std::fs::read(self.state(name)?.join(daily::SUMMARY_FILE)).ok();
-        let Some(summary) = summary.and_then(|json| serde_json::from_slice(&json).ok()) else { return Ok(()) };
+        let Some(summary) = self.summary(name)? else { return Ok(()) };
         super::actions::step_outputs(&[("spend_record", &daily::record_name(&summary, name, &self.context))])
     }
 

@@ -3,6 +3,7 @@
 mod actions;
 pub mod activate;
 pub mod agent;
+mod allowance;
 pub mod apply;
 pub mod call;
 pub mod conclude;

@@ -4,6 +4,7 @@
 //! artifact with the spend in its name, and a hundred of those are read with one request.
 
 mod artifact;
+mod shares;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -13,6 +14,8 @@ use serde_json::Value;
 use tollgate_github::Error;
 use tollgate_outputs::Context;
 
+use self::shares::Run;
+pub use self::shares::{Allowance, Limits, Spend};
 use crate::gates::rules::is_within;
 use crate::gates::{LONGEST_JOB, Occasion};
 use crate::{items, text};
@@ -23,23 +26,6 @@ const PAGE: usize = 100;
 /// Within the 15 minutes that a job has on the smallest runner.
 const MAX_WAITS: usize = 10;
 const WAIT: Duration = Duration::from_secs(60);
-
-/// In AI credits, like [`Spend`].
-#[derive(Clone, Copy)]
-pub struct Limits {
-    pub day: f64,
-    pub run: f64,
-    /// Nobody chose the day's limit. It is then a guard against a runaway, and must let an ordinary burst through.
-    pub is_default: bool,
-}
-
-#[derive(Debug, PartialEq)]
-pub struct Spend {
-    /// Adding stops at the day's limit.
-    pub spent: f64,
-    /// What the runs that are still going may add to it.
-    pub held: f64,
-}
 
 /// The name of the record for `job`, whose model left `summary`.
 pub fn record_name(summary: &Value, job: &str, context: &Context) -> String {
@@ -55,7 +41,7 @@ fn parse_record(name: &str) -> Option<(f64, &str)> {
     Some((credits.parse().ok().filter(|credits: &f64| credits.is_finite())?, artifact))
 }
 
-fn credits_of(summary: &Value) -> f64 {
+pub fn credits_of(summary: &Value) -> f64 {
     let credits = |key: &str| summary[key].as_f64().unwrap_or_default().abs();
     credits("ai_credits") + credits("reserved_ai_credits")
 }
@@ -65,7 +51,7 @@ pub async fn wait_for_room(occasion: &Occasion<'_>, limits: Limits) -> Result<Sp
     let mut tally = Tally { occasion, limits, read: BTreeSet::new(), by_run: BTreeMap::new() };
     for _ in 0..MAX_WAITS {
         let spend = tally.update().await?;
-        if spend.spent >= limits.day || spend.spent + spend.held < limits.day {
+        if !limits.is_worth_waiting(&spend) {
             return Ok(spend);
         }
         occasion.github.pause(WAIT).await;
@@ -88,32 +74,34 @@ impl Tally<'_> {
         let mut runs = self.occasion.runs_within(DAY + LONGEST_JOB, "").await?;
         runs.retain(has_keys);
         let (own, is_repeat) = (context.run_id.parse::<u64>().ok(), context.run_attempt > 1);
-        runs.retain(|run| run["id"].as_u64() != own && run["conclusion"] != "skipped");
+        let others = Vec::from_iter(runs.iter().filter(|run| run["id"].as_u64() != own));
+        let working = others.iter().filter(|run| run["conclusion"] != "skipped");
         // An earlier attempt at this run may have spent, however long ago the run began.
-        let ids = runs.iter().filter_map(|run| run["id"].as_u64()).chain(own.filter(|_| is_repeat)).collect();
+        let ids = working.clone().filter_map(|run| run["id"].as_u64()).chain(own.filter(|_| is_repeat)).collect();
         // No artifact is older than its run. Times are in whole seconds, so a little more is read.
-        let ages = runs.iter().map(|run| {
-            text(&run["created_at"])
-                .parse()
-                .map_or(DAY, |it| context.now.duration_since(it) + SignedDuration::from_mins(1))
-        });
+        let ages =
+            working.map(|run| context.now.duration_since(self.describe(run).began) + SignedDuration::from_mins(1));
         let artifacts =
             self.list_artifacts(&ids, ages.max().filter(|_| !is_repeat).map_or(DAY, |age| age.min(DAY))).await?;
         self.add_up(&artifacts).await?;
 
-        // A run makes room only for those before it, so two never wait for each other. A repeat comes last.
-        let is_ahead = |id: &u64| is_repeat || Some(*id) < own;
+        let listed = runs.iter().find(|run| run["id"].as_u64() == own);
+        let began = listed.map_or(context.now, |run| self.describe(run).began);
+        let own = Run { id: own.unwrap_or_default(), began, ended: None, is_repeat, spent: 0.0 };
         // One that waits for a person's approval may do so for days.
-        let going = runs.iter().filter(|run| !matches!(text(&run["status"]), "completed" | "waiting"));
-        let going = going.filter_map(|run| run["id"].as_u64());
-        let left = |id| (self.expected_of_a_run() - self.by_run.get(&id).unwrap_or(&0.0)).max(0.0);
-        Ok(Spend { spent: self.spent(), held: going.filter(is_ahead).map(left).sum() })
+        let others = others.into_iter().filter(|run| run["status"] != "waiting").map(|run| self.describe(run));
+        Ok(self.limits.spend(&own, &Vec::from_iter(others), self.spent()))
     }
 
-    /// Under a limit that someone chose, a run's whole budget. Otherwise the day's average, and at least a tenth of it.
-    fn expected_of_a_run(&self) -> f64 {
-        let average = self.spent() / self.by_run.len().max(1) as f64;
-        if self.limits.is_default { average.max(self.limits.run / 10.0).min(self.limits.run) } else { self.limits.run }
+    fn describe(&self, run: &Value) -> Run {
+        let (id, time) = (run["id"].as_u64().unwrap_or_default(), |key| text(&run[key]).parse().unwrap_or_default());
+        Run {
+            id,
+            began: time("created_at"),
+            ended: (run["status"] == "completed").then(|| time("updated_at")),
+            is_repeat: run["run_attempt"].as_u64() > Some(1),
+            spent: self.by_run.get(&id).copied().unwrap_or_default(),
+        }
     }
 
     /// The last day's artifacts of `runs`, none of which began more than `age` ago.
@@ -210,28 +198,32 @@ mod tests {
         let ((canned, github), context) = (canned.client(), context("schedule", json!({})));
         let occasion =
             Occasion { github: &github, context: &context, actor: "asker", lock_name: "triage.lock.yml".into() };
-        let spend = wait_for_room(&occasion, Limits { day, run: 1000.0, is_default: false }).await.unwrap();
+        let spend =
+            wait_for_room(&occasion, Limits { day, agent: 1000.0, detection: 0.0, is_default: false }).await.unwrap();
         (spend, *canned.pauses.lock())
     }
 
     #[tokio::test]
     async fn only_this_workflow_s_last_day_is_added_up() {
         let runs = json!([{"id": 48, "status": "waiting"}, {"id": 49, "status": "completed"}]);
-        assert_eq!(spend(runs, 5000.0).await, (Spend { spent: 124.5, held: 0.0 }, 0));
+        assert_eq!(spend(runs, 5000.0).await, (Spend { spent: 124.5, held: 0.0, share: 1000.0 }, 0));
     }
 
     #[tokio::test]
     async fn earlier_runs_that_are_still_going_count_at_their_budget_and_are_waited_for() {
         let runs = || Value::from_iter([48, 49, 50, 51].map(|id| json!({"id": id, "status": "in_progress"})));
-        let both = || Spend { spent: 124.5, held: 1875.5 };
-        assert_eq!(spend(runs(), 2001.0).await, (both(), 0));
-        assert_eq!(spend(runs(), 2000.0).await, (both(), MAX_WAITS));
+        let both = || Spend { spent: 124.5, held: 2000.0, share: 1000.0 };
+        assert_eq!(spend(runs(), 3125.0).await, (both(), 0));
+        assert_eq!(spend(runs(), 3124.0).await, (both(), MAX_WAITS));
     }
 
-    /// Runs 1 to 30 are going, and 31 to 40 have spent `each`.
+    /// Runs 31 to 40 have spent `each`, and 41 to 49 are going.
     async fn burst(each: f64) -> (Spend, usize, usize) {
         let context = context("issues", json!({}));
-        let run = |id| json!({"id": id, "status": if id > 30 { "completed" } else { "in_progress" }});
+        let run = |id| match id {
+            ..=40 => json!({"id": id, "status": "completed", "created_at": "2030-01-02T00:30:00Z"}),
+            _ => json!({"id": id, "status": "in_progress", "created_at": "2030-01-02T11:59:00Z"}),
+        };
         let record = record_name(&json!({"ai_credits": each}), "agent", &context);
         let both = |run: u64| {
             [(run, "agent"), (run + 100, &record)].map(|(id, name)| {
@@ -241,20 +233,24 @@ mod tests {
         let (canned, github) = Canned::json([
             (
                 "/repos/acme/shop/actions/workflows/a/runs",
-                json!({"workflow_runs": Value::from_iter((1..=40).map(run))}),
+                json!({"workflow_runs": Value::from_iter((31..=49).map(run))}),
             ),
             ("/repos/acme/shop/actions/artifacts", json!({"artifacts": Value::from_iter((31..=40).flat_map(both))})),
         ])
         .client();
         let occasion = Occasion { github: &github, context: &context, actor: "asker", lock_name: "a".into() };
-        let spend = wait_for_room(&occasion, Limits { day: 5000.0, run: 1400.0, is_default: true }).await.unwrap();
+        let spend = wait_for_room(&occasion, Limits { day: 5000.0, agent: 1000.0, detection: 400.0, is_default: true })
+            .await
+            .unwrap();
         (spend, canned.seen.lock().len(), *canned.pauses.lock())
     }
 
     #[tokio::test]
     async fn the_default_limit_lets_a_burst_through_in_two_requests_unless_runs_are_dear() {
-        assert_eq!(burst(12.5).await, (Spend { spent: 125.0, held: 4200.0 }, 2, 0));
-        assert_eq!(burst(400.0).await.0, Spend { spent: 4000.0, held: 12_000.0 });
+        let (spend, requests, waits) = burst(12.5).await;
+        assert_eq!((spend.spent, spend.held.round(), spend.share, requests, waits), (125.0, 3686.0, 125.0, 2, 0));
+        let (spend, _, waits) = burst(400.0).await;
+        assert_eq!((spend, waits), (Spend { spent: 4000.0, held: 7800.0, share: 800.0 }, MAX_WAITS));
     }
 
     #[tokio::test]
@@ -271,7 +267,9 @@ mod tests {
         .client();
         let context = context("issues", json!({}));
         let occasion = Occasion { github: &github, context: &context, actor: "asker", lock_name: "a".into() };
-        let spend = wait_for_room(&occasion, Limits { day: 10.0, run: 1.0, is_default: false }).await.unwrap();
+        let spend = wait_for_room(&occasion, Limits { day: 10.0, agent: 1.0, detection: 0.0, is_default: false })
+            .await
+            .unwrap();
         assert_eq!((spend.spent, canned.seen.lock().len()), (7.0, 3));
     }
 

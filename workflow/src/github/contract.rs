@@ -88,7 +88,9 @@ async fn every_request_fits_githubs_descriptions() {
     ] {
         drop(occasion.decide(&gates).await);
     }
-    drop(daily::wait_for_room(&occasion, daily::Limits { day: 1.0, run: 1.0, is_default: true }).await);
+    drop(
+        daily::wait_for_room(&occasion, daily::Limits { day: 1.0, agent: 1.0, detection: 0.0, is_default: true }).await,
+    );
 
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("requests.json"), Value::from(canned.seen.lock().clone()).to_string()).unwrap();
