@@ -4,6 +4,7 @@
 //! and `emit` writes the lock.
 
 mod check;
+mod differences;
 mod emit;
 mod expression;
 mod host;

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::check::Workflow;
+use crate::differences::differences;
 use crate::emit::{Maker, is_known_action};
 use crate::host::Workspace;
 use crate::report::{Report, Span};
@@ -50,9 +51,10 @@ pub(crate) fn review(
     };
     let recorded: BTreeSet<String> = serde_json::from_value(approvals[file].clone()).unwrap_or_default();
     let mut approved = if approve { present.clone() } else { recorded.clone() };
-    if replaces_gh_aw {
-        let old: Value = serde_saphyr::from_str_with_options(&old, yaml::options()).unwrap_or_default();
-        approved.extend(sensitive(&Node::from(&old)).intersection(&present).cloned());
+    let theirs =
+        replaces_gh_aw.then(|| serde_saphyr::from_str_with_options::<Value>(&old, yaml::options()).unwrap_or_default());
+    if let Some(theirs) = &theirs {
+        approved.extend(sensitive(&Node::from(theirs)).intersection(&present).cloned());
     }
     if approved != recorded {
         approvals[file] = json!(approved);
@@ -67,7 +69,7 @@ pub(crate) fn review(
         let message = format!("safe update mode detected unapproved changes{lists}");
         report.warn(Span::default(), message, "review them, then run `tollgate compile --approve`");
     }
-    if replaces_gh_aw { differences(workflow, &old) } else { Vec::new() }
+    theirs.map(|theirs| differences(workflow, &theirs, &lock.to_json(), report)).unwrap_or_default()
 }
 
 fn sensitive(lock: &Node) -> BTreeSet<String> {
@@ -89,58 +91,4 @@ fn sensitive(lock: &Node) -> BTreeSet<String> {
         lock.get("on").and_then(|on| on.get("pull_request_target")).map(|_| "trigger pull_request_target".into()),
     );
     items
-}
-
-fn differences(workflow: &Workflow, old: &str) -> Vec<&'static str> {
-    let plan = &workflow.plan;
-    let all = [
-        (true, "The agent runs in Linux namespaces. It has no Docker and no sudo."),
-        (true, "`max-ai-credits` is a ceiling: a call that could pass it is refused, and the run fails."),
-        (
-            true,
-            "The engine's own hosts are not opened. Only `network.allowed` is, and model calls go through the meter.",
-        ),
-        (
-            !plan.outputs.as_ref().is_some_and(|it| it.reports_failures()),
-            "A failed run opens no issue unless `report-failure-as-issue` is set.",
-        ),
-        (
-            plan.outputs.is_none(),
-            "Without `safe-outputs` nothing is written to GitHub. The answer is in the job summary.",
-        ),
-        (
-            plan.detection.as_ref().is_some_and(|it| !it.continue_on_error),
-            "A threat finding, or no verdict, blocks the writes unless `continue-on-error` is set.",
-        ),
-        (
-            !plan.engine.tools.web_search,
-            "A provider's own search and fetch tools are off unless `tools.web-search` is set.",
-        ),
-        (!plan.memory.cache.is_empty(), "Cache memory starts empty, since its keys differ."),
-        (
-            !workflow.agent.pre_agent_steps.is_empty() && !plan.checkout.keep_ref,
-            "`pre-agent-steps` see a pull request's branch only if it is not a fork's.",
-        ),
-        (
-            workflow.agent.earlier_steps().next().is_some(),
-            "The agent gets no exported variable that looks secret, and of /tmp only /tmp/gh-aw and what its prompt names.",
-        ),
-        (
-            !workflow.triggers.is_wanted.is_empty()
-                && old.contains("aw_context")
-                && !old.contains("\n  issue_comment:"),
-            "The workflow listens for its own command, with no router.",
-        ),
-        (
-            old.contains("gh-aw-copilot-${{ github.workflow }}")
-                && workflow.agent.settings.get("concurrency").is_none(),
-            "Agent jobs of different runs do not wait for each other unless `engine.concurrency` is set.",
-        ),
-        (
-            plan.tools.github.is_some(),
-            "The `github` tools are Tollgate's own. They have the usual names, and their replies are the REST API's.",
-        ),
-        (true, "The small jobs run on `ubuntu-latest` unless `runs-on-slim` is set."),
-    ];
-    all.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect()
 }

@@ -21,11 +21,11 @@ fn install(project: Tollgate, setup: &str) -> (Outcome, Option<String>) {
     let project = project.file(".github/tollgate.toml", format!("[install]\n{setup}"));
     compile(&project, "").succeeded();
     let lock = yaml(&read(&project, LOCK));
-    let text = |name: &str| lock["env"][name].as_str().unwrap().replace("${{ vars.TOLLGATE_SOURCE }}", "");
+    let text = |name: &str| lock["env"][name].as_str().unwrap_or_default().replace("${{ vars.TOLLGATE_SOURCE }}", "");
     let mut step = project.outside("bash");
     let mut steps = lock["jobs"]["agent"]["steps"].as_array().unwrap().iter();
     step.args(["-ec", steps.find_map(|step| step["run"].as_str()).unwrap()]);
-    step.envs(["TOLLGATE_INSTALL", "TOLLGATE_SOURCE"].map(|name| (name, text(name))));
+    step.envs(["TOLLGATE_INSTALL", "TOLLGATE_SOURCE", "TOLLGATE_SOURCE_ARM64"].map(|name| (name, text(name))));
     step.env("RUNNER_TEMP", project.root()).env("GITHUB_PATH", project.root().join("path"));
     let outcome = project.start(step).wait();
     let folder = fs::read_to_string(project.root().join("path")).ok();
@@ -67,4 +67,18 @@ fn a_commit_is_built() {
 fn with_no_source_the_step_says_what_to_set() {
     let (outcome, installed) = install(project(""), "");
     assert!(outcome.exited(1).stdout.contains("Set [install] in .github/tollgate.toml") && installed.is_none());
+}
+
+#[test]
+fn each_kind_of_runner_gets_its_own_binary() {
+    for (architecture, expected) in [("X64", "x86"), ("ARM64", "arm")] {
+        let project = project("runs-on: [self-hosted, linux]").env("RUNNER_ARCH", architecture);
+        let project = project.file("x86", "#!/bin/sh\necho x86\n").file("arm", "#!/bin/sh\necho arm\n");
+        let [x86, arm] = ["x86", "arm"].map(|file| {
+            let digest = shell(&project, &format!("sha256sum {file} | cut -c-64"));
+            format!("url = 'file://{}'\nsha256 = '{digest}'", project.workspace().join(file).display())
+        });
+        let (outcome, installed) = install(project, &format!("{x86}\n[install.arm64]\n{arm}"));
+        assert_eq!(installed.as_deref(), Some(expected), "{outcome}");
+    }
 }

@@ -10,6 +10,7 @@ mod github;
 mod handover;
 mod local;
 mod manage;
+mod moving;
 mod required;
 mod scene;
 mod state;

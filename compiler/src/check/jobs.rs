@@ -84,6 +84,14 @@ impl Checker<'_> {
             if is_secret { &mut agent.excluded_env } else { &mut agent.env }.push(name.into());
         }
         workflow.env = env.cloned().unwrap_or_default();
+        // gh-aw sets these two unasked, so steps and cache keys read them.
+        let id = workflow.plan.workflow.id().to_lowercase().replace('-', "");
+        let branch = expression::wrap("github.event.repository.default_branch");
+        let written = self.top.field.node.map(|all| all.to_json().to_string()).unwrap_or_default();
+        for (name, value) in [("GH_AW_WORKFLOW_ID_SANITIZED", id), ("DEFAULT_BRANCH", branch)] {
+            let is_read = ["$", "${", "env."].iter().any(|before| written.contains(&format!("{before}{name}")));
+            workflow.env.set_some(name, (is_read && !env.child(name).is_set()).then_some(value));
+        }
     }
 
     fn job(&self, name: &str, field: &Field<'_>) -> (String, Node) {
@@ -146,6 +154,8 @@ fn concurrency(field: &Field<'_>, workflow: &Workflow) -> Node {
         (has(&["discussion", "discussion_comment"]), "github.event.discussion.number"),
     ];
     let mut subjects = Vec::from_iter(subjects.into_iter().filter_map(|(applies, number)| applies.then_some(number)));
+    let is_by_branch = subjects == ["github.event.pull_request.number"] && !workflow.plan.gates.has_command();
+    subjects.extend((is_by_branch && !has(&["workflow_call"])).then_some("github.ref"));
     if !subjects.is_empty() || has(&["workflow_call"]) {
         subjects.push("github.run_id");
     } else if has(&["push"]) {

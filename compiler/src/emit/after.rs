@@ -11,6 +11,7 @@ use crate::plan::Step;
 use crate::yaml::{Entry, Node, map};
 
 const WRITE_THE_CACHE: [&str; 5] = ["push", "schedule", "workflow_dispatch", "repository_dispatch", "pull_request"];
+const APPLYING_MINUTES: u64 = 45;
 const NEEDS: &str = "TOLLGATE_NEEDS";
 const CUSTOM_JOB_FOLDER: &str = "/tmp/gh-aw/safe-jobs";
 
@@ -28,7 +29,7 @@ impl Emitter<'_> {
     pub(super) fn safe_outputs(&self, config: &Config) -> Job {
         let (own, (needs, conditions)) = (&self.workflow.outputs, self.once_cleared());
         let mut job = Job { conditions, permissions: own.permissions.clone(), ..self.small_job(needs) };
-        job.settings = job.settings.with(&own.settings);
+        job.settings = job.settings.with(&map!["timeout-minutes" => APPLYING_MINUTES]).with(&own.settings);
         job.needs
             .extend(job.settings.remove("needs").iter().flat_map(Node::items).filter_map(Node::text).map(String::from));
         if !self.workflow.plan.activation.lock_on.is_empty() {

@@ -95,3 +95,52 @@ fn an_engine_without_an_adapter_asks_only_for_the_key_of_its_model() {
     }
     workflow("engine: pydantic-ai\nsafe-outputs: {add-comment: }").lock();
 }
+
+#[test]
+fn triggers_that_github_blocks_or_lacks_are_named_and_a_fork_s_head_can_be_asked_for() {
+    assert_has(&workflow("on: security alert").errors(), "Actions has no event for a security alert");
+    assert_eq!(workflow("on: pull_request").lock().warnings, "");
+    let checkout = "checkout: {ref: '${{ github.event.pull_request.head.sha }}', allow-unsafe-pr-checkout: true}";
+    let lock = workflow(&format!("on: pull_request_target\n{checkout}")).lock();
+    assert_has(&lock.warnings, "GitHub blocks this event in a public repository");
+    assert_eq!(lock.steps().filter(|step| step["with"]["allow-unsafe-pr-checkout"] == true).count(), 1);
+}
+
+#[test]
+fn what_gh_aw_s_locks_set_unasked_is_set_here_too() {
+    let lock =
+        workflow("on: [push, pull_request]\nsteps: [{run: git log $DEFAULT_BRANCH}]\nsafe-outputs: {add-comment: }")
+            .lock();
+    assert_has(lock.yaml["concurrency"]["group"].as_str().unwrap(), "number || github.ref || github.run_id");
+    assert_eq!(lock.yaml["env"]["DEFAULT_BRANCH"], "${{ github.event.repository.default_branch }}");
+    assert_eq!(lock.job("safe_outputs")["timeout-minutes"], 45);
+    let keyed = workflow("tools: {cache-memory: {key: 'a-${{ env.GH_AW_WORKFLOW_ID_SANITIZED }}'}}").lock();
+    assert!(keyed.yaml["env"]["GH_AW_WORKFLOW_ID_SANITIZED"] == "w" && keyed.yaml["env"]["DEFAULT_BRANCH"].is_null());
+}
+
+#[test]
+fn a_difference_from_gh_aw_s_lock_is_named_only_where_it_applies() {
+    let old = "# gh-aw-metadata: {}\non: {schedule: [{cron: 7 3 * * *}]}\njobs:\n  agent: {concurrency: gh-aw-claude}\n  \
+               safe_outputs: {permissions: {discussions: write}}";
+    let named =
+        |frontmatter: &str| match workflow(frontmatter).file(".github/workflows/w.lock.yml", old).compile().outcome {
+            CompileResult::Lock(lock) => lock.differences.concat(),
+            other => panic!("{other:?}"),
+        };
+    for (part, differing, alike) in [
+        ("another time", "on: daily", "on: {schedule: [{cron: 7 3 * * *}]}"),
+        ("do not wait for each other", "", "engine: {id: claude, concurrency: one}"),
+        (
+            "protected file",
+            "safe-outputs: {create-pull-request: }",
+            "safe-outputs: {create-pull-request: {protected-files: blocked}}",
+        ),
+        ("stays open", "safe-outputs: {create-discussion: }", "safe-outputs: {create-discussion: {expires: false}}"),
+        ("posts on a discussion", "safe-outputs: {add-comment: }", "safe-outputs: {add-comment: {discussions: true}}"),
+        ("rest of `.github`", "on: pull_request", "on: issues"),
+        ("share what is left", "", "max-daily-ai-credits: -1"),
+    ] {
+        assert_has(&named(differing), part);
+        assert!(!named(alike).contains(part), "{alike}");
+    }
+}
