@@ -2,12 +2,13 @@
 
 pub(crate) mod arguments;
 pub(crate) mod keys;
-mod reference;
+#[cfg(test)]
+mod tests;
 mod types;
 
 use arguments::{Argument, Form, optional};
 use keys::Key;
-pub use reference::reference;
+
 pub(crate) use types::types;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -112,6 +113,31 @@ const ALIASES: &[(&str, &str)] = &[
 ];
 
 impl Type {
+    /// A type that a run may use once, and that has no scopes, keys or arguments of its own so far.
+    const fn new(kind: Kind, name: &'static str, reach: Reach) -> Self {
+        Self { kind, name, reach, about: "", max: 1, writes: &[], own_keys: &[], own_arguments: &[] }
+    }
+
+    const fn about(self, about: &'static str) -> Self {
+        Self { about, ..self }
+    }
+
+    const fn max(self, max: u64) -> Self {
+        Self { max, ..self }
+    }
+
+    const fn writes(self, writes: &'static [&'static str]) -> Self {
+        Self { writes, ..self }
+    }
+
+    const fn with_keys(self, own_keys: &'static [&'static [Key]]) -> Self {
+        Self { own_keys, ..self }
+    }
+
+    const fn with_arguments(self, own_arguments: &'static [Argument]) -> Self {
+        Self { own_arguments, ..self }
+    }
+
     pub(crate) fn named(name: &str) -> Option<&'static Self> {
         let name = ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, name)| name);
         types().find(|candidate| candidate.name == name)

@@ -149,18 +149,6 @@ fn enterprise_hosts_have_their_own_api_addresses() {
     }
 }
 
-#[test]
-fn the_docs_have_the_current_tables() {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/safe-outputs.md");
-    let page = fs::read_to_string(&path).unwrap();
-    const MARK: &str = "<!-- The rest is generated: UPDATE_DOCS=1 cargo test -p tollgate-outputs docs -->\n\n";
-    let fresh = format!("{}{MARK}{}", page.split_once(MARK).unwrap().0, tollgate_outputs::reference());
-    if std::env::var_os("UPDATE_DOCS").is_some() {
-        fs::write(&path, &fresh).unwrap();
-    }
-    assert!(fs::read_to_string(path).unwrap() == fresh, "run: UPDATE_DOCS=1 cargo test -p tollgate-outputs docs");
-}
-
 pub(crate) fn public_workflows() -> Vec<(PathBuf, String)> {
     let mut folders = vec![Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data/workflows")];
     let mut files = Vec::new();

@@ -93,7 +93,8 @@ fn furnish(scene: &mut Scene, name: &str) -> Value {
 
 #[test]
 fn every_type_is_applied_with_only_its_own_permissions() {
-    let reference = tollgate_outputs::reference();
+    let page = include_str!("../../../docs/safe-outputs.md");
+    let reference = &page[page.find("| Type | `max` |").unwrap()..];
     let types = reference.lines().skip(2).map_while(|row| row.split('`').nth(1));
     assert_eq!(BTreeSet::from_iter(types), BTreeSet::from_iter(CASES.map(|(name, ..)| name)));
     for (name, settings, target, call) in CASES {

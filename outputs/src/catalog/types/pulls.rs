@@ -22,14 +22,10 @@ const CODE: &[Key] = &[
 const PULL_REQUEST: Reach = Reach::Item("pull_request_number", Subject::PullRequest);
 
 pub(super) static TYPES: &[Type] = &[
-    Type {
-        kind: Kind::CreatePullRequest,
-        name: "create-pull-request",
-        about: "Open a pull request with your changes. Commit them on a new branch first, and do not push.",
-        max: 1,
-        writes: &["contents", "pull-requests"],
-        reach: Reach::Repository,
-        own_keys: &[
+    Type::new(Kind::CreatePullRequest, "create-pull-request", Reach::Repository)
+        .about("Open a pull request with your changes. Commit them on a new branch first, and do not push.")
+        .writes(&["contents", "pull-requests"])
+        .with_keys(&[
             NEW_ITEM,
             CODE,
             &[
@@ -51,8 +47,8 @@ pub(super) static TYPES: &[Type] = &[
                 CLOSE_OLDER_PULLS,
                 REQUIRE_TEMPORARY_ID,
             ],
-        ],
-        own_arguments: &[
+        ])
+        .with_arguments(&[
             HEADLINE,
             TEXT,
             LOCAL_BRANCH,
@@ -63,154 +59,100 @@ pub(super) static TYPES: &[Type] = &[
             BASE_COMMIT,
             CHANGED_FILES,
             internal("commit_message", CommitMessage(0)),
-        ],
-    },
-    Type {
-        kind: Kind::Push,
-        name: "push-to-pull-request-branch",
-        about: "Add your changes to a pull request. Commit them on top of its branch first, and do not push.",
-        max: 1,
-        writes: &["contents", "pull-requests"],
-        reach: PULL_REQUEST,
-        own_keys: &[
+        ]),
+    Type::new(Kind::Push, "push-to-pull-request-branch", PULL_REQUEST)
+        .about("Add your changes to a pull request. Commit them on top of its branch first, and do not push.")
+        .writes(&["contents", "pull-requests"])
+        .with_keys(&[
             CODE,
             &[REQUIRED_LABELS.or("labels"), COMMIT_SUFFIX, FALLBACK_AS_PULL, IGNORE_MISSING_BRANCH, CHECK_PROTECTION],
-        ],
-        own_arguments: &[
+        ])
+        .with_arguments(&[
             required("message", CommitMessage(1), "The commit message"),
             LOCAL_BRANCH,
             PATCH,
             BASE_COMMIT,
             CHANGED_FILES,
             internal("earlier_patches", Names(128)),
-        ],
-    },
-    Type {
-        kind: Kind::UpdatePullRequest,
-        name: "update-pull-request",
-        about: "Change a pull request's title or text.",
-        max: 1,
-        writes: &["pull-requests"],
-        reach: PULL_REQUEST,
-        own_keys: &[&[PULL_TITLE, BODY, OPERATION, UPDATE_BRANCH]],
-        own_arguments: &[
+        ]),
+    Type::new(Kind::UpdatePullRequest, "update-pull-request", PULL_REQUEST)
+        .about("Change a pull request's title or text.")
+        .writes(&["pull-requests"])
+        .with_keys(&[&[PULL_TITLE, BODY, OPERATION, UPDATE_BRANCH]])
+        .with_arguments(&[
             NEW_TITLE,
             NEW_TEXT,
             PLACING,
             optional("update_branch", Flag, "Whether the base is merged into the branch; by default it is"),
-        ],
-    },
-    Type {
-        kind: Kind::ClosePullRequest,
-        name: "close-pull-request",
-        about: "Close a pull request without merging it.",
-        max: 1,
-        writes: &["pull-requests"],
-        reach: PULL_REQUEST,
-        own_keys: &[&[ALLOW_BODY]],
-        own_arguments: &[CLOSING_TEXT],
-    },
-    Type {
-        kind: Kind::MergePullRequest,
-        name: "merge-pull-request",
-        about: "Merge a pull request whose checks and reviews allow it. Its base cannot be the default branch.",
-        max: 1,
-        writes: &["contents", "pull-requests"],
-        reach: PULL_REQUEST,
-        own_keys: &[&[ALLOWED_BRANCHES]],
-        own_arguments: &[
+        ]),
+    Type::new(Kind::ClosePullRequest, "close-pull-request", PULL_REQUEST)
+        .about("Close a pull request without merging it.")
+        .writes(&["pull-requests"])
+        .with_keys(&[&[ALLOW_BODY]])
+        .with_arguments(&[CLOSING_TEXT]),
+    Type::new(Kind::MergePullRequest, "merge-pull-request", PULL_REQUEST)
+        .about("Merge a pull request whose checks and reviews allow it. Its base cannot be the default branch.")
+        .writes(&["contents", "pull-requests"])
+        .with_keys(&[&[ALLOWED_BRANCHES]])
+        .with_arguments(&[
             optional("merge_method", Choice(&["merge", "squash", "rebase"]), "By default a merge commit"),
             optional("commit_title", Line(256), "The commit's first line"),
             optional("commit_message", CommitMessage(0), "The rest of its message"),
-        ],
-    },
-    Type {
-        kind: Kind::MarkReady,
-        name: "mark-pull-request-as-ready-for-review",
-        about: "Mark a draft pull request as ready for review.",
-        max: 1,
-        writes: &["contents", "pull-requests"],
-        reach: PULL_REQUEST,
-        own_keys: &[],
-        own_arguments: &[required("reason", Markdown(1, BODY_LIMIT), "Why it is ready; this is posted as a comment")],
-    },
-    Type {
-        kind: Kind::AddReviewer,
-        name: "add-reviewer",
-        about: "Ask people or teams to review a pull request.",
-        max: 3,
-        writes: &["pull-requests"],
-        reach: PULL_REQUEST,
-        own_keys: &[&[ALLOWED_REVIEWERS.or("reviewers"), ALLOWED_TEAM_REVIEWERS.or("team-reviewers")]],
-        own_arguments: &[
+        ]),
+    Type::new(Kind::MarkReady, "mark-pull-request-as-ready-for-review", PULL_REQUEST)
+        .about("Mark a draft pull request as ready for review.")
+        .writes(&["contents", "pull-requests"])
+        .with_arguments(&[required("reason", Markdown(1, BODY_LIMIT), "Why it is ready; this is posted as a comment")]),
+    Type::new(Kind::AddReviewer, "add-reviewer", PULL_REQUEST)
+        .about("Ask people or teams to review a pull request.")
+        .max(3)
+        .writes(&["pull-requests"])
+        .with_keys(&[&[ALLOWED_REVIEWERS.or("reviewers"), ALLOWED_TEAM_REVIEWERS.or("team-reviewers")]])
+        .with_arguments(&[
             optional("reviewers", Names(39), "Logins; `copilot` is the review bot"),
             optional("team_reviewers", Names(100), "Teams' slugs"),
-        ],
-    },
-    Type {
-        kind: Kind::ReviewComment,
-        name: "create-pull-request-review-comment",
-        about: "Comment on a line of a pull request's diff. The comments are posted together, as one review.",
-        max: 10,
-        writes: &["pull-requests"],
-        reach: PULL_REQUEST,
-        own_keys: &[&[SIDE, COMMIT_ID]],
-        own_arguments: &[
+        ]),
+    Type::new(Kind::ReviewComment, "create-pull-request-review-comment", PULL_REQUEST)
+        .about("Comment on a line of a pull request's diff. The comments are posted together, as one review.")
+        .max(10)
+        .writes(&["pull-requests"])
+        .with_keys(&[&[SIDE, COMMIT_ID]])
+        .with_arguments(&[
             required("path", Name(4096), "The file, from the repository's root"),
             required("line", Number, "The line, or the last of several. It must be part of the diff"),
             TEXT,
             optional("start_line", Number, "The first of several lines"),
             optional("side", Choice(SIDES), "RIGHT is the new text, LEFT the old"),
-        ],
-    },
-    Type {
-        kind: Kind::SubmitReview,
-        name: "submit-pull-request-review",
-        about: "Review a pull request, with a verdict.",
-        max: 1,
-        writes: &["pull-requests"],
-        reach: PULL_REQUEST,
-        own_keys: &[&[ALLOWED_EVENTS, SUPERSEDE, COMMIT_ID]],
-        own_arguments: &[
+        ]),
+    Type::new(Kind::SubmitReview, "submit-pull-request-review", PULL_REQUEST)
+        .about("Review a pull request, with a verdict.")
+        .writes(&["pull-requests"])
+        .with_keys(&[&[ALLOWED_EVENTS, SUPERSEDE, COMMIT_ID]])
+        .with_arguments(&[
             optional("body", Markdown(0, BODY_LIMIT), "The summary, in Markdown"),
             optional("event", Choice(REVIEW_EVENTS), "The verdict; by default COMMENT"),
-        ],
-    },
-    Type {
-        kind: Kind::DismissReview,
-        name: "dismiss-pull-request-review",
-        about: "Dismiss reviews that this workflow's account gave earlier.",
-        max: 10,
-        writes: &["pull-requests"],
-        reach: PULL_REQUEST,
-        own_keys: &[],
-        own_arguments: &[
+        ]),
+    Type::new(Kind::DismissReview, "dismiss-pull-request-review", PULL_REQUEST)
+        .about("Dismiss reviews that this workflow's account gave earlier.")
+        .max(10)
+        .writes(&["pull-requests"])
+        .with_arguments(&[
             required("justification", Markdown(20, BODY_LIMIT), "Why, in 20 characters or more"),
             optional("review_id", Number, "One review; by default every request for changes"),
-        ],
-    },
-    Type {
-        kind: Kind::ReplyToReviewComment,
-        name: "reply-to-pull-request-review-comment",
-        about: "Answer a review comment.",
-        max: 10,
-        writes: &["pull-requests"],
-        reach: PULL_REQUEST,
-        own_keys: &[],
-        own_arguments: &[required("comment_id", Number, "The review comment's id"), TEXT],
-    },
-    Type {
-        kind: Kind::ResolveThread,
-        name: "resolve-pull-request-review-thread",
-        about: "Mark a review thread as resolved.",
-        max: 10,
-        writes: &["contents", "pull-requests"],
-        reach: Reach::Repository,
-        own_keys: &[&[TARGET, REQUIRED_LABELS, REQUIRED_TITLE_PREFIX]],
-        own_arguments: &[required(
+        ]),
+    Type::new(Kind::ReplyToReviewComment, "reply-to-pull-request-review-comment", PULL_REQUEST)
+        .about("Answer a review comment.")
+        .max(10)
+        .writes(&["pull-requests"])
+        .with_arguments(&[required("comment_id", Number, "The review comment's id"), TEXT]),
+    Type::new(Kind::ResolveThread, "resolve-pull-request-review-thread", Reach::Repository)
+        .about("Mark a review thread as resolved.")
+        .max(10)
+        .writes(&["contents", "pull-requests"])
+        .with_keys(&[&[TARGET, REQUIRED_LABELS, REQUIRED_TITLE_PREFIX]])
+        .with_arguments(&[required(
             "thread_id",
             Name(256),
             "The thread's node id, such as PRRT_kwDO…, from `get_review_threads`",
-        )],
-    },
+        )]),
 ];

@@ -7,57 +7,38 @@ const WORKFLOW_INPUTS: Argument = optional("inputs", Inputs, "The workflow's inp
 const DISCUSSION: Reach = Reach::Item("discussion_number", Subject::Discussion);
 
 pub(super) static TYPES: &[Type] = &[
-    Type {
-        kind: Kind::CreateDiscussion,
-        name: "create-discussion",
-        about: "Start a discussion.",
-        max: 1,
-        writes: &["discussions"],
-        reach: Reach::Repository,
-        own_keys: &[
+    Type::new(Kind::CreateDiscussion, "create-discussion", Reach::Repository)
+        .about("Start a discussion.")
+        .writes(&["discussions"])
+        .with_keys(&[
             NEW_ITEM,
             &[CATEGORY, CLOSE_OLDER_DISCUSSIONS, REQUIRED_CATEGORY, FALLBACK_TO_ISSUE, MIN_BODY_LENGTH],
-        ],
-        own_arguments: &[
+        ])
+        .with_arguments(&[
             HEADLINE,
             TEXT,
             optional("category", Name(128), "The category's name"),
             EXTRA_LABELS,
             TEMPORARY_ID,
-        ],
-    },
-    Type {
-        kind: Kind::UpdateDiscussion,
-        name: "update-discussion",
-        about: "Change a discussion.",
-        max: 1,
-        writes: &["discussions"],
-        reach: DISCUSSION,
-        own_keys: &[&[TITLE, DISCUSSION_BODY, MAY_LABEL, ALLOWED_LABELS]],
-        own_arguments: &[NEW_TITLE, NEW_TEXT, optional("labels", Names(128), "Labels to add")],
-    },
-    Type {
-        kind: Kind::CloseDiscussion,
-        name: "close-discussion",
-        about: "Close a discussion.",
-        max: 1,
-        writes: &["discussions"],
-        reach: DISCUSSION,
-        own_keys: &[&[REQUIRED_CATEGORY, ALLOW_BODY]],
-        own_arguments: &[
+        ]),
+    Type::new(Kind::UpdateDiscussion, "update-discussion", DISCUSSION)
+        .about("Change a discussion.")
+        .writes(&["discussions"])
+        .with_keys(&[&[TITLE, DISCUSSION_BODY, MAY_LABEL, ALLOWED_LABELS]])
+        .with_arguments(&[NEW_TITLE, NEW_TEXT, optional("labels", Names(128), "Labels to add")]),
+    Type::new(Kind::CloseDiscussion, "close-discussion", DISCUSSION)
+        .about("Close a discussion.")
+        .writes(&["discussions"])
+        .with_keys(&[&[REQUIRED_CATEGORY, ALLOW_BODY]])
+        .with_arguments(&[
             CLOSING_TEXT,
             optional("reason", Choice(&["RESOLVED", "DUPLICATE", "OUTDATED", "ANSWERED"]), "Why"),
-        ],
-    },
-    Type {
-        kind: Kind::CreateCheckRun,
-        name: "create-check-run",
-        about: "Report a result among the checks of the pull request or commit.",
-        max: 1,
-        writes: &["checks"],
-        reach: Reach::Run,
-        own_keys: &[&[CHECK_NAME, CHECK_OUTPUT, TARGET]],
-        own_arguments: &[
+        ]),
+    Type::new(Kind::CreateCheckRun, "create-check-run", Reach::Run)
+        .about("Report a result among the checks of the pull request or commit.")
+        .writes(&["checks"])
+        .with_keys(&[&[CHECK_NAME, CHECK_OUTPUT, TARGET]])
+        .with_arguments(&[
             required(
                 "conclusion",
                 Choice(&["success", "failure", "neutral", "cancelled", "skipped", "timed_out", "action_required"]),
@@ -67,60 +48,40 @@ pub(super) static TYPES: &[Type] = &[
             optional("summary", Markdown(0, BODY_LIMIT), "The findings, in Markdown"),
             optional("text", Markdown(0, BODY_LIMIT), "Details, in Markdown"),
             optional("pull_request_number", Number, "The pull request"),
-        ],
-    },
-    Type {
-        kind: Kind::CodeScanningAlert,
-        name: "create-code-scanning-alert",
-        about: "Report a finding to code scanning.",
-        max: 1000,
-        writes: &["security-events"],
-        reach: Reach::Run,
-        own_keys: &[&[DRIVER]],
-        own_arguments: &[
+        ]),
+    Type::new(Kind::CodeScanningAlert, "create-code-scanning-alert", Reach::Run)
+        .about("Report a finding to code scanning.")
+        .max(1000)
+        .writes(&["security-events"])
+        .with_keys(&[&[DRIVER]])
+        .with_arguments(&[
             required("file", Name(512), "The file, from the repository's root"),
             required("line", Number, "The line"),
             required("severity", Choice(&["error", "warning", "info", "note"]), "How serious it is"),
             required("message", Markdown(1, 2048), "What is wrong"),
             optional("column", Number, "The column"),
             optional("ruleIdSuffix", Name(128), "A short name for this kind of finding"),
-        ],
-    },
-    Type {
-        kind: Kind::UpdateRelease,
-        name: "update-release",
-        about: "Change a release's notes.",
-        max: 1,
-        writes: &["contents"],
-        reach: Reach::Repository,
-        own_keys: &[],
-        own_arguments: &[
+        ]),
+    Type::new(Kind::UpdateRelease, "update-release", Reach::Repository)
+        .about("Change a release's notes.")
+        .writes(&["contents"])
+        .with_arguments(&[
             required("operation", Choice(&["replace", "append", "prepend"]), "Where the text goes"),
             required("body", Markdown(20, BODY_LIMIT), "The text, in Markdown, of 20 characters or more"),
             optional("tag", Name(256), "The release's tag; by default the triggering release"),
-        ],
-    },
-    Type {
-        kind: Kind::UploadAsset,
-        name: "upload-asset",
-        about: "Publish a file, such as a chart, and get a URL to use in text.",
-        max: 10,
-        writes: &["contents"],
-        reach: Reach::Run,
-        own_keys: &[&[BRANCH, ALLOWED_EXTS, MAX_SIZE]],
-        own_arguments: &[
+        ]),
+    Type::new(Kind::UploadAsset, "upload-asset", Reach::Run)
+        .about("Publish a file, such as a chart, and get a URL to use in text.")
+        .max(10)
+        .writes(&["contents"])
+        .with_keys(&[&[BRANCH, ALLOWED_EXTS, MAX_SIZE]])
+        .with_arguments(&[
             required("path", Name(4096), "The file, in the workspace or under /tmp/gh-aw"),
             internal("asset", Name(128)),
-        ],
-    },
-    Type {
-        kind: Kind::UploadArtifact,
-        name: "upload-artifact",
-        about: "Keep a file or a folder as an artifact of this run. It is taken as it is at the time of the call.",
-        max: 1,
-        writes: &[],
-        reach: Reach::Run,
-        own_keys: &[&[
+        ]),
+    Type::new(Kind::UploadArtifact, "upload-artifact", Reach::Run)
+        .about("Keep a file or a folder as an artifact of this run. It is taken as it is at the time of the call.")
+        .with_keys(&[&[
             MAX_UPLOADS,
             RETENTION_DAYS,
             SKIP_ARCHIVE,
@@ -128,8 +89,8 @@ pub(super) static TYPES: &[Type] = &[
             ALLOWED_PATHS,
             FILTERS,
             UPLOAD_DEFAULTS,
-        ]],
-        own_arguments: &[
+        ]])
+        .with_arguments(&[
             required(
                 "path",
                 Name(4096),
@@ -143,26 +104,14 @@ pub(super) static TYPES: &[Type] = &[
             ),
             internal("files", Names(1024)),
             internal("contents", Names(128)),
-        ],
-    },
-    Type {
-        kind: Kind::DispatchWorkflow,
-        name: "dispatch-workflow",
-        about: "Start another workflow.",
-        max: 1,
-        writes: &["actions"],
-        reach: Reach::Repository,
-        own_keys: &[&[WORKFLOWS, TARGET_REF, ALLOWED_REFS]],
-        own_arguments: &[WORKFLOW, WORKFLOW_INPUTS, optional("ref", Name(256), "The branch or tag to run it on")],
-    },
-    Type {
-        kind: Kind::CallWorkflow,
-        name: "call-workflow",
-        about: "Choose a workflow to continue this run.",
-        max: 1,
-        writes: &[],
-        reach: Reach::Run,
-        own_keys: &[&[WORKFLOWS]],
-        own_arguments: &[WORKFLOW, WORKFLOW_INPUTS],
-    },
+        ]),
+    Type::new(Kind::DispatchWorkflow, "dispatch-workflow", Reach::Repository)
+        .about("Start another workflow.")
+        .writes(&["actions"])
+        .with_keys(&[&[WORKFLOWS, TARGET_REF, ALLOWED_REFS]])
+        .with_arguments(&[WORKFLOW, WORKFLOW_INPUTS, optional("ref", Name(256), "The branch or tag to run it on")]),
+    Type::new(Kind::CallWorkflow, "call-workflow", Reach::Run)
+        .about("Choose a workflow to continue this run.")
+        .with_keys(&[&[WORKFLOWS]])
+        .with_arguments(&[WORKFLOW, WORKFLOW_INPUTS]),
 ];

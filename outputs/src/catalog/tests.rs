@@ -1,11 +1,26 @@
-//! The tables in the docs.
+//! The tables in the docs, which a test keeps current.
+
+use std::fs;
 
 use super::keys::{self, Key, Shape};
 use super::{COMMON_KEYS, ITEM_KEYS, REPOSITORY_KEYS, Reach, Type, types};
 use crate::{Access, Config};
 
+const UPDATE: &str = "UPDATE_DOCS=1 cargo test --lib the_docs_have_the_current_tables";
+
+#[test]
+fn the_docs_have_the_current_tables() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/safe-outputs.md");
+    let mark = format!("<!-- The rest is generated: {UPDATE} -->\n\n");
+    let fresh = format!("{}{mark}{}", fs::read_to_string(path).unwrap().split_once(&mark).unwrap().0, reference());
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(path, &fresh).unwrap();
+    }
+    assert!(fs::read_to_string(path).unwrap() == fresh, "run: {UPDATE}");
+}
+
 /// Every type and key, as Markdown.
-pub fn reference() -> String {
+fn reference() -> String {
     let mut text = String::from(
         "| Type | `max` | Writes | Target | Arguments (* required) | Own keys |\n|---|---|---|---|---|---|\n",
     );
