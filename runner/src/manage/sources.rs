@@ -3,11 +3,10 @@
 //! The copy's `source` key names the commit that it was taken from, which is the base when local edits are merged.
 
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::process::Command;
-use std::{fs, io};
+use std::fs;
 
 use tollgate_compiler::{Files, Host};
+use tollgate_github::{Git, GitError};
 
 use super::bare_name;
 use crate::Failure;
@@ -94,11 +93,8 @@ fn is_plain(path: &str) -> bool {
 }
 
 fn frontmatter_end(text: &str) -> usize {
-    text.trim_start_matches('\u{feff}')
-        .starts_with("---")
-        .then(|| text.find("\n---"))
-        .flatten()
-        .map_or(0, |end| end + 1)
+    let has_frontmatter = text.trim_start_matches('\u{feff}').starts_with("---");
+    text.find("\n---").filter(|_| has_frontmatter).map_or(0, |end| end + 1)
 }
 
 /// The text less its `source` line, and that key's value.
@@ -175,17 +171,16 @@ pub fn update(checkout: &Checkout, path: &str, reference: &str) -> Result<Update
 }
 
 /// Merges ours, the base and theirs, and says whether that went without a conflict.
-fn merge(versions: &[String; 3]) -> io::Result<(String, bool)> {
-    let (folder, names) = (tempfile::tempdir()?, ["yours", "base", "upstream"].map(Path::new));
-    let has_crlf = versions[0].contains("\r\n");
-    names
-        .iter()
-        .zip(versions)
-        .try_for_each(|(name, text)| fs::write(folder.path().join(name), text.replace("\r\n", "\n")))?;
-    let output = Command::new("git").current_dir(&folder).args(["merge-file", "--stdout"]).args(names).output()?;
-    let text = String::from_utf8_lossy(&output.stdout).replace('\n', if has_crlf { "\r\n" } else { "\n" });
-    match output.status.code() {
-        Some(conflicts @ 0..=127) => Ok((text, conflicts == 0)),
-        _ => Err(io::Error::other(String::from_utf8_lossy(&output.stderr))),
+fn merge(versions: &[String; 3]) -> Result<(String, bool), GitError> {
+    let folder = tempfile::tempdir()?;
+    for (name, text) in ["yours", "base", "upstream"].into_iter().zip(versions) {
+        fs::write(folder.path().join(name), text.replace("\r\n", "\n"))?;
     }
+    let is_clean = match Git::at(folder.path()).run(&["merge-file", "yours", "base", "upstream"]) {
+        // Git says nothing of a conflict, and explains any other failure.
+        Err(GitError::Failed { stderr, .. }) if stderr.is_empty() => false,
+        result => result.map(|_| true)?,
+    };
+    let ending = if versions[0].contains("\r\n") { "\r\n" } else { "\n" };
+    Ok((fs::read_to_string(folder.path().join("yours"))?.replace('\n', ending), is_clean))
 }
