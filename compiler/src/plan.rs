@@ -116,11 +116,8 @@ impl Loaded {
         }
         let plan = Plan::deserialize(plan).map_err(unreadable)?;
         let mut policy = Document::deserialize(policy).map_err(unreadable)?;
-        plan.detection
-            .as_ref()
-            .map_or(&plan.agent.budget, |detection| &detection.budget)
-            .apply(&mut policy)
-            .map_err(Diagnostic::new)?;
+        let budget = plan.detection.as_ref().map_or(&plan.agent.budget, |detection| &detection.budget);
+        budget.apply(&mut policy).map_err(Diagnostic::new)?;
         Ok(Self { plan, policy })
     }
 }

@@ -30,12 +30,8 @@ impl Report {
     }
 
     pub(crate) fn find_file(&self, name: &str) -> Option<(usize, Rc<str>)> {
-        self.files
-            .borrow()
-            .iter()
-            .enumerate()
-            .find(|(_, (known, _))| known == name)
-            .map(|(file, (_, text))| (file, text.clone()))
+        let files = self.files.borrow();
+        files.iter().position(|(known, _)| known == name).map(|file| (file, files[file].1.clone()))
     }
 
     /// The files that have been read.

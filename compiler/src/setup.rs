@@ -82,15 +82,10 @@ impl Setup {
 
     fn parse(text: &str) -> Result<Self, Fault> {
         let file: File = toml::from_str(text).map_err(|it| (it.span().unwrap_or_default(), it.message().to_owned()))?;
+        let arm64 = file.install.as_ref().and_then(|it| it.get_ref().arm64.as_deref());
         Ok(Self {
             source: file.install.as_ref().map(source).transpose()?.flatten(),
-            arm64_source: file
-                .install
-                .as_ref()
-                .and_then(|it| it.get_ref().arm64.as_deref())
-                .map(source)
-                .transpose()?
-                .flatten(),
+            arm64_source: arm64.map(source).transpose()?.flatten(),
             placement: file.proxy.as_ref().map(placement).transpose()?.unwrap_or_default(),
         })
     }
@@ -107,10 +102,8 @@ fn source(table: &Spanned<Install>) -> Result<Option<String>, Fault> {
             (url, checked(commit, is_commit, "a whole commit of 40 hexadecimal digits")?)
         }
         _ => {
-            return Err((
-                table.span(),
-                "set `url` and `sha256` for a release, or `git` and `commit` to build one".into(),
-            ));
+            let hint = "set `url` and `sha256` for a release, or `git` and `commit` to build one";
+            return Err((table.span(), hint.into()));
         }
     };
     Ok(Some(format!("{}#{}", checked(location, is_url, "a URL")?, pin.to_ascii_lowercase())))

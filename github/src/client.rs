@@ -157,10 +157,8 @@ impl GitHub {
     pub async fn viewer(&self) -> Result<&str, Error> {
         let ask = async || {
             let data = self.graphql("query Viewer { viewer { login } }", json!({})).await?;
-            data["viewer"]["login"]
-                .as_str()
-                .map(String::from)
-                .ok_or(Error::from("GitHub did not say whose token this is"))
+            let login = data["viewer"]["login"].as_str().map(String::from);
+            login.ok_or(Error::from("GitHub did not say whose token this is"))
         };
         self.viewer.get_or_try_init(ask).await.map(String::as_str)
     }

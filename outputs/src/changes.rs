@@ -22,15 +22,31 @@ const PROTECTED_NAMES: &str = "codeowners agents.md agents.override.md claude.md
 const PROTECTED_AT_ROOT: &str = "readme.md contributing.md changelog.md security.md code_of_conduct.md";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Change {
-    pub(crate) path: String,
+pub struct Change {
+    pub path: String,
     pub(crate) old_mode: String,
-    pub(crate) mode: String,
+    pub mode: String,
     pub(crate) old_object: String,
-    pub(crate) object: String,
+    pub object: String,
 }
 
 impl Change {
+    /// Reads the entries of `git diff-tree -r -z --raw --no-renames` at the start of `bytes`, and gives what follows.
+    pub fn parse_list(mut bytes: &[u8]) -> Result<(Vec<Self>, &[u8]), Refusal> {
+        let mut changes = Vec::new();
+        while let Some(entry) = bytes.strip_prefix(b":") {
+            let mut parts = entry.splitn(3, |byte| *byte == 0);
+            let mut text =
+                || str::from_utf8(parts.next().unwrap_or_default()).map_err(|_| "a changed file's name is not UTF-8");
+            let (fields, path) = (text()?.split(' ').map(String::from).collect::<Vec<_>>(), text()?.into());
+            let [old_mode, mode, old_object, object, _] =
+                <[String; 5]>::try_from(fields).map_err(|_| "git's list of changes cannot be read")?;
+            changes.push(Self { path, old_mode, mode, old_object, object });
+            bytes = parts.next().unwrap_or_default();
+        }
+        Ok((changes, bytes))
+    }
+
     pub(crate) fn is_addition(&self) -> bool {
         self.old_mode == ABSENT
     }
@@ -38,22 +54,6 @@ impl Change {
     pub(crate) fn is_deletion(&self) -> bool {
         self.mode == ABSENT
     }
-}
-
-/// Reads the entries of `git diff-tree -r -z --raw --no-renames` at the start of `bytes`, and gives what follows.
-pub(crate) fn parse(mut bytes: &[u8]) -> Result<(Vec<Change>, &[u8]), Refusal> {
-    let mut changes = Vec::new();
-    while let Some(entry) = bytes.strip_prefix(b":") {
-        let mut parts = entry.splitn(3, |byte| *byte == 0);
-        let mut text =
-            || str::from_utf8(parts.next().unwrap_or_default()).map_err(|_| "a changed file's name is not UTF-8");
-        let (fields, path) = (text()?.split(' ').map(String::from).collect::<Vec<_>>(), text()?.into());
-        let [old_mode, mode, old_object, object, _] =
-            <[String; 5]>::try_from(fields).map_err(|_| "git's list of changes cannot be read")?;
-        changes.push(Change { path, old_mode, mode, old_object, object });
-        bytes = parts.next().unwrap_or_default();
-    }
-    Ok((changes, bytes))
 }
 
 /// The protected files among `changes`, if the policy lets them go further. `linked` are the paths that protected
@@ -73,10 +73,8 @@ pub(crate) fn inspect(output: &Output<'_>, changes: &[Change], linked: &[String]
     }
     let is_guarded = |change: &&Change| {
         let folded = fold(&change.path);
-        let is_linked = linked
-            .iter()
-            .map(|target| fold(target))
-            .any(|target| folded == target || folded.starts_with(&format!("{target}/")));
+        let mut targets = linked.iter().map(|target| fold(target));
+        let is_linked = targets.any(|target| folded == target || folded.starts_with(&format!("{target}/")));
         let is_link = [&change.old_mode, &change.mode].iter().any(|mode| [SYMLINK, SUBMODULE].contains(&mode.as_str()));
         let is_protected = is_protected(&change.path) && !is_named_as_allowed(output, &change.path);
         (is_link || is_linked || is_protected) && !is_exempt(output, &change.path)

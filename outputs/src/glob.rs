@@ -8,10 +8,8 @@ pub fn any_name(patterns: &[&str], name: &str) -> bool {
 
 /// `*` stays within a folder and `**` does not. A pattern that ends in `/` covers all below it.
 pub fn any_path(patterns: &[&str], path: &str) -> bool {
-    patterns
-        .iter()
-        .map(|pattern| pattern.trim_start_matches("./"))
-        .any(|pattern| matches(pattern, path) || (pattern.ends_with('/') && matches(&format!("{pattern}**"), path)))
+    let is_below = |pattern: &str| pattern.ends_with('/') && matches(&format!("{pattern}**"), path);
+    patterns.iter().map(|pattern| pattern.trim_start_matches("./")).any(|it| matches(it, path) || is_below(it))
 }
 
 fn matches(pattern: &str, text: &str) -> bool {

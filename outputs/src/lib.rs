@@ -31,6 +31,7 @@ mod tools;
 
 pub use apply::{Clients, Entry, Report, Status, apply, close_expired, report_failure};
 pub use artifacts::{ARTIFACT_URLS, Artifact, lay_out_artifacts};
+pub use changes::Change;
 pub use config::{Access, COMPILER_KEYS, Config, CustomJob, DEFAULT_TOKEN, Permissions, Token};
 pub use context::{Context, ItemKind, SECRETS_VARIABLE, Trigger};
 pub use error::{FileError, Refusal, ValueError};

@@ -75,11 +75,7 @@ fn show(config: &Config, context: &Context, item: &Item) -> String {
 fn block(name: &str, text: &str) -> String {
     let text = sanitize::visible(text).replace("##[", "## [");
     let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
-    let lines: String = [fence.as_str()]
-        .into_iter()
-        .chain(text.lines())
-        .chain([fence.as_str()])
-        .map(|line| format!("> {line}\n"))
-        .collect();
+    let fenced = [fence.as_str()].into_iter().chain(text.lines()).chain([fence.as_str()]);
+    let lines: String = fenced.map(|line| format!("> {line}\n")).collect();
     format!("{name}:\n{lines}\n")
 }

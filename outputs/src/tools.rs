@@ -35,11 +35,8 @@ impl Config {
         let built_in = self.outputs().map(|output| {
             let arguments = output.r#type.arguments();
             let offered = arguments.iter().filter(|argument| output.offers(argument));
-            Tool::new(
-                output.r#type.tool(),
-                output.description(),
-                offered.map(|argument| (argument.name, argument.schema(), argument.required)),
-            )
+            let inputs = offered.map(|argument| (argument.name, argument.schema(), argument.required));
+            Tool::new(output.r#type.tool(), output.description(), inputs)
         });
         let custom = self.jobs().iter().map(|job| {
             let inputs = job

@@ -150,10 +150,8 @@ pub fn restore_from_base(workspace: &Path, names: &[String]) -> Result<Vec<Strin
     let literal = git.with("GIT_LITERAL_PATHSPECS", "1");
     // What was added goes first: it may be a link in the place of one of the base's folders.
     for paths in [&added, &altered, &deleted].into_iter().filter(|paths| !paths.is_empty()) {
-        literal.feed(
-            &["restore", "--source", BASE_REF, "--worktree", "--pathspec-from-file=-", "--pathspec-file-nul"],
-            paths,
-        )?;
+        let restore = ["restore", "--source", BASE_REF, "--worktree", "--pathspec-from-file=-", "--pathspec-file-nul"];
+        literal.feed(&restore, paths)?;
     }
     git.feed(&["update-index", "--skip-worktree", "-z", "--stdin"], &[added.as_slice(), &altered].concat())?;
     let listed = |paths: &[u8]| Vec::from_iter(String::from_utf8_lossy(paths).split_terminator('\0').map(String::from));

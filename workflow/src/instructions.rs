@@ -47,10 +47,8 @@ fn run_facts(plan: &Plan, context: &Context, actor: &str) -> String {
     });
     let checkouts = plan.checkout.repositories.iter().filter_map(|checkout| {
         let (name, path) = (checkout.repository.as_ref().unwrap_or(&context.repository), checkout.path.as_ref()?);
-        Some((
-            "Checkout",
-            format!("{name} in `{path}`{}", if checkout.current { ", where you mainly work" } else { "" }),
-        ))
+        let remark = if checkout.current { ", where you mainly work" } else { "" };
+        Some(("Checkout", format!("{name} in `{path}`{remark}")))
     });
     let facts = [
         ("Repository", context.repository.clone()),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 use tollgate_github::{Git, GitError, Remote};
-use tollgate_outputs::{Context, glob};
+use tollgate_outputs::{Change, Context, glob};
 use tollgate_plan::{CacheMemory, Memory, RepoMemory};
 
 use crate::Error;
@@ -144,7 +144,7 @@ impl<'a> Branch<'a> {
         let mut tip = self.fetch()?;
         let changes = self.changes(artifact)?;
         let entries: String =
-            changes.iter().map(|change| format!("{} {}\t{}\0", change.mode, change.blob, change.path)).collect();
+            changes.iter().map(|change| format!("{} {}\t{}\0", change.mode, change.object, change.path)).collect();
         let git = &self.git;
         for attempt in (1..=PUSH_ATTEMPTS).filter(|_| !changes.is_empty()) {
             git.run(&["read-tree", tip.as_deref().unwrap_or("--empty")])?;
@@ -176,32 +176,13 @@ impl<'a> Branch<'a> {
         self.git.run(&["read-tree", &base])?;
         self.git.with("GIT_WORK_TREE", &work).run(&["add", "--all", "--force"])?;
         let tree = self.git.run(&["write-tree"])?;
-        let raw = String::from_utf8(self.git.feed(&["diff-tree", "-r", "-z", "--no-renames", &base, &tree], &[])?);
-        let changes = Change::parse(
-            &raw.map_err(|_| Error::NotAllowed(memory.id.clone(), "has a file whose name is not UTF-8".into()))?,
-        );
+        let raw = self.git.feed(&["diff-tree", "-r", "-z", "--no-renames", &base, &tree], &[])?;
+        let unreadable = |_| Error::NotAllowed(memory.id.clone(), "has a file whose name is not UTF-8".into());
+        let (changes, _) = Change::parse_list(&raw).map_err(unreadable)?;
         let patch = self.git.feed(&["diff-tree", "-r", "--patch", "--unified=0", "--no-renames", &base, &tree], &[])?;
         let sizes: Vec<_> = files::walk(&work)?.into_iter().map(|(path, about)| (path, about.len())).collect();
         check_limits(memory, &changes, &sizes, added_bytes(&patch))?;
         Ok(changes)
-    }
-}
-
-struct Change {
-    /// All zeros for a deletion.
-    mode: String,
-    blob: String,
-    path: String,
-}
-
-impl Change {
-    fn parse(raw: &str) -> Vec<Self> {
-        let fields: Vec<_> = raw.split_terminator('\0').collect();
-        let change = |pair: &[&str]| match pair[0].split(' ').collect::<Vec<_>>()[..] {
-            [_, mode, _, blob, _] => Some(Self { mode: mode.into(), blob: blob.into(), path: pair[1].into() }),
-            _ => None,
-        };
-        fields.chunks_exact(2).filter_map(change).collect()
     }
 }
 
@@ -216,11 +197,8 @@ fn added_bytes(patch: &[u8]) -> u64 {
 
 fn check_limits(memory: &RepoMemory, changes: &[Change], sizes: &[(PathBuf, u64)], added: u64) -> Result<(), Error> {
     // A pattern with no folder in it fits a file in any folder.
-    let globs: Vec<_> = memory
-        .file_globs
-        .iter()
-        .map(|glob| if glob.contains('/') { glob.clone() } else { format!("**/{glob}") })
-        .collect();
+    let widen = |glob: &String| if glob.contains('/') { glob.clone() } else { format!("**/{glob}") };
+    let globs: Vec<_> = memory.file_globs.iter().map(widen).collect();
     let globs: Vec<_> = globs.iter().map(String::as_str).collect();
     for Change { path, .. } in changes {
         let refuse = |why: String| Err(Error::NotAllowed(path.clone(), why));

@@ -162,13 +162,12 @@ fn harness(field: &Field<'_>) -> Harness {
     let literal = |key| table.get(key).unless_expression("it must be a number, so the default applies");
     let count = |key| literal(key).count(0..=u32::MAX.into());
     let multiplier = literal("backoff-multiplier");
+    let not_a_number = || multiplier.expected("a number");
     Harness {
         script: relative_path(&if field.is_map() { table.get("use") } else { field.clone() }),
         max_retries: count("max-retries").and_then(|count| count.try_into().ok()),
         initial_delay_ms: count("initial-delay-ms"),
-        backoff_multiplier: multiplier
-            .text()
-            .and_then(|text| text.parse().ok().or_else(|| multiplier.expected("a number"))),
+        backoff_multiplier: multiplier.text().and_then(|text| text.parse().ok().or_else(not_a_number)),
         max_delay_ms: count("max-delay-ms"),
         watchdog_timeout: count("watchdog-timeout"),
     }

@@ -51,11 +51,8 @@ impl Checker<'_> {
         }
         let (blocked, links) = (blocked.items(), self.top.get("safe-outputs").child("allowed-domains").items());
         let written = listed.iter().chain(&blocked).chain(&links).filter_map(Field::text);
-        let wanted = written
-            .chain(implied.clone())
-            .chain(workflow.policy.network.download.clone())
-            .filter_map(|entry| name_in(&entry))
-            .filter(|name| !is_built_in(name));
+        let entries = written.chain(implied.clone()).chain(workflow.policy.network.download.clone());
+        let wanted = entries.filter_map(|entry| name_in(&entry)).filter(|name| !is_built_in(name));
         let catalogue = match self.workspace.host.catalogue(&wanted.collect()) {
             Ok(catalogue) => catalogue,
             Err(why) => return field.error(why, ""),

@@ -32,11 +32,8 @@ impl Checker<'_> {
             config.stage();
         }
         if field.child("mentions").is(true) {
-            field.child("mentions").add(
-                self.strict,
-                "the agent could notify anyone",
-                "list names under `mentions.allowed`",
-            );
+            let hint = "list names under `mentions.allowed`";
+            field.child("mentions").add(self.strict, "the agent could notify anyone", hint);
         }
         let job = &mut workflow.outputs;
         for key in ["needs", "runs-on", "environment", "timeout-minutes", "env"] {

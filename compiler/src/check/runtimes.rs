@@ -106,11 +106,8 @@ impl Checker<'_> {
             }
             let scripts = table.get("run-install-scripts");
             if scripts.flag() == Some(true) {
-                scripts.add(
-                    self.strict,
-                    "install scripts would run outside the sandbox",
-                    "remove `run-install-scripts`",
-                );
+                let hint = "remove `run-install-scripts`";
+                scripts.add(self.strict, "install scripts would run outside the sandbox", hint);
             }
             table.get("cooldown").ignore("Tollgate installs only pinned versions");
             let version = table.get("version").text().unwrap_or(usual_version.into());

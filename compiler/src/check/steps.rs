@@ -86,12 +86,8 @@ pub(super) fn check_gh_aw_scripts(frontmatter: &Field<'_>, severity: Severity) {
         } else {
             continue;
         };
-        frontmatter.report.add(
-            severity,
-            script.span,
-            format!("this step needs {lacking}, which the runner will not have"),
-            hint,
-        );
+        let message = format!("this step needs {lacking}, which the runner will not have");
+        frontmatter.report.add(severity, script.span, message, hint);
     }
 }
 
@@ -121,10 +117,8 @@ impl Checker<'_> {
         for step in field.items() {
             let exports = step.child("run").text().is_some_and(|script| script.contains("GITHUB_ENV"));
             for (_, part) in step.entries().iter().filter(|(key, _)| exports || !matches!(*key, "env" | "with")) {
-                self.refuse_secrets(
-                    part,
-                    "bind it in the step's `env` or `with`, and keep that step from writing GITHUB_ENV",
-                );
+                let hint = "bind it in the step's `env` or `with`, and keep that step from writing GITHUB_ENV";
+                self.refuse_secrets(part, hint);
             }
         }
         read(field)

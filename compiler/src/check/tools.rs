@@ -43,10 +43,8 @@ impl Checker<'_> {
         } else if !is_off {
             needed.extend(uses_gh.then(|| "gh".into()));
             needed.extend(tools.playwright.as_ref().map(|_| "playwright-cli".into()));
-            let servers = ["safeoutputs", "mcpscripts", "github"]
-                .map(String::from)
-                .into_iter()
-                .chain(tools.servers.keys().cloned());
+            let built_in = ["safeoutputs", "mcpscripts", "github"].map(String::from);
+            let servers = built_in.into_iter().chain(tools.servers.keys().cloned());
             needed.extend(servers.filter(|_| tools.cli_proxy));
         }
         own.bash = match &bash {
@@ -71,10 +69,8 @@ impl Checker<'_> {
         table.ignore("grep glob view safety-prompt", "it is always on");
         self.work_queue(&table.get("work-queue"));
         // Earlier releases took any name with a map, and an empty one can restrict nothing.
-        table.ignore_others(
-            |tool| tool.is_map() && tool.entries().is_empty(),
-            "there is no such tool, so the agent works without it",
-        );
+        let why = "there is no such tool, so the agent works without it";
+        table.ignore_others(|tool| tool.is_map() && tool.entries().is_empty(), why);
     }
 
     /// A workflow that only looks at the queue can do without it. One that gives or takes work cannot.
@@ -137,11 +133,8 @@ impl Checker<'_> {
     pub(super) fn common_token(&self) -> Option<Token> {
         let old = self.top.get("github-token");
         if old.is_set() {
-            old.add(
-                self.newly_strict,
-                "`github-token` has moved",
-                "set it under `on`, `tools.github` or `safe-outputs`",
-            );
+            let hint = "set it under `on`, `tools.github` or `safe-outputs`";
+            old.add(self.newly_strict, "`github-token` has moved", hint);
         }
         Token::app(&self.top.get("github-app")).or(Token::expression(&old))
     }

@@ -69,10 +69,8 @@ impl Emitter<'_> {
             // The second replaces `agent_output.json` with what `apply` has checked.
             let download =
                 |name| action("actions/download-artifact", map!["name" => name, "path" => CUSTOM_JOB_FOLDER]);
-            job.set(
-                "steps",
-                Vec::from_iter(["agent", "checked"].map(download).into_iter().chain(own.items().iter().cloned())),
-            );
+            let downloads = ["agent", "checked"].map(download);
+            job.set("steps", Vec::from_iter(downloads.into_iter().chain(own.items().iter().cloned())));
             job.slot("env").set("GH_AW_AGENT_OUTPUT", format!("{CUSTOM_JOB_FOLDER}/agent_output.json"));
             job.slot("env").set_some("GH_AW_SAFE_OUTPUTS_STAGED", config.staged_text());
         }
@@ -83,11 +81,8 @@ impl Emitter<'_> {
     fn memory_job(&self, kind: &str, env: Node) -> Job {
         let mut job = self.small_job(self.once_cleared().0);
         job.steps.push(steps::download("agent"));
-        job.steps.push(steps::command(
-            None,
-            &format!("save-memory {kind}"),
-            env.with(&self.variables.for_step(Step::SaveMemory)),
-        ));
+        let env = env.with(&self.variables.for_step(Step::SaveMemory));
+        job.steps.push(steps::command(None, &format!("save-memory {kind}"), env));
         job
     }
 
@@ -101,10 +96,8 @@ impl Emitter<'_> {
         // On other events GitHub lets a job only read the cache. This one runs none of the event's text or code.
         let may_write = |event: &Entry| WRITE_THE_CACHE.contains(&event.key.as_str());
         if !self.workflow.triggers.events.entries().iter().all(may_write) {
-            job.settings.set(
-                "cache-mode",
-                super::install::cache_mode("write-only", "it saves only memory that it has checked"),
-            );
+            let mode = super::install::cache_mode("write-only", "it saves only memory that it has checked");
+            job.settings.set("cache-mode", mode);
         }
         Some(job)
     }
@@ -124,10 +117,8 @@ impl Emitter<'_> {
         }
         let reports = plan.outputs.as_ref().is_some_and(Config::reports_failures)
             || plan.detection.as_ref().is_some_and(|it| it.report_as_issue);
-        permissions::grant(
-            &mut scopes,
-            (reports || !plan.activation.lock_on.is_empty()).then_some(("issues", Access::Write)),
-        );
+        let writes_issues = reports || !plan.activation.lock_on.is_empty();
+        permissions::grant(&mut scopes, writes_issues.then_some(("issues", Access::Write)));
         scopes
     }
 

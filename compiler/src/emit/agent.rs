@@ -130,11 +130,8 @@ impl Emitter<'_> {
         job.steps.extend(own.steps.iter().cloned());
         let mut env = Node::empty_map();
         if let Some(detection) = plan.detection.as_ref().filter(|detection| !detection.no_model) {
-            job.steps.push(steps::command(
-                None,
-                "prepare --detection",
-                self.variables.for_step(Step::PrepareDetection),
-            ));
+            let values = self.variables.for_step(Step::PrepareDetection);
+            job.steps.push(steps::command(None, "prepare --detection", values));
             env = self.proxy(&own.keys, &own.policy, &detection.budget, &mut job)?;
         }
         env.set(POLICY_VARIABLE, self.variables.detection_policy_text()?);

@@ -25,11 +25,8 @@ impl Emitter<'_> {
         let mut job = self.small_job(triggers.needs.iter().filter_map(Node::text));
         job.permissions = self.gate_permissions();
         let token = steps::token(&triggers.token, &job.permissions, &mut job.steps);
-        job.steps.push(steps::command(
-            Some("gate"),
-            "gate",
-            map![TOKEN => token].with(&self.variables.for_step(Step::Gate)),
-        ));
+        let env = map![TOKEN => token].with(&self.variables.for_step(Step::Gate));
+        job.steps.push(steps::command(Some("gate"), "gate", env));
         permissions::grant(&mut job.permissions, triggers.step_permissions.clone());
         let read = self.workflow.condition.as_ref().and_then(Node::text).unwrap_or_default();
         for step in &triggers.steps {
@@ -51,12 +48,8 @@ impl Emitter<'_> {
             (gates.skip_if_check_failing.is_some(), &["checks", "statuses"]),
             (gates.cooldown_seconds.is_some() || gates.user_rate_limit.is_some(), &["actions"]),
         ];
-        needs
-            .iter()
-            .filter(|(applies, _)| *applies)
-            .flat_map(|(_, scopes)| *scopes)
-            .map(|scope| (*scope, Access::Read))
-            .collect()
+        let scopes = needs.iter().filter(|(applies, _)| *applies).flat_map(|(_, scopes)| *scopes);
+        scopes.map(|scope| (*scope, Access::Read)).collect()
     }
 
     pub(super) fn activation(&self, with_gates: bool) -> Job {

@@ -78,10 +78,9 @@ impl Emitter<'_> {
         let names = |key| declared.entries_of(key).iter().map(|entry| entry.key.as_str());
         let payload = "needs.safe_outputs.outputs.call_workflow_payload";
         let input = |name| {
-            (
-                name,
-                wrap(&if name == "payload" { payload.into() } else { format!("fromJSON({payload})[{}]", quote(name)) }),
-            )
+            let value =
+                if name == "payload" { payload.into() } else { format!("fromJSON({payload})[{}]", quote(name)) };
+            (name, wrap(&value))
         };
         let (mut granted, unreported) = (Permissions::new(), Report::default());
         let jobs = callee.entries_of("jobs").iter().map(|job| &job.value);

@@ -11,6 +11,7 @@ use crate::plan::Step;
 use crate::yaml::{Entry, Field, Node, map};
 
 /// A generated job. Its steps follow the one that installs Tollgate.
+#[derive(Default)]
 pub(super) struct Job {
     pub needs: Vec<String>,
     pub conditions: Vec<String>,
@@ -23,15 +24,7 @@ pub(super) struct Job {
 
 impl Job {
     pub(super) fn new<'n>(needs: impl IntoIterator<Item = &'n str>, settings: Node) -> Self {
-        let needs = needs.into_iter().map(String::from).collect();
-        Self {
-            needs,
-            conditions: Vec::new(),
-            settings,
-            permissions: Permissions::new(),
-            outputs: Vec::new(),
-            steps: Vec::new(),
-        }
+        Self { needs: needs.into_iter().map(String::from).collect(), settings, ..Self::default() }
     }
 }
 
@@ -53,15 +46,10 @@ impl Emitter<'_> {
         }
         if let Some(config) = &workflow.plan.outputs {
             self.add(&mut jobs, "safe_outputs", self.safe_outputs(config));
-            let custom = workflow
-                .outputs
-                .jobs
-                .iter()
-                .map(|(tool, job)| Ok((tool.clone(), self.custom_output(tool, job, config))));
-            let calls = config
-                .called_workflows()
-                .into_iter()
-                .map(|name| Ok((format!("call-{}", name.replace('.', "-")), self.call(name)?)));
+            let output_jobs = workflow.outputs.jobs.iter();
+            let custom = output_jobs.map(|(tool, job)| Ok((tool.clone(), self.custom_output(tool, job, config))));
+            let called = config.called_workflows().into_iter();
+            let calls = called.map(|name| Ok((format!("call-{}", name.replace('.', "-")), self.call(name)?)));
             for (name, job) in custom.chain(calls).collect::<Result<Vec<_>, Diagnostic>>()? {
                 if jobs.get(&name).is_some() || BUILT_IN_JOBS.contains(&name.as_str()) {
                     self.report.error(job.span, format!("there is already a job named `{name}`"), "rename this one");
@@ -84,11 +72,8 @@ impl Emitter<'_> {
             }
         }
         for unused in workflow.jobs.entries().iter().filter(|job| jobs.get(&job.key).is_none()) {
-            self.report.warn(
-                unused.value.span,
-                format!("this has no effect: the lock has no `{}` job", unused.key),
-                "",
-            );
+            let message = format!("this has no effect: the lock has no `{}` job", unused.key);
+            self.report.warn(unused.value.span, message, "");
         }
         Ok(jobs)
     }
@@ -161,12 +146,8 @@ impl Emitter<'_> {
     /// Whether the author adds to a built-in job, waits for it or reads from it.
     fn is_named(&self, name: &str) -> bool {
         let (workflow, agent) = (self.workflow, &self.workflow.agent);
-        let own_jobs = workflow
-            .jobs
-            .entries()
-            .iter()
-            .map(|job| &job.value)
-            .chain(workflow.outputs.jobs.iter().map(|(_, job)| job));
+        let plain_jobs = workflow.jobs.entries().iter().map(|job| &job.value);
+        let own_jobs = plain_jobs.chain(workflow.outputs.jobs.iter().map(|(_, job)| job));
         let values = [Step::Activate, Step::Agent, Step::Detect].map(|step| self.variables.for_step(step));
         let steps = agent.earlier_steps().chain(&agent.post_steps).chain(&workflow.outputs.steps);
         let mut written = own_jobs.chain(steps).chain(&values).chain(agent.checkouts.iter().map(|it| &it.with));
@@ -181,10 +162,8 @@ impl Emitter<'_> {
     fn add(&self, jobs: &mut Node, name: &str, mut job: Job) {
         let additions = self.workflow.jobs.get(name).cloned().unwrap_or_default();
         let added = |key| additions.items_of(key).to_vec();
-        permissions::grant(
-            &mut job.permissions,
-            permissions::read(&Field::root(&additions, self.report).child("permissions")),
-        );
+        let granted = permissions::read(&Field::root(&additions, self.report).child("permissions"));
+        permissions::grant(&mut job.permissions, granted);
         job.conditions.extend(additions.get("if").and_then(Node::text).map(expression::condition));
         // A gate of the author's goes after Tollgate's own, and the steps of other jobs before their work.
         let (early, late) =
@@ -200,10 +179,8 @@ impl Emitter<'_> {
         let mut node = map!["if" => expression::all(&job.conditions)].with(&job.settings).with(&rest);
         node.set("steps", Vec::from_iter(steps.into_iter().flatten()));
         let read = expression::jobs(&node);
-        add_needs(
-            &mut node,
-            job.needs.iter().map(String::as_str).chain(needs_of(&additions)).chain(read.iter().map(String::as_str)),
-        );
+        let named = job.needs.iter().map(String::as_str).chain(needs_of(&additions));
+        add_needs(&mut node, named.chain(read.iter().map(String::as_str)));
         jobs.set(name, Node { span: additions.span, ..node });
         job.outputs.iter().for_each(|output| self.pass_on(jobs, name, output));
     }

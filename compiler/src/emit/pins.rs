@@ -44,10 +44,8 @@ pub(super) fn pin_all(jobs: &mut Node, workspace: &Workspace<'_>, refresh: bool,
     for job in jobs.entries_mut() {
         job.value.get_mut("uses").into_iter().for_each(|uses| pin(uses, workspace, refresh, report));
         if let Some(Node { kind: Kind::List(steps), .. }) = job.value.get_mut("steps") {
-            steps
-                .iter_mut()
-                .filter_map(|step| step.get_mut("uses"))
-                .for_each(|uses| pin(uses, workspace, refresh, report));
+            let actions = steps.iter_mut().filter_map(|step| step.get_mut("uses"));
+            actions.for_each(|uses| pin(uses, workspace, refresh, report));
         }
     }
 }

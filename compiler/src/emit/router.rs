@@ -18,11 +18,8 @@ pub(super) fn leave(id: &str, workspace: &Workspace<'_>, report: &Report) -> Res
         let new: String = old.split_inclusive('\n').map(edit).collect();
         if new != old && Maker::of(&old) == Maker::GhAw {
             let hint = if routes_left == 0 { "it starts nothing now, so delete it" } else { "commit it with the lock" };
-            report.warn(
-                Span::default(),
-                format!("{path} no longer starts this workflow, which listens for itself"),
-                hint,
-            );
+            let message = format!("{path} no longer starts this workflow, which listens for itself");
+            report.warn(Span::default(), message, hint);
             workspace.add(path, new.into());
         }
     }

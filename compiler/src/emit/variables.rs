@@ -155,11 +155,8 @@ fn fit(text: String, what: &str) -> Result<String, Diagnostic> {
         return Err("an expression cannot be used as a key, or within an inlined prompt's text".into());
     }
     if text.len() > MAX_VARIABLE_BYTES {
-        return Err(format!(
-            "the {what} has {} bytes, and a variable holds {MAX_VARIABLE_BYTES}; inline less, or list less",
-            text.len()
-        )
-        .into());
+        let why = format!("the {what} has {} bytes, and a variable holds {MAX_VARIABLE_BYTES}", text.len());
+        return Err(format!("{why}; inline less, or list less").into());
     }
     Ok(text)
 }

@@ -81,10 +81,8 @@ fn output_source(job: &str, name: &str, plan: &Plan) -> Option<String> {
 /// When a job runs comes first, and its steps last.
 fn tidy(mut job: Node) -> Node {
     let rank = |key: &str| {
-        ["name", "needs", "if", "runs-on"]
-            .iter()
-            .position(|first| *first == key)
-            .unwrap_or(4 + usize::from(key == "steps"))
+        let leading = ["name", "needs", "if", "runs-on"].iter().position(|first| *first == key);
+        leading.unwrap_or(4 + usize::from(key == "steps"))
     };
     job.entries_mut().sort_by_key(|entry| rank(&entry.key));
     job

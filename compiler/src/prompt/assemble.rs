@@ -213,11 +213,8 @@ impl Reader<'_> {
         }
         match self.find(target, is_optional) {
             Ok(Some((path, _))) if self.within.contains(&path) => {
-                self.report.error(
-                    span,
-                    format!("runtime imports form a cycle: {} → {path}", self.within.join(" → ")),
-                    "",
-                );
+                let cycle = self.within.join(" → ");
+                self.report.error(span, format!("runtime imports form a cycle: {cycle} → {path}"), "");
             }
             Ok(Some((path, source))) => {
                 match line_range.map_or_else(|| part_of(&source, title), |range| select(&source, range)) {

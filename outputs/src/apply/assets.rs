@@ -51,7 +51,7 @@ impl Step<'_> {
         if let Some(tip) = &tip {
             tree["base_tree"] = tip.tree.as_str().into();
         }
-        let tree = self.github.post(&self.path("/git/trees"), tree).await?;
+        let tree = self.post("/git/trees", tree).await?;
         if tip.as_ref().is_some_and(|tip| tree["sha"] == tip.tree) {
             return Ok(Status::Already);
         }

@@ -130,7 +130,7 @@ impl Step<'_> {
             |title: &&str| self.output.flag(&keys::AUTO_CREATE) && self.output.list(&keys::ALLOWED).contains(title);
         let milestone = match (milestones.into_iter().find(is_meant), title.filter(may_create)) {
             (Some(milestone), _) => milestone,
-            (None, Some(title)) => self.github.post(&self.path("/milestones"), json!({"title": title})).await?,
+            (None, Some(title)) => self.post("/milestones", json!({"title": title})).await?,
             (None, None) => return Err("the repository has no such milestone".into()),
         };
         let title = milestone["title"].as_str().unwrap_or_default();

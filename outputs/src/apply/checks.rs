@@ -20,10 +20,8 @@ fn fit(write: impl Fn(usize) -> String) -> String {
 impl Step<'_> {
     pub(super) async fn create_check_run(&mut self) -> Result<Status, Error> {
         let (context, commit) = (self.run.context, self.checked_commit().await?);
-        let name = self
-            .output
-            .text(&keys::CHECK_NAME)
-            .map_or_else(|| format!("{} (Result)", context.workflow_name), String::from);
+        let chosen = self.output.text(&keys::CHECK_NAME);
+        let name = chosen.map_or_else(|| format!("{} (Result)", context.workflow_name), String::from);
         let query = format!("/commits/{}/check-runs?check_name={}&filter=all", encode(&commit), encode(&name));
         let listed = self.github.list(&self.path(&query), MAX_LISTED).await?;
         if let Some(earlier) =
@@ -44,7 +42,7 @@ impl Step<'_> {
             "name": name, "head_sha": commit, "status": "completed", "conclusion": self.item.text("conclusion"),
             "external_id": self.stamp.line(), "details_url": context.run_url(), "output": output,
         });
-        let created = self.github.post(&self.path("/check-runs"), run).await?;
+        let created = self.post("/check-runs", run).await?;
         self.link(&created);
         self.note(format!("reported the check {name}"));
         Ok(Status::Applied)

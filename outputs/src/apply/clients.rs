@@ -27,11 +27,8 @@ impl Clients {
         let own = config.outputs().flat_map(|output| [output.own_token(), output.ci_token()]).flatten();
         let by_variable =
             own.chain([DEFAULT_TOKEN.into(), AGENT_TOKEN.into(), CI_TOKEN.into()]).filter_map(|variable| {
-                let github = GitHub::new(
-                    transport.clone(),
-                    &context.urls,
-                    &read(&variable).or_else(|| personal().filter(|_| variable != CI_TOKEN))?,
-                );
+                let token = read(&variable).or_else(|| personal().filter(|_| variable != CI_TOKEN))?;
+                let github = GitHub::new(transport.clone(), &context.urls, &token);
                 Some((variable, github))
             });
         Self { by_variable: by_variable.collect(), anonymous: GitHub::new(transport.clone(), &context.urls, "") }
@@ -64,9 +61,7 @@ impl Clients {
     }
 
     pub(super) fn for_coding_agent(&self, output: &Output<'_>) -> Result<&GitHub, Error> {
-        self.by_variable
-            .get(AGENT_TOKEN)
-            .filter(|_| output.own_token().is_none())
-            .map_or_else(|| self.for_output(output), Ok)
+        let usual = self.by_variable.get(AGENT_TOKEN).filter(|_| output.own_token().is_none());
+        usual.map_or_else(|| self.for_output(output), Ok)
     }
 }

@@ -33,10 +33,7 @@ impl Step<'_> {
             Some(id) if !listed.iter().any(|comment| comment["id"] == id) => {
                 return refuse!("#{} has no comment {id}", target.id.number);
             }
-            Some(id) => (
-                Status::Applied,
-                self.github.patch(&self.path(&format!("/issues/comments/{id}")), json!({"body": self.body()})).await?,
-            ),
+            Some(id) => (Status::Applied, self.rewrite_comment(id).await?),
             None => match self.earlier_wording(&listed).await? {
                 Some(earlier) => (Status::Already, earlier),
                 None => self.comment_once(&target, &listed, self.body()).await?,
@@ -45,21 +42,15 @@ impl Step<'_> {
         let is_reworded = status == Status::Already && !self.stamp.is_exactly_in(marks::body(&comment));
         if is_reworded {
             match comment["id"].as_u64() {
-                Some(id) => {
-                    self.github
-                        .patch(&self.path(&format!("/issues/comments/{id}")), json!({"body": self.body()}))
-                        .await?
-                }
+                Some(id) => self.rewrite_comment(id).await?,
                 None => self.github.graphql(EDIT, json!({"id": comment["id"], "body": self.body()})).await?,
             };
             self.note("rewrote the comment of an earlier attempt");
         }
         self.link(&comment);
         self.note(format!("commented on {}", target.id.seen_from(&self.run.context.repository)));
-        self.publish(
-            ["comment_id", "comment_url"],
-            comment["id"].as_str().map_or_else(|| comment["id"].to_string(), String::from),
-        );
+        let id = comment["id"].as_str().map_or_else(|| comment["id"].to_string(), String::from);
+        self.publish(["comment_id", "comment_url"], id);
 
         let hiding = self.output.section(&keys::HIDE_OLDER);
         if self.output.get(&keys::HIDE_OLDER).is_some() && hiding.flag(&keys::ENABLED) {
@@ -67,6 +58,10 @@ impl Step<'_> {
             self.optional("hide older comments", self.hide_older(older, hiding.list(&keys::MATCH)).await)?;
         }
         Ok(if is_reworded { Status::Applied } else { status })
+    }
+
+    async fn rewrite_comment(&self, id: u64) -> Result<Value, Error> {
+        self.github.patch(&self.path(&format!("/issues/comments/{id}")), json!({"body": self.body()})).await
     }
 
     /// Where a run may post several comments: the one of an earlier attempt that this attempt does not repeat, and that

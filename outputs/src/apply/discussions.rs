@@ -212,9 +212,8 @@ impl Step<'_> {
     pub(super) async fn discussion_comments(&self, place: &ItemRef) -> Result<Vec<Value>, Error> {
         let variables = within(&place.repository, json!({"number": place.number}));
         let mut all = Vec::new();
-        for comment in
-            self.github.graphql_list(COMMENTS, variables, "/repository/discussion/comments", MAX_LISTED).await?
-        {
+        let listed = self.github.graphql_list(COMMENTS, variables, "/repository/discussion/comments", MAX_LISTED);
+        for comment in listed.await? {
             for entry in [&comment].into_iter().chain(comment["replies"]["nodes"].as_array().into_iter().flatten()) {
                 all.push(json!({"id": entry["id"], "url": entry["url"], "body": entry["body"], "viewerDidAuthor": entry["viewerDidAuthor"], "thread": comment["id"]}));
             }
@@ -237,10 +236,8 @@ impl Step<'_> {
             Some(id) => Some(thread(id).ok_or("`reply_to_id` is not a comment of this discussion")?),
             None => self.run.context.event["comment"]["node_id"].as_str().and_then(thread),
         };
-        let added = self
-            .github
-            .graphql(COMMENT, json!({"id": text(&target.data["id"])?, "body": body, "replyTo": reply_to}))
-            .await?;
+        let comment = json!({"id": text(&target.data["id"])?, "body": body, "replyTo": reply_to});
+        let added = self.github.graphql(COMMENT, comment).await?;
         Ok((Status::Applied, added["addDiscussionComment"]["comment"].clone()))
     }
 }

@@ -51,7 +51,7 @@ impl Step<'_> {
             Some(labels) => json!(labels),
             None => json!(self.labels_to_add(text::labels(&self.output, self.item)).await?),
         };
-        self.github.post(&self.path("/issues"), json!({"title": title, "body": body, "labels": labels})).await
+        self.post("/issues", json!({"title": title, "body": body, "labels": labels})).await
     }
 
     /// Finds an issue that makes a new one needless, and lets the item's temporary id stand for it.
@@ -116,11 +116,8 @@ impl Step<'_> {
         let open = self.open_in_series().await?;
         let others =
             open.iter().filter(|issue| is_pull(issue) == pulls && !self.stamp.shares_run_with(marks::body(issue)));
-        let older: Vec<u64> = others
-            .filter_map(|issue| issue["number"].as_u64())
-            .filter(|number| *number < new.number)
-            .take(MAX_CLOSED)
-            .collect();
+        let numbers = others.filter_map(|issue| issue["number"].as_u64());
+        let older: Vec<u64> = numbers.filter(|number| *number < new.number).take(MAX_CLOSED).collect();
         for number in older {
             close_with_note(self.github, &self.item_ref(number), pulls, &format!("Replaced by #{}.", new.number))
                 .await?;
@@ -147,24 +144,14 @@ impl Step<'_> {
         let parent = match open.into_iter().find(|issue| marks::body(issue).contains(&mark) && has_room(issue)) {
             Some(parent) => parent,
             None => {
-                let title = format!(
-                    "{}Issues from {}",
-                    self.output.text(&keys::TITLE_PREFIX).unwrap_or_default(),
-                    context.workflow_name
-                );
-                let expiry = self
-                    .output
-                    .hours(&keys::EXPIRES)
-                    .and_then(|hours| marks::expiry(context.now, hours))
-                    .unwrap_or_default();
+                let prefix = self.output.text(&keys::TITLE_PREFIX).unwrap_or_default();
+                let title = format!("{prefix}Issues from {}", context.workflow_name);
+                let hours = self.output.hours(&keys::EXPIRES);
+                let expiry = hours.and_then(|hours| marks::expiry(context.now, hours)).unwrap_or_default();
                 let body =
                     text::paragraphs(&["The issues that this workflow opens are gathered here.", &expiry, &mark]);
-                self.github
-                    .post(
-                        &self.path("/issues"),
-                        json!({"title": title, "body": body, "labels": self.output.list(&keys::LABELS)}),
-                    )
-                    .await?
+                let labels = self.output.list(&keys::LABELS);
+                self.post("/issues", json!({"title": title, "body": body, "labels": labels})).await?
             }
         };
         Ok(self.item_ref(parent["number"].as_u64().ok_or("GitHub's reply has no number")?))

@@ -68,11 +68,8 @@ fn by_dependency<'a>(config: &Config, batches: Vec<Batch<'a>>) -> Vec<Batch<'a>>
 
 fn ids_in_arguments<'a>(config: &Config, item: &'a Item) -> Vec<&'a str> {
     let arguments = config.output_for(&item.tool).map(|output| output.r#type.arguments()).unwrap_or_default();
-    arguments
-        .iter()
-        .filter(|argument| matches!(argument.form, Form::Reference))
-        .filter_map(|argument| item.text(argument.name))
-        .collect()
+    let references = arguments.iter().filter(|argument| matches!(argument.form, Form::Reference));
+    references.filter_map(|argument| item.text(argument.name)).collect()
 }
 
 pub(super) fn ids_in_text(item: &Item) -> BTreeSet<String> {

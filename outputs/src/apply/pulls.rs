@@ -41,9 +41,8 @@ impl Step<'_> {
         if head["ref"] == self.default_branch().await? {
             return Err("it has the default branch's name".into());
         }
-        self.github
-            .write(Method::PUT, &place.pull_path("/update-branch"), json!({"expected_head_sha": head["sha"]}))
-            .await
+        let expected = json!({"expected_head_sha": head["sha"]});
+        self.github.write(Method::PUT, &place.pull_path("/update-branch"), expected).await
     }
 
     pub(super) async fn close_pull_request(&mut self) -> Result<Status, Error> {

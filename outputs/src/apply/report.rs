@@ -71,11 +71,8 @@ impl Report {
         for Entry { tool, status, detail, url } in &self.entries {
             let detail = (!detail.is_empty()).then(|| code(detail));
             let link = url.as_ref().map(|url| format!("<{}>", one_line(url, 500)));
-            text += &format!(
-                "| {tool} | {} | {} |\n",
-                status.as_str(),
-                detail.into_iter().chain(link).collect::<Vec<_>>().join(" ")
-            );
+            let detail = Vec::from_iter(detail.into_iter().chain(link)).join(" ");
+            text += &format!("| {tool} | {} | {detail} |\n", status.as_str());
         }
         format!("{text}\n{}{}", refusals(&self.refused), self.preview)
     }

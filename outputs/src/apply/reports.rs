@@ -22,10 +22,8 @@ impl Step<'_> {
             return Ok(Status::Skipped);
         }
         let (context, name) = (self.run.context, self.output.r#type.name);
-        let prefix = self
-            .output
-            .text(&keys::TITLE_PREFIX)
-            .map_or_else(|| format!("[{name}]"), |prefix| prefix.trim_end().into());
+        let chosen = self.output.text(&keys::TITLE_PREFIX);
+        let prefix = chosen.map_or_else(|| format!("[{name}]"), |prefix| prefix.trim_end().into());
         let issue = json!({
             "title": format!("{prefix} {}", context.workflow_name),
             "body": self.framed(&text, &Frame { is_in_other_item: true, ..Frame::default() }),

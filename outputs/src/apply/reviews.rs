@@ -138,10 +138,8 @@ impl Step<'_> {
         let place = self.target().await?.id;
         let listed = self.github.list(&place.pull_path("/comments"), MAX_LISTED).await?;
         let id = self.item.number("comment_id").unwrap_or_default();
-        let comment = listed
-            .iter()
-            .find(|comment| comment["id"] == id)
-            .ok_or_else(|| format!("#{} has no review comment {id}", place.number))?;
+        let comment = listed.iter().find(|comment| comment["id"] == id);
+        let comment = comment.ok_or_else(|| format!("#{} has no review comment {id}", place.number))?;
         // Only the first comment of a thread can be answered.
         let path = place.pull_path(&format!("/comments/{}/replies", comment["in_reply_to_id"].as_u64().unwrap_or(id)));
         let (status, reply) = self.post_once(&listed, &path, json!({"body": self.body()})).await?;
@@ -153,10 +151,8 @@ impl Step<'_> {
 /// GitHub refuses a whole review if one comment is outside the diff.
 fn check_in_diff(files: &[Value], item: &Item, side: &str) -> Result<(), Error> {
     let (path, line) = (item.text("path").unwrap_or_default(), item.number("line").unwrap_or_default());
-    let file = files
-        .iter()
-        .find(|file| file["filename"] == path)
-        .ok_or_else(|| format!("the pull request does not change {}", quoted(path)))?;
+    let file = files.iter().find(|file| file["filename"] == path);
+    let file = file.ok_or_else(|| format!("the pull request does not change {}", quoted(path)))?;
     // A very large diff is not sent.
     let Some(patch) = file["patch"].as_str() else { return Ok(()) };
     let mut hunks = patch.lines().filter_map(|header| hunk(header, side));

@@ -31,13 +31,11 @@ impl Step<'_> {
             }],
         });
         let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
-        let packed = gzip
-            .write_all(sarif.to_string().as_bytes())
-            .and_then(|()| gzip.finish())
-            .map_err(|error| error.to_string())?;
+        let packed = gzip.write_all(sarif.to_string().as_bytes()).and_then(|()| gzip.finish());
+        let packed = packed.map_err(|error| error.to_string())?;
         let upload =
             json!({"commit_sha": context.sha, "ref": context.git_ref, "sarif": BASE64_STANDARD.encode(packed)});
-        self.github.post(&self.path("/code-scanning/sarifs"), upload).await?;
+        self.post("/code-scanning/sarifs", upload).await?;
         self.note("sent to code scanning");
         Ok(Status::Applied)
     }

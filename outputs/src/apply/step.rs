@@ -129,6 +129,10 @@ impl<'a> Step<'a> {
         format!("/repos/{}{rest}", self.repository)
     }
 
+    pub(super) async fn post(&self, rest: &str, body: Value) -> Result<Value, Error> {
+        self.github.post(&self.path(rest), body).await
+    }
+
     pub(super) fn note(&mut self, note: impl Into<String>) {
         let note = note.into();
         if !self.progress.notes.contains(&note) {
@@ -217,12 +221,8 @@ pub(super) fn text(value: &Value) -> Result<&str, Error> {
 
 /// The `field` of each entry of a REST list or a GraphQL connection.
 pub(super) fn each<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
-    list.as_array()
-        .or(list["nodes"].as_array())
-        .into_iter()
-        .flatten()
-        .filter_map(|entry| entry[field].as_str())
-        .collect()
+    let entries = list.as_array().or(list["nodes"].as_array());
+    entries.into_iter().flatten().filter_map(|entry| entry[field].as_str()).collect()
 }
 
 pub(super) fn has_name(names: &[&str], name: &str) -> bool {

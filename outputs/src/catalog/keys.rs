@@ -4,6 +4,7 @@
 pub(crate) struct Key {
     pub(crate) name: &'static str,
     pub(crate) shape: Shape,
+    #[cfg_attr(not(test), expect(dead_code, reason = "only the tables in the docs show it"))]
     pub(crate) about: &'static str,
     /// An older spelling.
     pub(crate) alias: Option<&'static str>,

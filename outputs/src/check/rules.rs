@@ -45,10 +45,8 @@ pub(super) fn check(
         },
         Kind::CreateDiscussion => {
             let least = output.count(&keys::MIN_BODY_LENGTH).unwrap_or(0);
-            require(
-                item.text("body").unwrap_or_default().chars().count() as u64 >= least,
-                &format!("`body` needs at least {least} characters"),
-            )
+            let length = item.text("body").unwrap_or_default().chars().count() as u64;
+            require(length >= least, &format!("`body` needs at least {least} characters"))
         }
         Kind::CreatePullRequest => pull_request(output, item, context),
         _ if output.r#type.is_update() => update(output, item),
@@ -77,10 +75,8 @@ pub(super) fn check(
             chosen(output, &keys::ALLOWED, Some(agent))
         }
         Kind::AssignMilestone => {
-            require(
-                item.has("milestone_title") != item.has("milestone_number"),
-                "give `milestone_title` or `milestone_number`",
-            )?;
+            let has_one = item.has("milestone_title") != item.has("milestone_number");
+            require(has_one, "give `milestone_title` or `milestone_number`")?;
             chosen(output, &keys::ALLOWED, item.text("milestone_title"))
         }
         Kind::LinkSubIssue => require(
@@ -98,10 +94,8 @@ pub(super) fn check(
         Kind::CodeScanningAlert => {
             let is_plain =
                 |suffix: &str| suffix.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-            require(
-                item.text("ruleIdSuffix").is_none_or(is_plain),
-                "`ruleIdSuffix` may have only letters, digits, `-` and `_`",
-            )?;
+            let suffix = item.text("ruleIdSuffix");
+            require(suffix.is_none_or(is_plain), "`ruleIdSuffix` may have only letters, digits, `-` and `_`")?;
             changes::check_path(item.text("file").unwrap_or_default())
         }
         Kind::UpdateRelease => require(item.has("tag") || context.event["release"].is_object(), "`tag` is required"),

@@ -83,12 +83,11 @@ impl Reader {
             is_ours.then(|| reader.setting(JOB_KEYS, &[], name, value))?
         });
         let settings = Settings::new(Some(&stored), None);
+        let description = settings.text(&DESCRIPTION);
         self.config.jobs.push(CustomJob {
             name: name.into(),
             tool,
-            description: settings
-                .text(&DESCRIPTION)
-                .map_or_else(|| format!("Run the job {name}."), |text| text.trim().into()),
+            description: description.map_or_else(|| format!("Run the job {name}."), |text| text.trim().into()),
             reply: settings.text(&REPLY).map(String::from),
             max: settings.count(&keys::MAX).unwrap_or(MOST_OF_A_TYPE).min(MOST_OF_A_TYPE),
             inputs,

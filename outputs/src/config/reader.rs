@@ -67,11 +67,8 @@ impl Reader {
             None
         } else if name == keys::MENTIONS.name && value == true {
             let hint = "list people or teams under `allowed` or `allowed-teams`";
-            self.report(
-                Severity::Warning,
-                "`mentions: true` does not let the agent notify everyone".into(),
-                Some(hint.into()),
-            );
+            let message = "`mentions: true` does not let the agent notify everyone";
+            self.report(Severity::Warning, message.into(), Some(hint.into()));
             None
         } else {
             let others: Vec<&str> =
@@ -92,10 +89,8 @@ impl Reader {
             }
         };
         if takes_workflows && !settings.contains_key(keys::WORKFLOWS.name) {
-            self.error(
-                format!("`{}` needs `workflows`", r#type.name),
-                Some("list the workflows that the agent may start".into()),
-            );
+            let hint = "list the workflows that the agent may start";
+            self.error(format!("`{}` needs `workflows`", r#type.name), Some(hint.into()));
         }
         let most = settings.get(keys::MAX_UPLOADS.name).or(settings.get(keys::MAX.name));
         if r#type.kind == Kind::UploadArtifact

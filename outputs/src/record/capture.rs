@@ -51,19 +51,11 @@ impl Capture {
         context: &Context,
     ) -> Result<Option<String>, Refusal> {
         let repository = check::repository(output, item, context)?;
-        let checkout = context
-            .checkouts
-            .iter()
-            .find(|(name, _)| name.eq_ignore_ascii_case(&repository))
-            .map_or(".", |(_, path)| path);
+        let checkout = context.checkouts.iter().find(|(name, _)| name.eq_ignore_ascii_case(&repository));
+        let checkout = checkout.map_or(".", |(_, path)| path);
         let is_push = output.r#type.kind == Kind::Push;
-        let known: Vec<&str> = self
-            .starts
-            .get(checkout)
-            .into_iter()
-            .chain(self.pushed.iter().filter(|_| is_push).map(|push| &push.tip))
-            .map(String::as_str)
-            .collect();
+        let pushed = self.pushed.iter().filter(|_| is_push).map(|push| &push.tip);
+        let known: Vec<&str> = self.starts.get(checkout).into_iter().chain(pushed).map(String::as_str).collect();
         let known = known.join(" ");
         let excluded: Vec<String> =
             output.list(&keys::EXCLUDED_FILES).iter().map(|pattern| format!(":(exclude,glob){pattern}")).collect();
@@ -79,10 +71,8 @@ impl Capture {
         ];
         let command: Vec<&str> = script.into_iter().chain(excluded.iter().map(String::as_str)).collect();
         let limit = output.max_patch_bytes();
-        let printed = self
-            .workspace
-            .run(&command, limit + OVERHEAD)
-            .map_err(|error| Refusal::Rule(format!("cannot read your changes: {error}")))?;
+        let printed = self.workspace.run(&command, limit + OVERHEAD);
+        let printed = printed.map_err(|error| Refusal::Rule(format!("cannot read your changes: {error}")))?;
 
         let (head, rest) = printed.split_at(printed.iter().position(|byte| *byte == 0).unwrap_or(0));
         let head = String::from_utf8_lossy(head);
@@ -91,16 +81,14 @@ impl Capture {
         else {
             return Err("cannot read your changes: git printed something unexpected".into());
         };
-        let (changes, patch) = changes::parse(&rest[1..])?;
+        let (changes, patch) = changes::Change::parse_list(&rest[1..])?;
         let patch = patch.get(1..).unwrap_or_default();
         if printed.len() > limit + OVERHEAD || patch.len() > limit {
             return refuse!("the change is larger than `max-patch-size`, {} KB", limit / 1024);
         }
         if merges != "0" {
-            return Err(
-                "your commits include a merge, which cannot be carried over; put your change in ordinary commits"
-                    .into(),
-            );
+            let why = "your commits include a merge, which cannot be carried over; put your change in ordinary commits";
+            return Err(why.into());
         }
         // With `error` the empty request is kept, so that it fails the job that applies it.
         if changes.is_empty() && !output.flag(&keys::ALLOW_EMPTY) && output.choice(&keys::IF_NO_CHANGES) != "error" {

@@ -105,10 +105,8 @@ impl Hosted {
     }
 
     fn runs_of(&self, lock: &Value, limit: usize) -> Result<Vec<Value>, Failure> {
-        self.list(
-            &format!("/actions/workflows/{}.lock.yml/runs", tollgate_github::encode(bare_name(&text(&lock["path"])))),
-            limit,
-        )
+        let name = tollgate_github::encode(bare_name(&text(&lock["path"])));
+        self.list(&format!("/actions/workflows/{name}.lock.yml/runs"), limit)
     }
 
     /// Starts a run, and gives the address of the page that will list it.

@@ -134,12 +134,8 @@ impl Task<'_> {
     pub(super) fn perform(&self) -> Result<Ending, Failure> {
         let job = self.job;
         let filter = job.plan.tools.github.as_ref().map(|settings| Filter::new(settings, is_private(job)));
-        let policy = policy::resolve(
-            job.policy.clone(),
-            self.options,
-            &job.plan.engine,
-            filter.as_ref().is_some_and(Filter::is_on),
-        )?;
+        let filters_github = filter.as_ref().is_some_and(Filter::is_on);
+        let policy = policy::resolve(job.policy.clone(), self.options, &job.plan.engine, filters_github)?;
         let mut session = Session::open(self.options, policy)?;
         session.keep_out(job.text(TOKEN_VARIABLE));
         let recorder = self.recorder(&session)?;

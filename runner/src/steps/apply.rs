@@ -93,13 +93,8 @@ pub fn expire() -> Result<u8, Failure> {
 
 fn announce(report: &Report) -> Result<u8, Failure> {
     for entry in &report.entries {
-        let line = format!(
-            "{}: {}. {} {}",
-            entry.tool,
-            entry.status.as_str(),
-            entry.detail,
-            entry.url.as_deref().unwrap_or_default()
-        );
+        let url = entry.url.as_deref().unwrap_or_default();
+        let line = format!("{}: {}. {} {url}", entry.tool, entry.status.as_str(), entry.detail);
         if entry.status == Status::Failed { actions::error(line) } else { actions::note(line) }
     }
     report.refused.iter().for_each(|why| actions::warn(format_args!("refused: {why}")));

@@ -20,10 +20,8 @@ pub fn run(job: &Job) -> Result<u8, Failure> {
         results.push(("the issue was not unlocked", job.block_on(subject.unlock())));
     }
     if let Some(id) = activation["comment_id"].as_str().filter(|id| !id.is_empty()) {
-        results.push((
-            "the status comment was not updated",
-            job.block_on(update_comment(job, &subject, id, fault.as_ref())),
-        ));
+        let updated = job.block_on(update_comment(job, &subject, id, fault.as_ref()));
+        results.push(("the status comment was not updated", updated));
     }
     if let Some(fault) = fault.clone().or_else(|| ending::tolerated_threat(&needs)) {
         results.push(("the failure was not reported", job.block_on(report(job, &clients, &fault))));

@@ -1,7 +1,5 @@
 //! `detect`: a second model, with a budget of its own and only reading tools, judges what the agent asks for.
 
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -66,8 +64,7 @@ fn ask(
     options: &RunOptions,
     evidence: &Evidence,
 ) -> Result<Outcome, Failure> {
-    let folder =
-        tempfile::Builder::new().permissions(Permissions::from_mode(0o755)).tempdir().map_err(Failure::internal)?;
+    let folder = super::job::readable_folder()?;
     evidence.write(folder.path()).map_err(Failure::internal)?;
     let mut settings = detection.engine.clone();
     (settings.schema, settings.tools.read_only, settings.cwd) = (Some(verdict::schema()), true, None);

@@ -1,6 +1,7 @@
 //! What every step starts from: the plan, the event, and a way to GitHub.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -152,6 +153,11 @@ impl Job {
         let remote = RemoteArgs { remote, remote_audience, purpose, ..RemoteArgs::default() };
         RunOptions { policy: runner_policy(), log_dir: Some(logs), remote, ..RunOptions::default() }
     }
+}
+
+/// A temporary folder that a sandbox's user can read.
+pub(super) fn readable_folder() -> Result<tempfile::TempDir, Failure> {
+    tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o755)).tempdir().map_err(Failure::internal)
 }
 
 /// Makes the folders above it.

@@ -50,8 +50,6 @@ fn event_name(event: &Value) -> &'static str {
         (&["schedule"], "schedule"),
         (&["commits"], "push"),
     ];
-    BY_KEYS
-        .iter()
-        .find(|(keys, _)| keys.iter().all(|key| event.get(key).is_some()))
-        .map_or("workflow_dispatch", |(_, name)| name)
+    let known = BY_KEYS.iter().find(|(keys, _)| keys.iter().all(|key| event.get(key).is_some()));
+    known.map_or("workflow_dispatch", |(_, name)| name)
 }

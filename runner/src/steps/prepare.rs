@@ -93,12 +93,8 @@ fn install_programs(job: &Job, settings: &Settings) -> Result<u8, Failure> {
 /// The work tree is left as it is, so that the workflow's `steps` run on the trusted checkout.
 fn fetch_pull_request(job: &Job, workspace: &Path) -> Result<(), Failure> {
     let is_another = |name: &String| !name.eq_ignore_ascii_case(&job.context.repository);
-    let has_other_root = job
-        .plan
-        .checkout
-        .repositories
-        .iter()
-        .any(|it| it.path.is_none() && it.repository.as_ref().is_some_and(is_another));
+    let mut roots = job.plan.checkout.repositories.iter().filter(|it| it.path.is_none());
+    let has_other_root = roots.any(|it| it.repository.as_ref().is_some_and(is_another));
     if job.plan.checkout.none || has_other_root || !workspace.join(".git").exists() {
         return Ok(());
     }
@@ -138,10 +134,8 @@ pub(super) fn secure_workspace(job: &Job) -> Result<Option<PullRequest>, Failure
         pull.switch(&workspace).map_err(Failure::internal)?;
     }
     let manifest = plan.engine.definition().map_err(Failure::usage)?.behaviors.manifest;
-    let restored = checkout::restore_from_base(
-        &workspace,
-        &checkout::trusted_names(plan, &[manifest.files, manifest.path_prefixes].concat()),
-    );
+    let trusted = checkout::trusted_names(plan, &[manifest.files, manifest.path_prefixes].concat());
+    let restored = checkout::restore_from_base(&workspace, &trusted);
     let restored = restored.map_err(|why| {
         Failure::internal(format!("the engine's configuration cannot be taken from the base branch: {why}"))
     })?;

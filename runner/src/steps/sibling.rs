@@ -138,11 +138,8 @@ impl Sibling {
     pub(super) fn stderr_tail(&mut self) -> String {
         let mut words = Vec::new();
         let start = self.stderr.metadata().map_or(0, |about| about.len().saturating_sub(STDERR_TAIL_BYTES));
-        drop(
-            self.stderr
-                .seek(SeekFrom::Start(start))
-                .and_then(|_| (&self.stderr).take(STDERR_TAIL_BYTES).read_to_end(&mut words)),
-        );
+        let sought = self.stderr.seek(SeekFrom::Start(start));
+        drop(sought.and_then(|_| (&self.stderr).take(STDERR_TAIL_BYTES).read_to_end(&mut words)));
         String::from_utf8_lossy(&words).trim().to_owned()
     }
 }

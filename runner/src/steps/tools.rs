@@ -72,19 +72,13 @@ impl Tools {
             env: Vec::new(),
             path: Vec::new(),
             read: Vec::new(),
-            programs: tempfile::Builder::new()
-                .permissions(Permissions::from_mode(0o755))
-                .tempdir()
-                .map_err(Failure::internal)?,
+            programs: job::readable_folder()?,
             images: Vec::new(),
             siblings: Siblings::new(pattern, Some(session.attacher())),
         };
         if let Some(recorder) = recorder {
-            tools.add(
-                job,
-                mcp::SERVER_NAME,
-                Arc::new(move |listener| Box::pin(mcp::serve(listener, recorder.clone()))),
-            )?;
+            let serve: Serve = Arc::new(move |listener| Box::pin(mcp::serve(listener, recorder.clone())));
+            tools.add(job, mcp::SERVER_NAME, serve)?;
         }
         filter.map_or(Ok(()), |filter| tools.add_github(job, filter))?;
         tools.add_servers(job, session)?;
@@ -107,10 +101,8 @@ impl Tools {
         self.listeners.push((address, serve));
         let speaks_mcp = definition.mcp != Some(false);
         if !speaks_mcp && self.settings.tools.shell() == Bash::None {
-            return Err(Failure::usage(format!(
-                "{} has no MCP, so it needs `tools.bash` to reach `{name}`",
-                definition.name()
-            )));
+            let engine = definition.name();
+            return Err(Failure::usage(format!("{engine} has no MCP, so it needs `tools.bash` to reach `{name}`")));
         }
         self.settings.mcp.extend(speaks_mcp.then(|| McpServer::http(name, &url)));
         if job.plan.tools.cli_proxy || !speaks_mcp || definition.capabilities().auto_mcp_cli {
@@ -121,10 +113,8 @@ impl Tools {
             }
             let (binary, program) =
                 (std::env::current_exe().map_err(Failure::internal)?, self.programs.path().join(name));
-            job::write(
-                &program,
-                format!("#!/bin/sh\nexec {} workflow call {url} \"$@\"\n", quote(&binary.to_string_lossy())),
-            )?;
+            let script = format!("#!/bin/sh\nexec {} workflow call {url} \"$@\"\n", quote(&binary.to_string_lossy()));
+            job::write(&program, script)?;
             fs::set_permissions(program, Permissions::from_mode(0o755)).map_err(Failure::internal)?;
             if self.commands.is_empty() {
                 self.read.extend([binary, self.programs.path().into()]);
@@ -151,18 +141,16 @@ impl Tools {
         let Some(settings) = &job.plan.tools.github else { return Ok(()) };
         let reader = Reader::new(job.github.clone(), &job.context.repository, settings, filter);
         if let missing @ [_, ..] = reader.missing().as_slice() {
-            actions::warn(format_args!(
-                "`tools.github` names what Tollgate does not offer, so the agent lacks it: {}",
-                missing.join(", ")
+            let missing = missing.join(", ");
+            actions::warn(format!(
+                "`tools.github` names what Tollgate does not offer, so the agent lacks it: {missing}"
             ));
         }
         let relay = reader.relay();
         self.add_relay(job, relay.clone())?;
         if settings.mode == GitHubMode::GhProxy {
-            self.listeners.push((
-                (GH_ADDRESS, 80).into(),
-                Arc::new(move |listener| Box::pin(gh::serve(listener, reader.clone(), relay.clone()))),
-            ));
+            let serve: Serve = Arc::new(move |listener| Box::pin(gh::serve(listener, reader.clone(), relay.clone())));
+            self.listeners.push(((GH_ADDRESS, 80).into(), serve));
             self.env.extend([
                 ("GH_HOST", gh::HOST.into()),
                 ("GH_TOKEN", "placeholder".into()),
@@ -188,9 +176,10 @@ impl Tools {
                     actions::warn(format_args!("the optional MCP server `{name}` did not start: {why}"))
                 }
                 Err(why) => {
+                    let why = why.to_string();
                     return Err(Failure::usage(format!(
                         "the MCP server `{name}` did not start: {}",
-                        crate::inert(&why.to_string())
+                        crate::inert(&why)
                     )));
                 }
             }

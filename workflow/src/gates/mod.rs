@@ -105,10 +105,8 @@ impl Occasion<'_> {
 
     async fn count(&self, search: &Search) -> Result<u64, Error> {
         let scope = if search.unscoped { String::new() } else { format!(" repo:{}", self.context.repository) };
-        let reply = self
-            .github
-            .get(&format!("/search/issues?q={}&per_page=1", encode(&(search.query.clone() + &scope))))
-            .await?;
+        let query = encode(&(search.query.clone() + &scope));
+        let reply = self.github.get(&format!("/search/issues?q={query}&per_page=1")).await?;
         match reply["total_count"].as_u64() {
             // What a search that ran out of time has found is only a lower bound.
             Some(count) if count >= search.count || reply["incomplete_results"] != true => Ok(count),
@@ -155,10 +153,8 @@ impl Occasion<'_> {
         for run in
             rules::other_runs(&runs, self.context).filter(|run| rules::is_within(&run["updated_at"], period, now))
         {
-            let jobs = self
-                .github
-                .list(&format!("/repos/{}/actions/runs/{}/jobs", self.context.repository, run["id"]), 100)
-                .await?;
+            let path = format!("/repos/{}/actions/runs/{}/jobs", self.context.repository, run["id"]);
+            let jobs = self.github.list(&path, 100).await?;
             let is_agent = |job: &&Value| {
                 text(&job["name"]).rsplit(" / ").next() == Some("agent") && job["conclusion"] != "skipped"
             };
@@ -176,11 +172,8 @@ impl Occasion<'_> {
         let (mut runs, mut created) = (BTreeMap::new(), format!(">={since}"));
         // A full list has left out the oldest.
         for _ in 0..MAX_QUERIES {
-            let listed = match self
-                .github
-                .list(&format!("{workflow}/runs?created={}{filter}", encode(&created)), MAX_RUNS)
-                .await
-            {
+            let path = format!("{workflow}/runs?created={}{filter}", encode(&created));
+            let listed = match self.github.list(&path, MAX_RUNS).await {
                 // GitHub has never run it, as under `act`. A token that may not look gets 403.
                 Err(Error::Status { status: 404, .. }) => Vec::new(),
                 listed => listed?,

@@ -43,16 +43,11 @@ impl Call {
         let candidates: Vec<_> =
             routes.iter().filter(|route| route.tool == tool && route.method == method && route.is_tool()).collect();
         let is_served = |route: &&&&Route| {
-            route
-                .variables()
-                .iter()
-                .all(|(name, needed)| !needed || matches!(*name, "owner" | "repo") || values.contains_key(*name))
+            let is_given = |name: &str| matches!(name, "owner" | "repo") || values.contains_key(name);
+            route.variables().iter().all(|(name, needed)| !needed || is_given(name))
         };
-        let route = **candidates
-            .iter()
-            .find(is_served)
-            .or(candidates.last())
-            .ok_or("`method` must be one of those in the tool's schema")?;
+        let route = candidates.iter().find(is_served).or(candidates.last());
+        let route = **route.ok_or("`method` must be one of those in the tool's schema")?;
         if route.target.starts_with("/search/") {
             let scope =
                 values.remove("owner").zip(values.remove("repo")).map(|(owner, repo)| format!(" repo:{owner}/{repo}"));

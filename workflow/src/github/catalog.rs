@@ -221,10 +221,8 @@ impl Route {
     pub(super) fn variables(&self) -> Vec<(&'static str, bool)> {
         if self.is_graphql() {
             let declared = self.target.split(['(', ')']).nth(1).unwrap_or_default().split(", ");
-            return declared
-                .filter_map(|variable| variable[1..].split_once(": "))
-                .map(|(name, kind)| (name, kind.ends_with('!')))
-                .collect();
+            let typed = declared.filter_map(|variable| variable[1..].split_once(": "));
+            return typed.map(|(name, kind)| (name, kind.ends_with('!'))).collect();
         }
         let names = self.path().split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
         // The head is looked up, so that it is that of a pull request which may be read.
@@ -242,12 +240,8 @@ pub(super) fn describe(routes: &[&Route]) -> Vec<Value> {
     let mut names: Vec<_> = routes.iter().map(|route| route.tool).collect();
     names.sort_unstable();
     names.dedup();
-    names
-        .into_iter()
-        .map(|name| {
-            tool(name, &Vec::from_iter(routes.iter().copied().filter(|route| route.tool == name && route.is_tool())))
-        })
-        .collect()
+    let routes_of = |name| routes.iter().copied().filter(move |route| route.tool == name && route.is_tool());
+    names.into_iter().map(|name| tool(name, &Vec::from_iter(routes_of(name)))).collect()
 }
 
 fn tool(name: &str, routes: &[&Route]) -> Value {

@@ -83,11 +83,8 @@ async fn answer(
     point_here(&mut page.value);
     let mut response = reply(&page.value);
     if let Some(next) = call.next_page(page.length) {
-        let others: String = query
-            .split('&')
-            .filter(|pair| !pair.is_empty() && !pair.starts_with("page="))
-            .map(|pair| format!("{pair}&"))
-            .collect();
+        let others = query.split('&').filter(|pair| !pair.is_empty() && !pair.starts_with("page="));
+        let others: String = others.map(|pair| format!("{pair}&")).collect();
         let link = format!("<http://api.{HOST}{path}?{others}page={next}>; rel=\"next\"");
         response.headers_mut().extend(link.try_into().ok().map(|link| (LINK, link)));
     }

@@ -128,10 +128,8 @@ pub(super) fn authors(value: &Value) -> BTreeSet<String> {
 fn is_platform_bot(item: &Value) -> bool {
     let (account, login) = (account(item), author(item).unwrap_or_default());
     // GraphQL leaves the suffix out.
-    login
-        .strip_suffix("[bot]")
-        .or((account["__typename"] == "Bot").then_some(login))
-        .is_some_and(|name| PLATFORM_BOTS.contains(&name))
+    let bot = login.strip_suffix("[bot]").or((account["__typename"] == "Bot").then_some(login));
+    bot.is_some_and(|name| PLATFORM_BOTS.contains(&name))
 }
 
 fn is_own_run(item: &Value) -> bool {

@@ -71,11 +71,8 @@ impl Reader {
     }
 
     pub fn relay(self: &Arc<Self>) -> Relay {
-        let allowed = self
-            .settings
-            .allowed
-            .as_ref()
-            .map(|names| names.iter().map(|name| catalog::current_name(name).into()).collect());
+        let allowed = self.settings.allowed.as_ref();
+        let allowed = allowed.map(|names| names.iter().map(|name| catalog::current_name(name).into()).collect());
         let max_calls =
             self.settings.max_calls.iter().map(|(name, most)| (catalog::current_name(name).into(), *most)).collect();
         Relay::new(SERVER_NAME, self.clone(), Limits { allowed, max_calls, secrets: Vec::new() })
@@ -227,12 +224,8 @@ impl Reader {
         }
         for kind in ["heads", "tags"].into_iter().filter(|_| self.filter.minimum < Integrity::Merged) {
             let short = name.strip_prefix(&format!("refs/{kind}/")).unwrap_or(name);
-            if self
-                .github
-                .find(&format!("{base}/git/ref/{kind}/{}", encode(short).replace("%2F", "/")))
-                .await?
-                .is_some()
-            {
+            let path = format!("{base}/git/ref/{kind}/{}", encode(short).replace("%2F", "/"));
+            if self.github.find(&path).await?.is_some() {
                 return Ok(());
             }
         }

@@ -17,12 +17,8 @@ pub(super) fn for_model(call: &Call, Page { mut value, withheld, length }: Page)
         lines[lines.len().saturating_sub(count.unwrap_or(TAIL_LINES))..].join("\n")
     } else if call.route.method == "get_diff" {
         let patch = |file: &Value| {
-            format!(
-                "--- {} ({})\n{}\n",
-                text(&file["filename"]),
-                text(&file["status"]),
-                file["patch"].as_str().unwrap_or("(no patch is available)")
-            )
+            let patch = file["patch"].as_str().unwrap_or("(no patch is available)");
+            format!("--- {} ({})\n{patch}\n", text(&file["filename"]), text(&file["status"]))
         };
         items(&value).iter().map(patch).collect()
     } else if value["encoding"] == "base64" {

@@ -10,11 +10,8 @@ use crate::{items, text};
 pub async fn run(server: &dyn Toolbox, words: &[String], stdin: impl FnOnce() -> String) -> Result<String, ToolError> {
     let is_help = |word: &String| word == "--help" || word == "-h";
     let Some((name, words)) = words.split_first().filter(|(first, _)| !is_help(first)) else {
-        return Ok(server
-            .tools()
-            .iter()
-            .map(|tool| format!("{}: {}\n", text(&tool["name"]), text(&tool["description"])))
-            .collect());
+        let line = |tool: &Value| format!("{}: {}\n", text(&tool["name"]), text(&tool["description"]));
+        return Ok(server.tools().iter().map(line).collect());
     };
     let tool = server.tools().iter().find(|tool| is_same(text(&tool["name"]), name));
     let tool = tool.ok_or_else(|| ToolError::BadCall(format!("there is no tool {name:?}; --help lists them")))?;

@@ -72,11 +72,8 @@ pub fn secrets_among(values: &BTreeMap<String, String>) -> Vec<SecretString> {
     const SHORTEST: usize = 8;
     let secret = values.iter().filter(|(name, _)| MARKS.iter().any(|mark| name.to_lowercase().contains(mark)));
     // The last word, so that `Bearer X` hides a bare `X` too.
-    secret
-        .filter_map(|(_, value)| value.split_whitespace().last())
-        .filter(|word| word.len() >= SHORTEST)
-        .map(Into::into)
-        .collect()
+    let words = secret.filter_map(|(_, value)| value.split_whitespace().last());
+    words.filter(|word| word.len() >= SHORTEST).map(Into::into).collect()
 }
 
 /// The only way from the agent to a toolbox. It passes on tools alone: no resources, prompts or sampling.
@@ -125,11 +122,8 @@ impl Relay {
             self.admit(tool)?;
             self.0.toolbox.call(tool, arguments).await
         };
-        self.masked(
-            result
-                .await
-                .unwrap_or_else(|why| json!({"content": [{"type": "text", "text": why.to_string()}], "isError": true})),
-        )
+        let refusal = |why: ToolError| json!({"content": [{"type": "text", "text": why.to_string()}], "isError": true});
+        self.masked(result.await.unwrap_or_else(refusal))
     }
 
     fn masked(&self, value: Value) -> Value {

@@ -39,12 +39,8 @@ impl Scripts {
     pub fn new(scripts: BTreeMap<String, McpScript>, runner: Runner) -> Self {
         let tool = |(name, script): (&String, &McpScript)| {
             let properties: Value = script.inputs.iter().map(|(name, input)| (name, schema(input))).collect();
-            let required: Vec<_> = script
-                .inputs
-                .iter()
-                .filter(|(_, input)| input.required && input.default.is_none())
-                .map(|(name, _)| name)
-                .collect();
+            let required = script.inputs.iter().filter(|(_, input)| input.required && input.default.is_none());
+            let required: Vec<_> = required.map(|(name, _)| name).collect();
             json!({"name": name, "description": script.description, "inputSchema": {"type": "object", "properties": properties, "required": required}})
         };
         Self { tools: scripts.iter().map(tool).collect(), scripts, runner, slots: Semaphore::new(MAX_AT_ONCE) }
@@ -58,15 +54,11 @@ impl Toolbox for Scripts {
 
     fn call<'a>(&'a self, tool: &'a str, arguments: Arguments) -> Pending<'a, Result<Value, ToolError>> {
         Box::pin(async move {
-            let (invocation, runner) = (
-                invocation(self.scripts.get(tool).ok_or(ToolError::failed("there is no such script"))?, arguments)?,
-                self.runner.clone(),
-            );
+            let script = self.scripts.get(tool).ok_or(ToolError::failed("there is no such script"))?;
+            let (invocation, runner) = (invocation(script, arguments)?, self.runner.clone());
             let _slot = self.slots.acquire().await;
-            let printed = tokio::task::spawn_blocking(move || runner(invocation))
-                .await
-                .map_err(ToolError::failed)?
-                .map_err(ToolError::failed)?;
+            let printed = tokio::task::spawn_blocking(move || runner(invocation)).await;
+            let printed = printed.map_err(ToolError::failed)?.map_err(ToolError::failed)?;
             Ok(text_result(&String::from_utf8_lossy(&printed)))
         })
     }
@@ -100,10 +92,8 @@ fn invocation(script: &McpScript, mut given: Arguments) -> Result<Invocation, To
         if !fits || !(input.options.is_empty() || input.options.contains(&value)) {
             return Err(ToolError::BadCall(format!("`{name}` must fit {}", schema(input))));
         }
-        env.insert(
-            format!("INPUT_{}", name.to_uppercase().replace('-', "_")),
-            value.as_str().map_or_else(|| value.to_string(), String::from),
-        );
+        let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+        env.insert(format!("INPUT_{}", name.to_uppercase().replace('-', "_")), text);
         inputs.insert(name.clone(), value);
     }
     if let Some(name) = given.keys().next() {

@@ -65,10 +65,8 @@ fn slash_command(field: &Field<'_>, workflow: &mut Workflow) -> SlashCommand {
         }
     }
     if command.events.is_empty() {
-        field.error(
-            "the workflow already runs on every event where this command could be typed",
-            "give those events `types`",
-        );
+        let hint = "give those events `types`";
+        field.error("the workflow already runs on every event where this command could be typed", hint);
     }
     let mut ways = vec![format!("!({})", one_of("github.event_name", &command.events))];
     if !command.except.is_empty() {

@@ -46,10 +46,8 @@ impl Checker<'_> {
         let hint = "write a cron, or text such as `daily`, `daily around 14:00`, `weekly on monday` or `every 6h`";
         let cron = schedule::cron(&field.text()?, &seed).map_err(|why| field.error(why, hint)).ok()?;
         if cron.starts_with("0 ") && field.text().as_ref() == Some(&cron) {
-            field.warn(
-                "Actions delays or drops runs at the start of an hour",
-                "text such as `daily around 9:00` picks another minute",
-            );
+            let hint = "text such as `daily around 9:00` picks another minute";
+            field.warn("Actions delays or drops runs at the start of an hour", hint);
         }
         Some(map!["cron" => cron].with(&zone))
     }
@@ -104,10 +102,8 @@ impl Checker<'_> {
         if matches!(event, "issues" | "discussion") || FROM_FORKS.contains(&event) {
             let names = table.get("names").texts();
             if !names.is_empty() {
-                triggers.require_on(
-                    event,
-                    &format!("!github.event.label || {}", one_of("github.event.label.name", &names)),
-                );
+                let is_named = one_of("github.event.label.name", &names);
+                triggers.require_on(event, &format!("!github.event.label || {is_named}"));
             }
         }
     }

@@ -91,15 +91,11 @@ fn rate_limit(field: &Field<'_>) -> Option<RateLimit> {
     field.value()?;
     let table = field.table();
     let most = table.get("max-runs-per-window").or(table.get("max-runs")).or(table.get("max"));
+    let events = Vec::from_iter(EVENTS.split(' ').chain(["schedule"]));
     Some(RateLimit {
         max_runs: most.required().count(1..=10).unwrap_or(1),
         window_minutes: table.get("window").count(1..=180).unwrap_or(60),
-        events: table
-            .get("events")
-            .choices(&Vec::from_iter(EVENTS.split(' ').chain(["schedule"])))
-            .into_iter()
-            .map(String::from)
-            .collect(),
+        events: table.get("events").choices(&events).into_iter().map(String::from).collect(),
         ignored_roles: roles(&table.get("ignored-roles")).unwrap_or_else(writers),
     })
 }

@@ -127,10 +127,8 @@ impl Step<'_> {
 
     /// Names the protected files. The agent chose those names, so they are sanitised.
     fn warning(&self, change: &Prepared) -> String {
-        self.agent_text(
-            &format!("The change touches protected files: {}.", changes::listed(&change.protected)),
-            MAX_BODY,
-        )
+        let files = changes::listed(&change.protected);
+        self.agent_text(&format!("The change touches protected files: {files}."), MAX_BODY)
     }
 }
 

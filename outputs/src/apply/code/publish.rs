@@ -53,10 +53,7 @@ impl Step<'_> {
                 entries.push(self.tree_entry(change, file).await?);
             }
             let parent = self.github.get(&self.path(&format!("/git/commits/{}", change.parent))).await?;
-            let tree = self
-                .github
-                .post(&self.path("/git/trees"), json!({"base_tree": parent["tree"]["sha"], "tree": entries}))
-                .await?;
+            let tree = self.post("/git/trees", json!({"base_tree": parent["tree"]["sha"], "tree": entries})).await?;
             if tree["sha"] != change.tree {
                 return Err(
                     "GitHub made another tree than the one that was checked; set `signed-commits: false`".into()
@@ -89,10 +86,8 @@ impl Step<'_> {
     }
 
     pub(in crate::apply) async fn upload_blob(&self, bytes: &[u8]) -> Result<String, Error> {
-        let blob = self
-            .github
-            .post(&self.path("/git/blobs"), json!({"content": BASE64_STANDARD.encode(bytes), "encoding": "base64"}))
-            .await?;
+        let blob =
+            self.post("/git/blobs", json!({"content": BASE64_STANDARD.encode(bytes), "encoding": "base64"})).await?;
         Ok(text(&blob["sha"])?.into())
     }
 
@@ -104,10 +99,8 @@ impl Step<'_> {
         tree: &str,
         parent: Option<&str>,
     ) -> Result<String, Error> {
-        let commit = github
-            .post(&self.path("/git/commits"), json!({"message": message, "tree": tree, "parents": parent.as_slice()}))
-            .await?;
-        Ok(text(&commit["sha"])?.into())
+        let commit = json!({"message": message, "tree": tree, "parents": parent.as_slice()});
+        Ok(text(&github.post(&self.path("/git/commits"), commit).await?["sha"])?.into())
     }
 
     pub(in crate::apply) async fn move_branch(
@@ -119,16 +112,12 @@ impl Step<'_> {
         force: bool,
     ) -> Result<(), Error> {
         if !exists {
-            return github
-                .post(&self.path("/git/refs"), json!({"ref": format!("refs/heads/{branch}"), "sha": commit}))
-                .await
-                .map(drop);
+            let new = json!({"ref": format!("refs/heads/{branch}"), "sha": commit});
+            return github.post(&self.path("/git/refs"), new).await.map(drop);
         }
         let name: Vec<String> = branch.split('/').map(encode).collect();
-        github
-            .patch(&self.path(&format!("/git/refs/heads/{}", name.join("/"))), json!({"sha": commit, "force": force}))
-            .await
-            .map(drop)
+        let path = self.path(&format!("/git/refs/heads/{}", name.join("/")));
+        github.patch(&path, json!({"sha": commit, "force": force})).await.map(drop)
     }
 
     /// What the job's own token writes starts no workflow, so another token adds a commit that does.

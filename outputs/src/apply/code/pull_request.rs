@@ -58,13 +58,8 @@ impl Step<'_> {
                     && self.output.flag(&keys::FALLBACK_AS_ISSUE) =>
             {
                 let done = self.progress.notes.join("; ");
-                return self
-                    .fall_back_to_issue(
-                        &title,
-                        body,
-                        paragraphs(&[&format!("No pull request could be opened: {error}."), &done]).trim(),
-                    )
-                    .await;
+                let why = paragraphs(&[&format!("No pull request could be opened: {error}."), &done]);
+                return self.fall_back_to_issue(&title, body, why.trim()).await;
             }
             result => result?,
         };
@@ -142,17 +137,10 @@ impl Step<'_> {
             .filter(|trigger| trigger.kind == Some(ItemKind::Issue) && self.output.flag(&keys::AUTO_CLOSE_ISSUE));
         let issue = issue.map(|trigger| ItemRef { repository: context.repository.clone(), number: trigger.number });
         let after = issue.map(|issue| format!("Fixes {}", issue.seen_from(&self.repository))).unwrap_or_default();
-        let body = self.framed(
-            self.item.text("body").unwrap_or_default(),
-            &Frame { before: &before, after: &after, ..Frame::default() },
-        );
+        let frame = Frame { before: &before, after: &after, ..Frame::default() };
+        let body = self.framed(self.item.text("body").unwrap_or_default(), &frame);
         let draft = needs_review || self.output.flag(&keys::DRAFT);
-        self.github
-            .post(
-                &self.path("/pulls"),
-                json!({"title": title, "body": body, "head": branch, "base": base, "draft": draft}),
-            )
-            .await
+        self.post("/pulls", json!({"title": title, "body": body, "head": branch, "base": base, "draft": draft})).await
     }
 
     async fn finish_pull_request(&mut self, pull: &Value) -> Result<(), Error> {

@@ -87,13 +87,8 @@ impl Step<'_> {
             self.warning(change)
         };
         let body = self.framed(message, &Frame { before: &format!("> [!WARNING]\n> {why}"), ..Frame::default() });
-        let pull = self
-            .github
-            .post(
-                &self.path("/pulls"),
-                json!({"title": title, "body": body, "head": branch, "base": onto, "draft": true}),
-            )
-            .await?;
+        let draft = json!({"title": title, "body": body, "head": branch, "base": onto, "draft": true});
+        let pull = self.post("/pulls", draft).await?;
         self.note(why);
         self.opened("pull request", &pull).map(|_| Status::Applied)
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use tempfile::TempDir;
 use tollgate_github::{Error, Git, GitError, Remote};
 
-use crate::changes::{self, Change, SUBMODULE, SYMLINK};
+use crate::changes::{Change, SUBMODULE, SYMLINK};
 
 pub(super) struct Scratch {
     git: Git,
@@ -86,11 +86,9 @@ impl Scratch {
     /// The index as a tree, and how that differs from `parent`.
     pub(super) async fn changes(&self, parent: &str) -> Result<(String, Vec<Change>), Error> {
         let tree = self.git.text(&["write-tree"], b"").await?;
-        let raw = self
-            .git
-            .output(&["diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none", parent, &tree], b"")
-            .await?;
-        Ok((tree, changes::parse(&raw)?.0))
+        let compare = ["diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none", parent, &tree];
+        let raw = self.git.output(&compare, b"").await?;
+        Ok((tree, Change::parse_list(&raw)?.0))
     }
 
     pub(super) async fn undo(&self, changes: impl Iterator<Item = &Change>) -> Result<(), Error> {

@@ -94,11 +94,8 @@ impl Resolver<'_> {
     ) -> Result<Option<Value>, Error> {
         let arguments = &field.arguments;
         if let Some(unknown) = unknown_argument(arguments) {
-            return Err(format!(
-                "GraphQL is closed for `{unknown}` of `{}`. Use `gh api` with a REST path",
-                field.name
-            )
-            .into());
+            let name = &field.name;
+            return Err(format!("GraphQL is closed for `{unknown}` of `{name}`. Use `gh api` with a REST path").into());
         }
         // A search takes either word for its size. Elsewhere the last entries, or a count, take the whole list.
         let last = arguments["last"].as_u64().map(|count| count as usize);
@@ -110,13 +107,8 @@ impl Resolver<'_> {
         let next = loop {
             let read = self.read(&format!("{target}per_page={PAGE}&page={page}")).await?;
             total = total.or(read.value["total_count"].as_u64());
-            nodes.extend(
-                items(read.value.get("items").unwrap_or(&read.value))
-                    .iter()
-                    .filter_map(shape)
-                    .skip(skip)
-                    .map(|it| (page, it)),
-            );
+            let entries = items(read.value.get("items").unwrap_or(&read.value));
+            nodes.extend(entries.iter().filter_map(shape).skip(skip).map(|it| (page, it)));
             match first.filter(|first| nodes.len() > *first) {
                 Some(first) => break Some((page, skip + nodes[..first].iter().filter(|(of, _)| *of == page).count())),
                 None if read.length < PAGE => break None,
@@ -124,10 +116,8 @@ impl Resolver<'_> {
                 None => (page, skip) = (page.saturating_add(1), 0),
             }
         };
-        let (total, from) = (
-            total.unwrap_or(nodes.len() as u64),
-            last.filter(|_| first.is_none()).map_or(0, |last| nodes.len().saturating_sub(last)),
-        );
+        let total = total.unwrap_or(nodes.len() as u64);
+        let from = last.filter(|_| first.is_none()).map_or(0, |last| nodes.len().saturating_sub(last));
         let nodes = nodes.into_iter().map(|(_, node)| node).skip(from).take(first.unwrap_or(usize::MAX));
         let page_info =
             json!({"hasNextPage": next.is_some(), "endCursor": next.map(|(page, skip)| format!("{page}:{skip}"))});
@@ -154,8 +144,6 @@ fn query(arguments: &Value, states: &[Value]) -> String {
     let order = |part: &str, usual| encode(&arguments["orderBy"][part].as_str().unwrap_or(usual).to_lowercase());
     let (sort, direction) = (order("field", "created").replace("_at", ""), order("direction", "asc"));
     let filter = |(path, name)| Some(format!("{name}={}&", encode(arguments.pointer(path)?.as_str()?)));
-    format!(
-        "state={state}&sort={sort}&direction={direction}&{}",
-        String::from_iter(FILTERS.into_iter().filter_map(filter))
-    )
+    let filters = String::from_iter(FILTERS.into_iter().filter_map(filter));
+    format!("state={state}&sort={sort}&direction={direction}&{filters}")
 }

@@ -139,10 +139,8 @@ impl Resolver<'_> {
             {
                 self.complete(object).await?;
                 let head = json!({"__typename": "Commit", "oid": object["headRefOid"], ".repository": name, ".pull": object["number"]});
-                return Ok(Some(with(
-                    connection([json!({"commit": head})]),
-                    json!({"totalCount": object[".commits"]}),
-                )));
+                let count = json!({"totalCount": object[".commits"]});
+                return Ok(Some(with(connection([json!({"commit": head})]), count)));
             }
             ("Commit", "statusCheckRollup") => return self.checks(&name, &object[".pull"]).await.map(Some),
             _ => return Ok(None),

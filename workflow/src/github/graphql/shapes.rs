@@ -119,12 +119,9 @@ pub(super) fn pull_request(rest: &Value, repository: &str) -> Value {
 }
 
 pub(super) fn comment(rest: &Value) -> Value {
+    let fields = "id=node_id databaseId=id body url=html_url createdAt updatedAt authorAssociation";
     with(
-        object(
-            "IssueComment",
-            "id=node_id databaseId=id body url=html_url createdAt updatedAt authorAssociation",
-            rest,
-        ),
+        object("IssueComment", fields, rest),
         json!({
             "author": actor(&rest["user"]), "reactionGroups": reactions(rest), "viewerDidAuthor": false,
             "includesCreatedEdit": rest["updated_at"] != rest["created_at"],
@@ -162,9 +159,6 @@ pub(super) fn status(rest: &Value) -> Value {
 }
 
 pub(super) fn release(rest: &Value) -> Value {
-    object(
-        "Release",
-        "databaseId=id name tagName isDraft=draft isPrerelease=prerelease createdAt publishedAt url=html_url",
-        rest,
-    )
+    let fields = "databaseId=id name tagName isDraft=draft isPrerelease=prerelease createdAt publishedAt url=html_url";
+    object("Release", fields, rest)
 }
