@@ -113,6 +113,12 @@ fn occurrences<'a>(text: &'a [u8], value: &'a [u8]) -> impl Iterator<Item = Rang
 
 /// Spans that overlap share the first one's placeholder.
 fn replace(text: &[u8], mut spans: Vec<(Range<usize>, &str)>) -> Vec<u8> {
+    // A program or a database breaks if its parts move.
+    if text.contains(&0) {
+        let mut masked = text.to_vec();
+        spans.into_iter().for_each(|(span, _)| masked[span].fill(b'*'));
+        return masked;
+    }
     spans.sort_by_key(|(span, _)| span.start);
     let (mut result, mut done) = (Vec::with_capacity(text.len()), 0);
     for (span, placeholder) in spans {

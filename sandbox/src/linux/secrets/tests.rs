@@ -22,6 +22,11 @@ fn a_configured_key_gives_way_to_its_own_placeholder() {
 }
 
 #[test]
+fn a_binary_file_keeps_its_length() {
+    assert_eq!(shown("app.db", &format!("\0a{KEY}b")), format!("\0a{}b", "*".repeat(KEY.len())));
+}
+
+#[test]
 fn other_tokens_are_known_by_shape_or_place() {
     for (name, text, wanted) in [
         ("try.py", "client(\"sk-proj-@\")", "client(\"*\")"),
