@@ -1,14 +1,21 @@
 //! What a server needs of the data plane in order to host many runs behind one listener.
 
-pub use crate::call::{answer as call_provider, health, reflect};
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use http::{Request, Response};
+use hyper::body::Incoming;
+
+pub use crate::call::{health, reflect};
 pub use crate::egress::Forwarder;
-pub use crate::ingress::head::{Opening, linger, read as read_head, refuse};
-pub use crate::ingress::{accept_each, http1_builder, open_connect, proxy_request, too_many_connections};
+pub use crate::ingress::head::{Opening, read as read_head, refuse};
+pub use crate::ingress::{accept_each, too_many_connections};
 pub use crate::inside::environment::wire_provider;
 pub use crate::inside::trust::pem;
 pub use crate::journal::{Access, Charge, Journal, Observer};
 pub use crate::net::body::{Body, full as full_body, json as json_response, response};
 pub use crate::net::headers::{basic_login, target};
+pub use crate::net::http1::serve as serve_http1;
 pub use crate::net::wire::Wire;
 pub use crate::provider::{CALLER_KEY, Upstream};
 pub use crate::refusal::Refusal;
@@ -17,3 +24,27 @@ pub use crate::run::ports::ProviderPort;
 pub use crate::run::{Authority, Caller, MAX_BODY, MemoryLimit, RunLimits, read_catalog};
 pub use crate::secret::{FileVersion, Secret, SecretError, StoredSecret};
 pub use crate::upstream::{crypto, keep_alive};
+
+// A future is compiled in each crate that polls it. Boxed, the data plane is compiled only here.
+
+/// `target` is the request's path and query, less any prefix that chose the provider.
+pub fn call_provider<'a>(
+    caller: &'a Caller,
+    upstream: &'a Arc<Upstream>,
+    target: &'a str,
+    request: Request<Incoming>,
+) -> BoxFuture<'a, Response<Body>> {
+    Box::pin(crate::call::answer(caller, upstream, target, request))
+}
+
+pub fn proxy_request<'a>(
+    caller: &'a Caller,
+    forwarder: &'a Forwarder,
+    request: Request<Incoming>,
+) -> BoxFuture<'a, Response<Body>> {
+    Box::pin(crate::ingress::proxy_request(caller, forwarder, None, request))
+}
+
+pub fn open_connect(caller: Caller, wire: Wire, authority: &str) -> BoxFuture<'_, ()> {
+    Box::pin(crate::ingress::open_connect(caller, wire, authority))
+}

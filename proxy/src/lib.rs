@@ -28,7 +28,7 @@ mod secret;
 
 mod refusal;
 
-mod net;
+use tollgate_net as net;
 
 pub use error::SetupError;
 pub use net::wire::Check;
@@ -66,6 +66,6 @@ mod tests {
                 }
             }
         }
-        assert!(not_below.contains(&"net"));
+        assert!(not_below.contains(&"refusal"));
     }
 }

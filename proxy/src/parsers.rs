@@ -9,9 +9,9 @@ use tollgate_policy::Destination;
 pub use crate::ingress::dns::reply_to as dns_reply;
 use crate::ingress::head::{self, Opening};
 use crate::ingress::hello;
+pub use crate::net::inbound::{Fault, Inbound};
 use crate::net::wire::Wire;
 use crate::secret::scrub::{Needles, Scrubber};
-pub use crate::upstream::inbound::{Fault, Inbound};
 
 /// The authority, if it is a CONNECT, and the bytes that are passed on. An error is a refusal's code.
 pub async fn request_head(reads: &[&[u8]]) -> Result<(Option<String>, Vec<u8>), &'static str> {

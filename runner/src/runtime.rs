@@ -20,7 +20,7 @@ pub fn for_proxy() -> Result<Runtime, Failure> {
 /// Does one piece of work on this thread. A name lookup that it gave up on is not waited for.
 pub fn wait_for<T>(work: impl Future<Output = T>) -> io::Result<T> {
     let runtime = Builder::new_current_thread().enable_all().build()?;
-    let done = runtime.block_on(work);
+    let done = tollgate_net::scheduler::block_on(&runtime, work);
     runtime.shutdown_background();
     Ok(done)
 }

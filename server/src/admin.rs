@@ -1,18 +1,16 @@
 //! The admin listener: probes and read-only pages, with no token.
 
-use std::convert::Infallible;
 use std::io;
 use std::net::TcpListener;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use futures_util::FutureExt;
 use futures_util::future::{AbortHandle, Abortable};
 use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
-use tollgate_proxy::host::{self, Body, accept_each, http1_builder};
+use tollgate_proxy::host::{self, Body, Wire, accept_each};
 
 use super::Server;
 use super::connection_set::ConnectionSet;
@@ -27,13 +25,14 @@ pub(crate) fn listen(server: Arc<Server>, listener: TcpListener) -> io::Result<i
     accept_each(listener, move |stream, _| {
         let (server, (abort, registration)) = (server.clone(), AbortHandle::new_pair());
         let member = open.join(&abort, MAX_CONNECTIONS);
-        let service = service_fn(move |request| {
+        let service = Box::new(move |request| {
             let server = server.clone();
-            async move { Ok::<_, Infallible>(answer(&server, request).await) }
+            async move { answer(&server, request).await }.boxed()
         });
         tokio::spawn(async move {
             let _member = member;
-            let _ = Abortable::new(http1_builder().serve_connection(TokioIo::new(stream), service), registration).await;
+            let _ =
+                Abortable::new(host::serve_http1(Wire::tcp(stream), Default::default(), service), registration).await;
         });
     })
 }

@@ -1,19 +1,16 @@
 //! One client connection. It counts against the run that last used it, and is closed when that run ends.
 
-use std::convert::Infallible;
 use std::net::IpAddr;
-use std::pin::Pin;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use futures_util::future::{AbortHandle, Abortable};
 use http::HeaderValue;
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
 use tollgate_policy::Code;
-use tollgate_proxy::host::{self, Caller, Forwarder, Opening, Refusal, Wire, http1_builder, too_many_connections};
+use tollgate_proxy::host::{self, Caller, Forwarder, Opening, Refusal, Wire, too_many_connections};
 
 use super::connection_set::Membership;
 use super::tenants::{Session, Tenant};
@@ -77,26 +74,12 @@ impl Connection {
 
     async fn serve_requests(self: Arc<Self>, wire: Wire) {
         let (counted, draining) = (self.server.http_connections.token(), self.server.draining.child_token());
-        let service = service_fn(move |request| {
-            let connection = self.clone();
-            async move { Ok::<_, Infallible>(front::answer(&connection, request).await) }
-        });
-        let mut serving =
-            http1_builder().serve_connection(TokioIo::new(wire.with_capped_reads()), service).with_upgrades();
-        // An error here is the client's own doing, and there is nobody left to tell.
-        let ended_well = tokio::select! {
-            biased;
-            ending = &mut serving => Some(ending.is_ok()),
-            () = draining.cancelled() => None,
+        let service = move |request| {
+            // The connection counts for as long as this closure lives.
+            let (connection, _) = (self.clone(), &counted);
+            async move { front::answer(&connection, request).await }.boxed()
         };
-        let Some(ended_well) = ended_well else {
-            Pin::new(&mut serving).graceful_shutdown();
-            return drop((&mut serving).await);
-        };
-        drop(counted);
-        if ended_well && let Some(wire) = serving.into_parts().map(|parts| parts.io.into_inner()) {
-            Box::pin(host::linger(wire)).await;
-        }
+        host::serve_http1(wire, draining, Box::new(service)).await;
     }
 
     async fn serve_tunnel(&self, wire: Wire, authority: String, authorization: Option<HeaderValue>) {
@@ -121,14 +104,16 @@ impl Connection {
         let (tenant, run) = (&session.tenant, session.tenant.run());
         let mut attachment = self.attachment.lock();
         if !attachment.share.as_ref().is_some_and(|share| Arc::ptr_eq(&share.tenant, tenant)) {
-            if attachment.share.is_some() {
-                *attachment = Attachment::anonymous(&self.server, &self.abort);
-            }
+            // Its place among all connections is given up first, or a full server would refuse it.
+            let was_attached = attachment.share.take().is_some();
             let take = |permits: &Arc<tokio::sync::Semaphore>| permits.clone().try_acquire_owned().ok();
             let full = || Refusal::new(Code::ServerBusy, "this proxy has no connection to spare. Try again shortly.");
             let own = take(&run.connections).ok_or_else(too_many_connections);
             let permits = own.and_then(|own| Ok([own, take(&self.server.limits.connections).ok_or_else(full)?]));
             let permits = permits.inspect_err(|refusal| {
+                if was_attached {
+                    *attachment = Attachment::anonymous(&self.server, &self.abort);
+                }
                 self.server.metrics.count_refusal(refusal);
                 self.server.warn_limited(format_args!("run {}: {refusal}", tenant.id));
             })?;

@@ -57,7 +57,7 @@ async fn forward(connection: &Connection, mut request: Request<Incoming>) -> Res
     match connection.for_proxy(request.headers().get(PROXY_AUTHORIZATION)).await {
         Ok(caller) => {
             caller.conceal_target(&mut request);
-            host::proxy_request(&caller, &connection.forwarder(), None, request).await
+            host::proxy_request(&caller, &connection.forwarder(), request).await
         }
         Err(refusal) => refusal.plain_response(),
     }

@@ -31,9 +31,10 @@ pub fn serve<S: PolicySource>(
     let (agents_address, admin_address) = (agents.local_addr()?, admin.local_addr()?);
     let rules = loader.rules(policy, agents_address, None)?;
     let scheme = if rules.settings.tls.is_some() { "https" } else { "http" };
-    let server = runtime.block_on(open(rules, &loader.source))?;
+    let server = tollgate_net::scheduler::block_on(runtime, open(rules, &loader.source))?;
     if let Some(token) = run_token {
-        runtime.block_on(server.add_ready_run(&token)).map_err(Error::in_setting("TOLLGATE_RUN_TOKEN"))?;
+        tollgate_net::scheduler::block_on(runtime, server.add_ready_run(&token))
+            .map_err(Error::in_setting("TOLLGATE_RUN_TOKEN"))?;
     }
     let _inside = runtime.enter();
     let mut hangup = signal(SignalKind::hangup())?;
@@ -45,7 +46,7 @@ pub fn serve<S: PolicySource>(
     listening(&loader.source, scheme, agents_address);
 
     let reloads = loader.watch(server.clone());
-    runtime.block_on(async {
+    tollgate_net::scheduler::block_on(runtime, async {
         loop {
             tokio::select! {
                 () = stop() => break,

@@ -13,7 +13,7 @@ use super::reserve::Admitted;
 use super::{Call, Checked};
 use crate::journal::Access;
 use crate::net::body::Body;
-use crate::provider::{Outgoing, Upstream};
+use crate::provider::{Connection, Outgoing, Upstream};
 use crate::refusal::Refusal;
 
 type Outcome = Result<Response<Body>, Refusal>;
@@ -27,7 +27,6 @@ pub(super) struct Retry {
     pub(super) has_turn: bool,
     pub(super) without_notice: bool,
     pub(super) without_added_cap: bool,
-    on_new_connection: bool,
 }
 
 impl<'a> Call<'a> {
@@ -79,7 +78,7 @@ impl<'a> Call<'a> {
 
     /// Sends the request again after a kept connection has closed, and without an edit that the provider refuses.
     async fn try_provider(&self, checked: Checked, headers: &HeaderMap, retry: &mut Retry) -> Outcome {
-        let Checked { route, dialect, request, model, is_renamed } = checked;
+        let Checked { route, dialect, request, model, is_renamed, mut connection } = checked;
         let (run, upstream) = (&self.caller.run, self.upstream);
         let renamed = is_renamed.then_some(model.as_str());
         let (mut kept, mut earlier, mut refused_notice) = (Some(request), None, None);
@@ -111,11 +110,11 @@ impl<'a> Call<'a> {
                 notice: notice.map(|(_, text)| text),
             });
             let outgoing = Outgoing::paid(&reservation, route.upstream_target(renamed), headers.clone(), body);
-            let ready = upstream.prepare(outgoing, retry.on_new_connection).await?;
+            let ready = upstream.prepare(outgoing, std::mem::take(&mut connection)).await?;
             let access = upstream.access(self.caller.client, Method::POST, self.path);
             let access = Access { peer: Some(ready.leased.peer), status: 0, ..access };
             let bill = Bill::open(&admitted(request, *retry), reservation, terms, access);
-            let (hide_usage, was_kept_open) = (request.forces_usage(), ready.leased.was_idle);
+            let (hide_usage, was_kept_open) = (request.forces_usage(), ready.leased.idle_since.is_some());
             if !(was_kept_open || notice.is_some() || cap_is_guessed || run.token_history.has_seen_a_break()) {
                 // Now only the outgoing pieces hold the body, so it is freed as it is sent.
                 kept = None;
@@ -159,7 +158,7 @@ impl<'a> Call<'a> {
                     if !(was_kept_open && refusal.code == Code::UpstreamReset && refusal.side.is_none()) {
                         return Err(refusal);
                     }
-                    retry.on_new_connection = true;
+                    connection = Connection::New;
                     earlier = Some(Err(refusal));
                 }
             }

@@ -17,6 +17,7 @@ use bytes::Bytes;
 use http::header::UPGRADE;
 use http::request::Parts;
 use http::{HeaderMap, Method, Response, StatusCode};
+use http_body::Body as _;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use serde_json::json;
@@ -29,13 +30,16 @@ pub use self::reflect::{health, reflect};
 use crate::journal::Access;
 use crate::net::body::{self, Body};
 use crate::net::headers;
-use crate::provider::{Outgoing, Upstream, path_of};
+use crate::provider::{Connection, Outgoing, Upstream, path_of};
 use crate::refusal::{Refusal, Side};
 use crate::run::Caller;
 use crate::upstream::relay::Relay;
 
+/// A body of this size is read along with its head anyway.
+const SMALL_BODY: u64 = 16 << 10;
+
 /// `target` is the request's path and query, less any prefix that chose the provider.
-pub async fn answer(
+pub(crate) async fn answer(
     caller: &Caller,
     upstream: &Arc<Upstream>,
     target: &str,
@@ -74,6 +78,7 @@ struct Checked {
     model: String,
     /// The model is not the name that the client wrote.
     is_renamed: bool,
+    connection: Connection,
 }
 
 impl Call<'_> {
@@ -92,6 +97,13 @@ impl Call<'_> {
             self.clean(&mut head.headers);
             return Box::pin(self.forward_free(route.free_target(None), head, Vec::new())).await;
         }
+        // A large body waits in the kernel until there is a connection to send it on, or a burst of calls would all be in
+        // memory at once. A failure to connect is told only if the call would have been sent.
+        let is_large = body.size_hint().exact().is_none_or(|length| length > SMALL_BODY);
+        let connection = match route.kind {
+            Kind::Inference(_) if is_large => Connection::Early(Box::new(Box::pin(self.upstream.lease_early()).await)),
+            _ => Connection::Any,
+        };
         let bytes = intake::read(self.caller, &head.headers, body).await?;
         if let Kind::Answered(status, json) = route.kind {
             return Ok(body::response(StatusCode::from_u16(status).unwrap_or_default(), "application/json", json));
@@ -100,7 +112,7 @@ impl Call<'_> {
         let checked = self.check(route, bytes).await?;
         self.clean(&mut head.headers);
         if matches!(checked.route.kind, Kind::Inference(_)) {
-            return self.forward_paid(target, checked, head.headers).await;
+            return self.forward_paid(target, Checked { connection, ..checked }, head.headers).await;
         }
         let renamed = checked.is_renamed.then_some(checked.model.as_str());
         let body = checked.request.rewrite(&Edits { model: renamed, ..Edits::default() });
@@ -122,7 +134,7 @@ impl Call<'_> {
         let model = admit::choose_model(&run.gate, self.upstream, dialect, named).await?;
         let is_renamed = model != named;
         self.check_contents(&request).await?;
-        Ok(Checked { route, dialect, request, model, is_renamed })
+        Ok(Checked { route, dialect, request, model, is_renamed, connection: Connection::Any })
     }
 
     fn clean(&self, headers: &mut HeaderMap) {
@@ -154,7 +166,7 @@ impl Call<'_> {
     ) -> Result<Response<Body>, Refusal> {
         let target = target.ok_or_else(|| Refusal::new(Code::RouteNotAllowed, RouteRefusal::NotServed))?;
         let mut access = self.upstream.access(self.caller.client, head.method, self.path);
-        let ready = self.upstream.prepare(Outgoing::free(target, head.headers, body), false).await?;
+        let ready = self.upstream.prepare(Outgoing::free(target, head.headers, body), Connection::Any).await?;
         access.peer = Some(ready.leased.peer);
         let response = ready.send().await?.1?;
         self.caller.run.journal.access(&Access { status: response.status().as_u16(), ..access }, None);

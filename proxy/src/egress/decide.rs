@@ -15,7 +15,7 @@ use crate::run::{Gate, Run};
 
 /// Where a request goes.
 #[derive(Clone, PartialEq)]
-pub struct Site {
+pub(crate) struct Site {
     pub(crate) destination: Destination,
     pub(crate) scheme: Scheme,
 }

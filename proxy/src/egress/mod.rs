@@ -4,7 +4,6 @@ pub(crate) mod decide;
 mod forward;
 mod login;
 mod peek;
-pub(crate) mod pump;
 mod swap;
 mod upload_urls;
 mod uploads;

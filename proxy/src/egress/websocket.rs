@@ -8,7 +8,7 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::io::InspectReader;
 
-use super::pump;
+use crate::net::pump;
 use crate::net::wire::Wire;
 use crate::secret::scrub::{Needles, Scrubber};
 

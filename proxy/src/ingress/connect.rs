@@ -7,8 +7,8 @@ use tollgate_policy::{Destination, Permit, Scheme};
 
 use super::{head, hello, intercept};
 use crate::egress::decide::{Handling, handling};
-use crate::egress::pump;
 use crate::journal::{Access, Entry};
+use crate::net::pump;
 use crate::net::wire::Wire;
 use crate::refusal::Refusal;
 use crate::run::Caller;
@@ -16,7 +16,7 @@ use crate::upstream::connect_host_port;
 
 const ESTABLISHED: &[u8] = b"HTTP/1.1 200 Connection established\r\n\r\n";
 
-pub async fn open_connect(caller: Caller, wire: Wire, authority: &str) {
+pub(crate) async fn open_connect(caller: Caller, wire: Wire, authority: &str) {
     match Destination::parse(authority, None) {
         Ok(destination) => open(caller, wire, destination, true).await,
         Err(fault) => refuse(entry(&caller, None), wire, fault.into(), true).await,

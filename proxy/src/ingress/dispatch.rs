@@ -1,6 +1,5 @@
 //! Hands each request to the part that answers it: a model call, or forwarding.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use http::{Method, Request, Response};
@@ -24,17 +23,14 @@ pub(crate) enum Handler {
     Site(Site, Forwarder),
 }
 
-pub(super) async fn respond(
-    context: Arc<(Caller, Handler)>,
-    mut request: Request<Incoming>,
-) -> Result<Response<Body>, Infallible> {
+pub(super) async fn respond(context: Arc<(Caller, Handler)>, mut request: Request<Incoming>) -> Response<Body> {
     let (caller, handler) = (&*context.0.after_reloads(), &context.1);
     caller.conceal_target(&mut request);
-    Ok(match handler {
+    match handler {
         Handler::Provider(port) => answer_port(caller, port, request).await,
         Handler::Proxy(forwarder) => Box::pin(proxy_request(caller, forwarder, None, request)).await,
         Handler::Site(site, forwarder) => Box::pin(proxy_request(caller, forwarder, Some(site), request)).await,
-    })
+    }
 }
 
 async fn answer_port(caller: &Caller, port: &ProviderPort, request: Request<Incoming>) -> Response<Body> {
@@ -54,7 +50,7 @@ async fn answer_port(caller: &Caller, port: &ProviderPort, request: Request<Inco
 }
 
 /// Answers a request to the forward proxy, or one inside a connection that was opened to the site `tunnel`.
-pub async fn proxy_request(
+pub(crate) async fn proxy_request(
     caller: &Caller,
     forwarder: &Forwarder,
     tunnel: Option<&Site>,

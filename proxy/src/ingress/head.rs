@@ -11,15 +11,14 @@ use tokio::time::timeout;
 use tollgate_policy::Code;
 
 use crate::net::headers::{MAX_HEAD, MAX_HEADERS};
+use crate::net::http1::linger;
 use crate::net::wire::Wire;
 use crate::refusal::Refusal;
 use crate::secret::sensitive;
 
 /// For a client to say what it wants: a request's head, or a TLS handshake.
 pub(crate) const OPENING_TIME: Duration = Duration::from_secs(20);
-/// How long a client that has been answered may go on sending, and how long it may pause in that.
-const LINGER_TIME: Duration = Duration::from_secs(30);
-const LINGER_PAUSE: Duration = Duration::from_secs(1);
+const FAREWELL_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Debug, PartialEq)]
 pub enum Opening {
@@ -110,21 +109,9 @@ pub async fn refuse(mut wire: Wire, refusal: &Refusal) {
         wire.write_all(response.as_bytes()).await?;
         wire.shutdown().await
     };
-    if matches!(timeout(LINGER_PAUSE, farewell).await, Ok(Ok(()))) {
+    if matches!(timeout(FAREWELL_TIME, farewell).await, Ok(Ok(()))) {
         linger(wire).await;
     }
-}
-
-/// Discards what the client still sends after our last word. Closing with bytes unread would reset the connection, and
-/// a client that was refused in mid-upload would see that in place of the reason.
-pub async fn linger(mut wire: Wire) {
-    let mut unwanted = Vec::with_capacity(16 * 1024);
-    let discarding = async {
-        while matches!(timeout(LINGER_PAUSE, wire.read_buf(&mut unwanted)).await, Ok(Ok(1..))) {
-            unwanted.clear();
-        }
-    };
-    let _ = timeout(LINGER_TIME, discarding).await;
 }
 
 #[cfg(test)]

@@ -16,14 +16,14 @@ use std::time::Duration;
 use http::{Method, Request, Response};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use hyper::server::conn::{http1, http2};
+use hyper::server::conn::http2;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpStream;
 use tollgate_policy::{Code, Destination, Permit, Scheme};
 
-pub use self::connect::open_connect;
-pub use self::dispatch::proxy_request;
+pub(crate) use self::connect::open_connect;
+pub(crate) use self::dispatch::proxy_request;
 use self::dispatch::{Handler, respond};
 use self::head::Opening;
 use crate::egress::Forwarder;
@@ -31,13 +31,12 @@ use crate::egress::decide::misplaced_connect;
 use crate::journal::Access;
 use crate::net::body::Body;
 use crate::net::headers::MAX_HEAD;
+use crate::net::http1;
 use crate::net::wire::Wire;
 use crate::refusal::Refusal;
 use crate::run::ports::ProviderPort;
 use crate::run::{Caller, Run};
 
-/// Longer than clients keep a connection, so that it is they who close it.
-const IDLE_TIME: Duration = Duration::from_secs(300);
 const MAX_STREAMS: u32 = 256;
 
 /// What a listener is for.
@@ -124,22 +123,9 @@ async fn serve_http1(caller: Caller, mut wire: Wire, handler: Handler) {
     }
 }
 
-pub fn http1_builder() -> http1::Builder {
-    let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIME).max_header_size(MAX_HEAD).max_buf_size(MAX_HEAD);
-    builder
-}
-
 async fn http1_server(caller: Caller, wire: Wire, handler: Handler) {
-    let (context, builder) = (Arc::new((caller, handler)), http1_builder());
-    let service = service_fn(|request| respond(context.clone(), request));
-    let mut serving = builder.serve_connection(TokioIo::new(wire.with_capped_reads()), service).with_upgrades();
-    // An error here is the client's own doing, and there is nobody left to tell.
-    if (&mut serving).await.is_ok()
-        && let Some(wire) = serving.into_parts().map(|parts| parts.io.into_inner())
-    {
-        Box::pin(head::linger(wire)).await;
-    }
+    let context = Arc::new((caller, handler));
+    http1::serve(wire, Default::default(), Box::new(move |request| Box::pin(respond(context.clone(), request)))).await;
 }
 
 async fn serve_http2(caller: Caller, wire: Wire, handler: Handler) {
@@ -158,7 +144,7 @@ async fn respond_to_stream(
 ) -> Result<Response<Body>, Infallible> {
     let (permit, is_head) = (context.0.run.connections.clone().try_acquire_owned(), request.method() == Method::HEAD);
     let response =
-        if permit.is_ok() { respond(context, request).await? } else { too_many_connections().plain_response() };
+        if permit.is_ok() { respond(context, request).await } else { too_many_connections().plain_response() };
     let holding_permit = move |error| {
         let _ = &permit;
         error

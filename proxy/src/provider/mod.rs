@@ -9,4 +9,4 @@ mod upstream;
 
 pub use key::CALLER_KEY;
 pub use upstream::Upstream;
-pub(crate) use upstream::{Outgoing, Ready, path_of};
+pub(crate) use upstream::{Connection, Outgoing, Ready, path_of};

@@ -21,7 +21,7 @@ use crate::net::headers;
 use crate::random_text;
 use crate::refusal::Refusal;
 use crate::secret::{Environment, Secret, StoredSecret};
-use crate::upstream::{Dialer, Leased, Pool, Protocol, Remote, Reply, remote_refusal};
+use crate::upstream::{Dialer, EarlyLease, Leased, Pool, Protocol, Remote, Reply, remote_refusal};
 
 pub struct Upstream {
     pub config: Provider,
@@ -46,6 +46,15 @@ pub(crate) struct Outgoing {
     /// The client's headers, after [`Upstream::clean`].
     headers: HeaderMap,
     pieces: Vec<Bytes>,
+}
+
+/// Which connection a request is to go out on.
+#[derive(Default)]
+pub(crate) enum Connection {
+    #[default]
+    Any,
+    Early(Box<Result<EarlyLease, Refusal>>),
+    New,
 }
 
 /// A request with its key and a connection. Until it is sent, nothing can have been billed.
@@ -127,15 +136,24 @@ impl Upstream {
         });
     }
 
+    pub(crate) async fn lease_early(&self) -> Result<EarlyLease, Refusal> {
+        self.pool.lease_early().await
+    }
+
     pub(crate) async fn prepare(
         self: &Arc<Self>,
         outgoing: Outgoing,
-        connect_anew: bool,
+        connection: Connection,
     ) -> Result<Box<Ready>, Refusal> {
         let (request, key) = self.authorise(outgoing).await?;
-        let leased = match connect_anew {
-            true => Box::pin(self.pool.lease_new(Protocol::Http1)).await?,
-            false => self.pool.lease(Protocol::Http1).await?,
+        let leased = match connection {
+            Connection::Any => None,
+            Connection::Early(lease) => (*lease)?.take(),
+            Connection::New => Some(Box::pin(self.pool.lease_new(Protocol::Http1)).await?),
+        };
+        let leased = match leased {
+            Some(leased) => leased,
+            None => self.pool.lease(Protocol::Http1).await?,
         };
         Ok(Box::new(Ready { upstream: self.clone(), request, key, leased }))
     }

@@ -14,11 +14,11 @@ use http::{HeaderMap, Request, Response};
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio::task::coop::unconstrained;
 
-use super::inbound::Inbound;
 use super::response_body::MAX_BATCH;
-use super::upload::Upload;
 use super::{Dialed, Pool};
 use crate::net::body::Body;
+use crate::net::inbound::Inbound;
+use crate::net::upload::Upload;
 use crate::net::wire::Wire;
 
 /// A connection at rest has nothing to read: neither its close nor an answer that nobody asked for.
@@ -113,7 +113,7 @@ impl Exchange {
             && let Some(pool) = self.pool.take()
             && let Some(link) = self.link.take()
         {
-            pool.put_back(link);
+            pool.put_back(link, std::time::Instant::now());
         }
         Poll::Ready(Ok(()))
     }

@@ -3,7 +3,6 @@
 mod dial;
 mod fetch;
 pub(crate) mod identity;
-pub(crate) mod inbound;
 mod link;
 mod parent;
 mod pool;
@@ -14,13 +13,12 @@ mod reply;
 mod resolve;
 mod response_body;
 mod tls;
-mod upload;
 
 pub use dial::keep_alive;
 pub(crate) use dial::{Dialed, Dialer, connect_host_port};
 pub use fetch::FetchError;
 pub use fetch::HttpClient;
-pub(crate) use pool::{Leased, Pool, Protocol};
+pub(crate) use pool::{EarlyLease, Leased, Pool, Protocol};
 pub(crate) use remote::Remote;
 pub(crate) use reply::{Batch, Reply};
 pub(crate) use response_body::ResponseBody;

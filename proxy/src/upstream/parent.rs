@@ -10,8 +10,8 @@ use secrecy::ExposeSecret;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tollgate_policy::{Code, Destination, ParentCredentials, ParentProxy, Permit};
 
-use super::inbound::parse_head;
 use crate::error::SetupError;
+use crate::net::inbound::parse_head;
 use crate::net::wire::Wire;
 use crate::refusal::Refusal;
 use crate::secret::{Environment, Secret, SecretError, StoredSecret, sensitive};

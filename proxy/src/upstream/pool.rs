@@ -23,6 +23,8 @@ use crate::secret::scrub::Needles;
 /// Below the idle limit of common load balancers: a call that races with their close would be billed.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(50);
 const MAX_IDLE_LINKS: usize = 256;
+/// No server closes a connection for being idle this long.
+const SURELY_OPEN: Duration = Duration::from_secs(1);
 /// Wide enough not to slow a download, and a bound on what one stream buffers.
 const HTTP2_WINDOW: u32 = 2 << 20;
 
@@ -63,9 +65,17 @@ pub(crate) struct Leased {
     /// Not after a refused upgrade: that link may be a tunnel, where the next request expects the parent proxy.
     is_reusable: bool,
     pub(crate) peer: SocketAddr,
-    /// It was kept from an earlier request, so the server may be closing it just now.
-    pub(crate) was_idle: bool,
+    /// Set if it was kept from an earlier request, so the server may be closing it just now.
+    pub(crate) idle_since: Option<Instant>,
 }
+
+/// A connection that was leased before its request had arrived. Unless it is taken, it goes back to its pool.
+pub(crate) struct EarlyLease {
+    leased: Option<Leased>,
+    at: Instant,
+}
+
+type Open = (Sender, SocketAddr);
 
 enum Sender {
     Http1(Dialed),
@@ -115,12 +125,16 @@ impl Pool {
         self.lease_from(None, protocol).await
     }
 
+    pub(crate) async fn lease_early(self: &Arc<Self>) -> Result<EarlyLease, Refusal> {
+        Ok(EarlyLease { leased: Some(self.lease(Protocol::Http1).await?), at: Instant::now() })
+    }
+
     async fn lease_from(
         self: &Arc<Self>,
-        idle: Option<(Sender, SocketAddr)>,
+        idle: Option<(Instant, Open)>,
         protocol: Protocol,
     ) -> Result<Leased, Refusal> {
-        let was_idle = idle.is_some();
+        let (idle_since, idle) = idle.unzip();
         let proxied =
             !self.tls && protocol != Protocol::Upgrade && self.dialer.parent_for(self.destination()).is_some();
         let (sender, peer) = match idle {
@@ -128,28 +142,28 @@ impl Pool {
             // Boxed, since handshakes would make every request's future several times larger.
             None => self.open(protocol, proxied).boxed().await?,
         };
-        Ok(Leased { pool: self.clone(), sender, proxied, is_reusable: protocol != Protocol::Upgrade, peer, was_idle })
+        Ok(Leased { pool: self.clone(), sender, proxied, is_reusable: protocol != Protocol::Upgrade, peer, idle_since })
     }
 
-    fn reuse(&self, protocol: Protocol) -> Option<(Sender, SocketAddr)> {
+    fn reuse(&self, protocol: Protocol) -> Option<(Instant, Open)> {
         if protocol == Protocol::Upgrade {
             return None;
         }
         if protocol == Protocol::Http2
             && let Some((sender, peer)) = self.shared.lock().clone().filter(|(sender, _)| !sender.is_closed())
         {
-            return Some((Sender::Http2(sender), peer));
+            return Some((Instant::now(), (Sender::Http2(sender), peer)));
         }
         loop {
             let (since, mut link) = self.idle.lock().links.pop_back()?;
             if since.elapsed() < self.max_idle_time && link::is_usable(&mut link) {
                 let peer = link.peer;
-                return Some((Sender::Http1(link), peer));
+                return Some((since, (Sender::Http1(link), peer)));
             }
         }
     }
 
-    async fn open(&self, protocol: Protocol, proxied: bool) -> Result<(Sender, SocketAddr), Refusal> {
+    async fn open(&self, protocol: Protocol, proxied: bool) -> Result<Open, Refusal> {
         let (dialed, agreed) = match (self.tls, proxied) {
             (true, _) => self.dialer.connect_tls(&self.permit, protocol).await?,
             (false, true) => (self.dialer.first_hop(&self.permit).await?, Protocol::Http1),
@@ -168,12 +182,12 @@ impl Pool {
         Ok((Sender::Http2(sender), peer))
     }
 
-    pub(super) fn put_back(self: &Arc<Self>, link: Dialed) {
+    pub(super) fn put_back(self: &Arc<Self>, link: Dialed, idle_since: Instant) {
         let mut idle = self.idle.lock();
         if idle.links.len() >= MAX_IDLE_LINKS {
             idle.links.pop_front();
         }
-        idle.links.push_back((Instant::now(), link));
+        idle.links.push_back((idle_since, link));
         if !std::mem::replace(&mut idle.is_watched, true) {
             tokio::spawn(Self::close_idle(Arc::downgrade(self)));
         }
@@ -207,6 +221,21 @@ impl Pool {
             Code::UpstreamReset,
             format_args!("the connection to {} broke: {error}{cause}.", self.destination()),
         )
+    }
+}
+
+impl EarlyLease {
+    /// `None` if it has waited for so long that it must be checked like any idle one.
+    pub(crate) fn take(mut self) -> Option<Leased> {
+        self.leased.take_if(|_| self.at.elapsed() < SURELY_OPEN)
+    }
+}
+
+impl Drop for EarlyLease {
+    fn drop(&mut self) {
+        if let Some(Leased { pool, sender: Sender::Http1(link), idle_since, .. }) = self.leased.take() {
+            pool.put_back(link, idle_since.unwrap_or(self.at));
+        }
     }
 }
 
@@ -260,7 +289,7 @@ mod tests {
         let mut pool = Pool::new(dialer, tollgate_policy::Operator::of(&|_| None).permit(&destination), false);
         Arc::get_mut(&mut pool).unwrap().max_idle_time = Duration::from_millis(10);
         for _ in 0..2 {
-            pool.put_back(pool.dial().await.unwrap());
+            pool.put_back(pool.dial().await.unwrap(), Instant::now());
             assert_eq!(server.accept().await.unwrap().0.read(&mut [0]).await.unwrap(), 0);
         }
     }

@@ -155,7 +155,7 @@ impl<'a> Session<'a> {
     }
 
     pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
-        self.runtime.block_on(work)
+        tollgate_net::scheduler::block_on(&self.runtime, work)
     }
 
     /// Whether an agent could have written `path`, or a link on the way to it.

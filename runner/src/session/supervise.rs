@@ -72,7 +72,7 @@ pub(super) fn execute(
     started(sandbox.handle());
 
     let (handle, mut imposed) = (sandbox.handle(), None);
-    let waited = runtime.block_on(async {
+    let waited = tollgate_net::scheduler::block_on(runtime, async {
         let mut ending = tokio::task::spawn_blocking(|| sandbox.wait());
         let mut clock = std::pin::pin!(stop_when_due(&handle, timeout, control, &mut imposed));
         loop {

@@ -99,7 +99,7 @@ impl Job {
     }
 
     pub(super) fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
-        self.runtime.block_on(work)
+        tollgate_net::scheduler::block_on(&self.runtime, work)
     }
 
     /// A path in the folder that steps share, and that the sandbox cannot see.

@@ -10,13 +10,13 @@ use http::{Method, Request};
 use http_body::Body as _;
 use tokio::io::AsyncWrite;
 
-use crate::net::body::Body;
-use crate::net::wire::Wire;
+use crate::body::Body;
+use crate::wire::Wire;
 
 /// Pieces are joined up to one TLS record.
 const MAX_JOINED: usize = 16 * 1024;
 
-pub(super) struct Upload {
+pub struct Upload {
     joined: Vec<u8>,
     /// How much of `joined` has been written.
     written: usize,
@@ -28,7 +28,7 @@ pub(super) struct Upload {
 }
 
 impl Upload {
-    pub(super) fn new(request: Request<Body>, host: &str) -> Self {
+    pub fn new(request: Request<Body>, host: &str) -> Self {
         let (head, body) = request.into_parts();
         let left = body.size_hint().exact();
         let mut joined = Vec::with_capacity(512 + left.filter(|left| *left < MAX_JOINED as u64).unwrap_or(0) as usize);
@@ -57,7 +57,7 @@ impl Upload {
     }
 
     /// An error is the body's. `false` means that the server stopped reading, and it may still have answered.
-    pub(super) fn poll(&mut self, cx: &mut Context<'_>, wire: &mut Wire) -> Poll<io::Result<bool>> {
+    pub fn poll(&mut self, cx: &mut Context<'_>, wire: &mut Wire) -> Poll<io::Result<bool>> {
         loop {
             self.gather(cx)?;
             let joined = &self.joined[self.written..];
@@ -117,7 +117,7 @@ mod tests {
     use tokio::io::AsyncReadExt;
 
     use super::*;
-    use crate::net::body;
+    use crate::body;
 
     /// Through a pipe so narrow that every write is cut short.
     async fn written(request: http::request::Builder, body: Body) -> String {

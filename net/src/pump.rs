@@ -5,13 +5,13 @@ use std::io;
 use tokio::io::AsyncWriteExt;
 use tokio_util::io::InspectReader;
 
-use crate::net::wire::Wire;
+use crate::wire::Wire;
 
 const COPY_BUFFER: usize = 32 * 1024;
 
 /// Ends when both directions have, or either side fails. There is nobody to report a failure to but the peers, who
 /// see the close. `count` is told of the bytes that go from the client `a` to `b`.
-pub(crate) async fn join(mut a: Wire, mut b: Wire, mut count: impl FnMut(usize)) {
+pub async fn join(mut a: Wire, mut b: Wire, mut count: impl FnMut(usize)) {
     let _: io::Result<()> = async {
         let early = a.take_unread();
         count(early.len());
@@ -49,7 +49,7 @@ mod splice {
     static SPARE_PIPES: Mutex<Vec<(OwnedFd, OwnedFd)>> = Mutex::new(Vec::new());
 
     /// `admit` is asked about each piece, after it has been read and before it is written.
-    pub(crate) async fn pump(
+    pub(super) async fn pump(
         from: &TcpStream,
         to: &TcpStream,
         mut admit: impl FnMut(usize) -> io::Result<()>,

@@ -16,7 +16,7 @@ use tokio::io::{AsyncBufRead, AsyncRead};
 pub type Body = UnsyncBoxBody<Bytes, io::Error>;
 
 /// A body of known length, sent from its pieces without joining them. Each piece is freed once it is sent.
-pub(crate) fn from_pieces(pieces: Vec<Bytes>) -> Body {
+pub fn from_pieces(pieces: Vec<Bytes>) -> Body {
     let left = pieces.iter().map(|piece| piece.len() as u64).sum();
     Pieces { pieces: pieces.into_iter(), left }.boxed_unsync()
 }
@@ -37,7 +37,7 @@ pub fn json(status: StatusCode, value: &serde_json::Value) -> Response<Body> {
 }
 
 /// `body`, which is known to be `length` bytes long.
-pub(crate) fn with_length(body: Body, length: Option<u64>) -> Body {
+pub fn with_length(body: Body, length: Option<u64>) -> Body {
     WithLength(body, length).boxed_unsync()
 }
 
@@ -83,7 +83,7 @@ impl http_body::Body for Pieces {
 
 /// A compression that we can undo.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Encoding {
+pub enum Encoding {
     Gzip,
     Deflate,
     Brotli,
@@ -91,10 +91,10 @@ pub(crate) enum Encoding {
 }
 
 #[derive(Debug)]
-pub(crate) struct UnknownEncoding;
+pub struct UnknownEncoding;
 
 impl Encoding {
-    pub(crate) fn of(headers: &HeaderMap) -> Result<Option<Self>, UnknownEncoding> {
+    pub fn of(headers: &HeaderMap) -> Result<Option<Self>, UnknownEncoding> {
         let mut values = headers.get_all(CONTENT_ENCODING).iter();
         let Some(value) = values.next() else { return Ok(None) };
         match (value.as_bytes().to_ascii_lowercase().as_slice(), values.next()) {
@@ -107,7 +107,7 @@ impl Encoding {
         }
     }
 
-    pub(crate) fn decoder(self, source: impl AsyncBufRead + Send + 'static) -> Pin<Box<dyn AsyncRead + Send>> {
+    pub fn decoder(self, source: impl AsyncBufRead + Send + 'static) -> Pin<Box<dyn AsyncRead + Send>> {
         match self {
             Self::Gzip => {
                 let mut decoder = GzipDecoder::new(source);

@@ -5,22 +5,22 @@ use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use http::header::{CONNECTION, EXPECT, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE, TRANSFER_ENCODING, UPGRADE};
 use http::{HeaderMap, HeaderName};
 
-pub(crate) const MAX_HEAD: usize = 64 * 1024;
+pub const MAX_HEAD: usize = 64 * 1024;
 /// As many as the HTTP server takes.
-pub(crate) const MAX_HEADERS: usize = 100;
+pub const MAX_HEADERS: usize = 100;
 
 /// The elements of a comma-separated header, over all its lines.
-pub(crate) fn tokens<'a>(headers: &'a HeaderMap, name: &HeaderName) -> impl Iterator<Item = &'a str> + use<'a> {
+pub fn tokens<'a>(headers: &'a HeaderMap, name: &HeaderName) -> impl Iterator<Item = &'a str> + use<'a> {
     let lines = headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
     lines.flat_map(|line| line.split(',')).map(str::trim).filter(|token| !token.is_empty())
 }
 
-pub(crate) fn has_token(headers: &HeaderMap, name: &HeaderName, wanted: &str) -> bool {
+pub fn has_token(headers: &HeaderMap, name: &HeaderName, wanted: &str) -> bool {
     tokens(headers, name).any(|token| token.eq_ignore_ascii_case(wanted))
 }
 
 /// The bytes in all names and values.
-pub(crate) fn size(headers: &HeaderMap) -> usize {
+pub fn size(headers: &HeaderMap) -> usize {
     headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum()
 }
 
@@ -31,7 +31,7 @@ pub fn basic_login(value: &str) -> Option<String> {
 }
 
 /// Removes the headers that describe one connection, and those that `also` picks.
-pub(crate) fn strip(headers: &mut HeaderMap, also: impl Fn(&HeaderName) -> bool) {
+pub fn strip(headers: &mut HeaderMap, also: impl Fn(&HeaderName) -> bool) {
     let names_others =
         headers.get_all(CONNECTION).iter().any(|line| !line.as_bytes().eq_ignore_ascii_case(b"keep-alive"));
     let goes = |name: &&HeaderName| {

@@ -5,8 +5,8 @@ use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode};
 use httparse::Status;
 
-use crate::net::headers;
-use crate::net::headers::{MAX_HEAD, MAX_HEADERS};
+use crate::headers;
+use crate::headers::{MAX_HEAD, MAX_HEADERS};
 
 /// Why a response cannot be read any further.
 pub type Fault = &'static str;
@@ -172,7 +172,7 @@ impl Inbound {
 }
 
 /// The head, whether it is HTTP/1.1, and its length. `None` while it is incomplete.
-pub(super) fn parse_head(bytes: &[u8]) -> Result<Option<(Response<()>, bool, usize)>, Fault> {
+pub fn parse_head(bytes: &[u8]) -> Result<Option<(Response<()>, bool, usize)>, Fault> {
     let bytes = &bytes[..bytes.len().min(MAX_HEAD)];
     let mut lines = [const { std::mem::MaybeUninit::uninit() }; MAX_HEADERS];
     let mut parsed = httparse::Response::new(&mut []);

@@ -70,7 +70,7 @@ impl Wire {
     }
 
     /// For rustls, which asks for 4 KiB at a time: that is many system calls for one burst of events.
-    pub(crate) fn reading_ahead(self) -> Self {
+    pub fn reading_ahead(self) -> Self {
         Self { reading: Reading::Ahead, ..self }
     }
 
@@ -107,13 +107,13 @@ impl Wire {
     }
 
     /// Fails each read after which `check` says no, and discards its bytes.
-    pub(crate) fn with_check(mut self, check: Option<Check>) -> Self {
+    pub fn with_check(mut self, check: Option<Check>) -> Self {
         self.extras.get_or_insert_default().check = check;
         self
     }
 
     /// Whoever reads from the bare socket must call the result before the bytes go on.
-    pub(crate) fn checker(&self) -> impl Fn() -> io::Result<()> + Send {
+    pub fn checker(&self) -> impl Fn() -> io::Result<()> + Send {
         let check = self.extras.as_ref().and_then(|extras| extras.check.as_ref());
         move || if check.is_none_or(|check| check()) { Ok(()) } else { Err(io::ErrorKind::PermissionDenied.into()) }
     }
@@ -131,19 +131,19 @@ impl Wire {
     }
 
     /// Makes `bytes` the next to be read.
-    pub(crate) fn unread(&mut self, bytes: &[u8]) {
+    pub fn unread(&mut self, bytes: &[u8]) {
         if !bytes.is_empty() {
             self.unread = [bytes, &self.unread].concat().into();
         }
     }
 
-    pub(crate) fn take_unread(&mut self) -> Bytes {
+    pub fn take_unread(&mut self) -> Bytes {
         std::mem::take(&mut self.unread)
     }
 
     /// The socket, if nothing lies between it and the reader.
     #[cfg(target_os = "linux")]
-    pub(crate) fn bare(&self) -> Option<&TcpStream> {
+    pub fn bare(&self) -> Option<&TcpStream> {
         match &self.transport {
             Transport::Tcp(stream) if self.unread.is_empty() => Some(stream),
             _ => None,

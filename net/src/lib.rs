@@ -1,0 +1,11 @@
+//! Byte streams and HTTP/1. Nothing here knows of a policy, a key or a run.
+
+pub mod body;
+mod eager;
+pub mod headers;
+pub mod http1;
+pub mod inbound;
+pub mod pump;
+pub mod scheduler;
+pub mod upload;
+pub mod wire;
