@@ -63,6 +63,9 @@ mod tests {
                     let upward =
                         not_below.iter().find(|other| **other != name && text.contains(&format!("crate::{other}")));
                     assert_eq!(upward, None, "{}", file.display());
+                    // What an agent sends must never become a permit, except through the policy.
+                    let makes_permits = text.contains("Operator::of") || text.contains("HttpClient");
+                    assert!(!(["ingress", "call", "egress"].contains(&name) && makes_permits), "{}", file.display());
                 }
             }
         }
