@@ -4,6 +4,7 @@ mod diagnostic;
 pub mod frontmatter;
 mod hints;
 pub mod redact;
+pub mod tokens;
 pub mod yaml;
 
 pub use diagnostic::{Diagnostic, Excerpt, Location, Severity, Span};

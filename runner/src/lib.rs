@@ -42,6 +42,11 @@ pub(crate) fn is_in_actions() -> bool {
     options::variable("GITHUB_ACTIONS").is_some()
 }
 
+/// Holds sign-ins and the projects' homes, so no sandbox may see it.
+pub(crate) fn state_folder() -> Option<std::path::PathBuf> {
+    user_folder("XDG_STATE_HOME", ".local/state")
+}
+
 /// Tollgate's folder in the XDG base folder that `variable` names, or that lies at `usual` in the home.
 pub(crate) fn user_folder(variable: &str, usual: &str) -> Option<std::path::PathBuf> {
     let named = std::env::var_os(variable).map(std::path::PathBuf::from).filter(|folder| folder.is_absolute());

@@ -2,7 +2,6 @@
 
 use std::io;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::Failure;
@@ -23,13 +22,4 @@ pub fn wait_for<T>(work: impl Future<Output = T>) -> io::Result<T> {
     let done = tollgate_net::scheduler::block_on(&runtime, work);
     runtime.shutdown_background();
     Ok(done)
-}
-
-/// Each open stream takes two descriptors, and the usual soft limit is 1,024.
-pub fn raise_descriptor_limit() {
-    let limit = getrlimit(Resource::Nofile);
-    // Only macOS has no maximum. It starts at 256, and may refuse more than its OPEN_MAX.
-    let wanted = [limit.maximum, limit.maximum.or(Some(10_240))];
-    // Where both are refused, the present limit still serves.
-    let _ = wanted.into_iter().find(|&current| setrlimit(Resource::Nofile, Rlimit { current, ..limit }).is_ok());
 }

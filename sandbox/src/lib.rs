@@ -3,7 +3,6 @@
 //! [`prepare`] starts this same program again as the sandbox's first process, so `main` must begin with
 //! [`enter_if_init`]. Listening sockets are made inside and handed out by a [`Binder`].
 
-mod dummy;
 mod error;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -12,9 +11,9 @@ mod unsupported;
 
 use std::{ffi::OsString, net::Ipv4Addr, os::fd::OwnedFd, path::PathBuf, sync::Arc};
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use secrecy::SecretString;
 
-pub use dummy::is_dummy;
 pub use error::Error;
 #[cfg(target_os = "linux")]
 use linux as platform;
@@ -124,4 +123,13 @@ pub fn apparmor_profile(binary: &std::path::Path) -> String {
     format!(
         "abi <abi/4.0>,\ninclude <tunables/global>\n\nprofile tollgate \"{pattern}\" flags=(unconfined) {{\n  userns,\n}}\n"
     )
+}
+
+/// Each open stream takes two descriptors and each guarded repository a few, while the usual soft limit is 1,024.
+pub fn raise_descriptor_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    // Only macOS has no maximum. It starts at 256, and may refuse more than its OPEN_MAX.
+    let wanted = [limit.maximum, limit.maximum.or(Some(10_240))];
+    // Where both are refused, the present limit still serves.
+    let _ = wanted.into_iter().find(|&current| setrlimit(Resource::Nofile, Rlimit { current, ..limit }).is_ok());
 }

@@ -66,7 +66,7 @@ pub(crate) fn failure(error: tollgate_server::Error) -> Failure {
 pub(crate) fn run(args: Args) -> Result<u8, Failure> {
     tracing_subscriber::fmt().with_writer(|| QueuedStderr).with_target(false).init();
     tollgate_sandbox::guard_own_memory();
-    runtime::raise_descriptor_limit();
+    tollgate_sandbox::raise_descriptor_limit();
     let (source, runtime) = (Source { args, mock: None, made_admin_token: None }, runtime::for_proxy()?);
     let outcome = tollgate_server::serve(source, &runtime, |source, scheme, address| {
         if source.mock.is_some() {

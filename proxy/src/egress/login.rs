@@ -1,13 +1,13 @@
 //! Whose login a request carries.
 
 use http::HeaderMap;
+use tollgate_diagnostics::tokens::prefix_of;
 use tollgate_policy::upload::{LOGIN_HEADERS, UploadDenial};
 use tollgate_policy::{Credential, Scheme};
 
 use super::decide::Site;
 use crate::net::headers::basic_login;
 use crate::run::Caller;
-use crate::secret::TOKEN_PREFIXES;
 
 /// What goes in the password's place where a token is the user name.
 const FILLERS: [&str; 5] = ["", "x", "X", "x-oauth-basic", "api_token"];
@@ -58,9 +58,7 @@ fn holds_only(value: &str, token: &str) -> bool {
     }
     let login = basic_login(value).unwrap_or_default();
     let is_name = |user: &str| {
-        (user.len() < 40 || user.contains('@'))
-            && !user.contains(token)
-            && !TOKEN_PREFIXES.iter().any(|prefix| user.starts_with(prefix))
+        (user.len() < 40 || user.contains('@')) && !user.contains(token) && prefix_of(user.as_bytes()).is_none()
     };
     login.split_once(':').is_some_and(|(user, password)| {
         (password == token && is_name(user)) || (user == token && FILLERS.contains(&password))

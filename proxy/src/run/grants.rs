@@ -7,8 +7,8 @@ use http::Uri;
 use parking_lot::{Mutex, RwLock};
 use tollgate_policy::{Destination, Scheme};
 
+use crate::secret::Secret;
 use crate::secret::scrub::SHORTEST_SECRET;
-use crate::secret::{Secret, TOKEN_PREFIXES};
 
 /// As long as the URLs that GitHub gives for LFS objects last.
 const URL_LIFETIME: Duration = Duration::from_secs(15 * 60);
@@ -30,7 +30,7 @@ impl Grants {
     /// Any other value would be a login that the server ignores, on a request that it takes from anybody.
     pub(super) fn note_variable(&self, name: &str, value: &str) {
         let is_token = TOKEN_WORDS.iter().any(|word| name.to_ascii_uppercase().contains(word))
-            || TOKEN_PREFIXES.iter().any(|prefix| value.starts_with(prefix));
+            || tollgate_diagnostics::tokens::is_token(value.as_bytes());
         let token = Secret::new(value, None).ok().filter(|token| is_token && token.expose().len() >= SHORTEST_SECRET);
         self.tokens.write().extend(token);
     }

@@ -96,12 +96,8 @@ impl Secret {
     }
 }
 
-/// Public markers by which clients tell what kind of token they hold.
-pub(crate) const TOKEN_PREFIXES: [&str; 12] =
-    ["github_pat_", "ghp_", "ghs_", "gho_", "ghu_", "glpat-", "npm_", "pypi-", "hf_", "xoxb-", "xoxp-", "sk-"];
-
 pub(crate) fn placeholder_for(secret: &Secret) -> String {
-    let prefix = TOKEN_PREFIXES.into_iter().find(|prefix| secret.expose().starts_with(prefix)).unwrap_or_default();
+    let prefix = tollgate_diagnostics::tokens::prefix_of(secret.expose().as_bytes()).unwrap_or_default();
     format!("{prefix}tollgate{}", random_text(28))
 }
 

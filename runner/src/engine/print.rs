@@ -25,7 +25,7 @@ pub fn answer(answer: &Answer) -> Result<(), Failure> {
     };
     let shown = if io::stdout().is_terminal() {
         text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "")
-    } else if env::var_os("GITHUB_ACTIONS").is_some() {
+    } else if crate::is_in_actions() {
         without_commands(&text)
     } else {
         text.clone()

@@ -1,6 +1,5 @@
 //! What is kept of a session: the trace, the engine's own output, and the progress that a person sees.
 
-use std::env;
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 
@@ -28,7 +27,7 @@ impl Record {
     pub(super) fn open(logs: Option<&Logs>) -> io::Result<Self> {
         let open =
             |name| logs.map(|logs| logs.replace_file(name)).transpose().map(|file| Log { file, ..Log::default() });
-        let shows_progress = io::stderr().is_terminal() || env::var_os("GITHUB_ACTIONS").is_some();
+        let shows_progress = io::stderr().is_terminal() || crate::is_in_actions();
         Ok(Self { trace: open(TRACE_FILE)?, output: open(OUTPUT_FILE)?, shows_progress, stderr: String::new() })
     }
 

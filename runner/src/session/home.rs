@@ -30,7 +30,7 @@ pub(super) struct Home {
 impl Home {
     /// `None` if another run is using it, since its settings cannot be rebuilt under that run.
     pub(super) fn of(project: &Path) -> Result<Option<Self>, Failure> {
-        let state = crate::user_folder("XDG_STATE_HOME", ".local/state")
+        let state = crate::state_folder()
             .ok_or_else(|| Failure::usage("HOME is not set, so no home can be kept. Pass --home empty."))?;
         let digest = ring::digest::digest(&ring::digest::SHA256, project.as_os_str().as_bytes());
         let mark: String = digest.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect();

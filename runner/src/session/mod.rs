@@ -108,7 +108,7 @@ impl<'a> Session<'a> {
             protected: policy_files
                 .chain(options.policy.ecosystems_file())
                 .chain(crate::options::users_policy_file())
-                .chain(crate::user_folder("XDG_STATE_HOME", ".local/state"))
+                .chain(crate::state_folder())
                 .chain(options.log_dir.clone())
                 .chain(runner_files)
                 .collect(),

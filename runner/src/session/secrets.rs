@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 use secrecy::{ExposeSecret, SecretString};
+use tollgate_diagnostics::tokens::is_dummy;
 use tollgate_policy::{Policy, SecretSource};
 use tollgate_proxy::{SHORTEST_SECRET, bare_secret};
-use tollgate_sandbox::{Secret, is_dummy};
+use tollgate_sandbox::Secret;
 
 /// With these an agent could use or mint keys of its own, whatever the policy says.
 const OTHER_KEY_VARIABLES: [&str; 8] = [

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use tollgate_policy::BaseUrl;
 
 use super::{Error, post, refusal};
-use crate::options::variable;
 use crate::{Failure, fetch, runtime};
 
 const TOKEN: &str = "id-token";
@@ -78,13 +77,8 @@ pub fn forget(url: &BaseUrl) -> Result<bool, Error> {
 }
 
 fn folder(url: &BaseUrl) -> Option<PathBuf> {
-    let absolute = |name| variable(name).map(PathBuf::from).filter(|folder| folder.is_absolute());
-    let state = absolute("XDG_STATE_HOME").or_else(|| Some(absolute("HOME")?.join(".local/state")))?;
-    Some(
-        state
-            .join("tollgate/logins")
-            .join(String::from_iter(url::form_urlencoded::byte_serialize(url.to_string().as_bytes()))),
-    )
+    let name = String::from_iter(url::form_urlencoded::byte_serialize(url.to_string().as_bytes()));
+    Some(crate::state_folder()?.join("logins").join(name))
 }
 
 fn replace(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {

@@ -37,7 +37,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit, Signal};
+use rustix::process::{self, DumpableBehavior, Pid, Signal};
 
 pub use self::{binder::Binder, diagnosis::diagnose, identity::invoking_user, init::enter_if_init};
 use self::{
@@ -104,8 +104,8 @@ pub fn prepare(mut spec: Spec) -> Result<Sandbox, Error> {
     // Init loads and makes its network while we plan. A bad path is still reported ahead of a bad machine.
     let spare = SPARE_INIT.lock().take();
     let init = spare.and_then(|spawning| spawning.join().ok()).unwrap_or_else(Init::spawn);
-    // Each guarded repository takes a few descriptors. Init keeps the limit that the command is to have.
-    raise_descriptor_limit();
+    // Init has started, and so keeps the limit that the command is to have.
+    crate::raise_descriptor_limit();
     let mut streams = streams::take(&mut spec).map_err(failed)?;
     let terminal = Terminal::among(&streams);
     let mut identity = Identity::choose();
@@ -172,12 +172,6 @@ pub fn prepare(mut spec: Spec) -> Result<Sandbox, Error> {
         hidden: layout.hidden,
         started: false,
     })
-}
-
-fn raise_descriptor_limit() {
-    let limit = process::getrlimit(Resource::Nofile);
-    // If this is refused, the present limit still serves.
-    let _ = process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
 /// Waits for init to complete a step, and returns what it attached.

@@ -15,7 +15,7 @@ use rustix::fs::FileType;
 use super::{
     files,
     git::{self, Index},
-    secrets::{Kind, Redacted, Secrets},
+    secrets::{Kind, Redacted, Secrets, is_among},
     tool_settings,
 };
 
@@ -31,13 +31,9 @@ const FILES_IN_UNTRACKED_FOLDER: usize = 2000;
 /// Past this size, only a file that is named like settings is read.
 const MAX_TEXT_BYTES: u64 = 1 << 20;
 
-fn is_among(list: &str, name: &OsStr) -> bool {
-    list.as_bytes().split(|byte| *byte == b' ').any(|known| known == name.as_bytes())
-}
-
 /// Whether tools, and not people, fill a folder of this name.
 pub(super) fn is_generated(name: &OsStr) -> bool {
-    is_among(PACKAGES, name) || is_among(BUILD_OUTPUT, name)
+    is_among(PACKAGES, name.as_bytes()) || is_among(BUILD_OUTPUT, name.as_bytes())
 }
 
 #[derive(Default)]
@@ -150,7 +146,7 @@ impl Survey {
             let path = folder.join(&name);
             match kind {
                 FileType::Socket => self.sockets.push(path),
-                FileType::Directory if !is_among(PACKAGES, &name) => {
+                FileType::Directory if !is_among(PACKAGES, name.as_bytes()) => {
                     let depth = self.depth_of(&path, &name, index.as_deref(), depth);
                     below.push(Pending { folder: path, index: index.clone(), depth });
                 }
@@ -166,7 +162,7 @@ impl Survey {
         let (depth, allowance) = match above {
             Depth::BuildOutput(_) => return above,
             Depth::Full if index.is_some_and(|index| index.tracks_any_in(folder)) => return above,
-            _ if is_among(BUILD_OUTPUT, name) => (Depth::BuildOutput(number), NAMES_IN_BUILD_OUTPUT),
+            _ if is_among(BUILD_OUTPUT, name.as_bytes()) => (Depth::BuildOutput(number), NAMES_IN_BUILD_OUTPUT),
             Depth::Full => (Depth::Untracked(number), FILES_IN_UNTRACKED_FOLDER),
             Depth::Untracked(_) => return above,
         };

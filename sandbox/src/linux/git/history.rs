@@ -56,8 +56,7 @@ pub(super) fn refuse_keys_in(git_dir: &Path, secrets: &Secrets, home: Option<&Pa
 
 /// Names a key in the objects of the repository around `file`, among those that were stored from the second `since` on.
 pub(in crate::linux) fn key_stored_around(file: &Path, secrets: &Secrets, since: i64) -> Option<String> {
-    let repository =
-        file.ancestors().skip(1).find_map(Repository::at).filter(|_| secrets.unmistakable().next().is_some())?;
+    let repository = Repository::holding(file).filter(|_| secrets.unmistakable().next().is_some())?;
     search_since(&repository.common_dir(), secrets, since).0
 }
 

@@ -7,7 +7,7 @@ use crate::linux::files;
 
 /// `users_rules` is the text of the user's own ignore file. A file outside any repository is not ignored.
 pub(in crate::linux) fn is_ignored(file: &Path, users_rules: &[u8]) -> bool {
-    let Some(repository) = file.ancestors().skip(1).find_map(Repository::at) else { return false };
+    let Some(repository) = Repository::holding(file) else { return false };
     let read = |file: &Path| files::read_small(file).unwrap_or_default();
     let mut folder = repository.work_tree.clone();
     // Each file of rules, the weakest first, with how much of a path lies above it.

@@ -68,6 +68,10 @@ impl Repository {
         Some(Self { work_tree: work_tree.into(), git_dir })
     }
 
+    pub(super) fn holding(file: &Path) -> Option<Self> {
+        file.ancestors().skip(1).find_map(Self::at)
+    }
+
     /// The git folder that has the objects, the settings and the hooks.
     pub(super) fn common_dir(&self) -> PathBuf {
         linked_to(&self.git_dir).unwrap_or_else(|| self.git_dir.clone())

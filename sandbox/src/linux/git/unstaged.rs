@@ -58,7 +58,7 @@ pub(super) fn keep_out(
 
 /// The `info` folder of the repository around `file`, and the lines that keep that file out of its commits.
 pub(in crate::linux) fn rules_for(file: &Path) -> Option<(PathBuf, Rules)> {
-    let repository = file.ancestors().skip(1).find_map(Repository::at)?;
+    let repository = Repository::holding(file)?;
     Some((repository.common_dir().join("info"), rules(file.strip_prefix(&repository.work_tree).ok()?)))
 }
 

@@ -7,8 +7,9 @@ use std::ops::Range;
 
 use memchr::memmem;
 use secrecy::{ExposeSecret, SecretSlice};
+use tollgate_diagnostics::tokens::{has_random_run, looks_random};
 
-pub(super) use self::names::{Kind, is_draft_of, is_named_like_settings};
+pub(super) use self::names::{Kind, is_among, is_draft_of, is_named_like_settings};
 use super::git;
 use crate::Secret;
 
@@ -45,7 +46,7 @@ impl Secrets {
 
     /// The configured secrets that nobody could have typed by chance.
     pub(super) fn unmistakable(&self) -> impl Iterator<Item = &Secret> {
-        self.configured.iter().filter(|secret| tokens::looks_random(secret.value.expose_secret().as_bytes(), 20))
+        self.configured.iter().filter(|secret| looks_random(secret.value.expose_secret().as_bytes(), 20))
     }
 
     pub(super) fn follow(&mut self, tokens: Vec<SecretSlice<u8>>) {
@@ -89,7 +90,7 @@ impl Secrets {
         }
         // A password such as `myapp_dev_password` may well be in the project's own files too.
         let followed = self.followed.iter().map(ExposeSecret::expose_secret);
-        let followed = followed.filter(|token| kind > Kind::KnownValues || tokens::has_random_run(token));
+        let followed = followed.filter(|token| kind > Kind::KnownValues || has_random_run(token));
         let followed = followed.flat_map(|token| occurrences(text, token));
         let others: Vec<_> = tokens::find(kind, text).into_iter().chain(followed).collect();
         let key_spans = spans.len();

@@ -37,7 +37,7 @@ const NEVER_READ: &str = "7z a avi bin bmp bz2 class dll dylib eot exe flac gguf
     mp3 mp4 npy o obj ogg onnx otf pack parquet pdf png pt pyc rlib rmeta safetensors so tar tgz tiff ttf wasm wav webm \
     webp whl woff woff2 xz zip zst";
 
-fn is_among(list: &str, word: &[u8]) -> bool {
+pub(in crate::linux) fn is_among(list: &str, word: &[u8]) -> bool {
     list.as_bytes().split(|byte| *byte == b' ').any(|known| known.eq_ignore_ascii_case(word))
 }
 

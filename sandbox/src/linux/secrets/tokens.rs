@@ -3,16 +3,10 @@
 use std::ops::Range;
 
 use memchr::memmem;
+use tollgate_diagnostics::tokens::{RANDOM_RUN, has_random_run, is_dummy, is_token, looks_random};
 
-use super::Kind;
-use crate::is_dummy;
+use super::{Kind, is_among};
 
-/// How the tokens of well-known services begin.
-const PREFIXES: &str = "sk- sk_live_ sk_test_ rk_live_ whsec_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- npm_ pypi-AgE \
-    xoxb- xoxp- xoxa- xapp- AIza ya29. GOCSPX- hf_ gsk_ xai- csk- pplx- r8_ SG. dop_v1_ dckr_pat_ shpat_ hvs. lin_api_ \
-    sbp_ AGE-SECRET-KEY-1";
-/// The shortest run of random characters that any of them has.
-const RANDOM_RUN: usize = 16;
 /// A name that ends in one of these, whatever its case and punctuation, holds a secret.
 const SECRET_NAMES: &str = "token secret password passwd passphrase apikey accesskey secretkey privatekey masterkey \
     encryptionkey accountkey licensekey signingkey authkey keydata keybase authorization secretstring connectionstring";
@@ -22,7 +16,7 @@ const VAGUE_NAMES: &str = "key auth pass pwd pat salt credentials webhook";
 pub(super) fn find(kind: Kind, text: &[u8]) -> Vec<Range<usize>> {
     let mut spans = Vec::new();
     if kind >= Kind::Text {
-        spans.extend(words(text).filter(|word| has_token_shape(&text[word.clone()])));
+        spans.extend(words(text).filter(|word| is_token(&text[word.clone()])));
         spans.extend(private_keys(text));
         // In code and prose, such URLs are mostly examples.
         let is_secret =
@@ -46,18 +40,6 @@ fn words(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
         at = start + text[start..].iter().take_while(|byte| is_part(byte)).count();
         Some(start..at)
     })
-}
-
-pub(super) fn has_random_run(text: &[u8]) -> bool {
-    text.split(|byte| !byte.is_ascii_alphanumeric()).any(|run| looks_random(run, RANDOM_RUN))
-}
-
-fn has_token_shape(word: &[u8]) -> bool {
-    word.len() > RANDOM_RUN + 4
-        && PREFIXES
-            .split(' ')
-            .filter_map(|prefix| word.strip_prefix(prefix.as_bytes()))
-            .any(|rest| rest.iter().any(u8::is_ascii_digit) && has_random_run(rest) && !is_dummy(rest))
 }
 
 /// The body of each PEM block that holds a private key, also where JSON has escaped its line ends.
@@ -114,7 +96,7 @@ fn value_of(kind: Kind, text: &[u8], name: Range<usize>) -> Option<Range<usize>>
     let plain: Vec<_> = word.iter().filter(|byte| byte.is_ascii_alphabetic()).map(u8::to_ascii_lowercase).collect();
     let last_word = word.rsplit(|byte| !byte.is_ascii_alphabetic()).next()?;
     let is_sure = SECRET_NAMES.split(' ').any(|ending| plain.ends_with(ending.as_bytes()));
-    let is_vague = VAGUE_NAMES.split(' ').any(|known| known.as_bytes().eq_ignore_ascii_case(last_word));
+    let is_vague = is_among(VAGUE_NAMES, last_word);
     let is_public = ["public", "publishable"].iter().any(|word| memmem::find(&plain, word.as_bytes()).is_some());
     if is_public || !(is_sure || (is_vague && kind >= Kind::Credentials)) {
         return None;
@@ -154,12 +136,4 @@ fn is_literal(value: &[u8]) -> bool {
         .iter()
         .any(|start| value.starts_with(start.as_bytes()));
     !(is_number || is_reference || is_dummy(value))
-}
-
-/// Whether `value` has the length and the mix of characters of something that a machine made.
-pub(super) fn looks_random(value: &[u8], shortest: usize) -> bool {
-    let classes = [u8::is_ascii_lowercase, u8::is_ascii_uppercase, u8::is_ascii_digit];
-    value.len() >= shortest
-        && classes.into_iter().filter(|class| value.iter().any(class)).count() >= 2
-        && !is_dummy(value)
 }
