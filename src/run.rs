@@ -18,15 +18,16 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Result<u8, Failure> {
-    let policy = args.options.load_policy()?;
+    let mut policy = args.options.load_policy()?;
     let program = args.command.first().and_then(|program| Path::new(program).file_name()?.to_str());
+    args.options.adopt_login(&mut policy, program.unwrap_or_default());
     if let Some(agent) = program.filter(|program| BUILT_IN.contains(program))
         && policy.providers.is_empty()
         && !args.options.needs_no_keys()
     {
         eprintln!(
-            "note: no provider has a key, and {agent}'s own login stays outside the sandbox. Set ANTHROPIC_API_KEY, \
-             OPENAI_API_KEY or their kin."
+            "note: no provider has a key for {agent}, and a sign-in inside the sandbox would not work. Set \
+             ANTHROPIC_API_KEY, OPENAI_API_KEY or their kin, or sign in to claude or codex outside."
         );
     }
     let session = Session::open(&args.options, policy)?;

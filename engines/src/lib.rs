@@ -20,6 +20,7 @@ mod shipped;
 #[cfg(test)]
 mod tests;
 pub mod trace;
+pub mod tree;
 
 pub use check::check;
 pub use definition::{Capabilities, Definition};

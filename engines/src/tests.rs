@@ -94,7 +94,7 @@ fn a_log_parser_is_said_not_to_run() {
 fn a_permission_mode_cannot_undo_a_list() {
     let loose = |more: serde_json::Value| {
         let mut written = json!({"engine": "claude", "permission-mode": "bypassPermissions"});
-        crate::adapter::merge(&mut written, more);
+        crate::tree::merge(&mut written, more);
         check(&Definition::built_in("claude").unwrap(), &settings(written)).len()
     };
     assert_eq!(loose(json!({})), 0);

@@ -1,12 +1,13 @@
 //! Model providers, and where their keys come from.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::api::Api;
 use crate::endpoint::{BaseUrl, Endpoint};
 use crate::network::Permit;
+use crate::saved_login::SavedLogin;
 
 /// A reasoning model can think for over ten minutes before a reply that is not streamed.
 pub const USUAL_TIMEOUT: Duration = Duration::from_secs(15 * 60);
@@ -54,13 +55,23 @@ impl Provider {
 pub enum SecretSource {
     Env(String),
     File(PathBuf),
+    /// A program that prints it, and that program's arguments.
+    Command(PathBuf, Vec<String>),
+    Login(SavedLogin, PathBuf),
+}
+
+impl SecretSource {
+    pub fn file(&self) -> Option<&Path> {
+        if let Self::File(path) | Self::Login(_, path) = self { Some(path) } else { None }
+    }
 }
 
 impl fmt::Display for SecretSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Env(name) => write!(f, "${name}"),
-            Self::File(path) => path.display().fmt(f),
+            Self::File(path) | Self::Login(_, path) => path.display().fmt(f),
+            Self::Command(program, _) => write!(f, "the command `{}`", program.display()),
         }
     }
 }

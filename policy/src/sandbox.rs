@@ -50,6 +50,8 @@ pub struct SandboxSettings {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     pub env: Vec<String>,
+    /// Read-only files to make inside, with the settings of the user's package managers.
+    pub files: Vec<(PathBuf, Vec<u8>)>,
     pub home: Option<HomeKind>,
     pub memory: Option<ByteSize>,
     pub processes: Option<NonZeroU64>,

@@ -28,12 +28,14 @@ pub mod manage;
 pub mod mock;
 pub mod options;
 pub mod prices;
+mod registries;
 pub mod report;
 pub mod repository;
 pub mod runtime;
 pub mod session;
 pub mod sign_in;
 pub mod steps;
+mod writable;
 
 pub use console::{inert, print};
 pub use failure::Failure;

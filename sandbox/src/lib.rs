@@ -63,6 +63,10 @@ pub struct Spec {
     pub image: Option<Image>,
     /// Writable files, relative to [`HOME`].
     pub home_files: Vec<(PathBuf, Vec<u8>)>,
+    /// Files and folders of the host, each with the path under [`HOME`] of a read-only copy that has no secrets.
+    pub brought: Vec<(PathBuf, PathBuf)>,
+    /// Hosts whose git remotes are reached over HTTPS, although they are written for SSH.
+    pub git_hosts: Vec<String>,
     /// Added to the loopback interface.
     pub addresses: Vec<Ipv4Addr>,
     /// `None` inherits ours.

@@ -27,6 +27,9 @@ pub(crate) fn run(mut args: Args) -> Result<u8, Failure> {
         install::engine(&Session::open(&args.options, policy)?, &definition, &settings)?;
         return Ok(0);
     }
+    if missing_key(&policy, &definition, &settings).is_some() {
+        args.options.adopt_login(&mut policy, &definition.id);
+    }
     match missing_key(&policy, &definition, &settings).filter(|_| !args.options.needs_no_keys()) {
         Some(why) if args.skip_if_no_key => {
             eprintln!("tollgate: skipped: {why}");

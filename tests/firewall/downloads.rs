@@ -30,7 +30,7 @@ fn registry(script: &str) -> (Tollgate, Origin) {
     (tollgate.origin(&origin).flags(flags), origin)
 }
 
-fn with_downloaders(tollgate: Tollgate) -> Tollgate {
+pub(super) fn with_downloaders(tollgate: Tollgate) -> Tollgate {
     tollgate.on_path(tool("downloaders/bin")).flags(["--read".as_ref(), tool("downloaders").as_os_str()])
 }
 

@@ -8,6 +8,8 @@ mod interception;
 mod programs;
 mod pushes;
 mod raw;
+mod registries;
+mod ssh_remotes;
 mod transfers;
 mod uploads;
 

@@ -1,5 +1,6 @@
 //! The sandbox's guards, tried from inside through the real binary.
 
+mod brought;
 mod files;
 mod git;
 mod git_settings;

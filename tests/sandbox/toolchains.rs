@@ -42,8 +42,22 @@ fn a_virtual_environment_in_the_workspace_finds_its_interpreter() {
     each_user(|scene| {
         scene.run(
             "script ~/.local/share/uv/python/3/bin/python 'echo uv'; script ~/private/program ''; mkdir -p .venv/bin
-             ln -s ~/.local/share/uv/python/3/bin/python ~/private/program .venv/bin; PATH=$PWD/.venv/bin:$PATH sandbox",
+             ln -s ~/.local/share/uv/python/3/bin/python ~/private/program .venv/bin; : > .venv/pyvenv.cfg; PATH=$PWD/.venv/bin:$PATH sandbox",
             r#"same "$(python)" uv; refused test -e .venv/bin/program"#,
+        );
+    });
+}
+
+#[test]
+fn a_virtual_environment_works_in_a_subfolder_and_by_its_path() {
+    each_user(|scene| {
+        scene.run(
+            r#"script ~/.pyenv/versions/3/bin/python 'cat "${0%/*}/../lib/name"'; mkdir -p ~/conda/conda-meta
+               cp -r ~/.pyenv/versions/3/bin ~/conda
+               venv() { mkdir -p $1/bin $1/lib; : > $1/pyvenv.cfg; echo $2 > $1/lib/name; ln -s ~/$3/bin/python $1/bin; }
+               venv api/env deep .pyenv/versions/3; venv .venv top conda; venv ~/envs/a named .pyenv/versions/3
+               same "$("$TOLLGATE" run ~/envs/a/bin/python)" named; VIRTUAL_ENV=~/envs/a sandbox"#,
+            r#"same "$(api/env/bin/python) $(.venv/bin/python) $($VIRTUAL_ENV/bin/python)" "deep top named""#,
         );
     });
 }

@@ -148,6 +148,21 @@ impl Tollgate {
         self
     }
 
+    /// Writes a file in the user's home.
+    pub(crate) fn home_file(self, relative: &str, contents: impl AsRef<[u8]>) -> Self {
+        self.file(&format!("../home/{relative}"), contents)
+    }
+
+    /// Puts a shell script on `PATH`, outside the workspace.
+    pub(crate) fn program(self, name: &str, script: &str) -> Self {
+        let bin = self.root().join("programs");
+        fs::create_dir_all(&bin).unwrap();
+        // Written by another process: a file that one of our threads holds open for writing cannot be executed.
+        let write = r#"printf '#!/bin/sh\n%s\n' "$1" >"$0"; chmod +x "$0""#;
+        assert!(Command::new("sh").args(["-ec", write]).arg(bin.join(name)).arg(script).status().unwrap().success());
+        self.on_path(bin)
+    }
+
     /// A run that takes longer is killed, and fails the test.
     pub(crate) fn time_limit(self, time_limit: Duration) -> Self {
         Self { time_limit, ..self }

@@ -13,6 +13,7 @@ use tollgate_dialects::Dialect;
 
 use crate::launch::{Context, Endpoint, Launch};
 use crate::trace::{Event, Outcome, Parsed};
+use crate::tree::merge;
 use crate::{Definition, McpServer};
 
 pub(crate) trait Adapter: Sync {
@@ -60,16 +61,6 @@ pub(crate) fn mcp_servers(context: &Context<'_>, adapt: impl Fn(&McpServer, &mut
         (server.name.clone(), entry)
     };
     context.settings.mcp.iter().map(entry).collect()
-}
-
-/// Objects are merged. Anything else in `over` replaces what `base` has.
-pub(crate) fn merge(base: &mut Value, over: Value) {
-    match (base, over) {
-        (Value::Object(base), Value::Object(over)) => {
-            over.into_iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
-        }
-        (base, over) => *base = over,
-    }
 }
 
 fn rename(entry: &mut Value, from: &str, to: &str) {

@@ -5,8 +5,9 @@ use tollgate_diagnostics::Diagnostic;
 use tollgate_policy::api::Api;
 
 use super::{Context, Endpoint, Launch};
-use crate::adapter::{mcp_servers, merge};
+use crate::adapter::mcp_servers;
 use crate::definition::{MergeStrategy, SecretStrategy};
+use crate::tree::merge;
 
 pub(super) fn model(context: &Context<'_>, launch: &mut Launch) {
     let execution = &context.definition.wiring().execution;

@@ -108,6 +108,7 @@ fn check_inference(seen: &Seen) -> Result<(), Rejection> {
     }
     match seen.dialect {
         Dialect::Messages => check_messages(seen),
+        Dialect::Responses if seen.host == super::route::CHATGPT => check_chatgpt(seen),
         Dialect::Chat => check_chat(seen),
         Dialect::Converse => invalid_if(!seen.json["messages"].is_array(), "messages: Field required"),
         Dialect::Responses => {
@@ -133,6 +134,17 @@ fn check_messages(seen: &Seen) -> Result<(), Rejection> {
     invalid_if(budget < MIN_THINKING_BUDGET, "thinking.budget_tokens: Input should be at least 1024")?;
     let exceeds = Some(budget) >= seen.output_cap && !seen.has_beta("interleaved-thinking");
     invalid_if(exceeds, "`max_tokens` must be greater than `thinking.budget_tokens`")
+}
+
+fn check_chatgpt(seen: &Seen) -> Result<(), Rejection> {
+    refuse_if(seen.header("chatgpt-account-id").is_none(), 401, "No account is named.")?;
+    // In the lite form, the instructions are part of the input.
+    let is_lite = seen.header("x-openai-internal-codex-responses-lite").is_some();
+    invalid_if(!is_lite && !seen.json["instructions"].is_string(), "Instructions are required")?;
+    invalid_if(!seen.json["input"].is_array(), "Input must be a list")?;
+    invalid_if(seen.json["store"] != false, "Store must be set to false")?;
+    invalid_if(!seen.streams, "Stream must be set to true")?;
+    invalid_if(seen.output_cap.is_some(), "Unsupported parameter: max_output_tokens")
 }
 
 fn check_chat(seen: &Seen) -> Result<(), Rejection> {

@@ -48,6 +48,9 @@ pub(super) struct Route {
     pub(super) model: Option<String>,
 }
 
+/// Where Codex goes with a subscription.
+pub(super) const CHATGPT: &str = "chatgpt.com";
+
 const POSTS: [(&str, Dialect, Call); 7] = [
     ("/messages", Dialect::Messages, Call::Inference),
     ("/messages/count_tokens", Dialect::Messages, Call::CountTokens),
@@ -79,6 +82,10 @@ pub(super) fn classify(request: &Received) -> Route {
         (base, Route { vendor, dialect, ..route })
     });
     match found {
+        Some((base, route)) if request.host == CHATGPT => {
+            let exists = base == "/backend-api/codex" && route.dialect == Dialect::Responses;
+            Route { call: if exists { route.call } else { Call::Unknown }, ..route }
+        }
         Some((base, route)) if by_host.is_none() || exists(base, &route) => route,
         _ => Route { vendor, dialect: native, call: Call::Unknown, model: None },
     }
@@ -87,7 +94,7 @@ pub(super) fn classify(request: &Received) -> Route {
 fn vendor_at(host: &str) -> Option<Vendor> {
     match host {
         "api.anthropic.com" => Some(Vendor::Anthropic),
-        "api.openai.com" => Some(Vendor::OpenAi),
+        "api.openai.com" | CHATGPT => Some(Vendor::OpenAi),
         "generativelanguage.googleapis.com" => Some(Vendor::Gemini),
         _ if host.starts_with("bedrock-runtime.") => Some(Vendor::Bedrock),
         _ if host.ends_with("aiplatform.googleapis.com") => Some(Vendor::Vertex),

@@ -184,6 +184,8 @@ pub enum Secret {
     Env(String),
     /// A path, from the policy file's folder.
     File(String),
+    /// A program that prints it, with its arguments. Only in your own policy or a server's.
+    Command(Vec<String>),
 }
 
 /// Where a provider's key comes from.
@@ -194,6 +196,8 @@ pub enum Key {
     Env(String),
     /// A path, from the policy file's folder.
     File(String),
+    /// A program that prints it, with its arguments. Only in your own policy or a server's.
+    Command(Vec<String>),
     Oidc(Box<OidcTable>),
     /// Requests are signed with the usual AWS credentials.
     Aws,

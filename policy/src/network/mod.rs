@@ -149,6 +149,8 @@ pub struct Network {
     pub host_ports: Vec<u16>,
     pub ca_files: Vec<PathBuf>,
     pub parent_proxy: Option<ParentProxy>,
+    /// From the settings of the user's package managers. They allow no host.
+    pub registry_logins: Vec<crate::upload::RegistryLogin>,
     pins: BTreeMap<Destination, SocketAddr>,
 }
 

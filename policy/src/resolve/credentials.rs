@@ -16,7 +16,7 @@ pub(super) fn apply(policy: &mut Policy, source: &Source, context: Context<'_>) 
     for (table, at) in source.root().items("credentials", &source.document.credentials) {
         let name = at.child("name").check(placeholder_name(&table.name, policy))?;
         let value = match &table.value {
-            Some(secret) => at.child("value").check(values::secret(secret, source, context))?,
+            Some(secret) => at.child("value").check(values::key(secret, source, context))?,
             None => SecretSource::Env(name.clone()),
         };
         let header =

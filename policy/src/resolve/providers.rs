@@ -1,6 +1,7 @@
 //! `[providers.*]`, and the providers that the environment turns on.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use tollgate_diagnostics::{Diagnostic, nearest};
@@ -12,6 +13,7 @@ use crate::endpoint::{BaseUrl, parse_url};
 use crate::network::Scheme;
 use crate::policy::Policy;
 use crate::provider::{KeySource, Oidc, Provider, SecretSource, USUAL_TIMEOUT};
+use crate::saved_login::SavedLogin;
 use crate::source::{At, Source, error_at};
 
 /// On a shared proxy a provider's name is the first part of its path, next to these.
@@ -50,6 +52,33 @@ pub(super) fn apply(policy: &mut Policy, sources: &[Source], context: Context<'_
         }
     }
     Ok(())
+}
+
+impl Policy {
+    /// Gives the provider of a saved `login` that as its key, unless the policy or the environment says where its calls
+    /// go or what key they carry. Says whether it did.
+    pub fn adopt_login(&mut self, login: SavedLogin, file: PathBuf, env: &dyn Fn(&str) -> Option<String>) -> bool {
+        let (api, context) = (login.api(), Context { env, catalogue: &Default::default(), all_providers: false });
+        let own_url = login.base_url().and_then(|url| url.parse().ok());
+        let Some((plain, own)) = usual(api, None, None, context).zip(usual(api, own_url, None, context)) else {
+            return false;
+        };
+        let is_keyless = |provider: &Provider| {
+            (&provider.name, &provider.key, &provider.base_url) == (&plain.name, &plain.key, &plain.base_url)
+        };
+        let is_taken = key_in_environment(api, context).is_some()
+            || api.url_variable.is_some_and(|name| context.variable(name).is_some())
+            || self.providers.iter().any(|it| (it.api == api && !is_keyless(it)) || it.api.is_on_aws());
+        let listed = self.providers.iter().position(is_keyless);
+        if is_taken || (listed.is_none() && self.lists_providers) {
+            return false;
+        }
+        let settings = listed.map_or(plain, |index| self.providers.remove(index));
+        let key = KeySource::Secret(SecretSource::Login(login, file));
+        self.providers.push(Provider { key, base_url: own.base_url, ..settings });
+        self.providers.sort_by_key(|provider| (!provider.is_built_in(), provider.api));
+        true
+    }
 }
 
 fn tidy_name(name: &str) -> String {
@@ -172,10 +201,11 @@ fn configured(
     for (name, value) in &table.headers {
         provider.headers.push(at.child("headers").child(name).check(extra_header(name, value, &provider))?);
     }
-    let secret = |secret| at.child("key").check(values::secret(&secret, source, context)).map(KeySource::Secret);
+    let secret = |secret| at.child("key").check(values::key(&secret, source, context)).map(KeySource::Secret);
     provider.key = match &table.key {
         Some(Key::Env(name)) => secret(Secret::Env(name.clone()))?,
         Some(Key::File(path)) => secret(Secret::File(path.clone()))?,
+        Some(Key::Command(words)) => secret(Secret::Command(words.clone()))?,
         Some(Key::Oidc(table)) => {
             let (oidc, file) = oidc::resolve(table, &provider, at.child("key").child("oidc"), context)?;
             at.check(check_token_fits_host(&oidc, &provider.base_url))?;

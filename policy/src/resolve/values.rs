@@ -42,6 +42,30 @@ pub(super) fn secret(secret: &Secret, source: &Source, context: Context<'_>) -> 
             Err(Diagnostic::new("this looks like the secret itself").hint("give the path of a file that holds it"))
         }
         Secret::File(file) => path(file, source, context).map(SecretSource::File),
+        Secret::Command(_) => Err(Diagnostic::new("only a provider's key or a credential can come from a command")
+            .hint("use `env` or `file`")),
+    }
+}
+
+/// A provider's key or a credential's value.
+pub(super) fn key(key: &Secret, source: &Source, context: Context<'_>) -> Result<SecretSource, Diagnostic> {
+    let Secret::Command(words) = key else { return secret(key, source, context) };
+    if !source.may_run_commands {
+        return Err(Diagnostic::new(
+            "this policy cannot run a command, since an agent or a stranger may have written it",
+        )
+        .hint("move this table to your own policy, ~/.config/tollgate/policy.toml"));
+    }
+    let is_name = |program: &str| !program.is_empty() && !program.contains(' ') && !looks_like_a_key(program);
+    match words.split_first() {
+        Some((program, arguments)) if is_name(program) && !program.contains('/') => {
+            Ok(SecretSource::Command(program.into(), arguments.into()))
+        }
+        Some((program, arguments)) if program.split(' ').next().is_some_and(|start| start.contains('/')) => {
+            Ok(SecretSource::Command(path(program, source, context)?, arguments.into()))
+        }
+        _ => Err(Diagnostic::new("a command begins with the name of a program")
+            .hint("no shell reads it, so give each word its own entry: [\"gh\", \"auth\", \"token\"]")),
     }
 }
 

@@ -23,6 +23,8 @@ pub struct Source {
     pub document: Document,
     /// A provider that a model's prefix names. It is turned on, unless the policy lists its providers.
     pub wanted_provider: Option<crate::api::Api>,
+    /// It is the user's own or a server's. Any other may have come with a repository, or from an agent.
+    pub may_run_commands: bool,
     pub(crate) base_dir: PathBuf,
     /// The document adjusts providers without turning the others off, as AWF's config does.
     pub(crate) keeps_usual_providers: bool,
@@ -83,6 +85,7 @@ impl Source {
         Self {
             document,
             wanted_provider: None,
+            may_run_commands: false,
             base_dir: base_dir.to_owned(),
             keeps_usual_providers,
             notices,

@@ -5,6 +5,7 @@ pub mod git;
 pub mod graphql;
 pub mod lfs;
 mod reads;
+mod registry;
 mod rest;
 mod scope;
 
@@ -13,6 +14,7 @@ use percent_encoding::percent_decode_str;
 pub use self::denial::UploadDenial;
 use self::git::{BadPush, Push};
 use self::reads::{Form, Service};
+pub use self::registry::RegistryLogin;
 use self::rest::Change;
 pub use self::scope::Scope;
 

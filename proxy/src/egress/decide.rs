@@ -62,7 +62,10 @@ pub(crate) fn way_to_tunnel(gate: &Gate, destination: &Destination) -> Option<Ad
 }
 
 fn is_watched(gate: &Gate, destination: &Destination) -> bool {
-    gate.policy.network.has_rules(&destination.host) || gate.credentials_for(destination).next().is_some()
+    let network = &gate.policy.network;
+    network.has_rules(&destination.host)
+        || network.has_registry_login(destination)
+        || gate.credentials_for(destination).next().is_some()
 }
 
 /// The one site that the tunnel, the request's URL and its `Host` header all name.

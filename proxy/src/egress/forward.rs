@@ -57,8 +57,9 @@ impl Forwarder {
             entry.lock().access.unlisted = permit.unlisted();
             Ok((uploads::judge(caller, site, &permit, &mut request, entry).await?, permit))
         };
-        let (upload_urls, permit) = match judged.await {
-            Ok((Verdict::Pass(upload_urls), permit)) => (upload_urls, permit),
+        let (upload_urls, lent, permit) = match judged.await {
+            Ok((Verdict::Pass(upload_urls), permit)) => (upload_urls, None, permit),
+            Ok((Verdict::Lent(needles), permit)) => (Default::default(), Some(needles), permit),
             Ok((Verdict::Answer(response), _)) => return Ok(*response),
             Err(refusal) => {
                 // Dropping the body would reset the stream, and curl would report that in place of the reason.
@@ -68,8 +69,11 @@ impl Forwarder {
                 return Err(refusal);
             }
         };
-        let needles =
-            if site.scheme == Scheme::Https { swap(caller, &site.destination, request.headers_mut())? } else { None };
+        let needles = if site.scheme == Scheme::Https {
+            swap(caller, &site.destination, request.headers_mut(), lent)?
+        } else {
+            None
+        };
         caller.conceal_headers(request.headers_mut());
         if needles.is_some() {
             // An echo must be readable to be masked.

@@ -14,15 +14,15 @@ use crate::run::Caller;
 use crate::secret::scrub::Needles;
 use crate::secret::sensitive;
 
-/// For a request that goes to `destination` over TLS. Returns the secrets that the reply could echo: all those bound
-/// to the host, since it may have stored one from an earlier request.
+/// For a request that goes to `destination` over TLS. Returns the secrets that the reply could echo: `needles`, and all
+/// those bound to the host, since it may have stored one from an earlier request.
 pub(crate) fn swap(
     caller: &Caller,
     destination: &Destination,
     headers: &mut HeaderMap,
+    mut needles: Option<Arc<Needles>>,
 ) -> Result<Option<Arc<Needles>>, Refusal> {
     let run = &caller.run;
-    let mut needles: Option<Arc<Needles>> = None;
     for (index, credential, stored) in run.gate.credentials_for(destination) {
         let secret = stored.current()?;
         let placeholder = caller.placeholder(index);

@@ -1,15 +1,17 @@
 //! Holds a download-only host, and any host with a credential, to reads and to the user's own writes.
 
+use std::sync::Arc;
 use std::time::Instant;
 
-use http::header::{CONTENT_TYPE, COOKIE, UPGRADE, WWW_AUTHENTICATE};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, COOKIE, UPGRADE, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use http_body::Body as _;
 use parking_lot::Mutex;
+use secrecy::ExposeSecret;
 use tollgate_policy::upload::{
     Head, LOGIN_HEADERS, MAX_HEADERS, MAX_URL, OVERRIDE_HEADERS, Scope, UploadDenial, Write,
 };
-use tollgate_policy::{Code, Permit};
+use tollgate_policy::{Code, Permit, Scheme};
 
 use super::decide::{Site, is_judged};
 use super::login::users_logins;
@@ -20,9 +22,13 @@ use crate::net::body::{self, Body};
 use crate::net::headers;
 use crate::refusal::Refusal;
 use crate::run::Caller;
+use crate::secret::scrub::Needles;
+use crate::secret::sensitive;
 
 pub(super) enum Verdict {
     Pass(UploadUrls),
+    /// A download from a registry, which now carries the user's login. This finds that in the reply.
+    Lent(Arc<Needles>),
     /// Nothing is forwarded, and git gets this in its own protocol.
     Answer(Box<Response<Body>>),
 }
@@ -36,7 +42,7 @@ pub(super) async fn judge(
 ) -> Result<Verdict, Refusal> {
     let gate = &caller.run.gate;
     let is_guarded = permit.download_only() || gate.policy.credential_on(&site.destination.host).is_some();
-    if !is_guarded && !is_judged(gate, permit) {
+    if !is_guarded && !is_judged(gate, permit) && !gate.policy.network.has_registry_login(&site.destination) {
         return Ok(Verdict::Pass(UploadUrls::default()));
     }
     if permit.download_only() {
@@ -55,8 +61,20 @@ pub(super) async fn judge(
     drop(peeked);
     entry.lock().access.writes = Some(write.is_some());
     let overriding = request.headers().keys().find_map(|name| OVERRIDE_HEADERS.into_iter().find(|known| name == known));
-    if is_guarded && let Some(name) = overriding.or_else(|| head.override_parameter()) {
+    let overriding = overriding.or_else(|| head.override_parameter());
+    if is_guarded && let Some(name) = overriding {
         return Err(UploadDenial::Override(name).into());
+    }
+    if write.is_none()
+        && overriding.is_none()
+        && site.scheme == Scheme::Https
+        && let Some(login) = gate.policy.network.registry_login(&site.destination, &head)
+        && users_logins(caller, site, request.headers()).is_ok_and(|given| given.is_empty())
+    {
+        request.headers_mut().insert(AUTHORIZATION, sensitive(login.header.expose_secret().into()));
+        let mut needles = Needles::default();
+        login.secrets.iter().for_each(|secret| needles.add(secret.expose_secret()));
+        return Ok(Verdict::Lent(needles.into()));
     }
     let Some(write) = write.filter(|_| is_guarded) else { return Ok(Verdict::Pass(UploadUrls::default())) };
 

@@ -9,7 +9,7 @@ use ring::digest;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::json;
-use tollgate_policy::Mode;
+use tollgate_policy::{Mode, Scheme};
 
 use super::Fittings;
 use crate::run::Gate;
@@ -44,9 +44,10 @@ pub(super) fn add(gate: &Gate, fittings: &mut Fittings, java_homes: impl FnOnce(
     let beyond_providers = !policy.credentials.is_empty()
         || network.mode == Mode::Audit
         || network.allow.rules().iter().any(|rule| rule.origin.download_only)
+        || network.registry_logins.iter().any(|login| network.decide(&login.destination, Scheme::Https).is_ok())
         || network.rules.iter().next().is_some()
         || !gate.dialer.roots.extra().is_empty();
-    if !beyond_providers && policy.providers.is_empty() {
+    if !beyond_providers && policy.providers.is_empty() && network.registry_logins.is_empty() {
         return;
     }
     let roots = || [gate.authority().certificate()].into_iter().chain(gate.dialer.roots.extra());

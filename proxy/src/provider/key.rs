@@ -132,6 +132,9 @@ impl Key {
             let betas = HeaderValue::try_from(betas.join(",")).unwrap_or(HeaderValue::from_static(OAUTH_BETA));
             headers.insert(ANTHROPIC_BETA, betas);
         }
+        if let Some(account) = &secret.account {
+            headers.insert("chatgpt-account-id", account.clone());
+        }
         headers.insert(name, secret.header_value(scheme));
         Ok(Presented(secret.needles.clone()))
     }

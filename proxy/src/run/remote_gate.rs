@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tollgate_policy::api::Api;
 use tollgate_policy::provider::USUAL_TIMEOUT;
-use tollgate_policy::{BaseUrl, KeySource, Policy, Provider};
+use tollgate_policy::{BaseUrl, KeySource, Policy, Provider, SecretSource};
 
 use super::Deployment;
 use super::gate::{Gate, dialer_for, read_catalog};
@@ -84,8 +84,8 @@ fn local_side(
     // The remote's word alone must not draw out whatever keys this machine happens to hold.
     let may_go_along = offered.takes_caller_key && (offered.api == Api::Copilot || policy.lists_providers);
     let is_at_hand =
-        matches!(&provider.key, KeySource::Secret(source) if StoredSecret::load(source, environment).is_ok());
-    if !(may_go_along && is_at_hand) {
+        |source| matches!(source, &SecretSource::Command(..)) || StoredSecret::load(source, environment).is_ok();
+    if !(may_go_along && matches!(&provider.key, KeySource::Secret(source) if is_at_hand(source))) {
         provider.key = KeySource::None;
     }
     (offered.has_key || provider.key != KeySource::None).then_some(provider)

@@ -1,5 +1,6 @@
-//! Secrets from the environment and from files that may rotate.
+//! Secrets from the environment, from commands, and from files that may rotate.
 
+mod command;
 pub(crate) mod scrub;
 
 use std::fs;
@@ -10,15 +11,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use http::HeaderValue;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
-use tollgate_policy::{Code, SecretSource};
+use tollgate_policy::{Code, SavedToken, SecretSource};
 
 use self::scrub::Needles;
 use crate::random_text;
 use crate::refusal::Refusal;
 
 const MAX_SECRET_BYTES: u64 = 64 * 1024;
+/// Claude Code keeps the tokens of its MCP servers in the same file.
+const MAX_LOGIN_BYTES: u64 = 4 << 20;
 
 /// Reads a variable of Tollgate's own environment.
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -31,6 +35,12 @@ pub enum SecretError {
     Unusable { origin: String, fault: &'static str },
     #[error("the key file {path} cannot be read: {cause}")]
     Unreadable { path: PathBuf, cause: std::io::Error },
+    #[error("{origin} gave no key: {cause}. Try it by itself, from the folder /")]
+    Command { origin: String, cause: std::io::Error },
+    #[error("the saved login of {0} has expired. Run `{0}` once outside Tollgate to renew it, and try again")]
+    Expired(&'static str),
+    #[error("{path} holds no login. Run `{program}` outside Tollgate to sign in, and try again")]
+    SignedOut { path: PathBuf, program: &'static str },
 }
 
 /// One value of a secret. It cannot be printed.
@@ -38,6 +48,9 @@ pub struct Secret {
     value: SecretString,
     /// Finds this value and the one that it replaced, which may still work.
     pub needles: Arc<Needles>,
+    /// These two come with a saved login.
+    expires: Option<Timestamp>,
+    pub(crate) account: Option<HeaderValue>,
 }
 
 /// The secret in `text`, which people store with a byte-order mark, a line end, quotes, its scheme in front, or as a
@@ -84,7 +97,7 @@ impl Secret {
         if let Some(replaced) = replaced {
             needles.add(replaced.expose());
         }
-        Ok(Self { value: text.into(), needles: Arc::new(needles) })
+        Ok(Self { value: text.into(), needles: Arc::new(needles), expires: None, account: None })
     }
 
     pub fn expose(&self) -> &str {
@@ -131,17 +144,26 @@ impl FileVersion {
 
 impl StoredSecret {
     pub fn load(source: &SecretSource, environment: Environment<'_>) -> Result<Self, SecretError> {
-        let (version, secret) = match source {
-            SecretSource::File(path) => (file_version(path)?, read_file(path, None)?),
+        let of_text = |text: String, origin: String| {
+            Secret::new(&text, None).map_err(|fault| SecretError::Unusable { origin, fault })
+        };
+        let version = source.file().map(file_version).transpose()?.unwrap_or_default();
+        let secret = match source {
+            SecretSource::File(path) | SecretSource::Login(_, path) => read_file(source, path, None)?,
             SecretSource::Env(name) => {
                 let text = environment(name).ok_or_else(|| SecretError::Unset(name.clone()))?;
-                let secret = Secret::new(&text, None)
-                    .map_err(|fault| SecretError::Unusable { origin: format!("the variable {name}"), fault })?;
-                (FileVersion::default(), secret)
+                of_text(text, format!("the variable {name}"))?
+            }
+            SecretSource::Command(program, arguments) => {
+                let text = command::output(program, arguments, &environment("PATH").unwrap_or_default());
+                let text = text.map_err(|cause| SecretError::Command { origin: source.to_string(), cause })?;
+                of_text(text, format!("the output of {source}"))?
             }
         };
         let current = Mutex::new((version, Arc::new(secret)));
-        Ok(Self { source: source.clone(), current, keeps_last_good: false.into(), reported: Mutex::default() })
+        let stored =
+            Self { source: source.clone(), current, keeps_last_good: false.into(), reported: Mutex::default() };
+        stored.unexpired().map(|_| stored)
     }
 
     pub fn keep_last_good(&self) {
@@ -157,7 +179,7 @@ impl StoredSecret {
     }
 
     pub fn current(&self) -> Result<Arc<Secret>, Refusal> {
-        if let SecretSource::File(path) = &self.source
+        if let Some(path) = self.source.file()
             && let Err(fault) = self.refresh(path)
         {
             if !self.keeps_last_good.load(Ordering::Relaxed) {
@@ -167,14 +189,25 @@ impl StoredSecret {
                 tracing::warn!("{fault}; the last good key stays in use");
             }
         }
-        Ok(self.last_read())
+        // Clients do not retry this kind of refusal, and so show it at once.
+        self.unexpired().map_err(|fault| Refusal::new(Code::KeyUnusable, format_args!("{fault}.")))
+    }
+
+    fn unexpired(&self) -> Result<Arc<Secret>, SecretError> {
+        let secret = self.last_read();
+        match self.source {
+            SecretSource::Login(login, _) if secret.expires.is_some_and(|end| end <= Timestamp::now()) => {
+                Err(SecretError::Expired(login.program()))
+            }
+            _ => Ok(secret),
+        }
     }
 
     fn refresh(&self, path: &Path) -> Result<(), SecretError> {
         let version = file_version(path)?;
         let mut current = self.current.lock();
         if current.0 != version {
-            *current = (version, Arc::new(read_file(path, Some(&current.1))?));
+            *current = (version, Arc::new(read_file(&self.source, path, Some(&current.1))?));
         }
         Ok(())
     }
@@ -184,14 +217,21 @@ fn file_version(path: &Path) -> Result<FileVersion, SecretError> {
     FileVersion::of(path).map_err(|error| unreadable(path, error))
 }
 
-fn read_file(path: &Path, replaced: Option<&Secret>) -> Result<Secret, SecretError> {
+fn read_file(source: &SecretSource, path: &Path, replaced: Option<&Secret>) -> Result<Secret, SecretError> {
     let mut text = String::new();
-    let read = fs::File::open(path).and_then(|file| file.take(MAX_SECRET_BYTES + 1).read_to_string(&mut text));
+    let read = fs::File::open(path).and_then(|file| file.take(MAX_LOGIN_BYTES).read_to_string(&mut text));
     let unusable = |fault| SecretError::Unusable { origin: format!("the key file {}", path.display()), fault };
-    if read.map_err(|error| unreadable(path, error))? as u64 > MAX_SECRET_BYTES {
-        return Err(unusable("is larger than 64 KiB; store the value alone"));
+    let length = read.map_err(|error| unreadable(path, error))? as u64;
+    match source {
+        SecretSource::Login(login, _) => {
+            let signed_out = || SecretError::SignedOut { path: path.to_owned(), program: login.program() };
+            let SavedToken { value, expires, account } = login.read(&text).ok_or_else(signed_out)?;
+            let account = account.map(|account| sensitive(account.into()));
+            Ok(Secret { expires, account, ..Secret::new(value.expose_secret(), replaced).map_err(unusable)? })
+        }
+        _ if length > MAX_SECRET_BYTES => Err(unusable("is larger than 64 KiB; store the value alone")),
+        _ => Secret::new(&text, replaced).map_err(unusable),
     }
-    Secret::new(&text, replaced).map_err(unusable)
 }
 
 fn unreadable(path: &Path, cause: std::io::Error) -> SecretError {

@@ -199,10 +199,7 @@ pub(crate) fn outside(session: &Session, program: &str, folder: &Path) -> Comman
     let passed = env::vars_os().filter(|(name, value)| is_wanted(name) && !session.holds_secret(value));
     let mut command = Command::new(program);
     command.env_clear().envs(passed).current_dir(folder).stdin(Stdio::null());
-    // `npm run` and virtual environments put folders of the workspace on PATH.
-    let path = env::var_os("PATH").unwrap_or_default();
-    let trusted = env::split_paths(&path).filter(|folder| !session.may_write(folder));
-    command.env("PATH", env::join_paths(trusted).unwrap_or_default());
+    command.env("PATH", session.writable().search_path());
     command
 }
 

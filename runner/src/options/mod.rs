@@ -8,7 +8,7 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tollgate_policy::{ByteSize, HomeKind, Policy};
+use tollgate_policy::{ByteSize, HomeKind, Policy, SavedLogin};
 
 pub(crate) use policy::users_policy_file;
 pub use policy::{PolicyArgs, main_source, read_bounded, variable};
@@ -40,7 +40,7 @@ pub struct RunOptions {
     /// `project` keeps conversations and caches for the next run here [default: project on a terminal, or else empty]
     #[arg(long, value_name = "project|empty")]
     pub home: Option<HomeKind>,
-    /// Skip your own policy, ~/.config/tollgate/policy.toml
+    /// Skip your own policy, ~/.config/tollgate/policy.toml, and the settings of your agents and package managers
     #[arg(long)]
     pub no_config: bool,
     /// Show the tokens in this file or folder. Configured secrets stay hidden
@@ -62,8 +62,30 @@ pub struct RunOptions {
 impl RunOptions {
     /// The user's own policy lies under the named one and the flags. A job must not depend on its runner's home.
     pub fn load_policy(&self) -> Result<Policy, crate::Failure> {
-        let users = users_policy_file().filter(|file| !self.no_config && !crate::is_in_actions() && file.exists());
-        self.policy.load_for_run(users.as_deref(), self.needs_no_keys())
+        let users = users_policy_file().filter(|file| self.takes_users_settings() && file.exists());
+        let mut policy = self.policy.load_for_run(users.as_deref(), self.needs_no_keys())?;
+        if self.takes_users_settings() {
+            let writable = crate::writable::Writable::of(self, &policy);
+            crate::registries::bring_along(&mut policy, writable);
+        }
+        Ok(policy)
+    }
+
+    pub(crate) fn takes_users_settings(&self) -> bool {
+        !self.no_config && !crate::is_in_actions()
+    }
+
+    /// Where `program` would have no key, it gets the login that its own CLI has saved.
+    pub fn adopt_login(&self, policy: &mut Policy, program: &str) {
+        let is_wanted = !self.needs_no_keys() && !crate::is_in_actions();
+        let saved =
+            SavedLogin::ALL.into_iter().filter(|login| is_wanted && login.program() == program).find_map(|login| {
+                let file = login.file(&variable)?;
+                login.read(str::from_utf8(&read_bounded(&file, "login").ok()?).ok()?).map(|_| (login, file))
+            });
+        if saved.is_some_and(|(login, file)| policy.adopt_login(login, file, &variable)) {
+            policy.notices.push(format!("{program}'s saved login pays for this run, and stays outside the sandbox"));
+        }
     }
 
     /// Whether model calls can be made with no key on this machine.

@@ -59,9 +59,10 @@ impl PolicyArgs {
         self.load_with(all_providers, Document::default())
     }
 
-    /// `other_flags` holds what a command's own flags set.
+    /// For a server's policy, or one that is only looked at. `other_flags` holds what a command's own flags set.
     pub fn load_with(&self, all_providers: bool, other_flags: Document) -> Result<Policy, Failure> {
         let mut sources = Vec::from_iter(main_source(self.policy.as_deref())?);
+        sources.iter_mut().for_each(|source| source.may_run_commands = true);
         sources.push(self.flags(other_flags));
         self.resolve(&sources, all_providers)
     }
@@ -69,6 +70,7 @@ impl PolicyArgs {
     pub(super) fn load_for_run(&self, users_file: Option<&Path>, all_providers: bool) -> Result<Policy, Failure> {
         let mut sources = vec![roots_from_environment()];
         sources.extend(users_file.map(read_source).transpose()?);
+        sources.iter_mut().for_each(|source| source.may_run_commands = true);
         sources.extend(main_source(self.policy.as_deref())?);
         sources.push(self.flags(Document::default()));
         self.resolve(&sources, all_providers)

@@ -6,8 +6,11 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+
+use tollgate_engines::interactive;
+use tollgate_sandbox::Spec;
 
 use crate::Failure;
 
@@ -21,6 +24,8 @@ const CACHES: [&str; 8] = [
     ".local/share/pnpm/store",
     ".bun/install/cache",
 ];
+/// What `npx` has unpacked, it runs with no further check.
+const RUN_FROM_CACHE: &str = ".npm/_npx";
 
 pub(super) struct Home {
     pub(super) path: PathBuf,
@@ -53,27 +58,74 @@ impl Home {
             Err(fs::TryLockError::WouldBlock) => return Ok(None),
             locked => locked?,
         }
-        let kept: Vec<_> = CACHES.into_iter().chain(tollgate_engines::interactive::lasting()).collect();
-        remove_settings(&path, "", &kept)?;
+        let kept: Vec<_> =
+            CACHES.into_iter().chain(interactive::all().flat_map(|it| &it.lasting).map(|it| &**it)).collect();
+        let programs = interactive::all().flat_map(|it| &it.rebuilt).map(String::as_str).chain([RUN_FROM_CACHE]);
+        Tidying { kept, programs: programs.collect() }.folder(&path, "", false)?;
         Ok(Some(Self { path, _lock: lock }))
     }
 }
 
-/// `above` is the path of `folder` in the home, with a slash at its end.
-fn remove_settings(folder: &Path, above: &str, kept: &[&str]) -> io::Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        let (path, kind) = (format!("{above}{}", entry.file_name().to_string_lossy()), entry.file_type()?);
-        let is_listed = |kept: &&str| kept.strip_suffix('*').map_or(path == *kept, |start| path.starts_with(start));
-        if !path.starts_with('.') || (kept.iter().any(is_listed) && !kind.is_symlink()) {
-            continue;
-        } else if !kind.is_dir() {
-            fs::remove_file(entry.path())?;
-        } else if kept.iter().any(|kept| kept.starts_with(&format!("{path}/"))) {
-            remove_settings(&entry.path(), &format!("{path}/"), kept)?;
-        } else {
-            fs::remove_dir_all(entry.path())?;
+struct Tidying<'a> {
+    kept: Vec<&'a str>,
+    /// These go although they lie in what is kept.
+    programs: Vec<&'a str>,
+}
+
+impl Tidying<'_> {
+    /// `above` is the path of `folder` in the home, with a slash at its end.
+    fn folder(&self, folder: &Path, above: &str, is_kept: bool) -> io::Result<()> {
+        unlock(folder)?;
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            let (path, kind) = (format!("{above}{}", entry.file_name().to_string_lossy()), entry.file_type()?);
+            let is_listed = |it: &&str| it.strip_suffix('*').map_or(path == *it, |start| path.starts_with(start));
+            let leads_to = |it: &&str| it.strip_prefix(&path).is_some_and(|rest| rest.starts_with('/'));
+            let is_kept = (is_kept || self.kept.iter().any(is_listed)) && !self.programs.iter().any(is_listed);
+            if kind.is_dir() && self.kept.iter().chain(&self.programs).any(leads_to) {
+                self.folder(&entry.path(), &format!("{path}/"), is_kept)?;
+            } else if path.starts_with('.') && (!is_kept || kind.is_symlink()) {
+                if kind.is_dir() { remove_folder(&entry.path()) } else { fs::remove_file(entry.path()) }?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Tools such as Go leave folders that not even their owner may write.
+fn unlock(folder: &Path) -> io::Result<()> {
+    let mode = folder.metadata()?.permissions().mode();
+    if mode & 0o700 == 0o700 { Ok(()) } else { fs::set_permissions(folder, fs::Permissions::from_mode(mode | 0o700)) }
+}
+
+fn remove_folder(folder: &Path) -> io::Result<()> {
+    fs::remove_dir_all(folder).or_else(|_| {
+        let mut locked = vec![folder.to_owned()];
+        while let Some(next) = locked.pop() {
+            unlock(&next)?;
+            let entries = fs::read_dir(next)?.flatten();
+            locked.extend(entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| it.path()));
+        }
+        fs::remove_dir_all(folder)
+    })
+}
+
+/// Tollgate's state holds sign-ins and the homes of other projects, so it looks empty in any folder that is shown.
+pub(super) fn hide_state(spec: &mut Spec) -> Result<(), Failure> {
+    let Some(state) = crate::state_folder() else { return Ok(()) };
+    // The folder may not exist yet, and one that is made during the run must not show either.
+    let existing =
+        state.ancestors().find_map(|above| Some(above.canonicalize().ok()?.join(state.strip_prefix(above).ok()?)));
+    let state = existing.unwrap_or(state);
+    let refuse = |why: String| Failure::usage(format!("{} is Tollgate's own folder, {why}", state.display()));
+    for shown in spec.read.iter().chain(&spec.write).chain([&spec.workdir]).flat_map(|path| path.canonicalize()) {
+        if shown.starts_with(&state) {
+            return Err(refuse("which no sandbox may see. Copy what you need out of it.".into()));
+        } else if state.starts_with(&shown) {
+            let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(&state);
+            made.map_err(|error| refuse(format!("and must exist in order to be hidden: {error}")))?;
         }
     }
+    spec.masked.push(state);
     Ok(())
 }

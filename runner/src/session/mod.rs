@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use secrecy::ExposeSecret;
 use tokio::runtime::Runtime;
-use tollgate_policy::{ByteSize, Policy};
+use tollgate_policy::{ByteSize, Destination, Policy, Scheme};
 use tollgate_proxy::journal::{Logs, Summary};
 use tollgate_proxy::{Gate, Run};
 use tollgate_sandbox::{Handle, Spec};
@@ -28,6 +28,7 @@ use crate::Failure;
 use crate::control::Control;
 use crate::mock::Mock;
 use crate::options::RunOptions;
+use crate::writable::Writable;
 use crate::{report, runtime};
 
 /// For calls that the command left in flight to report their usage.
@@ -53,7 +54,12 @@ impl<'a> Session<'a> {
         // Listed before the stand-in replaces them: real keys stay hidden in a mock run too.
         let mut secrets = Secrets::named_by(&policy);
         let mock = options.mock_provider.then(|| Mock::start(&mut policy)).transpose()?;
-        let variable = |name: &str| mock.as_ref().and_then(|mock| mock.variable(name)).or_else(|| env::var(name).ok());
+        let writable = Writable::of(options, &policy);
+        policy.secret_sources().try_for_each(|source| writable.check(source))?;
+        let variable = |name: &str| match name {
+            "PATH" => writable.search_path().into_string().ok(),
+            _ => mock.as_ref().and_then(|mock| mock.variable(name)).or_else(|| env::var(name).ok()),
+        };
         let runtime = runtime::for_proxy()?;
         let gate = match options.remote.options()? {
             Some(remote) => runtime.block_on(Gate::with_remote(policy, &remote, &variable))?,
@@ -96,7 +102,7 @@ impl<'a> Session<'a> {
         let runner_files = RUNNER_FILES.iter().filter_map(env::var_os).map(PathBuf::from);
         let policy_files =
             policy.network.ca_files.iter().chain(&policy.models.catalog).chain(&options.policy.policy).cloned();
-        Ok(Spec {
+        let mut spec = Spec {
             command,
             secrets: secrets.with_placeholders(&fittings.variables),
             env: selection.variables(fittings.variables).map_err(Failure::usage)?.into_iter().collect(),
@@ -115,10 +121,14 @@ impl<'a> Session<'a> {
             revealed: options.reveal.clone(),
             memory: options.memory.or(policy.sandbox.memory).map(ByteSize::bytes),
             processes: options.processes.or(policy.sandbox.processes).map(NonZeroU64::get),
-            files: fittings.files,
+            files: [fittings.files, policy.sandbox.files.clone()].concat(),
             addresses: fittings.addresses,
+            git_hosts: git_hosts(policy),
             ..Spec::default()
-        })
+        };
+        secrets::hide_registry_logins(policy, &mut spec);
+        home::hide_state(&mut spec)?;
+        Ok(spec)
     }
 
     /// Runs a sandbox to its end, and returns the status to exit with.
@@ -158,15 +168,8 @@ impl<'a> Session<'a> {
         tollgate_net::scheduler::block_on(&self.runtime, work)
     }
 
-    /// Whether an agent could have written `path`, or a link on the way to it.
-    pub fn may_write(&self, path: &Path) -> bool {
-        // No sandbox works in a folder that holds the home.
-        let workspace =
-            env::current_dir().ok().filter(|here| env::home_dir().is_none_or(|home| !home.starts_with(here)));
-        let named = self.options.write.iter().chain(&self.run.gate().policy().sandbox.write);
-        let areas: Vec<_> = workspace.iter().chain(named).flat_map(|area| area.canonicalize()).collect();
-        let mut on_the_way = path.ancestors().flat_map(Path::canonicalize);
-        path.is_relative() || on_the_way.any(|place| areas.iter().any(|area| place.starts_with(area)))
+    pub(crate) fn writable(&self) -> Writable {
+        Writable::of(self.options, self.run.gate().policy())
     }
 
     pub fn holds_secret(&self, text: &OsStr) -> bool {
@@ -187,6 +190,14 @@ impl<'a> Session<'a> {
         written.map_err(|error| Failure::internal(format!("the logs are incomplete: {error}")))?;
         Ok(summary)
     }
+}
+
+/// The hosts for which git has a credential, but for those whose SSH port the user has opened.
+fn git_hosts(policy: &Policy) -> Vec<String> {
+    let bound = policy.credentials.iter().filter(|it| it.header == "authorization").flat_map(|it| &it.hosts);
+    let takes_ssh =
+        |it: &Destination| policy.network.allowing_rule(&Destination { port: 22, ..it.clone() }, Scheme::Https);
+    bound.filter(|it| it.port == 443 && takes_ssh(it).is_none()).map(|it| it.host.to_string()).collect()
 }
 
 /// Each Java that a command could start: those on `PATH`, and those that `JAVA_HOME` and its kin name.

@@ -12,6 +12,7 @@ use std::{
 };
 
 use super::{
+    brought,
     files::{self, Trail},
     git,
     guards::Guards,
@@ -55,10 +56,13 @@ impl Layout {
             workspace.extend(repository.show(&mut view, !spec.workdir_read_only));
         }
         let mut env: BTreeMap<_, _> = std::mem::take(&mut spec.env).into_iter().collect();
+        let writable = view.shown().filter(|(_, writable)| *writable).map(|(path, _)| path.to_owned());
+        let survey = Survey::of(writable.chain(workspace.clone()).chain(read.clone()).collect(), &spec.masked);
+        spec.programs.extend(survey.virtual_environments.iter().map(|folder| folder.join("bin/python")));
         spec.programs.push(spec.command[0].clone().into());
         let with_tokens = match spec.image {
             Some(_) => Default::default(),
-            None => toolchains::show(&mut view, &mut env, &identity.homes, &workdir, &spec.programs),
+            None => toolchains::show(&mut view, &mut env, &identity.homes, &workspace, &spec.programs),
         };
 
         // As root: what is the user's to work on, and what they named although it is private.
@@ -72,7 +76,6 @@ impl Layout {
             })
             .map(|(path, writable)| (path.into(), writable))
             .collect();
-        let roots = workspace.iter().chain(own.keys()).chain(&read).cloned().collect();
         if let Some(home) = &spec.home {
             let home = locate("the home folder", home)?.end;
             view.set(HOME, Source::Moved(home.clone().into()));
@@ -80,10 +83,10 @@ impl Layout {
         }
         let mut id_mapped = adapt_to_root(&mut view, identity, &own, &mut notices);
 
-        let survey = Survey::of(roots);
         let mut guards = Guards { view, secrets: Secrets::new(std::mem::take(&mut spec.secrets)), ..Guards::default() };
         with_tokens.iter().for_each(|file| guards.blank(file, false));
         let (sweep, hidden) = workspace::guard(&mut guards, spec, &workdir, &read, &survey, identity.homes.first())?;
+        notices.extend(brought::copy(&mut guards, &spec.brought, &identity.homes));
         add_files(&mut guards.view, spec, identity)?;
         spec.image.iter().for_each(|image| guards.view.fill_from(&image.root, Path::new("/")));
         let workdir = spec.image.take().map_or(workdir, |image| image.workdir);

@@ -1,6 +1,7 @@
 //! Tollgate's side of a sandbox: it decides everything, and the init process carries it out.
 
 mod binder;
+mod brought;
 mod channel;
 mod diagnosis;
 mod files;
@@ -249,6 +250,7 @@ impl Sandbox {
             let has_mounts = inside.has_mounts();
             let is_guarded =
                 |path: &Path| if has_mounts { inside.is_guarded(path) } else { findings.roles.contains_key(path) };
+            notices.extend(git::ssh_hint(&inside));
             notices.extend(self.sweep.run(&is_guarded));
             notices.extend(findings.settings.into_iter().filter_map(|settings| settings.conclude(&inside)));
         }

@@ -31,9 +31,13 @@ const FILES_IN_UNTRACKED_FOLDER: usize = 2000;
 /// Past this size, only a file that is named like settings is read.
 const MAX_TEXT_BYTES: u64 = 1 << 20;
 
+pub(super) fn is_packages(name: &OsStr) -> bool {
+    is_among(PACKAGES, name.as_bytes())
+}
+
 /// Whether tools, and not people, fill a folder of this name.
 pub(super) fn is_generated(name: &OsStr) -> bool {
-    is_among(PACKAGES, name.as_bytes()) || is_among(BUILD_OUTPUT, name.as_bytes())
+    is_packages(name) || is_among(BUILD_OUTPUT, name.as_bytes())
 }
 
 #[derive(Default)]
@@ -48,6 +52,8 @@ pub(super) struct Survey {
     /// Folders that have a `.git`.
     pub work_trees: Vec<PathBuf>,
     pub bare_repositories: Vec<PathBuf>,
+    /// Folders that have a `pyvenv.cfg`.
+    pub virtual_environments: Vec<PathBuf>,
     /// Each with whether git tracks it.
     pub tool_settings: Vec<(PathBuf, bool)>,
 }
@@ -83,7 +89,7 @@ struct Pending {
 
 impl Survey {
     /// Searches breadth first, so that an allowance is spent near the top.
-    pub(super) fn of(mut roots: Vec<PathBuf>) -> Self {
+    pub(super) fn of(mut roots: Vec<PathBuf>, masked: &[PathBuf]) -> Self {
         let mut survey = Self::default();
         roots.sort();
         roots.dedup();
@@ -92,7 +98,8 @@ impl Survey {
             let index = around.max_by_key(|index| index.work_tree.as_os_str().len()).cloned();
             let mut queue = VecDeque::from([Pending { folder: root.clone(), index, depth: Depth::Full }]);
             while let Some(next) = queue.pop_front() {
-                queue.extend(survey.visit(next).into_iter().filter(|below| !roots.contains(&below.folder)));
+                let is_new = |below: &Pending| !roots.contains(&below.folder) && !masked.contains(&below.folder);
+                queue.extend(survey.visit(next).into_iter().filter(is_new));
             }
         }
         // A file that is named by itself is meant to be read, so only the configured secrets stay hidden in it.
@@ -133,6 +140,7 @@ impl Survey {
         if let Depth::BuildOutput(allowance) = depth {
             self.allowances[allowance] -= names.len();
         }
+        self.virtual_environments.extend(has("pyvenv.cfg").then(|| folder.clone()));
         if has(".git") {
             self.work_trees.push(folder.clone());
             index = Index::of(&folder).map(Arc::new).or(index);
@@ -146,7 +154,7 @@ impl Survey {
             let path = folder.join(&name);
             match kind {
                 FileType::Socket => self.sockets.push(path),
-                FileType::Directory if !is_among(PACKAGES, name.as_bytes()) => {
+                FileType::Directory if !is_packages(&name) => {
                     let depth = self.depth_of(&path, &name, index.as_deref(), depth);
                     below.push(Pending { folder: path, index: index.clone(), depth });
                 }

@@ -56,21 +56,24 @@ pub(super) fn is_too_wide(folder: &Path, homes: &[PathBuf]) -> bool {
         || (KERNEL_FOLDERS.iter().any(|kernel| folder.starts_with(kernel)) && !folder.starts_with("/dev/shm"))
 }
 
-/// Returns the files in them that hold a token.
+/// `workspace` begins with the working directory. Returns the files in the toolchains that hold a token.
 pub(super) fn show(
     view: &mut View,
     env: &mut BTreeMap<OsString, OsString>,
     homes: &[PathBuf],
-    workdir: &Path,
+    workspace: &[PathBuf],
     programs: &[PathBuf],
 ) -> Vec<PathBuf> {
+    let workdir = &workspace[0];
     let path = env.get(&OsString::from("PATH")).cloned().unwrap_or_default();
-    let mut finder = Finder { view, env, homes, workdir, seen: HashSet::new(), with_tokens: Vec::new() };
+    let mut finder = Finder { view, env, homes, workdir, workspace, seen: HashSet::new(), with_tokens: Vec::new() };
     let folders: Vec<_> = env::split_paths(&path).filter(|folder| folder.is_absolute()).collect();
     for folder in &folders {
         finder.path_entry(folder);
     }
-    finder.program(&workdir.join(".venv/bin/python"));
+    if let Some(active) = finder.env.get(&OsString::from("VIRTUAL_ENV")).map(PathBuf::from) {
+        finder.program(&active.join("bin/python"));
+    }
     for variable in ["JAVA_HOME", "GOROOT", "DOTNET_ROOT"] {
         if let Some(root) =
             finder.env.get(&OsString::from(variable)).map(PathBuf::from).filter(|root| root.is_absolute())
@@ -93,6 +96,7 @@ struct Finder<'a> {
     env: &'a mut BTreeMap<OsString, OsString>,
     homes: &'a [PathBuf],
     workdir: &'a Path,
+    workspace: &'a [PathBuf],
     seen: HashSet<PathBuf>,
     with_tokens: Vec<PathBuf>,
 }
@@ -100,7 +104,9 @@ struct Finder<'a> {
 impl Finder<'_> {
     /// Whether an agent may have chosen where `trail` leads.
     fn is_steerable(&self, trail: &Trail) -> bool {
-        trail.links.iter().any(|(link, _)| link.starts_with(self.workdir) || self.view.is_writable(link))
+        let is_agents =
+            |link: &Path| self.workspace.iter().any(|it| link.starts_with(it)) || self.view.is_writable(link);
+        trail.links.iter().any(|(link, _)| is_agents(link))
     }
 
     fn path_entry(&mut self, folder: &Path) {
@@ -129,6 +135,12 @@ impl Finder<'_> {
     }
 
     fn program(&mut self, path: &Path) {
+        // A virtual environment's interpreter is a link, and finds its packages beside that link.
+        if let Some(bin) =
+            path.parent().filter(|bin| !self.view.is_visible(bin) && bin.with_file_name("pyvenv.cfg").exists())
+        {
+            self.path_entry(bin);
+        }
         let Ok(trail) = Trail::existing(path) else { return };
         let (program, Some(folder)) = (&trail.end, trail.end.parent()) else { return };
         if self.view.is_visible(program) && trail.links.iter().all(|(link, _)| self.view.is_visible(link)) {
@@ -137,8 +149,12 @@ impl Finder<'_> {
         if !program.metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0) {
             return;
         }
-        // A virtual environment in the workspace may lead to a manager's interpreter, but nowhere else.
+        // A virtual environment in the workspace may lead to a manager's or conda's interpreter, but nowhere else.
+        let conda = folder.parent().filter(|prefix| folder.ends_with("bin") && prefix.join("conda-meta").is_dir());
         if self.manager(folder) {
+            return self.view.show_links(&trail);
+        } else if conda.is_some() && path.ends_with("bin/python") {
+            self.bin_folder(folder);
             return self.view.show_links(&trail);
         } else if self.is_steerable(&trail) {
             return;

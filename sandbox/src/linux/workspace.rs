@@ -54,7 +54,7 @@ pub(super) fn guard(
     survey.closed.iter().for_each(|folder| guards.view.mask(folder));
     survey.sockets.iter().chain(&host::listening_sockets(&guards.view)).for_each(|path| guards.close_socket(path));
 
-    let ignore_rules = git::furnish_home(guards, home, workdir, &hidden)?;
+    let ignore_rules = git::furnish_home(guards, home, workdir, &hidden, &survey.work_trees, &spec.git_hosts)?;
     for (path, is_tracked) in &survey.tool_settings {
         let is_exempt = *is_tracked || exempt.iter().any(|exempt| path.starts_with(exempt));
         if !is_exempt && git::is_ignored(path, &ignore_rules) {

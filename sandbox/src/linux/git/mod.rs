@@ -12,6 +12,7 @@ mod ignore;
 mod index;
 mod private;
 mod repository;
+mod ssh;
 mod unstaged;
 mod user;
 
@@ -30,6 +31,7 @@ pub(super) use self::{
     index::Index,
     private::PrivateSettings,
     repository::{Repository, is_git_folder},
+    ssh::ssh_hint,
     unstaged::rules_for,
     user::furnish_home,
 };

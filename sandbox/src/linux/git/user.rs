@@ -9,7 +9,9 @@ use std::{
 use super::{
     MAX_INCLUDE_DEPTH, MAX_INCLUDES,
     config::{self, Config, Setting},
-    expand, unstaged,
+    expand,
+    ssh::OverHttps,
+    unstaged,
 };
 use crate::{
     Error, HOME,
@@ -33,8 +35,11 @@ pub(in crate::linux) fn furnish_home(
     home: Option<&Path>,
     workdir: &Path,
     hidden: &[PathBuf],
+    work_trees: &[PathBuf],
+    https_hosts: &[String],
 ) -> Result<Vec<u8>, Error> {
-    let mut user = UserSettings::read(home);
+    let mut user = UserSettings::read(home, OverHttps::new(https_hosts, home));
+    user.gitconfig.extend(user.over_https.settings(work_trees.iter().map(PathBuf::as_path)));
     unstaged::keep_out(hidden, workdir, guards, &mut user)?;
     for (path, text) in user.others.into_iter().chain([(".gitconfig".into(), user.gitconfig)]) {
         let content = guards.secrets.redact(Kind::Text, &text).map_or(text, |redacted| redacted.content);
@@ -46,6 +51,7 @@ pub(in crate::linux) fn furnish_home(
 /// Files for the sandbox's home.
 pub(super) struct UserSettings<'a> {
     home: Option<&'a Path>,
+    over_https: OverHttps,
     pub gitconfig: Vec<u8>,
     others: Vec<(PathBuf, Vec<u8>)>,
     /// The user's own rules for what git ignores, those that hold only under a condition included.
@@ -64,8 +70,9 @@ pub(super) fn files_of(home: Option<&Path>) -> Vec<PathBuf> {
 }
 
 impl<'a> UserSettings<'a> {
-    fn read(home: Option<&'a Path>) -> Self {
-        let mut user = Self { home, gitconfig: FALLBACK.into(), others: Vec::new(), ignore_rules: Vec::new() };
+    fn read(home: Option<&'a Path>, over_https: OverHttps) -> Self {
+        let mut user =
+            Self { home, over_https, gitconfig: FALLBACK.into(), others: Vec::new(), ignore_rules: Vec::new() };
         for (name, key) in [("ignore", FILES[0]), ("attributes", FILES[1])] {
             if let Some(content) = xdg_folder(home).and_then(|folder| user.content_of(key, &folder.join(name))) {
                 user.others.push((Path::new(".config/git").join(name), content));
@@ -109,6 +116,7 @@ impl<'a> UserSettings<'a> {
             } else if !(CARRIED.split(' ').any(is_listed) || FILES.contains(&key)) || LEFT_OUT.contains(&key) {
                 continue;
             }
+            self.over_https.redirect(&mut setting);
             carried.push(setting);
         }
         config::render(&carried)
