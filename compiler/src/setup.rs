@@ -17,6 +17,8 @@ pub(crate) struct Setup {
     pub source: Option<String>,
     /// `URL#SHA256` for arm64 runners.
     pub arm64_source: Option<String>,
+    /// The repository variable names a commit, whose build is worth caching.
+    pub caches_variable: bool,
     pub placement: Placement,
 }
 
@@ -49,6 +51,8 @@ struct Install {
     sha256: Text,
     git: Text,
     commit: Text,
+    #[serde(default)]
+    cache: bool,
     arm64: Option<Box<Spanned<Install>>>,
 }
 
@@ -86,6 +90,7 @@ impl Setup {
         Ok(Self {
             source: file.install.as_ref().map(source).transpose()?.flatten(),
             arm64_source: arm64.map(source).transpose()?.flatten(),
+            caches_variable: file.install.as_ref().is_some_and(|it| it.get_ref().cache && it.get_ref().git.is_none()),
             placement: file.proxy.as_ref().map(placement).transpose()?.unwrap_or_default(),
         })
     }
@@ -95,6 +100,9 @@ fn source(table: &Spanned<Install>) -> Result<Option<String>, Fault> {
     let is_digest = |text: &str| text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
     let (location, pin) = match table.get_ref() {
         Install { url: None, sha256: None, git: None, commit: None, .. } => return Ok(None),
+        Install { url: Some(_), cache: true, .. } => {
+            return Err((table.span(), "`cache` is for a commit; a release is downloaded in every job".into()));
+        }
         Install { url: Some(url), sha256: Some(digest), git: None, commit: None, .. } => {
             (url, checked(digest, is_digest, "a SHA-256 checksum of 64 hexadecimal digits")?)
         }

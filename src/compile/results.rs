@@ -66,7 +66,7 @@ impl Results {
             eprintln!("There are no workflows here. `tollgate init` writes an example.");
         } else if self.needs_source_variable {
             eprintln!(
-                "note: {SETUP_FILE} has no [install], so runs take Tollgate from the repository variable TOLLGATE_SOURCE"
+                "note: {SETUP_FILE} names no source, so runs take Tollgate from the repository variable TOLLGATE_SOURCE"
             );
         }
         Ok(failed == 0)

@@ -1,5 +1,8 @@
 //! Locks against GitHub's own rules: permissions, locked issues and the hourly limit.
 
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
 use serde_json::json;
 
 use super::scene::{MAINTAINER, Scene, assert_holds, model, output, shell};
@@ -83,5 +86,30 @@ fn a_run_spends_no_more_than_the_day_has_left() {
         let run = scene.act("issues", scene.issue(MAINTAINER, "How?", "")).exited(1);
         assert_holds(&run.stdout, &["this run may spend 0.1 AI credits", "ran out of budget"]);
         assert!(scene.artifact("agent/logs/summary.json")["ai_credits"].as_f64().unwrap() <= 0.1);
+    });
+}
+
+#[test]
+#[ignore = "needs act and the agent CLIs"]
+fn a_commit_in_the_variable_is_built_once() {
+    isolated(|| {
+        let workflow =
+            "---\non: issues\nengine: claude\nsafe-outputs: {add-comment: , threat-detection: false}\n---\nGo.";
+        let scene = Scene::new(workflow, model(vec![output("add_comment", json!({"body": "Hello."}))]));
+        let root = scene.project.root().to_owned();
+        // A real build takes minutes. This `cargo` notes the commit, and installs the release.
+        let cargo = format!("#!/bin/sh\necho \"$9\" >>{0}/builds; install {0}/release bin/tollgate\n", root.display());
+        fs::create_dir(root.join("programs")).unwrap();
+        fs::write(root.join("programs/cargo"), cargo).unwrap();
+        fs::set_permissions(root.join("programs/cargo"), fs::Permissions::from_mode(0o755)).unwrap();
+        let scene = scene.with(|project| project.on_path(root.join("programs")));
+        let mut scene = scene.file(".github/tollgate.toml", "[install]\ncache = true").publish();
+        let [old, new] = ["a", "b"].map(|digit| digit.repeat(40));
+        for commit in [&old, &old, &new] {
+            scene.source = format!("https://git.example/tollgate#{commit}");
+            scene.act("issues", scene.issue(MAINTAINER, "Hi", "")).succeeded();
+        }
+        assert_eq!(fs::read_to_string(root.join("builds")).unwrap(), format!("{old}\n{new}\n"));
+        assert_eq!([1, 2, 3].map(|issue| scene.comments(issue).len()), [1, 1, 1]);
     });
 }

@@ -77,7 +77,8 @@ pub(crate) struct Scene {
     pub(crate) project: Tollgate,
     /// Serves the "release" that a lock installs: a script that starts the binary under test.
     _release: Origin,
-    source: String,
+    /// The repository variable `TOLLGATE_SOURCE`.
+    pub(crate) source: String,
 }
 
 impl Scene {

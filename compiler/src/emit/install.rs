@@ -20,14 +20,20 @@ pub(super) fn variables(setup: &Setup, may_run_on_arm: bool) -> Node {
     ]
 }
 
+/// What names the build in the cache's key, and in its folder. An expression cannot take the commit out of a variable.
+fn cached_build(setup: &Setup) -> Option<(String, &str)> {
+    let of_variable = || setup.caches_variable.then(|| (wrap("vars.TOLLGATE_SOURCE"), "*"));
+    setup.commit().map(|commit| (commit.into(), commit)).or_else(of_variable)
+}
+
 /// With `saves`, a binary that had to be built is cached before any other step can touch it.
 pub(super) fn steps_for(setup: &Setup, runner: &Node, saves: bool) -> Vec<Node> {
     let install = map!["run" => "bash -c \"$TOLLGATE_INSTALL\""];
-    let Some(commit) = setup.commit() else { return vec![install] };
+    let Some((commit, folder)) = cached_build(setup) else { return vec![install] };
     // A binary needs about the system that built it.
     let key = format!("tollgate-{commit}-{:x}", scatter(&runner.to_json().to_string(), 0, 1 << 32));
     let cache = |verb: &str| {
-        let path = format!("{}/tollgate-{commit}/bin", wrap("runner.temp"));
+        let path = format!("{}/tollgate-{folder}/bin", wrap("runner.temp"));
         action(&format!("actions/cache/{verb}"), map!["path" => path, "key" => key.as_str()])
     };
     let save = steps::when("steps.tollgate-cache.outputs.cache-hit != 'true'", &cache("save"));
@@ -73,7 +79,7 @@ impl Emitter<'_> {
         };
         let installing = jobs.entries().iter().map(|job| &job.value).filter(installs);
         let mut runners: Vec<Node> = Vec::new();
-        for runner in installing.filter_map(|job| job.get("runs-on")).filter(|_| self.setup.commit().is_some()) {
+        for runner in installing.filter_map(|job| job.get("runs-on")).filter(|_| cached_build(self.setup).is_some()) {
             if expression::jobs(runner).is_empty() && runners.iter().all(|known| known.to_json() != runner.to_json()) {
                 runners.push(runner.clone());
             }

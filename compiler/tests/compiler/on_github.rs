@@ -67,6 +67,8 @@ fn a_commit_is_built_by_a_job_that_runs_nothing_else_and_only_that_job_saves_it(
         assert_eq!(job.contains("actions/cache/save@"), name.starts_with("build_tollgate"), "{name}");
     }
     assert_has(&lock.job("activation")["needs"].to_string(), "build_tollgate");
+    let release = format!("[install]\nurl = 'https://example.com/t'\nsha256 = '{}'\ncache = true", "a".repeat(64));
+    assert_has(&workflow("on: issues").file(SETUP_FILE, release).errors(), "`cache` is for a commit");
 }
 
 #[test]

@@ -6,6 +6,10 @@ import { start } from "./service.mjs";
 const { env } = process;
 const given = JSON.parse(env.GIVEN);
 const lines = text => text.split("\n").map(line => line.trim()).filter(Boolean);
+// A cache is found by the text of its paths. A hosted runner's temporary folder is the same in each job, and `act`'s is not.
+if (given.key && given.path.startsWith(env.RUNNER_TEMP)) {
+  [given.path, env.HOME] = [given.path.replace(env.RUNNER_TEMP, "~"), env.RUNNER_TEMP];
+}
 const library = name => import(`${env.STANDIN_LIBRARIES}/node_modules/@actions/${name}/lib/${name}.js`);
 const result = value => fs.appendFileSync(env.GITHUB_OUTPUT, `result=${value}\n`);
 
