@@ -95,7 +95,7 @@ impl AddAssign for Usage {
 }
 
 /// Whose usage a row of history is. A name that is unknown is empty.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct HistoryKey {
     pub team: String,
     pub scope: String,

@@ -3,6 +3,7 @@
 //! Every store decides with [`tollgate_policy::reservation`], and has a hold on record before its call goes out.
 
 mod account;
+mod activity;
 mod backup;
 mod error;
 mod history;
@@ -23,12 +24,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use jiff::civil::Date;
-use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use tollgate_policy::money::Nanos;
 
 pub use self::account::{Account, Outcome, Reservation, SharedState};
+pub use self::activity::{Activity, RunChanges, Stop, TALLY_DAYS, Tally};
 pub use self::backup::Snapshot;
 pub use self::error::Error;
 pub use self::history::{Charge, Details, HISTORY_DAYS, HistoryKey, Usage};
@@ -38,7 +40,7 @@ use self::period::Period;
 pub use self::period::utc_date;
 pub use self::records::*;
 pub use self::scopes::{OVERALL, PeriodCaps, Placement, PolicyCaps, RuleAllowance, ScopeRecord, TEAM_PREFIX};
-use self::store::Store;
+use self::store::{Revocation, Store};
 pub use self::top_up::{Raise, TopUp};
 
 /// The version of the layout in SQLite and in Valkey, which change together.
@@ -179,7 +181,16 @@ impl Ledger {
 
     /// Ends every token of a run. Calls in flight are still settled.
     pub async fn revoke(&self, id: &str) -> Result<RunRecord, Error> {
-        let run = self.0.store.revoke(id.to_owned(), self.now()).await?.ok_or_else(no_such_run)?;
+        self.end(id, Revocation::ByOperator).await
+    }
+
+    /// Revokes a run at its own wish.
+    pub async fn finish(&self, id: &str) -> Result<RunRecord, Error> {
+        self.end(id, Revocation::ByItself).await
+    }
+
+    async fn end(&self, id: &str, by: Revocation) -> Result<RunRecord, Error> {
+        let run = self.0.store.revoke(id.to_owned(), by, self.now()).await?.ok_or_else(no_such_run)?;
         self.end_older_account(&run);
         Ok(run)
     }
@@ -225,9 +236,7 @@ impl Ledger {
 
     /// Removes the runs that are older than [`Options::keep_runs`], and counts them. This also happens once an hour.
     pub async fn prune(&self) -> Result<usize, Error> {
-        let keep = SignedDuration::try_from(self.0.options.keep_runs).unwrap_or(SignedDuration::MAX);
-        let before = self.now().checked_sub(keep).unwrap_or(Timestamp::MIN);
-        let mut total = 0;
+        let (before, mut total) = (self.oldest_kept(), 0);
         loop {
             let pruned = self.0.store.prune(before, PRUNE_STEP).await?;
             total += pruned;

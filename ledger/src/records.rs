@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use tollgate_policy::money::Nanos;
 use tollgate_policy::reservation::Balance;
 
-use crate::{PeriodCaps, Raise};
+use crate::{PeriodCaps, Raise, Stop};
 
 /// The most runs on one page.
 pub const MAX_PAGE: usize = 1000;
@@ -62,8 +62,14 @@ pub struct RunRecord {
     pub started_at: Timestamp,
     /// When the last of its tokens ends, or when it was revoked. From `find_token`, when that token ends.
     pub expires_at: Timestamp,
+    /// When it last made a call or a request.
+    pub active_at: Option<Timestamp>,
+    /// A top-up of the run clears it.
+    pub stop: Option<Stop>,
     /// Until it logs in again.
     pub revoked: bool,
+    /// It revoked itself, as a run does when its work is done.
+    pub finished: bool,
     /// How often it has been revoked. A token is good for one generation.
     pub generation: u64,
     pub frozen: bool,

@@ -63,6 +63,7 @@ impl Placement {
             id: id.into(),
             name: name.map_or(id, String::as_str).into(),
             caps: self.scope_caps,
+            team: self.team.clone(),
         });
         let team = self.team.as_deref().map(|team| ScopeInfo::named_by_id(team_scope(team), self.team_caps));
         own.into_iter().chain(team).chain([ScopeInfo::named_by_id(OVERALL.into(), self.overall_caps)]).collect()
@@ -87,16 +88,17 @@ impl RunRecord {
     }
 }
 
-/// What a store keeps of a scope besides its totals. The caps are those of its latest login.
+/// What a store keeps of a scope besides its totals. The caps and the team are those of its latest login.
 pub(crate) struct ScopeInfo {
     pub(crate) id: String,
     pub(crate) name: String,
     pub(crate) caps: PeriodCaps,
+    pub(crate) team: Option<String>,
 }
 
 impl ScopeInfo {
     fn named_by_id(id: String, caps: PeriodCaps) -> Self {
-        Self { name: id.clone(), id, caps }
+        Self { name: id.clone(), team: id.strip_prefix(TEAM_PREFIX).map(str::to_owned), id, caps }
     }
 
     /// `rules` are those of the policy that have let in this scope's runs, and `totals` finds a counter's day and month.
@@ -119,7 +121,8 @@ impl ScopeInfo {
             _ => (PeriodCaps::default(), by_rule.collect()),
         };
         let [today, this_month] = allowances(whole, [], caps);
-        ScopeRecord { id: self.id, name: self.name, frozen, today, this_month, topped_up: whole[1].topped_up, rules }
+        let Self { id, name, team, .. } = self;
+        ScopeRecord { id, name, team, frozen, today, this_month, topped_up: whole[1].topped_up, rules }
     }
 }
 
@@ -159,6 +162,8 @@ pub(crate) fn is_own_scope(id: &str) -> bool {
 pub struct ScopeRecord {
     pub id: String,
     pub name: String,
+    /// That of its latest run, or the team that it is.
+    pub team: Option<String>,
     pub frozen: bool,
     pub today: Allowance,
     pub this_month: Allowance,

@@ -12,20 +12,21 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use jiff::Timestamp;
 
+use tollgate_policy::money::Nanos;
 use tollgate_policy::reservation::{Balance, Demand, Hold};
 
 use crate::account::{Backend, HoldId};
 use crate::history::StoredDay;
 use crate::period::Period;
 use crate::{
-    Account, Charge, Details, Error, NewRun, Outcome, Page, Placement, PolicyCaps, Raise, RunLimits, RunRecord,
-    ScopeRecord, SpendRow, TokenHash,
+    Account, Activity, Charge, Details, Error, NewRun, Outcome, Page, Placement, PolicyCaps, Raise, RunChanges,
+    RunLimits, RunRecord, ScopeRecord, SpendRow, Tally, TokenHash,
 };
 
 /// Runs, tokens and totals. A method that is given the id of a run answers `None` if there is no such run.
 #[async_trait]
 pub(crate) trait Store: Send + Sync {
-    /// The name that metrics and the status page show.
+    /// The name that metrics and the console show.
     fn kind(&self) -> &'static str;
 
     /// Whether other replicas may be using the store.
@@ -69,7 +70,7 @@ pub(crate) trait Store: Send + Sync {
     async fn apply_policy(&self, policy: PolicyCaps) -> Result<(), Error>;
 
     /// Ends the run's tokens, and starts its next generation.
-    async fn revoke(&self, id: String, now: Timestamp) -> Result<Option<RunRecord>, Error>;
+    async fn revoke(&self, id: String, by: Revocation, now: Timestamp) -> Result<Option<RunRecord>, Error>;
 
     /// The sum of a run's top-ups never goes below zero.
     async fn top_up_run(&self, id: String, raise: Raise) -> Result<(), Error>;
@@ -89,6 +90,17 @@ pub(crate) trait Store: Send + Sync {
     async fn add_details(&self, id: String, details: Details) -> Result<(), Error>;
 
     async fn details(&self, id: String) -> Result<Details, Error>;
+
+    /// Marks the runs as active `now`, and adds to that day's tallies.
+    async fn add_activity(&self, activity: Activity, now: Timestamp) -> Result<(), Error>;
+
+    /// Each with the JSON of its names.
+    async fn tallies(&self, topic: &'static str, day: Period) -> Result<Vec<(String, Tally)>, Error>;
+
+    /// Changes are numbered, and a run has the number of its latest. With no run to give, the cursor is the highest so far.
+    async fn changed_runs(&self, after: u64, most: usize) -> Result<RunChanges, Error>;
+
+    async fn day_totals(&self, days: Vec<Period>) -> Result<Vec<Nanos>, Error>;
 
     /// Removes up to `most` runs that ended before `before` and hold nothing, and counts them. Totals stay.
     async fn prune(&self, before: Timestamp, most: usize) -> Result<usize, Error>;
@@ -112,6 +124,13 @@ pub(crate) trait Holds {
 
     /// Closes a hold without waiting, and returns the balance. A call with no charge was free.
     fn settle(&self, hold: Hold, id: HoldId, charge: Option<&Charge<'_>>) -> Balance;
+}
+
+/// Stored as a run's `revoked`, which is 0 otherwise.
+#[derive(Clone, Copy)]
+pub(crate) enum Revocation {
+    ByOperator = 1,
+    ByItself = 2,
 }
 
 /// Changes whenever another replica may have revoked a run, or the store may have lost one.

@@ -6,6 +6,10 @@ ALTER TABLE runs ADD COLUMN team_monthly INTEGER;
 ALTER TABLE runs ADD COLUMN topped_up_turns INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE runs ADD COLUMN actor TEXT;
 ALTER TABLE runs ADD COLUMN claims TEXT; -- cleared with `live`
+ALTER TABLE runs ADD COLUMN active_at INTEGER;
+ALTER TABLE runs ADD COLUMN stop TEXT; -- JSON
+ALTER TABLE runs ADD COLUMN changed INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE scopes ADD COLUMN team TEXT;
 
 -- The first generation of the call log that these tables lack. See call_log.rs.
 CREATE TABLE call_log (generation INTEGER NOT NULL) STRICT;
@@ -42,3 +46,22 @@ CREATE TABLE details (
     text TEXT,
     PRIMARY KEY (run, name)
 ) STRICT, WITHOUT ROWID;
+
+-- `names` is a JSON list.
+CREATE TABLE tallies (
+    day INTEGER NOT NULL,
+    topic TEXT NOT NULL,
+    names TEXT NOT NULL,
+    count INTEGER NOT NULL,
+    last INTEGER NOT NULL,
+    PRIMARY KEY (day, topic, names)
+) STRICT, WITHOUT ROWID;
+
+-- Numbers the changes of runs, so that a reader can ask for the new ones. Every login sets `login`.
+CREATE TABLE changes (latest INTEGER NOT NULL) STRICT;
+INSERT INTO changes VALUES (0);
+CREATE INDEX runs_by_change ON runs (changed) WHERE changed > 0;
+CREATE TRIGGER number_change AFTER UPDATE OF login, revoked, topped_up, active_at ON runs BEGIN
+    UPDATE changes SET latest = latest + 1;
+    UPDATE runs SET changed = (SELECT latest FROM changes) WHERE number = new.number;
+END;

@@ -1,5 +1,6 @@
 //! The store of a single server: balances in memory, with SQLite behind them, in a file or in memory too.
 
+pub(crate) mod activity;
 mod balances;
 mod call_log;
 pub(crate) mod file;
@@ -26,10 +27,10 @@ use self::writer::{Shared, Writer};
 use super::account::Backend;
 use super::history::{HISTORY_DAYS, StoredDay};
 use super::period::Period;
-use super::store::Store;
+use super::store::{Revocation, Store};
 use super::{
-    Clock, Details, Error, NewRun, Page, Placement, PolicyCaps, Raise, RunLimits, RunRecord, ScopeRecord, SpendRow,
-    TokenHash,
+    Activity, Clock, Details, Error, NewRun, Page, Placement, PolicyCaps, Raise, RunChanges, RunLimits, RunRecord,
+    ScopeRecord, SpendRow, TALLY_DAYS, Tally, TokenHash,
 };
 
 /// A disk that takes longer than this counts as down.
@@ -146,8 +147,8 @@ impl Store for Local {
         self.shared.ask(job).await
     }
 
-    async fn revoke(&self, id: String, now: Timestamp) -> Result<Option<RunRecord>, Error> {
-        self.shared.records(move |db| tables::revoke(db, &id, now)).await
+    async fn revoke(&self, id: String, by: Revocation, now: Timestamp) -> Result<Option<RunRecord>, Error> {
+        self.shared.records(move |db| tables::revoke(db, &id, by, now)).await
     }
 
     async fn top_up_run(&self, id: String, raise: Raise) -> Result<(), Error> {
@@ -204,12 +205,29 @@ impl Store for Local {
         self.shared.ask(move |writer| writer.post_details().and_then(|()| Ok(history::details(&writer.db, &id)?))).await
     }
 
+    async fn add_activity(&self, activity: Activity, now: Timestamp) -> Result<(), Error> {
+        self.shared.ask(move |writer| Ok(activity::add(&writer.db, &activity, now)?)).await
+    }
+
+    async fn tallies(&self, topic: &'static str, day: Period) -> Result<Vec<(String, Tally)>, Error> {
+        self.shared.ask(move |writer| Ok(activity::tallies(&writer.db, topic, day)?)).await
+    }
+
+    async fn changed_runs(&self, after: u64, most: usize) -> Result<RunChanges, Error> {
+        self.shared.records(move |db| activity::changed_runs(db, after, most)).await
+    }
+
+    async fn day_totals(&self, days: Vec<Period>) -> Result<Vec<Nanos>, Error> {
+        self.shared.ask(move |writer| writer.post().and_then(|()| Ok(activity::day_totals(&writer.db, &days)?))).await
+    }
+
     async fn prune(&self, before: Timestamp, most: usize) -> Result<usize, Error> {
         let job = move |writer: &mut Writer| {
             writer.post()?;
             let shared = &writer.shared;
             shared.state.lock().balances.drop_periods_before(days_ago(&shared.clock, 1));
             history::prune(&writer.db, days_ago(&shared.clock, HISTORY_DAYS))?;
+            activity::prune(&writer.db, days_ago(&shared.clock, TALLY_DAYS))?;
             Ok(tables::prune(&writer.db, before, most, |number| shared.state.lock().balances.is_in_use(number))?)
         };
         self.shared.ask(job).await

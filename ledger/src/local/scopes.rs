@@ -28,10 +28,10 @@ pub(super) fn load(db: &Connection, balances: &mut Balances, since: Period) -> R
 }
 
 pub(crate) fn describe(db: &Connection, scopes: impl IntoIterator<Item = ScopeInfo>) -> Result<()> {
-    let sql =
-        "INSERT INTO scopes VALUES (?1, ?2, 0, ?3, ?4) ON CONFLICT DO UPDATE SET name = ?2, daily = ?3, monthly = ?4";
-    for ScopeInfo { id, name, caps } in scopes {
-        db.prepare_cached(sql)?.execute(params![id, name, cap(caps.daily), cap(caps.monthly)])?;
+    let sql = "INSERT INTO scopes VALUES (?1, ?2, 0, ?3, ?4, ?5) \
+               ON CONFLICT DO UPDATE SET name = ?2, daily = ?3, monthly = ?4, team = ?5";
+    for ScopeInfo { id, name, caps, team } in scopes {
+        db.prepare_cached(sql)?.execute(params![id, name, cap(caps.daily), cap(caps.monthly), team])?;
     }
     Ok(())
 }
@@ -72,7 +72,12 @@ pub(super) fn rules_of(db: &Connection, scope: &str) -> Result<Vec<String>> {
 pub(crate) fn all(db: &Connection) -> Result<Vec<ScopeInfo>> {
     db.prepare_cached("SELECT * FROM scopes")?
         .query_map([], |row| {
-            Ok(ScopeInfo { id: row.get("id")?, name: row.get("name")?, caps: caps(row, "daily", "monthly")? })
+            Ok(ScopeInfo {
+                id: row.get("id")?,
+                name: row.get("name")?,
+                caps: caps(row, "daily", "monthly")?,
+                team: row.get("team")?,
+            })
         })?
         .collect()
 }

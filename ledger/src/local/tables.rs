@@ -10,6 +10,7 @@ use tollgate_policy::reservation::Balance;
 
 use super::scopes;
 use crate::records::workflow;
+use crate::store::Revocation;
 use crate::{NewRun, Page, PeriodCaps, Placement, Raise, RunLimits, RunRecord, TokenHash};
 
 /// SQLite's integers are signed.
@@ -33,7 +34,7 @@ pub(crate) fn caps(row: &Row<'_>, daily: &str, monthly: &str) -> Result<PeriodCa
     Ok(PeriodCaps { daily: number(row, daily)?.map(Nanos), monthly: number(row, monthly)?.map(Nanos) })
 }
 
-fn time(row: &Row<'_>, column: &str) -> Result<Timestamp> {
+pub(crate) fn time(row: &Row<'_>, column: &str) -> Result<Timestamp> {
     Ok(Timestamp::from_millisecond(row.get(column)?).unwrap_or_default())
 }
 
@@ -55,7 +56,10 @@ pub(crate) fn record(row: &Row<'_>) -> Result<RunRecord> {
         overall_caps: caps(row, "overall_daily", "overall_monthly")?,
         started_at: time(row, "started_at")?,
         expires_at: time(row, "expires_at")?,
+        active_at: row.get::<_, Option<i64>>("active_at")?.and_then(|time| Timestamp::from_millisecond(time).ok()),
+        stop: row.get::<_, Option<String>>("stop")?.and_then(|json| serde_json::from_str(&json).ok()),
         revoked: row.get("revoked")?,
+        finished: count(row, "revoked")? == Revocation::ByItself as u64,
         generation: count(row, "generation")?,
         frozen: false,
         balance: Balance {
@@ -184,18 +188,20 @@ pub(super) fn retire_expired(db: &Connection, now: Timestamp) -> Result<()> {
     db.prepare_cached(sql)?.execute([now.as_millisecond()]).map(drop)
 }
 
-pub(super) fn revoke(db: &Connection, id: &str, now: Timestamp) -> Result<Option<RunRecord>> {
+pub(super) fn revoke(db: &Connection, id: &str, by: Revocation, now: Timestamp) -> Result<Option<RunRecord>> {
     let transaction = db.unchecked_transaction()?;
-    let sql = "UPDATE runs SET revoked = 1, generation = generation + 1, expires_at = min(expires_at, ?2) WHERE id = ?1 \
+    let sql = "UPDATE runs SET revoked = ?3, generation = generation + 1, expires_at = min(expires_at, ?2) WHERE id = ?1 \
                RETURNING *";
-    let revoked = one_run(db, sql, params![id, now.as_millisecond()])?;
+    let revoked = one_run(db, sql, params![id, now.as_millisecond(), by as u8])?;
     db.prepare_cached("DELETE FROM tokens WHERE run = ?1")?.execute([revoked.as_ref().map(|run| int(run.number))])?;
     transaction.commit()?;
     Ok(revoked)
 }
 
 pub(super) fn top_up_run(db: &Connection, id: &str, raise: Raise) -> Result<Option<RunRecord>> {
-    let sql = "UPDATE runs SET topped_up = max(topped_up + ?2, 0), topped_up_turns = max(topped_up_turns + ?3, 0) WHERE id = ?1";
+    let sql = "
+        UPDATE runs SET topped_up = max(topped_up + ?2, 0), topped_up_turns = max(topped_up_turns + ?3, 0), stop = NULL
+        WHERE id = ?1";
     db.execute(sql, params![id, raise.nanos, raise.turns])?;
     run(db, id)
 }

@@ -1,5 +1,6 @@
 //! One conformance suite for every store, then what is particular to SQLite and to Valkey.
 
+mod activity;
 mod conformance;
 mod failover;
 mod interleavings;
@@ -62,6 +63,8 @@ on_every_store! {
     organisation::a_run_that_changes_its_team_leaves_no_hold_behind,
     organisation::a_top_up_adds_turns_can_be_taken_back_and_never_passes_for_nothing,
     organisation::history_and_details_add_up_over_replicas,
+    activity::a_reader_learns_of_every_change_to_a_run_once,
+    activity::tallies_add_up_over_replicas_by_topic_and_day,
     interleavings::every_interleaving_agrees_with_a_plain_model,
 }
 

@@ -171,7 +171,8 @@ async fn contents(ledger: &Ledger, run: &RunRecord) -> String {
             ledger.scopes().await,
             ledger.spend_in(day).await,
             ledger.history(day).await,
-            ledger.details(&run.id).await
+            ledger.details(&run.id).await,
+            ledger.tallies("hosts", day).await
         )
     )
 }
@@ -193,6 +194,7 @@ async fn a_backup_goes_from_sqlite_to_valkey_and_back_with_nothing_lost() {
         site.start(NewRun { team: Some("payments".into()), max_turns: Some(9), ..new.clone() }).await;
     let (revoked, _) = site.start(NewRun { token_hash: [2; 32], ..by_rule("pulls", 5) }).await;
     call(&account, "a/b", false).await;
+    ledger.add_activity(super::activity::refused_and_stopped(&run.id)).await.unwrap();
     apply_rules(ledger, "main").await;
     ledger.revoke(&revoked.id).await.unwrap();
     ledger.top_up(TopUp::Run(&run.id), Raise { nanos: 5, turns: 1 }).await.unwrap();

@@ -1,9 +1,10 @@
--- The script is these files in order: counters, holds, runs, recovery, batch. All keys are under `tollgate:`.
+-- The script is these files in order: counters, holds, runs, activity, recovery, batch. All keys are under `tollgate:`.
 -- Money is in nano-dollars, times are in milliseconds, and an empty cap is turned off.
 --
 -- The calls of a batch share counters, so each counter is added up here and written once.
 --
 --   history:DAY   hash: the numbers of USAGE, by the JSON of [[scope, workflow], team, [provider, model]]
+--   changes       sorted set: runs, by the number of their latest change, which `changes` in `meta` counts
 
 local call, P, OVERALL, DAY = redis.call, 'tollgate:', '*', 86400
 local WEEK = 7 * DAY
@@ -101,5 +102,9 @@ end
 
 local function run_key(id)
   return P .. 'run:' .. id
+end
+
+local function note_change(id)
+  call('ZADD', P .. 'changes', call('HINCRBY', P .. 'meta', 'changes', 1), id)
 end
 

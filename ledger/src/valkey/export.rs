@@ -15,7 +15,7 @@ use super::endpoint::Endpoint;
 use super::layout::{self, Fields, count, number};
 use super::protocol::{from_json, garbled};
 use crate::local::tables::int;
-use crate::local::{history, scopes};
+use crate::local::{activity, history, scopes};
 use crate::period::Period;
 use crate::records::workflow;
 use crate::{Error, FORMAT_VERSION};
@@ -108,6 +108,7 @@ pub(crate) async fn export(url: &str, password: Option<&str>, db: &Connection) -
         .each(("HGETALL", "details:"), &keys, |id, fields| Ok(history::add_details(db, id, &layout::details(fields))?))
         .await?;
     store.each(("HGETALL", "history:"), &keys, |day, rows| insert_history(db, period(day)?, rows)).await?;
+    store.each(("HGETALL", "tallies:"), &keys, |name, tallies| insert_tallies(db, name, &tallies)).await?;
     store.each(("HGETALL", "spend:"), &keys, |month, fields| insert_spend(db, period(month)?, &fields)).await?;
     store.each(("HGETALL", "period:"), &keys, |name, fields| insert_totals(db, period(name)?, &fields)).await?;
     scopes::describe(db, store.hash("scopes").await?.into_iter().map(layout::scope).collect::<Result<Vec<_>, _>>()?)?;
@@ -135,21 +136,22 @@ fn insert_run(db: &Connection, fields: &Fields) -> Result<(), Error> {
     let sql = "
         INSERT OR REPLACE INTO runs (number, id, key, scope, workflow, labels, login, team, actor, started_at, expires_at,
             revoked, generation, max_turns, max_credits, scope_daily, scope_monthly, team_daily, team_monthly,
-            overall_daily, overall_monthly, topped_up, topped_up_turns, turns, spent)
+            overall_daily, overall_monthly, topped_up, topped_up_turns, turns, spent, active_at, stop)
         VALUES (:number, :id, :key, :scope, :workflow, :labels, :login, :team, :actor, :started_at, :expires_at,
             :revoked, :generation, :max_turns, :max_credits, :scope_daily, :scope_monthly, :team_daily, :team_monthly,
-            :overall_daily, :overall_monthly, :topped_up, :topped_up_turns, :turns, :spent)";
+            :overall_daily, :overall_monthly, :topped_up, :topped_up_turns, :turns, :spent, :active_at, :stop)";
     db.prepare_cached(sql)?.execute(named_params! {
         ":number": int(run.number), ":id": run.id, ":key": fields.get("key").filter(|key| !key.is_empty()),
         ":scope": run.scope, ":workflow": workflow(&run.labels), ":labels": serde_json::json!(run.labels).to_string(),
         ":login": run.login, ":team": run.team, ":actor": run.actor,
         ":started_at": run.started_at.as_millisecond(), ":expires_at": run.expires_at.as_millisecond(),
-        ":revoked": run.revoked, ":generation": int(run.generation),
+        ":revoked": int(count(fields, "revoked")), ":generation": int(run.generation),
         ":max_turns": limit("max_turns"), ":max_credits": limit("max_credits"),
         ":scope_daily": limit("scope_daily"), ":scope_monthly": limit("scope_monthly"),
         ":team_daily": limit("team_daily"), ":team_monthly": limit("team_monthly"),
         ":overall_daily": limit("overall_daily"), ":overall_monthly": limit("overall_monthly"),
         ":topped_up": run.topped_up.nanos, ":topped_up_turns": run.topped_up.turns,
+        ":active_at": limit("active_at"), ":stop": fields.get("stop").filter(|stop| !stop.is_empty()),
         ":turns": int(run.balance.turns + run.balance.reserved_turns),
         ":spent": int((run.balance.spent + run.balance.reserved).0),
     })?;
@@ -173,6 +175,14 @@ fn insert_history(db: &Connection, day: Period, rows: Fields) -> Result<(), Erro
         *merged.entry(key).or_default() += usage;
     }
     Ok(merged.iter().try_for_each(|(key, usage)| history::insert(db, day, key, *usage))?)
+}
+
+fn insert_tallies(db: &Connection, topic_and_day: &str, tallies: &Fields) -> Result<(), Error> {
+    let (topic, day) = topic_and_day.split_once(':').ok_or_else(garbled)?;
+    for (names, tally) in tallies {
+        activity::add_tally(db, period(day)?, topic, names, layout::tally(tally)?)?;
+    }
+    Ok(())
 }
 
 fn insert_spend(db: &Connection, month: Period, fields: &Fields) -> Result<(), Error> {

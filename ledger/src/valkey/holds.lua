@@ -245,6 +245,7 @@ local function charge_holds_of(silent)
     local hold = hold_of(unpack(cjson.decode(holds[i + 1])))
     move(hold, -1, hold.turn, hold.credits)
     note_lapsed(hold, 1)
+    if hold.run ~= '' then note_change(hold.run) end
     call('HSET', lapsed, holds[i], holds[i + 1])
   end
   call('EXPIRE', lapsed, WEEK)

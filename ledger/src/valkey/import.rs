@@ -15,8 +15,8 @@ use super::layout::{self, Profile};
 use super::protocol::{Args, args, optional};
 use crate::history::HISTORY_DAYS;
 use crate::local::tables::{self, caps, count, number};
-use crate::local::{history, scopes};
-use crate::{Error, FORMAT_VERSION, OVERALL};
+use crate::local::{activity, history, scopes};
+use crate::{Error, FORMAT_VERSION, OVERALL, TALLY_DAYS};
 
 pub(crate) async fn import(url: &str, password: Option<&str>, db: &Connection) -> Result<(), Error> {
     let in_use =
@@ -40,6 +40,7 @@ pub(crate) async fn import(url: &str, password: Option<&str>, db: &Connection) -
     import.runs(db)?;
     import.scopes(db)?;
     import.totals(db)?;
+    import.tallies(db)?;
     let runs: i64 = db.query_row("SELECT coalesce(max(number), 0) FROM runs", [], |row| row.get(0))?;
     import.add("HSET", "meta", args!["version", FORMAT_VERSION, "epoch", import.now, "runs", runs]);
     store.query::<Option<Value>>(import.commands.atomic()).await?.map(drop).ok_or_else(in_use)
@@ -86,6 +87,7 @@ impl Import {
         let mut fields = layout::placement_fields(&run.placement());
         fields.extend(args!["profile", json!(profile), "key", key.as_deref().unwrap_or_default()]);
         fields.extend(args!["scope", run.scope.as_deref().unwrap_or_default()]);
+        fields.extend(args!["stop", row.get::<_, Option<String>>("stop")?.unwrap_or_default()]);
         for name in [
             "number",
             "generation",
@@ -97,6 +99,7 @@ impl Import {
             "topped_up_turns",
             "turns",
             "spent",
+            "active_at",
         ] {
             fields.extend(args![name, optional(number(row, name)?)]);
         }
@@ -139,6 +142,15 @@ impl Import {
             Args::from_iter(rules.iter().flat_map(|(scope, rules)| args![scope, json!(rules)])),
         );
         Ok(())
+    }
+
+    fn tallies(&mut self, db: &Connection) -> rusqlite::Result<()> {
+        each_row(db, "SELECT 'tallies:' || topic || ':' || day AS key, * FROM tallies", |row| {
+            let (key, (names, tally)): (String, _) = (row.get("key")?, activity::tally(row)?);
+            self.add("HSET", &key, args![names, format!("{} {}", tally.count, tally.last.as_millisecond())]);
+            self.add("EXPIRE", &key, args![TALLY_DAYS * 86_400]);
+            Ok(())
+        })
     }
 
     fn totals(&mut self, db: &Connection) -> rusqlite::Result<()> {

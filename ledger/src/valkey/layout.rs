@@ -12,7 +12,8 @@ use super::protocol::{Args, args, from_json, garbled, optional};
 use crate::period::Totals;
 use crate::records::workflow;
 use crate::scopes::ScopeInfo;
-use crate::{Details, Error, HistoryKey, PeriodCaps, Placement, Raise, RunRecord, Usage};
+use crate::store::Revocation;
+use crate::{Activity, Details, Error, HistoryKey, PeriodCaps, Placement, Raise, RunRecord, Tally, Usage};
 
 pub(super) type Fields = HashMap<String, String>;
 
@@ -24,6 +25,10 @@ pub(super) struct Profile {
     pub(super) started_at: i64,
     pub(super) actor: Option<String>,
 }
+
+/// A scope's name, caps and team. Format 1 has no team.
+#[derive(Serialize, Deserialize)]
+pub(super) struct StoredScope(pub(super) String, pub(super) PeriodCaps, #[serde(default)] pub(super) Option<String>);
 
 pub(super) fn cap(cap: Option<Nanos>) -> String {
     optional(cap.map(|cap| cap.0))
@@ -50,11 +55,28 @@ pub(super) fn placement(placement: &Placement, scope: Option<&str>, labels: &BTr
 }
 
 pub(super) fn scope_fields(scopes: impl IntoIterator<Item = ScopeInfo>) -> Args {
-    scopes.into_iter().flat_map(|scope| args![scope.id, json!((scope.name, scope.caps))]).collect()
+    scopes
+        .into_iter()
+        .flat_map(|scope| args![scope.id, json!(StoredScope(scope.name, scope.caps, scope.team))])
+        .collect()
 }
 
 pub(super) fn scope((id, json): (String, String)) -> Result<ScopeInfo, Error> {
-    from_json(&json).map(|(name, caps)| ScopeInfo { id, name, caps })
+    from_json(&json).map(|StoredScope(name, caps, team)| ScopeInfo { id, name, caps, team })
+}
+
+pub(super) fn tally(text: &str) -> Result<Tally, Error> {
+    let (count, last) = text.split_once(' ').ok_or_else(garbled)?;
+    let last = last.parse().ok().and_then(|last| Timestamp::from_millisecond(last).ok());
+    count.parse().ok().zip(last).map(|(count, last)| Tally { count, last }).ok_or_else(garbled)
+}
+
+/// What `add_activity` in `activity.lua` takes.
+pub(super) fn activity(Activity { runs, tallies }: &Activity) -> Value {
+    let runs =
+        runs.iter().flat_map(|(id, stop)| args![id, stop.map(|stop| json!(stop).to_string()).unwrap_or_default()]);
+    let tallies = tallies.iter().flat_map(|((topic, names), count)| args![topic, json!(names), count]);
+    json!([Args::from_iter(runs), Args::from_iter(tallies)])
 }
 
 pub(super) fn totals(period: &Fields, owner: &str) -> Totals {
@@ -130,7 +152,10 @@ pub(super) fn record(fields: &Fields) -> Result<RunRecord, Error> {
         overall_caps: PeriodCaps { daily: cap("overall_daily"), monthly: cap("overall_monthly") },
         started_at: time(started_at)?,
         expires_at: time(count(fields, "expires_at").cast_signed())?,
+        active_at: number(fields, "active_at").map(|at| time(at.cast_signed())).transpose()?,
+        stop: text("stop").and_then(|json| from_json(&json).ok()),
         revoked: count(fields, "revoked") > 0,
+        finished: count(fields, "revoked") == Revocation::ByItself as u64,
         generation: count(fields, "generation"),
         frozen: count(fields, "frozen") > 0,
         topped_up: Raise { nanos: more_credits.0.cast_signed(), turns: more_turns.cast_signed() },

@@ -28,16 +28,16 @@ use self::endpoint::Endpoint;
 pub(crate) use self::export::export;
 pub(crate) use self::handle::Handle;
 pub(crate) use self::import::import;
-use self::layout::{Fields, Profile, cap, count, record};
+use self::layout::{Fields, Profile, StoredScope, cap, count, record};
 use self::link::{Kind, Link};
 use self::protocol::{Args, LARGEST, args, from_json, garbled, optional};
 use crate::account::Backend;
 use crate::history::StoredDay;
 use crate::period::Period;
-use crate::store::{Revision, Store};
+use crate::store::{Revision, Revocation, Store};
 use crate::{
-    Clock, Details, Error, NewRun, OVERALL, Options, Page, PeriodCaps, Placement, PolicyCaps, Raise, RunLimits,
-    RunRecord, ScopeRecord, SpendRow, TokenHash,
+    Activity, Clock, Details, Error, NewRun, OVERALL, Options, Page, Placement, PolicyCaps, Raise, RunChanges,
+    RunLimits, RunRecord, ScopeRecord, SpendRow, TALLY_DAYS, Tally, TokenHash,
 };
 
 /// How long closing waits for a store that is down.
@@ -149,8 +149,8 @@ impl Store for Valkey {
             .await
     }
 
-    async fn revoke(&self, id: String, now: Timestamp) -> Result<Option<RunRecord>, Error> {
-        self.record(args!["revoke", id, now.as_millisecond()]).await
+    async fn revoke(&self, id: String, by: Revocation, now: Timestamp) -> Result<Option<RunRecord>, Error> {
+        self.record(args!["revoke", id, now.as_millisecond(), by as u8]).await
     }
 
     async fn top_up_run(&self, id: String, raise: Raise) -> Result<(), Error> {
@@ -187,9 +187,9 @@ impl Store for Valkey {
         let [scopes, spend] = self.hashes(["scopes", &format!("spend:{}", month.0)]).await?;
         let rows = layout::owners(&spend).into_iter().map(|row| {
             let (scope, workflow): (String, String) = from_json(row)?;
-            let known = scopes.get(&scope).map(|json| from_json::<(String, PeriodCaps)>(json)).transpose()?;
+            let known = scopes.get(&scope).map(|json| from_json(json).map(|StoredScope(name, ..)| name)).transpose()?;
             let [turns, spent] = ["turns", "spent"].map(|kind| count(&spend, &format!("{kind}:{row}")));
-            Ok(SpendRow { scope, name: known.unwrap_or_default().0, workflow, turns, spent: Nanos(spent) })
+            Ok(SpendRow { scope, name: known.unwrap_or_default(), workflow, turns, spent: Nanos(spent) })
         });
         rows.collect()
     }
@@ -210,6 +210,27 @@ impl Store for Valkey {
 
     async fn details(&self, id: String) -> Result<Details, Error> {
         self.hashes([&format!("details:{id}")]).await.map(|[fields]| layout::details(fields))
+    }
+
+    async fn add_activity(&self, activity: Activity, now: Timestamp) -> Result<(), Error> {
+        let (day, activity) = (Period::day_of(now).0, layout::activity(&activity));
+        self.ask(args!["add_activity", now.as_millisecond(), day, TALLY_DAYS + 1, activity]).await
+    }
+
+    async fn tallies(&self, topic: &'static str, day: Period) -> Result<Vec<(String, Tally)>, Error> {
+        let [tallies] = self.hashes([&format!("tallies:{topic}:{}", day.0)]).await?;
+        tallies.into_iter().map(|(names, tally)| Ok((names, layout::tally(&tally)?))).collect()
+    }
+
+    async fn changed_runs(&self, after: u64, most: usize) -> Result<RunChanges, Error> {
+        let (runs, cursor): (Vec<Fields>, u64) = self.ask(args!["changed_runs", after.min(LARGEST), most]).await?;
+        Ok(RunChanges { runs: runs.iter().map(record).collect::<Result<_, _>>()?, cursor })
+    }
+
+    async fn day_totals(&self, days: Vec<Period>) -> Result<Vec<Nanos>, Error> {
+        let mut question = args!["day_totals"];
+        question.extend(days.iter().map(|day| day.0.to_string()));
+        self.ask::<Vec<u64>>(question).await.map(|totals| totals.into_iter().map(Nanos).collect())
     }
 
     async fn prune(&self, before: Timestamp, most: usize) -> Result<usize, Error> {

@@ -14,6 +14,7 @@ pub(super) const SCRIPT: &str = concat!(
     include_str!("counters.lua"),
     include_str!("holds.lua"),
     include_str!("runs.lua"),
+    include_str!("activity.lua"),
     include_str!("recovery.lua"),
     include_str!("batch.lua")
 );

@@ -8,7 +8,7 @@
 --   live_expiries         likewise, the live ones
 --   claims:ID             what a live run's login proved
 --   details:ID            hash: what a run has done, as `detail_fields` in layout.rs writes it
---   scopes                hash: the JSON of each scope's name and caps
+--   scopes                hash: the JSON of each scope's name, caps and team
 
 local function record(id)
   write_sums()
@@ -56,6 +56,7 @@ local function place(id, placement)
     end
   end
   write('HSET', run_key(id), unpack(placement.run))
+  note_change(id)
   write('HSET', P .. 'scopes', unpack(placement.scopes))
   if placement.scope == '' or placement.rule == '' then return end
   local rules = cjson.decode(call('HGET', P .. 'scope_rules', placement.scope) or '[]')
@@ -146,14 +147,15 @@ function ops.list_runs(scope, live_at, before, limit)
   return runs
 end
 
-function ops.revoke(id, now)
+function ops.revoke(id, now, by)
   local expires_at = call('HGET', run_key(id), 'expires_at')
   if not expires_at then return false end
   set_expiry(id, text(math.min(tonumber(expires_at), tonumber(now))))
   retire(id)
-  call('HSET', run_key(id), 'revoked', 1)
+  call('HSET', run_key(id), 'revoked', by or 1)
   call('HINCRBY', run_key(id), 'generation', 1)
   call('HINCRBY', P .. 'meta', 'revocations', 1)
+  note_change(id)
   return record(id)
 end
 
@@ -165,6 +167,8 @@ function ops.top_up_run(id, credits, turns)
   if not ops.generation(id) then return 0 end
   top_up(run_key(id), 'topped_up', credits)
   top_up(run_key(id), 'topped_up_turns', turns)
+  call('HDEL', run_key(id), 'stop')
+  note_change(id)
   return 0
 end
 
@@ -207,6 +211,7 @@ function ops.prune(before, most)
       retire(id)
       index('runs:', id, scope or '')
       call('ZREM', P .. 'expiries', id)
+      call('ZREM', P .. 'changes', id)
       call('HDEL', P .. 'keys', key or '')
       write('DEL', run_key(id), P .. 'details:' .. id)
       pruned = pruned + 1
