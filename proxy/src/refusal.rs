@@ -24,11 +24,13 @@ const MAX_MESSAGE: usize = 1000;
 pub struct Refusal {
     pub code: Code,
     pub(crate) advice: Option<Advice>,
+    /// The model that it is about, if another would have got through.
+    pub(crate) model: Option<Box<str>>,
     /// Set where two proxies could have made it.
     pub(crate) side: Option<Side>,
     /// The connection broke before all of the request was written, so no server can have acted on it.
     pub(crate) was_cut_off_in_sending: bool,
-    reason: String,
+    reason: Box<str>,
     /// The code's own, unless a remote proxy chose another.
     kind: ErrorKind,
     /// The code as a remote proxy spelled it, which may be newer than this one.
@@ -61,6 +63,7 @@ impl Refusal {
             kind,
             status,
             advice: None,
+            model: None,
             side: None,
             was_cut_off_in_sending: false,
             remote_name: None,
@@ -81,6 +84,10 @@ impl Refusal {
     /// The code, as headers and logs spell it.
     pub fn name(&self) -> &str {
         self.remote_name.as_deref().unwrap_or(self.code.name())
+    }
+
+    pub(crate) fn about_model(self, model: &str) -> Self {
+        Self { model: Some(model.into()), ..self }
     }
 
     pub fn with_status(self, status: StatusCode) -> Self {
@@ -150,10 +157,10 @@ impl Refusal {
     }
 }
 
-fn printable(text: impl Display) -> String {
+fn printable(text: impl Display) -> Box<str> {
     let mut text = text.to_string().replace(char::is_control, " ");
     text.truncate(text.floor_char_boundary(MAX_MESSAGE));
-    text
+    text.into()
 }
 
 impl From<Denial> for Refusal {

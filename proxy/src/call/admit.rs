@@ -39,7 +39,11 @@ pub(super) async fn check_rate(run: &Run) -> Result<(), Refusal> {
 }
 
 pub(super) fn check_model(gate: &Gate, upstream: &Upstream, model: &str) -> Result<(), Refusal> {
-    gate.policy.models.rules.check(&upstream.config.name, model).map_err(|denial| Refusal::new(denial.code(), denial))
+    gate.policy
+        .models
+        .rules
+        .check(&upstream.config.name, model)
+        .map_err(|denial| Refusal::new(denial.code(), denial).about_model(model))
 }
 
 /// The model that `name` stands for. Only an alias, or a spelling that this provider does not use, waits for its list.
@@ -138,7 +142,7 @@ fn unpriced(upstream: &Upstream, model: &str) -> Refusal {
         )
     };
     let message = format_args!("the model {name} has no known price, so it cannot be held to a budget. {advice}");
-    Refusal::new(Code::ModelUnpriced, message)
+    Refusal::new(Code::ModelUnpriced, message).about_model(model)
 }
 
 /// Holds a URL that the provider would fetch to the host list, since its path and query can carry data out.

@@ -93,6 +93,9 @@ pub struct AccessRecord<'a> {
     pub code: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<Cow<'a, str>>,
+    /// The model, if that is what was refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<Cow<'a, str>>,
     /// The command-line flag that would have let it through.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub flag: Option<Cow<'a, str>>,
@@ -184,6 +187,7 @@ impl Access {
             writes: self.writes == Some(true),
             code: refusal.map(|refusal| refusal.name().into()),
             reason: refusal.map(|refusal| refusal.to_string().into()),
+            model: refusal.and_then(|refusal| refusal.model.as_deref()).map(|model| clip(model).into()),
             flag: refusal.and_then(|refusal| refusal.advice.as_ref()?.flag()).map(Cow::from),
             max_ai_credits_exceeded: refusal
                 .is_some_and(|refusal| refusal.code == Code::OutOfBudget(Exhausted::Credits)),

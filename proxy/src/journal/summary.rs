@@ -52,6 +52,8 @@ pub struct Summary {
     pub hosts_failed: BTreeMap<String, Rejection>,
     /// Provider calls that Tollgate refused, by code.
     pub calls_refused: BTreeMap<String, Rejection>,
+    /// Those of `calls_refused` that were refused for their model, by its name.
+    pub models_refused: BTreeMap<String, Rejection>,
     /// Lines of the event log, by type.
     pub events: BTreeMap<String, u64>,
 }
@@ -110,6 +112,9 @@ impl Summary {
             (Some(_), None) => update(&mut self.hosts_refused, host, |row| row.count(record)),
             (None, Some(_)) => {}
             (None, None) => update(&mut self.hosts_allowed, host, |count| *count += 1),
+        }
+        if let Some(model) = &record.model {
+            update(&mut self.models_refused, model, |row| row.count(record));
         }
         if record.bytes_sent > 0 {
             update(&mut self.bytes_sent, host, |sum| *sum = sum.saturating_add(record.bytes_sent));
