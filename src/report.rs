@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use tollgate_runner::Failure;
 use tollgate_runner::ecosystems::catalogue_at_hand;
-use tollgate_runner::report::{Report, markdown, terminal};
+use tollgate_runner::report::{Report, Table, markdown, terminal};
+use tollgate_server::{LocalRun, LocalTable};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -30,6 +31,8 @@ enum Format {
     /// For a job summary
     Markdown,
     Json,
+    /// The console's view of a run, as one file
+    Html,
 }
 
 pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
@@ -41,8 +44,15 @@ pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
         _ if args.suggest => tollgate_policy::suggest(&report.wanted, &catalogue_at_hand(args.ecosystems.as_deref())?),
         Format::Terminal => terminal::full(&report),
         Format::Markdown => markdown::full(&report),
+        Format::Html => html(&report),
         Format::Json => serde_json::to_string_pretty(&report).map_err(Failure::internal)? + "\n",
     };
     tollgate_runner::print(&text)?;
     Ok(0)
+}
+
+fn html(report: &Report) -> String {
+    let table = |(title, Table { heading, rows, text_columns })| LocalTable { title, heading, rows, text_columns };
+    let tables = report.agent_tables().map(table).collect();
+    LocalRun { summary: &report.summary, spend: &report.spend_by_second, remarks: report.remarks(), tables }.html()
 }

@@ -7,6 +7,8 @@ mod cli;
 mod clients;
 mod compile;
 #[cfg(target_os = "linux")]
+mod console;
+#[cfg(target_os = "linux")]
 mod deploy;
 #[cfg(target_os = "linux")]
 mod engines;

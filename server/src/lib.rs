@@ -1,21 +1,25 @@
 //! The shared proxy: many runs behind one listener, each known by its token.
 
+mod activity;
 mod admin;
 mod admins;
 mod api;
 pub mod client;
 mod connection;
 mod connection_set;
+mod console;
+mod csv;
 mod error;
+mod forecast;
 mod front;
 mod limits;
 mod login;
 mod metrics;
+mod people;
 mod process;
 mod ready;
 mod reload;
 mod rules;
-mod status;
 mod stderr;
 mod storage;
 mod tenants;
@@ -40,6 +44,7 @@ use tollgate_proxy::host::{Journal, accept_each, keep_alive};
 use tollgate_proxy::journal::Logs;
 
 use self::connection_set::ConnectionSet;
+pub use self::console::{LocalRun, LocalTable};
 pub use self::error::{Cause, Error};
 use self::limits::Limits;
 pub use self::process::serve;
@@ -70,6 +75,9 @@ struct Server {
     /// For events that belong to no run.
     journal: Journal,
     metrics: Arc<Metrics>,
+    recorder: activity::Recorder,
+    console: console::Console,
+    has_mock_provider: bool,
     limits: Limits,
     /// Connections that have not shown a run's token.
     anonymous: Arc<ConnectionSet>,
@@ -86,7 +94,7 @@ struct Server {
 }
 
 impl Server {
-    fn new(rules: Rules, ledger: Ledger, logs: Arc<Logs>) -> Arc<Self> {
+    fn new(rules: Rules, ledger: Ledger, logs: Arc<Logs>, has_mock_provider: bool) -> Arc<Self> {
         if ledger.is_shared() && rules.settings.ca.is_none() {
             tracing::warn!(
                 "server.ca is not set, so each replica signs intercepted hosts with an authority of its own"
@@ -102,6 +110,9 @@ impl Server {
             is_ready: true.into(),
             reload_failed: false.into(),
             metrics: Metrics::new(ledger.now()),
+            recorder: activity::Recorder::default(),
+            console: console::Console::default(),
+            has_mock_provider,
             draining: CancellationToken::new(),
             warnings: RateLimiter::direct(Quota::per_minute(WARNINGS_PER_MINUTE)),
             logins: RateLimiter::keyed(Quota::per_second(NonZeroU32::MIN).allow_burst(LOGIN_BURST)),
@@ -122,6 +133,7 @@ impl Server {
         tokio::spawn(admin::listen(for_admin, admin)?);
         tokio::spawn(self.clone().upkeep());
         tokio::spawn(self.clone().keep_details());
+        tokio::spawn(self.draining.clone().run_until_cancelled_owned(console::follow_ledger(self.clone())));
         Ok(())
     }
 
@@ -136,7 +148,7 @@ impl Server {
         self.reload_failed.store(false, Ordering::Relaxed);
     }
 
-    /// The failure shows in the metrics and on the status page until the next reload.
+    /// The failure shows in the metrics and in the console until the next reload.
     fn note_failed_reload(&self) {
         self.reload_failed.store(true, Ordering::Relaxed);
     }
@@ -184,7 +196,6 @@ impl Server {
         let (mut health, mut applied) = (Ok(()), (self.rules(), self.ledger.caps_revision()));
         loop {
             tokio::time::sleep(UPKEEP_EVERY).await;
-            self.metrics.sample(self.ledger.now());
             let (rules, revision) = (self.rules(), self.ledger.caps_revision());
             if (!Arc::ptr_eq(&rules, &applied.0) || revision != applied.1) && self.apply_rules().await.is_ok() {
                 applied = (rules, revision);

@@ -73,7 +73,7 @@ async fn open(rules: Rules, source: &impl PolicySource) -> Result<Arc<Server>, E
     let logs = rules.settings.log_dir.as_deref().map_or_else(|| Ok(Logs::to_stdout()?), open_logs)?;
     let ledger =
         LedgerAddress::new(&rules.settings, &source.default_ledger(), &|name| source.variable(name))?.open().await?;
-    let server = Server::new(rules, ledger, logs);
+    let server = Server::new(rules, ledger, logs, source.has_mock_provider());
     match server.apply_rules().await {
         // The server must come up, since a loss is acknowledged through it.
         Err(error) if !error.needs_operator() => Err(error.into()),

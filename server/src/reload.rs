@@ -25,6 +25,8 @@ pub trait PolicySource: Send + 'static {
     fn variable(&self, name: &str) -> Option<String>;
     /// A PEM certificate to trust upstream, besides the policy's.
     fn extra_root(&self) -> Option<&str>;
+    /// Whether a stand-in answers for the providers.
+    fn has_mock_provider(&self) -> bool;
 }
 
 pub(crate) struct Loader<S> {

@@ -26,6 +26,10 @@ const SAFE_TOKEN_LENGTH: usize = 16;
 
 pub(crate) struct Rules {
     pub(crate) settings: Settings,
+    /// Where agents connect, as far as the settings tell.
+    pub(crate) url: String,
+    /// A console that is open names no person, unless it is shown an admin's token.
+    pub(crate) is_console_open: bool,
     /// For runs that the operator started.
     pub(crate) general: RunPolicy,
     pub(crate) for_keys: RunPolicy,
@@ -92,9 +96,11 @@ impl Rules {
             catalog: (policy.models.catalog.as_deref().map(read_catalog).transpose().map_err(Error::policy)?)
                 .or_else(|| read_catalog(policy.models.updated_catalog.as_ref()?).ok()),
             admins: Admins::new(&policy, earlier.map(|earlier| &earlier.admins), environment)?,
+            is_console_open: settings.open_console.unwrap_or(policy.admins.is_empty()),
             for_keys: run_policy(Policy { budget, logins: Vec::new(), ..policy.clone() }, None, &[])?,
             general: run_policy(policy, None, &[])?,
             authority,
+            url,
             settings,
         })
     }

@@ -25,7 +25,7 @@ pub(crate) struct Args {
     /// Where agents connect [default: 127.0.0.1:3128]
     #[arg(long, value_name = "ADDRESS", env = "TOLLGATE_LISTEN")]
     listen: Option<String>,
-    /// Where metrics, probes and the status page are served [default: 127.0.0.1:9090]
+    /// Where metrics, probes and the console are served [default: 127.0.0.1:9090]
     #[arg(long, value_name = "ADDRESS", env = "TOLLGATE_ADMIN_LISTEN")]
     admin_listen: Option<String>,
     /// The URL by which agents reach this proxy
@@ -119,5 +119,9 @@ impl PolicySource for Source {
 
     fn extra_root(&self) -> Option<&str> {
         self.mock.as_ref().map(Mock::ca_pem)
+    }
+
+    fn has_mock_provider(&self) -> bool {
+        self.mock.is_some()
     }
 }

@@ -49,6 +49,21 @@ fn metrics_agree_with_the_ledger_and_the_bill() {
 }
 
 #[test]
+fn three_hundred_repositories_have_series_of_their_own_unless_the_setting_says_fewer() {
+    let provider = Provider::replying(|_| Reply::text("hello")).unwrap();
+    for (policy, repositories, series, others) in [("", 300, 600, 0), ("server.max-metric-repositories = 3", 5, 7, 1)] {
+        let proxy = Server::beside(&Tollgate::new().provider(&provider).policy(policy));
+        for number in 0..repositories * 2 {
+            let labels = json!({ "repository": format!("acme/{}", number / 2), "workflow": (number % 2).to_string() });
+            assert_eq!(proxy.ask(&proxy.run_as(ADMIN, &json!({ "labels": labels })).token, MODEL, "hi"), 200);
+        }
+        let start = format!(r#"tollgate_turns_total{{model="{MODEL}",provider="anthropic",repository=""#);
+        wait_until("all calls are counted", || proxy.metric(&start).iter().sum::<f64>() == f64::from(repositories * 2));
+        assert_eq!([proxy.metric(&start).len(), proxy.metric(&(start.clone() + "(others)")).len()], [series, others]);
+    }
+}
+
+#[test]
 fn a_bad_policy_shows_until_it_is_mended() {
     let proxy = Server::beside(&Tollgate::new().policy("[budget]"));
     for (policy, failed) in [("[budgte]", 1.0), ("[network]", 0.0)] {

@@ -7,7 +7,6 @@ mod dashboards;
 mod image;
 mod metrics;
 mod release;
-mod status;
 mod visits;
 
 use std::ffi::OsStr;

@@ -12,6 +12,6 @@ mod keys;
 mod logins;
 mod metering;
 mod models;
-mod report;
+pub(crate) mod report;
 mod requests;
 mod vendors;

@@ -8,7 +8,7 @@ use tollgate_standin::provider::{Provider, Reply};
 use super::agent::{Call, Route, in_turn};
 use crate::support::{Outcome, Tollgate};
 
-fn a_run() -> (Tollgate, Outcome) {
+pub(crate) fn a_run() -> (Tollgate, Outcome) {
     let provider =
         Provider::replying(|_| Reply::text("hi").input_tokens(4000).cache_read(3000).output_tokens(100)).unwrap();
     let tollgate = Tollgate::new().provider(&provider).flags(["--max-turns=2"]);

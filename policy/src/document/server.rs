@@ -14,8 +14,13 @@ use crate::server::Role;
 pub struct ServerTable {
     /// Where agents connect. The default is `127.0.0.1:3128`.
     pub listen: Option<String>,
-    /// Where metrics, probes and the status page are served, without a token. The default is `127.0.0.1:9090`.
+    /// Where metrics, probes and the console are served. The default is `127.0.0.1:9090`.
     pub admin_listen: Option<String>,
+    /// Shows the console without a token, and then names no person. The default is true unless there are `[[admins]]`.
+    pub open_console: Option<bool>,
+    /// How many repositories have Prometheus series of their own. The default is 2000.
+    #[schemars(range(min = 1))]
+    pub max_metric_repositories: Option<u32>,
     /// The URL by which agents reach `listen`. The default is the one that each request used.
     pub public_url: Option<String>,
     /// Starts runs and operates the proxy. The default is the variable `TOLLGATE_ADMIN_TOKEN`, if it is set.

@@ -107,6 +107,7 @@ pub(super) fn rule(
         caller_keys: choice(Some(&table.caller_keys), &chosen, at, "caller-keys")?,
         credentials: choice(table.credentials.as_deref(), &credential_names, at, "credentials")?,
         models: at.child("models").check(models(&table.models, &policy.models.rules))?,
+        has_own_allow: table.network.allow.is_some() || table.network.download.is_some(),
         needs_verified_email: pinning::rests_on_email(&issuer.name, &claims),
         team: team.map(str::to_owned),
         subject,

@@ -36,6 +36,13 @@ fn apply(server: &mut Server, source: &Source, context: Context<'_>) -> Result<(
 
     set(&mut server.listen, &table.listen, at.child("listen"), |text| address(text))?;
     set(&mut server.admin_listen, &table.admin_listen, at.child("admin-listen"), |text| address(text))?;
+    server.open_console = table.open_console.or(server.open_console);
+    set(
+        &mut server.max_metric_repositories,
+        &table.max_metric_repositories,
+        at.child("max-metric-repositories"),
+        |count| at_least(1, *count),
+    )?;
     set(&mut server.public_url, &table.public_url, at.child("public-url"), |text| public_url(text).map(Some))?;
     set(&mut server.admin_token, &table.admin_token, at.child("admin-token"), secret)?;
     set(&mut server.ledger, &table.ledger, at.child("ledger"), |text| ledger(text, source, context).map(Some))?;

@@ -8,6 +8,10 @@ use super::Login;
 use super::claims::{Claims, NAMESPACE, SERVICE_ACCOUNT};
 
 pub(crate) const GITHUB: &str = "https://token.actions.githubusercontent.com";
+/// Starts the id of a scope that may be a person, and so is not named where no token is asked for.
+pub const PERSON_PREFIX: &str = "subject:";
+/// GitLab's claims that name a project, never a person.
+const PROJECT_CLAIMS: [&str; 2] = ["project_path", "project_id"];
 
 /// A job has one budget for each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,7 +65,8 @@ impl Identity {
             ];
             let id =
                 if login.subject.as_deref() == Some("email") { subject.to_lowercase() } else { subject.to_owned() };
-            (format!("subject:{id}"), job, labels)
+            let is_project = login.subject.as_deref().is_some_and(|claim| PROJECT_CLAIMS.contains(&claim));
+            (format!("{}{id}", if is_project { "project:" } else { PERSON_PREFIX }), job, labels)
         } else if let Some(namespace) = claims.one(NAMESPACE) {
             // A token that is bound to no pod shares one run with all of its service account's.
             let holder = need("kubernetes.io.pod.uid").or_else(|_| need("kubernetes.io.serviceaccount.uid"))?;

@@ -11,7 +11,7 @@ use std::time::Duration;
 pub use self::claims::Claims;
 pub(crate) use self::claims::{ANCHOR_CLAIMS, claim_name};
 pub(crate) use self::identity::GITHUB;
-pub use self::identity::{Identity, MissingClaim, Purpose};
+pub use self::identity::{Identity, MissingClaim, PERSON_PREFIX, Purpose};
 use crate::endpoint::Endpoint;
 use crate::glob;
 use crate::models::ModelRules;
@@ -26,6 +26,9 @@ pub const DEFAULT_AUDIENCE: &str = "tollgate";
 pub struct Server {
     pub listen: SocketAddr,
     pub admin_listen: SocketAddr,
+    /// `None` leaves the console open unless the policy has admins.
+    pub open_console: Option<bool>,
+    pub max_metric_repositories: u32,
     /// With no trailing slash.
     pub public_url: Option<String>,
     pub admin_token: Option<SecretSource>,
@@ -53,6 +56,8 @@ impl Default for Server {
         Self {
             listen: (Ipv4Addr::LOCALHOST, 3128).into(),
             admin_listen: (Ipv4Addr::LOCALHOST, 9090).into(),
+            open_console: None,
+            max_metric_repositories: 2000,
             public_url: None,
             admin_token: None,
             ledger: None,
@@ -156,6 +161,8 @@ pub struct Login {
     pub needs_verified_email: bool,
     pub team: Option<String>,
     pub allow: HostList,
+    /// The rule has an allow list of its own, in place of the policy's.
+    pub has_own_allow: bool,
     pub block: HostList,
     pub models: ModelRules,
     pub providers: Vec<String>,

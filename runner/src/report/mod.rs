@@ -8,6 +8,7 @@ pub(crate) mod view;
 
 pub use read::Report;
 pub(crate) use terminal::brief;
+pub use view::Table;
 
 use crate::Failure;
 

@@ -20,11 +20,14 @@ const SPEND_BUCKETS: usize = 24;
 #[derive(Default, Serialize)]
 pub struct Report {
     #[serde(flatten)]
-    pub(super) summary: Summary,
+    pub summary: Summary,
     /// The share of all input that was read from a cache.
     pub(super) cache_hit_rate: Option<f64>,
     /// Credits in equal spans of time, from the first call to the last.
     pub(super) spend_over_time: Vec<f64>,
+    /// By the second in which calls ended, and their model.
+    #[serde(skip)]
+    pub spend_by_second: BTreeMap<(i64, String), Nanos>,
     /// Whether `summary.json` covers what is reported. Without it the limits are unknown.
     pub(super) has_limits: bool,
     pub unreadable_lines: u64,
@@ -62,6 +65,8 @@ impl Report {
                 report.summary.turns += u64::from(record.turn);
                 if let Ok(time) = record.timestamp.parse::<Timestamp>() {
                     *by_millisecond.entry(time.as_millisecond()).or_default() += record.cost();
+                    *report.spend_by_second.entry((time.as_second(), record.model.to_string())).or_default() +=
+                        record.cost();
                 }
             }
         });
@@ -85,6 +90,15 @@ impl Report {
         report.cache_hit_rate = super::view::cache_hit_rate(report.summary.models.values());
         report.spend_over_time = buckets(&by_millisecond);
         Ok(report)
+    }
+
+    pub fn remarks(&self) -> Vec<String> {
+        super::view::remarks(&self.summary)
+    }
+
+    /// What the engine did, for a run of `tollgate agent`. Each table comes with its title.
+    pub fn agent_tables(&self) -> impl Iterator<Item = (&'static str, super::Table)> {
+        ["Agent", "Tools", "Engine errors"].into_iter().zip(self.agent.iter().flat_map(AgentSession::tables))
     }
 }
 

@@ -9,10 +9,10 @@ use super::read::Report;
 use super::session::AgentSession;
 
 /// A heading row and its rows. All but the first `text_columns` hold figures.
-pub(super) struct Table {
-    pub(super) heading: &'static [&'static str],
-    pub(super) rows: Vec<Vec<String>>,
-    pub(super) text_columns: usize,
+pub struct Table {
+    pub heading: &'static [&'static str],
+    pub rows: Vec<Vec<String>>,
+    pub text_columns: usize,
 }
 
 pub(super) fn headline(summary: &Summary) -> String {

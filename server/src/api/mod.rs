@@ -21,6 +21,7 @@ use tollgate_policy::server::Role;
 use tollgate_proxy::host::{self, Body, Refusal, pem};
 
 pub(crate) use self::keys::KEY_PREFIX;
+pub(crate) use self::spend::FIRST_DAY;
 pub(crate) use self::start::ready_run;
 use super::connection::Connection;
 use super::front::{base_url, no_token, not_found};
@@ -33,7 +34,9 @@ const MAX_BODY: usize = 64 * 1024;
 /// Other replicas learn of a revocation within this.
 const REVOCATION_SPREAD: Duration = Duration::from_secs(1);
 /// The name, among a run's details, of who revoked it.
-const REVOKED_BY: &str = "revoked_by";
+pub(crate) const REVOKED_BY: &str = "revoked_by";
+/// Stands there for a run that ended itself.
+const ITSELF: &str = "itself";
 
 type Reply = Result<Response<Body>, Refusal>;
 
@@ -117,9 +120,7 @@ async fn for_run(call: &Call<'_>, session: &Session) -> Reply {
     };
     match (call.method, call.path) {
         (&Method::GET, ["runs", id]) => Ok(ok(&view::with_summary(server, &own(id).await?).await?)),
-        (&Method::DELETE, ["runs", id]) => {
-            Ok(ok(&view::run(server, &revoke(server, &own(id).await?, "itself").await?)))
-        }
+        (&Method::DELETE, ["runs", id]) => Ok(ok(&view::run(server, &revoke(server, &own(id).await?, ITSELF).await?))),
         (&Method::GET, ["ca.pem"]) => Ok(authority(server)),
         (&Method::GET, ["offer"]) => Ok(ok(&json!(view::offer(&server.rules(), session).ok_or_else(no_token)?))),
         (_, ["runs" | "scopes" | "spend" | "ledger" | "keys", ..]) => {
@@ -165,7 +166,8 @@ async fn find_run(server: &Server, id: &str) -> Result<RunRecord, Refusal> {
 }
 
 async fn revoke(server: &Server, record: &RunRecord, by: &str) -> Result<RunRecord, Refusal> {
-    let revoked = server.ledger.revoke(&record.id).await?;
+    let revoked =
+        if by == ITSELF { server.ledger.finish(&record.id).await? } else { server.ledger.revoke(&record.id).await? };
     if let Some(tenant) = server.tenants.get(record) {
         tenant.close();
     }

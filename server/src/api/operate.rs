@@ -1,5 +1,7 @@
 //! The routes that need an admin.
 
+use std::time::Duration;
+
 use http::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -9,6 +11,7 @@ use tollgate_proxy::host::Refusal;
 
 use super::{Call, Reply, authority, find_run, invalid, keys, no_route, ok, revoke, spend, start, view};
 use crate::Server;
+use crate::activity::TOP_UPS;
 use crate::admins::Admin;
 
 #[derive(Deserialize)]
@@ -43,12 +46,13 @@ pub(super) async fn change(call: &Call<'_>, admin: &Admin) -> Reply {
         (&Method::POST, ["keys"]) => return keys::create(call, admin).await,
         (&Method::DELETE, ["keys", name]) => keys::revoke(server, name, admin).await?,
         (&Method::POST, ["runs", id, "top-up"]) => {
-            server.ledger.top_up(TopUp::Run(id), call.parse::<Change>()?.raise()?).await?;
+            top_up(server, TopUp::Run(id), call.parse::<Change>()?.raise()?).await?;
             view::run(server, &find_run(server, id).await?)
         }
         (&Method::POST, ["scopes", "top-up"]) => {
             let change: Change = call.parse()?;
-            server.ledger.top_up(TopUp::Scope(change.name()?), change.raise()?).await?;
+            top_up(server, TopUp::Scope(change.name()?), change.raise()?).await?;
+            server.recorder.add(TOP_UPS, Vec::new(), 1);
             json!({ "name": change.name, "ai_credits": change.ai_credits })
         }
         (&Method::POST, ["scopes", verb @ ("freeze" | "unfreeze")]) => {
@@ -59,6 +63,12 @@ pub(super) async fn change(call: &Call<'_>, admin: &Admin) -> Reply {
         (&Method::POST, ["ledger", "acknowledge-reset"]) => acknowledge(server).await?,
         _ => return Err(no_route()),
     }))
+}
+
+async fn top_up(server: &Server, target: TopUp<'_>, raise: Raise) -> Result<(), tollgate_ledger::Error> {
+    // A refusal that was stored later would look as if the top-up had not helped.
+    server.store_all_details(Duration::ZERO).await;
+    server.ledger.top_up(target, raise).await
 }
 
 impl Change {

@@ -11,6 +11,7 @@ use tollgate_policy::money::Nanos;
 use tollgate_proxy::host::{self, Refusal};
 
 use super::{Call, Reply, invalid, ok};
+use crate::csv::{self, cell};
 
 const DIMENSIONS: [&str; 6] = ["day", "team", "repository", "workflow", "provider", "model"];
 const MEASURES: [&str; 7] = [
@@ -24,7 +25,7 @@ const MEASURES: [&str; 7] = [
 ];
 const OTHER_PARAMETERS: [&str; 5] = ["from", "to", "by", "format", "month"];
 /// No ledger is older, so earlier days need not be read.
-const FIRST_DAY: Date = date(2026, 1, 1);
+pub(crate) const FIRST_DAY: Date = date(2026, 1, 1);
 const MAX_ROWS: usize = 200_000;
 
 pub(super) async fn answer(call: &Call<'_>) -> Reply {
@@ -155,14 +156,5 @@ async fn by_month(call: &Call<'_>, date: Date) -> Reply {
 
 fn csv(titles: &str, lines: impl Iterator<Item = String>) -> Reply {
     let text = lines.fold(format!("{titles}\r\n"), |text, line| text + &line + "\r\n");
-    Ok(host::response(StatusCode::OK, "text/csv; charset=utf-8", text))
-}
-
-/// Users name repositories and workflows, and a spreadsheet must not take a name for a formula.
-fn cell(text: &str) -> String {
-    let guard = if text.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
-    if text.contains([',', ';', '"', '\r', '\n', '\t']) {
-        return format!("\"{guard}{}\"", text.replace('"', "\"\""));
-    }
-    format!("{guard}{text}")
+    Ok(host::response(StatusCode::OK, csv::CONTENT_TYPE, text))
 }

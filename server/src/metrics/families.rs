@@ -1,10 +1,11 @@
 //! Declares metrics, with the number of labels in their type so that using one cannot fail.
 
-use std::collections::BTreeMap;
-
 use prometheus::core::Collector;
-use prometheus::proto::MetricFamily;
+use prometheus::proto::{Metric, MetricFamily};
 use prometheus::{CounterVec, GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry};
+use tollgate_ledger::RunRecord;
+
+use crate::people;
 
 const NAMESPACE: &str = "tollgate";
 const MAX_LABEL_BYTES: usize = 160;
@@ -58,6 +59,17 @@ impl Families {
     }
 }
 
+impl<V: Collector, const N: usize> Family<V, N> {
+    /// Each series, with its labels in the order in which they were declared.
+    pub(super) fn each(&self, mut visit: impl FnMut([&str; N], &Metric)) {
+        let names = &self.0.desc()[0].variable_labels;
+        for series in self.0.collect().iter().flat_map(MetricFamily::get_metric) {
+            let value = |name: &str| series.get_label().iter().find(|label| label.name() == name);
+            visit(std::array::from_fn(|index| value(&names[index]).map_or("", |label| label.value())), series);
+        }
+    }
+}
+
 impl<const N: usize> Counters<N> {
     pub(super) fn with(&self, labels: [&str; N]) -> IntCounter {
         self.0.with_label_values(&labels)
@@ -96,6 +108,10 @@ pub(super) fn label(text: &str) -> &str {
     text.split(char::is_control).next().filter(|text| !text.is_empty()).unwrap_or(UNNAMED)
 }
 
-pub(super) fn repository_and_workflow(labels: &BTreeMap<String, String>) -> [&str; 2] {
-    ["repository", "workflow"].map(|name| label(labels.get(name).map_or("", String::as_str)))
+/// A run's team, repository and workflow. With no team, that label is left out.
+pub(super) fn owner_labels(run: &RunRecord) -> [&str; 3] {
+    let [repository, workflow] =
+        ["repository", "workflow"].map(|name| label(run.labels.get(name).map_or("", String::as_str)));
+    let group = run.scope.as_deref().and_then(people::group_of);
+    [run.team.as_deref().unwrap_or_default(), group.unwrap_or(repository), workflow]
 }

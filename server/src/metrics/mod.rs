@@ -1,18 +1,17 @@
-//! What a shared proxy tells Prometheus and its status page.
+//! What a shared proxy tells Prometheus.
 //!
 //! Counters are what this process has seen. Whatever must be the same on all replicas is read from the ledger at each
 //! scrape, and left out when the ledger cannot say.
 
 mod families;
-mod history;
+mod health;
 mod reading;
-mod refused;
 mod spend;
 #[cfg(test)]
 mod tests;
 mod traffic;
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -20,15 +19,14 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use prometheus::TextEncoder;
 use tokio::time::timeout;
-use tollgate_ledger::{self as ledger, Ledger};
+use tollgate_ledger::{self as ledger, Ledger, RunRecord};
 use tollgate_proxy::host::{Charge, Observer, Refusal};
 use tollgate_proxy::journal::{AccessRecord, LOST};
 
-use self::families::Families;
-use self::history::History;
-pub(crate) use self::reading::{LedgerReading, NEAR_CAP, run_share, share};
-use self::refused::Refused;
-pub(crate) use self::refused::RefusedRow;
+use self::families::{Counters, Families, owner_labels};
+use self::reading::LedgerReading;
+pub(crate) use self::reading::{NEAR_CAP, share};
+pub(crate) use self::spend::SECONDS;
 use self::spend::{Spend, Workflow};
 use self::traffic::Traffic;
 
@@ -38,11 +36,10 @@ const READ_TIMEOUT: Duration = Duration::from_secs(4);
 const KEEP_LONG_READING: Duration = Duration::from_secs(5);
 
 pub(crate) struct Metrics {
-    pub(crate) started_at: Timestamp,
-    pub(crate) spend: Spend,
-    pub(crate) history: History,
-    pub(crate) refused_hosts: Refused,
-    pub(crate) refused_calls: Refused,
+    started_at: Timestamp,
+    spend: Spend,
+    calls_refused: Counters<3>,
+    passed: parking_lot::Mutex<health::Passed>,
     traffic: Traffic,
     counters: Families,
     /// Anybody may ask, so readers take turns at the store, which calls need too. Holds the last long reading.
@@ -56,7 +53,9 @@ pub(crate) struct Snapshot {
     pub(crate) reading: Result<Arc<LedgerReading>, ledger::Error>,
     pub(crate) connections: usize,
     pub(crate) runs_in_memory: usize,
-    pub(crate) is_draining: bool,
+    pub(crate) max_repositories: usize,
+    /// The team of each login rule, or an empty name.
+    pub(crate) teams_by_login: HashMap<String, String>,
     pub(crate) reload_failed: bool,
 }
 
@@ -66,27 +65,29 @@ impl Metrics {
         Arc::new(Self {
             started_at,
             spend: Spend::new(&counters),
-            history: History::default(),
-            refused_hosts: Refused::default(),
-            refused_calls: Refused::default(),
+            calls_refused: counters.counter(
+                "calls_refused_total",
+                "Model calls of runs that Tollgate refused.",
+                ["code", "team", "repository"],
+            ),
+            passed: parking_lot::Mutex::default(),
             traffic: Traffic::new(&counters),
             counters,
             reader: tokio::sync::Mutex::default(),
         })
     }
 
-    pub(crate) fn for_run(self: &Arc<Self>, labels: &BTreeMap<String, String>) -> RunMetrics {
-        RunMetrics { owner: self.spend.owner(labels), metrics: self.clone(), has_news: Arc::default() }
+    pub(crate) fn for_run(self: &Arc<Self>, run: &RunRecord, max_repositories: usize) -> RunMetrics {
+        RunMetrics {
+            owner: self.spend.owner(owner_labels(run), max_repositories),
+            metrics: self.clone(),
+            has_news: Arc::default(),
+        }
     }
 
     /// For a refusal that reaches no run's journal.
     pub(crate) fn count_refusal(&self, refusal: &Refusal) {
         self.traffic.refusal(refusal.name());
-    }
-
-    /// Called often, so that the chart of spend over time costs a call nothing.
-    pub(crate) fn sample(&self, now: Timestamp) {
-        self.history.note(now, self.spend.total());
     }
 
     pub(crate) async fn read_ledger(&self, ledger: &Ledger) -> Result<Arc<LedgerReading>, ledger::Error> {
@@ -127,7 +128,7 @@ impl Snapshot {
         let is_emptied = self.reading.as_ref().is_err_and(ledger::Error::needs_operator);
         flag("ledger_emptied", "1 from a loss of the ledger's data until it is acknowledged.", is_emptied);
         if let Ok(reading) = &self.reading {
-            reading.export(families);
+            reading.export(families, self);
         }
     }
 }
@@ -149,11 +150,8 @@ impl Observer for RunMetrics {
         self.has_news.store(true, Ordering::Relaxed);
         let metrics = &self.metrics;
         metrics.traffic.access(record);
-        if record.is_denied() {
-            match record.provider.as_ref().and(record.code.as_ref()) {
-                Some(code) => metrics.refused_calls.note(code, record, &self.owner.repository),
-                None => metrics.refused_hosts.note(record.short_host(), record, &self.owner.repository),
-            }
+        if let Some(code) = record.provider.as_ref().and(record.code.as_ref()).filter(|_| record.is_denied()) {
+            metrics.calls_refused.with([code, &self.owner.team, &self.owner.repository]).inc();
         }
     }
 

@@ -1,11 +1,10 @@
-//! Charges by provider, model, repository and workflow. Clients choose most of these names, so their number is
+//! Charges by provider, model, team, repository and workflow. Clients choose most of these names, so their number is
 //! bounded, and what finds no room is still counted.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -13,32 +12,39 @@ use prometheus::{Histogram, IntCounter};
 use tollgate_policy::money::Nanos;
 use tollgate_proxy::host::Charge;
 
-use super::families::{Counters, Families, Histograms, OTHERS, label, repository_and_workflow};
+use super::families::{Counters, Families, Histograms, OTHERS, label};
 
-/// Pairs of a repository and a workflow.
-pub(super) const MAX_OWNERS: usize = 500;
+/// For each repository that the setting allows, there is room for this many workflows, and for this many models of those.
+pub(super) const USUAL_WORKFLOWS: usize = 5;
+pub(super) const USUAL_LINES: usize = 15;
 /// One repository cannot take the room of the others.
 pub(super) const MAX_WORKFLOWS: usize = 40;
 /// Of one workflow.
 pub(super) const MAX_MODELS: usize = 16;
-/// Models of all workflows together.
-pub(super) const MAX_LINES: usize = 2000;
 
 const TOKEN_KINDS: [&str; 4] = ["input", "cache_read", "cache_write", "output"];
-const SECONDS: [f64; 14] = [0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0];
+pub(crate) const SECONDS: [f64; 14] = [0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0];
 
 pub(crate) struct Spend {
-    owners: Mutex<Vec<Arc<Workflow>>>,
+    owners: Mutex<Owners>,
     lines: AtomicUsize,
-    total: AtomicU64,
     tokens: Counters<3>,
     estimated: Counters<1>,
     duration: Histograms<1>,
-    first_byte: Histograms<1>,
+    pub(super) first_byte: Histograms<1>,
+}
+
+#[derive(Default)]
+struct Owners {
+    by_repository: HashMap<String, Vec<Arc<Workflow>>>,
+    count: usize,
 }
 
 pub(super) struct Workflow {
+    pub(super) team: String,
     pub(super) repository: String,
+    /// The models of all workflows together from which this one gets no more.
+    max_lines: usize,
     workflow: String,
     lines: Mutex<Vec<ModelSeries>>,
 }
@@ -61,7 +67,6 @@ impl Spend {
         Self {
             owners: Mutex::default(),
             lines: AtomicUsize::new(0),
-            total: AtomicU64::new(0),
             tokens: families.counter("tokens_total", "Billed tokens.", ["provider", "model", "kind"]),
             estimated: families.counter("estimated_calls_total", "Calls whose usage never came.", ["provider"]),
             duration: seconds("upstream_duration_seconds", "From sending a billed call to the end of its reply."),
@@ -69,24 +74,24 @@ impl Spend {
         }
     }
 
-    pub(super) fn owner(&self, labels: &BTreeMap<String, String>) -> Arc<Workflow> {
-        let [repository, workflow] = repository_and_workflow(labels);
-        let mut owners = self.owners.lock();
-        let find = |names: [&str; 2]| owners.iter().find(|owner| [&owner.repository, &owner.workflow] == names);
-        let workflows = owners.iter().filter(|owner| owner.repository == repository).count();
-        let mut names = [repository, workflow];
-        if find(names).is_none() && workflows >= MAX_WORKFLOWS {
-            names = [repository, OTHERS];
+    /// Teams are the operator's, so a team keeps its name whatever else finds no room.
+    pub(super) fn owner(&self, [team, repository, workflow]: [&str; 3], max_repositories: usize) -> Arc<Workflow> {
+        let Owners { by_repository, count } = &mut *self.owners.lock();
+        let has_room = by_repository.len() < max_repositories || by_repository.contains_key(repository);
+        let [repository, mut workflow] = if has_room { [repository, workflow] } else { [OTHERS; 2] };
+        let known = by_repository.entry(repository.to_owned()).or_default();
+        let find = |workflow| known.iter().find(|owner| owner.team == team && owner.workflow == workflow);
+        if find(workflow).is_none() && (known.len() >= MAX_WORKFLOWS || *count >= max_repositories * USUAL_WORKFLOWS) {
+            workflow = OTHERS;
         }
-        if find(names).is_none() && owners.len() >= MAX_OWNERS {
-            names = [OTHERS, OTHERS];
-        }
-        if let Some(owner) = find(names) {
+        if let Some(owner) = find(workflow) {
             return owner.clone();
         }
-        let [repository, workflow] = names.map(str::to_owned);
-        let owner = Arc::new(Workflow { repository, workflow, lines: Mutex::default() });
-        owners.push(owner.clone());
+        let [team, repository, workflow] = [team, repository, workflow].map(str::to_owned);
+        let max_lines = max_repositories * USUAL_LINES;
+        let owner = Arc::new(Workflow { team, repository, workflow, max_lines, lines: Mutex::default() });
+        known.push(owner.clone());
+        *count += 1;
         owner
     }
 
@@ -95,7 +100,7 @@ impl Spend {
         let find = |model| lines.iter().position(|line| line.model == model && line.provider == charge.provider);
         let mut model = label(charge.model);
         let mut place = find(model);
-        if place.is_none() && (lines.len() >= MAX_MODELS || self.lines.load(Relaxed) >= MAX_LINES) {
+        if place.is_none() && (lines.len() >= MAX_MODELS || self.lines.load(Relaxed) >= owner.max_lines) {
             (model, place) = (OTHERS, find(OTHERS));
         }
         let place = place.unwrap_or_else(|| {
@@ -103,7 +108,6 @@ impl Spend {
             lines.len() - 1
         });
         lines[place].add(charge);
-        self.total.fetch_add(charge.cost.0, Relaxed);
     }
 
     fn new_series(&self, provider: &str, model: &str) -> ModelSeries {
@@ -120,42 +124,30 @@ impl Spend {
         }
     }
 
-    pub(super) fn total(&self) -> Nanos {
-        Nanos(self.total.load(Relaxed))
-    }
-
-    /// The dearest first.
-    pub(crate) fn by_model(&self) -> Vec<(String, Nanos)> {
-        let mut models = BTreeMap::<String, Nanos>::new();
-        self.each_line(|_, line| *models.entry(line.model.clone()).or_default() += line.spent);
-        let mut models = Vec::from_iter(models);
-        models.sort_by_key(|(_, spent)| Reverse(*spent));
-        models
-    }
-
     /// Money is added up as an integer, and becomes a fraction only here.
     pub(super) fn export(&self, families: &Families, started_at: Timestamp) {
-        let names = ["provider", "model", "repository", "workflow"];
+        let names = ["provider", "model", "team", "repository", "workflow"];
         let credits = families.sum("ai_credits_total", "AI credits spent. One is USD 0.01.", names);
         let turns = families.counter("turns_total", "Billed inference calls.", names);
         // `increase` misses a series' first charge, and a restart after which the series has caught up.
         let unreset = families.sum(
             "process_ai_credits_total",
             "AI credits spent, in series that never reset, since each process has its own.",
-            ["provider", "model", "repository", "workflow", "started"],
+            ["provider", "model", "team", "repository", "workflow", "started"],
         );
         let started = started_at.to_string();
         self.each_line(|owner, line| {
-            let names = [&line.provider, &line.model, &owner.repository, &owner.workflow].map(String::as_str);
-            let [provider, model, repository, workflow] = names;
+            let names =
+                [&line.provider, &line.model, &owner.team, &owner.repository, &owner.workflow].map(String::as_str);
+            let [provider, model, team, repository, workflow] = names;
             credits.add(names, line.spent.credits());
             turns.with(names).inc_by(line.turns);
-            unreset.add([provider, model, repository, workflow, &started], line.spent.credits());
+            unreset.add([provider, model, team, repository, workflow, &started], line.spent.credits());
         });
     }
 
     fn each_line(&self, mut visit: impl FnMut(&Workflow, &ModelSeries)) {
-        let owners = self.owners.lock().clone();
+        let owners = Vec::from_iter(self.owners.lock().by_repository.values().flatten().cloned());
         for owner in owners {
             owner.lines.lock().iter().for_each(|line| visit(&owner, line));
         }

@@ -21,7 +21,7 @@ const EXHAUSTED: &str = "budget_exhausted";
 const MAX_TEXT: usize = 400;
 
 impl Server {
-    /// For each run that has news, and has not been stored within `pause`.
+    /// For each run that has news, and has not been stored within `pause`. The tallies follow.
     pub(crate) async fn store_all_details(&self, pause: Duration) {
         let now = Instant::now();
         let is_due = |tenant: &&Arc<Tenant>| {
@@ -30,6 +30,8 @@ impl Server {
         };
         let tenants = Vec::from_iter(self.tenants.tables.lock().by_run.values().filter(is_due).cloned());
         join_all(tenants.iter().map(|tenant| self.store_details(tenant))).await;
+        self.metrics.pass_on_health(&self.recorder);
+        self.recorder.store(&self.ledger).await;
     }
 
     /// A failure shows in the ledger's health, and the next round tries again.
@@ -38,9 +40,11 @@ impl Server {
         if !tenant.has_news.swap(false, Ordering::Relaxed) {
             return;
         }
-        let now = flatten(&tenant.run().summary());
+        let summary = tenant.run().summary();
+        let now = flatten(&summary);
         let news = since(&stored, &now);
-        if news == Details::default() || self.ledger.add_details(&tenant.id, news).await.is_ok() {
+        if news == Details::default() || self.ledger.add_details(&tenant.id, news.clone()).await.is_ok() {
+            self.recorder.note_run(&tenant.owner.lock(), &summary, &news, self.ledger.now());
             (*stored, *tenant.details_stored_at.lock()) = (now, Some(Instant::now()));
         } else {
             tenant.has_news.store(true, Ordering::Relaxed);

@@ -12,6 +12,7 @@ use tollgate_proxy::host::RunLimits;
 
 use super::{Origin, Tenant};
 use crate::Server;
+use crate::activity::Owner;
 
 /// A run leaves memory after this many client time-outs without a connection.
 const IDLE_TIMEOUTS: u32 = 5;
@@ -28,7 +29,7 @@ impl Server {
             overall_connections: Some(self.limits.connections.clone()),
             overall_buffered: Some(self.limits.buffered.clone()),
         };
-        let metrics = self.metrics.for_run(&record.labels);
+        let metrics = self.metrics.for_run(record, self.rules().settings.max_metric_repositories as usize);
         let has_news = metrics.has_news.clone();
         let journal = self.journal_of(record).with_metrics(metrics);
         let run = Run::open(gate, self.ledger.account(record), journal, room);
@@ -37,8 +38,12 @@ impl Server {
         let tenant = Arc::new(Tenant {
             id: record.id.clone(),
             attribution: super::attribution(record),
+            owner: Mutex::new(Owner {
+                scope: record.scope.clone().unwrap_or_default(),
+                workflow: record.labels.get("workflow").cloned().unwrap_or_default(),
+                ..Owner::default()
+            }),
             origin: Mutex::new(origin.clone()),
-            login: Mutex::default(),
             has_news,
             stored_details: Default::default(),
             details_stored_at: Mutex::default(),

@@ -18,6 +18,7 @@ use tollgate_proxy::Run;
 use tollgate_proxy::host::{Refusal, Secret, Upstream};
 
 pub(crate) use self::origin::{Admission, Origin, Proof};
+use super::activity::Owner;
 use super::connection_set::ConnectionSet;
 use super::rules::Rules;
 use super::{Server, token};
@@ -45,8 +46,8 @@ pub(crate) struct Tenant {
     pub(crate) id: String,
     attribution: Vec<(&'static str, String)>,
     origin: Mutex<Origin>,
-    /// The login rule that the run is under now.
-    login: Mutex<Option<String>>,
+    /// With the login rule and the team that the run is under now.
+    owner: Mutex<Owner>,
     run: Mutex<Arc<Run>>,
     pub(crate) connections: Arc<ConnectionSet>,
     own_keys: Mutex<Vec<OwnKey>>,
@@ -94,13 +95,14 @@ impl Tenant {
     }
 
     pub(crate) fn login(&self) -> Option<String> {
-        self.login.lock().clone()
+        Some(self.owner.lock().login.clone()).filter(|login| !login.is_empty())
     }
 
     /// Puts the run under the first rule that would let it in now, or ends it if there is none.
     fn follow(&self, rules: &Rules) {
         let Some(Admission { policy, placement }) = rules.admission(&self.origin.lock()) else { return self.close() };
-        *self.login.lock() = placement.login;
+        self.owner.lock().login = placement.login.unwrap_or_default();
+        self.owner.lock().team = placement.team.clone().unwrap_or_default();
         let mut run = self.run.lock();
         let others = self.attribution.iter().filter(|(name, _)| *name != TEAM).cloned();
         run.journal.attribute(others.chain(placement.team.map(|team| (TEAM, team))).collect());
