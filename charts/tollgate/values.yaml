@@ -110,6 +110,18 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+  # Each number is a share, and each time is how long the state must last.
+  thresholds:
+    nearlySpent: 0.9
+    # A cap will run out if the forecast passes `forecast` of it, once `forecastFrom` of it is spent.
+    forecast: 1
+    forecastFrom: 0.25
+    forecastFor: 15m
+    providerErrors: 0.2
+    providerErrorsFor: 10m
+    downFor: 5m
+    ledgerDownFor: 2m
+    badPolicyFor: 5m
 
 dashboards:
   enabled: false

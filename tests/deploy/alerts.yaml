@@ -36,24 +36,24 @@ tests:
   - name: the very first refusal counts, and so does a later one
     interval: 1m
     input_series:
-      - {series: 'tollgate_refusals_total{job="t",code="model_unpriced"}', values: _ _ 1x30 2x10}
-      - {series: 'tollgate_refusals_total{job="t",code="out_of_daily_credits"}', values: _ _ 1x30}
-      - {series: 'tollgate_refusals_total{job="t",code="out_of_credits"}', values: 0+1x30}
+      - {series: 'tollgate_calls_refused_total{job="t",code="model_unpriced",repository="r"}', values: _ _ 1x30 2x10}
+      - {series: 'tollgate_calls_refused_total{job="t",code="out_of_daily_credits",team="pay",repository="r"}', values: _ _ 1x30}
+      - {series: 'tollgate_calls_refused_total{job="t",code="out_of_credits",repository="r"}', values: 0+1x30}
     alert_rule_test:
       - eval_time: 2m
         alertname: TollgateUnpricedModel
         exp_alerts: &unpriced
-          - exp_labels: {severity: warning, job: t}
+          - exp_labels: {severity: warning, job: t, repository: r}
             exp_annotations:
-              summary: A model with no price was refused. The status page names it. Add its price to the policy.
+              summary: r was refused a model with no price. The console names it. Add its price to the policy.
       - {eval_time: 25m, alertname: TollgateUnpricedModel}
       - {eval_time: 35m, alertname: TollgateUnpricedModel, exp_alerts: *unpriced}
       - eval_time: 5m
         alertname: TollgateCapRefusesCalls
         exp_alerts:
-          - exp_labels: {severity: warning, job: t, code: out_of_daily_credits}
+          - exp_labels: {severity: warning, job: t, code: out_of_daily_credits, team: pay, repository: r}
             exp_annotations:
-              summary: Calls are refused with out_of_daily_credits. `tollgate runs top-up` raises the cap.
+              summary: Calls of r (team pay) are refused with out_of_daily_credits. `tollgate runs top-up` raises the cap.
       - {eval_time: 25m, alertname: TollgateCapRefusesCalls}
 
   - name: two replicas raise one alert for a cap
@@ -70,6 +70,22 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: t, repository: r, period: day}
             exp_annotations: {summary: r has spent 95% of its cap for the day.}
+
+  - name: a cap that will run out is warned of, but not on the strength of its first calls
+    interval: 1m
+    input_series:
+      - {series: 'tollgate_budget_spent_ai_credits{job="t",team="pay",repository="r",period="month"}', values: 10x19 40x40}
+      - {series: 'tollgate_budget_forecast_ai_credits{job="t",team="pay",repository="r",period="month"}', values: 130x39 95x20}
+      - {series: 'tollgate_budget_cap_ai_credits{job="t",team="pay",repository="r",period="month"}', values: 100x60}
+    alert_rule_test:
+      - {eval_time: 19m, alertname: TollgateBudgetWillRunOut}
+      - eval_time: 38m
+        alertname: TollgateBudgetWillRunOut
+        exp_alerts:
+          - exp_labels: {severity: warning, job: t, team: pay, repository: r, period: month}
+            exp_annotations:
+              summary: r (team pay) will run out before the month ends. It is on course for 130% of its cap.
+      - {eval_time: 45m, alertname: TollgateBudgetWillRunOut}
 
   - name: errors and lost calls add up, but a client's bad requests do not
     interval: 1m

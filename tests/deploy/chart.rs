@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use serde_json::Value;
+
 use super::{in_repository, words};
 use crate::support::{Outcome, Tollgate, tool};
 
@@ -64,4 +66,23 @@ fn a_policy_saved_on_windows_renders_like_a_clean_one() {
     });
     assert!(rendered[0].contains("max-turns = 200\n"), "{}", rendered[0]);
     assert_eq!(rendered[0], rendered[1]);
+}
+
+#[test]
+#[ignore = "needs helm and promtool"]
+fn every_alert_threshold_is_a_value_whose_default_is_that_of_the_rules_file() {
+    let rules = |values: &str| {
+        let arguments =
+            format!("template --set prometheusRule.enabled=true{values} --show-only templates/monitoring.yaml");
+        let rendered = helm(&Tollgate::new(), HELM_4, &arguments).succeeded().stdout;
+        serde_saphyr::from_str::<Value>(&rendered).unwrap()["spec"].take()
+    };
+    let read = |file| serde_saphyr::from_str::<Value>(&fs::read_to_string(in_repository(file)).unwrap()).unwrap();
+    assert_eq!(rules(""), read("charts/tollgate/rules/alerts.yaml"));
+    for name in read("charts/tollgate/values.yaml")["prometheusRule"]["thresholds"].as_object().unwrap().keys() {
+        let value = if name.ends_with("For") { "77m" } else { "0.77" };
+        let changed = rules(&format!(",prometheusRule.thresholds.{name}={value}")).to_string();
+        assert_eq!(changed.matches(value).count(), 1, "{name}");
+        Tollgate::new().file("rules.yaml", changed).finish("promtool", &words("check rules rules.yaml")).succeeded();
+    }
 }

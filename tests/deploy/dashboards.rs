@@ -12,7 +12,13 @@ use crate::support::{Tollgate, isolated, wait_until};
 
 /// Each query with its panel's title, as Grafana would send it.
 fn queries(range: &str) -> Vec<(String, String)> {
-    let variables = [("$job", ".*"), ("$repository", ".*"), ("$__rate_interval", "1m"), ("$__interval", "1m")];
+    let variables = [
+        ("$job", ".*"),
+        ("$team", "payments"),
+        ("$repository", ".*"),
+        ("$__rate_interval", "1m"),
+        ("$__interval", "1m"),
+    ];
     let mut queries = Vec::new();
     for file in fs::read_dir(in_repository("charts/tollgate/dashboards")).unwrap() {
         let text = fs::read_to_string(file.unwrap().path()).unwrap().replace("$__range", range);
@@ -51,10 +57,14 @@ fn every_panel_has_data_from_a_loaded_proxy() {
             _ => Reply::text("hello"),
         });
         let provider = provider.unwrap();
-        let project = Tollgate::new().provider(&provider).policy("server.budget.daily-ai-credits = 10000");
+        let project = Tollgate::new()
+            .provider(&provider)
+            .policy("server.budget.daily-ai-credits = 10000\nteams.payments.budget.daily-ai-credits = 9000");
         let proxy = Server::beside(&project);
         let load = || {
-            let token = proxy.run_as(ADMIN, &json!({ "max_turns": 3, "labels": { "repository": "acme/app" } })).token;
+            let token = proxy
+                .run_as(ADMIN, &json!({ "max_turns": 3, "team": "payments", "labels": { "repository": "acme/app" } }))
+                .token;
             let models = [MODEL, "claude-sonnet-4-5", "claude-opus-4-5", "no-such-model"];
             assert_eq!(models.map(|model| proxy.ask(&token, model, "hi")), [200, 200, 502, 402]);
             assert_eq!(proxy.fetch("http://unlisted.example/", &token).status, 403);
@@ -81,7 +91,9 @@ fn every_panel_has_data_from_a_loaded_proxy() {
         for (title, query) in queries("1h") {
             assert!(!evaluate(&query).is_empty(), "{title} is empty: {query}");
         }
-        wait_until("the alert fires", || evaluate(r#"ALERTS{alertname="TollgateUnpricedModel"}"#) == [1.0]);
+        wait_until("the alert fires", || {
+            evaluate(r#"ALERTS{alertname="TollgateUnpricedModel",team="payments",repository="acme/app"}"#) == [1.0]
+        });
         let lint = format!("curl -fsS {}/metrics | promtool check metrics", proxy.admin_address);
         project.finish("sh", &["-c", &lint]).succeeded();
     });

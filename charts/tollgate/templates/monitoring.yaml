@@ -20,7 +20,11 @@ metadata:
   {{- include "tollgate.metadata" (list . "") | nindent 2 }}
     {{- with .Values.prometheusRule.labels }}{{ toYaml . | nindent 4 }}{{ end }}
 spec:
-  {{- .Files.Get "rules/alerts.yaml" | nindent 2 }}
+  {{- $rules := .Files.Get "rules/alerts.yaml" }}
+  {{- range $name, $value := .Values.prometheusRule.thresholds }}
+  {{- $rules = regexReplaceAllLiteral (printf `(?m)\S+ # %s$` $name) $rules (printf "%v # %s" $value $name) }}
+  {{- end }}
+  {{- $rules | nindent 2 }}
 {{- end }}
 {{- if .Values.dashboards.enabled }}
 ---
