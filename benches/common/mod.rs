@@ -1,6 +1,6 @@
-//! What the proxy benchmark and the soak share. Linux only.
+//! What the benchmarks of a running proxy and the soak share. Linux only.
 
-#![allow(dead_code, reason = "each of the two uses a part")]
+#![allow(dead_code, reason = "each uses a part")]
 
 pub(crate) mod api;
 pub(crate) mod http;

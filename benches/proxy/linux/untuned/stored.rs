@@ -29,7 +29,7 @@ use crate::{
 const STAGES: [(&str, usize, &str); 3] =
     [("100 live", 100, "24h"), ("and 100,000 ended", 100_000, "1s"), ("and 10,000 live", 10_000, "24h")];
 const COLUMNS: [&str; 6] =
-    ["Start-up, ms", "Memory, MiB", "Small call, CPU µs", "runs list, ms", "Metrics, ms", "Status page, ms"];
+    ["Start-up, ms", "Memory, MiB", "Small call, CPU µs", "runs list, ms", "Metrics, ms", "Console, ms"];
 /// These columns and the later ones read every live run.
 const FIRST_PAGE: usize = 4;
 const REPOSITORIES: usize = 50;
