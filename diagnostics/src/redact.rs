@@ -32,6 +32,25 @@ static SECRET_PLACES: LazyLock<[Regex; 4]> = LazyLock::new(|| {
 
 static TEXT_AFTER_KEY: LazyLock<Regex> = LazyLock::new(|| compile(r#"^\s*=\s*(?:"((?:\\.|[^"])+)|'([^']+))"#));
 
+/// Settings that hold no secret, wherever they were written.
+static PLAIN_KEY: LazyLock<Regex> = LazyLock::new(|| {
+    compile(
+        r#"(?i)(?:^|[\s{,._"'-])(?:region|location|zone|model|mode|version|timeout|memory)["']?$"#,
+    )
+});
+
+/// A value that is a short word, an amount, a cloud's region, a host, a URL with a short path, or a file.
+static PLAIN_VALUE: LazyLock<Regex> = LazyLock::new(|| {
+    let shapes = [
+        r"[A-Za-z]{1,7}",
+        r"\d{1,4}(?:\.\d+)? ?[A-Za-z]{0,3}",
+        r"(?:[a-z]{2}|europe|asia)(?:-[a-z]+)+-?\d",
+        r"(?:https?://)?(?:localhost|\d+(?:\.\d+){3}|(?:[a-z\d*-]{1,20}\.)+[a-z]{2,8})(?::\d+)?(?:/(?:v\d|[a-z]{0,7}))*",
+        r"[~.]*(?:/[a-z_.-]{1,16})+",
+    ];
+    compile(&format!(r#"^\s*=\s*["'](?:{})["']\s*(?:$|[,}}#])"#, shapes.join("|")))
+});
+
 fn compile(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is a constant")
 }
@@ -51,10 +70,14 @@ pub fn mask_line(line: &str) -> String {
     mask(line, SECRET_PLACES.iter().chain([&*ANY_KEY]))
 }
 
-/// A key that we do not know may hold anything, so the text after a faulty key is hidden too.
+/// A key that we do not know may hold anything, so the text after a faulty key is hidden too, unless the key or the
+/// value is plainly something else.
 pub fn mask_line_with_fault(line: &str, fault_end: usize) -> String {
     let line = mask_line(line);
     let (before, after) = line.split_at(fault_end);
+    if PLAIN_KEY.is_match(before) || PLAIN_VALUE.is_match(after) {
+        return line;
+    }
     before.to_owned() + &mask(after, [&*TEXT_AFTER_KEY])
 }
 

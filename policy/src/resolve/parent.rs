@@ -36,9 +36,11 @@ pub(super) fn resolve(sources: &[Source], context: Context<'_>) -> Result<Option
 
 fn from_environment(context: Context<'_>) -> Result<Option<ParentProxy>, Diagnostic> {
     // Lower case wins, as in curl.
-    let first_set = |names: [&'static str; 2]| names.into_iter().find_map(|name| Some((name, context.variable(name)?)));
-    let Some((name, url)) = first_set(["https_proxy", "HTTPS_PROXY"]) else { return Ok(None) };
-    let (list_name, exempt) = first_set(["no_proxy", "NO_PROXY"]).unwrap_or_default();
+    let first_set = |names: &[&'static str]| names.iter().find_map(|&name| Some((name, context.variable(name)?)));
+    let Some((name, url)) = first_set(&["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY"]) else {
+        return Ok(None);
+    };
+    let (list_name, exempt) = first_set(&["no_proxy", "NO_PROXY"]).unwrap_or_default();
     let exempt: Vec<&str> = exempt.split([',', ' ']).collect();
     if exempt.contains(&"*") {
         return Ok(None);

@@ -90,6 +90,8 @@ fn a_pasted_secret_is_never_repeated() {
         "[[credentials]]\nname = 'A'\nhosts = []\nvalue = 'hunter2'",
         "[credentials]\nGH_PAT = 'hunter2'",
         "[[credentials]]\nGH_PAT = 'hunter2'",
+        "[network]\nregion = 'sk-hunter2'",
+        "[network]\nhook = 'https://a.example/T0/hunter2'",
         "OPENAI_API_KEY=hunter2",
         "sk-hunter2",
         r#"{"network": {"upstreamProxy": "socks://me:hunter2@a.example"}}"#,
@@ -99,6 +101,23 @@ fn a_pasted_secret_is_never_repeated() {
         assert!(!error.contains("hunter2"), "{error}");
     }
     assert_errors("policy.toml", &[("[providers.openai]\nkey = 'hunter2'", "{ env = \"NAME\" }")]);
+}
+
+#[test]
+fn a_value_that_cannot_be_a_secret_is_shown() {
+    for line in [
+        "region = 'us-east-1'",
+        "region = \"westeurope\"",
+        "regoin = 'ap-southeast-2'",
+        "default_model = 'claude-sonnet-4-6'",
+        "mdoe = 'audit'",
+        "max-memory = '1.5G'",
+        "base_url = 'https://llm.corp.example:8443/v1'",
+        "ca-file = '~/certs/root.pem'",
+    ] {
+        let error = error_in("policy.toml", &format!("[network]\n{line}"));
+        assert!(error.contains(line), "{error}");
+    }
 }
 
 #[test]

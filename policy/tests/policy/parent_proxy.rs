@@ -13,6 +13,9 @@ fn the_environments_proxy_is_the_default_and_the_policy_can_replace_or_drop_it()
     assert_eq!(parent(&policy_in(&env, "")).unwrap(), "proxy.example:8080");
     assert_eq!(parent(&policy_in(&env, "network.parent-proxy = 'http://own.example/'")).unwrap(), "own.example:80");
     assert_eq!(parent(&policy_in(&env, "network.parent-proxy = 'none'")), None);
+    let plain = ("http_proxy", "http://plain.example:3128");
+    assert_eq!(parent(&policy_in(&[plain], "")).unwrap(), "plain.example:3128");
+    assert_eq!(parent(&policy_in(&[plain, env[0]], "")).unwrap(), "proxy.example:8080");
     assert_eq!(parent(&policy_in(&[("HTTPS_PROXY", "")], "")), None);
     assert_eq!(parent(&policy_in(&[env[0], ("NO_PROXY", "*")], "")), None);
 }
