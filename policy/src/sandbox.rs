@@ -1,6 +1,6 @@
 //! `[sandbox]`: what the command of `run` and `agent` may use of this machine.
 
-use std::num::NonZeroU64;
+use std::num::{NonZeroU16, NonZeroU64};
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -22,6 +22,8 @@ pub struct SandboxTable {
     /// Variables to pass in, as `NAME` or `NAME=VALUE`.
     pub env: Vec<String>,
     pub home: Option<HomeKind>,
+    /// Ports of servers inside to show on this machine's loopback.
+    pub publish: Vec<NonZeroU16>,
     /// Most memory for the whole sandbox, such as `8G`. The run is refused where this cannot be enforced.
     pub memory: Option<String>,
     /// Most processes and threads at once. The default is 4096.
@@ -53,6 +55,7 @@ pub struct SandboxSettings {
     /// Read-only files to make inside, with the settings of the user's package managers.
     pub files: Vec<(PathBuf, Vec<u8>)>,
     pub home: Option<HomeKind>,
+    pub publish: Vec<NonZeroU16>,
     pub memory: Option<ByteSize>,
     pub processes: Option<NonZeroU64>,
 }
@@ -71,6 +74,7 @@ impl SandboxSettings {
             }
         }
         self.env.extend_from_slice(&table.env);
+        self.publish.extend_from_slice(&table.publish);
         self.home = table.home.or(self.home);
         self.processes = table.processes.or(self.processes);
         Ok(())

@@ -9,7 +9,7 @@ mod linux;
 #[cfg(not(target_os = "linux"))]
 mod unsupported;
 
-use std::{ffi::OsString, net::Ipv4Addr, os::fd::OwnedFd, path::PathBuf, sync::Arc};
+use std::{collections::BTreeSet, ffi::OsString, net::Ipv4Addr, os::fd::OwnedFd, path::PathBuf, sync::Arc};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use secrecy::SecretString;
@@ -105,6 +105,16 @@ pub struct Ending {
     pub status: u8,
     /// What the user should be told, safe to print.
     pub notices: Vec<String>,
+    pub misses: Misses,
+}
+
+/// What the command looked for in vain, and may have expected of the host.
+#[derive(Debug, Default)]
+#[cfg_attr(target_os = "linux", derive(serde::Serialize, serde::Deserialize))]
+pub struct Misses {
+    /// Ports to which it connected over IPv4 while nothing inside listened.
+    pub ports: BTreeSet<u16>,
+    pub docker: bool,
 }
 
 /// One step of setting up a sandbox, as [`diagnose`] found it.

@@ -3,7 +3,7 @@
 use std::{
     convert::Infallible,
     io,
-    net::{SocketAddr, TcpListener, UdpSocket},
+    net::{SocketAddr, TcpListener, TcpStream, UdpSocket},
 };
 
 use crate::{Check, Ending, Error, OutboundCheck, Spec};
@@ -74,6 +74,10 @@ impl Sandbox {
 
 impl Binder {
     pub fn tcp(&self, _: SocketAddr) -> io::Result<TcpListener> {
+        match self.0 {}
+    }
+
+    pub fn unconnected_tcp(&self, _: bool) -> io::Result<TcpStream> {
         match self.0 {}
     }
 

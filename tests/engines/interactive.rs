@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::symlink};
 
 use tollgate_standin::provider::{Provider, Reply, Seen};
 
-use crate::support::{Terminal, Tollgate, binary, isolated, tool};
+use crate::support::{Terminal, Tollgate, binary, isolated, tool, wait_until};
 
 const ANSWER: &str = "Plum-coloured";
 const SKILL: &str = "---\nname: oolong\ndescription: Brews tea\n---\nBoil water.\n";
@@ -25,9 +25,7 @@ fn answers_and_resumes(name: &str, installed: &str, prompt: &str, resume: &str, 
         let terminal = Terminal(project.on_path(bin).on_path(tool("engine-node/bin")));
 
         let run = format!("{} run --timeout 4m --policy {} {name}", binary(), terminal.0.policy_file().display());
-        let script = format!(
-            "trap : INT; {run}; clear; echo ended; read go; clear; {run} {resume}; clear; echo finished; read go"
-        );
+        let script = format!("trap : INT; {run}; clear; echo ended; read go; clear; {run} {resume}");
         terminal.tmux(&["new", "-d", "-x", "140", "-y", "40", &script]);
         terminal.see(prompt, &[]);
         terminal.see("What colour", &["What colour"]);
@@ -37,8 +35,9 @@ fn answers_and_resumes(name: &str, installed: &str, prompt: &str, resume: &str, 
         terminal.tmux(&["send-keys", "Enter"]);
         terminal.see("What colour", &[]);
         terminal.see(ANSWER, &[]);
-        // Pi spins for ever if its terminal goes first.
-        terminal.see("finished", &["C-c", "C-c"]);
+        terminal.tmux(&["kill-server"]);
+        let runs = || terminal.0.cli(["runs", "list", "--json"]).succeeded().stdout_json();
+        wait_until("the run has gone with its terminal", || runs()["runs"][0].is_null());
     });
 }
 

@@ -12,6 +12,7 @@ mod keys;
 mod logins;
 mod metering;
 mod models;
+mod ports;
 pub(crate) mod report;
 mod requests;
 mod vendors;

@@ -77,6 +77,17 @@ fn control_c_arrives_once() {
 }
 
 #[test]
+fn closing_the_terminal_ends_a_command_that_ignores_that_and_all_that_it_started() {
+    each_user(|scene| {
+        let mut console = Console::open(scene);
+        let script = "trap \"\" HUP TERM; setsid sleep 200 & echo ready; sleep 200";
+        console.step(&format!("$TOLLGATE run --log-dir logs -- sh -c '{script}'\n"), "ready");
+        drop(console);
+        scene.outside("await grep '\"exit_code\": 129' logs/summary.json");
+    });
+}
+
+#[test]
 fn control_z_suspends_and_fg_resumes() {
     each_user(|scene| {
         let mut console = Console::open(scene);

@@ -76,6 +76,13 @@ impl Run {
         Ok(())
     }
 
+    /// Whether [`Run::attach`] takes this port of a sandbox's loopback.
+    pub fn listens_on(&self, port: u16) -> bool {
+        port == PROXY_PORT
+            || self.gate.policy.network.host_ports.contains(&port)
+            || ProviderPort::all(&self.gate).iter().any(|provider| provider.number == port)
+    }
+
     /// Addresses on the allow list need no lookup, so they are captured from the start.
     fn listed_addresses(&self) -> Vec<(Ipv4Addr, u16)> {
         let mut listed = Vec::new();

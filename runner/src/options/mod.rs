@@ -4,7 +4,7 @@ mod policy;
 mod remote;
 
 use std::ffi::OsString;
-use std::num::NonZeroU64;
+use std::num::{NonZeroU16, NonZeroU64};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -40,6 +40,9 @@ pub struct RunOptions {
     /// `project` keeps conversations and caches for the next run here [default: project on a terminal, or else empty]
     #[arg(long, value_name = "project|empty")]
     pub home: Option<HomeKind>,
+    /// Show a server on this port of the sandbox at 127.0.0.1 on this machine
+    #[arg(long, value_name = "PORT", value_delimiter = ',', value_parser = parse_port)]
+    pub publish: Vec<NonZeroU16>,
     /// Skip your own policy, ~/.config/tollgate/policy.toml, and the settings of your agents and package managers
     #[arg(long)]
     pub no_config: bool,
@@ -92,6 +95,10 @@ impl RunOptions {
     pub fn needs_no_keys(&self) -> bool {
         self.mock_provider || self.remote.remote.is_some()
     }
+}
+
+fn parse_port(text: &str) -> Result<NonZeroU16, &'static str> {
+    text.trim().parse().map_err(|_| "give one number from 1 to 65535; the port is the same inside and outside")
 }
 
 fn parse_timeout(text: &str) -> Result<Duration, String> {

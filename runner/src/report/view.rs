@@ -46,6 +46,11 @@ pub(super) fn remarks(summary: &Summary) -> Vec<String> {
     }));
     let event = |kind: &str| summary.events.get(kind).copied().unwrap_or(0);
     remarks.extend((event("run_revoked") > 0).then(|| "The run was revoked with `tollgate runs`.".to_owned()));
+    remarks.extend((event("docker_socket_sought") > 0).then(|| {
+        "A program looked for Docker's socket, which stays outside. Start the container yourself, and pass --host-port \
+         with its port."
+            .to_owned()
+    }));
     let counted = [
         (event("reply_cut_short"), "Replies cut short by the budget's output cap"),
         (event("reply_cut_off"), "Replies cut off at the end of the budget, past their cap or from a dearer model"),

@@ -2,7 +2,9 @@
 
 mod command;
 mod environment;
+mod hints;
 mod home;
+mod publish;
 mod secrets;
 mod supervise;
 
@@ -16,6 +18,7 @@ use std::time::Duration;
 
 use secrecy::ExposeSecret;
 use tokio::runtime::Runtime;
+use tokio::task::JoinSet;
 use tollgate_policy::{ByteSize, Destination, Policy, Scheme};
 use tollgate_proxy::journal::{Logs, Summary};
 use tollgate_proxy::{Gate, Run};
@@ -43,6 +46,8 @@ pub struct Session<'a> {
     control: Arc<Control>,
     /// The proxy's come first.
     listeners: Vec<Attach>,
+    published: Vec<u16>,
+    publishing: JoinSet<()>,
     runtime: Runtime,
 }
 
@@ -74,9 +79,12 @@ impl<'a> Session<'a> {
         });
         let logs = logs.transpose()?;
         let run = runtime.block_on(async { Run::start(gate, logs.clone()) });
-        let listeners = vec![supervise::attacher(&runtime, &run)];
+        let published = options.publish.iter().chain(&run.gate.policy.sandbox.publish);
+        let published = Vec::from_iter(published.map(|port| port.get()));
+        let (publishing, lead_inside) = runtime.block_on(publish::publish(&run, published.clone()))?;
+        let listeners = vec![supervise::attacher(&runtime, &run), lead_inside];
         let control = runtime.block_on(async { Control::open(&run) });
-        Ok(Self { options, run, logs, mock, secrets, control, listeners, runtime })
+        Ok(Self { options, run, logs, mock, secrets, control, listeners, published, publishing, runtime })
     }
 
     /// The sandbox that the flags and the policy describe.
@@ -138,7 +146,10 @@ impl<'a> Session<'a> {
 
     /// The same, and `started` gets a way to stop the sandbox.
     pub fn execute_watched(&self, spec: Spec, started: impl FnOnce(Handle)) -> Result<u8, Failure> {
-        supervise::execute(&self.runtime, &self.listeners, spec, self.options.timeout, &self.control, started)
+        let timeout = self.options.timeout;
+        let ending = supervise::execute(&self.runtime, &self.listeners, spec, timeout, &self.control, started)?;
+        hints::record(&self.run, &self.published, ending.misses);
+        Ok(ending.status)
     }
 
     /// Adds listeners to every sandbox that is executed from now on.
@@ -177,8 +188,10 @@ impl<'a> Session<'a> {
     }
 
     /// Settles what is in flight, completes the logs and prints the summary. An earlier failure stays the one reported.
-    pub fn close(self, status: Result<u8, Failure>) -> Result<Summary, Failure> {
+    pub fn close(mut self, status: Result<u8, Failure>) -> Result<Summary, Failure> {
         self.control.close();
+        // The next session of a workflow wants the same ports.
+        self.runtime.block_on(self.publishing.shutdown());
         let mut summary = self.runtime.block_on(supervise::drain(&self.run, DRAIN_TIME));
         self.runtime.block_on(self.run.gate().leave());
         self.runtime.shutdown_background();

@@ -11,7 +11,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tollgate_engines::exit::TIMED_OUT;
 use tollgate_proxy::Run;
 use tollgate_proxy::journal::Summary;
-use tollgate_sandbox::{Handle, OutboundCheck, Sandbox, Spec};
+use tollgate_sandbox::{Ending, Handle, OutboundCheck, Sandbox, Spec};
 
 use crate::Failure;
 use crate::control::Control;
@@ -48,7 +48,7 @@ pub(super) fn execute(
     timeout: Option<Duration>,
     control: &Control,
     started: impl FnOnce(Handle),
-) -> Result<u8, Failure> {
+) -> Result<Ending, Failure> {
     let failed = |error: tollgate_sandbox::Error| {
         if error.is_usage() { Failure::usage(error) } else { Failure::internal(error) }
     };
@@ -87,7 +87,7 @@ pub(super) fn execute(
     for notice in &ending.notices {
         eprintln!("tollgate: {notice}");
     }
-    Ok(imposed.unwrap_or(ending.status))
+    Ok(Ending { status: imposed.unwrap_or(ending.status), ..ending })
 }
 
 /// Stops the command at its time limit, or when the run is revoked, and sets the status that stands for that.

@@ -3,7 +3,7 @@
 
 use std::{
     io,
-    net::{SocketAddr, TcpListener, UdpSocket},
+    net::{SocketAddr, TcpListener, TcpStream, UdpSocket},
     os::fd::OwnedFd,
     sync::Arc,
 };
@@ -40,6 +40,11 @@ impl Binder {
 
     pub fn udp(&self, address: SocketAddr) -> io::Result<UdpSocket> {
         self.bound(address, false).map(Into::into)
+    }
+
+    /// For connecting to a server inside.
+    pub fn unconnected_tcp(&self, ipv6: bool) -> io::Result<TcpStream> {
+        self.0.lock().take(SocketKind { ipv6, stream: true }).map(Into::into)
     }
 
     /// Has init lay `mounts` over paths that exist.

@@ -5,6 +5,7 @@ use std::{ffi::OsString, io, iter, net::Ipv4Addr};
 use serde::{Deserialize, Serialize};
 
 use super::sweep::Sweep;
+use crate::Misses;
 
 /// The first message. Attached are the binder's socket, the command's three streams, the terminal if there is one,
 /// one mount for each [`Source::Attached`], and the watch's queue if there is one.
@@ -106,7 +107,7 @@ pub(super) enum Event {
     Ready,
     Failed(Failure),
     Stopped(i32),
-    Ended(Outcome),
+    Ended(Outcome, Misses),
 }
 
 #[derive(Serialize, Deserialize)]

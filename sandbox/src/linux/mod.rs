@@ -53,7 +53,7 @@ use self::{
     terminal::Terminal,
     watch::Watch,
 };
-use crate::{Ending, Error, OutboundCheck, Spec};
+use crate::{Ending, Error, Misses, OutboundCheck, Spec};
 
 /// The status of a run that Tollgate ended to keep a promise.
 const ENDED_BY_GUARD: u8 = 125;
@@ -89,6 +89,7 @@ pub struct Sandbox {
     sweep: Sweep,
     memory: Option<MemoryGroup>,
     notices: Vec<String>,
+    misses: Misses,
     hidden: Option<String>,
     /// The command was started, and what it left has not been tidied up yet.
     started: bool,
@@ -170,6 +171,7 @@ pub fn prepare(mut spec: Spec) -> Result<Sandbox, Error> {
         sweep: plan.sweep,
         memory,
         notices: layout.notices,
+        misses: Misses::default(),
         hidden: layout.hidden,
         started: false,
     })
@@ -260,7 +262,7 @@ impl Sandbox {
         } else {
             self.init.dismiss()
         }
-        Ending { status, notices }
+        Ending { status, notices, misses: std::mem::take(&mut self.misses) }
     }
 
     fn follow_command(&mut self) -> Outcome {
@@ -273,7 +275,10 @@ impl Sandbox {
                     self.watch.iter().for_each(Watch::rest);
                     self.handle.send(&Request::Resume { foreground });
                 }
-                Ok((Event::Ended(outcome), _)) => return outcome,
+                Ok((Event::Ended(outcome, misses), _)) => {
+                    self.misses = misses;
+                    return outcome;
+                }
                 _ => {
                     self.init.kill();
                     let notice = Some("The sandbox was killed from outside, or for lack of memory.".into());

@@ -59,7 +59,7 @@ const LINKERS: &[c_long] = &[
 const REPORT: sock_filter = instruction(BPF_RET, SECCOMP_RET_USER_NOTIF, 0, 0);
 const ALLOW: sock_filter = instruction(BPF_RET, SECCOMP_RET_ALLOW, 0, 0);
 
-const fn instruction(code: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
+pub(super) const fn instruction(code: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
     sock_filter { code: code as u16, jt, jf, k }
 }
 

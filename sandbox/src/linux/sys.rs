@@ -86,6 +86,7 @@ pub(super) fn spawn_init(control: BorrowedFd<'_>) -> io::Result<Pid> {
             CapabilitySet::DAC_OVERRIDE,
             CapabilitySet::FOWNER,
             CapabilitySet::NET_ADMIN,
+            CapabilitySet::NET_RAW,
             CapabilitySet::SETFCAP,
             CapabilitySet::SETGID,
             CapabilitySet::SETPCAP,
@@ -198,6 +199,15 @@ pub(super) fn install_seccomp(program: &[libc::sock_filter], with_listener: bool
         let result = checked(libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program))?;
         Ok(with_listener.then(|| OwnedFd::from_raw_fd(result as RawFd)))
     }
+}
+
+/// From now on, `socket` gets only the packets that `program` accepts.
+pub(super) fn attach_filter(socket: BorrowedFd<'_>, program: &[libc::sock_filter]) -> io::Result<()> {
+    let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
+    let (value, size) = (ptr::from_ref(&program).cast(), size_of_val(&program) as libc::socklen_t);
+    // SAFETY: the kernel copies `len` instructions and writes nothing.
+    checked(unsafe { libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_ATTACH_FILTER, value, size) })
+        .map(drop)
 }
 
 /// Lets one system call that waits at a filter's `listener` go on, once `before` has been told its number.

@@ -18,6 +18,9 @@ pub(super) const KERNEL_FOLDERS: [&str; 3] = ["/proc", "/sys", "/dev"];
 pub(super) const PRIVATE_FOLDERS: [(&str, u32); 5] =
     [("/tmp", 0o1777), ("/var/tmp", 0o1777), ("/dev/shm", 0o1777), ("/run", 0o755), (HOME, 0o700)];
 
+/// A link that leads nowhere, and its text. Programs find no socket, and init can tell that they looked.
+pub(super) const DOCKER_SOCKET: (&str, &str) = ("/run/docker.sock", "no-docker-in-this-sandbox");
+
 /// Each entry of a sealed folder costs a mount.
 const MAX_SEALED: usize = 512;
 
@@ -69,6 +72,7 @@ impl View {
             ("/dev/stderr", "/proc/self/fd/2"),
             ("/dev/ptmx", "pts/ptmx"),
             ("/var/run", "../run"),
+            DOCKER_SOCKET,
         ] {
             view.set(link, Source::Link(text.into()));
         }

@@ -1,5 +1,6 @@
 //! The sandbox's first process: this program, started again with nothing of Tollgate's memory or environment.
 
+mod misses;
 pub(super) mod mounts;
 mod network;
 mod supervisor;
@@ -15,7 +16,7 @@ use rustix::{
     thread::{self, CapabilitySet, CapabilitySets},
 };
 
-use self::{mounts::Root, supervisor::Supervisor};
+use self::{misses::Lookout, mounts::Root, supervisor::Supervisor};
 use super::{
     channel::Channel,
     message::{Event, Failure, Plan, Step},
@@ -57,10 +58,11 @@ fn set_up(control: &Channel) -> Result<Option<Supervisor>, Failure> {
     plan.mounts = Vec::new();
     // Whoever closes the watch's queue last waits some milliseconds for the kernel, and nobody waits for init.
     std::mem::forget(attached.next());
+    let lookout = Lookout::new();
     limit_processes(plan.max_processes).map_err(|error| Step::Limits.failed(error))?;
     drop_privileges(&plan).map_err(|error| Step::Privileges.failed(error))?;
     let listener = seccomp::install(&plan).map_err(|error| Step::Seccomp.failed(error))?;
-    let supervisor = Supervisor::new(plan, root, binder, streams, terminal, listener);
+    let supervisor = Supervisor::new(plan, root, binder, streams, terminal, listener, lookout);
     supervisor.map(Some).map_err(|error| Step::Command.failed(error))
 }
 

@@ -3,18 +3,19 @@
 use std::{
     fs::File,
     io::{self, Read},
-    os::fd::{AsFd, OwnedFd},
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
     process::Command,
+    time::{Duration, Instant},
 };
 
 use rustix::{
-    event::{PollFd, PollFlags, poll},
+    event::{PollFd, PollFlags, Timespec, poll},
     io::retry_on_intr,
     process::{self, Pid, WaitOptions},
     stdio, termios,
 };
 
-use super::{mounts::Root, network};
+use super::{misses::Lookout, mounts::Root, network};
 use crate::linux::{
     channel::Channel,
     files,
@@ -24,6 +25,9 @@ use crate::linux::{
 
 /// Init stays in Tollgate's process group, so it hears of these when that group has the terminal.
 const JOB_SIGNALS: [i32; 3] = [libc::SIGTSTP, libc::SIGCONT, libc::SIGWINCH];
+
+/// For the command to save its work once its terminal has closed. Some agents would spin for ever.
+const AFTER_HANG_UP: Duration = Duration::from_secs(3);
 
 pub(super) struct Supervisor {
     plan: Plan,
@@ -36,11 +40,15 @@ pub(super) struct Supervisor {
     signals: File,
     /// The filter's listener, until Tollgate has it.
     listener: Option<OwnedFd>,
+    lookout: Lookout,
     command: Option<Pid>,
     /// Tollgate is stopping or stopped, so it need not be told that the command is.
     suspended: bool,
     /// Tollgate was told of a stop, and will ask for the command to go on.
     awaiting_resume: bool,
+    /// A job that was only ever in the background may outlive its terminal, as it would outside.
+    had_foreground: bool,
+    hung_up: Option<Instant>,
 }
 
 impl Supervisor {
@@ -51,6 +59,7 @@ impl Supervisor {
         streams: [OwnedFd; 3],
         terminal: Option<OwnedFd>,
         listener: Option<OwnedFd>,
+        lookout: Lookout,
     ) -> io::Result<Self> {
         // This is only a trial. The command changes folder itself, and init stays where the mounts' paths begin.
         process::chdir(&plan.workdir).and(process::chdir("/"))?;
@@ -66,9 +75,12 @@ impl Supervisor {
             terminal,
             signals: sys::signal_reader(&[&JOB_SIGNALS[..], &[libc::SIGCHLD]].concat())?.into(),
             listener,
+            lookout,
             command: None,
             suspended: false,
             awaiting_resume: false,
+            had_foreground: false,
+            hung_up: None,
         })
     }
 
@@ -80,8 +92,8 @@ impl Supervisor {
         let ended = ready.and_then(|()| self.serve(control));
         let _ = sys::kill(-1, libc::SIGKILL);
         while retry_on_intr(|| process::wait(WaitOptions::empty())).is_ok() {}
-        self.streams = None;
-        let _ = ended.and_then(|outcome| control.send(&Event::Ended(outcome), &[]));
+        (self.streams, self.terminal, self.hung_up) = (None, None, None);
+        let _ = ended.and_then(|outcome| control.send(&Event::Ended(outcome, self.lookout.misses()), &[]));
         // Tollgate kills us once it has tidied up, so we get past this only if it has died.
         while self.serve(control).is_ok() {}
         if self.command.is_some() {
@@ -91,11 +103,26 @@ impl Supervisor {
 
     fn serve(&mut self, control: &Channel) -> io::Result<Outcome> {
         loop {
-            let mut sources = vec![PollFd::new(control, PollFlags::IN), PollFd::new(&self.signals, PollFlags::IN)];
-            sources.extend(self.binder.as_ref().map(|binder| PollFd::new(binder, PollFlags::IN)));
-            retry_on_intr(|| poll(&mut sources, None))?;
-            let [request, signal, service] =
-                [0, 1, 2].map(|index| sources.get(index).is_some_and(|source| !source.revents().is_empty()));
+            let terminal = self.terminal.as_ref().filter(|_| self.had_foreground && self.hung_up.is_none());
+            let sources = [
+                (Some(control.as_fd()), PollFlags::IN),
+                (Some(self.signals.as_fd()), PollFlags::IN),
+                (self.binder.as_ref().map(AsFd::as_fd), PollFlags::IN),
+                (self.lookout.resets.as_ref().map(AsFd::as_fd), PollFlags::IN),
+                (terminal.map(AsFd::as_fd), PollFlags::HUP),
+            ];
+            let left = self.hung_up.map(|since| AFTER_HANG_UP.saturating_sub(since.elapsed()));
+            if left.is_some_and(|left| left.is_zero()) {
+                return Ok(killed_by(libc::SIGHUP));
+            }
+            let [request, signal, service, reset, hang_up] = wait_for(sources, left)?;
+            if reset {
+                self.lookout.read();
+            }
+            if hang_up {
+                self.hung_up = Some(Instant::now());
+                self.signal(libc::SIGHUP);
+            }
             if service {
                 self.binder.take_if(|binder| provide(binder, &mut self.root).is_err());
             }
@@ -109,6 +136,8 @@ impl Supervisor {
     }
 
     fn on_request(&mut self, request: Request) -> Option<Outcome> {
+        self.had_foreground |=
+            matches!(request, Request::Start { foreground: true } | Request::Resume { foreground: true });
         match request {
             Request::Start { foreground } => return self.start(foreground).err().map(|error| self.not_started(&error)),
             Request::Resume { foreground } => {
@@ -204,6 +233,18 @@ impl Supervisor {
         };
         Outcome { notice: Some(format!("{program:?}: {reason}")), ..ended_with(status) }
     }
+}
+
+/// Says which of the sources that exist have something to tell.
+fn wait_for<const N: usize>(
+    sources: [(Option<BorrowedFd<'_>>, PollFlags); N],
+    most: Option<Duration>,
+) -> io::Result<[bool; N]> {
+    let present = sources.iter().filter_map(|(source, wanted)| Some(PollFd::new(source.as_ref()?, *wanted)));
+    let (mut polled, most) = (Vec::from_iter(present), most.and_then(|most| Timespec::try_from(most).ok()));
+    retry_on_intr(|| poll(&mut polled, most.as_ref()))?;
+    let mut ready = polled.iter().map(|source| !source.revents().is_empty());
+    Ok(sources.map(|(source, _)| source.is_some() && ready.next() == Some(true)))
 }
 
 fn ended_with(status: u8) -> Outcome {
