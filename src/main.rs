@@ -42,7 +42,7 @@ struct Cli {
 enum Command {
     /// Run a command in a sandbox, behind the proxy
     Run(run::Args),
-    /// Run an agent CLI in that sandbox, and print its answer
+    /// Install an agent CLI and open it in that sandbox, or give it a prompt and print its answer
     Agent(Box<agent::Args>),
     /// Run one step of a compiled workflow; lock files call this
     Workflow(workflow::Args),

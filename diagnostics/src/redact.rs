@@ -34,9 +34,7 @@ static TEXT_AFTER_KEY: LazyLock<Regex> = LazyLock::new(|| compile(r#"^\s*=\s*(?:
 
 /// Settings that hold no secret, wherever they were written.
 static PLAIN_KEY: LazyLock<Regex> = LazyLock::new(|| {
-    compile(
-        r#"(?i)(?:^|[\s{,._"'-])(?:region|location|zone|model|mode|version|timeout|memory)["']?$"#,
-    )
+    compile(r#"(?i)(?:^|[\s{,._"'-])(?:region|location|zone|model|mode|version|timeout|memory)["']?$"#)
 });
 
 /// A value that is a short word, an amount, a cloud's region, a host, a URL with a short path, or a file.

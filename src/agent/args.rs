@@ -10,6 +10,7 @@ use tollgate_engines::{Bash, Definition, Engine, Harness, McpServer, PermissionM
 use tollgate_runner::Failure;
 use tollgate_runner::engine::read_text;
 use tollgate_runner::options::RunOptions;
+use tollgate_runner::session::is_attended;
 use tollgate_runner::steps::local::LocalArgs;
 
 #[derive(clap::Args)]
@@ -18,7 +19,7 @@ use tollgate_runner::steps::local::LocalArgs;
                         failed. Otherwise the engine failed."
 )]
 pub(crate) struct Args {
-    /// The task [default: standard input]
+    /// The task [default: standard input; on a terminal, the engine's own interface opens]
     #[arg(long, short = 'p', value_name = "TEXT", allow_hyphen_values = true)]
     prompt: Option<String>,
     /// Read the task from a file, or from standard input with -
@@ -40,9 +41,9 @@ pub(crate) struct Args {
 
 #[derive(clap::Args)]
 pub(crate) struct EngineArgs {
-    /// copilot, claude, codex, gemini, pi, opencode, aider, crush, deepseek-harness, pydantic-ai, or a definition's file [default: copilot]
+    /// copilot, claude, codex, gemini, pi, opencode, aider, crush, deepseek-harness, pydantic-ai, or a definition's file [default: copilot, or one that has a key]
     #[arg(long, visible_alias = "engine-file", value_name = "NAME|FILE.md")]
-    engine: Option<String>,
+    pub(super) engine: Option<String>,
     /// A model or an alias, with a provider's prefix if it is not the engine's own: copilot/auto
     #[arg(long, short = 'm', value_name = "[PROVIDER/]MODEL")]
     model: Option<String>,
@@ -129,6 +130,10 @@ pub(crate) struct EngineArgs {
 }
 
 impl Args {
+    pub(super) fn opens_interface(&self) -> bool {
+        self.prompt.is_none() && self.prompt_file.is_none() && !self.install_only && is_attended()
+    }
+
     pub(super) fn prompt(&self) -> Result<String, Failure> {
         let prompt = match (&self.prompt, self.prompt_file.as_deref()) {
             (Some(prompt), _) => prompt.clone(),

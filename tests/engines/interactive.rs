@@ -41,6 +41,50 @@ fn answers_and_resumes(name: &str, installed: &str, prompt: &str, resume: &str, 
     });
 }
 
+/// `tollgate agent FLAGS`, with no key but the one in `variable`.
+fn opens_and_answers(variable: &str, flags: &str, prompt: &str, host: &str) {
+    isolated(|| {
+        let provider = Provider::replying(|_| Reply::text(ANSWER)).unwrap();
+        let project = Tollgate::new().origin(provider.origin()).env(variable, provider.key()).env("LANG", "C.UTF-8");
+        let terminal = Terminal(project.env("TOLLGATE_ENGINE_CACHE", tool("engines")).on_path(tool("engine-node/bin")));
+        let policy = terminal.0.policy_file();
+        let script = format!("{} agent --timeout 4m --policy {} {flags}; read go", binary(), policy.display());
+        terminal.tmux(&["new", "-d", "-x", "140", "-y", "40", &script]);
+        terminal.see(prompt, &[]);
+        terminal.see("What colour", &["What colour"]);
+        terminal.see(ANSWER, &["Enter"]);
+        assert!(provider.calls().iter().all(|call| call.header("host").is_none_or(|named| named.contains(host))));
+    });
+}
+
+macro_rules! opened {
+    ($($name:ident: $variable:literal, $flags:literal, $prompt:literal, $host:literal;)*) => {$(
+        #[test]
+        #[ignore = "needs tmux and the engines"]
+        fn $name() {
+            opens_and_answers($variable, $flags, $prompt, $host);
+        }
+    )*};
+}
+
+opened! {
+    agent_opens_copilot: "COPILOT_GITHUB_TOKEN", "", "commands", "copilot";
+    agent_opens_the_engine_that_has_a_key: "ANTHROPIC_API_KEY", "", "shift+tab to cycle", "anthropic";
+    agent_opens_claude_on_copilot: "COPILOT_GITHUB_TOKEN", "--engine claude -m copilot/auto", "shift+tab to cycle", "copilot";
+    agent_opens_codex_on_copilot: "COPILOT_GITHUB_TOKEN", "--engine codex -m copilot/auto", "for shortcuts", "copilot";
+    agent_opens_gemini_with_a_model: "GEMINI_API_KEY", "--engine gemini -m gemini-2.5-pro", "Type your message", "google";
+    agent_opens_pi_on_the_provider_that_has_a_key: "ANTHROPIC_API_KEY", "--engine pi", "(auto)", "anthropic";
+    agent_opens_opencode: "COPILOT_GITHUB_TOKEN", "--engine opencode", "Ask anything", "copilot";
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn agent_refuses_a_limit_that_its_interface_would_not_keep() {
+    let terminal = Terminal(Tollgate::new());
+    terminal.tmux(&["new", "-d", "-x", "240", &format!("{} agent --engine claude --read-only; read go", binary())]);
+    terminal.see("error: there is no prompt, and of the engine's flags only", &[]);
+}
+
 macro_rules! cli {
     ($($name:ident: $installed:literal, $prompt:literal, $resume:literal, $rules:literal, $skills:literal;)*) => {$(
         #[test]

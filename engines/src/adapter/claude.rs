@@ -16,10 +16,15 @@ const DENIALS: [&str; 4] = ["Permission to use", "requested permissions", "No su
 pub(super) struct Claude;
 
 impl Adapter for Claude {
-    fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic> {
-        let settings = context.settings;
+    fn connect(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic> {
         launch.set("ANTHROPIC_BASE_URL", endpoint.origin());
         launch.set("ANTHROPIC_API_KEY", &endpoint.placeholder);
+        model_and_settings(context, endpoint, launch);
+        Ok(())
+    }
+
+    fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic> {
+        let settings = context.settings;
         let workflows =
             if settings.dynamic_workflows { "CLAUDE_CODE_WORKFLOWS" } else { "CLAUDE_CODE_DISABLE_WORKFLOWS" };
         launch.set(workflows, 1);
@@ -28,7 +33,7 @@ impl Adapter for Claude {
             launch.env.extend(milliseconds(seconds).map(|time| (name.to_owned(), time.to_string())));
         }
         tools(context, launch);
-        model_and_settings(context, endpoint, launch);
+        self.connect(context, endpoint, launch)?;
 
         let servers = mcp_servers(context, |_, entry| {
             entry["type"] = if entry["url"].is_null() { "stdio" } else { "http" }.into();

@@ -12,6 +12,12 @@ use crate::trace::{Parsed, provider_error};
 pub(super) struct Codex;
 
 impl Adapter for Codex {
+    fn connect(&self, _: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic> {
+        launch.args(["--config", &format!("model_providers.tollgate.base_url={}", json!(endpoint.versioned()))]);
+        launch.set("CODEX_API_KEY", &endpoint.placeholder);
+        Ok(())
+    }
+
     fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic> {
         let (settings, tools) = (context.settings, &context.settings.tools);
         let servers = mcp_servers(context, |server, entry| {

@@ -15,8 +15,7 @@ const EDIT_TOOLS: [&str; 3] = ["create", "edit", "apply_patch"];
 pub(super) struct Copilot;
 
 impl Adapter for Copilot {
-    fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic> {
-        let settings = context.settings;
+    fn connect(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic> {
         let (kind, base) = match endpoint.dialect() {
             Dialect::Messages => ("anthropic", endpoint.origin()),
             _ => ("openai", endpoint.versioned()),
@@ -29,7 +28,13 @@ impl Adapter for Copilot {
             launch.set_default("COPILOT_PROVIDER_WIRE_API", "responses");
         }
         // Offline, it has no tool to fetch pages.
-        launch.set("COPILOT_OFFLINE", !settings.tools.fetches());
+        launch.set("COPILOT_OFFLINE", !context.settings.tools.fetches());
+        Ok(())
+    }
+
+    fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic> {
+        let settings = context.settings;
+        self.connect(context, endpoint, launch)?;
         launch.args(settings.tools.fetches().then_some("--disable-client-telemetry"));
         // `true` would also trust the workspace's hooks and servers.
         launch.set("COPILOT_ALLOW_ALL", "false");

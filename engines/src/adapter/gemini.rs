@@ -14,8 +14,18 @@ const SHELL: &str = "run_shell_command";
 pub(super) struct Gemini;
 
 impl Adapter for Gemini {
+    fn connect(&self, _: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic> {
+        launch.set(endpoint.api.clients.url_variables[0], endpoint.origin());
+        launch.set(endpoint.api.key_variable(), &endpoint.placeholder);
+        if endpoint.api == Api::Vertex {
+            launch
+                .home_files
+                .insert(".gemini/settings.json".into(), json!({ "security": login(endpoint) }).to_string());
+        }
+        Ok(())
+    }
+
     fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic> {
-        let login = if endpoint.api == Api::Vertex { "vertex-ai" } else { "gemini-api-key" };
         launch.set(endpoint.api.clients.url_variables[0], endpoint.origin());
         launch.set(endpoint.api.key_variable(), &endpoint.placeholder);
         // It reads settings before `--skip-trust` takes effect, so only a second copy of itself would load the
@@ -36,7 +46,7 @@ impl Adapter for Gemini {
         let names: Vec<_> = servers.keys().map(String::as_str).chain(["tollgate-none"]).collect();
         launch.args([format!("--allowed-mcp-server-names={}", names.join(","))]);
         let settings = json!({
-            "security": { "auth": { "selectedType": login } },
+            "security": login(endpoint),
             "privacy": { "usageStatisticsEnabled": false },
             "telemetry": { "enabled": false },
             "general": { "enableAutoUpdate": false, "enableAutoUpdateNotification": false },
@@ -73,6 +83,10 @@ impl Adapter for Gemini {
     fn provider_status(&self, exit_status: u8) -> Option<u16> {
         (exit_status >= 144).then(|| 256 + u16::from(exit_status))
     }
+}
+
+fn login(endpoint: &Endpoint) -> Value {
+    json!({ "auth": { "selectedType": if endpoint.api == Api::Vertex { "vertex-ai" } else { "gemini-api-key" } } })
 }
 
 fn policy(context: &Context<'_>) -> Value {

@@ -17,6 +17,10 @@ use crate::tree::merge;
 use crate::{Definition, McpServer};
 
 pub(crate) trait Adapter: Sync {
+    /// Leads the CLI to the endpoint and its model, and leaves all else to its user.
+    fn connect(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic>;
+
+    /// For a run with a prompt, at which nobody sits.
     fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic>;
 
     /// Reads one line of the CLI's JSON output.

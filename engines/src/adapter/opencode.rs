@@ -16,15 +16,15 @@ use crate::trace::{Parsed, provider_error};
 pub(super) struct OpenCode;
 
 impl Adapter for OpenCode {
+    fn connect(&self, _: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic> {
+        let (config, model) = provider(endpoint);
+        launch.set("OPENCODE_CONFIG_CONTENT", config);
+        launch.args(["--model", &model]);
+        Ok(())
+    }
+
     fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic> {
-        let (name, package) = match endpoint.dialect() {
-            Dialect::Messages => ("anthropic", "@ai-sdk/anthropic"),
-            Dialect::Gemini => ("google", "@ai-sdk/google"),
-            Dialect::Responses => ("openai", "@ai-sdk/openai"),
-            _ => ("tollgate", "@ai-sdk/openai-compatible"),
-        };
-        let model = endpoint.well_known_model();
-        let options = json!({ "baseURL": endpoint.versioned(), "apiKey": endpoint.placeholder });
+        let (mut ours, model) = provider(endpoint);
         let servers = mcp_servers(context, |_, entry| {
             if entry["url"].is_null() {
                 let command: Value = [&entry["command"]].into_iter().chain(items(&entry["args"])).cloned().collect();
@@ -36,16 +36,16 @@ impl Adapter for OpenCode {
             set_some(entry, "timeout", milliseconds(context.settings.tools.timeout));
         });
         let mut config = own_config(context)?;
-        let ours = json!({
-            "autoupdate": false,
-            "share": "disabled",
-            "snapshot": false,
-            "enabled_providers": [name],
-            "disabled_providers": [],
-            "provider": { name: { "npm": package, "options": options, "models": { &model: {} } } },
-            "instructions": [format!("{}/AGENTS.md", context.folder)],
-            "mcp": servers,
-        });
+        merge(
+            &mut ours,
+            json!({
+                "autoupdate": false,
+                "share": "disabled",
+                "snapshot": false,
+                "instructions": [format!("{}/AGENTS.md", context.folder)],
+                "mcp": servers,
+            }),
+        );
         merge(&mut config, ours);
         launch.set("OPENCODE_CONFIG_CONTENT", config);
         launch.set("OPENCODE_PERMISSION", permissions(context));
@@ -62,7 +62,7 @@ impl Adapter for OpenCode {
         let lock = json!({ "packages": { "": { "dependencies": { "@opencode-ai/plugin": "*" } } } });
         launch.home_files.insert(".config/opencode/package-lock.json".into(), lock.to_string());
         launch.home_files.insert(".config/opencode/node_modules/.keep".into(), String::new());
-        launch.args(["--model", &format!("{name}/{model}")]);
+        launch.args(["--model", &model]);
         Ok(())
     }
 
@@ -89,6 +89,24 @@ impl Adapter for OpenCode {
     fn takes_config_file(&self) -> bool {
         true
     }
+}
+
+/// The configuration that leaves one provider, and its name for the model.
+fn provider(endpoint: &Endpoint) -> (Value, String) {
+    let (name, package) = match endpoint.dialect() {
+        Dialect::Messages => ("anthropic", "@ai-sdk/anthropic"),
+        Dialect::Gemini => ("google", "@ai-sdk/google"),
+        Dialect::Responses => ("openai", "@ai-sdk/openai"),
+        _ => ("tollgate", "@ai-sdk/openai-compatible"),
+    };
+    let model = endpoint.well_known_model();
+    let options = json!({ "baseURL": endpoint.versioned(), "apiKey": endpoint.placeholder });
+    let config = json!({
+        "enabled_providers": [name],
+        "disabled_providers": [],
+        "provider": { name: { "npm": package, "options": options, "models": { &model: {} } } },
+    });
+    (config, format!("{name}/{model}"))
 }
 
 /// OpenCode has a second loader of plugins, which no switch turns off.

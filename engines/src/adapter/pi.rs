@@ -15,9 +15,17 @@ const BASH_LIST: &str = include_str!("pi-bash-list.mjs");
 pub(super) struct Pi;
 
 impl Adapter for Pi {
+    fn connect(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic> {
+        let (name, provider) = provider(context, endpoint);
+        let models = json!({ "providers": { name: provider } });
+        launch.files.insert(format!("{}/.pi/agent/models.json", context.home), models.to_string());
+        launch.args(["--provider", name, "--model", &endpoint.well_known_model()]);
+        Ok(())
+    }
+
     fn configure(&self, context: &Context<'_>, endpoint: &Endpoint, launch: &mut Launch) -> Result<(), Diagnostic> {
         let (settings, tools) = (context.settings, &context.settings.tools);
-        let (name, provider) = provider(context, endpoint);
+        self.connect(context, endpoint, launch)?;
         let servers = mcp_servers(context, |server, entry| {
             entry["exposure"] = if server.only().is_some() { "hidden" } else { "direct" }.into();
             let exposed = server.only().map(|tools| tools.iter().map(|tool| (tool, "direct")).collect::<Value>());
@@ -25,9 +33,7 @@ impl Adapter for Pi {
             set_some(entry, "timeout", tools.timeout);
         });
         let folder = format!("{}/.pi/agent", context.home);
-        launch.files.insert(format!("{folder}/models.json"), json!({ "providers": { name: provider } }).to_string());
         launch.files.insert(format!("{folder}/mcp.json"), json!({ "mcpServers": servers }).to_string());
-        launch.args(["--provider", name, "--model", &endpoint.well_known_model()]);
 
         let shell = tools.shell();
         if tools.restricted() {

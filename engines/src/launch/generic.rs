@@ -69,7 +69,7 @@ pub(super) fn configure(context: &Context<'_>, launch: &mut Launch) -> Result<()
     Ok(())
 }
 
-fn provider(endpoint: &Endpoint, launch: &mut Launch) {
+pub(super) fn provider(endpoint: &Endpoint, launch: &mut Launch) {
     launch.set("AWF_REFLECT_ENABLED", 1);
     launch.set("GH_AW_LLM_PROVIDER", if endpoint.api == Api::Copilot { "github" } else { endpoint.api.name });
     if endpoint.api == Api::Copilot {

@@ -137,6 +137,20 @@ pub fn plan(context: &Context<'_>) -> Result<Launch, Diagnostic> {
     Ok(launch)
 }
 
+/// The command that opens the CLI's own interface. With an endpoint, it is also told of that and its model.
+pub fn plan_opening(context: &Context<'_>) -> Result<Launch, Diagnostic> {
+    let mut launch = Launch { command: vec![context.program.to_owned()], ..Launch::default() };
+    if let Some(endpoint) = context.endpoint {
+        generic::model(context, &mut launch);
+        match adapter::of(context.definition) {
+            Some(adapter) => adapter.connect(context, endpoint, &mut launch)?,
+            None => generic::provider(endpoint, &mut launch),
+        }
+    }
+    launch.args(&context.settings.args);
+    Ok(launch)
+}
+
 /// Variables that would lead a CLI to another endpoint, or hand it another key.
 pub fn is_reserved(name: &str) -> bool {
     let leads_to = |api: &Api| api.clients.url_variables.contains(&name) || api.workflow_url_variable == Some(name);

@@ -66,6 +66,7 @@ pub fn launch(
     launch.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
 
     let mut spec = sandbox_for(session, &launch)?;
+    spec.files.push((RESUME_FILE.into(), RESUME_PROMPT.into()));
     spec.workdir_read_only = settings.tools.read_only;
     spec.programs.push(installed.program.into());
     let named = paths.skills.iter().chain(&paths.plugins).chain(&paths.harness).map(PathBuf::from);
@@ -151,7 +152,7 @@ impl Paths {
     }
 }
 
-fn sandbox_for(session: &Session, launch: &Launch) -> Result<Spec, Failure> {
+pub(super) fn sandbox_for(session: &Session, launch: &Launch) -> Result<Spec, Failure> {
     let mut texts = [&launch.env, &launch.files, &launch.home_files].into_iter().flat_map(|texts| texts.values());
     if texts.any(|text| session.holds_secret(text.as_ref())) {
         return Err(Failure::usage(
@@ -163,7 +164,7 @@ fn sandbox_for(session: &Session, launch: &Launch) -> Result<Spec, Failure> {
     spec.env.retain(|(name, _)| name.to_str().is_none_or(|name| !launch.env.contains_key(name)));
     spec.env.extend(launch.env.iter().map(|(name, value)| (name.into(), value.into())));
     let as_file = |(path, content): (&String, &String)| (PathBuf::from(path), content.clone().into_bytes());
-    spec.files.extend(launch.files.iter().map(as_file).chain([(RESUME_FILE.into(), RESUME_PROMPT.into())]));
+    spec.files.extend(launch.files.iter().map(as_file));
     spec.home_files.extend(launch.home_files.iter().map(as_file));
     for path in launch.hidden.iter().map(PathBuf::from).filter(|path| path.exists()) {
         eprintln!("note: {} looks empty in this run, since it could undo the limits on tools", path.display());

@@ -4,6 +4,7 @@ mod driver;
 mod endpoint;
 pub mod install;
 mod launch;
+mod open;
 mod print;
 mod record;
 mod shell;
@@ -17,6 +18,7 @@ use tollgate_policy::Policy;
 
 pub use endpoint::{missing_key, wanted_provider};
 pub use launch::{Answer, launch};
+pub use open::{choose_by_key, fit_for_opening, open};
 pub use print::{answer as print_answer, step_outputs};
 pub(crate) use print::{append_to_runner_file, runner_values};
 pub use shell::quote;

@@ -15,13 +15,22 @@ use crate::Failure;
 use crate::engine::read_text;
 use crate::options::variable;
 
+/// Whether a person sits at this run.
+pub fn is_attended() -> bool {
+    io::stdin().is_terminal() && io::stdout().is_terminal() && !crate::is_in_actions()
+}
+
 impl Session<'_> {
     /// Runs a command of the user's to its end, and returns the status to exit with.
     pub fn run_command(&self, command: Vec<OsString>) -> Result<u8, Failure> {
         let program = command.first().and_then(|program| Path::new(program).file_name()?.to_str());
-        let is_attended = io::stdin().is_terminal() && io::stdout().is_terminal() && !crate::is_in_actions();
         let agent = program.and_then(interactive::of_program);
-        let mut spec = self.spec(command)?;
+        self.run_agent(self.spec(command)?, agent)
+    }
+
+    /// `agent` is what the command needs in its home, if it is one that Tollgate knows.
+    pub(crate) fn run_agent(&self, mut spec: Spec, agent: Option<&Interactive>) -> Result<u8, Failure> {
+        let is_attended = is_attended();
         if is_attended
             && let Some(id) = self.control.attend()
             && agent.is_some()
@@ -76,7 +85,7 @@ impl Session<'_> {
             _ => spec.env.iter().find(|(own, _)| own == name)?.1.to_str().map(String::from),
         };
         let files = agent.files(inside, users, |text| self.holds_secret(text.as_ref()));
-        spec.home_files.extend(files.into_iter().map(|(path, text)| (path.into(), text.into_bytes())));
+        spec.home_files.splice(..0, files.into_iter().map(|(path, text)| (path.into(), text.into_bytes())));
         spec.brought.extend(agent.brought.iter().filter_map(|path| Some((outside(path)?, path.into()))));
         // Later entries win, so `--env` still can.
         spec.env.splice(..0, agent.env.iter().map(|(name, value)| (name.into(), value.into())));

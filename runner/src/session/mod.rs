@@ -24,6 +24,7 @@ use tollgate_proxy::journal::{Logs, Summary};
 use tollgate_proxy::{Gate, Run};
 use tollgate_sandbox::{Handle, Spec};
 
+pub use self::command::is_attended;
 use self::environment::{RUNNER_FILES, Selection};
 use self::secrets::Secrets;
 pub use self::supervise::Attach;
