@@ -30,6 +30,10 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+/// A small call costs a sixth less with it than with glibc's.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Run an AI agent that cannot see a real key, reach an unlisted host or spend past its budget.
 #[derive(Parser)]
 #[command(version)]

@@ -183,26 +183,17 @@ impl Balances {
         self.scope_index.get(counter).map(|index| self.scopes[*index].totals(day)).unwrap_or_default()
     }
 
-    /// Plans a call, and holds what the plan grants, unless `record` fails.
-    pub(super) fn reserve<E>(
-        &mut self,
-        number: u64,
-        demand: &Demand,
-        day: Period,
-        record: impl FnOnce(&Entry) -> Result<(), E>,
-    ) -> Result<Plan, E> {
+    /// Plans a call, and holds what the plan grants. The entry is for the call log.
+    pub(super) fn reserve(&mut self, number: u64, demand: &Demand, day: Period) -> (Plan, Option<Entry>) {
         let run = self.runs.entry(number).or_default();
         let plan = run.standing(&self.scopes, day).plan(demand);
-        if let Plan::Send(grant) = plan {
-            run.mark_changed(number, &mut self.changed);
-            let entry = run.entry(number, day);
-            let holding = Entry { held: entry.held + grant.hold.into(), ..*entry };
-            record(&holding)?;
-            *entry = holding;
-            run.balance.hold(grant.hold);
-            run.counters.change(&mut self.scopes, day, |totals| totals.reserved += grant.hold.credits);
-        }
-        Ok(plan)
+        let Plan::Send(grant) = plan else { return (plan, None) };
+        run.balance.hold(grant.hold);
+        run.counters.change(&mut self.scopes, day, |totals| totals.reserved += grant.hold.credits);
+        run.mark_changed(number, &mut self.changed);
+        let entry = run.entry(number, day);
+        entry.held = entry.held + grant.hold.into();
+        (plan, Some(*entry))
     }
 
     pub(super) fn settle(

@@ -1,4 +1,4 @@
-//! Each hold and each settlement is written here by the call's own task. A write is in the kernel's hands at once, so it
+//! Holds and settlements are written here, without a change of thread. A write is in the kernel's hands at once, so it
 //! outlives a killed process, and no call waits for SQLite.
 //!
 //! The time between two postings is a generation. Generations take turns in two files, and each overwrites the one before
@@ -20,18 +20,24 @@ pub(super) struct CallLog {
     file: File,
     generation: u64,
     length: u64,
+    unwritten: Vec<u8>,
 }
 
 impl CallLog {
     pub(super) fn open(database: &Path, generation: u64) -> io::Result<Self> {
         let file = File::options().write(true).create(true).truncate(false).open(path(database, generation))?;
-        Ok(Self { file, generation, length: 0 })
+        Ok(Self { file, generation, length: 0, unwritten: Vec::new() })
     }
 
-    /// The entry replaces this generation's earlier ones for its run and day, so it also makes up for a failed write.
-    pub(super) fn append(&mut self, entry: &Entry) -> io::Result<()> {
-        self.file.write_all_at(&record(entry, self.generation), self.length)?;
-        self.length += RECORD_BYTES as u64;
+    /// The entry replaces this generation's earlier ones for its run and day.
+    pub(super) fn append(&mut self, entry: &Entry) {
+        self.unwritten.extend(record(entry, self.generation));
+    }
+
+    pub(super) fn flush(&mut self) -> io::Result<()> {
+        self.file.write_all_at(&self.unwritten, self.length)?;
+        self.length += self.unwritten.len() as u64;
+        self.unwritten.clear();
         Ok(())
     }
 }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use tokio::task::yield_now;
 use tollgate_policy::reservation::{Balance, Demand, Hold, Plan};
 
 use super::tables;
-use super::writer::{Shared, State};
+use super::writer::Shared;
 use crate::account::HoldId;
 use crate::period::Period;
 use crate::store::Holds;
@@ -30,14 +31,12 @@ impl Handle {
         let day = Period::day_of((self.shared.clock)());
         let mut state = self.shared.state.lock();
         state.health()?;
-        let State { balances, call_log, fault, .. } = &mut *state;
-        let Some(generation) = balances.run(self.number).generation else { return Ok(Attempt::NotLoaded) };
+        let Some(generation) = state.balances.run(self.number).generation else { return Ok(Attempt::NotLoaded) };
         if generation != account.generation || account.is_revoked() {
             return Ok(Attempt::Decided(Some(Outcome::Revoked)));
         }
-        let record = |entry: &_| call_log.as_mut().map_or(Ok(()), |log| log.append(entry));
-        let plan =
-            balances.reserve(self.number, demand, day, record).map_err(|error| fault.insert(error.into()).clone())?;
+        let (plan, entry) = state.balances.reserve(self.number, demand, day);
+        entry.inspect(|entry| state.append(entry));
         let Plan::Send(grant) = plan else { return Ok(Attempt::Decided(Outcome::without_hold(plan))) };
         Ok(Attempt::Decided(Some(Outcome::Reserved(account.reservation(grant, HoldId { day, number: 0 })))))
     }
@@ -58,6 +57,12 @@ impl Holds for Handle {
         match attempt {
             // The database no longer has the run.
             Attempt::NotLoaded => Ok(Some(Outcome::Revoked)),
+            Attempt::Decided(outcome @ Some(Outcome::Reserved(_))) => {
+                // Other calls that are ready make their holds meanwhile, and one write serves them all.
+                yield_now().await;
+                let flushed = self.shared.state.lock().flush();
+                flushed.map(|()| outcome)
+            }
             Attempt::Decided(outcome) => Ok(outcome),
         }
     }
@@ -65,8 +70,17 @@ impl Holds for Handle {
     fn settle(&self, hold: Hold, id: HoldId, charge: Option<&Charge<'_>>) -> Balance {
         let mut state = self.shared.state.lock();
         let (balance, entry) = state.balances.settle(self.number, hold, id.day, charge);
-        if let Some(Err(error)) = state.call_log.as_mut().map(|log| log.append(&entry)) {
-            state.fault = Some(error.into());
+        state.append(&entry);
+        if !std::mem::replace(&mut state.is_flush_due, true) {
+            drop(state);
+            let shared = self.shared.clone();
+            self.shared.runtime.spawn(async move {
+                yield_now().await;
+                let mut state = shared.state.lock();
+                state.is_flush_due = false;
+                // A failure is kept in the state, and refuses later calls.
+                let _ = state.flush();
+            });
         }
         balance
     }

@@ -24,21 +24,17 @@ pub(super) struct RunUsage {
     pub(super) usage: Usage,
 }
 
-pub(super) fn post(db: &Connection, used: &RunUsage) -> Result<()> {
-    let sql = "SELECT coalesce(team, ''), coalesce(scope, ''), workflow FROM runs WHERE number = ?1";
-    let names = db.prepare_cached(sql)?.query_row([int(used.run)], |row| row.try_into()).optional()?;
-    let Some((team, scope, workflow)) = names else { return Ok(()) };
-    let mut key = HistoryKey { team, scope, workflow, provider: used.provider.clone(), model: used.model.clone() };
-    if write(db, ADD, used.day, &key, used.usage)? {
+pub(super) fn add(db: &Connection, day: Period, mut key: HistoryKey, usage: Usage) -> Result<()> {
+    if write(db, ADD, day, &key, usage)? {
         return Ok(());
     }
     let rows: i64 =
-        db.prepare_cached("SELECT count(*) FROM history WHERE day = ?1")?.query_row([used.day.0], |row| row.get(0))?;
+        db.prepare_cached("SELECT count(*) FROM history WHERE day = ?1")?.query_row([day.0], |row| row.get(0))?;
     if rows >= MAX_ROWS_PER_DAY as i64 {
         [key.workflow, key.provider, key.model] = [OTHERS; 3].map(String::from);
     }
-    if !write(db, ADD, used.day, &key, used.usage)? {
-        insert(db, used.day, &key, used.usage)?;
+    if !write(db, ADD, day, &key, usage)? {
+        insert(db, day, &key, usage)?;
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ use super::history::{self, RunUsage};
 use super::tables::int;
 use crate::period::Period;
 use crate::scopes::{share_id, team_scope};
-use crate::{Error, OVERALL, Usage};
+use crate::{Error, HistoryKey, OVERALL, Usage};
 
 pub(super) const ENTRY_BYTES: usize = 48;
 
@@ -107,35 +107,43 @@ pub(super) fn post(db: &Connection, entries: &[Entry], holds: OpenHolds<'_>, nex
     let mut carried = Vec::new();
     let mut periods = BTreeMap::<(Period, String), Nanos>::new();
     let mut spend = BTreeMap::<(Period, String, String), Amount>::new();
-    for mut entry in sum_up(db, entries)? {
+    let mut rows = BTreeMap::<(Period, HistoryKey), Usage>::new();
+    let mut models = BTreeMap::<(u64, Period), Vec<&RunUsage>>::new();
+    if let OpenHolds::Carry(usage) = holds {
+        usage.iter().for_each(|used| models.entry((used.run, used.day)).or_default().push(used));
+    }
+    for Entry { run, day, mut charged, held } in sum_up(db, entries)? {
+        let mut used = Vec::from_iter(
+            models.remove(&(run, day)).into_iter().flatten().map(|used| (&*used.provider, &*used.model, used.usage)),
+        );
         if let OpenHolds::Charge = holds {
-            entry.charged = entry.charged + entry.held;
+            charged = charged + held;
             // Which models these calls were for was known only to that process.
-            let usage = Usage {
-                turns: entry.charged.turns,
-                spent: entry.charged.credits,
-                estimated: entry.held.credits,
-                ..Usage::default()
-            };
-            if usage != Usage::default() {
-                history::post(
-                    db,
-                    &RunUsage { run: entry.run, day: entry.day, provider: String::new(), model: String::new(), usage },
-                )?;
-            }
-        } else if entry.held != Amount::ZERO {
-            carried.extend(Entry { charged: Amount::ZERO, ..entry }.encode());
+            let usage =
+                Usage { turns: charged.turns, spent: charged.credits, estimated: held.credits, ..Usage::default() };
+            used.extend((charged != Amount::ZERO).then_some(("", "", usage)));
+        } else if held != Amount::ZERO {
+            carried.extend(Entry { run, day, charged: Amount::ZERO, held }.encode());
         }
-        let Some(Owners { scope, workflow, team, login }) = charge_run(db, &entry)? else { continue };
+        if used.is_empty() {
+            continue;
+        }
+        let Some(Owners { scope, workflow, team, login }) = charge_run(db, run, charged)? else { continue };
         let share = scope.as_ref().zip(login).map(|(scope, login)| share_id(scope, &login));
         for scope in [scope.clone(), share, team.as_deref().map(team_scope), Some(OVERALL.into())].into_iter().flatten()
         {
-            for period in entry.day.and_month() {
-                *periods.entry((period, scope.to_owned())).or_default() += entry.charged.credits;
+            for period in day.and_month() {
+                *periods.entry((period, scope.to_owned())).or_default() += charged.credits;
             }
         }
-        let row = spend.entry((entry.day.month(), scope.unwrap_or_default(), workflow)).or_default();
-        *row = *row + entry.charged;
+        let (scope, team) = (scope.unwrap_or_default(), team.unwrap_or_default());
+        for (provider, model, usage) in used {
+            let [team, scope, workflow, provider, model] =
+                [&*team, &scope, &workflow, provider, model].map(String::from);
+            *rows.entry((day, HistoryKey { team, scope, workflow, provider, model })).or_default() += usage;
+        }
+        let row = spend.entry((day.month(), scope, workflow)).or_default();
+        *row = *row + charged;
     }
     for ((period, scope), spent) in periods {
         db.prepare_cached(
@@ -149,9 +157,7 @@ pub(super) fn post(db: &Connection, entries: &[Entry], holds: OpenHolds<'_>, nex
         )?
         .execute(params![month.0, scope, workflow, int(amount.turns), int(amount.credits.0)])?;
     }
-    if let OpenHolds::Carry(usage) = holds {
-        usage.iter().try_for_each(|used| history::post(db, used))?;
-    }
+    rows.into_iter().try_for_each(|((day, key), usage)| history::add(db, day, key, usage))?;
     db.execute("DELETE FROM journal", [])?;
     db.prepare_cached("INSERT INTO journal VALUES (?1)")?.execute([carried])?;
     db.prepare_cached("UPDATE call_log SET generation = ?1")?.execute([int(next)])?;
@@ -180,15 +186,12 @@ struct Owners {
     login: Option<String>,
 }
 
-/// `None` if there was nothing to charge.
-fn charge_run(db: &Connection, entry: &Entry) -> Result<Option<Owners>> {
-    if entry.charged == Amount::ZERO {
-        return Ok(None);
-    }
+/// `None` if there is no such run.
+fn charge_run(db: &Connection, run: u64, charged: Amount) -> Result<Option<Owners>> {
     db.prepare_cached("UPDATE runs SET turns = turns + ?2, spent = spent + ?3 WHERE number = ?1")?
-        .execute([entry.run, entry.charged.turns, entry.charged.credits.0].map(int))?;
+        .execute([run, charged.turns, charged.credits.0].map(int))?;
     db.prepare_cached("SELECT scope, workflow, team, login FROM runs WHERE number = ?1")?
-        .query_row([int(entry.run)], |row| {
+        .query_row([int(run)], |row| {
             row.try_into().map(|(scope, workflow, team, login)| Owners { scope, workflow, team, login })
         })
         .optional()

@@ -47,7 +47,8 @@ impl Local {
             Some(path) => file::open(path).map(|(db, lock)| (db, Some(lock)))?,
             None => (file::in_memory()?, None),
         };
-        let shared = Arc::new(Shared { state: Mutex::default(), wake: Condvar::new(), clock });
+        let runtime = tokio::runtime::Handle::current();
+        let shared = Arc::new(Shared { state: Mutex::default(), wake: Condvar::new(), clock, runtime });
         let writer = Writer::new(db, shared.clone(), path, lock)?;
         // Yesterday is kept in memory too, in case the clock is set back.
         scopes::load(&writer.db, &mut shared.state.lock().balances, days_ago(&shared.clock, 1))?;

@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use super::balances::{Balances, Batch};
 use super::call_log::{self, CallLog};
 use super::file::Lock;
-use super::journal::{self, OpenHolds};
+use super::journal::{self, Entry, OpenHolds};
 use super::{history, tables};
 use crate::{Clock, Details, Error};
 
@@ -24,15 +24,18 @@ pub(super) struct Shared {
     pub(super) state: Mutex<State>,
     pub(super) wake: Condvar,
     pub(super) clock: Clock,
+    pub(super) runtime: tokio::runtime::Handle,
 }
 
 #[derive(Default)]
 pub(super) struct State {
     pub(super) balances: Balances,
     /// A ledger in memory has none.
-    pub(super) call_log: Option<CallLog>,
+    call_log: Option<CallLog>,
+    /// A task is about to write the call log.
+    pub(super) is_flush_due: bool,
     /// Why the last write failed. Calls are refused until a posting succeeds.
-    pub(super) fault: Option<Error>,
+    fault: Option<Error>,
     /// By run. They wait for the next posting, since a commit for each would cost more than a call.
     pub(super) details: Vec<(String, Details)>,
     pub(super) jobs: Vec<Job>,
@@ -42,6 +45,18 @@ pub(super) struct State {
 }
 
 impl State {
+    pub(super) fn append(&mut self, entry: &Entry) {
+        self.call_log.iter_mut().for_each(|log| log.append(entry));
+    }
+
+    /// Succeeds once all that has been appended would outlive this process.
+    pub(super) fn flush(&mut self) -> Result<(), Error> {
+        if let Some(Err(error)) = self.call_log.as_mut().map(CallLog::flush) {
+            self.fault = Some(error.into());
+        }
+        self.health()
+    }
+
     /// Whether more may be written.
     pub(super) fn health(&self) -> Result<(), Error> {
         self.fault.clone().or(self.closing.then(Error::closed)).map_or(Ok(()), Err)
@@ -131,6 +146,8 @@ impl Writer {
         let next = self.file.as_ref().map(|(path, _)| CallLog::open(path, self.generation + 1)).transpose()?;
         self.generation += 1;
         let mut state = self.shared.state.lock();
+        // If this fails, the fault stands until the posting, which has the same entries.
+        let _ = state.flush();
         (state.call_log, self.unposted) = (next, Some(state.balances.take_batch()));
         Ok(())
     }

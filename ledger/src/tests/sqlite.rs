@@ -79,7 +79,10 @@ async fn a_crash_at_any_moment_costs_a_busy_run_no_more_than_its_open_call() {
         }
         reservation.settle(credits(1));
     }
-    assert_eq!(used(&site.after_crash().await, &run).await, (1500, 1500.0, 0.0));
+    eventually("the last charge is written", async || {
+        used(&site.after_crash().await, &run).await == (1500, 1500.0, 0.0)
+    })
+    .await;
 }
 
 #[tokio::test]
