@@ -96,6 +96,7 @@ fn replicas_report_the_same_budget_and_none_while_the_store_is_down() {
             assert!(text.contains("\ntollgate_ledger_up 0\n") && !text.contains("tollgate_budget_"), "{text}");
             let page = replica.page("/");
             assert!(page.contains("spend is unknown") && !page.contains("Spent today"), "{page}");
+            replica.probe("/?csv=runs").with_status(503);
         }
         assert_eq!(replicas[0].metric("tollgate_ai_credits_total"), [provider.bill().credits()]);
     });

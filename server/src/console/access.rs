@@ -28,7 +28,7 @@ pub(super) async fn sign_in(server: &Server, request: &Parts, client: IpAddr) ->
 }
 
 pub(super) fn challenge() -> Response<Body> {
-    let advice = "This needs a viewer's or an operator's token. Give it as the password, under any name, or as a bearer token.\n";
+    let advice = "This needs a viewer's or an operator's token. Give it as the password, or as a bearer token.\n";
     let mut response = host::response(StatusCode::UNAUTHORIZED, "text/plain; charset=utf-8", advice);
     response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"Tollgate\""));
     response

@@ -108,11 +108,15 @@ async fn route(server: &Arc<Server>, request: &Parts, client: IpAddr) -> Respons
         Ok(respond(&reader, &address, &page))
     };
     let answered = server.console.with_index(work).await;
-    answered.unwrap_or_else(|error| respond(server, &fallback, &views::notices::without_ledger(&error)))
+    answered.unwrap_or_else(|error| {
+        // A page goes on refreshing itself, but a program must not take it for the table that it asked for.
+        let status = if fallback.get("csv").is_some() { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK };
+        respond(server, &fallback, &Page { status, ..views::notices::without_ledger(&error) })
+    })
 }
 
 fn respond(server: &Server, address: &Address, page: &Page<'_>) -> Response<Body> {
-    let Some(id) = address.get("csv").filter(|_| page.status == StatusCode::OK && page.has_sections()) else {
+    let Some(id) = address.get("csv").filter(|_| page.status == StatusCode::OK) else {
         let html = page.render(address, &views::notices::facts(server));
         return host::response(page.status, "text/html; charset=utf-8", html);
     };

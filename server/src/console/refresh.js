@@ -9,7 +9,7 @@ function update(shown, fresh) {
   const isSelected = !selection.isCollapsed && selection.getRangeAt(0).intersectsNode(shown);
   const isAlike = shown instanceof Element && shown.nodeName === fresh.nodeName;
   if (!isAlike || shown.childNodes.length !== fresh.childNodes.length) {
-    if (isSelected || shown.contains(document.activeElement) && shown !== document.body) return;
+    if (isSelected || shown.querySelector?.('input:focus')) return;
     return shown.replaceWith(fresh.cloneNode(true));
   }
   // Rows change places, so half of one must not be updated beside a selected half of another.
@@ -25,7 +25,7 @@ async function refresh() {
     const reply = await fetch(location.origin + location.pathname + location.search, { signal: AbortSignal.timeout(EVERY_MS) });
     if (!reply.ok) throw new Error(reply.statusText);
     const fresh = new DOMParser().parseFromString(await reply.text(), 'text/html');
-    for (const part of ['header', '.notices', 'main']) update(document.querySelector(part), fresh.querySelector(part));
+    for (const part of ['header', 'main']) update(document.querySelector(part), fresh.querySelector(part));
   } catch {
     const state = document.querySelector('#state .pill');
     [state.className, state.textContent] = ['pill bad', 'No answer: these figures are old'];

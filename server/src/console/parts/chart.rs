@@ -83,7 +83,9 @@ impl Section for Chart<'_> {
                                 @for (series, part) in column.parts.iter().enumerate().filter(|(_, part)| part.0 > 0) {
                                     span.part.{ "c" (series) } style={ "height:" (percent(share(part.0, top))) } {}
                                 }
-                                @if place % tick_every == 0 && self.columns.len() - place > tick_every / 2 { span.tick aria-hidden="true" { (column.label) } }
+                                @if place % tick_every == 0 && self.columns.len() - place > tick_every / 2 {
+                                    span.tick aria-hidden="true" { (column.label) }
+                                }
                             }
                         }
                     }
@@ -92,7 +94,10 @@ impl Section for Chart<'_> {
                     @for (place, (name, link)) in self.series.iter().enumerate() {
                         li {
                             span.swatch.{ "c" (place) } {}
-                            span { a href=[link] { (name_or_none(self.split, name)) } " " span.dim { (credits(self.columns.iter().map(|column| column.parts[place]).sum())) } }
+                            span {
+                                a href=[link] { (name_or_none(self.split, name)) } " "
+                                span.dim { (credits(self.columns.iter().map(|column| column.parts[place]).sum())) }
+                            }
                         }
                     }
                 }

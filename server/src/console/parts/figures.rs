@@ -11,7 +11,8 @@ use crate::metrics::{NEAR_CAP, share};
 pub(crate) fn visible(text: &str) -> String {
     let is_hidden = |symbol: char| {
         symbol.is_control()
-            || matches!(symbol, '\u{ad}' | '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}')
+            || matches!(symbol, '\u{ad}' | '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}')
+            || matches!(symbol, '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}')
     };
     text.chars().fold(String::new(), |mut shown, symbol| {
         if is_hidden(symbol) {

@@ -72,10 +72,6 @@ impl<'a> Page<'a> {
         self.rows.push(vec![vec![Box::new(section)]]);
     }
 
-    pub(crate) fn has_sections(&self) -> bool {
-        !self.rows.is_empty()
-    }
-
     pub(crate) fn section(&self, id: &str) -> Option<&dyn Section> {
         self.sections().find(|section| section.id() == id)
     }
@@ -109,16 +105,24 @@ impl<'a> Page<'a> {
                         a.brand href=[(!address.is_file).then_some(root)] { span.logo {} "Tollgate" }
                         @if is_live { span #state { (pill(tone, state)) } }
                         @if self.has_contents {
-                            nav.contents aria-label="Sections" { @for section in self.sections().skip(1) { a href={ "#" (section.id()) } { (section.id()) } } }
+                            nav.contents aria-label="Sections" {
+                                @for section in self.sections().skip(1) {
+                                    a href={ "#" (section.id()) } { (section.id()) }
+                                }
+                            }
                         }
                         span.facts { (facts) }
                         @if self.offers_sign_in { a href={ (root) "sign-in" } { "Sign in" } }
                     }
                     main {
                         div.notices { @for notice in &self.notices { div.notice.(notice.tone) { (notice.body) } } }
-                        (self.top)
+                        div.stack { (self.top) }
                         @for row in &self.rows {
-                            div.row { @for stack in row.iter().filter(|stack| !stack.is_empty()) { div.stack { @for section in stack { (section.html(address)) } } } }
+                            div.row {
+                                @for stack in row.iter().filter(|stack| !stack.is_empty()) {
+                                    div.stack { @for section in stack { (section.html(address)) } }
+                                }
+                            }
                         }
                     }
                     footer {

@@ -205,7 +205,9 @@ impl<'a, Row> Table<'a, Row> {
                         td { "Total" @if pages > 1 { " of all " (whole(count as u64)) } }
                         @for column in &columns[1..] {
                             td.(column.class) data-title=(column.title) {
-                                @if column.has_total { (self.rows.iter().map(&column.value).fold(Value::None, Value::plus).html()) }
+                                @if column.has_total {
+                                    (self.rows.iter().map(&column.value).fold(Value::None, Value::plus).html())
+                                }
                             }
                         }
                     } }

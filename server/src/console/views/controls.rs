@@ -1,8 +1,11 @@
 //! An overview's heading, its date range and its search.
 
+use jiff::civil::Date;
 use maud::{Markup, html};
+use tollgate_ledger::TALLY_DAYS;
 
 use crate::console::address::{Address, DATES};
+use crate::console::index::oldest;
 use crate::console::parts::figures::name_or_none;
 use crate::console::reading::Reading;
 
@@ -12,9 +15,19 @@ pub(super) fn is_today(reading: &Reading<'_>) -> bool {
 
 /// The days that are shown, in words.
 pub(super) fn range(reading: &Reading<'_>) -> String {
+    words(reading.address.from, reading.address.to, reading.today)
+}
+
+/// The same, for refusals and providers' health, which are kept for a shorter time than spend.
+pub(super) fn tallied_range(reading: &Reading<'_>) -> String {
     let Address { from, to, .. } = *reading.address;
+    let first = from.max(oldest(reading.today, TALLY_DAYS));
+    if first > to { "No longer kept".into() } else { words(first, to, reading.today) }
+}
+
+fn words(from: Date, to: Date, today: Date) -> String {
     match from {
-        _ if is_today(reading) => "Today".into(),
+        _ if [from, to] == [today; 2] => "Today".into(),
         _ if from == to => from.strftime("%-d %b %Y").to_string(),
         _ if from.year() == to.year() => format!("{} – {}", from.strftime("%-d %b"), to.strftime("%-d %b %Y")),
         _ => format!("{} – {}", from.strftime("%-d %b %Y"), to.strftime("%-d %b %Y")),
@@ -37,7 +50,11 @@ pub(super) fn heading(reading: &Reading<'_>) -> Markup {
         let link = address.changed(&DATES, &[("days", days.to_string().as_str())][..usize::from(days > 1)]);
         (title.to_owned(), link, address.to == reading.today && length == days)
     });
-    let kept = |changed| html! { @for (name, value) in address.without(changed) { input type="hidden" name=(name) value=(value); } };
+    let kept = |changed| {
+        html! {
+            @for (name, value) in address.without(changed) { input type="hidden" name=(name) value=(value); }
+        }
+    };
     html! {
         div.title {
             @if let Some(((kind, name), wider)) = filters.split_last() {
@@ -61,7 +78,8 @@ pub(super) fn heading(reading: &Reading<'_>) -> Markup {
             }
             form.search role="search" {
                 (kept(&["q", "state"]))
-                input type="search" name="q" value=[address.get("q")] placeholder="Run, repository, workflow or host" aria-label="Search";
+                input type="search" name="q" value=[address.get("q")]
+                    placeholder="Run, repository, workflow or host" aria-label="Search";
                 button { "Search" }
             }
         }

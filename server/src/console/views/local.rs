@@ -77,7 +77,9 @@ impl LocalRun<'_> {
         let mut page = Page {
             title: if is_one_run { format!("Run {}", summary.id) } else { "All runs".into() },
             top: html! {
-                div.title { h1 { @if is_one_run { "Run " code { (name(&summary.id)) } " " (state) } @else { "All runs in the logs" } } }
+                div.title { h1 {
+                    @if is_one_run { "Run " code { (name(&summary.id)) } " " (state) } @else { "All runs in the logs" }
+                } }
                 @if !remarks.is_empty() { div.notice.(tone) #ending { @for remark in remarks { p { (remark) } } } }
                 (summary::tiles(summary, &balance, summary.budget_exhausted, seconds))
                 @if is_one_run { (summary::facts(facts)) }

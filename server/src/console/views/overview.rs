@@ -29,13 +29,19 @@ pub(crate) fn page<'a>(reading: &'a Reading<'a>) -> Page<'a> {
         (controls::heading(reading))
         @if is_new { (welcome(reading)) }
         @if address.is_search() {
-            @if runs.rows.is_empty() { p.dim { "No run matches. Search for a run's id, repository, workflow, team or job." } }
+            @if runs.rows.is_empty() {
+                p.dim { "No run matches. Search for a run's id, repository, workflow, team or job." }
+            }
         } @else {
             div.tiles {
                 (spend_tiles(reading, &sums, &refusing))
                 @if has_runs {
-                    (tile("Live runs", html! { a href={ (address.changed(&[], &[("state", "live")])) "#runs" } { (whole(counts.live)) } }, html! { p.dim { (whole(counts.live_stopped)) " stopped by a limit" } }))
-                    (tile("Refusals", html! { a href="#refusals" { (whole(refused)) } }, html! { p.dim { (controls::range(reading)) } }))
+                    (tile("Live runs",
+                        html! { a href={ (address.changed(&[], &[("state", "live")])) "#runs" } { (whole(counts.live)) } },
+                        html! { p.dim { (whole(counts.live_stopped)) " stopped by a limit" } }))
+                    (tile("Refusals",
+                        html! { a href="#refusals" { (whole(refused)) } },
+                        html! { p.dim { (controls::tallied_range(reading)) } }))
                 }
             }
         }
@@ -86,7 +92,9 @@ fn spend_tiles(reading: &Reading<'_>, sums: &Sums<'_>, refusing: &Refusing) -> M
     };
     let [range, today, month] = sums.totals();
     html! {
-        @if !controls::is_today(reading) { (tile(&controls::range(reading), figure(range), html! { p.dim { (dollars(range)) } })) }
+        @if !controls::is_today(reading) {
+            (tile(&controls::range(reading), figure(range), html! { p.dim { (dollars(range)) } }))
+        }
         (period("Spent today", 0, today))
         (period("Spent this month", 1, month))
     }
@@ -104,7 +112,10 @@ fn welcome(reading: &Reading<'_>) -> Markup {
                     (paste(&reading.command("start", "", "--label repository=acme/app")))
                 }
                 @if reading.rules.logins.rules().next().is_some() {
-                    li { "Or let a job or a pod log in by itself: " (paste(&format!("tollgate run --remote {url} -- COMMAND"))) }
+                    li {
+                        "Or let a job or a pod log in by itself: "
+                        (paste(&format!("tollgate run --remote {url} -- COMMAND")))
+                    }
                 }
             }
         }

@@ -7,7 +7,7 @@ use jiff::civil::Date;
 use maud::html;
 use tollgate_ledger::Tally;
 
-use super::controls::range;
+use super::controls::tallied_range;
 use crate::activity::{PROVIDERS, health};
 use crate::console::parts::figures::{Tone, ago, name, percent, whole};
 use crate::console::parts::page::Notice;
@@ -72,6 +72,10 @@ impl<'a> Health<'a> {
         Value::Count((seconds * 1000.0).round() as u64)
     }
 
+    fn last_error(&self) -> Value<'static> {
+        if self.failed.count > 0 { Value::Time(self.failed.last) } else { Value::None }
+    }
+
     fn errors(&self) -> String {
         Vec::from_iter(self.errors.iter().map(|(error, tally)| format!("{error} ×{}", tally.count))).join(", ")
     }
@@ -92,19 +96,23 @@ pub(super) fn table<'a>(reading: &'a Reading<'a>) -> Table<'a, Health<'a>> {
         Column::new("provider", "Provider", |provider: &Health<'_>| text(provider.name)),
         Column::new("calls", "Calls", |provider: &Health<'_>| Value::Count(provider.calls())).figure(),
         Column::new("errors", "Errors", |provider: &Health<'_>| Value::Count(provider.failed.count))
-            .shown(|provider| html! {
-                (whole(provider.failed.count))
-                @if provider.failed.count > 0 { span.dim { " (" (percent(share(provider.failed.count, provider.calls()))) ")" } }
+            .shown(|provider| {
+                html! {
+                    (whole(provider.failed.count))
+                    @if provider.failed.count > 0 {
+                        span.dim { " (" (percent(share(provider.failed.count, provider.calls()))) ")" }
+                    }
+                }
             })
             .main(),
         Column::new("kinds", "Status or code", |provider: &Health<'_>| Value::Text(provider.errors().into())),
-        Column::new("last_error", "Last error", |provider: &Health<'_>| if provider.failed.count > 0 { Value::Time(provider.failed.last) } else { Value::None })
+        Column::new("last_error", "Last error", |provider: &Health<'_>| provider.last_error())
             .shown(|provider| html! { @if provider.failed.count > 0 { (ago(provider.failed.last, reading.now)) } }),
         wait("first_byte_median_ms", "First byte, median", 0.5),
         wait("first_byte_p95_ms", "First byte, 95%", 0.95),
     ];
     let (aside, empty) = (
-        html! { small { (range(reading)) } },
+        html! { small { (tallied_range(reading)) } },
         "No call is on record for this time. Providers' health is kept for 35 days.",
     );
     Table { sort: "-calls", aside, empty, ..Table::new("providers", "Providers", rows, columns) }

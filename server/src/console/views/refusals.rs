@@ -7,7 +7,7 @@ use tollgate_ledger::Tally;
 use tollgate_policy::{Advice, Code, Destination};
 
 use super::caps;
-use super::controls::range;
+use super::controls::tallied_range;
 use crate::activity::REFUSALS;
 use crate::console::parts::figures::{ago, name, paste};
 use crate::console::parts::table::{Column, Table, Value, text};
@@ -83,25 +83,36 @@ pub(super) fn table<'a>(reading: &'a Reading<'a>) -> Table<'a, Refused<'a>> {
         }
     }
     let remedy = |row: &Refused<'_>| Remedy::of(reading, row.owner, row.subject, row.code);
+    let line = move |row: &Refused<'_>| remedy(row).map(|remedy| remedy.line).unwrap_or_default();
     let columns = vec![
-        Column::new("refused", "Host or model", |row: &Refused<'_>| text(row.subject)).shown(|row| html! {
-            @if row.subject.is_empty() { "A model call" } @else { (name(row.subject)) }
-            p.dim { (row.code) }
+        Column::new("refused", "Host or model", |row: &Refused<'_>| text(row.subject)).shown(|row| {
+            html! {
+                @if row.subject.is_empty() { "A model call" } @else { (name(row.subject)) }
+                p.dim { (row.code) }
+            }
         }),
         Column::exported("code", |row: &Refused<'_>| text(row.code)),
-        Column::new("repository", "Repository", |row: &Refused<'_>| text(row.repository)).shown(|row| reading.link("repository", row.repository)),
+        Column::new("repository", "Repository", |row: &Refused<'_>| text(row.repository))
+            .shown(|row| reading.link("repository", row.repository)),
         Column::new("count", "Times", |row: &Refused<'_>| Value::Count(row.tally.count)).main(),
-        Column::new("last", "Last", |row: &Refused<'_>| Value::Time(row.tally.last)).shown(|row| ago(row.tally.last, reading.now)).figure(),
-        Column::new("remedy", "What helps", move |row: &Refused<'_>| remedy(row).map_or(Value::None, |remedy| Value::Text(remedy.line.into())))
-            .shown(move |row| match remedy(row) {
+        Column::new("last", "Last", |row: &Refused<'_>| Value::Time(row.tally.last))
+            .shown(|row| ago(row.tally.last, reading.now))
+            .figure(),
+        Column::new("remedy", "What helps", move |row: &Refused<'_>| Value::Text(line(row).into())).shown(move |row| {
+            match remedy(row) {
                 Some(remedy) => remedy.html(),
                 None if matches!(Code::named(row.code), Code::OutOfBudget(_)) => html! {
-                    a href={ (address.of_view(&[("repository", row.repository), ("state", "stopped")])) "#runs" } { "See the stopped runs" }
+                    a href={ (address.of_view(&[("repository", row.repository), ("state", "stopped")])) "#runs" } {
+                        "See the stopped runs"
+                    }
                 },
                 None => html! {},
-            }),
+            }
+        }),
     ];
-    let (aside, empty) =
-        (html! { small { (range(reading)) } }, "None are on record for this time. Refusals are kept for 35 days.");
+    let (aside, empty) = (
+        html! { small { (tallied_range(reading)) } },
+        "None are on record for this time. Refusals are kept for 35 days.",
+    );
     Table { sort: "-count", aside, empty, ..Table::new("refusals", "Refusals", rows.into_values().collect(), columns) }
 }

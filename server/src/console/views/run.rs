@@ -76,7 +76,8 @@ fn ending(reading: &Reading<'_>, stored: &Stored, run: &Run, state: State) -> Ma
                 @match run.stopped_by.filter(|_| state != State::Frozen) {
                     Some(limit @ Exhausted::Credits) => {
                         strong { "This run was stopped: " (runs::cause(limit)) "." }
-                        " With " (rounded(run.spent)) " of " (rounded(run.max_credits.unwrap_or(Nanos::MAX))) " spent, its next call did not fit. "
+                        " With " (rounded(run.spent)) " of " (rounded(run.max_credits.unwrap_or(Nanos::MAX)))
+                        " spent, its next call did not fit. "
                     }
                     Some(limit) => { strong { "This run was stopped: " (runs::cause(limit)) "." } " " }
                     None => {}
@@ -85,7 +86,9 @@ fn ending(reading: &Reading<'_>, stored: &Stored, run: &Run, state: State) -> Ma
                     (State::Frozen, _) => { strong { "An operator has frozen this run's model calls." } " " }
                     (State::Expired, _) => { "Its token expired at " (ended) "." }
                     (State::Finished, _) => { "It finished and gave up its token at " (ended) "." }
-                    (State::Revoked, Some(admin)) if reading.shows_people => { "It was revoked by " (name(admin)) " at " (ended) "." }
+                    (State::Revoked, Some(admin)) if reading.shows_people => {
+                        "It was revoked by " (name(admin)) " at " (ended) "."
+                    }
                     (State::Revoked, _) => { "It was revoked by an operator at " (ended) "." }
                     _ => {}
                 }

@@ -3,11 +3,11 @@
 use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};
-use tollgate_ledger::{OVERALL, TEAM_PREFIX};
+use tollgate_ledger::{OVERALL, TALLY_DAYS, TEAM_PREFIX};
 use tollgate_policy::reservation::{Allowance, Exhausted};
 
 use super::controls::tabs;
-use crate::console::index::{Owner, Run};
+use crate::console::index::{Owner, Run, oldest};
 use crate::console::parts::figures::{Tone, ago, gauge, name, pill, whole};
 use crate::console::parts::table::{Column, Table, Value, text};
 use crate::console::reading::Reading;
@@ -157,27 +157,37 @@ pub(super) fn table<'a>(reading: &'a Reading<'a>) -> (Table<'a, Row<'a>>, Counts
         u64::from(is_spending) << 63 | run.active_at.as_millisecond().unsigned_abs()
     };
     let mut columns = vec![
-        Column::new("id", "Run", |row: &Row<'_>| text(&row.run.id)).shown(|row| html! {
-            a href=(address.of_run(&row.run.id)) { code { (row.run.id) } }
-            @if reading.shows_people { p.dim { (name(&row.run.actor)) } }
+        Column::new("id", "Run", |row: &Row<'_>| text(&row.run.id)).shown(|row| {
+            html! {
+                a href=(address.of_run(&row.run.id)) { code { (row.run.id) } }
+                @if reading.shows_people { p.dim { (name(&row.run.actor)) } }
+            }
         }),
         Column::exported("team", |row: &Row<'_>| text(&row.owner.team)),
         Column::new("repository", "Repository", |row: &Row<'_>| text(row.repository))
             .shown(|row| html! { (reading.link("repository", row.repository)) p.dim { (name(&row.owner.workflow)) } }),
         Column::exported("workflow", |row: &Row<'_>| text(&row.owner.workflow)),
         Column::new("state", "State", |row: &Row<'_>| text(row.state.name()))
-            .shown(|Row { run, state, .. }| html! {
-                (state.pill())
-                @if let Some(limit) = run.stopped_by.filter(|_| *state != State::Live) {
-                    " " a.dim href=(address.of_run(&run.id)) { (cause(limit)) }
+            .shown(|Row { run, state, .. }| {
+                html! {
+                    (state.pill())
+                    @if let Some(limit) = run.stopped_by.filter(|_| *state != State::Live) {
+                        " " a.dim href=(address.of_run(&run.id)) { (cause(limit)) }
+                    }
                 }
             })
             .ordered(move |row| Value::Count(urgency(row))),
         Column::exported("stop_reason", |row: &Row<'_>| text(row.run.stopped_by.map_or("", Exhausted::code))),
         Column::exported("started_at", |row: &Row<'_>| Value::Time(row.run.started_at)),
-        Column::new("active_at", "Last active", |row: &Row<'_>| Value::Time(row.run.active_at)).shown(|row| ago(row.run.active_at, reading.now)).figure(),
+        Column::new("active_at", "Last active", |row: &Row<'_>| Value::Time(row.run.active_at))
+            .shown(|row| ago(row.run.active_at, reading.now))
+            .figure(),
         Column::new("turns", "Turns", |row: &Row<'_>| Value::Count(row.run.turns))
-            .shown(|Row { run, .. }| html! { (whole(run.turns)) @if let Some(most) = run.max_turns { span.dim { " of " (whole(most)) } } })
+            .shown(|Row { run, .. }| {
+                html! {
+                    (whole(run.turns)) @if let Some(most) = run.max_turns { span.dim { " of " (whole(most)) } }
+                }
+            })
             .figure(),
         Column::exported("max_turns", |row: &Row<'_>| row.run.max_turns.map_or(Value::None, Value::Count)),
         Column::new("ai_credits", "Credits", |row: &Row<'_>| Value::Credits(row.run.spent))
@@ -198,6 +208,7 @@ pub(super) fn table<'a>(reading: &'a Reading<'a>) -> (Table<'a, Row<'a>>, Counts
     };
     let aside = html! {
         @if !reading.index.runs.is_whole { small { "Older runs are still being read." } }
+        @else if address.from < oldest(reading.today, TALLY_DAYS) { small { "Kept for 35 days after they end" } }
         (tabs("State", TABS.into_iter().enumerate().map(link)))
     };
     let empty = "None in this time. A run is kept for 35 days after it ends.";

@@ -11,6 +11,7 @@ use tollgate_policy::money::Nanos;
 use super::controls::{is_today, range, tabs};
 use crate::activity::HOURS;
 use crate::console::address::DATES;
+use crate::console::index::oldest;
 use crate::console::parts::chart::{self, Chart, dearest, series_of};
 use crate::console::parts::figures::{credits, name_or_none, percent};
 use crate::console::parts::table::{Column, Table, Value, text};
@@ -142,8 +143,7 @@ impl<'a> Sums<'a> {
         let named = |name| splits.iter().copied().find(|by| by.filter == name);
         let by = address.get("by").and_then(named).or(named(usual)).unwrap_or(MODEL);
         let series = dearest(self.grouped(by).into_iter().map(|(name, sum)| (name, sum.in_range)));
-        let has_hours =
-            address.from == address.to && address.to >= crate::console::index::oldest(reading.today, TALLY_DAYS);
+        let has_hours = address.from == address.to && address.to >= oldest(reading.today, TALLY_DAYS);
         let (unit, columns) = if has_hours { ("hour", self.by_hour(by, &series)) } else { self.by_day(by, &series) };
         let missing = self.totals()[0] - columns.iter().map(chart::Column::total).sum();
         let link = |(place, name): (usize, &&'a str)| {
@@ -158,7 +158,10 @@ impl<'a> Sums<'a> {
             columns,
             aside: tabs("Split by", splits.iter().map(tab)),
             note: html! {
-                @if missing > Nanos::ZERO { p.dim { (credits(missing)) " more credits have no hour on record. They are seconds old, or from before a crash or an upgrade." } }
+                @if missing > Nanos::ZERO { p.dim {
+                    (credits(missing)) " more credits have no hour on record. "
+                    "They are seconds old, or from before a crash or an upgrade."
+                } }
             },
         }
     }

@@ -20,15 +20,21 @@ pub(super) fn tiles(summary: &Summary, balance: &Balance, stopped_by: Option<Exh
     let refused = summary.hosts_refused.values().chain(summary.calls_refused.values()).map(|row| row.count).sum();
     html! {
         div.tiles {
-            (tile("AI credits", html! { (credits(spent)) @if let Some(cap) = max_credits { small { " of " (rounded(cap)) } } }, html! {
+            (tile("AI credits", html! {
+                (credits(spent)) @if let Some(cap) = max_credits { small { " of " (rounded(cap)) } }
+            }, html! {
                 p.dim { (dollars(spent)) @if reserved > Nanos::ZERO { " · " (rounded(reserved)) " reserved" } }
-                @if let Some(cap) = max_credits { (bar(spent.0, reserved.0, cap.0, stopped_by.is_some_and(|limit| limit != Exhausted::Turns))) }
+                @if let Some(cap) = max_credits {
+                    (bar(spent.0, reserved.0, cap.0, stopped_by.is_some_and(|limit| limit != Exhausted::Turns)))
+                }
             }))
             (tile("Turns", html! { (whole(turns)) @if let Some(cap) = max_turns { small { " of " (whole(cap)) } } }, html! {
                 p.dim { "in " (span(seconds)) }
                 @if let Some(cap) = max_turns { (bar(turns, reserved_turns, cap, stopped_by == Some(Exhausted::Turns))) }
             }))
-            (tile("Cache hits", html! { @if input > 0.0 { (percent(cached / input)) } @else { "–" } }, html! { p.dim { "of " (whole(input as u64)) " input tokens" } }))
+            (tile("Cache hits",
+                html! { @if input > 0.0 { (percent(cached / input)) } @else { "–" } },
+                html! { p.dim { "of " (whole(input as u64)) " input tokens" } }))
             (tile("Refusals", html! { (whole(refused)) }, html! { p.dim { "of hosts and model calls" } }))
         }
     }
