@@ -25,6 +25,13 @@ fn says(text: &str) -> String {
 }
 
 #[test]
+fn skipping_without_a_key_never_spends_another_engines_key() {
+    let project = Tollgate::new().env("ANTHROPIC_API_KEY", "sk-ant-0123456789");
+    let run = project.agent(["--skip-if-no-key", "--prompt", "Hi."]).wait().succeeded();
+    assert!(run.stderr.contains("skipped: Copilot CLI has no key"), "{run}");
+}
+
+#[test]
 fn the_prompt_comes_from_a_flag_a_file_or_standard_input() {
     let (_provider, project) = claude("cat");
     let project = project.file("task.md", "\u{feff}From a file.");

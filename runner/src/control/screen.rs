@@ -10,7 +10,7 @@ use crate::inert;
 /// The credits or turns that one key adds.
 const STEP: u8 = 100;
 const BAR_WIDTH: usize = 20;
-const KEYS: &str = "↑↓ choose   a allow   d downloads only   + credits   t turns   x revoke   q quit";
+const KEYS: &str = "↑↓ choose  a allow  d downloads only  + credits  t turns  x revoke  q quit";
 
 const BOLD: &str = "1";
 const DIM: &str = "2";

@@ -35,9 +35,7 @@ impl Session<'_> {
             && let Some(id) = self.control.attend()
             && agent.is_some()
         {
-            eprintln!(
-                "tollgate: this is run {id}. To allow a host or add budget, run `tollgate runs watch` beside it."
-            );
+            eprintln!("tollgate: run {id}. `tollgate runs watch` can allow a host or add budget.");
         }
 
         // Under sudo, the folder would be root's and the command the user's.
