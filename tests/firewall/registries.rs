@@ -4,6 +4,7 @@ use std::fs;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use tollgate_standin::Encoding;
 use tollgate_standin::origin::{Origin, Received, Response};
 
 use super::downloads::with_downloaders;
@@ -31,7 +32,9 @@ fn private_registry(script: &str) -> (Tollgate, Origin) {
             _ if !has_token(request) => Response::text("who are you?\n").status(401),
             (Ok(page), _) => Response::bytes(page).header("content-type", "text/html"),
             (_, Ok(bytes)) => Response::bytes(bytes),
-            _ => Response::text(format!("{}\n", request.header("authorization").unwrap())).status(404),
+            _ => Response::text(format!("{}\n", request.header("authorization").unwrap()))
+                .status(404)
+                .encoded(Encoding::ALL[0]),
         }
     });
     let origin = origin.unwrap();

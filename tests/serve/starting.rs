@@ -11,6 +11,15 @@ use crate::support::{Tollgate, binary};
 const RUN_TOKEN: &str = "sidecar-token-6e1d0b9c47a2";
 
 #[test]
+fn a_servers_key_may_come_from_a_command() {
+    let provider = provider();
+    let project = project(&provider).without_env("ANTHROPIC_API_KEY").env("TOLLGATE_RUN_TOKEN", RUN_TOKEN);
+    let server =
+        Server::start(project.policy(&format!("providers.anthropic.key.command = ['echo', '{}']", provider.key())));
+    server.call(RUN_TOKEN).with_status(200);
+}
+
+#[test]
 fn a_sidecar_is_configured_wholly_by_variables_and_keeps_its_spend_over_a_restart() {
     let provider = provider();
     let project = Tollgate::new().provider(&provider).policy("budget.max-turns = 2");

@@ -69,13 +69,15 @@ impl Forwarder {
                 return Err(refusal);
             }
         };
+        // A registry's metadata is large, so it stays compressed as far as the proxy.
+        let may_compress = lent.is_some();
         let needles = if site.scheme == Scheme::Https {
             swap(caller, &site.destination, request.headers_mut(), lent)?
         } else {
             None
         };
         caller.conceal_headers(request.headers_mut());
-        if needles.is_some() {
+        if needles.is_some() && !may_compress {
             // An echo must be readable to be masked.
             request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
             request.headers_mut().remove(SEC_WEBSOCKET_EXTENSIONS);

@@ -69,7 +69,7 @@ fn expanded(text: &str) -> Option<String> {
 
 /// The login that a key such as `//host/path/:_authToken` gives, and where it is good.
 fn login_at(key: &str, settings: &BTreeMap<String, String>) -> Option<(Url, Login)> {
-    let (place, name) = key.rsplit_once(':').filter(|_| key.starts_with("//"))?;
+    let (place, name) = key.rsplit_once(':').filter(|_| key.starts_with("//") && !settings[key].is_empty())?;
     let decoded = || String::from_utf8(STANDARD.decode(&settings[key]).ok()?).ok();
     let login = match name {
         "_authToken" => Login::of(format!("Bearer {}", settings[key])),

@@ -3,6 +3,7 @@
 //! An agent could plant code for its next run in almost any settings file. So of the names that begin with a dot, only
 //! conversations and caches are kept, and the rest are removed at each start.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -58,9 +59,14 @@ impl Home {
             Err(fs::TryLockError::WouldBlock) => return Ok(None),
             locked => locked?,
         }
-        let kept: Vec<_> =
-            CACHES.into_iter().chain(interactive::all().flat_map(|it| &it.lasting).map(|it| &**it)).collect();
-        let programs = interactive::all().flat_map(|it| &it.rebuilt).map(String::as_str).chain([RUN_FROM_CACHE]);
+        // The definitions take milliseconds to read, and nothing lasts in `.config`.
+        let is_agents =
+            |name: OsString| name.as_bytes().starts_with(b".") && name != ".config" && path.join(name).is_dir();
+        unlock(&path)?;
+        let has_agents = fs::read_dir(&path)?.flatten().map(|entry| entry.file_name()).any(is_agents);
+        let agents = if has_agents { interactive::all().collect() } else { Vec::new() };
+        let kept = agents.iter().flat_map(|it| &it.lasting).map(String::as_str).chain(CACHES).collect();
+        let programs = agents.iter().flat_map(|it| &it.rebuilt).map(String::as_str).chain([RUN_FROM_CACHE]);
         Tidying { kept, programs: programs.collect() }.folder(&path, "", false)?;
         Ok(Some(Self { path, _lock: lock }))
     }
