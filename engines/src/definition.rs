@@ -34,18 +34,9 @@ section! {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub struct ProviderName {
-    pub name: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub struct Auth {
-    pub role: String,
-    pub secret: String,
-}
+section! { pub struct ProviderName { required name: String, } }
+section! { pub struct Auth { required role: String, required secret: String, } }
+section! { pub struct Skills { required directory: String, } }
 
 section! {
     pub struct Behaviors {
@@ -189,12 +180,6 @@ section! {
         pub config_path: Option<String>,
         pub config_adapter: Option<String>,
     }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub struct Skills {
-    pub directory: String,
 }
 
 section! {

@@ -6,7 +6,7 @@ use tollgate_diagnostics::Diagnostic;
 use crate::check::is_version;
 use crate::{Definition, shipped};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Package {
     pub name: String,
     /// A release, or a tag such as `latest`.
@@ -34,13 +34,7 @@ impl Package {
         if !is_name || !is_version(version) {
             return Err(Diagnostic::new(format!("{text:?} is not an npm package")).hint("write it as name@1.2.3"));
         }
-        Ok(Self {
-            name: name.into(),
-            version: version.into(),
-            needs_scripts: false,
-            cooldown: false,
-            python_extras: None,
-        })
+        Ok(Self { name: name.into(), version: version.into(), ..Self::default() })
     }
 
     /// `None`: the definition expects its command to be installed already.

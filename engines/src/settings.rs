@@ -89,24 +89,24 @@ section! {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Tools {
     /// The reading tools alone, whatever else is set here, and a read-only workspace.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub read_only: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub bash: Bash,
-    #[serde(default = "on", skip_serializing_if = "is_on")]
+    #[serde(skip_serializing_if = "is_on")]
     pub edit: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub web_fetch: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub web_search: bool,
     /// Seconds for one call of an MCP tool.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub timeout: Option<u64>,
     /// Seconds for an MCP server to start.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub startup_timeout: Option<u64>,
 }
 
@@ -122,10 +122,6 @@ impl Default for Tools {
             startup_timeout: None,
         }
     }
-}
-
-fn on() -> bool {
-    true
 }
 
 fn is_on(value: &bool) -> bool {

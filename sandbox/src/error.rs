@@ -1,7 +1,6 @@
-use std::fmt;
-
 /// Why there is no sandbox, and what to do about it.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}\n{fix}")]
 pub struct Error {
     cause: String,
     fix: String,
@@ -23,11 +22,3 @@ impl Error {
         self.usage
     }
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}\n{}", self.cause, self.fix)
-    }
-}
-
-impl std::error::Error for Error {}

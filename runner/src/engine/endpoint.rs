@@ -1,7 +1,5 @@
 //! Which of the policy's providers an engine uses, and which of its models.
 
-use std::env;
-
 use tollgate_engines::launch::{Endpoint, dialect};
 use tollgate_engines::{Definition, Settings, provider_named, route};
 use tollgate_policy::api::Api;
@@ -9,6 +7,7 @@ use tollgate_policy::{KeySource, Policy, Provider, SecretSource};
 use tollgate_proxy::random_text;
 
 use crate::Failure;
+use crate::options::variable;
 use crate::session::Session;
 
 /// A model's prefix may also be the name of a provider of the policy's own. The settings then get its API's prefix.
@@ -54,15 +53,13 @@ pub fn wanted_provider(settings: &Settings) -> Option<Api> {
 
 /// Says which variable to set, if the engine's provider has no key.
 pub fn missing_key(policy: &Policy, definition: &Definition, settings: &Settings) -> Option<String> {
-    let is_unset = |name: &str| env::var(name).map_or(true, |value| value.trim().is_empty());
+    let unset =
+        |name: &str| variable(name).is_none().then(|| format!("{name} is not set, and {} needs it", definition.name()));
     let Some(api) = route(definition, settings).api else {
-        let name = definition.auth.iter().map(|auth| &auth.secret).find(|name| is_unset(name))?;
-        return Some(format!("{name} is not set, and {} needs it", definition.name()));
+        return definition.auth.iter().find_map(|auth| unset(&auth.secret));
     };
     match provider(policy, definition, settings).map(|provider| &provider.key) {
-        Some(KeySource::Secret(SecretSource::Env(name))) if is_unset(name) => {
-            Some(format!("{name} is not set, and {} needs it", definition.name()))
-        }
+        Some(KeySource::Secret(SecretSource::Env(name))) => unset(name),
         Some(_) => None,
         None => Some(no_provider(policy, definition, wanted_provider(settings).unwrap_or(api))),
     }

@@ -5,35 +5,19 @@ use std::{fs, path::Path};
 use super::message::{Failure, Step};
 use crate::{Check, Error, Spec};
 
-const STEPS: [Step; 10] = [
-    Step::Namespaces,
-    Step::Network,
-    Step::IdMap,
-    Step::Watch,
-    Step::Mounts,
-    Step::Proc,
-    Step::Limits,
-    Step::Privileges,
-    Step::Seccomp,
-    Step::Command,
+/// In the order in which they are taken.
+const STEPS: [(Step, &str); 10] = [
+    (Step::Namespaces, "create the namespaces"),
+    (Step::Network, "set up the loopback network"),
+    (Step::IdMap, "map the user and group"),
+    (Step::Watch, "watch the files that it hides"),
+    (Step::Mounts, "build the file system"),
+    (Step::Proc, "mount a fresh /proc"),
+    (Step::Limits, "limit the number of processes"),
+    (Step::Privileges, "drop all privileges"),
+    (Step::Seccomp, "install the seccomp filter"),
+    (Step::Command, "run a command"),
 ];
-
-impl Step {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Namespaces => "create the namespaces",
-            Self::Network => "set up the loopback network",
-            Self::IdMap => "map the user and group",
-            Self::Watch => "watch the files that it hides",
-            Self::Limits => "limit the number of processes",
-            Self::Mounts => "build the file system",
-            Self::Proc => "mount a fresh /proc",
-            Self::Privileges => "drop all privileges",
-            Self::Seccomp => "install the seccomp filter",
-            Self::Command => "run a command",
-        }
-    }
-}
 
 /// The settings that decide whether a user may have namespaces.
 #[derive(Default)]
@@ -109,8 +93,8 @@ impl Machine {
 
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
-        let cause = format!("the sandbox could not {}: {}", failure.step.name(), failure.detail);
-        Self::new(cause, Machine::inspect().fix(&failure))
+        let name = STEPS.iter().find(|(step, _)| *step == failure.step).map_or("start", |(_, name)| name);
+        Self::new(format!("the sandbox could not {name}: {}", failure.detail), Machine::inspect().fix(&failure))
     }
 }
 
@@ -119,14 +103,10 @@ pub fn diagnose() -> Vec<Check> {
     let outcome = tempfile::tempdir()
         .map_err(|error| Error::new(format!("no temporary folder: {error}"), "Set TMPDIR to a writable folder."))
         .and_then(|workdir| try_sandbox(workdir.path()));
-    let last = match &outcome {
-        Ok(_) => Step::Command,
-        Err(error) => STEPS.into_iter().find(|step| error.to_string().contains(step.name())).unwrap_or(STEPS[0]),
-    };
-    let passed = STEPS.into_iter().take_while(|step| *step != last);
-    let mut checks: Vec<_> = passed.map(|step| Check { name: step.name(), outcome: Ok(String::new()) }).collect();
-    checks.push(Check { name: last.name(), outcome });
-    checks
+    let failed_at = |error: &Error| STEPS.iter().position(|(_, name)| error.to_string().contains(name)).unwrap_or(0);
+    let last = outcome.as_ref().map_or_else(failed_at, |_| STEPS.len() - 1);
+    let passed = STEPS[..last].iter().map(|(_, name)| Check { name, outcome: Ok(String::new()) });
+    passed.chain([Check { name: STEPS[last].1, outcome }]).collect()
 }
 
 fn try_sandbox(workdir: &Path) -> Result<String, Error> {

@@ -136,7 +136,7 @@ impl SocketKind {
     }
 }
 
-/// The steps of setting up, in order.
+/// The steps of setting up.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) enum Step {
     Namespaces,
