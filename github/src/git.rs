@@ -10,15 +10,15 @@ use base64::prelude::BASE64_STANDARD;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::process::Command;
 
-use crate::RepositoryUrl;
+use crate::{Places, RepositoryUrl};
 
 /// The author that GitHub shows for what a job's own token writes.
 pub const BOT_NAME: &str = "github-actions[bot]";
 pub const BOT_EMAIL: &str = "41898282+github-actions[bot]@users.noreply.github.com";
 
 const TIME_LIMIT: Duration = Duration::from_secs(15 * 60);
-/// The variables that git needs to find its helpers, and to leave this machine as other programs do.
-const INHERITED: &str = "PATH HTTPS_PROXY https_proxy http_proxy ALL_PROXY all_proxy NO_PROXY no_proxy \
+/// The variables that git needs to leave this machine as other programs do.
+const INHERITED: &str = "HTTPS_PROXY https_proxy http_proxy ALL_PROXY all_proxy NO_PROXY no_proxy \
     SSL_CERT_FILE SSL_CERT_DIR GIT_SSL_CAINFO GIT_SSL_CAPATH";
 
 #[derive(Debug, thiserror::Error)]
@@ -112,6 +112,7 @@ impl Git {
         let mut git = Command::new("git");
         git.args(arguments).current_dir(&self.folder).stdin(stdin).kill_on_drop(true).env_clear();
         git.envs(INHERITED.split(' ').filter_map(|name| Some((name, std::env::var_os(name)?))));
+        git.env("PATH", Places::here([]).search_path());
         git.envs([("GIT_TERMINAL_PROMPT", "0"), ("LC_ALL", "C")]).envs(self.env.iter().cloned());
         git.env("GIT_CONFIG_COUNT", self.settings.len().to_string());
         for (n, (key, value)) in self.settings.iter().enumerate() {

@@ -127,7 +127,7 @@ fn the_real_settings_outlive_a_sandbox_that_is_killed() {
         scene.run(
             &format!(
                 r#"{REPOSITORY} git config alias.own '!true'; script .git/hooks/pre-commit true; mkfifo started
-                   "$TOLLGATE" run -- sh -c "$INNER" & cat started; kill -9 $(cat /proc/$!/task/*/children); refused wait $!
+                   "$TOLLGATE" run --write started -- sh -c "$INNER" & cat started; kill -9 $(cat /proc/$!/task/*/children); refused wait $!
                    git own; test -x .git/hooks/pre-commit; refused test -L .git/config"#
             ),
             ": > started; sleep 100",

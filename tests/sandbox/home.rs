@@ -1,6 +1,6 @@
 //! What the user brings along: a home that lasts, a policy of their own, and their company's root.
 
-use super::scene::each_user;
+use super::{git::REPOSITORY, scene::each_user};
 
 #[test]
 fn a_projects_home_keeps_caches_and_conversations_but_no_settings() {
@@ -18,6 +18,38 @@ fn a_projects_home_keeps_caches_and_conversations_but_no_settings() {
         );
         scene.run("sandbox; mkdir other; cd other; sandbox --home project", "refused test -e ~/notes");
         assert!(scene.refusal("sandbox --env HOME=/tmp", 2).contains("--home project"));
+    });
+}
+
+#[test]
+fn what_does_not_last_in_the_home_is_kept_beside_it() {
+    each_user(|scene| {
+        scene.run(
+            "sandbox --home project",
+            "cd; mkdir -p .claude .x/y; append .claude/CLAUDE.md mine; append .x/y/z; chmod 555 .x/y .x",
+        );
+        let outcome = scene.run(
+            "sandbox --home project; sandbox --home project; cd ~/.local/state/tollgate/homes/*/*/previous
+             grep -q mine .claude%CLAUDE.md; test -e .x/y/z; chmod -R u+w .",
+            "refused test -s ~/.claude/CLAUDE.md; refused test -e ~/.x",
+        );
+        assert!(outcome.stderr.contains("CLAUDE.md was written inside"), "{outcome}");
+    });
+}
+
+#[test]
+fn a_link_into_the_home_leads_nowhere_after_the_run() {
+    each_user(|scene| {
+        let link =
+            r#"ln -s $ROOT/home/.local/$(grep -o 'state/tollgate/homes/[^ ]*/home' /proc/self/mountinfo)/tree link"#;
+        let outcome = scene.run(
+            &format!(
+                "{REPOSITORY} (await test -e link; touch seen) & sandbox --home project
+                 refused test -e link; test -e ~/.local/state/tollgate/homes/*/*/home/tree/file"
+            ),
+            &format!("git worktree add -q ~/tree; {link}; await test -e seen"),
+        );
+        assert!(outcome.stderr.contains("is in the project's home") && !outcome.stderr.contains("gone"), "{outcome}");
     });
 }
 

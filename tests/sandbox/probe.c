@@ -19,6 +19,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
+#include <time.h>
 #include <unistd.h>
 
 #define IS(name) (strcmp(argv[1], name) == 0)
@@ -146,6 +147,16 @@ int main(int argc, char **argv) {
         must(syscall(SYS_pivot_root, ".", "."));
         must(umount2(".", MNT_DETACH));
         must(renameat(here, argv[2], here, argv[3]));
+    }
+    if (IS("keep-waking")) {
+        timer_t timer;
+        struct sigevent wake = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
+        struct itimerspec often = {{0, 500000000}, {0, 500000000}};
+        signal(SIGCONT, count);
+        must(timer_create(CLOCK_MONOTONIC, &wake, &timer));
+        must(timer_settime(timer, 0, &often, NULL));
+        must(creat("waking", 0644));
+        while (interrupts < 240) pause();
     }
     if (IS("count-interrupts")) {
         signal(SIGINT, count);

@@ -101,8 +101,10 @@ impl Scene {
     }
 
     /// Starts `outer` on the host. In it, `sandbox FLAGS…` runs `inner` inside, and `$INNER` is that script's text.
+    /// It opens the named pipes at the top of the workspace.
     pub(crate) fn start(&self, outer: &str, inner: &str) -> Running {
-        let sandbox = r#"sandbox() { "$TOLLGATE" run --env ROOT "$@" -- sh -c "$INNER"; }"#;
+        let sandbox = r#"pipes() { for it in *; do [ ! -p "$it" ] || echo --write "$it"; done; }
+            sandbox() { "$TOLLGATE" run --env ROOT $(pipes) "$@" -- sh -c "$INNER"; }"#;
         let mut command = self.command("sh");
         command.arg("-c").arg(format!("{PRELUDE}{sandbox}\n{outer}")).env("INNER", format!("{PRELUDE}{inner}"));
         self.files.start(command)

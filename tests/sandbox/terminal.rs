@@ -12,8 +12,11 @@ use rustix::{
     termios::{Winsize, tcsetwinsize},
 };
 
-use super::scene::{Scene, each_user};
-use crate::support::PATIENCE;
+use super::{
+    git::{PLANT, REPOSITORY},
+    scene::{Scene, each_user},
+};
+use crate::support::{PATIENCE, wait_until};
 
 const PROMPT: &str = "outer> ";
 
@@ -132,5 +135,35 @@ fn a_shell_inside_has_job_control_and_the_terminal_comes_back() {
         console.step("\x1a", "inner:");
         console.step("kill -KILL %1; wait; kill -KILL $$\n", "back");
         console.step("word\n", "got-word");
+    });
+}
+
+#[test]
+fn nothing_runs_and_nothing_is_armed_while_the_job_is_suspended() {
+    each_user(|scene| {
+        scene.outside(REPOSITORY);
+        let script = format!(
+            r#"{PLANT} exec 3<&0; setsid sh -c ': > reading; head -1 <&3 > typed' & until [ -e reading ]; do sleep 0.01; done
+               new_repository n; git add n 2> /dev/null; plant n/.git/config; kill -STOP $$; echo resumed; wait"#
+        );
+        std::fs::write(scene.path("work/agent"), script).unwrap();
+        let mut console = Console::open(scene);
+        console.step("$TOLLGATE run --env ROOT -- sh agent\n", PROMPT);
+        console.step("git status > /dev/null; sleep 0.2; echo done-$((1 + 1))\n", "done-2");
+        console.step("fg\n", "resumed");
+        console.step("for the agent\n", "config.tollgate-disabled");
+        console.expect(PROMPT);
+        scene.outside(r#"same "$(cat typed)" "for the agent"; refused test -e $ROOT/ran"#);
+    });
+}
+
+#[test]
+fn a_process_that_wakes_itself_while_the_job_is_suspended_ends_the_run() {
+    each_user(|scene| {
+        let mut console = Console::open(scene);
+        console.step("$TOLLGATE run -- sh -c 'flock alive probe keep-waking & until [ -e waking ]; do sleep 0.01; done; kill -STOP $$'\n", PROMPT);
+        wait_until("the sandbox is gone", || std::fs::File::open(scene.path("work/alive")).unwrap().try_lock().is_ok());
+        console.step("fg; echo status=$?\n", "although the job was suspended");
+        console.expect("status=125");
     });
 }

@@ -1,6 +1,7 @@
 //! `tollgate agent WORKFLOW.md`, and through it the tools.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
@@ -9,8 +10,8 @@ use tollgate_standin::github::TOKEN;
 use tollgate_standin::oidc::{self, Oidc};
 use tollgate_standin::origin::{Origin, Received, Response};
 
-use super::scene::{Action, MAINTAINER, ROOT, Scene, assert_holds, is_detection, model, output, read, shell};
-use crate::support::isolated;
+use super::scene::{Action, MAINTAINER, ROOT, Scene, WORKFLOW, assert_holds, is_detection, model, output, read, shell};
+use crate::support::{Tollgate, isolated, wait_until};
 
 const SECRET: &str = "notes-secret-5c1d9e7a3b";
 
@@ -269,5 +270,41 @@ fn a_workflow_is_found_by_its_name_and_takes_inputs() {
         let scene = Scene::new(workflow, model(vec![output("noop", json!({"message": "Done."}))]));
         scene.run_by_name("task", &["--input", "topic=dogs"]).succeeded();
         assert_holds(&scene.provider.calls()[0].text(), &["On dogs."]);
+    });
+}
+
+#[test]
+fn a_git_that_lies_in_the_workspace_is_never_run() {
+    let workflow = "---\non: workflow_dispatch\nengine: nonesuch\n---\nGo on.";
+    let project =
+        Tollgate::new().file(".github/workflows/w.md", workflow).file(".venv/bin/git", "#!/bin/sh\n: > \"$0.ran\"\n");
+    let planted = project.workspace().join(".venv/bin/git");
+    fs::set_permissions(&planted, fs::Permissions::from_mode(0o755)).unwrap();
+    assert!(project.outside("git").args(["init", "-q"]).status().unwrap().success());
+    let project = project.on_path(planted.parent().unwrap().into()).on_path(".venv/bin".into());
+    assert_holds(&project.cli(["agent", "w"]).exited(2).stderr, &["nonesuch"]);
+    assert!(!planted.with_extension("ran").exists());
+}
+
+#[test]
+#[ignore = "needs the agent CLIs"]
+fn a_run_that_is_revoked_or_interrupted_applies_nothing() {
+    isolated(|| {
+        for is_revoked in [true, false] {
+            let actions = vec![output("add_comment", json!({"body": "Done."})), shell("sleep 100")];
+            let scene = Scene::new(&read("examples/issue-triage.md"), model(actions));
+            let scene = scene.with(|project| project.env("GH_TOKEN", TOKEN));
+            let event = scene.event_file(scene.issue("stranger", "It crashes", "On start."));
+            let running = scene.start_by_name(WORKFLOW, &["--event", event.to_str().unwrap(), "--apply"]);
+            wait_until("the agent has asked", || scene.provider.bill().calls >= 2);
+            if is_revoked {
+                let runs = scene.project.cli(["runs", "list", "--json"]).succeeded().stdout_json();
+                scene.project.cli(["runs", "revoke", runs["runs"][0]["id"].as_str().unwrap()]).succeeded();
+            } else {
+                running.signal(rustix::process::Signal::TERM);
+            }
+            assert_holds(&running.wait().exited(143).stderr, &["nothing is written to GitHub"]);
+            assert!(scene.comments(1).is_empty() && !scene.provider.calls().iter().any(is_detection));
+        }
     });
 }

@@ -178,10 +178,14 @@ impl Scene {
     }
 
     pub(crate) fn run_by_name(&self, name: &str, flags: &[&str]) -> Outcome {
+        self.start_by_name(name, flags).wait()
+    }
+
+    pub(crate) fn start_by_name(&self, name: &str, flags: &[&str]) -> crate::support::Running {
         let mut tollgate = self.apart(binary());
         tollgate.args(["agent", name, "--policy"]).arg(self.project.policy_file()).args(flags);
         tollgate.env("ANTHROPIC_API_KEY", self.provider.key());
-        self.project.start(tollgate).wait()
+        self.project.start(tollgate)
     }
 
     /// `act` gives every job the same token. So each job's is written into its text, with only its own permissions.

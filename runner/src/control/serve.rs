@@ -28,6 +28,7 @@ pub(crate) struct Control {
     /// Held while the allow list is replaced, so that two changes cannot start from the same list.
     widening: Mutex<()>,
     revoked: SetOnce<()>,
+    interrupted: SetOnce<()>,
 }
 
 impl Control {
@@ -39,6 +40,7 @@ impl Control {
             listening: OnceLock::new(),
             widening: Mutex::default(),
             revoked: SetOnce::new(),
+            interrupted: SetOnce::new(),
         });
         // Where a system forbids such a socket, the run is only the stricter for it.
         if !crate::is_in_actions()
@@ -62,6 +64,15 @@ impl Control {
         self.listening.get()?;
         let _widening = self.widening.lock();
         Some(self.run.latest().gate.attended_as.get_or_init(|| short_id(&self.run.summary().id).to_owned()))
+    }
+
+    pub(crate) fn note_interruption(&self) {
+        let _ = self.interrupted.set(());
+    }
+
+    /// Whether the user has revoked or interrupted the run, whatever its command made of that.
+    pub(crate) fn is_called_off(&self) -> bool {
+        self.revoked.initialized() || self.interrupted.initialized()
     }
 
     pub(crate) async fn revoked(&self) {

@@ -56,7 +56,7 @@ impl Session<'_> {
                 "note: another run is using this project's home, so this one has an empty home that will not last"
             );
         }
-        spec.home = home.as_ref().map(|home| home.path.clone());
+        spec.home = home.as_ref().map(Home::path);
         self.execute(spec)
     }
 

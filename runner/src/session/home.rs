@@ -1,7 +1,10 @@
 //! A home that lasts from one run in a project to the next.
 //!
 //! An agent could plant code for its next run in almost any settings file. So of the names that begin with a dot, only
-//! conversations and caches are kept, and the rest are removed at each start.
+//! conversations and caches are kept, and the rest are moved out at each start.
+//!
+//! Nothing disarms what lies there, so the way to it has a random name, which changes after each run. A link that the
+//! agent leaves in the workspace then leads nowhere.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -29,7 +32,8 @@ const CACHES: [&str; 8] = [
 const RUN_FROM_CACHE: &str = ".npm/_npx";
 
 pub(super) struct Home {
-    pub(super) path: PathBuf,
+    /// Holds `home` and `previous`.
+    place: PathBuf,
     _lock: File,
 }
 
@@ -52,13 +56,15 @@ impl Home {
 
     fn open(folder: &Path) -> io::Result<Option<Self>> {
         // The lock is on a folder that no sandbox can see, and whose mode no sandbox can change.
-        let path = folder.join("home");
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
+        make_folder(folder)?;
         let lock = File::open(folder)?;
         match lock.try_lock() {
             Err(fs::TryLockError::WouldBlock) => return Ok(None),
             locked => locked?,
         }
+        let place = fs::read_dir(folder)?.flatten().map(|entry| entry.path()).find(|place| place.join("home").is_dir());
+        let home = Self { place: renamed(&place.map_or_else(|| make_folder(&folder.join("new")), Ok)?)?, _lock: lock };
+        let (path, previous) = (make_folder(&home.path())?, make_folder(&home.place.join("previous"))?);
         // The definitions take milliseconds to read, and nothing lasts in `.config`.
         let is_agents =
             |name: OsString| name.as_bytes().starts_with(b".") && name != ".config" && path.join(name).is_dir();
@@ -67,15 +73,38 @@ impl Home {
         let agents = if has_agents { interactive::all().collect() } else { Vec::new() };
         let kept = agents.iter().flat_map(|it| &it.lasting).map(String::as_str).chain(CACHES).collect();
         let programs = agents.iter().flat_map(|it| &it.rebuilt).map(String::as_str).chain([RUN_FROM_CACHE]);
-        Tidying { kept, programs: programs.collect() }.folder(&path, "", false)?;
-        Ok(Some(Self { path, _lock: lock }))
+        Tidying { kept, programs: programs.collect(), previous }.folder(&path, "", false)?;
+        Ok(Some(home))
     }
+
+    pub(super) fn path(&self) -> PathBuf {
+        self.place.join("home")
+    }
+}
+
+impl Drop for Home {
+    fn drop(&mut self) {
+        // The next start tries again.
+        let _ = renamed(&self.place);
+    }
+}
+
+fn make_folder(path: &Path) -> io::Result<PathBuf> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path).map(|()| path.into())
+}
+
+fn renamed(place: &Path) -> io::Result<PathBuf> {
+    let random = ring::rand::generate(&ring::rand::SystemRandom::new()).map_err(|_| io::ErrorKind::Other)?;
+    let new_place = place.with_file_name(format!("{:016x}", u64::from_ne_bytes(random.expose())));
+    fs::rename(place, &new_place).map(|()| new_place)
 }
 
 struct Tidying<'a> {
     kept: Vec<&'a str>,
     /// These go although they lie in what is kept.
     programs: Vec<&'a str>,
+    /// Keeps the last version of what was taken out, since the user may have written it.
+    previous: PathBuf,
 }
 
 impl Tidying<'_> {
@@ -91,11 +120,51 @@ impl Tidying<'_> {
             if kind.is_dir() && self.kept.iter().chain(&self.programs).any(leads_to) {
                 self.folder(&entry.path(), &format!("{path}/"), is_kept)?;
             } else if path.starts_with('.') && (!is_kept || kind.is_symlink()) {
-                if kind.is_dir() { remove_folder(&entry.path()) } else { fs::remove_file(entry.path()) }?;
+                // Each file that Tollgate lays into the home leaves an empty one behind.
+                let is_worth_keeping =
+                    !(kind.is_symlink() || self.programs.iter().any(is_listed)) && holds_text(&entry.path(), 8);
+                if !(is_worth_keeping && self.move_out(&entry.path(), &path).is_ok()) {
+                    remove(&entry.path())?;
+                }
             }
         }
         Ok(())
     }
+
+    /// The new name has no slash, so that no link of the agent's can lead the move elsewhere.
+    fn move_out(&self, from: &Path, path: &str) -> io::Result<()> {
+        let to = self.previous.join(path.replace('/', "%"));
+        let _ = remove(&to);
+        if from.is_dir() {
+            unlock(from)?;
+        }
+        fs::rename(from, &to)?;
+        if path.ends_with(".md") {
+            eprintln!(
+                "note: ~/{} was written inside, and does not last. Look for it in {}.",
+                path.escape_debug(),
+                self.hint()
+            );
+        }
+        Ok(())
+    }
+
+    fn hint(&self) -> String {
+        self.previous.ancestors().nth(2).unwrap_or(&self.previous).join("*/previous").display().to_string()
+    }
+}
+
+/// What lies deeper than `depth`, or cannot be listed, may.
+fn holds_text(path: &Path, depth: u8) -> bool {
+    let is_filled = |entry: fs::DirEntry| depth == 0 || holds_text(&entry.path(), depth - 1);
+    match path.symlink_metadata() {
+        Ok(found) if !found.is_dir() => found.len() > 0,
+        _ => fs::read_dir(path).map_or(true, |entries| entries.flatten().any(is_filled)),
+    }
+}
+
+fn remove(path: &Path) -> io::Result<()> {
+    if path.symlink_metadata()?.is_dir() { remove_folder(path) } else { fs::remove_file(path) }
 }
 
 /// Tools such as Go leave folders that not even their owner may write.

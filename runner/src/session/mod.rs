@@ -180,6 +180,10 @@ impl<'a> Session<'a> {
         tollgate_net::scheduler::block_on(&self.runtime, work)
     }
 
+    pub(crate) fn control(&self) -> Arc<Control> {
+        self.control.clone()
+    }
+
     pub(crate) fn writable(&self) -> Writable {
         Writable::of(self.options, self.run.gate().policy())
     }
@@ -193,7 +197,7 @@ impl<'a> Session<'a> {
         self.control.close();
         // The next session of a workflow wants the same ports.
         self.runtime.block_on(self.publishing.shutdown());
-        let mut summary = self.runtime.block_on(supervise::drain(&self.run, DRAIN_TIME));
+        let mut summary = self.runtime.block_on(supervise::drain(&self.run, &self.control, DRAIN_TIME));
         self.runtime.block_on(self.run.gate().leave());
         self.runtime.shutdown_background();
         summary.mock_provider = self.mock.is_some();

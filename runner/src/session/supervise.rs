@@ -78,7 +78,12 @@ pub(super) fn execute(
         loop {
             tokio::select! {
                 ending = &mut ending => return ending,
-                number = signals.next() => handle.signal(number),
+                number = signals.next() => {
+                    if ![SignalKind::user_defined1(), SignalKind::user_defined2()].contains(&number.into()) {
+                        control.note_interruption();
+                    }
+                    handle.signal(number);
+                }
                 never = &mut clock => match never {},
             }
         }
@@ -112,11 +117,11 @@ async fn stop_when_due(
 }
 
 /// Ends the run, waiting up to `patience` for usage that is still to come. A signal cuts the wait short.
-pub(super) async fn drain(run: &Run, patience: Duration) -> Summary {
+pub(super) async fn drain(run: &Run, control: &Control, patience: Duration) -> Summary {
     if let Ok(mut signals) = Signals::catch() {
         tokio::select! {
             summary = run.finish(patience) => return summary,
-            _ = signals.next() => {}
+            _ = signals.next() => control.note_interruption(),
         }
     }
     run.finish(Duration::ZERO).await

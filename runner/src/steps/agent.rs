@@ -47,6 +47,8 @@ pub(super) struct Ending {
     pub(super) answer: Option<Answer>,
     pub(super) outputs: Outputs,
     pub(super) fault: Option<Fault>,
+    /// The user revoked or interrupted the run.
+    pub(super) is_called_off: bool,
 }
 
 pub fn step() -> Result<u8, Failure> {
@@ -138,7 +140,7 @@ impl Task<'_> {
         let policy = policy::resolve(job.policy.clone(), self.options, &job.plan.engine, filters_github)?;
         let mut session = Session::open(self.options, policy)?;
         session.keep_out(job.text(TOKEN_VARIABLE));
-        let recorder = self.recorder(&session)?;
+        let (recorder, control) = (self.recorder(&session)?, session.control());
 
         let is_noop = |line| serde_json::from_str(line).is_ok_and(|item: Item| item.tool == "noop");
         let answer = if recorder.is_some() && self.from_steps.lines().any(is_noop) {
@@ -158,7 +160,7 @@ impl Task<'_> {
         let (status, text) = answer.as_ref().map_or((0, None), |answer| (answer.status, answer.text.as_deref()));
         let fault = ending::of_agent(status, text, job.plan.outputs.as_ref(), &outputs);
         fault.iter().for_each(|fault| actions::error(&fault.message));
-        Ok(Ending { answer, outputs, fault })
+        Ok(Ending { answer, outputs, fault, is_called_off: control.is_called_off() })
     }
 
     fn recorder(&self, session: &Session) -> Result<Option<Arc<Recorder>>, Failure> {

@@ -107,6 +107,9 @@ pub fn run(
     }
     if !args.apply || ending.outputs.items.is_empty() {
         return Ok(ending.status());
+    } else if ending.is_called_off {
+        actions::note("the run was stopped, so nothing is written to GitHub");
+        return Ok(ending.status().max(FAILED));
     }
 
     if let Some((detection, policy)) = job.plan.detection.as_ref().zip(local.detection_policy) {

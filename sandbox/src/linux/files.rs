@@ -182,6 +182,13 @@ pub(super) fn list(folder: &Path, mut visit: impl FnMut(&OsStr, FileType) -> boo
     Ok(())
 }
 
+/// Where Tollgate keeps what it has learnt about the user's files. Root writes nothing into another user's `home`.
+pub(super) fn cache_folder(home: Option<&Path>) -> Option<PathBuf> {
+    let is_ours = |home: &&Path| home.metadata().is_ok_and(|found| found.uid() == rustix::process::geteuid().as_raw());
+    let named = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    Some(named.or(home.filter(is_ours).map(|home| home.join(".cache")))?.join("tollgate"))
+}
+
 /// A path that leads to `file` wherever it has been moved.
 pub(super) fn handle_of(file: &File) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()
@@ -241,8 +248,11 @@ impl Folder {
 
 /// The first few of `paths` for a message, from `base` where they are in it, with nothing that a terminal would act on.
 pub(super) fn names_of(paths: &[PathBuf], base: &Path) -> String {
-    const MAX_NAMES: usize = 12;
+    first_names_of(paths, base, 12)
+}
+
+pub(super) fn first_names_of(paths: &[PathBuf], base: &Path, count: usize) -> String {
     let name = |path: &PathBuf| path.strip_prefix(base).unwrap_or(path).to_string_lossy().escape_debug().to_string();
-    let more = (paths.len() > MAX_NAMES).then(|| format!("and {} more", paths.len() - MAX_NAMES));
-    paths.iter().take(MAX_NAMES).map(name).chain(more).collect::<Vec<_>>().join(", ")
+    let more = (paths.len() > count).then(|| format!("and {} more", paths.len() - count));
+    paths.iter().take(count).map(name).chain(more).collect::<Vec<_>>().join(", ")
 }

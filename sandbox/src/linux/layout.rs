@@ -85,7 +85,9 @@ impl Layout {
 
         let mut guards = Guards { view, secrets: Secrets::new(std::mem::take(&mut spec.secrets)), ..Guards::default() };
         with_tokens.iter().for_each(|file| guards.blank(file, false));
-        let (sweep, hidden) = workspace::guard(&mut guards, spec, &workdir, &read, &survey, identity.homes.first())?;
+        let (mut sweep, hidden) =
+            workspace::guard(&mut guards, spec, &workdir, &read, &survey, identity.homes.first())?;
+        sweep.home_lasts = spec.home.is_some();
         notices.extend(brought::copy(&mut guards, &spec.brought, &identity.homes));
         add_files(&mut guards.view, spec, identity)?;
         spec.image.iter().for_each(|image| guards.view.fill_from(&image.root, Path::new("/")));

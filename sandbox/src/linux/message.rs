@@ -94,8 +94,14 @@ pub(super) enum KernelFs {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {
-    Start { foreground: bool },
-    Resume { foreground: bool },
+    Start {
+        foreground: bool,
+    },
+    /// Stops every process until the next `Resume`.
+    Freeze,
+    Resume {
+        foreground: bool,
+    },
     Signal(i32),
 }
 
@@ -107,6 +113,9 @@ pub(super) enum Event {
     Ready,
     Failed(Failure),
     Stopped(i32),
+    Frozen,
+    /// Says what init has set aside.
+    Disarmed(String),
     Ended(Outcome, Misses),
 }
 

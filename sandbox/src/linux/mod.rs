@@ -16,6 +16,8 @@ mod inside;
 mod layout;
 mod limits;
 mod message;
+mod patrol;
+mod remembered;
 mod seccomp;
 mod secrets;
 mod streams;
@@ -48,6 +50,7 @@ use self::{
     layout::Layout,
     limits::MemoryGroup,
     message::{Event, Failure, Outcome, Plan, Request, Step},
+    patrol::Patrolling,
     streams::Loan,
     sweep::Sweep,
     terminal::Terminal,
@@ -82,11 +85,14 @@ pub struct Sandbox {
     handle: Handle,
     binder: Binder,
     terminal: Option<Terminal>,
-    _streams: Loan,
+    streams: Loan,
     watch: Option<Watch>,
     /// Set once the sandbox is built.
     inside: Option<Arc<Inside>>,
-    sweep: Sweep,
+    sweep: Arc<Sweep>,
+    patrol: Option<Patrolling>,
+    /// What was set aside while the job was suspended.
+    disarmed: Vec<String>,
     memory: Option<MemoryGroup>,
     notices: Vec<String>,
     misses: Misses,
@@ -109,6 +115,12 @@ pub fn prepare(mut spec: Spec) -> Result<Sandbox, Error> {
     // Init has started, and so keeps the limit that the command is to have.
     crate::raise_descriptor_limit();
     let mut streams = streams::take(&mut spec).map_err(failed)?;
+    if streams::has_folder(&streams) {
+        return Err(Error::usage(
+            "a standard stream is a folder, which would lead out of the sandbox",
+            "Redirect a file instead.",
+        ));
+    }
     let terminal = Terminal::among(&streams);
     let mut identity = Identity::choose();
     let layout = Layout::plan(&mut spec, &mut identity, terminal.as_ref().and_then(Terminal::path))?;
@@ -118,10 +130,7 @@ pub fn prepare(mut spec: Spec) -> Result<Sandbox, Error> {
         (Mode::Sudo | Mode::StandIn, Some(pid)) => id_map::map_all_ids(pid),
         _ => Ok(()),
     };
-    loan = match identity.mode {
-        Mode::Same => Loan::default(),
-        _ => Loan::to(identity.uid, &mut streams).map_err(failed)?,
-    };
+    loan = Loan::to((identity.mode != Mode::Same).then_some(identity.uid), &mut streams).map_err(failed)?;
     memory = spec.memory.zip(init.0).map(|(bytes, pid)| MemoryGroup::around(pid, bytes)).transpose()?;
     let handle = Handle(Arc::new(Mutex::new(events.try_clone().map_err(failed)?)));
     let reports_links = !layout.guards.hidden.is_empty();
@@ -165,10 +174,12 @@ pub fn prepare(mut spec: Spec) -> Result<Sandbox, Error> {
         init,
         events,
         terminal,
-        _streams: loan,
+        streams: loan,
         watch,
         inside: None,
-        sweep: plan.sweep,
+        sweep: Arc::new(plan.sweep),
+        patrol: None,
+        disarmed: Vec::new(),
         memory,
         notices: layout.notices,
         misses: Misses::default(),
@@ -223,6 +234,8 @@ impl Sandbox {
     pub fn start(&mut self) -> Result<(), Error> {
         if !self.started {
             self.await_ready()?;
+            let patrol = self.inside.clone().map(|inside| Patrolling::start(self.sweep.clone(), inside, self.handle()));
+            self.patrol = patrol.transpose().map_err(|error| Step::Watch.failed(error))?;
             self.started = true;
             self.handle.send(&Request::Start { foreground: self.terminal.as_mut().is_some_and(Terminal::lend) });
         }
@@ -241,9 +254,15 @@ impl Sandbox {
 
     /// Init must still be there, since its mounts tell what the command could not write.
     fn conclude(&mut self, outcome: Outcome) -> Ending {
-        let findings = self.watch.take().map(Watch::finish).unwrap_or_default();
-        let status = if findings.breach.is_some() { ENDED_BY_GUARD } else { outcome.status };
+        let (planting, disarmed) = self.patrol.take().map(Patrolling::finish).unwrap_or_default();
+        let mut findings = self.watch.take().map(Watch::finish).unwrap_or_default();
+        findings.breach = findings.breach.or(planting);
+        let mut status = if findings.breach.is_some() { ENDED_BY_GUARD } else { outcome.status };
         let mut notices = std::mem::take(&mut self.notices);
+        if let Err(error) = self.streams.end() {
+            notices.push(format!("The command's input or output is incomplete: {error}."));
+            status = status.max(1);
+        }
         notices.extend(findings.breach.or(outcome.notice).into_iter().chain(findings.notices));
         if self.memory.as_ref().is_some_and(MemoryGroup::has_killed) {
             notices.push("A process was killed, since the sandbox had reached its limit on memory.".into());
@@ -253,7 +272,8 @@ impl Sandbox {
             let is_guarded =
                 |path: &Path| if has_mounts { inside.is_guarded(path) } else { findings.roles.contains_key(path) };
             notices.extend(git::ssh_hint(&inside));
-            notices.extend(self.sweep.run(&is_guarded));
+            notices.extend(self.sweep.run([disarmed, std::mem::take(&mut self.disarmed)].concat(), &is_guarded));
+            notices.extend(findings.settings.iter().filter_map(|settings| settings.dropped_hooks(&inside)));
             notices.extend(findings.settings.into_iter().filter_map(|settings| settings.conclude(&inside)));
         }
         // A control group can be removed only once it is empty.
@@ -265,16 +285,26 @@ impl Sandbox {
         Ending { status, notices, misses: std::mem::take(&mut self.misses) }
     }
 
+    fn resume(&mut self) {
+        self.handle.send(&Request::Resume { foreground: self.terminal.as_mut().is_some_and(Terminal::lend) });
+    }
+
     fn follow_command(&mut self) -> Outcome {
+        let mut stop = None;
         loop {
             match self.events.receive() {
                 Ok((Event::Stopped(signal), _)) => {
+                    stop = self.terminal.as_mut().and_then(|terminal| terminal.follow_stop(signal));
+                    if stop.is_some() { self.handle.send(&Request::Freeze) } else { self.resume() }
+                }
+                Ok((Event::Frozen, _)) => {
                     // The watch is about to stop with us, and may miss much.
                     self.watch.iter().for_each(Watch::rest);
-                    let foreground = self.terminal.as_mut().is_some_and(|terminal| terminal.follow_stop(signal));
+                    stop.take().into_iter().for_each(sys::suspend_job);
                     self.watch.iter().for_each(Watch::rest);
-                    self.handle.send(&Request::Resume { foreground });
+                    self.resume();
                 }
+                Ok((Event::Disarmed(notice), _)) => self.disarmed.push(notice),
                 Ok((Event::Ended(outcome, misses), _)) => {
                     self.misses = misses;
                     return outcome;

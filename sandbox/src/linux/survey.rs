@@ -1,7 +1,7 @@
 //! The search of the workspace, and of the paths that the user named, before the start.
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeSet, VecDeque},
     ffi::OsStr,
     fs::Metadata,
     io,
@@ -42,10 +42,12 @@ pub(super) fn is_generated(name: &OsStr) -> bool {
 
 #[derive(Default)]
 pub(super) struct Survey {
+    roots: Vec<PathBuf>,
     candidates: Vec<Candidate>,
-    indexes: Vec<Arc<Index>>,
+    pub indexes: Vec<Arc<Index>>,
     /// What is left of each folder's allowance of names or files.
     allowances: Vec<usize>,
+    /// Sockets and named pipes, at whose other end a program of the host may be.
     pub sockets: Vec<PathBuf>,
     /// Folders that cannot be listed, and so may hold anything.
     pub closed: Vec<PathBuf>,
@@ -110,8 +112,15 @@ impl Survey {
             is_link: false,
             index: None,
         }));
+        survey.sockets.retain(|pipe| !roots.contains(pipe));
         survey.closed.retain(|folder| !roots.iter().any(|root| root.starts_with(folder)));
+        survey.roots = roots;
         survey
+    }
+
+    /// Whether `file` lies in one of the folders, and was not named by itself.
+    pub(super) fn reaches(&self, file: &Path) -> bool {
+        self.roots.iter().any(|root| file.starts_with(root)) && !self.roots.iter().any(|root| root == file)
     }
 
     /// Returns the folders in this one.
@@ -132,11 +141,18 @@ impl Survey {
         }
         let has = |wanted: &str| names.iter().any(|(name, _)| name == wanted);
         if has("HEAD") && git::is_git_folder(&folder) {
-            // Its own files are the business of git's guards.
-            self.sockets.extend(names.iter().filter(|(_, kind)| kind.is_socket()).map(|(name, _)| folder.join(name)));
-            self.bare_repositories.extend((!folder.ends_with(".git")).then_some(folder));
-            return Vec::new();
+            if !folder.ends_with(".git") && git::linked_to(&folder).is_none() {
+                self.bare_repositories.push(folder.clone());
+            }
+            // Its files are the business of git's guards. An agent can make any other folder look like a repository.
+            if folder.iter().any(|name| name == ".git") {
+                self.sockets
+                    .extend(names.iter().filter(|(_, kind)| kind.is_socket()).map(|(name, _)| folder.join(name)));
+                return Vec::new();
+            }
         }
+        let holds_objects =
+            folder.ends_with("objects") && self.bare_repositories.iter().any(|it| folder.parent() == Some(it));
         if let Depth::BuildOutput(allowance) = depth {
             self.allowances[allowance] -= names.len();
         }
@@ -153,7 +169,9 @@ impl Survey {
         for (name, kind) in names {
             let path = folder.join(&name);
             match kind {
-                FileType::Socket => self.sockets.push(path),
+                FileType::Socket | FileType::Fifo => self.sockets.push(path),
+                FileType::Directory
+                    if holds_objects && name.len() == 2 && name.as_bytes().iter().all(u8::is_ascii_hexdigit) => {}
                 FileType::Directory if !is_packages(&name) => {
                     let depth = self.depth_of(&path, &name, index.as_deref(), depth);
                     below.push(Pending { folder: path, index: index.clone(), depth });
@@ -200,10 +218,23 @@ impl Survey {
         }
     }
 
-    /// Reads the files. In the `revealed` ones, only the configured secrets count.
-    pub(super) fn findings(&self, secrets: &Secrets, revealed: &[PathBuf]) -> Vec<Finding> {
-        let search = |candidate: &Candidate| candidate.search(secrets, revealed);
+    /// Reads the files, and those that were `hidden_before`. In the `revealed` ones, only the configured secrets count.
+    pub(super) fn findings(
+        &self,
+        secrets: &Secrets,
+        revealed: &[PathBuf],
+        hidden_before: &BTreeSet<PathBuf>,
+    ) -> Vec<Finding> {
+        let search = |candidate: &Candidate| {
+            (!hidden_before.contains(&candidate.path)).then(|| candidate.search(secrets, revealed, false)).flatten()
+        };
         let mut findings: Vec<_> = files::in_parallel(&self.candidates, search).into_iter().flatten().collect();
+        findings.extend(hidden_before.iter().filter_map(|path| {
+            let around = self.indexes.iter().filter(|index| path.starts_with(&index.work_tree));
+            let index = around.max_by_key(|index| index.work_tree.as_os_str().len()).cloned();
+            let candidate = Candidate { path: path.clone(), kind: Kind::of(path)?, is_link: path.is_symlink(), index };
+            candidate.search(secrets, revealed, true)
+        }));
         findings.sort_by(|one, other| (&one.path, one.kind as u8).cmp(&(&other.path, other.kind as u8)));
         findings.dedup_by(|one, other| one.path == other.path);
         findings
@@ -211,13 +242,14 @@ impl Survey {
 }
 
 impl Candidate {
-    fn search(&self, secrets: &Secrets, revealed: &[PathBuf]) -> Option<Finding> {
+    /// An agent can write the index, so a file that `was_hidden` counts as code only once git has stored its content.
+    fn search(&self, secrets: &Secrets, revealed: &[PathBuf], was_hidden: bool) -> Option<Finding> {
         let Self { path, is_link, .. } = self;
         let end = if *is_link { &path.canonicalize().ok().filter(|end| end.is_file())? } else { path };
         let tracked = self.index.as_ref().filter(|index| index.tracks(path));
         let is_revealed = revealed.iter().any(|shown| end.starts_with(shown));
         // Tokens in tracked code are examples, or in git's history anyway.
-        let is_code = tracked.is_some() && self.kind < Kind::Credentials;
+        let is_code = tracked.is_some() && self.kind < Kind::Credentials && !was_hidden;
         let mut kind = if is_revealed || is_code { Kind::KnownValues } else { self.kind };
         if kind == Kind::KnownValues && secrets.is_empty() {
             return None;
@@ -230,12 +262,15 @@ impl Candidate {
         let limit = if self.kind == Kind::Text { MAX_TEXT_BYTES } else { files::MAX_FILE_BYTES };
         let Ok(text) = files::content_of(&file, &found, limit) else {
             // A file of credentials that is too large to search is hidden whole.
-            let redacted =
-                secrets.redact(Kind::Whole, b"").filter(|_| kind >= Kind::Credentials && tracked.is_none())?;
+            let redacted = secrets
+                .redact(Kind::Whole, b"")
+                .filter(|_| kind >= Kind::Credentials && (tracked.is_none() || was_hidden))?;
             return Some(Finding { path: path.clone(), kind: Kind::Whole, redacted, found });
         };
         if kind != Kind::KnownValues && tracked.is_some_and(|index| index.has_stored(path, &text)) {
             kind = Kind::KnownValues;
+        } else if kind == Kind::Settings && path.ends_with("config") && git::is_repositorys_settings(&text) {
+            kind = Kind::GitSettings;
         }
         Some(Finding { path: path.clone(), kind, redacted: secrets.redact(kind, &text)?, found })
     }

@@ -50,15 +50,12 @@ impl Terminal {
         self.lent.is_some()
     }
 
-    /// The command has stopped. Stops our own job in turn, and says on waking whether the command gets the terminal.
-    pub(super) fn follow_stop(&mut self, signal: i32) -> bool {
+    /// The command has stopped. Gives the signal with which our own job is to stop in turn, if it is to.
+    pub(super) fn follow_stop(&mut self, signal: i32) -> Option<Signal> {
         let wants_terminal = matches!(signal, libc::SIGTTIN | libc::SIGTTOU);
         self.lend_at_once |= wants_terminal;
         self.take_back(false);
-        if !(wants_terminal && self.in_foreground()) {
-            sys::suspend_job(if wants_terminal { Signal::TTIN } else { Signal::TSTP });
-        }
-        self.lend()
+        (!(wants_terminal && self.in_foreground())).then_some(if wants_terminal { Signal::TTIN } else { Signal::TSTP })
     }
 
     /// With `reset`, also undoes the raw mode that a killed program leaves behind.

@@ -6,7 +6,8 @@ use super::{
     files::{self, Trail},
     git,
     guards::{Guards, Role},
-    host,
+    host, remembered,
+    secrets::Kind,
     survey::{Finding, Survey},
     sweep::Sweep,
 };
@@ -29,11 +30,25 @@ pub(super) fn guard(
     });
     let revealed = revealed.collect::<Result<Vec<_>, Error>>()?;
     let exempt: Vec<_> = spec.rewritten.iter().map(|path| workdir.join(path)).chain(revealed.clone()).collect();
-    let findings = survey.findings(&guards.secrets, &revealed);
+    let cache = files::cache_folder(home);
+    let mut hidden_before = cache.as_deref().map(remembered::read).unwrap_or_default();
+    hidden_before.retain(|file| survey.reaches(file));
+    let mut findings = survey.findings(&guards.secrets, &revealed, &hidden_before);
+    if let Some(cache) = &cache {
+        // A user without a cache folder still has the search itself.
+        let _ = remembered::update(
+            cache,
+            &hidden_before,
+            findings.iter().map(|it| it.path.clone()).filter(|it| survey.reaches(it)).collect(),
+        );
+    }
 
     let mut repositories = git::Repositories::new(guards, home)?;
     survey.work_trees.iter().try_for_each(|folder| repositories.work_tree(folder))?;
     survey.bare_repositories.iter().try_for_each(|folder| repositories.git_folder(folder, None))?;
+    // Of a bare repository's settings, the command has its own copy by now.
+    let is_copied = |path: &Path| path.canonicalize().is_ok_and(|end| guards.view.cover_of(&end).is_some());
+    findings.retain(|it| !(it.kind == Kind::GitSettings && is_copied(&it.path)));
     for path in spec.protected.iter().chain(read) {
         if path.canonicalize().is_ok_and(|path| path == workdir) && spec.protected.contains(path) {
             let cause = format!("{path:?} must not be written, but it is the working directory");
@@ -62,5 +77,7 @@ pub(super) fn guard(
         }
     }
     let tool_settings = survey.tool_settings.iter().map(|(path, _)| path.clone()).collect();
-    Ok((Sweep::new(&guards.view, tool_settings, &exempt, ignore_rules), names))
+    let indexes = survey.indexes.iter().filter(|index| guards.view.is_writable(&index.file));
+    let indexes = indexes.map(|index| git::Baseline::of(index, &hidden)).collect();
+    Ok((Sweep::new(&guards.view, tool_settings, &exempt, ignore_rules, indexes), names))
 }

@@ -81,6 +81,11 @@ impl Config {
     }
 }
 
+/// Whether `text` is what git writes into a repository's `config`.
+pub(in crate::linux) fn is_repositorys_settings(text: &[u8]) -> bool {
+    Config::parse(text).last("core.repositoryformatversion").is_some()
+}
+
 /// `text` without the settings that are `unwanted`, or the headings that this leaves empty. Comments and layout stay.
 pub(super) fn without(text: &[u8], unwanted: impl Fn(&Setting) -> bool) -> Vec<u8> {
     let config = Config::parse(text);

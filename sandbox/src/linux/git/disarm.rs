@@ -4,6 +4,7 @@ use std::{
     ffi::{OsStr, OsString},
     fs::File,
     io::{self, Write},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -24,6 +25,8 @@ pub(in crate::linux) struct Disarm<'a> {
     pub sweep: &'a Sweep,
     /// Whether the command could not have written a path, since a mount still lies on it.
     pub is_guarded: &'a dyn Fn(&Path) -> bool,
+    /// The command may be in the middle of making a work tree, or of a rebase that it is to finish.
+    pub is_running: bool,
     pub notices: Vec<String>,
 }
 
@@ -31,7 +34,8 @@ impl Disarm<'_> {
     /// A `.git` file or link is fine if it leads to a git folder that this sweep looks at.
     pub(in crate::linux) fn dot_git_pointer(&mut self, dot_git: &Path) {
         let is_checked = |git_dir: PathBuf| self.sweep.covers(&git_dir) && is_git_folder(&git_dir);
-        if self.is_suspect(dot_git, false) && !git_dir_of(dot_git).is_some_and(is_checked) {
+        let is_unfinished = || self.is_running && git_dir_of(dot_git).is_none_or(|git_dir| self.sweep.covers(&git_dir));
+        if self.is_suspect(dot_git, false) && !git_dir_of(dot_git).is_some_and(is_checked) && !is_unfinished() {
             self.disarm(dot_git, None);
         }
     }
@@ -54,7 +58,8 @@ impl Disarm<'_> {
             }
         }
         let commondir = git_dir.join("commondir");
-        if self.is_suspect(&commondir, is_new) {
+        let is_unfinished = self.is_running && commondir.symlink_metadata().is_ok_and(|found| found.len() == 0);
+        if self.is_suspect(&commondir, is_new) && !is_unfinished {
             let is_usual =
                 files::read_small(&commondir).is_ok_and(|text| text == b"../..\n" || text == super::OWN_COMMONDIR);
             let is_checked = linked_to(git_dir)
@@ -64,7 +69,8 @@ impl Disarm<'_> {
                 self.disarm(&commondir, None);
             }
         }
-        for name in ["hooks", "rebase-merge", "sequencer"] {
+        let names: &[&str] = if self.is_running { &["hooks"] } else { &["hooks", "rebase-merge", "sequencer"] };
+        for &name in names {
             let folder = git_dir.join(name);
             let is_new = self.is_suspect(&folder, is_new);
             if is_new && folder.is_symlink() {
@@ -90,7 +96,8 @@ impl Disarm<'_> {
         let is_harmless = |setting: &&Setting| {
             let work_tree = || git_dir.join(setting.path()).canonicalize();
             setting.is_harmless()
-                || (setting.key == "core.worktree" && work_tree().is_ok_and(|tree| self.sweep.covers(&tree)))
+                || (setting.key == "core.worktree"
+                    && work_tree().map_or(self.is_running, |tree| self.sweep.covers(&tree)))
         };
         let harmless: Vec<_> = config.settings.iter().filter(is_harmless).collect();
         if config.malformed || file.is_symlink() || harmless.len() < config.settings.len() {
@@ -100,7 +107,10 @@ impl Disarm<'_> {
 
     fn hook(&mut self, file: &Path) {
         // No hook has a dot in its name, which leaves the samples and what was set aside.
-        if !file.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'.')) {
+        let Some(name) = file.file_name().and_then(OsStr::to_str).filter(|name| !name.contains('.')) else { return };
+        // An installer writes the file first, and then makes it executable.
+        let is_unfinished = self.is_running && file.symlink_metadata().is_ok_and(|found| found.mode() & 0o111 == 0);
+        if !is_unfinished && !files::read_exact(file).is_ok_and(|(text, _)| is_git_lfs_hook(name, &text)) {
             self.disarm(file, None);
         }
     }
@@ -150,6 +160,7 @@ impl Disarm<'_> {
             Ok(new_name) => {
                 format!("{path:?} could have made git run a program outside the sandbox. It is kept as {new_name:?}.")
             }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return,
             Err(error) => {
                 format!("Do not run git here before you check {path:?}, which could not be set aside: {error}.")
             }
@@ -157,10 +168,28 @@ impl Disarm<'_> {
     }
 }
 
+/// Git LFS writes its hooks again whenever it runs. Only the words of their message differ between its versions.
+fn is_git_lfs_hook(name: &str, text: &[u8]) -> bool {
+    let message = || {
+        let text = str::from_utf8(text).ok()?.strip_prefix("#!/bin/sh\ncommand -v git-lfs >/dev/null 2>&1 || { ")?;
+        let text = text.trim_end().strip_suffix(&format!("\"; exit 2; }}\ngit lfs {name} \"$@\""))?;
+        ["echo >&2 \"", r#"printf >&2 "\n%s\n\n" ""#].iter().find_map(|start| text.strip_prefix(start))
+    };
+    name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-')
+        && message().is_some_and(|message| !message.replace("\\n", "").contains(['"', '$', '`', '\\']))
+}
+
 /// What to say if `git_dir` is that of a new work tree which lay in one of the sandbox's private folders.
 pub(in crate::linux) fn vanished_work_tree(git_dir: &Path, sweep: &Sweep) -> Option<String> {
     let record = Some(git_dir.join("gitdir")).filter(|record| sweep.changed(record))?;
     let dot_git = named_by(&record, "").filter(|dot_git| !dot_git.exists() && !sweep.covers(dot_git))?;
+    if sweep.home_lasts && dot_git.starts_with(crate::HOME) {
+        return Some(format!(
+            "The work tree {:?} is in the project's home, where only a later run sees it. Your own git takes it for \
+             deleted, so have that run commit what is in it before you run `git worktree prune`.",
+            dot_git.parent()?
+        ));
+    }
     Some(format!(
         "The work tree {:?} was in the sandbox's own memory, and is gone with what was not committed in it. Its \
          branch is kept. Run `git worktree prune`, and next time make work trees inside the working directory.",

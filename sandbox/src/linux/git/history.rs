@@ -1,7 +1,6 @@
 //! Looks for real keys in a repository's objects. The command needs those, so a key in them cannot be hidden.
 
 use std::{
-    env,
     fs::{self, File},
     hash::{DefaultHasher, Hash, Hasher},
     os::unix::fs::MetadataExt,
@@ -83,13 +82,10 @@ fn search_since(git_dir: &Path, secrets: &Secrets, searched: i64) -> (Option<Str
 
 /// The file whose time says up to when these objects were searched for these keys.
 fn mark_for(git_dir: &Path, keys: &[&[u8]], home: Option<&Path>) -> Option<PathBuf> {
-    let is_ours = |home: &&Path| home.metadata().is_ok_and(|found| found.uid() == rustix::process::geteuid().as_raw());
-    let cache =
-        env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or(home.filter(is_ours).map(|home| home.join(".cache")));
     let mut name = DefaultHasher::new();
     (git_dir, git_dir.metadata().ok()?.created().ok()).hash(&mut name);
     keys.iter().for_each(|key| ring::digest::digest(&ring::digest::SHA256, key).as_ref().hash(&mut name));
-    Some(cache?.join(format!("tollgate/searched/{:016x}", name.finish())))
+    Some(files::cache_folder(home)?.join(format!("searched/{:016x}", name.finish())))
 }
 
 struct Search<'a> {

@@ -7,13 +7,23 @@ use crate::linux::files;
 
 /// `users_rules` is the text of the user's own ignore file. A file outside any repository is not ignored.
 pub(in crate::linux) fn is_ignored(file: &Path, users_rules: &[u8]) -> bool {
-    let Some(repository) = Repository::holding(file) else { return false };
+    names_below_ignored(file, users_rules).is_some()
+}
+
+/// Whether git ignores `file` although it looks into the folder around it.
+pub(in crate::linux) fn ignores_itself(file: &Path, users_rules: &[u8]) -> bool {
+    names_below_ignored(file, users_rules) == Some(0)
+}
+
+/// How many names of the path follow the first that git ignores.
+fn names_below_ignored(file: &Path, users_rules: &[u8]) -> Option<usize> {
+    let repository = Repository::holding(file)?;
     let read = |file: &Path| files::read_small(file).unwrap_or_default();
     let mut folder = repository.work_tree.clone();
     // Each file of rules, the weakest first, with how much of a path lies above it.
     let mut rules = vec![(users_rules.to_vec(), 0), (read(&repository.common_dir().join("info/exclude")), 0)];
     let names: Vec<_> = file.strip_prefix(&folder).into_iter().flatten().map(OsStrExt::as_bytes).collect();
-    (0..names.len()).any(|depth| {
+    let ignored = (0..names.len()).find(|&depth| {
         rules.push((read(&folder.join(".gitignore")), depth));
         folder.push(std::ffi::OsStr::from_bytes(names[depth]));
         let is_folder = depth + 1 < names.len();
@@ -22,7 +32,8 @@ pub(in crate::linux) fn is_ignored(file: &Path, users_rules: &[u8]) -> bool {
             lines.find_map(|line| verdict(line, &names[*above..=depth], is_folder))
         });
         verdict == Some(true)
-    })
+    });
+    Some(names.len() - 1 - ignored?)
 }
 
 /// `Some(true)` if the rule ignores the path, and `Some(false)` if it brings it back.

@@ -1,6 +1,7 @@
 //! Git's index, read to learn which files are tracked, and which of those are as git stored them.
 
 use std::{
+    ffi::OsStr,
     fs::Metadata,
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
@@ -11,31 +12,60 @@ use ring::digest;
 use super::{config::Config, repository::Repository};
 use crate::linux::files;
 
-const MAX_BYTES: u64 = 256 << 20;
+pub(super) const MAX_BYTES: u64 = 256 << 20;
 /// An entry begins with ten numbers from `stat`.
 const STAT_BYTES: usize = 40;
 
 pub(in crate::linux) struct Index {
     pub work_tree: PathBuf,
+    pub file: PathBuf,
     hash: &'static digest::Algorithm,
     /// Git stores some files in another form, as git-crypt has it do.
-    has_filters: bool,
+    pub(super) has_filters: bool,
     bytes: Vec<u8>,
     /// Each path in git's order, with where its entry begins.
     entries: Vec<(Box<[u8]>, usize)>,
+}
+
+pub(super) struct Entry<'a> {
+    pub path: &'a Path,
+    /// The file's change time in seconds, when git last compared it.
+    pub changed: u32,
+    pub is_submodule: bool,
+    /// It is marked `assume-unchanged` or `skip-worktree`, so git does not look at the file.
+    pub is_skipped: bool,
 }
 
 impl Index {
     /// What cannot be read counts as untracked, which is searched the more closely.
     pub(in crate::linux) fn of(work_tree: &Path) -> Option<Self> {
         let repository = Repository::at(work_tree)?;
-        let bytes = files::read_up_to(&repository.git_dir.join("index"), MAX_BYTES).unwrap_or_default();
+        let file = repository.git_dir.join("index");
+        let bytes = files::read_up_to(&file, MAX_BYTES).unwrap_or_default();
         let hash = super::repository::hash_of(&repository.common_dir());
         let entries = entries(&bytes, hash.output_len()).unwrap_or_default();
         let settings = Config::read(&repository.common_dir().join("config")).settings;
         let has_filters =
             settings.iter().any(|it| it.key.starts_with("filter.") && it.subsection.as_deref() != Some(b"lfs"));
-        Some(Self { work_tree: work_tree.into(), hash, has_filters, bytes, entries })
+        Some(Self { work_tree: work_tree.into(), file, hash, has_filters, bytes, entries })
+    }
+
+    pub(super) fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        self.entries.iter().map(|(path, start)| {
+            let entry = &self.bytes[*start..];
+            let flags = &entry[STAT_BYTES + self.hash.output_len()..];
+            Entry {
+                path: Path::new(OsStr::from_bytes(path)),
+                changed: u32::from_be_bytes([entry[0], entry[1], entry[2], entry[3]]),
+                is_submodule: entry[26] >> 4 == 0o16,
+                is_skipped: flags[0] & 0x80 != 0 || (flags[0] & 0x40 != 0 && flags[2] & 0x40 != 0),
+            }
+        })
+    }
+
+    /// The work trees that `git status` looks into.
+    pub(in crate::linux) fn submodules(&self) -> Vec<PathBuf> {
+        self.entries().filter(|entry| entry.is_submodule).map(|entry| self.work_tree.join(entry.path)).collect()
     }
 
     fn relative<'a>(&self, path: &'a Path) -> &'a [u8] {
@@ -68,6 +98,14 @@ impl Index {
         self.entry(file)
             .filter(|_| !self.has_filters)
             .is_some_and(|entry| now.iter().all(|(field, value)| entry[field * 4..][..4] == value.to_be_bytes()))
+    }
+
+    /// Whether git would not even read `file`. It compares times in whole seconds, and reads a file that is as new as
+    /// the index.
+    pub(super) fn passes_for_unchanged(&self, file: &Path, found: &Metadata) -> bool {
+        let now = [(0, found.ctime() as u32), (2, found.mtime() as u32), (9, found.len() as u32)];
+        let fits = |entry: &[u8]| now.iter().all(|(field, value)| entry[field * 4..][..4] == value.to_be_bytes());
+        self.entry(file).is_some_and(fits) && self.file.metadata().is_ok_and(|index| index.mtime() > found.mtime())
     }
 
     pub(in crate::linux) fn has_stored(&self, file: &Path, content: &[u8]) -> bool {

@@ -4,6 +4,7 @@
 //! made read-only. What does not exist yet, such as a new repository, is disarmed after the run.
 
 mod changes;
+mod concealed;
 mod config;
 mod disarm;
 mod held;
@@ -24,13 +25,14 @@ use std::{
 };
 
 pub(super) use self::{
-    config::without_credentials,
+    concealed::Baseline,
+    config::{is_repositorys_settings, without_credentials},
     disarm::{Disarm, vanished_work_tree},
     history::key_stored_around,
-    ignore::is_ignored,
+    ignore::{ignores_itself, is_ignored},
     index::Index,
     private::PrivateSettings,
-    repository::{Repository, is_git_folder},
+    repository::{Repository, git_dir_of, is_git_folder, linked_to},
     ssh::ssh_hint,
     unstaged::rules_for,
     user::furnish_home,
@@ -38,7 +40,7 @@ pub(super) use self::{
 use self::{
     config::{Config, Setting},
     held::Held,
-    repository::{has_head, linked_to, pointer},
+    repository::{has_head, has_head_or_settings, pointer},
 };
 use super::{
     files,
@@ -101,6 +103,8 @@ impl<'a> Repositories<'a> {
         let mut settings = self.own_settings(git_dir, &held::FILES)?;
         self.guards.protect_or_fill(&git_dir.join("commondir"), Filler::File(OWN_COMMONDIR), Role::Git)?;
         self.hooks(&git_dir.join("hooks"), true)?;
+        // Its rules could keep a new file out of `git status`, or a change out of `git diff`.
+        self.guards.copy_folder(&git_dir.join("info"))?;
         for key in files::entries(&git_dir.join("git-crypt/keys")) {
             self.guards.blank(&key.path(), false);
         }
@@ -141,7 +145,7 @@ impl<'a> Repositories<'a> {
     /// A submodule's name may have slashes, so its git folder may lie at any depth.
     fn submodules(&mut self, modules: &Path) -> Result<(), Error> {
         subfolders(modules).try_for_each(|folder| {
-            if has_head(&folder) { self.git_folder(&folder, None) } else { self.submodules(&folder) }
+            if has_head_or_settings(&folder) { self.git_folder(&folder, None) } else { self.submodules(&folder) }
         })
     }
 

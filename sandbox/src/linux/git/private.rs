@@ -45,6 +45,18 @@ impl PrivateSettings {
         )))
     }
 
+    /// Names the hooks that the command has written for itself, which go with the sandbox.
+    pub(in crate::linux) fn dropped_hooks(&self, inside: &Inside) -> Option<String> {
+        let real = self.git_dir.join("hooks");
+        let own = inside.open(&real).ok()?;
+        let names = files::entries(&files::handle_of(&own)).map(|hook| hook.file_name());
+        let is_new = |hook: &PathBuf| hook.extension().is_none() && hook.symlink_metadata().is_err();
+        let new: Vec<_> = names.map(|name| real.join(name)).filter(is_new).collect();
+        let names = files::names_of(&new, &real);
+        (!new.is_empty())
+            .then(|| format!("The command installed hooks for itself alone, which {real:?} does not get: {names}."))
+    }
+
     /// Passes upstreams on to the real settings, and says what else the command changed.
     pub(in crate::linux) fn conclude(self, inside: &Inside) -> Option<String> {
         let mut commands = Vec::new();

@@ -35,12 +35,17 @@ pub(super) fn named_by(file: &Path, prefix: &str) -> Option<PathBuf> {
     Some(file.parent()?.join(OsStr::from_bytes(target)))
 }
 
-pub(super) fn git_dir_of(dot_git: &Path) -> Option<PathBuf> {
+pub(in crate::linux) fn git_dir_of(dot_git: &Path) -> Option<PathBuf> {
     if dot_git.is_dir() { dot_git.canonicalize().ok() } else { pointer(dot_git, "gitdir: ") }
 }
 
 pub(super) fn has_head(folder: &Path) -> bool {
     folder.join("HEAD").symlink_metadata().is_ok()
+}
+
+/// An agent can remove `HEAD`, and the settings must stay guarded in the next run all the same.
+pub(super) fn has_head_or_settings(folder: &Path) -> bool {
+    has_head(folder) || folder.join("config").is_file()
 }
 
 /// Git's own test, which a bare repository passes under any name.
@@ -50,7 +55,7 @@ pub(in crate::linux) fn is_git_folder(folder: &Path) -> bool {
 }
 
 /// The repository that a linked work tree's git folder belongs to, if it lies where git puts it.
-pub(super) fn linked_to(git_dir: &Path) -> Option<PathBuf> {
+pub(in crate::linux) fn linked_to(git_dir: &Path) -> Option<PathBuf> {
     pointer(&git_dir.join("commondir"), "").filter(|common| git_dir.parent() == Some(&common.join("worktrees")))
 }
 
@@ -64,7 +69,7 @@ pub(super) fn hash_of(common_dir: &Path) -> &'static digest::Algorithm {
 
 impl Repository {
     pub(super) fn at(work_tree: &Path) -> Option<Self> {
-        let git_dir = git_dir_of(&work_tree.join(".git")).filter(|git_dir| has_head(git_dir))?;
+        let git_dir = git_dir_of(&work_tree.join(".git")).filter(|git_dir| has_head_or_settings(git_dir))?;
         Some(Self { work_tree: work_tree.into(), git_dir })
     }
 

@@ -1,5 +1,6 @@
 //! The sandbox's first process: this program, started again with nothing of Tollgate's memory or environment.
 
+mod freeze;
 mod misses;
 pub(super) mod mounts;
 mod network;

@@ -5,6 +5,7 @@ use std::{
     io::{self, Read},
     os::fd::{AsFd, BorrowedFd, OwnedFd},
     process::Command,
+    thread,
     time::{Duration, Instant},
 };
 
@@ -15,16 +16,26 @@ use rustix::{
     stdio, termios,
 };
 
-use super::{misses::Lookout, mounts::Root, network};
+use super::{
+    freeze::{self, Freeze},
+    misses::Lookout,
+    mounts::Root,
+    network,
+};
 use crate::linux::{
+    ENDED_BY_GUARD,
     channel::Channel,
     files,
     message::{Event, Outcome, Plan, Request, Service},
-    sys,
+    patrol::Patrol,
+    sweep, sys,
 };
 
 /// Init stays in Tollgate's process group, so it hears of these when that group has the terminal.
-const JOB_SIGNALS: [i32; 3] = [libc::SIGTSTP, libc::SIGCONT, libc::SIGWINCH];
+const JOB_SIGNALS: [i32; 5] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU, libc::SIGCONT, libc::SIGWINCH];
+
+/// For programs to put the terminal in order after Ctrl-Z, before they are stopped by force.
+const TIME_TO_STOP: Duration = Duration::from_millis(50);
 
 /// For the command to save its work once its terminal has closed. Some agents would spin for ever.
 const AFTER_HANG_UP: Duration = Duration::from_secs(3);
@@ -49,6 +60,7 @@ pub(super) struct Supervisor {
     /// A job that was only ever in the background may outlive its terminal, as it would outside.
     had_foreground: bool,
     hung_up: Option<Instant>,
+    freeze: Option<Freeze>,
 }
 
 impl Supervisor {
@@ -81,6 +93,7 @@ impl Supervisor {
             awaiting_resume: false,
             had_foreground: false,
             hung_up: None,
+            freeze: None,
         })
     }
 
@@ -92,12 +105,16 @@ impl Supervisor {
         let ended = ready.and_then(|()| self.serve(control));
         let _ = sys::kill(-1, libc::SIGKILL);
         while retry_on_intr(|| process::wait(WaitOptions::empty())).is_ok() {}
+        if self.freeze.take().is_some() {
+            // Tollgate cannot sweep before the user resumes it.
+            self.disarm(control);
+        }
         (self.streams, self.terminal, self.hung_up) = (None, None, None);
         let _ = ended.and_then(|outcome| control.send(&Event::Ended(outcome, self.lookout.misses()), &[]));
         // Tollgate kills us once it has tidied up, so we get past this only if it has died.
         while self.serve(control).is_ok() {}
         if self.command.is_some() {
-            self.plan.sweep.run(&|path| files::is_mount_point(&self.top, path));
+            self.plan.sweep.run(Vec::new(), &|path| files::is_mount_point(&self.top, path));
         }
     }
 
@@ -115,7 +132,8 @@ impl Supervisor {
             if left.is_some_and(|left| left.is_zero()) {
                 return Ok(killed_by(libc::SIGHUP));
             }
-            let [request, signal, service, reset, hang_up] = wait_for(sources, left)?;
+            let [request, signal, service, reset, hang_up] =
+                wait_for(sources, self.freeze.as_ref().map(|_| freeze::CHECK_INTERVAL).or(left))?;
             if reset {
                 self.lookout.read();
             }
@@ -129,23 +147,52 @@ impl Supervisor {
             if signal && let Some(outcome) = self.on_signal(control)? {
                 return Ok(outcome);
             }
-            if request && let Some(outcome) = self.on_request(control.receive()?.0) {
+            if request && let Some(outcome) = self.on_request(control.receive()?.0, control) {
                 return Ok(outcome);
+            }
+            if let Some(freeze) = &mut self.freeze {
+                let is_settling = freeze.is_settling();
+                if !(freeze.has_held() || (is_settling && self.stop_all(control))) {
+                    return Ok(not_suspended());
+                }
             }
         }
     }
 
-    fn on_request(&mut self, request: Request) -> Option<Outcome> {
+    /// Says whether all could be stopped.
+    fn stop_all(&mut self, control: &Channel) -> bool {
+        let has_stopped = self.freeze.get_or_insert_with(Freeze::new).stop_all();
+        self.disarm(control);
+        has_stopped
+    }
+
+    fn disarm(&self, control: &Channel) {
+        let mut patrol = Patrol::default();
+        patrol.round(&self.plan.sweep, &|path| files::is_mount_point(&self.top, path));
+        // More could fill the socket of a Tollgate that is stopped.
+        for notice in patrol.notices.into_iter().take(sweep::MAX_NOTICES + 1) {
+            let _ = control.send(&Event::Disarmed(notice), &[]);
+        }
+    }
+
+    fn resume(&mut self) {
+        (self.awaiting_resume, self.suspended) = (false, false);
+        self.freeze.take().into_iter().for_each(Freeze::thaw);
+        self.signal(libc::SIGCONT);
+    }
+
+    fn on_request(&mut self, request: Request, control: &Channel) -> Option<Outcome> {
         self.had_foreground |=
             matches!(request, Request::Start { foreground: true } | Request::Resume { foreground: true });
         match request {
             Request::Start { foreground } => return self.start(foreground).err().map(|error| self.not_started(&error)),
+            Request::Freeze if self.stop_all(control) => drop(control.send(&Event::Frozen, &[])),
+            Request::Freeze => return Some(not_suspended()),
             Request::Resume { foreground } => {
                 if let (true, Some(terminal), Some(command)) = (foreground, &self.terminal, self.command) {
                     let _ = termios::tcsetpgrp(terminal, command);
                 }
-                (self.awaiting_resume, self.suspended) = (false, false);
-                self.signal(libc::SIGCONT);
+                self.resume();
             }
             // These arrive through the process group already.
             Request::Signal(libc::SIGWINCH) => {}
@@ -160,14 +207,19 @@ impl Supervisor {
     fn on_signal(&mut self, control: &Channel) -> io::Result<Option<Outcome>> {
         let mut record = [0; size_of::<libc::signalfd_siginfo>()];
         self.signals.read_exact(&mut record)?;
-        match i32::from_ne_bytes([record[0], record[1], record[2], record[3]]) {
+        let [signal, _, code, sender] = std::array::from_fn(|field| i32::from_ne_bytes(record.as_chunks().0[field]));
+        let is_from_outside = matches!(code, libc::SI_USER | libc::SI_KERNEL) && sender == 0;
+        match signal {
             libc::SIGCHLD => return self.reap(control),
-            _ if self.awaiting_resume => {}
+            _ if self.awaiting_resume || !is_from_outside => {}
             libc::SIGWINCH => self.signal(libc::SIGWINCH),
-            signal => {
-                self.suspended = signal == libc::SIGTSTP;
+            libc::SIGCONT => self.resume(),
+            _ => {
+                self.suspended = true;
                 // The kernel ignores SIGTSTP in a session that has no terminal.
-                self.signal(if self.suspended && self.terminal.is_none() { libc::SIGSTOP } else { signal });
+                self.signal(if self.terminal.is_none() { libc::SIGSTOP } else { libc::SIGTSTP });
+                thread::sleep(TIME_TO_STOP);
+                return Ok((!self.stop_all(control)).then(not_suspended));
             }
         }
         Ok(None)
@@ -187,6 +239,9 @@ impl Supervisor {
                 && !(self.suspended || self.awaiting_resume)
             {
                 self.awaiting_resume = true;
+                if signal == libc::SIGTSTP {
+                    thread::sleep(TIME_TO_STOP);
+                }
                 control.send(&Event::Stopped(signal), &[])?;
             }
         }
@@ -245,6 +300,11 @@ fn wait_for<const N: usize>(
     retry_on_intr(|| poll(&mut polled, most.as_ref()))?;
     let mut ready = polled.iter().map(|source| !source.revents().is_empty());
     Ok(sources.map(|(source, _)| source.is_some() && ready.next() == Some(true)))
+}
+
+fn not_suspended() -> Outcome {
+    let notice = "The run was ended: a process went on although the job was suspended, and could read your terminal.";
+    Outcome { notice: Some(notice.into()), ..ended_with(ENDED_BY_GUARD) }
 }
 
 fn ended_with(status: u8) -> Outcome {

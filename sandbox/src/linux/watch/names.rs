@@ -110,7 +110,13 @@ impl State {
             return Err(Breach::Replaced(path.into()));
         }
         let mounts = match role {
-            Role::Socket if !path.symlink_metadata().is_ok_and(|found| found.file_type().is_socket()) => return Ok(()),
+            Role::Socket
+                if !path
+                    .symlink_metadata()
+                    .is_ok_and(|found| found.file_type().is_socket() || found.file_type().is_fifo()) =>
+            {
+                return Ok(());
+            }
             Role::Socket => vec![Mount { path: path.into(), source: Source::text(Vec::new()) }],
             _ => self.mounts_for(path),
         };
