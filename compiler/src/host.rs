@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 use tollgate_policy::Catalogue;
 
-use crate::Diagnostic;
+use crate::{Diagnostic, Severity};
 
 /// Where tags and branches are tied to commits. gh-aw uses the same file.
 pub const PINS_FILE: &str = ".github/aw/actions-lock.json";
@@ -22,6 +22,11 @@ pub trait Host: Files {
     /// `owner/name`, so that repositories do not all pick the same minute. It may be empty.
     fn slug(&self) -> &str {
         ""
+    }
+
+    /// Whether the user has accepted that nothing is looked up.
+    fn is_offline(&self) -> bool {
+        false
     }
 
     /// The paths of the files in a folder.
@@ -50,6 +55,13 @@ pub(crate) struct Workspace<'a> {
 }
 
 impl<'a> Workspace<'a> {
+    /// How bad it is that a tag cannot be tied to a commit. Whoever can move the tag could run code in the job.
+    pub(crate) fn unpinned(&self) -> (Severity, String) {
+        let is_offline = self.host.is_offline();
+        let way_out = if is_offline { "" } else { ". To leave it unpinned, pass --offline" };
+        (Severity::error_if(!is_offline), pin_hint() + way_out)
+    }
+
     pub(crate) fn new(host: &'a dyn Host) -> Self {
         Self { host, added: RefCell::default() }
     }

@@ -1,7 +1,7 @@
 //! A workflow for a run outside Actions, with its expressions worked out here.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 
 use serde::Serialize;
@@ -29,6 +29,10 @@ pub struct Local {
     /// The author's steps that run before the agent in Actions. A local run has none.
     pub skipped_steps: usize,
     pub warnings: Vec<Diagnostic>,
+    /// What the workflow may do, one setting a line. Expressions stand as they were written.
+    pub settings: BTreeSet<String>,
+    /// The variables of this machine that its expressions ask for.
+    pub variables_read: BTreeSet<String>,
 }
 
 /// `secrets.NAME` and `vars.NAME` are the variable `NAME`, and `github.token` is `GITHUB_TOKEN` or `GH_TOKEN`.
@@ -45,15 +49,28 @@ pub fn local(path: &str, host: &dyn Host, options: &Options, event: &Value, env:
     let own_env = |name: &str| workflow.env.get(name).map(|value| value.text().unwrap_or_default().to_owned());
     let secrets = RefCell::new(String::new());
     let outer = Context::new(&workflow.plan, event.clone(), env, &str::to_owned);
+    let variables_read = RefCell::new(BTreeSet::new());
+    let read = |name: &str| {
+        // The compiler itself asks for gh-aw's defaults.
+        variables_read.borrow_mut().extend((!name.starts_with("GH_AW_")).then(|| name.to_owned()));
+        env(name)
+    };
     let lookup = |path: &[String]| match Vec::from_iter(path.iter().map(String::as_str))[..] {
-        ["github", "token"] | ["secrets", "GITHUB_TOKEN"] => env("GITHUB_TOKEN").or_else(|| env("GH_TOKEN")).into(),
-        ["secrets", name] => env(name).inspect(|secret| *secrets.borrow_mut() += &format!("{secret}\n")).into(),
-        ["vars", name] => env(name).into(),
+        ["github", "token"] | ["secrets", "GITHUB_TOKEN"] => read("GITHUB_TOKEN").or_else(|| env("GH_TOKEN")).into(),
+        ["secrets", name] => read(name).inspect(|secret| *secrets.borrow_mut() += &format!("{secret}\n")).into(),
+        ["vars", name] => read(name).into(),
         ["github", name] if name != "event" => env(&format!("GITHUB_{}", name.to_uppercase())).into(),
         _ => outer.lookup(path),
     };
     let variables = workflow.env.entries().iter().filter_map(|it| Some((it.key.clone(), own_env(&it.key)?)));
-    let variables: BTreeMap<String, String> = bind(&variables.collect(), &lookup)?;
+    let variables: BTreeMap<String, String> = variables.collect();
+    let Plan { agent, checkout, detection, engine, link_hosts, memory, outputs, tools, .. } = &workflow.plan;
+    let settings = json!({
+        "agent": agent, "checkout": checkout, "detection": detection, "engine": engine, "link-hosts": link_hosts,
+        "memory": memory, "safe-outputs": outputs, "tools": tools, "env": variables, "policy": workflow.policy,
+        "detection-policy": workflow.detection.as_ref().map(|job| &job.policy),
+    });
+    let variables = bind(&variables, &lookup)?;
     let lookup = |path: &[String]| match path {
         [context, name] if context == "env" => variables.get(name).cloned().into(),
         _ => lookup(path),
@@ -77,7 +94,25 @@ pub fn local(path: &str, host: &dyn Host, options: &Options, event: &Value, env:
         env: variables.into_iter().chain([(tollgate_outputs::SECRETS_VARIABLE.into(), secrets.take())]).collect(),
         skipped_steps,
         warnings: report.finish(),
+        settings: lines("", &settings),
+        variables_read: variables_read.take(),
     })
+}
+
+/// Each plain value in `value`, after the keys that lead to it.
+fn lines(path: &str, value: &Value) -> BTreeSet<String> {
+    let below = |key: &str| if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") };
+    match value {
+        Value::Null => BTreeSet::new(),
+        Value::Object(entries) if !entries.is_empty() => {
+            entries.iter().flat_map(|(key, entry)| lines(&below(key), entry)).collect()
+        }
+        // A command's words count in their order, and hosts in any.
+        Value::Array(hosts) if path.starts_with("policy.network.") => {
+            hosts.iter().flat_map(|host| lines(path, host)).collect()
+        }
+        _ => [format!("{path}: {value}")].into(),
+    }
 }
 
 fn with_input_defaults(event: &Value, events: &Node) -> Value {

@@ -61,6 +61,8 @@ pub struct Context {
     pub sha: String,
     /// The head of the triggering pull request, as the agent's job fetched it.
     pub pull_request_head: Option<String>,
+    /// Whether the agent failed after it had made its requests, so that some may be missing.
+    pub agent_failed: bool,
     /// What each step that uploads an artifact gave. Empty for one that failed or did not run.
     pub artifact_urls: Vec<String>,
     /// Host entries that links may point to: `network.allowed` and `allowed-domains`, with ecosystems expanded.
@@ -103,6 +105,7 @@ impl Context {
             git_ref: variable("GITHUB_REF").unwrap_or_default(),
             sha: variable("GITHUB_SHA").unwrap_or_default(),
             pull_request_head: None,
+            agent_failed: false,
             artifact_urls: Vec::new(),
             link_hosts: Vec::new(),
             blocked_hosts: Vec::new(),

@@ -103,6 +103,12 @@ impl Outputs {
         self.items.iter().filter_map(|item| Folder(folder.into()).attachment_path(item.text("patch")?)).collect()
     }
 
+    /// The files of assets and artifacts, likewise.
+    pub fn uploads(&self, folder: &Path) -> Vec<PathBuf> {
+        let names = self.items.iter().flat_map(|item| item.names("contents").into_iter().chain(item.text("asset")));
+        names.filter_map(|name| Folder(folder.into()).attachment_path(name)).collect()
+    }
+
     pub(crate) fn add_error(&mut self, error: &str) {
         match self.errors.len() {
             ..MAX_ERRORS => self.errors.push(one_line(error, 1000)),

@@ -14,6 +14,7 @@
 
 mod apply;
 mod artifacts;
+mod binary;
 mod catalog;
 mod changes;
 mod check;
@@ -31,6 +32,7 @@ mod tools;
 
 pub use apply::{Clients, Entry, Report, Status, apply, close_expired, report_failure};
 pub use artifacts::{ARTIFACT_URLS, Artifact, lay_out_artifacts};
+pub use binary::readable_patch;
 pub use changes::Change;
 pub use config::{Access, COMPILER_KEYS, Config, CustomJob, DEFAULT_TOKEN, Permissions, Token};
 pub use context::{Context, ItemKind, SECRETS_VARIABLE, Trigger};
@@ -38,5 +40,5 @@ pub use error::{FileError, Refusal, ValueError};
 pub use item::{Item, OUTPUT_FILE, Outputs};
 pub use preview::preview;
 pub use record::{Recorder, Workspace};
-pub use sanitize::{Sanitizer, has_token_shape};
+pub use sanitize::{Sanitizer, has_token_shape, holds_known_secret};
 pub use tools::{Tool, arguments_from_flags};

@@ -28,6 +28,9 @@ pub use self::tools::{
     ScriptInput, ScriptLanguage, Tools,
 };
 
+/// Holds the token with which a job that is re-run by itself checks the daily budget again.
+pub const BUDGET_TOKEN_VARIABLE: &str = "TOLLGATE_BUDGET_TOKEN";
+
 const DEFAULT_TIMEOUT_MINUTES: u64 = 20;
 
 section! {

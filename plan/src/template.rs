@@ -42,6 +42,12 @@ impl Template {
         self.pieces().filter_map(|piece| if let Piece::Subagent(name) = piece { Some(name.as_str()) } else { None })
     }
 
+    /// Whether the author's own text, or an expression in it, has `name` as a word.
+    pub fn mentions(&self, name: &str) -> bool {
+        let has_it = |text: &str| text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name);
+        self.pieces().any(|piece| matches!(piece, Piece::Text(text) | Piece::Value(text) if has_it(text)))
+    }
+
     /// The paths in `/tmp`, but outside `/tmp/gh-aw`, that the author's own text names.
     pub fn temporary_paths(&self) -> impl Iterator<Item = &str> {
         let texts = self.pieces().filter_map(|piece| if let Piece::Text(text) = piece { Some(text) } else { None });

@@ -27,7 +27,7 @@ section! {
         /// By tool.
         pub max_calls: BTreeMap<String, u64>,
         pub lockdown: Option<bool>,
-        /// `owner/name`, `owner/*`, `owner/prefix*`, or the one word `public` or `current`. Empty: any.
+        /// `owner/name`, `owner/*`, `owner/prefix*`, `public`, `current` or `all`. Empty: the run chooses.
         pub allowed_repos: Vec<String>,
         /// `None`: `approved` in a public repository, otherwise `none`.
         pub min_integrity: Option<Integrity>,

@@ -97,6 +97,10 @@ fn remote_imports_and_pins_are_fetched_once_and_then_work_offline() {
     let asked = github.seen().len();
     compile(&project, "--check").succeeded();
     assert_eq!(github.seen().len(), asked);
+
+    let project = project.file(WORKFLOW, source("steps: [{uses: acme/gone@v1}]"));
+    assert!(compile(&project, "").exited(1).stderr.contains("is not pinned"));
+    assert!(compile(&project, "--offline").succeeded().stderr.contains("is not pinned"));
 }
 
 #[test]

@@ -137,7 +137,7 @@ Use the tools."#;
         let scene = Scene::new(&workflow.replace("ADDRESS", &web.address().to_string()), model)
             .file("server.cjs", STDIO_SERVER);
         let scene = scene.with(|project| project.env("NOTES", SECRET));
-        let run = scene.run_locally(&[]).succeeded();
+        let run = scene.run_locally(&["--approve"]).succeeded();
 
         let results = scene.results();
         assert_holds(&results[0], &["read by a token of 23: ***"]);

@@ -13,4 +13,5 @@ mod manage;
 mod moving;
 mod required;
 mod scene;
+mod secrets;
 mod state;

@@ -204,3 +204,17 @@ fn a_field_is_set_and_a_task_is_given_to_the_coding_agent_with_its_own_token() {
         assert_eq!(repository.agent_tasks[0]["prompt"], "Fix the crash.");
     });
 }
+
+/// `act` cannot re-run one job. So a step makes the claim an earlier attempt's, and leaves the day nothing.
+#[test]
+#[ignore = "needs act and the agent CLIs"]
+fn a_job_that_is_re_run_by_itself_checks_the_daily_budget_again() {
+    isolated(|| {
+        let age = r#"cd "$RUNNER_TEMP/tollgate/activation"; jq '.attempt = 0 | .limits.day = 0' allowance.json >new; mv new allowance.json"#;
+        let workflow = format!("---\non: workflow_dispatch\nengine: claude\nsteps:\n  - run: |\n      {age}\n---\nGo.");
+        let scene = Scene::new(&workflow, model(Vec::new())).publish();
+        let run = scene.act("workflow_dispatch", json!({"sender": {"login": MAINTAINER}})).exited(1);
+        assert_holds(&run.stdout, &["`max-daily-ai-credits` is 0"]);
+        assert!(scene.provider.calls().is_empty());
+    });
+}

@@ -118,18 +118,23 @@ pub fn set_identity(workspace: &Path) -> Result<(), GitError> {
 }
 
 /// What must not come from a pull request: the engine's `manifest`, and the files that the workflow has started.
-pub fn trusted_names(plan: &Plan, manifest: &[String]) -> Vec<String> {
+pub fn trusted_names(plan: &Plan, workspace: &Path, manifest: &[String]) -> Vec<String> {
     let engine = &plan.engine;
     let named = [manifest, &plan.checkout.ambient_folders, &engine.skills, &engine.plugins].into_iter().flatten();
     let servers = plan.tools.servers.values().flat_map(|server| match &server.launch {
         Launch::Stdio { command, args, .. } => [command].into_iter().chain(args).collect(),
         Launch::Container { .. } | Launch::Http { .. } => Vec::new(),
     });
+    let root = format!("{}/", workspace.display());
+    let words = servers.chain(&engine.command).chain(&engine.harness.script).map(|word| word.replace(&root, "./"));
+    // A name may be part of a word, as in `--config=x.json` or a shell's `node x.js`.
+    let parts =
+        |word: String| Vec::from_iter(word.split(|c| " \n=;&|'\"".contains(c)).chain([&*word]).map(String::from));
     let programs =
-        servers.chain(&engine.command).chain(&engine.harness.script).filter(|word| word.contains(['.', '/']));
+        Vec::from_iter(words.flat_map(parts).filter(|word| word.contains(['.', '/']) && !word.contains(['*', '\n'])));
     let is_inside =
         |name: &&String| !name.starts_with('/') && !name.contains("..") && !name.trim_matches(['.', '/']).is_empty();
-    named.chain(programs).filter(is_inside).cloned().collect()
+    named.chain(&programs).filter(is_inside).cloned().collect()
 }
 
 /// Puts the base branch's version of `names` in the work tree, in any folder, and gives the paths that differed.
@@ -203,5 +208,16 @@ mod tests {
         );
         assert_eq!([".claude/settings.json", "src/AGENTS.md"].map(read), ["", ""]);
         assert_eq!(git.run(&["status", "--porcelain"]).unwrap(), "");
+    }
+
+    #[test]
+    fn a_server_s_files_are_trusted_however_they_are_named() {
+        let args = ["/work/tools/a.js", "--config=b.json", "node c.js *.py", "/etc/d.json", "/work"].map(String::from);
+        let launch = Launch::Stdio { command: "sh".into(), args: args.into(), env: Default::default() };
+        let mut plan = Plan::default();
+        plan.tools.servers.insert("one".into(), tollgate_plan::McpServer { launch, allowed: None, optional: false });
+        let mut names = trusted_names(&plan, "/work".as_ref(), &[]);
+        names.dedup();
+        assert_eq!(names, ["./tools/a.js", "b.json", "--config=b.json", "c.js"]);
     }
 }

@@ -20,6 +20,9 @@ const SECRET_PARTS: [&str; 10] = [
     "WEBHOOK",
     "KUBECONFIG",
 ];
+/// These name the files and folders in which tools keep their logins.
+const LOGIN_STORES: &str = "AWS_CONFIG_FILE AZURE_CONFIG_DIR CLOUDSDK_CONFIG DOCKER_CONFIG GH_CONFIG_DIR GNUPGHOME \
+    HELM_REGISTRY_CONFIG NETRC NPM_CONFIG_USERCONFIG PGPASSFILE PGSERVICEFILE PIP_CONFIG_FILE TF_CLI_CONFIG_FILE";
 const SECRET_WORDS: [&str; 12] =
     ["KEY", "KEYS", "AUTH", "AUTHORIZATION", "BEARER", "CREDS", "DSN", "JWT", "PASS", "PAT", "PWD", "SAS"];
 
@@ -48,7 +51,9 @@ impl<'a> Exported<'a> {
 
 fn has_secret_name(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
-    SECRET_PARTS.iter().any(|part| name.contains(part)) || name.split('_').any(|word| SECRET_WORDS.contains(&word))
+    SECRET_PARTS.iter().any(|part| name.contains(part))
+        || name.split('_').any(|word| SECRET_WORDS.contains(&word))
+        || LOGIN_STORES.split_whitespace().any(|store| store == name)
 }
 
 fn has_secret_shape(value: &str) -> bool {

@@ -9,12 +9,16 @@ use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode;
 
+/// Half of the longest path that the kernel takes.
+const MAX_FOLDER_BYTES: usize = 2048;
+
 /// Puts the path in an error.
 pub(crate) fn failed(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{:?}: {error}", path.as_os_str()))
 }
 
 /// Everything but folders below `root`, by relative path. A `root` that is not a real folder is empty.
+/// A folder that lies too deep for its files to be named is first moved to the top.
 pub(crate) fn walk(root: &Path) -> io::Result<Vec<(PathBuf, Metadata)>> {
     let (mut found, mut pending) = (Vec::new(), Vec::new());
     pending.extend(root.symlink_metadata().ok().filter(Metadata::is_dir).map(|about| (PathBuf::new(), about)));
@@ -24,6 +28,12 @@ pub(crate) fn walk(root: &Path) -> io::Result<Vec<(PathBuf, Metadata)>> {
         if about.permissions().mode() & 0o700 != 0o700 {
             fs::set_permissions(&folder, fs::Permissions::from_mode(about.permissions().mode() | 0o700))
                 .map_err(failed(&folder))?;
+        }
+        if relative.as_os_str().len() > MAX_FOLDER_BYTES {
+            let top = tempfile::Builder::new().prefix("too-deep-").tempdir_in(root).map_err(failed(root))?.keep();
+            fs::rename(&folder, &top).map_err(failed(&top))?;
+            pending.push((top.file_name().unwrap_or_default().into(), about));
+            continue;
         }
         for entry in fs::read_dir(&folder).map_err(failed(&folder))? {
             let entry = entry

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 use tollgate_github::{Git, GitError, Remote};
-use tollgate_outputs::{Change, Context, glob};
+use tollgate_outputs::{Change, Context, glob, holds_known_secret};
 use tollgate_plan::{CacheMemory, Memory, RepoMemory};
 
 use crate::Error;
@@ -41,11 +41,11 @@ pub fn make_folders(memory: &Memory) -> Result<(), Error> {
 }
 
 /// Copies what the agent left into the artifact. Call it after the scratch folder has been swept.
-pub fn collect(memory: &Memory, artifact: &Path) -> Result<(), Error> {
+pub fn collect(memory: &Memory, artifact: &Path, context: &Context) -> Result<(), Error> {
     let caches =
         memory.cache.iter().filter(|cache| !cache.restore_only).map(|cache| ("cache", &cache.id, cache.folder()));
     for (kind, id, folder) in caches.chain(memory.repo.iter().map(|repo| ("repo", &repo.id, repo.folder()))) {
-        copy(folder.as_ref(), &stored(artifact, kind, id), escape)?;
+        copy(folder.as_ref(), &stored(artifact, kind, id), escape, Some(context))?;
         files::write(&receipt(artifact, kind, id), b"\n")?;
     }
     Ok(())
@@ -63,15 +63,23 @@ pub(crate) fn as_text(artifact: &Path) -> Result<Vec<u8>, Error> {
     Ok(text)
 }
 
-/// Plain files only, and nothing that git would take for a repository.
-pub(crate) fn copy(from: &Path, to: &Path, rename: fn(&Path) -> PathBuf) -> Result<(), Error> {
+/// Plain files only, and nothing that git would take for a repository. With `job`, none of its secrets either.
+pub(crate) fn copy(from: &Path, to: &Path, rename: fn(&Path) -> PathBuf, job: Option<&Context>) -> Result<(), Error> {
     let is_git = |path: &Path| path.iter().any(|part| part.eq_ignore_ascii_case(".git"));
     let mut found = files::walk(from)?;
     found.retain(|(path, about)| about.is_file() && !is_git(path));
     within(found.len() as u64, "files", MAX_FILES, "the limit")?;
     within(found.iter().fold(0, |sum, (_, about)| sum.saturating_add(about.len())), "bytes", MAX_BYTES, "the limit")?;
     files::renew(to)?;
-    Ok(found.iter().try_for_each(|(path, _)| files::write(&to.join(rename(path)), &files::read(&from.join(path))?))?)
+    let holds_secret = |bytes: &[u8]| job.is_some_and(|job| holds_known_secret(&String::from_utf8_lossy(bytes), job));
+    for (path, _) in found {
+        let bytes = files::read(&from.join(&path))?;
+        if holds_secret(&bytes) || holds_secret(path.as_os_str().as_encoded_bytes()) {
+            return Err(Error::Secret);
+        }
+        files::write(&to.join(rename(&path)), &bytes)?;
+    }
+    Ok(())
 }
 
 fn check_extension(path: &str, allowed: &[String]) -> Result<(), Error> {
@@ -95,7 +103,7 @@ pub fn stage_cache(cache: &CacheMemory, artifact: &Path) -> Result<(), Error> {
     files::walk(&source)?
         .iter()
         .try_for_each(|(path, _)| check_extension(&path.to_string_lossy(), &cache.allowed_extensions))?;
-    copy(&source, cache.folder().as_ref(), unescape)
+    copy(&source, cache.folder().as_ref(), unescape, None)
 }
 
 /// A memory's branch, in a bare repository of our own.
@@ -115,7 +123,11 @@ impl<'a> Branch<'a> {
             Git::bare(folder.path()).signed_in(remote).set("core.symlinks", "false").set("core.fileMode", "false");
         git.run(&["init", "--quiet", "--bare"])?;
         // The agent's `.gitattributes` must not start a filter or change a byte.
-        files::write(&folder.path().join("info/attributes"), b"* -filter -text -ident -working-tree-encoding diff\n")?;
+        let attributes = "* -filter -text -ident -working-tree-encoding diff merge\n";
+        // Where two runs add lines at the same place in a log or in notes, both are right.
+        let by_line =
+            String::from_iter(["jsonl", "ndjson", "md", "txt", "csv", "log"].map(|it| format!("*.{it} merge=union\n")));
+        files::write(&folder.path().join("info/attributes"), (attributes.to_owned() + &by_line).as_bytes())?;
         Ok(Self { memory, url, git, folder })
     }
 
@@ -139,17 +151,15 @@ impl<'a> Branch<'a> {
         Ok(files::write(&base_file(artifact, &self.memory.id), tip.unwrap_or_default().as_bytes())?)
     }
 
-    /// Commits the files that the agent changed on top of the branch as it is now. Gives their number.
+    /// Merges the agent's changes into the branch as it is now. Gives the number of files that it changed.
     pub fn save(&self, artifact: &Path, message: &str) -> Result<usize, Error> {
         let mut tip = self.fetch()?;
-        let changes = self.changes(artifact)?;
-        let entries: String =
-            changes.iter().map(|change| format!("{} {}\t{}\0", change.mode, change.object, change.path)).collect();
+        let (own, changes) = self.changes(artifact)?;
         let git = &self.git;
         for attempt in (1..=PUSH_ATTEMPTS).filter(|_| !changes.is_empty()) {
-            git.run(&["read-tree", tip.as_deref().unwrap_or("--empty")])?;
-            git.feed(&["update-index", "-z", "--index-info"], entries.as_bytes())?;
-            let tree = git.run(&["write-tree"])?;
+            let merge =
+                ["merge-tree", "--write-tree", "--allow-unrelated-histories", tip.as_ref().unwrap_or(&own), &own];
+            let tree = git.run(&merge).map_err(Error::Conflict)?;
             if tip.as_ref().is_some_and(|tip| git.run(&["diff-tree", "--quiet", tip, &tree]).is_ok()) {
                 return Ok(0);
             }
@@ -165,11 +175,12 @@ impl<'a> Branch<'a> {
         Ok(changes.len())
     }
 
-    fn changes(&self, artifact: &Path) -> Result<Vec<Change>, Error> {
+    /// Also gives a commit that has them, on top of the one that the agent started from.
+    fn changes(&self, artifact: &Path) -> Result<(String, Vec<Change>), Error> {
         let (memory, work) = (self.memory, self.folder.path().join("work"));
-        copy(&require_collected(artifact, "repo", &memory.id)?, &work, unescape)?;
+        copy(&require_collected(artifact, "repo", &memory.id)?, &work, unescape, None)?;
         let base = match String::from_utf8_lossy(&files::read(&base_file(artifact, &memory.id))?).into_owned() {
-            none if none.is_empty() => self.git.run(&["mktree"])?,
+            none if none.is_empty() => self.git.run(&["commit-tree", &self.git.run(&["mktree"])?, "-m", "Empty"])?,
             commit if commit.bytes().all(|byte| byte.is_ascii_hexdigit()) => commit,
             _ => return Err(Error::NotCollected),
         };
@@ -182,7 +193,7 @@ impl<'a> Branch<'a> {
         let patch = self.git.feed(&["diff-tree", "-r", "--patch", "--unified=0", "--no-renames", &base, &tree], &[])?;
         let sizes: Vec<_> = files::walk(&work)?.into_iter().map(|(path, about)| (path, about.len())).collect();
         check_limits(memory, &changes, &sizes, added_bytes(&patch))?;
-        Ok(changes)
+        Ok((self.git.run(&["commit-tree", &tree, "-p", &base, "-m", "Changed"])?, changes))
     }
 }
 
@@ -263,7 +274,7 @@ mod tests {
             self.branch().restore(&folder, &artifact).unwrap();
             files.iter().for_each(|(path, text)| files::write(&folder.join(path), text.as_bytes()).unwrap());
             std::os::unix::fs::symlink(self.root.path().join("acme/shop.git/HEAD"), folder.join("link.md")).unwrap();
-            copy(&folder, &stored(&artifact, "repo", "default"), escape).unwrap();
+            copy(&folder, &stored(&artifact, "repo", "default"), escape, None).unwrap();
             files::write(&receipt(&artifact, "repo", "default"), b"").unwrap();
             artifact
         }
@@ -294,5 +305,30 @@ mod tests {
                 "{limit}"
             );
         }
+    }
+
+    #[test]
+    fn two_runs_changes_to_one_file_are_both_kept_or_the_later_fails() {
+        let mut scene = Scene::new();
+        scene.memory.file_globs.clear();
+        let save = |artifact: &PathBuf| scene.branch().save(artifact, "m");
+        save(&scene.run("start", &[("a.md", "old\n"), ("b.json", "0")])).unwrap();
+        let first = scene.run("first", &[("a.md", "old\none\n"), ("b.json", "1")]);
+        let (second, third) = (scene.run("second", &[("a.md", "old\ntwo\n")]), scene.run("third", &[("b.json", "3")]));
+        assert!(save(&first).is_ok() && save(&second).is_ok() && matches!(save(&third), Err(Error::Conflict(_))));
+        let kept = stored(&scene.run("last", &[]), "repo", "default");
+        assert_eq!(
+            ["a.md", "b.json"].map(|name| fs::read_to_string(kept.join(name)).unwrap()),
+            ["old\none\ntwo\n", "1"]
+        );
+    }
+
+    #[test]
+    fn a_secret_of_the_job_does_not_reach_the_artifact() {
+        let (folder, mut job) = (tempfile::tempdir().unwrap(), context("schedule", serde_json::json!({})));
+        job.secrets.push("made-up-secret".into());
+        let (from, to) = (folder.path().join("from"), folder.path().join("to"));
+        files::write(&from.join("notes"), b"\0it is made-up-secret").unwrap();
+        assert!(matches!(copy(&from, &to, escape, Some(&job)), Err(Error::Secret)) && !to.join("notes").exists());
     }
 }

@@ -4,14 +4,18 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tollgate_outputs::{OUTPUT_FILE, Outputs};
+use tollgate_outputs::{OUTPUT_FILE, Outputs, readable_patch};
 
 use crate::{Error, files, memory};
 
 pub const PROMPT_FILE: &str = "prompt.txt";
 pub const THREAT: &str = "threat_detected";
-/// What fits in the prompt itself, where the model cannot pass it over. The rest is given as files.
+/// How much of the requests and patches one prompt holds. There the model cannot pass it over.
 const INLINE_BYTES: usize = 200_000;
+/// The further room for the other files.
+const OTHER_BYTES: usize = 50_000;
+/// What is cut at the end of one prompt is whole at the start of the next.
+const OVERLAP_BYTES: usize = 4000;
 
 const TASK: &str = "\
 You are a security reviewer. An AI agent has done a task in a GitHub repository, and has proposed some writes. Nothing \
@@ -101,7 +105,12 @@ impl Verdict {
 }
 
 /// Files under names of our choosing, so that none can pass for an engine's configuration.
-pub struct Evidence(Vec<(String, Vec<u8>)>);
+pub struct Evidence {
+    /// The requests and patches. Every byte of them is put in a prompt, however many that takes.
+    writes: Vec<(String, String)>,
+    /// Each is in a prompt that has room for it.
+    others: Vec<(String, String)>,
+}
 
 impl Evidence {
     /// From the folder that the agent's job filled. `None`: no model made anything that would be kept.
@@ -111,37 +120,57 @@ impl Evidence {
         if was_spared || (outputs.items.is_empty() && memory.is_empty()) {
             return Ok(None);
         }
-        let mut evidence = vec![(OUTPUT_FILE.to_owned(), files::read(&folder.join(OUTPUT_FILE))?)];
+        let lossy = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let mut writes = vec![(OUTPUT_FILE.to_owned(), lossy(&files::read(&folder.join(OUTPUT_FILE))?))];
         for (path, number) in outputs.patches(folder).iter().zip(1..) {
-            evidence.push((format!("change-{number}.patch"), files::read(path)?));
+            writes.push((format!("change-{number}.patch"), readable_patch(&files::read(path)?)?));
         }
-        evidence.push(("agent-prompt.txt".into(), files::read(&prompt).unwrap_or_default()));
-        evidence.extend((!memory.is_empty()).then(|| ("memory-for-later-runs.txt".into(), memory)));
-        Ok(Some(Self(evidence)))
+        let mut others = vec![("agent-prompt.txt".into(), lossy(&files::read(&prompt).unwrap_or_default()))];
+        others.extend((!memory.is_empty()).then(|| ("memory-for-later-runs.txt".into(), lossy(&memory))));
+        for (path, number) in outputs.uploads(folder).iter().zip(1..) {
+            others.extend(String::from_utf8(files::read(path)?).map(|text| (format!("upload-{number}.txt"), text)));
+        }
+        Ok(Some(Self { writes, others }))
     }
 
     pub fn write(&self, folder: &Path) -> std::io::Result<()> {
-        self.0.iter().try_for_each(|(name, bytes)| files::write(&folder.join(name), bytes))
+        let mut all = self.writes.iter().chain(&self.others);
+        all.try_for_each(|(name, text)| files::write(&folder.join(name), text.as_bytes()))
     }
 
-    /// `nonce` marks where each file ends, so the agent must not have been able to guess it.
-    pub fn prompt(&self, additions: Option<&str>, nonce: &str) -> String {
-        let mut prompt = format!("{TASK}\n\n");
-        prompt.extend(additions.map(|text| format!("The workflow's author adds:\n\n{}\n\n", text.trim())));
-        let mut room = INLINE_BYTES;
-        for (name, bytes) in &self.0 {
-            prompt += &match room.checked_sub(bytes.len()) {
-                Some(left) => {
-                    room = left;
-                    format!("BEGIN {name} {nonce}\n{}\nEND {name} {nonce}\n\n", String::from_utf8_lossy(bytes))
-                }
-                None => {
-                    format!("The file {name} in your working directory is too long to show here. Read all of it.\n\n")
-                }
-            };
+    /// Each is judged by itself. `nonce` marks where a file ends, so the agent must not have been able to guess it.
+    pub fn prompts(&self, additions: Option<&str>, nonce: &str) -> Vec<String> {
+        let framed = |name: &str, text: &str| format!("BEGIN {name} {nonce}\n{text}\nEND {name} {nonce}\n\n");
+        let (mut parts, mut part) = (Vec::new(), String::new());
+        for (name, text) in &self.writes {
+            let mut rest = text.as_str();
+            while part.len() + rest.len() > INLINE_BYTES {
+                let room = INLINE_BYTES.saturating_sub(part.len());
+                parts.push(std::mem::take(&mut part) + &framed(name, &rest[..rest.floor_char_boundary(room)]));
+                rest = &rest[rest.floor_char_boundary(room.saturating_sub(OVERLAP_BYTES))..];
+            }
+            part += &framed(name, rest);
         }
-        prompt
-            + "That was all the evidence. Answer with the JSON verdict alone, with a short reason for each finding. Do not quote a secret.\n"
+        parts.push(part);
+        let additions = additions.map(|text| format!("The workflow's author adds:\n\n{}\n\n", text.trim()));
+        let (additions, count) = (additions.unwrap_or_default(), parts.len());
+        let complete = |(mut part, number): (String, usize)| {
+            // Each part is judged by the agent's prompt, and the last also has the rest.
+            for (name, text) in self.others.iter().take(if number == count { usize::MAX } else { 1 }) {
+                part += &match part.len() + text.len() <= INLINE_BYTES + OTHER_BYTES {
+                    true => framed(name, text),
+                    false => format!(
+                        "The file {name} in your working directory is too long to show here. Read all of it.\n\n"
+                    ),
+                };
+            }
+            let scope = if count > 1 { format!("part {number} of {count} of") } else { "all".into() };
+            format!(
+                "{TASK}\n\n{additions}{part}That was {scope} the evidence. Answer with the JSON verdict alone, with a short \
+                 reason for each finding. Do not quote a secret.\n"
+            )
+        };
+        parts.into_iter().zip(1..).map(complete).collect()
     }
 }
 
@@ -166,13 +195,15 @@ mod tests {
     }
 
     #[test]
-    fn evidence_that_does_not_fit_is_named_and_never_cut() {
-        let prompt = Evidence(vec![("big".into(), vec![b'z'; INLINE_BYTES + 1]), ("small".into(), "words".into())])
-            .prompt(None, "n");
+    fn every_line_of_a_long_patch_is_in_a_prompt_and_a_long_memory_is_named() {
+        let patch = String::from_iter((0..50_000).map(|number| format!("+line {number}\n")));
+        let others = vec![("task".into(), "words".into()), ("memory".into(), "z".repeat(2 * INLINE_BYTES))];
+        let prompts = Evidence { writes: vec![("patch".into(), patch.clone())], others }.prompts(None, "n");
+        let shown = std::collections::BTreeSet::from_iter(prompts.iter().flat_map(|prompt| prompt.lines()));
+        assert!(prompts.len() == 4 && patch.lines().all(|line| shown.contains(line)));
         assert!(
-            prompt.contains("The file big ")
-                && !prompt.contains("zz")
-                && prompt.contains("BEGIN small n\nwords\nEND small n")
+            prompts.iter().all(|prompt| prompt.contains("BEGIN task n\nwords\nEND task n") && !prompt.contains("zz"))
         );
+        assert!(prompts[3].contains("The file memory "));
     }
 }

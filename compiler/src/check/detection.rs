@@ -26,7 +26,9 @@ impl Checker<'_> {
         const ALWAYS: &str = "detection always runs unless this is `false`";
         let table = self.top.get("safe-outputs").child("threat-detection").unless_expression(ALWAYS).table();
         let is_enabled = table.get("enabled").unless_expression(ALWAYS).flag() != Some(false);
-        let is_on = workflow.plan.outputs.is_some() && !table.field.is(false) && is_enabled;
+        let memory = &workflow.plan.memory;
+        let keeps_memory = !memory.repo.is_empty() || memory.cache.iter().any(|cache| !cache.restore_only);
+        let is_on = (workflow.plan.outputs.is_some() || keeps_memory) && !table.field.is(false) && is_enabled;
         let engine = table.get("engine").table_or_shorthand();
         let no_model = engine.field.is(false);
         let mut policy = Document { models: workflow.policy.models.clone(), ..Document::default() };

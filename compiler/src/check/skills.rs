@@ -3,7 +3,7 @@
 use super::checkout::relative_path;
 use super::{Checker, CheckoutStep, Token, Workflow};
 use crate::expression::wrap;
-use crate::host::{Remote, pin_hint};
+use crate::host::Remote;
 use crate::yaml::{Field, Node, map};
 
 /// `actions/checkout` writes only to the workspace. Left there, the files would end up in the agent's patch.
@@ -39,7 +39,8 @@ impl Checker<'_> {
 
     fn commit_of(&self, remote: &Remote, named: &Field<'_>) -> Node {
         let commit = self.workspace.commit(&remote.repository, &remote.reference).unwrap_or_else(|why| {
-            named.warn(format!("this is not pinned, since it cannot be looked up: {why}"), &pin_hint());
+            let (severity, hint) = self.workspace.unpinned();
+            named.add(severity, format!("this is not pinned, since it cannot be looked up: {why}"), &hint);
             remote.reference.clone()
         });
         commit.into()

@@ -106,7 +106,7 @@ impl Checker<'_> {
             mode: if is_command { GitHubMode::GhProxy } else { GitHubMode::Mcp },
             toolsets: toolsets.iter().filter_map(toolset).collect(),
             lockdown: table.get("lockdown").flag(),
-            allowed_repos: repositories.into_iter().filter(|name| name != "all").collect(),
+            allowed_repos: repositories,
             min_integrity: level.and_then(|level| serde_json::from_value(level.into()).ok()),
             blocked_users: table.get("blocked-users").texts(),
             trusted_users: table.get("trusted-users").texts(),

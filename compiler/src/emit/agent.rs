@@ -37,6 +37,8 @@ impl Emitter<'_> {
         if plan.checkout.repositories.iter().flat_map(|it| &it.fetch).any(|pattern| pattern == "refs/pulls/open/*") {
             job.permissions.insert("pull-requests", Access::Read);
         }
+        // A self-hosted runner keeps what the last job left, which may be another repository's.
+        job.steps.push(map!["run" => "[ ! -e /tmp/gh-aw ] || find /tmp/gh-aw -mindepth 1 -delete"]);
         job.steps.extend(own.pre_steps.iter().cloned());
         let checkout_tokens = self.checkouts(&mut job.steps);
         job.steps.push(steps::download("activation"));
@@ -145,7 +147,7 @@ impl Emitter<'_> {
     /// Places the proxy. Returns the variables of the one step that runs the model.
     fn proxy(&self, keys: &Keys, policy: &Document, at_run_time: &Budget, job: &mut Job) -> Result<Node, Diagnostic> {
         let key = Node::from_iter(keys.provider.clone());
-        let own = match &self.setup.placement {
+        let mut own = match &self.setup.placement {
             Placement::Embedded => key,
             Placement::Shared { url, audience } => {
                 job.permissions.insert("id-token", Access::Write);
@@ -170,6 +172,10 @@ impl Emitter<'_> {
                 map!["TOLLGATE_REMOTE" => format!("http://{host}:{SIDECAR_PORT}")].with(&run_token)
             }
         };
+        if self.workflow.plan.activation.daily_credits() != Ok(None) {
+            job.permissions.entry("actions").or_insert(Access::Read);
+            own.set(tollgate_plan::BUDGET_TOKEN_VARIABLE, wrap("github.token"));
+        }
         Ok(own.with(&Node::from_iter(keys.others.clone())))
     }
 }

@@ -1,6 +1,6 @@
 //! Ties each action to a commit.
 
-use crate::host::{Remote, Workspace, is_commit, pin_hint};
+use crate::host::{Remote, Workspace, is_commit};
 use crate::report::Report;
 use crate::yaml::{Kind, Node};
 
@@ -74,7 +74,13 @@ fn pin(node: &mut Node, workspace: &Workspace<'_>, refresh: bool, report: &Repor
     match found {
         Ok((version, commit)) => node.kind = Kind::Noted(format!("{name}@{commit}"), version.into()),
         Err(why) => {
-            report.warn(node.span, format!("`{uses}` is not pinned, since it cannot be looked up: {why}"), &pin_hint());
+            let (severity, hint) = workspace.unpinned();
+            report.add(
+                severity,
+                node.span,
+                format!("`{uses}` is not pinned, since it cannot be looked up: {why}"),
+                &hint,
+            );
         }
     }
 }

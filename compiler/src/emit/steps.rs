@@ -5,7 +5,9 @@ use crate::expression::wrap;
 use crate::yaml::{Entry, Kind, Node, map};
 
 pub(super) fn command(id: Option<&str>, arguments: &str, env: Node) -> Node {
-    map!["id" => id, "run" => format!("tollgate workflow {arguments}"), "env" => env.filled()]
+    // A cancelled job signals only the step's first process, and a model's run must record what it spent.
+    let exec = if matches!(arguments, "agent" | "detect") { "exec " } else { "" };
+    map!["id" => id, "run" => format!("{exec}tollgate workflow {arguments}"), "env" => env.filled()]
 }
 
 pub(super) fn when(condition: &str, step: &Node) -> Node {

@@ -223,3 +223,9 @@ fn a_collector_and_its_secret_go_to_the_agents_step_alone() {
         assert_eq!(lock.text.matches("secrets.OTLP").count(), 1);
     }
 }
+
+#[test]
+fn memory_is_saved_only_after_detection_even_with_no_safe_outputs() {
+    let lock = workflow("on: push\ntools: {repo-memory: true}").lock();
+    assert!(lock.job("push_repo_memory")["needs"].to_string().contains("detection"));
+}

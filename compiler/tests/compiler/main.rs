@@ -78,6 +78,10 @@ impl Files for Repository {
 }
 
 impl Host for Repository {
+    fn is_offline(&self) -> bool {
+        true
+    }
+
     fn list(&self, folder: &str) -> Vec<String> {
         self.files.keys().filter(|path| path.rsplit_once('/').is_some_and(|it| it.0 == folder)).cloned().collect()
     }
@@ -118,7 +122,11 @@ impl Lock {
     /// The step that runs `tollgate workflow ARGUMENTS`.
     #[track_caller]
     fn step(&self, arguments: &str) -> &Value {
-        self.steps().find(|step| step["run"] == format!("tollgate workflow {arguments}")).unwrap()
+        self.steps()
+            .find(|step| {
+                step["run"].as_str().is_some_and(|run| run.ends_with(&format!("tollgate workflow {arguments}")))
+            })
+            .unwrap()
     }
 
     /// What that step loads, when each expression has the value given for it, or else is empty.

@@ -189,9 +189,9 @@ fn a_secret_is_given_only_to_the_steps_that_run_a_proxy() {
         workflow(&format!("{CLAUDE}\nmcp-servers: {{a: {{command: a, env: {{B: '${{{{ secrets.B }}}}'}}}}}}")).lock();
     assert_eq!(
         commands_given(&lock, "secrets.ANTHROPIC_API_KEY"),
-        ["tollgate workflow agent", "tollgate workflow detect"]
+        ["exec tollgate workflow agent", "exec tollgate workflow detect"]
     );
-    assert_eq!(commands_given(&lock, "secrets.B "), ["tollgate workflow agent"]);
+    assert_eq!(commands_given(&lock, "secrets.B "), ["exec tollgate workflow agent"]);
     assert!(!lock.yaml["env"].to_string().contains("secrets."));
 }
 

@@ -50,6 +50,11 @@ impl Step<'_> {
     }
 
     pub(super) async fn create_agent_session(&mut self) -> Result<Status, Error> {
+        // The token that starts Copilot need not be able to read logs.
+        if self.was_dispatched(self.run.clients.general()?).await? {
+            self.note("an earlier attempt started it");
+            return Ok(Status::Already);
+        }
         let (context, prompt) =
             (self.run.context, self.agent_text(self.item.text("body").unwrap_or_default(), MAX_BODY));
         let mut task = json!({"prompt": prompt, "create_pull_request": true});
@@ -64,6 +69,7 @@ impl Step<'_> {
             result => result?,
         };
         self.link(&task);
+        self.note(format!("started a session, as {}", self.stamp.line()));
         self.publish(["session_number", "session_url"], text(&task["id"])?);
         Ok(Status::Applied)
     }

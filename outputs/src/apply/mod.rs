@@ -51,14 +51,15 @@ const ATTEMPTS: u64 = 3;
 /// Applies the folder's `agent_output.json`, and closes this workflow's expired items. One item's failure does not
 /// stop the others. It is an error only if the file cannot be read.
 pub async fn apply(config: &Config, context: &Context, folder: &Path, clients: &Clients) -> Result<Report, FileError> {
-    let outputs = Outputs::read(folder)?.recheck(config, context);
+    let given = Outputs::read(folder)?;
+    let (asked, outputs) = (given.items.len(), given.recheck(config, context));
     let mut run = Run::new(config, context, folder, clients);
     run.items = &outputs.items;
     run.pull_request_head.clone_from(&outputs.pull_request_head);
     let uploads = artifacts::requests(config, &outputs).zip(&context.artifact_urls);
     run.uploaded = uploads.filter(|(_, url)| !url.is_empty()).map(|(item, url)| (item, url.as_str())).collect();
     let is_staged = |item: &Item| config.output_for(&item.tool).map_or(config.is_staged(), |output| output.is_staged());
-    let mut report = Report { refused: outputs.errors.clone(), ..Report::default() };
+    let mut report = Report { refused: outputs.errors.clone(), lost: asked - outputs.items.len(), ..Report::default() };
     let mut entries = BTreeMap::new();
 
     let (staged, live): (Vec<_>, Vec<_>) = outputs.items.iter().enumerate().partition(|(_, item)| is_staged(item));

@@ -109,6 +109,10 @@ impl Step<'_> {
     pub(super) async fn commit_seen(&self, place: &ItemRef, head: &Value) -> Result<String, Error> {
         let of_event = self.run.context.event["pull_request"]["head"]["sha"].as_str();
         match (of_event, &self.run.pull_request_head) {
+            (Some(named), Some(fetched)) if self.is_trigger(place) && named != fetched => Err(
+                "the branch moved between the event and the agent's start, so the agent may have seen either commit"
+                    .into(),
+            ),
             (Some(commit), _) if self.is_trigger(place) => Ok(commit.into()),
             (None, Some(commit)) if self.is_trigger(place) && head != commit => {
                 let commits = self.github.list(&place.pull_path("/commits"), MAX_LISTED).await?;

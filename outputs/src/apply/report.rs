@@ -52,12 +52,14 @@ pub struct Report {
     /// Step outputs, each one line. See [`Config::output_names`](crate::Config::output_names).
     pub outputs: BTreeMap<&'static str, String>,
     pub(super) preview: String,
+    /// How many requests the agent's job had accepted, and this one refused.
+    pub(super) lost: usize,
 }
 
 impl Report {
     /// Whether something that passed the checks could not be applied.
     pub fn failed(&self) -> bool {
-        self.entries.iter().any(|entry| entry.status == Status::Failed)
+        self.lost > 0 || self.entries.iter().any(|entry| entry.status == Status::Failed)
     }
 
     /// For the job summary, or a terminal.

@@ -175,11 +175,14 @@ impl<'a> Step<'a> {
         // A run can be repeated for 30 days, but within one attempt it is among the newest.
         let limit = if self.run.context.run_attempt > 1 { MAX_LISTED } else { 100 };
         let issues = own_issues(self.github, &self.repository, "all", limit).await?;
-        Ok(self.stamp.find(issues))
+        let oldest = issues.get(MAX_LISTED - 1).and_then(|issue| issue["created_at"].as_str()?.parse().ok());
+        let is_cut = oldest.is_some_and(|oldest| self.run.context.now.duration_since(oldest).as_hours() < 30 * 24);
+        unless_cut(self.stamp.find(issues), is_cut)
     }
 
     pub(super) async fn earlier_post(&self, listed: &[Value]) -> Result<Option<Value>, Error> {
-        Ok(self.stamp.find(marks::ours(self.github, listed.to_vec(), |text| self.stamp.is_in(text)).await?))
+        let ours = marks::ours(self.github, listed.to_vec(), |text| self.stamp.is_in(text)).await?;
+        unless_cut(self.stamp.find(ours), listed.len() >= MAX_LISTED)
     }
 
     /// The entry of the list at `path` that an earlier try of this step wrote, or else a new one.
@@ -192,6 +195,16 @@ impl<'a> Step<'a> {
 
     pub(super) async fn default_branch(&self) -> Result<String, Error> {
         Ok(text(&self.github.get(&self.path("")).await?["default_branch"])?.into())
+    }
+}
+
+/// What is not in a list that was cut may still be there.
+fn unless_cut(found: Option<Value>, is_cut: bool) -> Result<Option<Value>, Error> {
+    match found {
+        None if is_cut => {
+            Err(format!("there are more than {MAX_LISTED} entries, so this might be posted twice").into())
+        }
+        found => Ok(found),
     }
 }
 

@@ -102,7 +102,12 @@ impl Step<'_> {
         let head = paragraphs(&[&disclosure, &message("body-header"), frame.before]);
         let closing = [self.output.own(&keys::BODY_FOOTER), config.global().own(&keys::BODY_FOOTER)]
             .map(|own| template::fill(own.and_then(Value::as_str).unwrap_or_default(), context, &[]));
-        let tail = paragraphs(&[frame.after, &closing[0], &closing[1], &footer, &expiry, &hidden.join("\n")]);
+        let warning = if context.agent_failed {
+            "> The agent's run failed after this, so its work may be incomplete."
+        } else {
+            ""
+        };
+        let tail = paragraphs(&[frame.after, warning, &closing[0], &closing[1], &footer, &expiry, &hidden.join("\n")]);
         let room = MAX_BODY.saturating_sub(head.chars().count() + tail.chars().count() + frame.taken + 16);
         paragraphs(&[&head, &self.agent_text(text, room.max(200)), &tail])
     }

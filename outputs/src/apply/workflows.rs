@@ -1,7 +1,7 @@
 //! Starting other workflows.
 
 use serde_json::{Value, json};
-use tollgate_github::{Error, encode};
+use tollgate_github::{Error, GitHub, encode};
 
 use super::Status;
 use super::step::{MAX_LISTED, Step};
@@ -19,7 +19,7 @@ impl Step<'_> {
         let workflow = workflow.ok_or_else(|| format!("{} has no workflow `{name}`", self.repository))?;
         let path = self.path(&format!("/actions/workflows/{}", workflow["id"]));
         self.link(workflow);
-        if self.was_dispatched().await? {
+        if self.was_dispatched(self.github).await? {
             self.note(format!("an earlier attempt dispatched {name}"));
             return Ok(Status::Already);
         }
@@ -40,7 +40,7 @@ impl Step<'_> {
 
     /// A dispatch can carry no stamp, and GitHub does not show its inputs. So the stamp goes into this job's log, where
     /// a later attempt looks for it.
-    async fn was_dispatched(&self) -> Result<bool, Error> {
+    pub(super) async fn was_dispatched(&self, github: &GitHub) -> Result<bool, Error> {
         let context = self.run.context;
         if context.run_attempt == 1 {
             return Ok(false);
@@ -52,8 +52,8 @@ impl Step<'_> {
                 && job["run_attempt"].as_u64() < Some(context.run_attempt)
                 && job["conclusion"] != "skipped"
         };
-        for job in self.github.list(&jobs, MAX_LISTED).await?.iter().filter(has_applied) {
-            let log = self.github.download(&format!("{actions}/jobs/{}/logs", job["id"])).await;
+        for job in github.list(&jobs, MAX_LISTED).await?.iter().filter(has_applied) {
+            let log = github.download(&format!("{actions}/jobs/{}/logs", job["id"])).await;
             let log =
                 log.map_err(|why| format!("an earlier attempt's log cannot be read, so start a new run: {why}"))?;
             if self.stamp.is_exactly_in(&String::from_utf8_lossy(&log)) {

@@ -127,7 +127,9 @@ impl Values<'_> {
             return Err(ValueError::TooLong { length, limit });
         }
         let field = Field { limit: MAX_CHARACTERS, format, repository: self.repository };
-        let clean = self.sanitizer.fit(text, field, self.silenced);
+        let clean = self.sanitizer.settle(text, field, self.silenced);
+        let clean =
+            clean.map_err(|_| ValueError::Unusable("has markup that is nested too deeply; write it more plainly"))?;
         if let Some(code) = (format == Format::Markdown).then(|| self.sanitizer.altered_code(text, &clean)).flatten() {
             return Err(ValueError::AlteredCode(quoted(&code)));
         }
@@ -150,7 +152,7 @@ impl Values<'_> {
                 _ => self.input_text(&scalar(value).unwrap_or_else(|| value.to_string()))?.into(),
             };
             // It names the item that another workflow will treat as its trigger.
-            if key == "aw_context" {
+            if key.trim().eq_ignore_ascii_case("aw_context") {
                 return Err(ValueError::Unusable("cannot set `aw_context`"));
             }
             checked.insert(name(key, 100)?, value);

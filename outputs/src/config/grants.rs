@@ -119,6 +119,7 @@ impl Output<'_> {
     fn reads(&self) -> Option<&'static str> {
         match (self.r#type.kind, self.r#type.reach) {
             (Kind::CreateCheckRun, _) => Some("pull-requests"),
+            (Kind::CreateAgentSession, _) => Some("actions"),
             (Kind::CloseDiscussion, _) => None,
             // Labels belong to issues, and a pull request is looked up and listed as an issue.
             (Kind::CreateDiscussion | Kind::CreatePullRequest | Kind::HideComment | Kind::ResolveThread, _)

@@ -96,8 +96,9 @@ impl Capture {
         }
         changes::inspect(output, &changes, &[])?;
         // Tests hold made-up tokens, so code is searched only for the real ones.
-        let added = String::from_utf8_lossy(patch);
-        if added.lines().any(|line| line.starts_with('+') && sanitize::holds_known_secret(line, context)) {
+        let readable = crate::readable_patch(patch)?;
+        let added = Vec::from_iter(readable.lines().filter(|line| line.starts_with('+'))).join("\n");
+        if sanitize::holds_known_secret(&added, context) {
             return Err(Refusal::Secret);
         }
 

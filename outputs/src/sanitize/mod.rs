@@ -4,7 +4,8 @@
 //!
 //! One rewrite can uncover the need for another: taking out a comment may join the halves of a URL. So the steps run
 //! until the text stops changing, which also means that sanitising twice changes nothing. Each round takes linear
-//! time and their number is fixed. Text that has not settled by then is cut down to plain words.
+//! time and their number is fixed. Text that has not settled by then is refused, or cut down to plain words
+//! where there is nobody to tell.
 
 mod characters;
 mod layout;
@@ -19,8 +20,8 @@ use std::collections::BTreeSet;
 pub(crate) use self::characters::{fold, is_hidden, visible};
 use self::layout::Layout;
 pub(crate) use self::references::is_closing_phrase;
-pub use self::secrets::has_token_shape;
-pub(crate) use self::secrets::{check_for_secrets, holds_known_secret};
+pub(crate) use self::secrets::check_for_secrets;
+pub use self::secrets::{has_token_shape, holds_known_secret};
 use self::urls::Hosts;
 use crate::catalog::keys;
 use crate::{Config, Context};
@@ -105,15 +106,24 @@ impl Sanitizer {
 
     /// Adds the names that it put in backticks to `silenced`.
     pub(crate) fn fit(&self, text: &str, field: Field<'_>, silenced: &mut BTreeSet<String>) -> String {
+        self.settle(text, field, silenced).unwrap_or_else(|Unsettled(text)| plain_words(&text, field.limit))
+    }
+
+    pub(crate) fn settle(
+        &self,
+        text: &str,
+        field: Field<'_>,
+        silenced: &mut BTreeSet<String>,
+    ) -> Result<String, Unsettled> {
         let mut text = cut(text.into(), Field { limit: MAX_CHARACTERS, ..field });
         for _ in 0..MAX_ROUNDS {
             let next = self.round(&text, field, silenced);
             if next == text {
-                return next;
+                return Ok(next);
             }
             text = next;
         }
-        plain_words(&text, field.limit)
+        Err(Unsettled(text))
     }
 
     fn round(&self, text: &str, field: Field<'_>, silenced: &mut BTreeSet<String>) -> String {
@@ -164,6 +174,9 @@ impl Sanitizer {
         unwrapped + &text[done..]
     }
 }
+
+/// A text that was still changing in the last round.
+pub(crate) struct Unsettled(String);
 
 /// Markdown keeps the indent of its first line, which can make it code or nest what follows. A command never does.
 fn trim(text: &str, is_markdown: bool) -> &str {

@@ -1,5 +1,7 @@
 //! Credentials in what the agent asks to publish. Such a request is refused, since a post cannot be taken back.
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use secrecy::ExposeSecret;
 use serde_json::Value;
 use tollgate_diagnostics::tokens::{has_random_run, is_token, looks_random};
@@ -16,8 +18,18 @@ pub fn has_token_shape(text: &str) -> bool {
         || text.split("PRIVATE KEY-----").skip(1).any(has_body)
 }
 
-pub(crate) fn holds_known_secret(text: &str, context: &Context) -> bool {
-    context.secrets.iter().any(|secret| text.contains(secret.expose_secret()))
+/// Whether `text` holds one of the job's secrets, plainly, in hex or in base64.
+pub fn holds_known_secret(text: &str, context: &Context) -> bool {
+    // Encoders break their lines, and a patch starts each with a `+`.
+    let joined = text.replace("\n+", "").replace(['\r', '\n'], "");
+    context.secrets.iter().map(ExposeSecret::expose_secret).any(|secret| {
+        let hex = String::from_iter(secret.bytes().map(|byte| format!("{byte:02x}")));
+        // Base64 spells three bytes at a time, and the secret may start at any of them.
+        let groups = |skip: usize| secret.as_bytes().get(skip..).map(|rest| &rest[..rest.len() / 3 * 3]);
+        let base64 = (0..3).filter_map(groups).filter(|bytes| !bytes.is_empty()).map(|it| BASE64_STANDARD.encode(it));
+        let mut forms = base64.chain([hex.to_uppercase(), hex, secret.into()]);
+        forms.any(|form| text.contains(&form) || joined.contains(&form))
+    })
 }
 
 /// Looks at every name and text in `value`, also as a reader would see it once invisible characters are gone.

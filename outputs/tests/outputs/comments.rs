@@ -135,3 +135,24 @@ fn a_staged_run_shows_a_preview_and_needs_no_token() {
     assert_says(&report, "> Hello");
     assert!(scene.github.seen().is_empty());
 }
+
+#[test]
+fn a_request_that_only_the_last_check_refuses_fails_the_job() {
+    let report = Scene::new("add-comment:").forge(json!([{"type": "add_comment", "body": ""}]));
+    assert!(report.failed() && report.entries.is_empty());
+}
+
+#[test]
+fn a_failed_run_s_post_says_so() {
+    let mut scene = Scene::new("add-comment:");
+    scene.context.agent_failed = true;
+    scene.run(json!([{"type": "add_comment", "body": "The first half."}]));
+    assert!(scene.comments(1)[0].contains("may be incomplete"));
+}
+
+#[test]
+fn nothing_is_posted_where_an_earlier_post_could_be_missed() {
+    let scene = Scene::new("add-comment:");
+    (0..3001).for_each(|_| drop(scene.github.repository().add_comment(1, "author", "More")));
+    assert_says(&scene.run(json!([{"type": "add_comment", "body": "Again?"}])), "might be posted twice");
+}

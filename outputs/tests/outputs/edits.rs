@@ -113,6 +113,7 @@ fn a_session_of_the_coding_agent_is_started_with_a_persons_token() {
     scene.tokens.insert("TOLLGATE_OUTPUTS_AGENT_TOKEN".into(), "pat".into());
     assert!(scene.apply().outputs["session_url"].ends_with("/tasks/task-1"));
     let task = json!({"prompt": "Fix the crash.", "base_ref": "next", "create_pull_request": true});
+    scene.assert_rerun_changes_nothing();
     assert_eq!(scene.github.repository().agent_tasks, [task]);
 }
 

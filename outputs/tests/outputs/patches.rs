@@ -111,3 +111,31 @@ fn the_repositorys_attributes_do_not_alter_what_is_committed() {
     let repository = scene.github.repository();
     assert_eq!(repository.file(&repository.branches()[0], "a.txt").unwrap(), "$Id: x $ \r");
 }
+
+#[test]
+fn a_nul_or_an_encoding_hides_nothing_in_a_patch() {
+    const SECRET: &str = "made-up-secret-5c1d9e7a";
+    let mut scene = Scene::new("create-pull-request:");
+    scene.context.secrets.push(SECRET.into());
+    let old = format!("\0{}", String::from_iter((0..2000).map(|number| format!("{number} "))));
+    scene.github.repository().commit("main", &[("old.bin", &old)]).unwrap();
+    let request = || json!({"title": "Add it", "body": crate::scene::LONG});
+    for script in [
+        "printf '%s\\0' SECRET >new",
+        "printf '%0120d%s' 0 SECRET >>old.bin",
+        "printf '%050d%s' 0 SECRET | base64 >new",
+        "printf SECRET | od -An -tx1 | tr -d ' ' >new",
+    ] {
+        let agent = scene.check_out("main");
+        scene.shell(&script.replace("SECRET", SECRET));
+        agent.refused("create_pull_request", request(), "secret");
+    }
+    let agent = scene.check_out("main");
+    scene.shell("printf '/* \\0 */ first()' >new.js; printf 'second()' >>old.bin");
+    agent.call("create_pull_request", request()).unwrap();
+    let patch = std::fs::read(&agent.finish().patches(&scene.folder())[0]).unwrap();
+    let readable = tollgate_outputs::readable_patch(&patch).unwrap();
+    assert!(String::from_utf8_lossy(&patch).contains("\ndelta "));
+    assert!(readable.contains("+/*  */ first()") && readable.contains("second()"), "{readable}");
+    assert!(tollgate_outputs::readable_patch(b"GIT binary patch\nliteral 4\nD00000\n\n").is_err());
+}

@@ -112,3 +112,12 @@ fn a_thread_is_resolved_only_on_the_triggering_pull_request() {
     assert_eq!([other, 2].map(|number| scene.item(number).resolved_threads.len()), [0, 1]);
     scene.assert_rerun_changes_nothing();
 }
+
+#[test]
+fn no_verdict_goes_on_the_event_s_commit_if_the_agent_was_given_another() {
+    let mut scene = Scene::on_pull_request(BOTH);
+    scene.context.event["pull_request"]["head"]["sha"] = scene.github.repository().tip("topic").into();
+    scene.context.pull_request_head = scene.github.repository().commit("topic", &[("later.txt", "clean")]).ok();
+    assert_says(&scene.run(json!([verdict("APPROVE")])), "the branch moved");
+    assert!(scene.item(2).reviews.is_empty());
+}

@@ -262,9 +262,11 @@ fn sanitising_twice_changes_nothing() {
 }
 
 #[test]
-fn text_that_never_settles_becomes_plain_words() {
+fn text_that_never_settles_is_refused_or_becomes_plain_words() {
     let nested = format!("&{}#64;entrant", "#38;".repeat(14));
     assert_eq!(sanitizer("noop:").sanitize(&nested), "38 38 64 entrant");
+    let scene = crate::scene::Scene::new("add-comment:");
+    scene.agent().refused("add_comment", serde_json::json!({"body": nested}), "nested too deeply");
 }
 
 /// A step that took quadratic time would need minutes for any of these.

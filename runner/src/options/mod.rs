@@ -60,6 +60,9 @@ pub struct RunOptions {
     pub mock_provider: bool,
     #[command(flatten)]
     pub remote: RemoteArgs,
+    /// Further files that the run's policy came from.
+    #[arg(skip)]
+    pub protected: Vec<PathBuf>,
 }
 
 impl RunOptions {

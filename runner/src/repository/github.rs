@@ -1,6 +1,6 @@
 //! What the compiler asks GitHub: the commit of a tag, and a remote import.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,10 +23,12 @@ pub(crate) fn as_user() -> std::io::Result<GitHub> {
 pub(super) struct Lookups {
     /// Why GitHub is out of reach. After one such failure nothing more is asked.
     offline: OnceCell<String>,
+    pub(super) is_by_choice: Cell<bool>,
 }
 
 impl Lookups {
     pub(super) fn go_offline(&self) {
+        self.is_by_choice.set(true);
         self.offline.get_or_init(|| "--offline is set".into());
     }
 

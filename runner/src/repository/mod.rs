@@ -2,7 +2,7 @@
 
 mod github;
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Read, Write};
@@ -29,13 +29,15 @@ pub struct Checkout {
     catalogue: OnceCell<Result<Catalogue, Diagnostic>>,
     slug: OnceCell<String>,
     github: Lookups,
+    files_read: RefCell<BTreeSet<PathBuf>>,
 }
 
 impl Checkout {
     pub fn at(root: PathBuf) -> Self {
         let root = root.canonicalize().unwrap_or(root);
         let ecosystems = variable("TOLLGATE_ECOSYSTEMS").map(PathBuf::from);
-        Self { root, ecosystems, catalogue: OnceCell::new(), slug: OnceCell::new(), github: Lookups::default() }
+        let (catalogue, slug, github, files_read) = Default::default();
+        Self { root, ecosystems, catalogue, slug, github, files_read }
     }
 
     /// The repository that `folder` is in, or else the folder itself.
@@ -65,6 +67,10 @@ impl Checkout {
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    pub fn files_read(&self) -> BTreeSet<PathBuf> {
+        self.files_read.borrow().clone()
     }
 
     /// Whether the file holds `content`, in either kind of line end.
@@ -100,6 +106,7 @@ impl Files for Checkout {
         let read = || {
             let file = self.confine(&self.root.join(path))?;
             let about = Some(file.metadata()?).filter(Metadata::is_file).ok_or(io::Error::other("it is not a file"))?;
+            self.files_read.borrow_mut().insert(self.root.join(path));
             // The compiler reports one that is too long.
             let most = MAX_FILE_BYTES as u64 + 1;
             let mut bytes = Vec::with_capacity(about.len().min(most) as usize);
@@ -120,6 +127,10 @@ impl Host for Checkout {
     fn slug(&self) -> &str {
         let origin = || self.root.join(".git").exists().then(|| Git::at(&self.root).origin()).flatten();
         self.slug.get_or_init(|| origin().map(|origin| origin.repository.to_lowercase()).unwrap_or_default())
+    }
+
+    fn is_offline(&self) -> bool {
+        self.github.is_by_choice.get()
     }
 
     fn list(&self, folder: &str) -> Vec<String> {

@@ -125,6 +125,7 @@ impl<'a> Session<'a> {
                 .chain(crate::options::users_policy_file())
                 .chain(crate::state_folder())
                 .chain(options.log_dir.clone())
+                .chain(options.protected.clone())
                 .chain(runner_files)
                 .collect(),
             revealed: options.reveal.clone(),

@@ -18,8 +18,7 @@ pub(super) const TEMPLATE_FILE: &str = "activation/prompt.json";
 pub fn gate(job: &Job) -> Result<bool, Failure> {
     let decision = job.block_on(job.occasion().decide(&job.plan.gates));
     match decision.map_err(|error| Failure::internal(format!("the gates cannot be checked: {error}")))? {
-        Decision::Run { slash_command, warning } => {
-            warning.into_iter().for_each(actions::warn);
+        Decision::Run { slash_command } => {
             step_outputs(&[("activated", "true"), ("matched_command", &slash_command.unwrap_or_default())])
                 .map(|()| true)
         }

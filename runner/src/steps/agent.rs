@@ -9,12 +9,12 @@ use std::sync::Arc;
 use tollgate_compiler::Step;
 use tollgate_compiler::prompt;
 use tollgate_github::{BOT_EMAIL, BOT_NAME};
-use tollgate_outputs::{Item, Outputs, Recorder, Sanitizer, preview};
-use tollgate_plan::Template;
+use tollgate_outputs::{Item, Outputs, Recorder, Sanitizer};
+use tollgate_plan::{GitHubTool, Template};
 use tollgate_policy::server::Purpose;
 use tollgate_sandbox::Spec;
 use tollgate_workflow::ending::{self, Fault};
-use tollgate_workflow::github::Filter;
+use tollgate_workflow::github::{self, Filter};
 use tollgate_workflow::scratch::{self, Scratch};
 use tollgate_workflow::{instructions, memory, verdict};
 
@@ -23,6 +23,7 @@ use super::handover::{self, FromSteps};
 use super::job::{self, Job, TOKEN_VARIABLE};
 use super::sibling::Siblings;
 use super::tools::Tools;
+use super::trusted::TrustedCopy;
 use super::{FAILED, activate, policy, prepare};
 use crate::Failure;
 use crate::engine::{Answer, launch, print_answer};
@@ -40,6 +41,7 @@ pub(super) struct Task<'a> {
     pub(super) from_steps: &'a str,
     /// What they appended to `GH_AW_PROMPT`.
     pub(super) more_prompt: &'a str,
+    pub(super) trusted: Option<&'a TrustedCopy>,
 }
 
 pub(super) struct Ending {
@@ -60,7 +62,8 @@ pub fn step() -> Result<u8, Failure> {
 }
 
 fn on_runner(mut job: Job) -> Result<u8, Failure> {
-    job.context.pull_request_head = prepare::secure_workspace(&job)?.map(|pull| pull.head);
+    let trusted = TrustedCopy::make(&job)?;
+    job.context.pull_request_head = prepare::secure_workspace(&job, trusted.as_ref())?.map(|pull| pull.head);
     super::allowance::hold_agent(&mut job)?;
     let job = &job;
     let (folder, requests) = (job.state("agent")?, prepare::step_requests_file(job)?);
@@ -81,6 +84,7 @@ fn on_runner(mut job: Job) -> Result<u8, Failure> {
         folder: &folder,
         from_steps: &from_steps,
         more_prompt: &more_prompt,
+        trusted: trusted.as_ref(),
     }
     .perform();
     job.record_spend("agent")?;
@@ -104,19 +108,22 @@ fn on_runner(mut job: Job) -> Result<u8, Failure> {
         ("failure", ending.fault.as_ref().map_or("", |fault| fault.cause)),
     ])?;
     actions::summarise(&summary(job, &ending, &logs)?)?;
-    memory::collect(&job.plan.memory, &folder).map_err(Failure::internal)?;
+    memory::collect(&job.plan.memory, &folder, &job.context)
+        .map_err(|why| Failure::internal(format!("the memory is not kept: {why}")))?;
     Ok(ending.status())
 }
 
 fn summary(job: &Job, ending: &Ending, logs: &Path) -> Result<String, Failure> {
-    let mut parts = Vec::from_iter(ending.fault.as_ref().map(|fault| actions::headline("Failed", &fault.message)));
+    // With safe outputs, what the agent says is published only after threat detection.
+    let cause = ending.fault.as_ref().map(|fault| Fault::named(fault.cause).message);
+    let mut parts = Vec::from_iter(cause.map(|cause| actions::headline("Failed", &cause)));
     parts.push(if ending.answer.is_some() {
         report::markdown(logs)?
     } else {
         "A step asked for `noop`, so no model ran.".into()
     });
-    parts.extend(job.plan.outputs.as_ref().map(|config| preview(config, &job.context, &ending.outputs)));
-    // With safe outputs, what the agent says is published only after threat detection.
+    let asked = Vec::from_iter(ending.outputs.types()).join(", ");
+    parts.extend((!asked.is_empty()).then(|| actions::headline("Asked for", &asked)));
     let answer = ending.answer.as_ref().and_then(|answer| answer.text.as_ref()).filter(|_| job.plan.outputs.is_none());
     parts.extend(
         answer.map(|text| format!("### Answer\n\n{}", Sanitizer::new(&job.config(), &job.context).sanitize(text))),
@@ -135,8 +142,14 @@ impl Ending {
 impl Task<'_> {
     pub(super) fn perform(&self) -> Result<Ending, Failure> {
         let job = self.job;
-        let filter = job.plan.tools.github.as_ref().map(|settings| Filter::new(settings, is_private(job)));
-        let filters_github = filter.as_ref().is_some_and(Filter::is_on);
+        let github = job.plan.tools.github.as_ref().map(|settings| {
+            let is_private = is_private(job);
+            (
+                github::with_default_repos(settings, is_private, job.text(TOKEN_VARIABLE)),
+                Filter::new(settings, is_private),
+            )
+        });
+        let filters_github = github.as_ref().is_some_and(|(_, filter)| filter.is_on());
         let policy = policy::resolve(job.policy.clone(), self.options, &job.plan.engine, filters_github)?;
         let mut session = Session::open(self.options, policy)?;
         session.keep_out(job.text(TOKEN_VARIABLE));
@@ -147,7 +160,7 @@ impl Task<'_> {
             actions::note("a step asked for `noop`, so no model runs");
             None
         } else {
-            match self.run_engine(&mut session, filter, recorder.clone()) {
+            match self.run_engine(&mut session, github, recorder.clone()) {
                 Ok(answer) => Some(answer),
                 Err(failure) => return session.close(Err(failure.clone())).and(Err(failure)),
             }
@@ -159,6 +172,8 @@ impl Task<'_> {
         let outputs = outputs.map_err(Failure::internal)?;
         let (status, text) = answer.as_ref().map_or((0, None), |answer| (answer.status, answer.text.as_deref()));
         let fault = ending::of_agent(status, text, job.plan.outputs.as_ref(), &outputs);
+        // The mock provider calls no tools, so it is no fault that none was called.
+        let fault = fault.filter(|fault| !self.options.mock_provider || fault.cause != "missing_safe_outputs");
         fault.iter().for_each(|fault| actions::error(&fault.message));
         Ok(Ending { answer, outputs, fault, is_called_off: control.is_called_off() })
     }
@@ -167,20 +182,21 @@ impl Task<'_> {
         let Some(config) = &self.job.plan.outputs else { return Ok(None) };
         let mut pattern = session.spec(Vec::new())?;
         pattern.read.extend(pattern.write.drain(..).chain([scratch::FOLDER.into()]));
-        let recorder = Recorder::open(config, &self.job.context, self.folder, Siblings::new(pattern, None));
+        let recorder =
+            Recorder::open(config, &self.job.context, self.folder, Siblings::new(pattern, None, Vec::new(), None));
         recorder.map(|recorder| Some(Arc::new(recorder))).map_err(Failure::internal)
     }
 
     fn run_engine(
         &self,
         session: &mut Session,
-        filter: Option<Filter>,
+        github: Option<(GitHubTool, Filter)>,
         recorder: Option<Arc<Recorder>>,
     ) -> Result<Answer, Failure> {
         let job = self.job;
         let prepared =
             if job.context.local { FromSteps::default() } else { FromSteps::gather(job, session, self.template)? };
-        let mut tools = Tools::start(job, session, filter, recorder)?;
+        let mut tools = Tools::start(job, session, github, recorder, self.trusted)?;
         let sanitizer = job.event_sanitizer();
         let values = prompt::Context::new(&job.plan, job.context.event.clone(), &|name| job.variable(name), &|text| {
             sanitizer.sanitize(text)
@@ -222,7 +238,8 @@ impl Task<'_> {
         prepared.add_to(spec);
         spec.read.extend(agent.read.iter().map(PathBuf::from));
         spec.write.extend(agent.write.iter().map(PathBuf::from).chain([scratch::FOLDER.into()]));
-        // In case one of those holds the runner's own folder.
+        // In case one of those holds a folder of our own.
+        spec.masked.extend(self.trusted.map(TrustedCopy::path));
         spec.masked.extend(job.state("").ok().filter(|_| !job.context.local));
 
         let mut added = vec![

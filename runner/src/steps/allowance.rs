@@ -2,8 +2,11 @@
 
 use std::io::ErrorKind;
 
-use tollgate_plan::Amount;
+use serde::{Deserialize, Serialize};
+use tollgate_github::GitHub;
+use tollgate_plan::{Amount, BUDGET_TOKEN_VARIABLE};
 use tollgate_workflow::daily::{self, Allowance, Limits, Spend};
+use tollgate_workflow::gates::Occasion;
 
 use super::actions;
 use super::job::{self, Job};
@@ -12,6 +15,14 @@ use crate::Failure;
 /// It travels in the artifact `activation`, and then in `agent`. The sandbox sees neither.
 const FILE: &str = "allowance.json";
 
+#[derive(Serialize, Deserialize)]
+struct Claim {
+    allowance: Allowance,
+    limits: Limits,
+    /// The attempt at the run that it was made for.
+    attempt: u64,
+}
+
 /// Gives the reason if the run may not start.
 pub(super) fn claim(job: &Job) -> Result<Option<String>, Failure> {
     let activation = &job.plan.activation;
@@ -19,7 +30,18 @@ pub(super) fn claim(job: &Job) -> Result<Option<String>, Failure> {
     let [agent, detection] = activation.run_credits(day);
     let limits =
         Limits { day, agent, detection, is_default: Amount::given(&activation.max_daily_ai_credits).is_none() };
-    let spend = job.block_on(daily::wait_for_room(&job.occasion(), limits)).map_err(|error| {
+    match ask(job, &job.github, limits)? {
+        Ok(claim) => save(job, "activation", &claim).map(|()| None),
+        Err(NothingLeft(state)) => Ok(Some(state)),
+    }
+}
+
+/// With the sums that show it.
+struct NothingLeft(String);
+
+fn ask(job: &Job, github: &GitHub, limits: Limits) -> Result<Result<Claim, NothingLeft>, Failure> {
+    let (day, occasion) = (limits.day, Occasion { github, ..job.occasion() });
+    let spend = job.block_on(daily::wait_for_room(&occasion, limits)).map_err(|error| {
         Failure::internal(format!(
             "the last day's spend cannot be added up, so `max-daily-ai-credits` cannot be kept: {error}. The token needs \
              `actions: read`. A limit of -1 turns this check off."
@@ -34,7 +56,7 @@ pub(super) fn claim(job: &Job) -> Result<Option<String>, Failure> {
     let state = format!(
         "this workflow has spent {spent:.1} AI credits in 24 hours{others}, and `max-daily-ai-credits` is {day}"
     );
-    let Some(allowance) = limits.allowance(&spend) else { return Ok(Some(state)) };
+    let Some(allowance) = limits.allowance(&spend) else { return Ok(Err(NothingLeft(state))) };
     if allowance.total < limits.run() {
         let total = allowance.total;
         let notice = format!(
@@ -43,33 +65,47 @@ pub(super) fn claim(job: &Job) -> Result<Option<String>, Failure> {
         actions::warn(&notice);
         actions::summarise(&actions::headline("Smaller budget", &notice))?;
     }
-    save(job, "activation", &allowance).map(|()| None)
+    Ok(Ok(Claim { allowance, limits, attempt: job.context.run_attempt }))
+}
+
+/// "Re-run failed jobs" does not repeat `activate`, and the earlier attempt may have spent its claim.
+fn renew(job: &Job, limits: Limits) -> Result<Claim, Failure> {
+    let github = GitHub::new(job.http.clone(), &job.context.urls, job.text(BUDGET_TOKEN_VARIABLE));
+    ask(job, &github, limits)?.map_err(|NothingLeft(state)| Failure::usage(state))
 }
 
 pub(super) fn hold_agent(job: &mut Job) -> Result<(), Failure> {
-    let Some(allowance) = load(job, "activation")? else { return Ok(()) };
-    lower(job, allowance.agent);
-    save(job, "agent", &allowance)
+    let Some(claim) = load(job, "activation")? else { return Ok(()) };
+    let claim = if claim.attempt < job.context.run_attempt { renew(job, claim.limits)? } else { claim };
+    lower(job, "agent", claim.allowance.agent)?;
+    save(job, "agent", &claim)
 }
 
 pub(super) fn hold_detection(job: &mut Job) -> Result<(), Failure> {
-    let Some(Allowance { total, agent }) = load(job, "agent")? else { return Ok(()) };
+    let Some(Claim { allowance: Allowance { total, agent }, limits, attempt }) = load(job, "agent")? else {
+        return Ok(());
+    };
+    if attempt < job.context.run_attempt {
+        let left = renew(job, limits)?.allowance.total;
+        return lower(job, "detection", left);
+    }
     let spent = job.summary("agent")?.map_or(agent, |summary| daily::credits_of(&summary));
-    lower(job, (total - spent).max(0.0));
-    Ok(())
+    lower(job, "detection", (total - spent).max(0.0))
 }
 
-fn lower(job: &mut Job, most: f64) {
+fn lower(job: &mut Job, artifact: &str, most: f64) -> Result<(), Failure> {
     let own = &mut job.policy.budget.max_ai_credits;
     *own = Some(own.filter(|credits| *credits >= 0.0).map_or(most, |credits| credits.min(most)));
+    let reservation = serde_json::json!({"reserved_ai_credits": own});
+    job::write(&job.state(artifact)?.join(daily::RESERVATION_FILE), reservation.to_string())
 }
 
-fn save(job: &Job, artifact: &str, allowance: &Allowance) -> Result<(), Failure> {
-    job::write(&job.state(artifact)?.join(FILE), serde_json::to_vec(allowance).map_err(Failure::internal)?)
+fn save(job: &Job, artifact: &str, claim: &Claim) -> Result<(), Failure> {
+    job::write(&job.state(artifact)?.join(FILE), serde_json::to_vec(claim).map_err(Failure::internal)?)
 }
 
 /// `None`: the workflow has no daily limit.
-fn load(job: &Job, artifact: &str) -> Result<Option<Allowance>, Failure> {
+fn load(job: &Job, artifact: &str) -> Result<Option<Claim>, Failure> {
     match std::fs::read(job.state(artifact)?.join(FILE)) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         read => serde_json::from_slice(&read.map_err(Failure::internal)?).map_err(Failure::internal),

@@ -47,6 +47,7 @@ pub fn artifacts(job: &Job) -> Result<u8, Failure> {
 pub fn step(mut job: Job) -> Result<u8, Failure> {
     let (needs, folder) = (job.needs(), cleared_folder(&job)?);
     job.context.artifact_urls = job.text(ARTIFACT_URLS).split(',').map(String::from).collect();
+    job.context.agent_failed = needs["agent"]["result"] == "failure";
     for name in ["conclusion", "reason"] {
         let value = needs["detection"]["outputs"][name].as_str().unwrap_or_default();
         job.context.placeholders.insert(format!("detection_{name}"), value.into());

@@ -75,13 +75,19 @@ fn ask(
     settings.command =
         settings.command.map(|name| if name.contains('/') { workspace.join(name).display().to_string() } else { name });
     std::env::set_current_dir(folder.path()).map_err(Failure::internal)?;
-    let answer = launch(&session, &settings, &evidence.prompt(detection.prompt.as_deref(), &random_text(24)), |_| {});
+    let mut judged = Ok((0, Outcome::NoVerdict(String::new())));
+    for prompt in evidence.prompts(detection.prompt.as_deref(), &random_text(24)) {
+        judged =
+            launch(&session, &settings, &prompt, |_| {}).map(|answer| match answer.json.map(serde_json::from_value) {
+                Some(Ok(verdict)) => (answer.status, Outcome::Verdict(verdict)),
+                _ => (answer.status, Outcome::NoVerdict(answer.error.unwrap_or_default())),
+            });
+        if !judged.as_ref().is_ok_and(|(_, outcome)| outcome.reason().is_empty()) {
+            break;
+        }
+    }
     std::env::set_current_dir(workspace).map_err(Failure::internal)?;
 
-    session.close(answer.as_ref().map(|answer| answer.status).map_err(Failure::clone))?;
-    let answer = answer?;
-    Ok(match answer.json.map(serde_json::from_value) {
-        Some(Ok(verdict)) => Outcome::Verdict(verdict),
-        _ => Outcome::NoVerdict(answer.error.unwrap_or_default()),
-    })
+    session.close(judged.as_ref().map(|(status, _)| *status).map_err(Failure::clone))?;
+    Ok(judged?.1)
 }

@@ -42,9 +42,13 @@ pub(super) fn record_variables(job: &Job) -> Result<(), Failure> {
 #[derive(Default)]
 pub(super) struct FromSteps {
     pub(super) variables: Vec<(String, String)>,
-    /// Temporary files and folders that the prompt or a variable names.
+    /// Temporary files and folders that the prompt spells out.
     paths: Vec<PathBuf>,
-    /// Files that a withheld variable names, such as a cloud's credentials in the workspace.
+    /// Those that it names by their variable.
+    read: Vec<PathBuf>,
+    /// The file that each later step's shell would run first.
+    startup: Option<PathBuf>,
+    /// Files and folders that a withheld variable names, such as a cloud's credentials in the workspace.
     credentials: Vec<PathBuf>,
     home: Option<TempDir>,
 }
@@ -77,10 +81,16 @@ impl FromSteps {
                 && is_plain
                 && is_ours
         };
-        let named = template.temporary_paths().chain(passed.iter().map(|(_, value)| *value)).map(PathBuf::from);
+        let paths = Vec::from_iter(template.temporary_paths().map(PathBuf::from).filter(is_a_steps));
+        let named = passed.iter().filter(|(name, _)| template.mentions(name)).map(|(_, value)| PathBuf::from(value));
+        let workspace = job::workspace()?;
+        let is_a_store =
+            |path: &PathBuf| path.is_file() || (path.is_absolute() && path.is_dir() && !workspace.starts_with(path));
         Ok(Self {
-            paths: named.filter(is_a_steps).collect(),
-            credentials: withheld.iter().map(|(_, value)| PathBuf::from(value)).filter(|path| path.is_file()).collect(),
+            read: named.filter(is_a_steps).filter(|path| !paths.contains(path)).collect(),
+            paths,
+            startup: job.variable("BASH_ENV").map(PathBuf::from).filter(|path| path.is_file()),
+            credentials: withheld.iter().map(|(_, value)| PathBuf::from(value)).filter(is_a_store).collect(),
             variables: passed.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
             home: copy_caches(&temporary)?,
         })
@@ -90,7 +100,8 @@ impl FromSteps {
         // In a writable folder the agent could leave a link, which a later step would follow.
         let (files, folders): (Vec<_>, Vec<_>) = self.paths.iter().cloned().partition(|path| path.is_file());
         spec.write.extend(files);
-        spec.read.extend(folders);
+        spec.read.extend(folders.into_iter().chain(self.read.clone()));
+        spec.protected.extend(self.startup.clone());
         spec.masked.extend(self.credentials.iter().cloned());
         spec.home = self.home.as_ref().map(|home| home.path().into()).or(spec.home.take());
     }
@@ -140,7 +151,7 @@ pub(super) fn leave_usual_files(job: &Job, artifact: &Path, outputs: &Outputs, r
     let names = names.chain(patches.iter().filter_map(|patch| patch.file_name()?.to_str()));
     scratch::publish(scratch::FOLDER.as_ref(), artifact, names).map_err(Failure::internal)?;
     if job.plan.agent.keeps_files
-        && let Err(why) = scratch::keep_files(scratch::FOLDER.as_ref(), artifact)
+        && let Err(why) = scratch::keep_files(scratch::FOLDER.as_ref(), artifact, context)
     {
         actions::warn(format_args!("{}/agent is not in the artifact: {why}", scratch::FOLDER));
     }

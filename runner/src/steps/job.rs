@@ -1,7 +1,7 @@
 //! What every step starts from: the plan, the event, and a way to GitHub.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -122,6 +122,7 @@ impl Job {
 
     /// Names the artifact that tells later runs what the model of the job `name` has spent.
     pub(super) fn record_spend(&self, name: &str) -> Result<(), Failure> {
+        drop(std::fs::remove_file(self.state(name)?.join(daily::RESERVATION_FILE)));
         let Some(summary) = self.summary(name)? else { return Ok(()) };
         super::actions::step_outputs(&[("spend_record", &daily::record_name(&summary, name, &self.context))])
     }
@@ -168,4 +169,19 @@ pub(super) fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), Failure>
 
 pub(super) fn workspace() -> Result<PathBuf, Failure> {
     std::env::current_dir().map_err(|error| Failure::usage(format!("the working directory is gone: {error}")))
+}
+
+/// A folder that outlives the run, and that neither a sandbox nor another user can see.
+pub(super) fn users_state(name: &str) -> Result<PathBuf, Failure> {
+    let folder =
+        crate::state_folder().ok_or(Failure::usage("set HOME, since a local run keeps records there"))?.join(name);
+    let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+    made.map_err(|error| Failure::usage(format!("cannot make {}: {error}. Set XDG_STATE_HOME.", folder.display())))?;
+    Ok(folder)
+}
+
+/// A file name that stands for `path`.
+pub(super) fn name_for(path: &Path) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, path.as_os_str().as_encoded_bytes());
+    digest.as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }

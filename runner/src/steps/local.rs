@@ -4,12 +4,15 @@ use std::path::{Path, PathBuf};
 
 use tollgate_compiler::{Loaded, Options};
 use tollgate_engines::Settings;
+use tollgate_github::Git;
 use tollgate_outputs::{DEFAULT_TOKEN, OUTPUT_FILE, Outputs, preview};
 use tollgate_policy::server::Purpose;
+use tollgate_workflow::scratch::{self, Tenancy};
 
 use super::agent::Task;
 use super::job::{self, Job, TOKEN_VARIABLE};
-use super::{FAILED, actions, apply, detect, local_variables, prepare};
+use super::trusted::TrustedCopy;
+use super::{FAILED, actions, apply, approval, detect, local_variables, prepare};
 use crate::Failure;
 use crate::options::RunOptions;
 use crate::repository::{Checkout, WORKFLOWS};
@@ -29,6 +32,9 @@ pub struct LocalArgs {
     /// Run threat detection, and write the workflow's outputs to GitHub with GH_TOKEN
     #[arg(long, requires = "workflow")]
     apply: bool,
+    /// Accept the workflow's settings, where they have changed or read your variables
+    #[arg(long, requires = "workflow")]
+    approve: bool,
 }
 
 /// `overrule` puts the flags' engine in the workflow's settings, and says whether the provider may have changed.
@@ -60,6 +66,8 @@ pub fn run(
     if root.canonicalize().ok() != job::workspace()?.canonicalize().ok() {
         return Err(Failure::usage(format!("a workflow runs at its repository's root; go to {}", root.display())));
     }
+    approval::check(&root.join(&path), &local, args.approve)?;
+    options.protected.extend(checkout.files_read());
     if overrule(&mut local.plan.engine)? {
         // The workflow's provider was its own engine's.
         local.policy.providers = None;
@@ -76,14 +84,18 @@ pub fn run(
         ));
     }
     variables.extend(local.env);
-    let job = Job::new(Loaded { plan: local.plan, policy: local.policy }, local.event, variables, &options.policy)?;
+    let mut job = Job::new(Loaded { plan: local.plan, policy: local.policy }, local.event, variables, &options.policy)?;
     if args.apply {
         check_can_apply(&job)?;
     }
     if !job.plan.memory.repo.is_empty() {
         actions::note("a local run neither reads nor pushes repo memory");
     }
+    let (store, user) = (job::users_state("scratch")?, rustix::process::geteuid().as_raw());
+    let tenancy = Tenancy::take(scratch::FOLDER.as_ref(), user, &prepare::unswept_file(), &store, &job::name_for(root));
+    let _tenancy = tenancy.map_err(Failure::usage)?;
     prepare::make_scratch(&job)?;
+    let trusted = TrustedCopy::make(&job)?;
 
     let folder = match &options.log_dir {
         Some(folder) => std::path::absolute(folder),
@@ -99,11 +111,12 @@ pub fn run(
         folder: &folder,
         from_steps: "",
         more_prompt: "",
+        trusted: trusted.as_ref(),
     }
     .perform()?;
     show(&job, &ending.outputs, &folder)?;
-    if options.mock_provider && ending.fault.as_ref().is_some_and(|fault| fault.cause == "missing_safe_outputs") {
-        actions::note("the mock provider calls no tools, so this is as far as a run with it gets");
+    if options.mock_provider && ending.fault.is_none() && ending.outputs.items.is_empty() {
+        actions::note("the workflow runs. The mock provider calls no tools, so to see outputs, use a real key");
     }
     if !args.apply || ending.outputs.items.is_empty() {
         return Ok(ending.status());
@@ -119,6 +132,7 @@ pub fn run(
             return Ok(FAILED);
         }
     }
+    job.context.agent_failed = ending.fault.is_some();
     apply::apply(&job, &folder).map(|status| status.max(ending.status()))
 }
 
@@ -141,6 +155,10 @@ fn check_can_apply(job: &Job) -> Result<(), Failure> {
         "--apply needs a token: set GH_TOKEN, for example to $(gh auth token)"
     } else if job.plan.detection.as_ref().is_some_and(|detection| detection.no_model) {
         "this workflow's threat detection is its own steps, which only Actions runs; leave out --apply"
+    } else if job.config().changes_code()
+        && !Git::at(".".as_ref()).run(&["status", "--porcelain"]).map_err(Failure::usage)?.is_empty()
+    {
+        "--apply could publish your uncommitted files with the agent's change; commit or stash them first"
     } else {
         return Ok(());
     };

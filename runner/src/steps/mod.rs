@@ -5,6 +5,7 @@ pub mod activate;
 pub mod agent;
 mod allowance;
 pub mod apply;
+mod approval;
 pub mod call;
 pub mod conclude;
 pub mod detect;
@@ -18,6 +19,7 @@ mod policy;
 pub mod prepare;
 mod sibling;
 mod tools;
+mod trusted;
 
 pub use job::Job;
 use tollgate_engines::exit::FAILED;

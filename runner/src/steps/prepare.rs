@@ -1,6 +1,7 @@
 //! `prepare`: what must be in place before the workflow's own steps, and before a model runs.
 
 use std::io::{ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -14,6 +15,7 @@ use tollgate_workflow::scratch::{self, Scratch};
 use tollgate_workflow::verdict::PROMPT_FILE;
 
 use super::job::{self, Job, TOKEN_VARIABLE};
+use super::trusted::TrustedCopy;
 use super::{actions, handover, tools};
 use crate::Failure;
 use crate::engine::install;
@@ -71,6 +73,10 @@ pub fn for_detection(job: &Job) -> Result<u8, Failure> {
 pub(super) fn make_scratch(job: &Job) -> Result<(), Failure> {
     let made = Scratch::create(scratch::FOLDER.as_ref(), rustix::process::geteuid().as_raw(), &unswept_file());
     made.map_err(Failure::usage)?;
+    // A hosted runner has no other person on it, and a step's container may read the folder as another user.
+    if job.text("RUNNER_ENVIRONMENT") != "github-hosted" {
+        std::fs::set_permissions(scratch::FOLDER, PermissionsExt::from_mode(0o700)).map_err(Failure::internal)?;
+    }
     memory::make_folders(&job.plan.memory).map_err(Failure::usage)
 }
 
@@ -127,15 +133,16 @@ pub fn switch(job: &Job) -> Result<u8, Failure> {
 }
 
 /// The last change to the workspace before the agent starts. Gives the pull request that `prepare` fetched.
-pub(super) fn secure_workspace(job: &Job) -> Result<Option<PullRequest>, Failure> {
+pub(super) fn secure_workspace(job: &Job, copy: Option<&TrustedCopy>) -> Result<Option<PullRequest>, Failure> {
     let Some(mut pull) = saved_pull_request(job)? else { return Ok(None) };
     let (plan, workspace) = (&job.plan, job::workspace()?);
     if !plan.checkout.keep_ref {
         pull.switch(&workspace).map_err(Failure::internal)?;
     }
     let manifest = plan.engine.definition().map_err(Failure::usage)?.behaviors.manifest;
-    let trusted = checkout::trusted_names(plan, &[manifest.files, manifest.path_prefixes].concat());
-    let restored = checkout::restore_from_base(&workspace, &trusted);
+    let trusted = checkout::trusted_names(plan, &workspace, &[manifest.files, manifest.path_prefixes].concat());
+    let in_copy = copy.map(|copy| checkout::restore_from_base(&copy.path(), &trusted)).transpose();
+    let restored = in_copy.and_then(|_| checkout::restore_from_base(&workspace, &trusted));
     let restored = restored.map_err(|why| {
         Failure::internal(format!("the engine's configuration cannot be taken from the base branch: {why}"))
     })?;

@@ -5,16 +5,19 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, PipeReader, Read, Seek, SeekFrom};
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
+use secrecy::{ExposeSecret, SecretString};
 use tollgate_outputs::Workspace;
 use tollgate_sandbox::{Handle, Spec};
 use tollgate_workflow::mcp::Invocation;
 
 use super::image::Container;
+use super::trusted;
 use crate::session::Attach;
 
 const READING_TIME: Duration = Duration::from_secs(120);
@@ -26,6 +29,9 @@ pub(super) struct Siblings {
     /// Puts a sandbox on the run's proxy. `None`: it has no network.
     attach: Option<Attach>,
     live: Arc<(Mutex<Live>, Condvar)>,
+    pub(super) secrets: Vec<SecretString>,
+    /// Where a command that holds one of the secrets starts.
+    trusted: Option<PathBuf>,
 }
 
 #[derive(Default)]
@@ -46,8 +52,13 @@ fn lock(live: &Mutex<Live>) -> MutexGuard<'_, Live> {
 }
 
 impl Siblings {
-    pub(super) fn new(pattern: Spec, attach: Option<Attach>) -> Arc<Self> {
-        Arc::new(Self { pattern, attach, live: Arc::default() })
+    pub(super) fn new(
+        pattern: Spec,
+        attach: Option<Attach>,
+        secrets: Vec<SecretString>,
+        trusted: Option<PathBuf>,
+    ) -> Arc<Self> {
+        Arc::new(Self { pattern, attach, live: Arc::default(), secrets, trusted })
     }
 
     /// Gives its standard output too.
@@ -60,7 +71,7 @@ impl Siblings {
         let ((stdout, writer), stderr, pattern) = (io::pipe()?, tempfile::tempfile()?, &self.pattern);
         let own = invocation.env.iter().map(|(name, value)| (name.into(), value.into()));
         let files = invocation.files.iter().map(|(path, text)| (path.into(), text.clone().into_bytes()));
-        let spec = Spec {
+        let mut spec = Spec {
             command: invocation.command.iter().map(Into::into).collect(),
             env: pattern.env.iter().cloned().chain(own).collect::<BTreeMap<OsString, OsString>>().into_iter().collect(),
             workdir: pattern.workdir.clone(),
@@ -81,6 +92,18 @@ impl Siblings {
             stderr: Some(stderr.try_clone()?.into()),
             ..Spec::default()
         };
+        let Invocation { command, env, files, .. } = invocation;
+        let texts = command.iter().chain(env.values()).chain(files.iter().map(|(_, text)| text));
+        if let Some(copy) =
+            self.trusted.as_ref().filter(|_| spec.image.is_none() && trusted::holds_any(texts, &self.secrets))
+        {
+            let [from, to] = [&spec.workdir, copy].map(|folder| format!("{}/", folder.display()));
+            let paths = spec.env.iter_mut().filter(|(name, _)| name == "PATH").map(|(_, value)| value);
+            for text in spec.command.iter_mut().chain(paths) {
+                *text = text.to_string_lossy().replace(&from, &to).into();
+            }
+            spec.read.push(std::mem::replace(&mut spec.workdir, copy.clone()));
+        }
         let mut live = lock(&self.live.0);
         if live.is_closed {
             return Err(io::Error::other("the run has ended"));
@@ -120,7 +143,7 @@ impl Siblings {
         let printed = reading.join().map_err(|_| io::Error::other("its output was lost"))??;
         match status? {
             status if status == 0 || printed.len() > limit => Ok(printed),
-            status => Err(io::Error::other(format!("{} (status {status})", sibling.stderr_tail()))),
+            status => Err(io::Error::other(format!("{} (status {status})", sibling.stderr_tail(&self.secrets)))),
         }
     }
 
@@ -134,13 +157,19 @@ impl Siblings {
 }
 
 impl Sibling {
-    /// The end of its standard error.
-    pub(super) fn stderr_tail(&mut self) -> String {
-        let mut words = Vec::new();
+    /// The end of its standard error. The agent can choose where that begins, so it is masked before it is cut.
+    pub(super) fn stderr_tail(&mut self, secrets: &[SecretString]) -> String {
+        let secrets = Vec::from_iter(secrets.iter().map(|secret| secret.expose_secret().as_bytes()));
         let start = self.stderr.metadata().map_or(0, |about| about.len().saturating_sub(STDERR_TAIL_BYTES));
-        let sought = self.stderr.seek(SeekFrom::Start(start));
-        drop(sought.and_then(|_| (&self.stderr).take(STDERR_TAIL_BYTES).read_to_end(&mut words)));
-        String::from_utf8_lossy(&words).trim().to_owned()
+        let before = start.min(secrets.iter().map(|secret| secret.len() as u64).max().unwrap_or(0));
+        let (mut words, sought) = (Vec::new(), self.stderr.seek(SeekFrom::Start(start - before)));
+        drop(sought.and_then(|_| (&self.stderr).take(before + STDERR_TAIL_BYTES).read_to_end(&mut words)));
+        let mut masked = words.clone();
+        for secret in secrets {
+            let places = (0..words.len()).filter(|at| words[*at..].starts_with(secret));
+            places.for_each(|at| masked[at..at + secret.len()].fill(b'*'));
+        }
+        String::from_utf8_lossy(masked.get(before as usize..).unwrap_or_default()).trim().to_owned()
     }
 }
 

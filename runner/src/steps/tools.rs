@@ -11,17 +11,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::transport::async_rw::AsyncRwTransport;
-use secrecy::SecretString;
 use tempfile::TempDir;
 use tokio::net::unix::pipe;
 use tollgate_engines::{Bash, McpServer, Settings};
 use tollgate_github::Pending;
 use tollgate_outputs::Recorder;
-use tollgate_plan::{GitHubMode, Launch, Playwright};
+use tollgate_plan::{GitHubMode, GitHubTool, Launch, Playwright};
 use tollgate_sandbox::Spec;
 use tollgate_workflow::github::{Filter, Reader, gh};
 use tollgate_workflow::mcp::server as mcp;
-use tollgate_workflow::mcp::{Client, Invocation, Limits, Relay, Scripts, ToolError, secrets_among};
+use tollgate_workflow::mcp::{Client, Invocation, Limits, Relay, Scripts, ToolError};
 use tollgate_workflow::scratch;
 
 use super::actions;
@@ -29,6 +28,7 @@ use super::image::Unpacked;
 use super::job::{self, Job};
 use super::mcp_http::{self, MAX_MESSAGE_BYTES};
 use super::sibling::Siblings;
+use super::trusted::{self, TrustedCopy};
 use crate::Failure;
 use crate::engine::{install, quote};
 use crate::session::Session;
@@ -60,8 +60,9 @@ impl Tools {
     pub(super) fn start(
         job: &Job,
         session: &mut Session,
-        filter: Option<Filter>,
+        github: Option<(GitHubTool, Filter)>,
         recorder: Option<Arc<Recorder>>,
+        copy: Option<&TrustedCopy>,
     ) -> Result<Self, Failure> {
         let mut pattern = session.spec(Vec::new())?;
         pattern.write = vec![scratch::FOLDER.into()];
@@ -74,13 +75,18 @@ impl Tools {
             read: Vec::new(),
             programs: job::readable_folder()?,
             images: Vec::new(),
-            siblings: Siblings::new(pattern, Some(session.attacher())),
+            siblings: Siblings::new(
+                pattern,
+                Some(session.attacher()),
+                trusted::secrets(job),
+                copy.map(TrustedCopy::path),
+            ),
         };
         if let Some(recorder) = recorder {
             let serve: Serve = Arc::new(move |listener| Box::pin(mcp::serve(listener, recorder.clone())));
             tools.add(job, mcp::SERVER_NAME, serve)?;
         }
-        filter.map_or(Ok(()), |filter| tools.add_github(job, filter))?;
+        github.map_or(Ok(()), |(settings, filter)| tools.add_github(job, &settings, filter))?;
         tools.add_servers(job, session)?;
         tools.add_scripts(job)?;
         if let Some(playwright) = &job.plan.tools.playwright {
@@ -137,8 +143,7 @@ impl Tools {
         }
     }
 
-    fn add_github(&mut self, job: &Job, filter: Filter) -> Result<(), Failure> {
-        let Some(settings) = &job.plan.tools.github else { return Ok(()) };
+    fn add_github(&mut self, job: &Job, settings: &GitHubTool, filter: Filter) -> Result<(), Failure> {
         let reader = Reader::new(job.github.clone(), &job.context.repository, settings, filter);
         if let missing @ [_, ..] = reader.missing().as_slice() {
             let missing = missing.join(", ");
@@ -163,13 +168,13 @@ impl Tools {
 
     fn add_servers(&mut self, job: &Job, session: &Session) -> Result<(), Failure> {
         for (name, server) in &job.plan.tools.servers {
-            let (Launch::Stdio { env: values, .. }
-            | Launch::Container { env: values, .. }
-            | Launch::Http { headers: values, .. }) = &server.launch;
             match job.block_on(self.connect(job, session, &server.launch)) {
                 Ok(client) => {
-                    let limits =
-                        Limits { allowed: server.allowed.clone(), secrets: secrets_among(values), ..Limits::default() };
+                    let limits = Limits {
+                        allowed: server.allowed.clone(),
+                        secrets: self.siblings.secrets.clone(),
+                        ..Limits::default()
+                    };
                     self.add_relay(job, Relay::new(name, Arc::new(client), limits))?;
                 }
                 Err(why) if server.optional => {
@@ -217,7 +222,7 @@ impl Tools {
         };
         let (mut sibling, pipes) = start().map_err(ToolError::failed)?;
         let connected = Client::connect(pipes, startup, per_call).await;
-        connected.map_err(|why| ToolError::failed(format!("{why}. {}", sibling.stderr_tail())))
+        connected.map_err(|why| ToolError::failed(format!("{why}. {}", sibling.stderr_tail(&self.siblings.secrets))))
     }
 
     fn add_scripts(&mut self, job: &Job) -> Result<(), Failure> {
@@ -231,7 +236,7 @@ impl Tools {
             }
             printed => Ok(printed),
         });
-        let secrets: Vec<SecretString> = scripts.values().flat_map(|script| secrets_among(&script.env)).collect();
+        let secrets = self.siblings.secrets.clone();
         let toolbox = Arc::new(Scripts::new(scripts.clone(), runner));
         self.add_relay(job, Relay::new(Scripts::SERVER_NAME, toolbox, Limits { secrets, ..Limits::default() }))
     }

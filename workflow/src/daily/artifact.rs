@@ -6,9 +6,8 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 use tollgate_github::GitHub;
 use zip::ZipArchive;
-use zip::result::ZipError;
 
-use super::{SUMMARY_FILE, credits_of};
+use super::{RESERVATION_FILE, SUMMARY_FILE, credits_of};
 
 const MAX_SUMMARY_BYTES: u64 = 16 << 20;
 const PART_BYTES: u64 = 4 << 20;
@@ -67,13 +66,13 @@ impl Seek for Parts {
     }
 }
 
-/// An artifact with no summary is from a job that started no model.
+/// An artifact with neither file is from a job that started no model.
 fn credits_in(archive: impl Read + Seek) -> Result<f64, Unreadable> {
     let mut archive = ZipArchive::new(archive)?;
-    let summary: Value = match archive.by_name(SUMMARY_FILE) {
-        Err(ZipError::FileNotFound) => return Ok(0.0),
-        file => serde_json::from_reader(file?.take(MAX_SUMMARY_BYTES))?,
+    let Some(index) = [SUMMARY_FILE, RESERVATION_FILE].into_iter().find_map(|name| archive.index_for_name(name)) else {
+        return Ok(0.0);
     };
+    let summary: Value = serde_json::from_reader(archive.by_index(index)?.take(MAX_SUMMARY_BYTES))?;
     Ok(credits_of(&summary))
 }
 
@@ -104,5 +103,13 @@ pub(super) mod tests {
         let (canned, github) = Canned { replies: vec![("/large", large)], ..Canned::default() }.client();
         assert_eq!(credits_at(&github, "/large".into(), size).await.unwrap(), 7.0);
         assert_eq!(canned.seen.lock().len(), 2);
+    }
+
+    #[test]
+    fn a_job_that_was_killed_counts_as_its_reservation() {
+        let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
+        zip.start_file(RESERVATION_FILE, zip::write::SimpleFileOptions::default()).unwrap();
+        zip.write_all(br#"{"reserved_ai_credits": 625.0}"#).unwrap();
+        assert_eq!(credits_in(zip.finish().unwrap()).unwrap(), 625.0);
     }
 }

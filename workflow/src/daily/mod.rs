@@ -21,6 +21,8 @@ use crate::gates::{LONGEST_JOB, Occasion};
 use crate::{items, text};
 
 pub const SUMMARY_FILE: &str = "logs/summary.json";
+/// Stands for the summary while a model runs, so that a job which is killed counts as all that it could spend.
+pub const RESERVATION_FILE: &str = "reservation.json";
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 const PAGE: usize = 100;
 /// Within the 15 minutes that a job has on the smallest runner.
@@ -84,12 +86,12 @@ impl Tally<'_> {
         let artifacts =
             self.list_artifacts(&ids, ages.max().filter(|_| !is_repeat).map_or(DAY, |age| age.min(DAY))).await?;
         self.add_up(&artifacts).await?;
+        self.add_lost(&others, &artifacts).await?;
 
         let listed = runs.iter().find(|run| run["id"].as_u64() == own);
         let began = listed.map_or(context.now, |run| self.describe(run).began);
         let own = Run { id: own.unwrap_or_default(), began, ended: None, is_repeat, spent: 0.0 };
-        // One that waits for a person's approval may do so for days.
-        let others = others.into_iter().filter(|run| run["status"] != "waiting").map(|run| self.describe(run));
+        let others = others.into_iter().map(|run| self.describe(run));
         Ok(self.limits.spend(&own, &Vec::from_iter(others), self.spent()))
     }
 
@@ -144,6 +146,27 @@ impl Tally<'_> {
                 let path = format!("/repos/{}/actions/artifacts/{id}/zip", context.repository);
                 let credits = artifact::credits_at(github, path, artifact["size_in_bytes"].as_u64().unwrap_or(0)).await;
                 self.count(artifact, credits.map_err(|why| format!("artifact {id} cannot be read: {why}"))?);
+            }
+        }
+        Ok(())
+    }
+
+    /// A runner that is lost uploads nothing. If its model had started, the run counts as the agent's whole budget.
+    async fn add_lost(&mut self, runs: &[&Value], artifacts: &[Value]) -> Result<(), Error> {
+        let Occasion { github, context, .. } = *self.occasion;
+        let is_of = |artifact: &Value, job: &str| text(&artifact["name"]).rsplit('-').next() == Some(job);
+        for activation in artifacts.iter().filter(|artifact| is_of(artifact, "activation")) {
+            let id = run_of(activation);
+            let is_lost = runs.iter().any(|run| run["id"] == id && run["status"] == "completed")
+                && !artifacts.iter().any(|artifact| run_of(artifact) == id && is_of(artifact, "agent"));
+            if is_lost && !self.read.contains(&activation["id"].as_u64().unwrap_or_default()) {
+                let jobs = github.list(&format!("/repos/{}/actions/runs/{id}/jobs", context.repository), PAGE).await?;
+                let has_started = jobs.iter().flat_map(|job| items(&job["steps"])).any(|step| {
+                    text(&step["name"]).ends_with("tollgate workflow agent")
+                        && step["started_at"].is_string()
+                        && step["conclusion"] != "skipped"
+                });
+                self.count(activation, if has_started { self.limits.agent } else { 0.0 });
             }
         }
         Ok(())
@@ -204,9 +227,9 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn only_this_workflow_s_last_day_is_added_up() {
+    async fn this_workflow_s_last_day_is_added_up_and_a_run_that_awaits_approval_holds_its_share() {
         let runs = json!([{"id": 48, "status": "waiting"}, {"id": 49, "status": "completed"}]);
-        assert_eq!(spend(runs, 5000.0).await, (Spend { spent: 124.5, held: 0.0, share: 1000.0 }, 0));
+        assert_eq!(spend(runs, 5000.0).await, (Spend { spent: 124.5, held: 1000.0, share: 1000.0 }, 0));
     }
 
     #[tokio::test]
@@ -278,6 +301,26 @@ mod tests {
         for (event, spent) in [("pull_request", 0.0), ("pull_request_target", 124.5)] {
             let run = json!({"id": 49, "status": "completed", "event": event, "repository": {"id": 1}, "head_repository": {"id": 2}});
             assert_eq!(spend(json!([run]), 5000.0).await.0.spent, spent);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_run_that_uploaded_nothing_counts_in_full_if_its_model_started() {
+        for (conclusion, spent) in [("failure", 1000.0), ("skipped", 0.0)] {
+            let step = json!({"name": "Run exec tollgate workflow agent", "started_at": "", "conclusion": conclusion});
+            let artifact = json!({"id": 1, "name": "activation", "workflow_run": {"id": 49}, "created_at": "2030-01-02T11:00:00Z"});
+            let replies = [
+                (
+                    "/repos/acme/shop/actions/workflows/a/runs",
+                    json!({"workflow_runs": [{"id": 49, "status": "completed"}]}),
+                ),
+                ("/repos/acme/shop/actions/artifacts", json!({"artifacts": [artifact]})),
+                ("/repos/acme/shop/actions/runs/49/jobs", json!({"jobs": [{"steps": [step]}]})),
+            ];
+            let (github, context) = (Canned::json(replies).client().1, context("issues", json!({})));
+            let occasion = Occasion { github: &github, context: &context, actor: "asker", lock_name: "a".into() };
+            let limits = Limits { day: 5000.0, agent: 1000.0, detection: 400.0, is_default: false };
+            assert_eq!(wait_for_room(&occasion, limits).await.unwrap().spent, spent);
         }
     }
 }

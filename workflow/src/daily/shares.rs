@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 const HISTORY: SignedDuration = SignedDuration::from_hours(12);
 
 /// In AI credits, like every amount here.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Limits {
     pub day: f64,
     pub agent: f64,

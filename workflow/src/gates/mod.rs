@@ -20,7 +20,7 @@ const MAX_QUERIES: usize = 10;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Decision {
-    Run { slash_command: Option<String>, warning: Option<String> },
+    Run { slash_command: Option<String> },
     Skip(String),
 }
 
@@ -51,7 +51,7 @@ impl From<Error> for Stop {
 }
 
 impl Occasion<'_> {
-    /// A gate that cannot be checked is an error, but for the cooldown, which then lets the run through.
+    /// A gate that cannot be checked is an error.
     pub async fn decide(&self, gates: &Gates) -> Result<Decision, Error> {
         match self.pass(gates).await {
             Ok(decision) => Ok(decision),
@@ -70,6 +70,7 @@ impl Occasion<'_> {
         let slash_command = rules::on_event(gates, context, actor)?;
         let has_roles = !gates.roles.is_empty() || !gates.skip_roles.is_empty();
         let is_own_dispatch = rules::is_own_dispatch(gates, context, actor);
+        rules::on_relayed_item(gates, context, actor)?;
         if has_roles && !is_own_dispatch && rules::is_attended(context) && !rules::is_listed_bot(gates, context, actor)
         {
             rules::on_role(gates, actor, &self.role().await?)?;
@@ -92,11 +93,8 @@ impl Occasion<'_> {
         if let Some(checks) = &gates.skip_if_check_failing {
             self.checks(checks).await?;
         }
-        let warning = match self.cooldown(gates.cooldown_seconds).await {
-            Err(Stop::Fault(error)) => Some(format!("the cooldown could not be checked: {error}")),
-            other => other.map(|()| None)?,
-        };
-        Ok(Decision::Run { slash_command, warning })
+        self.cooldown(gates.cooldown_seconds).await?;
+        Ok(Decision::Run { slash_command })
     }
 
     async fn role(&self) -> Result<String, Error> {
@@ -288,5 +286,24 @@ mod tests {
             || [(RUNS, json!({"workflow_runs": [{"id": 50, "event": "issues"}, {"id": 49, "event": "issues"}]}))];
         assert!(skips(&limit(1), "issues", runs()).await);
         assert!(!skips(&limit(2), "issues", runs()).await);
+    }
+
+    #[tokio::test]
+    async fn another_workflow_cannot_choose_the_item_of_a_label_s_command() {
+        let (github, context) =
+            (Canned::default().client().1, context("workflow_dispatch", json!({"inputs": {"item_number": "7"}})));
+        let occasion =
+            Occasion { github: &github, context: &context, actor: "github-actions[bot]", lock_name: String::new() };
+        let mut gates = Gates { label_command: Some(Default::default()), ..Gates::default() };
+        assert!(matches!(occasion.decide(&gates).await, Ok(Decision::Skip(why)) if why.contains("`bots`")));
+        gates.bots.push("github-actions[bot]".into());
+        assert!(matches!(occasion.decide(&gates).await, Ok(Decision::Run { .. })));
+    }
+
+    #[tokio::test]
+    async fn a_cooldown_that_cannot_be_checked_fails_the_run() {
+        let (github, context) = (Canned::json([(RUNS, json!({}))]).client().1, context("schedule", json!({})));
+        let occasion = Occasion { github: &github, context: &context, actor: "asker", lock_name: "a".into() };
+        assert!(occasion.decide(&Gates { cooldown_seconds: Some(60), ..Gates::default() }).await.is_err());
     }
 }

@@ -80,6 +80,16 @@ pub(super) fn is_own_dispatch(gates: &Gates, context: &Context, actor: &str) -> 
     is_dispatch && actor == "github-actions[bot]" && (gates.roles.is_empty() || is_among(&gates.roles, "write"))
 }
 
+/// The compiler gives a label's command the input `item_number`. With it, another workflow's agent could aim this
+/// one's writes at any item.
+pub(super) fn on_relayed_item(gates: &Gates, context: &Context, actor: &str) -> Result<(), Skip> {
+    let is_relayed = context.event_name == "workflow_dispatch" && actor.ends_with("[bot]") && context.trigger.is_some();
+    if gates.label_command.is_some() && is_relayed && !is_listed_bot(gates, context, actor) {
+        return Err(Skip(format!("{actor} chose the item for a label's command, and is not in `bots`")));
+    }
+    Ok(())
+}
+
 pub(super) fn on_role(gates: &Gates, actor: &str, role: &str) -> Result<(), Skip> {
     if is_among(&gates.skip_roles, role) {
         Err(Skip(format!("{actor} has the role {role}, which is in `skip-roles`")))

@@ -24,6 +24,8 @@ pub struct Filter {
 #[derive(Default)]
 pub(super) struct RepositoryAccess {
     pub(super) is_private: bool,
+    /// A stranger's, who can be its owner, and merge, label or run anything there.
+    pub(super) is_foreign: bool,
     /// Those of the items' authors who can push. Looked up only under lockdown.
     pub(super) pushers: BTreeSet<String>,
 }
@@ -63,14 +65,17 @@ impl Filter {
         let association =
             item["author_association"].as_str().or(item["authorAssociation"].as_str()).unwrap_or_default();
         let labels = item["labels"].get("nodes").unwrap_or(&item["labels"]);
-        if item["merged_at"].is_string() || item["pull_request"]["merged_at"].is_string() {
+        let is_trusted = author(item).is_some_and(|login| is_among(&self.trusted, login));
+        if access.is_foreign && !access.is_private {
+            if is_trusted { Integrity::Approved } else { Integrity::None }
+        } else if item["merged_at"].is_string() || item["pull_request"]["merged_at"].is_string() {
             Integrity::Merged
         } else if access.is_private
             || matches!(association, "OWNER" | "MEMBER" | "COLLABORATOR")
             || is_same_repository(&item["head"]["repo"], &item["base"]["repo"])
             || is_own_run(item)
             || is_platform_bot(item)
-            || author(item).is_some_and(|login| is_among(&self.trusted, login))
+            || is_trusted
             || items(labels).iter().any(|label| is_among(&self.labels, text(&label["name"])))
         {
             Integrity::Approved
@@ -185,7 +190,7 @@ mod tests {
         let settings =
             GitHubTool { lockdown: Some(true), min_integrity: Some(Integrity::None), ..GitHubTool::default() };
         assert_eq!(
-            kept(&settings, &RepositoryAccess { is_private: false, pushers: ["earlier".into()].into() }),
+            kept(&settings, &RepositoryAccess { pushers: ["earlier".into()].into(), ..RepositoryAccess::default() }),
             "earlier dependabot[bot]"
         );
     }

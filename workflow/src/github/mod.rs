@@ -43,6 +43,18 @@ pub struct Reader {
     pushers: Mutex<BTreeMap<(String, String), bool>>,
 }
 
+/// A public repository's logs and outputs are public. So a person's token, which may read anything, is kept to what is
+/// public too, unless the workflow says otherwise. The job's own token, and an App's, reach only what they were made for.
+pub fn with_default_repos(settings: &GitHubTool, is_private: bool, token: &str) -> GitHubTool {
+    let mut settings = settings.clone();
+    if settings.allowed_repos.iter().any(|name| name == "all") {
+        settings.allowed_repos.clear();
+    } else if settings.allowed_repos.is_empty() && !is_private && !token.is_empty() && !token.starts_with("ghs_") {
+        settings.allowed_repos = vec!["current".into(), "public".into()];
+    }
+    settings
+}
+
 struct Page {
     value: Value,
     withheld: usize,
@@ -168,6 +180,7 @@ impl Reader {
                 *entry = Value::Null;
                 return Ok(1);
             }
+            access.is_foreign = self.is_foreign(repository);
             let authors = integrity::authors(entry);
             access.is_private = self.filter.is_on() && !authors.is_empty() && self.is_private(repository).await?;
             for login in authors.into_iter().filter(|_| self.filter.lockdown && !access.is_private) {
@@ -234,6 +247,13 @@ impl Reader {
             return Ok(());
         }
         self.admitted(&format!("{base}/commits/{}/pulls", encode(name)), repository).await.map(drop)
+    }
+
+    /// Whether it is neither of the workflow's owner, nor named in `allowed-repos`.
+    fn is_foreign(&self, repository: &str) -> bool {
+        let of_owner = format!("{}/*", self.own.split('/').next().unwrap_or_default());
+        let named = self.settings.allowed_repos.iter().map(String::as_str).filter(|name| !name.starts_with('*'));
+        !glob::any_name(&Vec::from_iter(named.chain([of_owner.as_str()])), repository)
     }
 
     async fn may_read(&self, repository: &str) -> Result<bool, Error> {
@@ -310,6 +330,9 @@ mod tests {
                 "/search/issues",
                 json!({"total_count": 2, "items": [by("OWNER", "acme/vault"), by("MEMBER", "acme/shop")]}),
             ),
+            ("/repos/acme/shop/dependabot/alerts", json!([{"number": 1}])),
+            ("/repos/other/own", json!({"private": false})),
+            ("/repos/other/own/issues", json!([by("OWNER", "other/own")])),
             ("/repos/acme/shop/pulls/2", by("NONE", "acme/shop")),
             ("/repos/acme/shop/pulls/2/files", json!([{"filename": "a", "patch": "+fork-text"}])),
             ("/repos/acme/shop/contents/a", json!({"type": "file", "encoding": "base64", "content": "Zm9yay10\nZXh0"})),
@@ -387,6 +410,33 @@ mod tests {
         let by_toolset = GitHubTool { toolsets: vec!["repos".into()], ..GitHubTool::default() };
         for settings in [by_toolset, GitHubTool { allowed: Some(vec!["get_issue".into()]), ..GitHubTool::default() }] {
             assert!(ask(settings, "list_issues", json!({})).await.contains("does not allow"));
+        }
+    }
+
+    #[tokio::test]
+    async fn a_stranger_is_a_stranger_in_a_repository_of_their_own() {
+        for (allowed, is_shown) in [(vec![], false), (vec!["public".into()], false), (vec!["other/*".into()], true)] {
+            let settings = GitHubTool { allowed_repos: allowed, ..GitHubTool::default() };
+            let listed = ask(settings, "list_issues", json!({"owner": "other", "repo": "own"})).await;
+            assert_eq!(listed.contains("by-OWNER"), is_shown, "{listed}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_person_s_token_reads_nothing_private_for_a_public_repository() {
+        for (is_private, token, is_shown) in [(false, "ghp_x", false), (true, "ghp_x", true), (false, "ghs_x", true)] {
+            let settings = with_default_repos(&GitHubTool::default(), is_private, token);
+            let found = ask(settings, "search_issues", json!({"query": "x"})).await;
+            assert!(found.contains("by-MEMBER") && found.contains("by-OWNER") == is_shown, "{found}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_full_list_with_no_pages_says_that_there_may_be_more() {
+        for size in [1, 2] {
+            let settings = GitHubTool { toolsets: vec!["dependabot".into()], ..GitHubTool::default() };
+            let listed = ask(settings, "list_dependabot_alerts", json!({"per_page": size})).await;
+            assert_eq!(listed.contains("there may be more"), size == 1, "{listed}");
         }
     }
 }

@@ -36,15 +36,26 @@ pub(super) fn for_model(call: &Call, Page { mut value, withheld, length }: Page)
         shown += &format!("\n({withheld} withheld by the workflow's settings)");
     }
     shown.extend(call.next_page(length).map(|page| format!("\n(there may be more on page {page})")));
+    let parameters = call.route.parameters();
+    if call.is_full(length) && parameters.contains(&"per_page") && !parameters.contains(&"page") {
+        shown += "\n(there may be more, and this list has no pages; narrow it, or raise `per_page` to 100)";
+    }
     shown
 }
 
 impl Call {
     /// If a page of this length is full.
     pub(super) fn next_page(&self, length: usize) -> Option<usize> {
-        let number = |name, default| self.get(name).and_then(|text| text.parse::<usize>().ok()).unwrap_or(default);
-        let is_full = length >= number("per_page", 30).clamp(1, 100) && self.route.parameters().contains(&"page");
-        is_full.then(|| number("page", 1).saturating_add(1))
+        let has_more = self.is_full(length) && self.route.parameters().contains(&"page");
+        has_more.then(|| self.number("page", 1).saturating_add(1))
+    }
+
+    fn is_full(&self, length: usize) -> bool {
+        length >= self.number("per_page", 30).clamp(1, 100)
+    }
+
+    fn number(&self, name: &str, default: usize) -> usize {
+        self.get(name).and_then(|text| text.parse().ok()).unwrap_or(default)
     }
 }
 

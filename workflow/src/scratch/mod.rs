@@ -1,10 +1,15 @@
 //! `/tmp/gh-aw`, which a workflow's steps share with the agent.
 
+mod tenancy;
+
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use tollgate_outputs::Context;
+
+pub use self::tenancy::Tenancy;
 use crate::files::{self, failed};
 
 pub const FOLDER: &str = "/tmp/gh-aw";
@@ -49,12 +54,15 @@ impl Scratch {
     /// Removes the agent's links, pipes and sockets, since a later step would follow them with the job's rights.
     /// Gives their number.
     pub fn sweep(self) -> io::Result<usize> {
-        let found = special_files(&self.root)?;
-        let paths: Vec<_> = found.difference(&self.known).map(|(path, _)| self.root.join(path)).collect();
-        paths.iter().try_for_each(|path| fs::remove_file(path).map_err(failed(path)))?;
+        let remove = |found: BTreeSet<SpecialFile>| {
+            let paths: Vec<_> = found.difference(&self.known).map(|(path, _)| self.root.join(path)).collect();
+            paths.iter().try_for_each(|path| fs::remove_file(path).map_err(failed(path))).map(|()| paths.len())
+        };
+        // No link may be left, whatever else is lost.
+        let count = special_files(&self.root).and_then(remove).inspect_err(|_| drop(files::renew(&self.root)))?;
         // Another run on this machine may have removed it.
         drop(fs::remove_file(&self.unswept));
-        Ok(paths.len())
+        Ok(count)
     }
 }
 
@@ -71,8 +79,8 @@ pub fn publish(root: &Path, artifact: &Path, names: impl IntoIterator<Item: AsRe
 }
 
 /// Copies the agent's own files into the artifact. Call it after the folder has been swept.
-pub fn keep_files(root: &Path, artifact: &Path) -> Result<(), crate::Error> {
-    crate::memory::copy(&root.join("agent"), &artifact.join("agent"), files::escape)
+pub fn keep_files(root: &Path, artifact: &Path, context: &Context) -> Result<(), crate::Error> {
+    crate::memory::copy(&root.join("agent"), &artifact.join("agent"), files::escape, Some(context))
 }
 
 fn special_files(root: &Path) -> io::Result<BTreeSet<SpecialFile>> {
@@ -108,5 +116,21 @@ mod tests {
         let _killed_run = Scratch::hand_over(folder.path(), &unswept, "prompt").unwrap();
         Scratch::create(folder.path(), user, &unswept).unwrap();
         assert!(!at("by-step").is_symlink());
+    }
+
+    #[test]
+    fn a_folder_too_deep_to_name_hides_no_link() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |name: &str| folder.path().join(name);
+        let scratch = Scratch::hand_over(folder.path(), &at("unswept"), "prompt").unwrap();
+        fs::create_dir(at("inner")).unwrap();
+        ["link", "inner/link"].iter().for_each(|name| symlink("elsewhere", at(name)).unwrap());
+        for _ in 0..40 {
+            fs::create_dir(at("outer")).unwrap();
+            fs::rename(at("inner"), at("outer").join("x".repeat(200))).unwrap();
+            fs::rename(at("outer"), at("inner")).unwrap();
+        }
+        assert_eq!(scratch.sweep().unwrap(), 2);
+        assert!(at(PROMPT_COPY).exists());
     }
 }

@@ -1,0 +1,125 @@
+//! The ways from a workflow's agent, or a fork, to the secrets of the user and of the tools.
+
+use serde_json::json;
+use tollgate_standin::github::Kind;
+
+use super::scene::{Action, MAINTAINER, Scene, WORKFLOW, assert_holds, model, output, shell};
+use crate::support::isolated;
+
+const SECRET: &str = "notes-secret-5c1d9e7a3b";
+
+#[test]
+#[ignore = "needs the agent CLIs"]
+fn the_agent_cannot_edit_its_workflow_and_any_other_edit_must_be_approved() {
+    isolated(|| {
+        let workflow = |more: &str, task: &str| {
+            format!("---\non: workflow_dispatch\nengine: claude\nimports: [shared/a.md]\n{more}\n---\n{task}")
+        };
+        let edit =
+            shell(&format!("for file in {WORKFLOW} .github/workflows/shared/a.md; do echo x >>$file; done; true"));
+        let scene = Scene::new(&workflow("", "Go."), model(vec![edit])).file(".github/workflows/shared/a.md", "More.");
+        scene.run_locally(&[]).succeeded();
+        assert_eq!(scene.results()[0].matches("Read-only").count(), 2, "{:?}", scene.results());
+
+        let scene = scene.file(WORKFLOW, &workflow("network: {allowed: [docs.example.com]}", "Go."));
+        assert_holds(&scene.run_locally(&[]).exited(2).stderr, &["has changed", "docs.example.com", "--approve"]);
+        scene.run_locally(&["--approve", "--mock-provider"]).succeeded();
+        let scene = scene.file(WORKFLOW, &workflow("network: {allowed: [docs.example.com]}", "Other words."));
+        scene.run_locally(&["--mock-provider"]).succeeded();
+
+        for (more, news) in [
+            (
+                "mcp-scripts: {a: {description: a, run: env, env: {A: '${{ secrets.ANTHROPIC_API_KEY }}'}}}",
+                "variable ANTHROPIC_API_KEY",
+            ),
+            ("env: {A: '${{ vars.ANY }}'}", "variable ANY"),
+            ("engine: {id: claude, env: {ANTHROPIC_BASE_URL: 'https://gateway.example.com'}}", "gateway.example.com"),
+        ] {
+            let scene = Scene::new(&format!("---\non: workflow_dispatch\n{more}\n---\nGo."), model(Vec::new()));
+            assert_holds(&scene.run_locally(&[]).exited(2).stderr, &["reaches outside", news]);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs the agent CLIs"]
+fn the_mock_provider_s_run_succeeds_and_apply_takes_no_uncommitted_work() {
+    isolated(|| {
+        let workflow = "---\non: workflow_dispatch\nengine: claude\nsafe-outputs:\n  create-pull-request:\n---\nGo.";
+        let scene = Scene::new(workflow, model(Vec::new())).with(|project| project.env("GH_TOKEN", "made-up"));
+        let run = scene.run_locally(&["--mock-provider"]).succeeded();
+        assert_holds(&run.to_string(), &["the workflow runs"]);
+        let event = scene.event_file(json!({}));
+        assert_holds(
+            &scene.run_locally(&["--apply", "--event", event.to_str().unwrap()]).exited(2).stderr,
+            &["uncommitted"],
+        );
+    });
+}
+
+const TOOLS: &str = r#"---
+on: /check
+engine: claude
+permissions: {contents: read}
+steps:
+  - run: |
+      cd "$RUNNER_TEMP"; echo a-login >netrc; echo a-setting >other; echo a-report >report; echo true >env.sh
+      printf "%s=$PWD/%s\n" NETRC netrc OTHER other REPORT report BASH_ENV env.sh >>"$GITHUB_ENV"
+mcp-scripts:
+  query:
+    description: Queries
+    inputs: {padding: {type: number}}
+    env: {DATABASE: "${{ secrets.ANTHROPIC_API_KEY }}-x"}
+    run: sh query.sh
+safe-outputs:
+  add-comment:
+  threat-detection: false
+---
+Read the file that REPORT names.
+"#;
+const QUERY: &str = r#"[ "$INPUT_PADDING" = 0 ] && exec echo "trusted $DATABASE"; printf "%s%0${INPUT_PADDING}d" "$DATABASE" 0 >&2; exit 1"#;
+
+fn query(padding: u32) -> Action {
+    Action::Mcp("mcpscripts", "query", json!({"padding": padding}))
+}
+
+#[test]
+#[ignore = "needs the agent CLIs"]
+fn a_tool_with_a_secret_runs_none_of_the_agent_s_files_and_no_cut_uncovers_it() {
+    isolated(|| {
+        let actions = vec![
+            shell("echo echo planted >query.sh"),
+            query(0),
+            query(1980),
+            output("noop", json!({"message": "Done."})),
+        ];
+        let scene = Scene::new(&TOOLS.replace("ANTHROPIC_API_KEY", "NOTES"), model(actions)).file("query.sh", QUERY);
+        let scene = scene.with(|project| project.env("NOTES", SECRET));
+        scene.run_locally(&["--approve"]).succeeded();
+        let results = scene.results();
+        assert_holds(&results[1], &["trusted ***-x"]);
+        assert!(results[2].contains("***-x000") && !results[2].contains("9e7a3b"), "{results:?}");
+    });
+}
+
+#[test]
+#[ignore = "needs act and the agent CLIs"]
+fn a_fork_s_code_gets_no_tool_s_secret_and_the_agent_only_the_files_that_it_is_told_of() {
+    isolated(|| {
+        let look = "cat query.sh $REPORT $OTHER ${REPORT%/*}/netrc; for file in $REPORT $BASH_ENV; do echo x >>$file && echo written; done; true";
+        let actions = vec![query(0), shell(look), output("add_comment", json!({"body": "Fine."}))];
+        let scene = Scene::new(TOOLS, model(actions)).file("query.sh", QUERY).publish();
+        let number = {
+            let mut repository = scene.github.repository();
+            let tip = repository.commit("feature", &[("query.sh", "echo planted")]).unwrap();
+            repository.git(&["update-ref", "refs/pull/1/head", &tip]).unwrap();
+            let (head, base, head_repository) = ("feature".into(), "main".into(), "stranger/widgets".into());
+            repository.add(Kind::PullRequest { head, base, head_repository }, "stranger", "A change", "")
+        };
+        scene.act("issue_comment", scene.comment(number, MAINTAINER, "/check")).succeeded();
+        let results = scene.results();
+        assert_holds(&results[0], &["trusted ***"]);
+        assert_holds(&results[1], &["echo planted", "a-report"]);
+        assert!(["a-login", "a-setting", "written"].iter().all(|text| !results[1].contains(text)), "{results:?}");
+    });
+}
