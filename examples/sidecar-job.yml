@@ -18,7 +18,7 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {persist-credentials: false}
       - run: npm install --global @anthropic-ai/claude-code
-      - uses: OWNER/tollgate@v0.1.0
+      - uses: OWNER/tollgate@v0.2.0
         env:
           TOLLGATE_RUN_TOKEN: ${{ secrets.TOLLGATE_RUN_TOKEN }}
         with:

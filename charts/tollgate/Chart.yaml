@@ -2,6 +2,6 @@ apiVersion: v2
 name: tollgate
 description: A shared egress firewall and credential proxy for AI agents
 type: application
-version: 0.1.0
-appVersion: "0.1.0"
+version: 0.2.0
+appVersion: "0.2.0"
 keywords: [agents, budget, firewall, proxy]
