@@ -28,10 +28,7 @@ mod secret;
 
 mod refusal;
 
-use tollgate_net as net;
-
 pub use error::SetupError;
-pub use net::wire::Check;
 pub use refusal::Refusal;
 pub use remote::{RemoteError, RemoteOptions};
 pub use run::{Gate, Run};

@@ -4,13 +4,13 @@ use std::io::{self, Cursor};
 use std::sync::Arc;
 
 use tokio::io::AsyncReadExt;
+pub use tollgate_net::inbound::Inbound;
+use tollgate_net::wire::Wire;
 use tollgate_policy::Destination;
 
 pub use crate::ingress::dns::reply_to as dns_reply;
 use crate::ingress::head::{self, Opening};
 use crate::ingress::hello;
-pub use crate::net::inbound::{Fault, Inbound};
-use crate::net::wire::Wire;
 use crate::secret::scrub::{Needles, Scrubber};
 
 /// The authority, if it is a CONNECT, and the bytes that are passed on. An error is a refusal's code.

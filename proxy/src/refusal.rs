@@ -7,11 +7,10 @@ use http::header::{PROXY_AUTHENTICATE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 use tollgate_dialects::errors::{self, ErrorKind};
 use tollgate_ledger::Error as LedgerError;
+use tollgate_net::body::{self, Body};
 use tollgate_policy::api::Api;
 use tollgate_policy::upload::UploadDenial;
 use tollgate_policy::{Advice, BadAuthority, Code, Denial};
-
-use crate::net::body::{self, Body};
 
 pub(crate) const REFUSAL_HEADER: HeaderName = HeaderName::from_static("x-tollgate-refusal");
 const REFUSED_BY: HeaderName = HeaderName::from_static("x-tollgate-refused-by");

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use http::{HeaderMap, Method, Response, StatusCode};
 use serde_json::json;
 use tollgate_dialects::request::Edits;
+use tollgate_net::body::Body;
 use tollgate_policy::Code;
 
 use super::billing::{Bill, Ending};
@@ -12,7 +13,6 @@ use super::relay::{self, Sent};
 use super::reserve::Admitted;
 use super::{Call, Checked};
 use crate::journal::Access;
-use crate::net::body::Body;
 use crate::provider::{Connection, Outgoing, Upstream};
 use crate::refusal::Refusal;
 

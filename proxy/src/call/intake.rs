@@ -9,9 +9,9 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, timeout_at};
+use tollgate_net::body::Encoding;
 use tollgate_policy::Code;
 
-use crate::net::body::Encoding;
 use crate::refusal::Refusal;
 use crate::run::{BodyMemory, Caller, MAX_BODY};
 

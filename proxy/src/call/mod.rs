@@ -24,12 +24,12 @@ use serde_json::json;
 use tollgate_dialects::Dialect;
 use tollgate_dialects::request::{Edits, Request};
 use tollgate_dialects::route::{self, FreeTarget, Kind, Route, RouteRefusal};
+use tollgate_net::body::{self, Body};
+use tollgate_net::headers;
 use tollgate_policy::Code;
 
 pub use self::reflect::{health, reflect};
 use crate::journal::Access;
-use crate::net::body::{self, Body};
-use crate::net::headers;
 use crate::provider::{Connection, Outgoing, Upstream, path_of};
 use crate::refusal::{Refusal, Side};
 use crate::run::Caller;

@@ -5,11 +5,11 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use http::{Response, StatusCode};
 use serde_json::{Map, Value, json};
+use tollgate_net::body::{self, Body};
 use tollgate_policy::KeySource;
 use tollgate_policy::api::Api;
 use tollgate_policy::money::Nanos;
 
-use crate::net::body::{self, Body};
 use crate::provider::Upstream;
 use crate::run::Run;
 use crate::run::ports::ProviderPort;

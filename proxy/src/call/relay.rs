@@ -11,10 +11,10 @@ use http::{Response, StatusCode};
 use http_body_util::BodyExt;
 use serde_json::json;
 use tollgate_dialects::usage_chunk::UsageChunkFilter;
+use tollgate_net::body::Body;
 use tollgate_policy::Code;
 
 use super::billing::{Bill, Ending};
-use crate::net::body::Body;
 use crate::provider::Ready;
 use crate::refusal::Refusal;
 use crate::run::Run;

@@ -11,6 +11,8 @@ use http_body::{Body as _, Frame};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use parking_lot::Mutex;
+use tollgate_net::body::{self, Body};
+use tollgate_net::headers;
 use tollgate_policy::{Code, Permit, Scheme};
 
 use super::decide::{Site, decide, withdrawal};
@@ -19,8 +21,6 @@ use super::swap::swap;
 use super::uploads::{self, Verdict};
 use super::websocket;
 use crate::journal::Entry;
-use crate::net::body::{self, Body};
-use crate::net::headers;
 use crate::refusal::Refusal;
 use crate::run::{Caller, Gate};
 use crate::upstream::{Pool, Protocol, Reply, remote_refusal};

@@ -2,11 +2,11 @@
 
 use http::HeaderMap;
 use tollgate_diagnostics::tokens::prefix_of;
+use tollgate_net::headers::basic_login;
 use tollgate_policy::upload::{LOGIN_HEADERS, UploadDenial};
 use tollgate_policy::{Credential, Scheme};
 
 use super::decide::Site;
-use crate::net::headers::basic_login;
 use crate::run::Caller;
 
 /// What goes in the password's place where a token is the user name.

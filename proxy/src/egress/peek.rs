@@ -9,10 +9,10 @@ use http_body::{Body as _, Frame};
 use http_body_util::{BodyExt, BodyStream, StreamBody};
 use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
+use tollgate_net::body::{self, Body, Encoding};
 use tollgate_policy::Code;
 use tollgate_policy::upload::Sample;
 
-use crate::net::body::{self, Body, Encoding};
 use crate::refusal::Refusal;
 use crate::run::{BodyMemory, Run};
 

@@ -6,9 +6,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::HeaderMap;
 use http::header::Entry;
+use tollgate_net::headers::basic_login;
 use tollgate_policy::Destination;
 
-use crate::net::headers::basic_login;
 use crate::refusal::Refusal;
 use crate::run::Caller;
 use crate::secret::scrub::Needles;

@@ -4,10 +4,10 @@ use std::time::Instant;
 
 use http::Response;
 use http_body_util::BodyExt;
+use tollgate_net::body::{self, Body};
 use tollgate_policy::Code;
 use tollgate_policy::upload::{MAX_READ, lfs};
 
-use crate::net::body::{self, Body};
 use crate::refusal::Refusal;
 use crate::run::Run;
 use crate::upstream::Reply;

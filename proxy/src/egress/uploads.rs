@@ -8,6 +8,8 @@ use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use http_body::Body as _;
 use parking_lot::Mutex;
 use secrecy::ExposeSecret;
+use tollgate_net::body::{self, Body};
+use tollgate_net::headers;
 use tollgate_policy::upload::{
     Head, LOGIN_HEADERS, MAX_HEADERS, MAX_URL, OVERRIDE_HEADERS, Scope, UploadDenial, Write,
 };
@@ -18,8 +20,6 @@ use super::login::users_logins;
 use super::peek::{Peeked, discard, peek};
 use super::upload_urls::UploadUrls;
 use crate::journal::Entry;
-use crate::net::body::{self, Body};
-use crate::net::headers;
 use crate::refusal::Refusal;
 use crate::run::Caller;
 use crate::secret::scrub::Needles;

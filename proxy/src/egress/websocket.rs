@@ -7,9 +7,9 @@ use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::io::InspectReader;
+use tollgate_net::pump;
+use tollgate_net::wire::Wire;
 
-use crate::net::pump;
-use crate::net::wire::Wire;
 use crate::secret::scrub::{Needles, Scrubber};
 
 /// A server's frames are not masked, and compression was not offered, so an echo shows in the bytes as they are.

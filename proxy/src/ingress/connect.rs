@@ -3,13 +3,13 @@
 use futures_util::FutureExt;
 use http::Method;
 use tokio::io::AsyncWriteExt;
+use tollgate_net::pump;
+use tollgate_net::wire::Wire;
 use tollgate_policy::{Destination, Permit, Scheme};
 
 use super::{head, hello, intercept};
 use crate::egress::decide::{Handling, handling};
 use crate::journal::{Access, Entry};
-use crate::net::pump;
-use crate::net::wire::Wire;
 use crate::refusal::Refusal;
 use crate::run::Caller;
 use crate::upstream::connect_host_port;

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use http::{Method, Request, Response};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
+use tollgate_net::body::Body;
+use tollgate_net::headers::target;
 use tollgate_policy::Scheme;
 
 use crate::call;
 use crate::egress::Forwarder;
 use crate::egress::decide::{Site, provider_for, site_of};
 use crate::journal::Access;
-use crate::net::body::Body;
-use crate::net::headers::target;
 use crate::run::Caller;
 use crate::run::ports::{AWF_NAME, ProviderPort};
 

@@ -8,11 +8,11 @@ use std::time::Duration;
 use http::HeaderValue;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
+use tollgate_net::headers::{MAX_HEAD, MAX_HEADERS};
+use tollgate_net::http1::linger;
+use tollgate_net::wire::Wire;
 use tollgate_policy::Code;
 
-use crate::net::headers::{MAX_HEAD, MAX_HEADERS};
-use crate::net::http1::linger;
-use crate::net::wire::Wire;
 use crate::refusal::Refusal;
 use crate::secret::sensitive;
 

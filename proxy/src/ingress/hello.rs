@@ -3,10 +3,10 @@
 
 use rustls::server::Acceptor;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tollgate_net::wire::Wire;
 use tollgate_policy::{Code, Destination, Host};
 
 use super::head::{OPENING_TIME, too_slow};
-use crate::net::wire::Wire;
 use crate::refusal::Refusal;
 
 /// The first byte of a TLS handshake record.

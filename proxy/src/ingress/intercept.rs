@@ -4,6 +4,7 @@ use http::Method;
 use rustls::server::Acceptor;
 use tokio::io::AsyncReadExt;
 use tokio_rustls::LazyConfigAcceptor;
+use tollgate_net::wire::Wire;
 use tollgate_policy::{Code, Destination, Scheme};
 
 use super::dispatch::Handler;
@@ -13,7 +14,6 @@ use super::{serve_http1, serve_http2};
 use crate::egress::Forwarder;
 use crate::egress::decide::{Site, way_to_tunnel};
 use crate::journal::Access;
-use crate::net::wire::Wire;
 use crate::refusal::Refusal;
 use crate::run::Caller;
 

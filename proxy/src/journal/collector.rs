@@ -8,10 +8,10 @@ use http::{HeaderMap, HeaderName, HeaderValue, Request};
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
+use tollgate_net::body;
 use tollgate_policy::{Destination, Endpoint};
 
 use super::{LOST, protobuf, spans};
-use crate::net::body;
 use crate::secret::{Environment, sensitive};
 use crate::upstream::{Dialer, HttpClient};
 

@@ -16,9 +16,9 @@ use reqsign_core::crypto::CryptoProvider;
 use reqsign_core::time::Timestamp;
 use reqsign_core::{Context, Error, FileRead, HttpSend, ProvideCredential, SignRequest, StaticEnv};
 use ring::{digest, hmac};
+use tollgate_net::body;
 use tollgate_policy::{Code, Endpoint, Provider};
 
-use crate::net::body;
 use crate::refusal::Refusal;
 use crate::secret::scrub::Needles;
 use crate::secret::{Environment, Secret};

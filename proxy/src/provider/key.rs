@@ -5,13 +5,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
+use tollgate_net::headers;
 use tollgate_policy::api::Auth;
 use tollgate_policy::{Code, KeySource, Provider, SecretSource};
 
 use super::aws::{self, Signer};
 use super::federation::{Federation, Token};
 use crate::error::SetupError;
-use crate::net::headers;
 use crate::refusal::Refusal;
 use crate::secret::scrub::Needles;
 use crate::secret::{Environment, Secret, StoredSecret};

@@ -8,6 +8,8 @@ use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TY
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use tollgate_dialects::route::{self, FreeTarget};
 use tollgate_ledger::Reservation;
+use tollgate_net::body::{self, Body};
+use tollgate_net::headers;
 use tollgate_policy::api::{Api, Auth, Routes};
 use tollgate_policy::{Code, Provider, Scheme};
 
@@ -16,8 +18,6 @@ use super::key::{Key, Presented};
 use super::listing::Listing;
 use crate::error::SetupError;
 use crate::journal::Access;
-use crate::net::body::{self, Body};
-use crate::net::headers;
 use crate::random_text;
 use crate::refusal::Refusal;
 use crate::secret::{Environment, Secret, StoredSecret};

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{Method, Request, StatusCode};
 use serde_json::{Value, json};
+use tollgate_net::body;
 use tollgate_policy::server::Purpose;
 use tollgate_policy::{BaseUrl, Code, Operator};
 
 use super::offer::Offer;
 use super::{RemoteError, RemoteOptions};
 use crate::error::SetupError;
-use crate::net::body;
 use crate::secret::{Environment, Secret, StoredSecret};
 use crate::upstream::identity::{ExchangeError, JobIdentity, secret_field};
 use crate::upstream::{Dialer, FetchError, Pool, Remote};

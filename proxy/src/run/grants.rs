@@ -59,7 +59,7 @@ fn parse(url: &str) -> Option<Url> {
     let uri: Uri = url.parse().ok().filter(|_| url.len() <= tollgate_policy::upload::MAX_URL)?;
     let scheme: Scheme = uri.scheme_str()?.parse().ok()?;
     let destination = Destination::parse(uri.authority()?.as_str(), Some(scheme.default_port())).ok()?;
-    Some((scheme, destination, crate::net::headers::target(&uri).to_owned()))
+    Some((scheme, destination, tollgate_net::headers::target(&uri).to_owned()))
 }
 
 #[cfg(test)]

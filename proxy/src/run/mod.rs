@@ -23,6 +23,7 @@ use tokio::sync::{Semaphore, SetOnce};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tollgate_ledger::{Account, Error as LedgerError, Raise};
+use tollgate_net::wire::Check;
 
 pub use self::authority::Authority;
 pub use self::caller::Caller;
@@ -35,7 +36,6 @@ pub(crate) use self::soft_landing::Notice;
 use self::soft_landing::SoftLanding;
 use self::token_history::TokenHistory;
 use crate::journal::{Journal, Logs, Summary};
-use crate::net::wire::Check;
 use crate::random_text;
 use crate::secret::placeholder_for;
 

@@ -11,6 +11,7 @@ use futures_util::stream::FuturesUnordered;
 use rustix::net::sockopt::{set_socket_keepalive, set_tcp_keepidle};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
+use tollgate_net::wire::Wire;
 use tollgate_policy::Code;
 use tollgate_policy::host::Destination;
 use tollgate_policy::network::{Network, ParentProxy, Permit};
@@ -19,7 +20,6 @@ use super::parent::Parent;
 use super::resolve::{ADVISORY_PATIENCE, Resolver};
 use super::{Protocol, Remote, Roots};
 use crate::error::SetupError;
-use crate::net::wire::Wire;
 use crate::refusal::Refusal;
 use crate::secret::Environment;
 

@@ -11,13 +11,13 @@ use http::{HeaderValue, Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
 use parking_lot::Mutex;
+use tollgate_net::body::{self, Body};
 use tollgate_policy::{Code, Destination, Endpoint, Network, Operator};
 
 use super::identity::JobIdentity;
 use super::relay::Relay;
 use super::{Dialer, Pool, Protocol, Reply};
 use crate::error::SetupError;
-use crate::net::body::{self, Body};
 use crate::refusal::Refusal;
 use crate::secret::Environment;
 use crate::secret::scrub::Needles;

@@ -6,11 +6,11 @@ use http::header::{ACCEPT, AUTHORIZATION};
 use http::request::Builder;
 use http::{Request, StatusCode};
 use serde_json::Value;
+use tollgate_net::body;
 use tollgate_policy::{Endpoint, Host};
 
 use super::{Dialer, FetchError, HttpClient};
 use crate::error::SetupError;
-use crate::net::body;
 use crate::secret::{Environment, Secret};
 
 #[derive(Clone, Debug, thiserror::Error)]

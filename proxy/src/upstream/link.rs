@@ -13,13 +13,13 @@ use std::task::{Context, Poll, Waker, ready};
 use http::{HeaderMap, Request, Response};
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio::task::coop::unconstrained;
+use tollgate_net::body::Body;
+use tollgate_net::inbound::Inbound;
+use tollgate_net::upload::Upload;
+use tollgate_net::wire::Wire;
 
 use super::response_body::MAX_BATCH;
 use super::{Dialed, Pool};
-use crate::net::body::Body;
-use crate::net::inbound::Inbound;
-use crate::net::upload::Upload;
-use crate::net::wire::Wire;
 
 /// A connection at rest has nothing to read: neither its close nor an answer that nobody asked for.
 pub(super) fn is_usable(link: &mut Dialed) -> bool {

@@ -8,11 +8,11 @@ use base64::engine::general_purpose::STANDARD;
 use http::{HeaderValue, Response};
 use secrecy::ExposeSecret;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tollgate_net::inbound::parse_head;
+use tollgate_net::wire::Wire;
 use tollgate_policy::{Code, Destination, ParentCredentials, ParentProxy, Permit};
 
 use crate::error::SetupError;
-use crate::net::inbound::parse_head;
-use crate::net::wire::Wire;
 use crate::refusal::Refusal;
 use crate::secret::{Environment, Secret, SecretError, StoredSecret, sensitive};
 

@@ -12,11 +12,11 @@ use http::{Request, Response, Uri, Version};
 use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
+use tollgate_net::body::Body;
 use tollgate_policy::{Code, Destination, Permit, Scheme};
 
 use super::link::{self, Exchange};
 use super::{Dialed, Dialer, ResponseBody};
-use crate::net::body::Body;
 use crate::refusal::Refusal;
 use crate::secret::scrub::Needles;
 

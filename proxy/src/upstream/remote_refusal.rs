@@ -7,10 +7,10 @@ use http::header::RETRY_AFTER;
 use http::{HeaderMap, Response, StatusCode};
 use tokio::io::AsyncReadExt;
 use tollgate_dialects::errors::ErrorKind;
+use tollgate_net::wire::Wire;
 use tollgate_policy::Code;
 
 use super::{Reply, ResponseBody};
-use crate::net::wire::Wire;
 use crate::refusal::{REFUSAL_HEADER, Refusal};
 use crate::secret::scrub::Needles;
 

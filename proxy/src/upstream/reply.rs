@@ -11,12 +11,12 @@ use http::{HeaderMap, Response};
 use tokio::io::AsyncRead;
 use tokio::time::{Instant, Sleep};
 use tokio_util::io::{StreamReader, poll_read_buf};
+use tollgate_net::body::Encoding;
+use tollgate_net::headers;
+use tollgate_net::wire::Wire;
 use tollgate_policy::Code;
 
 use super::response_body::{MAX_BATCH, ResponseBody};
-use crate::net::body::Encoding;
-use crate::net::headers;
-use crate::net::wire::Wire;
 use crate::refusal::{REFUSAL_HEADER, Refusal};
 use crate::secret::scrub::{Needles, Scrubber};
 

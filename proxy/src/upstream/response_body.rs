@@ -8,9 +8,9 @@ use bytes::Bytes;
 use http::HeaderMap;
 use http_body::Body as _;
 use hyper::body::Incoming;
+use tollgate_net::wire::Wire;
 
 use super::link::Exchange;
-use crate::net::wire::Wire;
 
 pub(super) const MAX_BATCH: usize = 64 * 1024;
 

@@ -9,12 +9,12 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
 use tokio_rustls::TlsConnector;
+use tollgate_net::wire::Wire;
 use tollgate_policy::Code;
 use tollgate_policy::host::{Destination, Host};
 
 use super::Protocol;
 use crate::error::SetupError;
-use crate::net::wire::Wire;
 use crate::refusal::Refusal;
 
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds and starts much faster than aws-lc")]
