@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::sync::mpsc::{self, SyncSender};
 use std::time::Duration;
 
-use tollgate_proxy::journal::LOST;
+use tollgate_proxy::journal::LOST_LINES;
 
 const MAX_WAITING: usize = 4096;
 const FLUSH_WITHIN: Duration = Duration::from_secs(2);
@@ -21,7 +21,7 @@ static QUEUE: LazyLock<SyncSender<Item>> = LazyLock::new(|| {
     std::thread::spawn(move || {
         for item in items {
             if matches!(&item, Item::Message(message) if io::stderr().write_all(message).is_err()) {
-                LOST.add_lines(1);
+                LOST_LINES.add(1);
             }
         }
     });
@@ -44,7 +44,7 @@ impl QueuedStderr {
 impl Write for QueuedStderr {
     fn write(&mut self, message: &[u8]) -> io::Result<usize> {
         if QUEUE.try_send(Item::Message(message.to_vec())).is_err() {
-            LOST.add_lines(1);
+            LOST_LINES.add(1);
         }
         Ok(message.len())
     }

@@ -115,7 +115,7 @@ impl Forwarder {
     fn pool_for(&self, gate: &Gate, permit: Permit, site: &Site) -> Arc<Pool> {
         let tls = site.scheme == Scheme::Https;
         let mut last = self.pool.lock();
-        last.take_if(|pool| !pool.leads_to(&site.destination, tls) || !pool.dials_with(&gate.dialer));
+        last.take_if(|pool| !pool.leads_to(&site.destination, tls, &gate.dialer));
         last.get_or_insert_with(|| Pool::new(gate.dialer.clone(), permit, tls)).clone()
     }
 }

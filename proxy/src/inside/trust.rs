@@ -46,11 +46,11 @@ pub(super) fn add(gate: &Gate, fittings: &mut Fittings, java_homes: impl FnOnce(
         || network.allow.rules().iter().any(|rule| rule.origin.download_only)
         || network.registry_logins.iter().any(|login| network.decide(&login.destination, Scheme::Https).is_ok())
         || network.rules.iter().next().is_some()
-        || !gate.dialer.roots.extra().is_empty();
+        || !gate.dialer.roots.extra.is_empty();
     if !beyond_providers && policy.providers.is_empty() && network.registry_logins.is_empty() {
         return;
     }
-    let roots = || [gate.authority().certificate()].into_iter().chain(gate.dialer.roots.extra());
+    let roots = || [gate.authority().certificate()].into_iter().chain(&gate.dialer.roots.extra);
     let added: String = roots().map(pem).collect();
     let system = SYSTEM_BUNDLES.iter().find_map(|path| Some((fs::canonicalize(path).ok()?, fs::read(path).ok()?)));
     let bundle = [system.as_ref().map_or(&[][..], |(_, roots)| roots), b"\n", added.as_bytes()].concat();

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tollgate_net::body;
 use tollgate_policy::{Destination, Endpoint};
 
-use super::{LOST, protobuf, spans};
+use super::{LOST_SPANS, protobuf, spans};
 use crate::secret::{Environment, sensitive};
 use crate::upstream::{Dialer, HttpClient};
 
@@ -89,7 +89,7 @@ impl Collector {
         }
         let (span, mut waiting) = (span.to_string(), self.waiting.lock());
         let Some(runtime) = tokio::runtime::Handle::try_current().ok().filter(|_| waiting.len() < MAX_WAITING) else {
-            return LOST.add_spans(1);
+            return LOST_SPANS.add(1);
         };
         waiting.push(span);
         if waiting.len() == 1 {
@@ -106,7 +106,7 @@ impl Collector {
         let spans = std::mem::take(&mut *self.waiting.lock());
         for spans in spans.chunks(MAX_PER_REQUEST) {
             if !self.send(spans).await {
-                LOST.add_spans(spans.len());
+                LOST_SPANS.add(spans.len());
             }
         }
     }

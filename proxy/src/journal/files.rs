@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use rustix::fs::OFlags;
 use serde::Serialize;
 
-use super::{LOST, Summary};
+use super::{LOST_LINES, Summary};
 
 pub const AUDIT_LOG: &str = "audit.jsonl";
 pub const USAGE_LOG: &str = "api-proxy-logs/token-usage.jsonl";
@@ -93,7 +93,7 @@ impl Logs {
         let mut unwritten = self.unwritten.lock();
         let lines = &mut unwritten[log as usize];
         if lines.len() > MAX_UNWRITTEN {
-            LOST.add_lines(1);
+            LOST_LINES.add(1);
             return self.note(io::Error::other("the disk or the reader is too slow, and lines were dropped"));
         }
         if lines.is_empty() {
@@ -116,12 +116,8 @@ impl Logs {
     }
 
     pub fn write_summary(&self, summary: &Summary) -> io::Result<()> {
-        self.write_file(SUMMARY_FILE, format!("{:#}\n", serde_json::to_value(summary)?).as_bytes())
-    }
-
-    /// Replaces a file in the folder.
-    pub fn write_file(&self, name: &str, content: &[u8]) -> io::Result<()> {
-        self.replace_file(name)?.write_all(content)
+        let text = format!("{:#}\n", serde_json::to_value(summary)?);
+        self.replace_file(SUMMARY_FILE)?.write_all(text.as_bytes())
     }
 
     /// Empties or makes a file in the folder.
@@ -160,7 +156,7 @@ fn write_whole_lines(file: &mut File, lines: &[u8]) -> io::Result<()> {
         match file.write(&lines[written..]) {
             Ok(count @ 1..) => written += count,
             failed => {
-                LOST.add_lines(memchr::memchr_iter(b'\n', &lines[written..]).count());
+                LOST_LINES.add(memchr::memchr_iter(b'\n', &lines[written..]).count());
                 let torn = lines[..written].iter().rev().take_while(|byte| **byte != b'\n').count();
                 let _ = file.metadata().and_then(|now| file.set_len(now.len().saturating_sub(torn as u64)));
                 return failed.and(Err(io::ErrorKind::WriteZero.into()));

@@ -26,8 +26,7 @@ pub(crate) use collector::Collector;
 use files::Log;
 pub use files::{AUDIT_LOG, EVENT_LOG, Logs, SUMMARY_FILE, USAGE_LOG};
 use flood::{Flood, Verdict};
-pub use records::{Access, Charge};
-pub use records::{AccessRecord, UsageRecord};
+pub use records::{Access, AccessRecord, Charge, UsageRecord};
 pub use summary::{ModelSpend, Rejection, Summary};
 
 use crate::refusal::Refusal;
@@ -41,21 +40,15 @@ pub trait Observer: Send + Sync {
     fn event(&self, kind: &'static str);
 }
 
-/// The records that this process could not deliver.
-pub static LOST: Lost = Lost { lines: AtomicU64::new(0), spans: AtomicU64::new(0) };
+pub static LOST_LINES: Lost = Lost(AtomicU64::new(0));
+pub static LOST_SPANS: Lost = Lost(AtomicU64::new(0));
 
-pub struct Lost {
-    pub lines: AtomicU64,
-    pub spans: AtomicU64,
-}
+/// Counts records that this process could not deliver.
+pub struct Lost(pub AtomicU64);
 
 impl Lost {
-    pub fn add_lines(&self, count: usize) {
-        self.lines.fetch_add(count as u64, Ordering::Relaxed);
-    }
-
-    fn add_spans(&self, count: usize) {
-        self.spans.fetch_add(count as u64, Ordering::Relaxed);
+    pub fn add(&self, count: usize) {
+        self.0.fetch_add(count as u64, Ordering::Relaxed);
     }
 }
 
@@ -67,6 +60,7 @@ struct Attribution {
     json: String,
 }
 
+#[derive(Default)]
 pub struct Journal {
     attribution: RwLock<Attribution>,
     pub(crate) collector: Option<Arc<Collector>>,
@@ -79,15 +73,7 @@ pub struct Journal {
 
 impl Journal {
     pub fn new(run: &str, logs: Option<Arc<Logs>>) -> Self {
-        Self {
-            run: run.to_owned(),
-            summary: Mutex::new(Summary::new(run)),
-            logs,
-            flood: Mutex::default(),
-            metrics: None,
-            attribution: RwLock::default(),
-            collector: None,
-        }
+        Self { run: run.to_owned(), summary: Mutex::new(Summary::new(run)), logs, ..Self::default() }
     }
 
     pub fn with_metrics(self, metrics: impl Observer + 'static) -> Self {

@@ -40,15 +40,6 @@ enum Source {
     None,
 }
 
-/// Finds the secrets that one request carried.
-pub(super) struct Presented(Arc<Needles>);
-
-impl Presented {
-    pub(super) fn needles(&self) -> Arc<Needles> {
-        self.0.clone()
-    }
-}
-
 impl Key {
     pub(super) fn load(
         provider: &Provider,
@@ -76,7 +67,7 @@ impl Key {
         };
         let key =
             Self { source, auth: provider.vendor().auth, header, token_scheme_unless, signer: Signer::new(provider) };
-        key.stored().map(|secret| key.check(&secret)).transpose()?;
+        key.store().map(|stored| key.check(&stored.last_read())).transpose()?;
         Ok(key)
     }
 
@@ -86,10 +77,6 @@ impl Key {
 
     pub(super) fn store(&self) -> Option<&StoredSecret> {
         if let Source::Stored(stored) = &self.source { Some(stored) } else { None }
-    }
-
-    pub(super) fn stored(&self) -> Option<Arc<Secret>> {
-        self.store().map(StoredSecret::last_read)
     }
 
     pub(super) fn is_carried_by(&self, name: &HeaderName) -> bool {
@@ -106,7 +93,8 @@ impl Key {
         aws::explain_rejection(headers).inspect(|_| federation.renew_now())
     }
 
-    pub(super) async fn present(&self, request: &mut Request<&[Bytes]>) -> Result<Presented, Refusal> {
+    /// Returns what finds the secrets that the request now carries.
+    pub(super) async fn present(&self, request: &mut Request<&[Bytes]>) -> Result<Arc<Needles>, Refusal> {
         let secret = match &self.source {
             Source::Stored(stored) => stored.current()?,
             Source::Federated(federation) => match (Box::pin(federation.token()).await?, &self.signer) {
@@ -114,7 +102,7 @@ impl Key {
                     let failed =
                         |error| Refusal::new(Code::KeyUnusable, format_args!("signing for AWS failed: {error}."));
                     Box::pin(signer.sign(&credential, request)).await.map_err(failed)?;
-                    return Ok(Presented(secret.needles.clone()));
+                    return Ok(secret.needles.clone());
                 }
                 (Token { aws: Some(_), .. }, None) => {
                     return Err(Refusal::new(Code::KeyUnusable, "signing for AWS needs a region. Set AWS_REGION."));
@@ -122,7 +110,7 @@ impl Key {
                 (token, _) => token.secret,
             },
             Source::Brought(secret) => secret.clone(),
-            Source::None => return Ok(Presented(Arc::default())),
+            Source::None => return Ok(Arc::default()),
         };
         self.check(&secret)?;
         let (name, scheme) = self.placement(&secret, request.uri().path());
@@ -136,11 +124,11 @@ impl Key {
             headers.insert("chatgpt-account-id", account.clone());
         }
         headers.insert(name, secret.header_value(scheme));
-        Ok(Presented(secret.needles.clone()))
+        Ok(secret.needles.clone())
     }
 
     /// A shared proxy gets the run's token, and beside it the job's own key if there is one.
-    pub(super) fn present_to(&self, remote: &Remote, headers: &mut HeaderMap) -> Result<Presented, Refusal> {
+    pub(super) fn present_to(&self, remote: &Remote, headers: &mut HeaderMap) -> Result<Arc<Needles>, Refusal> {
         let token = remote.token();
         headers.insert(AUTHORIZATION, token.header_value("Bearer "));
         let mut needles = token.needles.clone();
@@ -148,7 +136,7 @@ impl Key {
             headers.insert(CALLER_KEY, own.header_value(""));
             Arc::make_mut(&mut needles).extend(&own.needles);
         }
-        Ok(Presented(needles))
+        Ok(needles)
     }
 
     fn check(&self, secret: &Secret) -> Result<(), Refusal> {
@@ -172,7 +160,7 @@ impl Key {
     }
 
     fn comes_from(&self, variable: &str) -> bool {
-        matches!(&self.source, Source::Stored(stored) if matches!(stored.source(), SecretSource::Env(name) if name == variable))
+        matches!(&self.source, Source::Stored(stored) if matches!(&stored.source, SecretSource::Env(name) if name == variable))
     }
 
     /// The header, and what goes before the key in it.

@@ -14,12 +14,13 @@ use tollgate_policy::api::{Api, Auth, Routes};
 use tollgate_policy::{Code, Provider, Scheme};
 
 use super::habits::Habits;
-use super::key::{Key, Presented};
+use super::key::Key;
 use super::listing::Listing;
 use crate::error::SetupError;
 use crate::journal::Access;
 use crate::random_text;
 use crate::refusal::Refusal;
+use crate::secret::scrub::Needles;
 use crate::secret::{Environment, Secret, StoredSecret};
 use crate::upstream::{Dialer, EarlyLease, Leased, Pool, Protocol, Remote, Reply, remote_refusal};
 
@@ -61,7 +62,8 @@ pub(crate) enum Connection {
 pub(crate) struct Ready {
     upstream: Arc<Upstream>,
     request: Request<Body>,
-    key: Presented,
+    /// Finds the secrets that it carries.
+    needles: Arc<Needles>,
     pub(crate) leased: Leased,
 }
 
@@ -96,10 +98,6 @@ impl Upstream {
             remote: Some(remote.clone()),
             ..Self::new(config, dialer, environment)?
         }))
-    }
-
-    pub(crate) fn stored_key(&self) -> Option<Arc<Secret>> {
-        self.key.stored()
     }
 
     pub(crate) fn key_store(&self) -> Option<&StoredSecret> {
@@ -145,7 +143,7 @@ impl Upstream {
         outgoing: Outgoing,
         connection: Connection,
     ) -> Result<Box<Ready>, Refusal> {
-        let (request, key) = self.authorise(outgoing).await?;
+        let (request, needles) = self.authorise(outgoing).await?;
         let leased = match connection {
             Connection::Any => None,
             Connection::Early(lease) => (*lease)?.take(),
@@ -155,7 +153,7 @@ impl Upstream {
             Some(leased) => leased,
             None => self.pool.lease(Protocol::Http1).await?,
         };
-        Ok(Box::new(Ready { upstream: self.clone(), request, key, leased }))
+        Ok(Box::new(Ready { upstream: self.clone(), request, needles, leased }))
     }
 
     /// Asks a free route for Tollgate's own use.
@@ -165,11 +163,11 @@ impl Upstream {
         headers: HeaderMap,
         body: Vec<Bytes>,
     ) -> Result<(StatusCode, Vec<u8>), Refusal> {
-        let (request, key) = self.authorise(Outgoing::free(target, headers, body)).await?;
-        self.pool.ask(request, key.needles()).await
+        let (request, needles) = self.authorise(Outgoing::free(target, headers, body)).await?;
+        self.pool.ask(request, needles).await
     }
 
-    async fn authorise(&self, outgoing: Outgoing) -> Result<(Request<Body>, Presented), Refusal> {
+    async fn authorise(&self, outgoing: Outgoing) -> Result<(Request<Body>, Arc<Needles>), Refusal> {
         let Outgoing { method, target, mut headers, pieces } = outgoing;
         let path = path_of(&target);
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
@@ -193,11 +191,11 @@ impl Upstream {
         let mut request = Request::new(pieces.as_slice());
         *request.uri_mut() = target.try_into().map_err(|_| Refusal::new(Code::BadRequest, "the path is not valid."))?;
         (*request.method_mut(), *request.headers_mut()) = (method, headers);
-        let key = match &self.remote {
+        let needles = match &self.remote {
             None => self.key.present(&mut request).await?,
             Some(remote) => self.key.present_to(remote, request.headers_mut())?,
         };
-        Ok((Request::from_parts(request.into_parts().0, body::from_pieces(pieces)), key))
+        Ok((Request::from_parts(request.into_parts().0, body::from_pieces(pieces)), needles))
     }
 }
 
@@ -215,7 +213,7 @@ impl Outgoing {
 impl Ready {
     /// The status is returned apart, since it decides whether the call is billed even when the body cannot be used.
     pub(crate) async fn send(self: Box<Self>) -> Result<(StatusCode, Result<Response<Reply>, Refusal>), Refusal> {
-        let Self { upstream, request, key, leased } = *self;
+        let Self { upstream, request, needles, leased } = *self;
         let patience = upstream.config.timeout;
         let response = tokio::time::timeout(patience, leased.send(request)).await.map_err(|_| {
             let (name, seconds) = (&upstream.config.name, patience.as_secs());
@@ -228,13 +226,13 @@ impl Ready {
         })??;
         if upstream.remote.is_some() && remote_refusal::is_refusal(&response) {
             let (status, refusal) =
-                (response.status(), Box::pin(remote_refusal::read_refusal(response, key.needles())).await);
+                (response.status(), Box::pin(remote_refusal::read_refusal(response, needles)).await);
             return if refusal.code.may_have_been_billed() { Err(refusal) } else { Ok((status, Err(refusal))) };
         }
         if let Some(refusal) = upstream.key.answered(response.status(), response.headers()) {
             return Ok((response.status(), Err(refusal)));
         }
-        Ok((response.status(), Reply::open(response, Some(key.needles()), patience)))
+        Ok((response.status(), Reply::open(response, Some(needles), patience)))
     }
 }
 

@@ -94,7 +94,7 @@ impl Login {
             ),
             Proof::Given(given) => (
                 given.current().map_err(SetupError::from)?,
-                format!("the token in {}. It is wrong, revoked or expired", given.source()),
+                format!("the token in {}. It is wrong, revoked or expired", given.source),
             ),
         };
         match api.call(Method::POST, "runs", &proof, json!({ "purpose": self.purpose }).to_string()).await? {

@@ -16,6 +16,7 @@ use crate::secret::{Environment, Secret, StoredSecret};
 use crate::upstream::{Dialer, Remote};
 
 /// What all runs under one policy share.
+#[derive(Clone)]
 pub struct Gate {
     pub policy: Policy,
     pub(crate) catalog: Arc<Catalog>,
@@ -105,19 +106,10 @@ impl Gate {
 
     /// This gate with another allow list, and the same secrets and authority.
     pub fn allowing(&self, allow: HostList) -> Self {
-        let mut policy = self.policy.clone();
-        policy.network.allow = allow;
-        Self {
-            dialer: Arc::new(self.dialer.under(policy.network.clone())),
-            catalog: self.catalog.clone(),
-            collector: self.collector.clone(),
-            providers: self.providers.clone(),
-            deployment: self.deployment.clone(),
-            credentials: self.credentials.clone(),
-            authority: self.authority.clone(),
-            attended_as: self.attended_as.clone(),
-            policy,
-        }
+        let mut gate = self.clone();
+        gate.policy.network.allow = allow;
+        gate.dialer = Arc::new(self.dialer.under(gate.policy.network.clone()));
+        gate
     }
 
     /// Whether its sandboxes were given its root, without which no host can be intercepted.
@@ -131,14 +123,10 @@ impl Gate {
         keys.chain(self.credentials.iter().map(Arc::as_ref)).for_each(StoredSecret::keep_last_good);
     }
 
-    pub fn policy(&self) -> &Policy {
-        &self.policy
-    }
-
     /// The configured secrets, so that they can be kept out of a sandbox.
     pub fn secret_values(&self) -> Vec<SecretString> {
-        let keys = self.providers.iter().filter_map(|provider| provider.stored_key());
-        let login = self.dialer.parent().and_then(|parent| parent.login().ok().flatten());
+        let keys = self.providers.iter().filter_map(|provider| provider.key_store()).map(StoredSecret::last_read);
+        let login = self.dialer.parent.as_ref().and_then(|parent| parent.login().ok().flatten());
         let token = self.deployment.remote().map(Remote::token);
         let secrets =
             keys.chain(self.credential_values()).chain(login).chain(token).map(|secret| secret.expose().into());

@@ -47,6 +47,7 @@ const MAX_CONNECTIONS: usize = 16_384;
 const MAX_BUFFERED: usize = 96 << 20;
 
 /// When its policy changes, by a reload or by `tollgate runs allow`, a run goes on as a new `Run` that shares all but the gate.
+#[derive(Clone)]
 pub struct Run {
     pub gate: Arc<Gate>,
     pub account: Arc<Account>,
@@ -72,6 +73,7 @@ pub struct Run {
 }
 
 /// How much of the machine one run may take.
+#[derive(Default)]
 pub struct RunLimits {
     pub connections: usize,
     pub buffered: usize,
@@ -86,17 +88,8 @@ impl Run {
         // Refusals quote it, and agents search those for numbers such as 429.
         let id: String = random_text(64).chars().filter(char::is_ascii_alphabetic).take(16).collect();
         let (account, journal) = (Account::new(&gate.policy.budget), Journal::new(&id, logs));
-        Self::open(
-            gate,
-            account,
-            journal,
-            RunLimits {
-                connections: MAX_CONNECTIONS,
-                buffered: MAX_BUFFERED,
-                overall_connections: None,
-                overall_buffered: None,
-            },
-        )
+        let limits = RunLimits { connections: MAX_CONNECTIONS, buffered: MAX_BUFFERED, ..RunLimits::default() };
+        Self::open(gate, account, journal, limits)
     }
 
     pub fn open(gate: Arc<Gate>, account: Arc<Account>, mut journal: Journal, limits: RunLimits) -> Arc<Self> {
@@ -129,25 +122,11 @@ impl Run {
         let same_rate = gate.policy.budget.requests_per_minute == self.gate.policy.budget.requests_per_minute;
         let same_credentials = gate.policy.credentials == self.gate.policy.credentials;
         let next = Arc::new(Self {
-            account: self.account.clone(),
-            journal: self.journal.clone(),
             limiter: if same_rate { self.limiter.clone() } else { limiter_for(&gate) },
-            token_history: self.token_history.clone(),
-            soft_landing: self.soft_landing.clone(),
             placeholders: if same_credentials { self.placeholders.clone() } else { placeholders_for(&gate) },
-            calls: self.calls.clone(),
-            connections: self.connections.clone(),
-            overall_connections: self.overall_connections.clone(),
-            buffered: self.buffered.clone(),
-            overall_buffered: self.overall_buffered.clone(),
-            grants: self.grants.clone(),
-            check: self.check.clone(),
             successor: SetOnce::new(),
-            closed: self.closed.clone(),
-            runtime: self.runtime.clone(),
-            tasks: self.tasks.clone(),
-            ended: self.ended.clone(),
             gate,
+            ..self.clone()
         });
         // Only the latest is ever succeeded.
         let _ = self.successor.set(next.clone());
@@ -191,10 +170,6 @@ impl Run {
 
     pub(crate) fn body_memory(&self) -> BodyMemory {
         BodyMemory::new(&self.buffered, self.overall_buffered.as_ref())
-    }
-
-    pub fn gate(&self) -> &Arc<Gate> {
-        &self.gate
     }
 
     pub fn summary(&self) -> Summary {

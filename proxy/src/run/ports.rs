@@ -3,9 +3,8 @@
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
-use tollgate_policy::Code;
 use tollgate_policy::api::{Api, FIRST_NAMED_PORT};
-use tollgate_policy::{Destination, Host};
+use tollgate_policy::{Code, Destination, Host};
 
 use super::Gate;
 use crate::provider::Upstream;

@@ -123,7 +123,7 @@ pub(crate) fn sensitive(bytes: Vec<u8>) -> HeaderValue {
 
 /// A configured secret, kept up to date with its file.
 pub struct StoredSecret {
-    source: SecretSource,
+    pub(crate) source: SecretSource,
     current: Mutex<(FileVersion, Arc<Secret>)>,
     keeps_last_good: AtomicBool,
     /// The last fault that was logged.
@@ -168,10 +168,6 @@ impl StoredSecret {
 
     pub fn keep_last_good(&self) {
         self.keeps_last_good.store(true, Ordering::Relaxed);
-    }
-
-    pub(crate) fn source(&self) -> &SecretSource {
-        &self.source
     }
 
     pub fn last_read(&self) -> Arc<Secret> {

@@ -92,7 +92,7 @@ impl Needles {
 
 /// Masks a stream, also where a secret is split across chunks.
 pub(crate) struct Scrubber {
-    needles: Arc<Needles>,
+    pub(crate) needles: Arc<Needles>,
     /// The end of the stream so far, if a secret begins with it.
     unfinished: Vec<u8>,
     /// How much of `unfinished` has already been passed on.
@@ -102,10 +102,6 @@ pub(crate) struct Scrubber {
 impl Scrubber {
     pub(crate) fn new(needles: Arc<Needles>) -> Self {
         Self { needles, unfinished: Vec::new(), released: 0 }
-    }
-
-    pub(crate) fn needles(&self) -> &Needles {
-        &self.needles
     }
 
     /// Turns the next chunk into the bytes that may be passed on now.

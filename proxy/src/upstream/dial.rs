@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 use tollgate_net::wire::Wire;
 use tollgate_policy::Code;
 use tollgate_policy::host::Destination;
-use tollgate_policy::network::{Network, ParentProxy, Permit};
+use tollgate_policy::network::{Network, Permit};
 
 use super::parent::Parent;
 use super::resolve::{ADVISORY_PATIENCE, Resolver};
@@ -32,7 +32,7 @@ const PROBE_AFTER: Duration = Duration::from_secs(60);
 
 pub(crate) struct Dialer {
     network: Arc<Network>,
-    parent: Option<Arc<Parent>>,
+    pub(crate) parent: Option<Arc<Parent>>,
     /// The shared proxy that everything but loopback leaves through, in place of any parent.
     pub(crate) remote: Option<Arc<Remote>>,
     resolver: Resolver,
@@ -46,7 +46,7 @@ pub(crate) struct Dialed {
 
 impl Dialer {
     pub(crate) fn new(network: Arc<Network>, environment: Environment<'_>) -> Result<Self, SetupError> {
-        let parent = network.parent_proxy.as_ref().map(|parent: &ParentProxy| Parent::load(parent, environment));
+        let parent = network.parent_proxy.as_ref().map(|parent| Parent::load(parent, environment));
         let roots = Roots::load(&network.ca_files)?;
         let parent = parent.transpose()?.map(Arc::new);
         Ok(Self { parent, roots, network, remote: None, resolver: Resolver::default() })
@@ -58,12 +58,8 @@ impl Dialer {
         Self { network: Arc::new(network), parent, remote, roots, resolver: Resolver::default() }
     }
 
-    pub(crate) fn parent(&self) -> Option<&Parent> {
-        self.parent.as_deref()
-    }
-
     pub(super) fn parent_for(&self, destination: &Destination) -> Option<&Parent> {
-        self.parent().filter(|_| self.remote.is_none() && self.network.via_parent(destination))
+        self.parent.as_deref().filter(|_| self.remote.is_none() && self.network.via_parent(destination))
     }
 
     /// A byte stream to the permitted destination.

@@ -29,7 +29,7 @@ pub(super) fn is_usable(link: &mut Dialed) -> bool {
     pin!(unconstrained(reading)).poll(cx).is_pending()
 }
 
-pub(super) struct Exchange {
+pub(crate) struct Exchange {
     /// `None` once it is back in the pool.
     link: Option<Dialed>,
     /// `None` if the connection must not be used again.

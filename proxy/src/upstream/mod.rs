@@ -16,8 +16,7 @@ mod tls;
 
 pub use dial::keep_alive;
 pub(crate) use dial::{Dialed, Dialer, connect_host_port};
-pub use fetch::FetchError;
-pub use fetch::HttpClient;
+pub use fetch::{FetchError, HttpClient};
 pub(crate) use pool::{EarlyLease, Leased, Pool, Protocol};
 pub(crate) use remote::Remote;
 pub(crate) use reply::{Batch, Reply};

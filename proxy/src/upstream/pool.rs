@@ -96,12 +96,8 @@ impl Pool {
         })
     }
 
-    pub(crate) fn leads_to(&self, destination: &Destination, tls: bool) -> bool {
-        self.tls == tls && self.destination() == destination
-    }
-
-    pub(crate) fn dials_with(&self, dialer: &Arc<Dialer>) -> bool {
-        Arc::ptr_eq(&self.dialer, dialer)
+    pub(crate) fn leads_to(&self, destination: &Destination, tls: bool, dialer: &Arc<Dialer>) -> bool {
+        self.tls == tls && self.destination() == destination && Arc::ptr_eq(&self.dialer, dialer)
     }
 
     pub(crate) fn destination(&self) -> &Destination {
@@ -242,7 +238,7 @@ impl Drop for EarlyLease {
 impl Leased {
     /// The login that a plain request shows to the parent proxy, whose error pages may quote it.
     pub(crate) fn parent_login(&self) -> Option<Arc<Needles>> {
-        let login = self.pool.dialer.parent().filter(|_| self.proxied)?.login().ok()??;
+        let login = self.pool.dialer.parent.as_ref().filter(|_| self.proxied)?.login().ok()??;
         Some(login.needles.clone())
     }
 
@@ -252,7 +248,7 @@ impl Leased {
         if proxied || matches!(sender, Sender::Http2(_)) {
             *request.uri_mut() = pool.absolute(request.uri())?;
         }
-        if let Some(parent) = pool.dialer.parent().filter(|_| proxied) {
+        if let Some(parent) = pool.dialer.parent.as_ref().filter(|_| proxied) {
             request.headers_mut().extend(parent.authorization()?.map(|value| (PROXY_AUTHORIZATION, value)));
         }
         match sender {
@@ -263,13 +259,13 @@ impl Leased {
                     refusal.was_cut_off_in_sending = !exchange.is_sent;
                     refusal
                 })?;
-                Ok(head.map(|()| ResponseBody::http1(exchange)))
+                Ok(head.map(|()| ResponseBody::Http1(exchange)))
             }
             Sender::Http2(mut sender) => {
                 *request.version_mut() = Version::HTTP_2;
                 request.headers_mut().remove(HOST);
                 let response = sender.send_request(request).await.map_err(|error| pool.broken(&error))?;
-                Ok(response.map(ResponseBody::http2))
+                Ok(response.map(|body| ResponseBody::Http2(Box::new((body, None)))))
             }
         }
     }

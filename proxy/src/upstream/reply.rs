@@ -111,7 +111,7 @@ impl Reply {
         let Source::Plain(answer) = &mut self.source else { return None };
         let mut trailers = answer.take_trailers()?;
         if let Some(scrubber) = &self.scrubber {
-            scrubber.needles().mask_headers(&mut trailers);
+            scrubber.needles.mask_headers(&mut trailers);
         }
         Some(trailers)
     }

@@ -14,29 +14,19 @@ use super::link::Exchange;
 
 pub(super) const MAX_BATCH: usize = 64 * 1024;
 
-pub(crate) struct ResponseBody(Version);
-
-enum Version {
+pub(crate) enum ResponseBody {
     Http1(Box<Exchange>),
     /// With its trailers, once they have come.
     Http2(Box<(Incoming, Option<HeaderMap>)>),
 }
 
 impl ResponseBody {
-    pub(super) fn http1(exchange: Box<Exchange>) -> Self {
-        Self(Version::Http1(exchange))
-    }
-
-    pub(super) fn http2(body: Incoming) -> Self {
-        Self(Version::Http2(Box::new((body, None))))
-    }
-
     /// Fills an empty `batch` with what has arrived. Ready means that the body has ended. A wake-up is only promised
     /// while the batch stays empty.
     pub(super) fn poll_into(&mut self, cx: &mut Context<'_>, batch: &mut Vec<u8>) -> Poll<io::Result<()>> {
-        let (body, trailers) = match &mut self.0 {
-            Version::Http1(exchange) => return exchange.poll_into(cx, batch),
-            Version::Http2(stream) => &mut **stream,
+        let (body, trailers) = match self {
+            Self::Http1(exchange) => return exchange.poll_into(cx, batch),
+            Self::Http2(stream) => &mut **stream,
         };
         while batch.len() < MAX_BATCH {
             let frame = ready!(Pin::new(&mut *body).poll_frame(cx)).transpose().map_err(io::Error::other)?;
@@ -50,22 +40,22 @@ impl ResponseBody {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        match &self.0 {
-            Version::Http1(exchange) => exchange.is_empty(),
-            Version::Http2(stream) => stream.0.is_end_stream(),
+        match self {
+            Self::Http1(exchange) => exchange.is_empty(),
+            Self::Http2(stream) => stream.0.is_end_stream(),
         }
     }
 
     pub(super) fn take_trailers(&mut self) -> Option<HeaderMap> {
-        match &mut self.0 {
-            Version::Http1(exchange) => exchange.take_trailers(),
-            Version::Http2(stream) => stream.1.take(),
+        match self {
+            Self::Http1(exchange) => exchange.take_trailers(),
+            Self::Http2(stream) => stream.1.take(),
         }
     }
 
     /// The connection, after a switch of protocols.
     pub(super) fn into_wire(self) -> Option<Wire> {
-        if let Version::Http1(exchange) = self.0 { exchange.into_wire() } else { None }
+        if let Self::Http1(exchange) = self { exchange.into_wire() } else { None }
     }
 
     /// For a decoder. Content that came before a failure is handed out before it.

@@ -25,7 +25,7 @@ pub fn crypto() -> Arc<CryptoProvider> {
 /// The system's roots, read when the first connection needs them, and the operator's.
 #[derive(Clone)]
 pub(crate) struct Roots {
-    extra: Vec<CertificateDer<'static>>,
+    pub(crate) extra: Vec<CertificateDer<'static>>,
     connectors: OnceLock<Connectors>,
 }
 
@@ -53,10 +53,6 @@ impl Roots {
         }
         self.extra.extend(certificates);
         Ok(())
-    }
-
-    pub(crate) fn extra(&self) -> &[CertificateDer<'static>] {
-        &self.extra
     }
 
     /// Returns the connection and the protocol that the server agreed to.

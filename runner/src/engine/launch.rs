@@ -40,7 +40,7 @@ pub fn launch(
     adjust: impl FnOnce(&mut Spec),
 ) -> Result<Answer, Failure> {
     let definition = &settings.definition().map_err(Failure::usage)?;
-    accept(session.run().gate().policy(), definition, settings)?;
+    accept(&session.run().gate.policy, definition, settings)?;
     let schema = settings.schema.as_ref().map(Schema::new).transpose().map_err(Failure::usage)?;
     let workspace = Workspace::current()?;
     let paths = Paths::locate(&workspace, settings)?;

@@ -44,9 +44,9 @@ impl Session<'_> {
         } else {
             HomeKind::Empty
         };
-        let lasts = self.options.home.or(self.run.gate().policy().sandbox.home).unwrap_or(usual) == HomeKind::Project;
+        let lasts = self.options.home.or(self.run.gate.policy.sandbox.home).unwrap_or(usual) == HomeKind::Project;
         // Left to itself, Codex would call a host at which a subscription is no good.
-        let has_login = self.run.gate().policy().secret_sources().any(|it| matches!(it, SecretSource::Login(..)));
+        let has_login = self.run.gate.policy.secret_sources().any(|it| matches!(it, SecretSource::Login(..)));
         if let Some(agent) = agent.filter(|_| is_attended || lasts || has_login) {
             self.furnish(&mut spec, agent, lasts && self.options.takes_users_settings());
         }

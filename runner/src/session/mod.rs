@@ -98,7 +98,7 @@ impl<'a> Session<'a> {
             ));
         }
         command.first().inspect(|program| self.control.note_program(program));
-        let policy = self.run.gate().policy();
+        let policy = &self.run.gate.policy;
         let asked: Vec<_> = policy.sandbox.env.iter().map(OsString::from).chain(options.env.clone()).collect();
         for argument in asked.iter().filter_map(|argument| argument.to_str()) {
             let given = argument.split_once('=').map(|(name, value)| (name, value.to_owned()));
@@ -186,7 +186,7 @@ impl<'a> Session<'a> {
     }
 
     pub(crate) fn writable(&self) -> Writable {
-        Writable::of(self.options, self.run.gate().policy())
+        Writable::of(self.options, &self.run.gate.policy)
     }
 
     pub fn holds_secret(&self, text: &OsStr) -> bool {
@@ -199,7 +199,7 @@ impl<'a> Session<'a> {
         // The next session of a workflow wants the same ports.
         self.runtime.block_on(self.publishing.shutdown());
         let mut summary = self.runtime.block_on(supervise::drain(&self.run, &self.control, DRAIN_TIME));
-        self.runtime.block_on(self.run.gate().leave());
+        self.runtime.block_on(self.run.gate.leave());
         self.runtime.shutdown_background();
         summary.mock_provider = self.mock.is_some();
         summary.exit_code = Some(status.as_ref().map_or_else(Failure::status, |status| *status));

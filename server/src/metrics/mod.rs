@@ -21,7 +21,7 @@ use prometheus::TextEncoder;
 use tokio::time::timeout;
 use tollgate_ledger::{self as ledger, Ledger, RunRecord};
 use tollgate_proxy::host::{Charge, Observer, Refusal};
-use tollgate_proxy::journal::{AccessRecord, LOST};
+use tollgate_proxy::journal::{AccessRecord, LOST_LINES, LOST_SPANS};
 
 use self::families::{Counters, Families, owner_labels};
 use self::reading::LedgerReading;
@@ -109,7 +109,7 @@ impl Metrics {
         self.spend.export(&current, self.started_at);
         snapshot.export(&current);
         let lost = current.counter("records_lost_total", "Log lines and spans that could not be delivered.", ["kind"]);
-        [("line", &LOST.lines), ("span", &LOST.spans)]
+        [("line", &LOST_LINES.0), ("span", &LOST_SPANS.0)]
             .into_iter()
             .for_each(|(kind, count)| lost.with([kind]).inc_by(count.load(Ordering::Relaxed)));
         TextEncoder::new().encode_to_string(&[current.gather(), self.counters.gather()].concat())
