@@ -72,7 +72,7 @@ impl Policy {
         let head = Head { method, target: path, ..Head::default() };
         let is_bound = self.credentials.iter().any(|credential| credential.hosts.contains(destination));
         if permit.download_only() || is_bound {
-            let is_write = head.write(Sample::Unreadable).is_some() && !head.may_be_read();
+            let is_write = head.write(Sample::<&[u8]>::Unreadable).is_some() && !head.may_be_read();
             if is_write && !is_bound {
                 let denial = UploadDenial::DownloadOnly(destination.clone());
                 return Explanation::refused(format!("{denial}; {}", Advice::to_open(destination)));

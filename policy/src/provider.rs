@@ -10,7 +10,7 @@ use crate::network::Permit;
 use crate::saved_login::SavedLogin;
 
 /// A reasoning model can think for over ten minutes before a reply that is not streamed.
-pub const USUAL_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+pub(crate) const USUAL_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Provider {
@@ -34,6 +34,23 @@ pub struct Provider {
 }
 
 impl Provider {
+    /// With the usual value of every other setting.
+    pub fn new(name: &str, api: Api, base_url: BaseUrl, key: KeySource, region: Option<String>) -> Self {
+        Self {
+            name: name.to_owned(),
+            api,
+            base_url,
+            key,
+            identity_token: None,
+            region,
+            key_header: None,
+            hosted_tools: false,
+            timeout: USUAL_TIMEOUT,
+            headers: Vec::new(),
+            fallback: Vec::new(),
+        }
+    }
+
     pub fn permit(&self) -> Permit {
         Permit::for_operator(self.base_url.destination.clone())
     }
@@ -126,5 +143,13 @@ impl Oidc {
         | Self::Azure { audience, .. }
         | Self::Google { audience, .. }) = self;
         audience
+    }
+
+    pub fn token_url(&self) -> &Endpoint {
+        let (Self::Anthropic { token_url, .. }
+        | Self::Aws { token_url, .. }
+        | Self::Azure { token_url, .. }
+        | Self::Google { token_url, .. }) = self;
+        token_url
     }
 }

@@ -13,7 +13,7 @@ pub use tollgate_net::wire::Wire;
 pub use crate::call::{health, reflect};
 pub use crate::egress::Forwarder;
 pub use crate::ingress::head::{Opening, read as read_head, refuse};
-pub use crate::ingress::{accept_each, too_many_connections};
+pub use crate::ingress::{accept_each, open_connect, too_many_connections};
 pub use crate::inside::environment::wire_provider;
 pub use crate::inside::trust::pem;
 pub use crate::journal::{Access, Charge, Journal, Observer};
@@ -43,8 +43,4 @@ pub fn proxy_request<'a>(
     request: Request<Incoming>,
 ) -> BoxFuture<'a, Response<Body>> {
     Box::pin(crate::ingress::proxy_request(caller, forwarder, None, request))
-}
-
-pub fn open_connect(caller: Caller, wire: Wire, authority: &str) -> BoxFuture<'_, ()> {
-    Box::pin(crate::ingress::open_connect(caller, wire, authority))
 }

@@ -75,6 +75,10 @@ impl Refusal {
         Self { kind, remote_name: Some(name.into()), side: Some(Side::Remote), ..Self::new(Code::named(name), reason) }
     }
 
+    pub(crate) fn too_slow(what: &str, limit: Duration) -> Self {
+        Self::new(Code::RequestTimeout, format_args!("the {what} did not arrive within {} seconds.", limit.as_secs()))
+    }
+
     /// Says what was being done when this happened. The advice still holds.
     pub(crate) fn within(self, context: &str) -> Self {
         Self { reason: printable(format_args!("{context} {}", self.reason)), ..self }

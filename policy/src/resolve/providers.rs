@@ -123,19 +123,7 @@ pub(super) fn usual(
         None if api.needs_no_key_variable() && base_url.destination.host.is_loopback() => KeySource::None,
         variable => KeySource::Secret(SecretSource::Env(variable.unwrap_or(api.key_variable()).to_owned())),
     };
-    Some(Provider {
-        name: api.name.to_owned(),
-        api,
-        base_url,
-        key,
-        identity_token: None,
-        region,
-        key_header: None,
-        hosted_tools: false,
-        timeout: USUAL_TIMEOUT,
-        headers: Vec::new(),
-        fallback: Vec::new(),
-    })
+    Some(Provider::new(api.name, api, base_url, key, region))
 }
 
 /// Copilot's host for a job that does not run on github.com.

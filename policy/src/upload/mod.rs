@@ -80,18 +80,18 @@ pub struct Head<'a> {
 
 /// As much of a body as [`Head::bytes_to_read`] asked for.
 #[derive(Clone, Copy, Debug)]
-pub enum Sample<'a> {
-    Whole(&'a [u8]),
+pub enum Sample<B> {
+    Whole(B),
     /// More follows.
-    Start(&'a [u8]),
+    Start(B),
     /// The whole of a body that came compressed.
-    Decoded(&'a [u8]),
+    Decoded(B),
     Unreadable,
 }
 
-impl<'a> Sample<'a> {
-    fn whole(self) -> Option<&'a [u8]> {
-        if let Self::Whole(bytes) | Self::Decoded(bytes) = self { Some(bytes) } else { None }
+impl<B: AsRef<[u8]>> Sample<B> {
+    fn whole(&self) -> Option<&[u8]> {
+        if let Self::Whole(bytes) | Self::Decoded(bytes) = self { Some(bytes.as_ref()) } else { None }
     }
 }
 
@@ -141,7 +141,7 @@ impl Head<'_> {
     }
 
     /// `None` for a request that only reads.
-    pub fn write(&self, body: Sample<'_>) -> Option<Write> {
+    pub fn write(&self, body: Sample<impl AsRef<[u8]>>) -> Option<Write> {
         let only_asks = matches!(self.method, "GET" | "HEAD" | "OPTIONS") && !self.has_body && !self.upgrades;
         // Nearly every download ends here.
         if only_asks && !self.target.contains('?') {
@@ -175,7 +175,7 @@ impl Head<'_> {
             Write::Rest { repository, change: Change::of(call, body) }
         } else if let Some(repository) = path.strip_suffix(git::RECEIVE_PACK) {
             let push = match body {
-                Sample::Whole(bytes) | Sample::Start(bytes) => Push::read(bytes),
+                Sample::Whole(bytes) | Sample::Start(bytes) => Push::read(bytes.as_ref()),
                 Sample::Decoded(_) | Sample::Unreadable => Err(BadPush::Compressed),
             };
             Write::Push { repository: repository_at(repository), push }

@@ -78,22 +78,12 @@ impl<'a> Call<'a> {
 
     /// Sends the request again after a kept connection has closed, and without an edit that the provider refuses.
     async fn try_provider(&self, checked: Checked, headers: &HeaderMap, retry: &mut Retry) -> Outcome {
-        let Checked { route, dialect, request, model, is_renamed, mut connection } = checked;
-        let (run, upstream) = (&self.caller.run, self.upstream);
-        let renamed = is_renamed.then_some(model.as_str());
+        let Checked { route, request, model, is_renamed, mut connection } = checked;
+        let (run, upstream, route, model) = (&self.caller.run, self.upstream, &route, model.as_str());
+        let renamed = is_renamed.then_some(model);
         let (mut kept, mut earlier, mut refused_notice) = (Some(request), None, None);
         while let Some(request) = &kept {
-            let admitted = |request, retry| Admitted {
-                run,
-                upstream,
-                route: &route,
-                dialect,
-                headers,
-                request,
-                model: &model,
-                renamed,
-                retry,
-            };
+            let admitted = |request, retry| Admitted { run, upstream, route, headers, request, model, renamed, retry };
             let (reservation, terms) = match admitted(request, *retry).reserve().await {
                 Ok(reserved) => reserved,
                 Err(refusal) => return earlier.unwrap_or(Err(refusal)),
@@ -140,18 +130,8 @@ impl<'a> Call<'a> {
                     } else {
                         retry.has_turn = true;
                         if let (Some(request), Ending::Broken(_)) = (&kept, bill.ending) {
-                            let model = &model;
-                            let admitted = Admitted {
-                                run,
-                                upstream,
-                                route: &route,
-                                dialect,
-                                headers,
-                                request,
-                                model,
-                                renamed,
-                                retry: *retry,
-                            };
+                            let admitted =
+                                Admitted { run, upstream, route, headers, request, model, renamed, retry: *retry };
                             bill.terms.input_tokens = Box::pin(admitted.tighter_input(&bill.terms)).await;
                         }
                     }

@@ -56,7 +56,7 @@ impl Bill {
             upstream: call.upstream.clone(),
             reservation: Some(reservation),
             ceiling: Ceiling::default(),
-            meter: Meter::new(call.dialect),
+            meter: Meter::new(call.request.dialect()),
             model: call.model.to_owned(),
             streaming: call.request.streams(),
             may_reason: call.request.may_reason(call.model),

@@ -39,10 +39,7 @@ pub(super) async fn read(caller: &Caller, headers: &HeaderMap, body: Incoming) -
 }
 
 async fn receive(mut body: Incoming, expected: usize, memory: &mut BodyMemory) -> Result<Bytes, Refusal> {
-    let too_slow = |_| {
-        let message = format_args!("the request's body did not arrive within {} seconds.", MAX_UPLOAD_TIME.as_secs());
-        Refusal::new(Code::RequestTimeout, message)
-    };
+    let too_slow = |_| Refusal::too_slow("request's body", MAX_UPLOAD_TIME);
     let (mut all, mut deadline) = (Vec::new(), Instant::now() + MAX_UPLOAD_TIME);
     while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(too_slow)? {
         let frame = frame

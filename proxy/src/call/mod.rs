@@ -18,10 +18,8 @@ use http::header::UPGRADE;
 use http::request::Parts;
 use http::{HeaderMap, Method, Response, StatusCode};
 use http_body::Body as _;
-use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use serde_json::json;
-use tollgate_dialects::Dialect;
 use tollgate_dialects::request::{Edits, Request};
 use tollgate_dialects::route::{self, FreeTarget, Kind, Route, RouteRefusal};
 use tollgate_net::body::{self, Body};
@@ -33,7 +31,7 @@ use crate::journal::Access;
 use crate::provider::{Connection, Outgoing, Upstream, path_of};
 use crate::refusal::{Refusal, Side};
 use crate::run::Caller;
-use crate::upstream::relay::Relay;
+use crate::upstream::Reply;
 
 /// A body of this size is read along with its head anyway.
 const SMALL_BODY: u64 = 16 << 10;
@@ -72,7 +70,6 @@ struct Call<'a> {
 /// A request that the policy lets go to one provider.
 struct Checked {
     route: Route,
-    dialect: Dialect,
     /// Boxed, since a future copies what it holds at each step.
     request: Box<Request>,
     model: String,
@@ -134,7 +131,7 @@ impl Call<'_> {
         let model = admit::choose_model(&run.gate, self.upstream, dialect, named).await?;
         let is_renamed = model != named;
         self.check_contents(&request).await?;
-        Ok(Checked { route, dialect, request, model, is_renamed, connection: Connection::Any })
+        Ok(Checked { route, request, model, is_renamed, connection: Connection::Any })
     }
 
     fn clean(&self, headers: &mut HeaderMap) {
@@ -170,6 +167,6 @@ impl Call<'_> {
         access.peer = Some(ready.leased.peer);
         let response = ready.send().await?.1?;
         self.caller.run.journal.access(&Access { status: response.status().as_u16(), ..access }, None);
-        Ok(response.map(|reply| Relay::new(reply, ()).boxed_unsync()))
+        Ok(response.map(Reply::relayed))
     }
 }

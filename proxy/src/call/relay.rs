@@ -69,7 +69,7 @@ fn answer(
             );
         }
         bill.waive();
-        return Ok(response?.map(|reply| Relay::new(reply, ()).boxed_unsync()));
+        return Ok(response?.map(Reply::relayed));
     }
     if let Some(notice) = bill.terms.notice.take() {
         journal.event("soft_landing", json!({ "percent": notice.percent }));

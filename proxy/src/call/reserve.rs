@@ -35,7 +35,6 @@ pub(super) struct Admitted<'a> {
     pub(super) run: &'a Arc<Run>,
     pub(super) upstream: &'a Arc<Upstream>,
     pub(super) route: &'a Route,
-    pub(super) dialect: Dialect,
     pub(super) headers: &'a HeaderMap,
     pub(super) request: &'a Request,
     pub(super) model: &'a str,
@@ -116,7 +115,7 @@ impl Admitted<'_> {
                     terms.cap_is_guessed = terms.output_cap.is_some()
                         && terms.price.max_output_tokens.is_none()
                         && self.request.output_cap().is_none()
-                        && self.dialect != Dialect::Messages;
+                        && self.request.dialect() != Dialect::Messages;
                     return Ok((reservation, terms));
                 }
                 Outcome::Refused(limit) => return Err(self.out_of_budget(limit)),
@@ -162,7 +161,7 @@ impl Admitted<'_> {
             quote = Quote { input: quote.input + quote.input, output: Rate(quote.output.0.saturating_mul(2)) };
         }
         let limit = terms.price.max_output_tokens;
-        let output = match self.dialect {
+        let output = match self.request.dialect() {
             Dialect::Embeddings | Dialect::GeminiEmbeddings => Output::Fixed(0),
             _ if !self.request.can_cap_output() || self.retry.without_added_cap => {
                 let window = terms.price.max_input_tokens.unwrap_or(u64::MAX);
@@ -186,7 +185,7 @@ impl Admitted<'_> {
 
     /// For a request that has none.
     fn usual_cap(&self, price: &ModelPrice) -> u64 {
-        if self.dialect == Dialect::Completions {
+        if self.request.dialect() == Dialect::Completions {
             COMPLETIONS_CAP
         } else {
             price.max_output_tokens.unwrap_or(AMPLE_OUTPUT)
@@ -220,8 +219,9 @@ impl Admitted<'_> {
             }
         };
         // Each text of an embeddings request has a window of its own.
-        let window =
-            price.max_input_tokens.filter(|_| !matches!(self.dialect, Dialect::Embeddings | Dialect::GeminiEmbeddings));
+        let window = price
+            .max_input_tokens
+            .filter(|_| !matches!(self.request.dialect(), Dialect::Embeddings | Dialect::GeminiEmbeddings));
         match referenced {
             Some(referenced) => own.saturating_add(referenced).min(window.unwrap_or(u64::MAX)),
             None => window.unwrap_or(WIDEST_CONTEXT.max(own)),
@@ -247,7 +247,7 @@ impl Admitted<'_> {
         let target = self.route.counter_target(self.model)?;
         let body = self.request.count_body(&Edits { model: self.renamed, ..Edits::default() })?;
         let (status, reply) = self.upstream.ask(target, self.headers.clone(), body).await.ok()?;
-        counted_tokens(self.dialect, &reply).filter(|tokens| status == StatusCode::OK && *tokens > 0)
+        counted_tokens(self.request.dialect(), &reply).filter(|tokens| status == StatusCode::OK && *tokens > 0)
     }
 
     /// Agents search an error for numbers such as 429 and then retry, so these messages have no digits.

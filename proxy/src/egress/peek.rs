@@ -18,47 +18,24 @@ use crate::run::{BodyMemory, Run};
 
 const MAX_TIME: Duration = Duration::from_secs(120);
 
-pub(super) enum Peeked {
-    Whole(Bytes),
-    Start(Bytes),
-    Decoded(Bytes),
-    Unreadable,
-}
-
-impl Peeked {
-    pub(super) fn sample(&self) -> Sample<'_> {
-        match self {
-            Self::Whole(bytes) => Sample::Whole(bytes),
-            Self::Start(bytes) => Sample::Start(bytes),
-            Self::Decoded(bytes) => Sample::Decoded(bytes),
-            Self::Unreadable => Sample::Unreadable,
-        }
-    }
-}
-
 /// Reads until the body has ended or is over `limit`, and leaves the request with all of its body.
-pub(super) async fn peek(run: &Run, request: &mut Request<Body>, limit: usize) -> Result<Peeked, Refusal> {
+pub(super) async fn peek(run: &Run, request: &mut Request<Body>, limit: usize) -> Result<Sample<Bytes>, Refusal> {
     let (mut rest, mut memory) = (std::mem::take(request.body_mut()), run.body_memory());
     let length = rest.size_hint().exact();
-    let late = |_| {
-        Refusal::new(
-            Code::RequestTimeout,
-            format_args!("the request's body did not arrive within {} seconds.", MAX_TIME.as_secs()),
-        )
-    };
+    let late = |_| Refusal::too_slow("request's body", MAX_TIME);
     let start = timeout(MAX_TIME, read(&mut rest, limit, &mut memory)).await.map_err(late)??;
     let start = memory.attach(start.into());
     let encoding = Encoding::of(request.headers());
     if start.len() > limit {
         let all = stream::iter([Ok(Frame::data(start.clone()))]).chain(BodyStream::new(rest));
         *request.body_mut() = body::with_length(StreamBody::new(all).boxed_unsync(), length);
-        return Ok(if matches!(encoding, Ok(None)) { Peeked::Start(start) } else { Peeked::Unreadable });
+        return Ok(if matches!(encoding, Ok(None)) { Sample::Start(start) } else { Sample::Unreadable });
     }
     *request.body_mut() = body::full(start.clone());
     Ok(match encoding {
-        Ok(None) => Peeked::Whole(start),
-        Ok(Some(encoding)) => decode(encoding, start, limit).await.map_or(Peeked::Unreadable, Peeked::Decoded),
-        Err(_) => Peeked::Unreadable,
+        Ok(None) => Sample::Whole(start),
+        Ok(Some(encoding)) => decode(encoding, start, limit).await.map_or(Sample::Unreadable, Sample::Decoded),
+        Err(_) => Sample::Unreadable,
     })
 }
 

@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use http::Response;
-use http_body_util::BodyExt;
 use tollgate_net::body::{self, Body};
 use tollgate_policy::Code;
 use tollgate_policy::upload::{MAX_READ, lfs};
@@ -11,7 +10,6 @@ use tollgate_policy::upload::{MAX_READ, lfs};
 use crate::refusal::Refusal;
 use crate::run::Run;
 use crate::upstream::Reply;
-use crate::upstream::relay::Relay;
 
 /// Where a reply may name such URLs. The default is nowhere.
 #[derive(Default)]
@@ -27,7 +25,7 @@ impl UploadUrls {
         let named = self.in_headers.iter().filter_map(|name| response.headers().get(*name)?.to_str().ok());
         named.filter(|_| succeeded).for_each(note);
         if !(self.in_body && succeeded) {
-            return Ok(response.map(|reply| Relay::new(reply, ()).boxed_unsync()));
+            return Ok(response.map(Reply::relayed));
         }
         let (head, reply) = response.into_parts();
         let broken =

@@ -11,13 +11,13 @@ use secrecy::ExposeSecret;
 use tollgate_net::body::{self, Body};
 use tollgate_net::headers;
 use tollgate_policy::upload::{
-    Head, LOGIN_HEADERS, MAX_HEADERS, MAX_URL, OVERRIDE_HEADERS, Scope, UploadDenial, Write,
+    Head, LOGIN_HEADERS, MAX_HEADERS, MAX_URL, OVERRIDE_HEADERS, Sample, Scope, UploadDenial, Write,
 };
 use tollgate_policy::{Code, Permit, Scheme};
 
 use super::decide::{Site, is_judged};
 use super::login::users_logins;
-use super::peek::{Peeked, discard, peek};
+use super::peek::{discard, peek};
 use super::upload_urls::UploadUrls;
 use crate::journal::Entry;
 use crate::refusal::Refusal;
@@ -53,12 +53,11 @@ pub(super) async fn judge(
         *request.body_mut() = Body::default();
     }
     let peeked = match head_of(request).bytes_to_read() {
-        0 => Peeked::Unreadable,
+        0 => Sample::Unreadable,
         limit => Box::pin(peek(&caller.run, request, limit)).await?,
     };
     let head = head_of(request);
-    let write = head.write(peeked.sample());
-    drop(peeked);
+    let write = head.write(peeked);
     entry.lock().access.writes = Some(write.is_some());
     let overriding = request.headers().keys().find_map(|name| OVERRIDE_HEADERS.into_iter().find(|known| name == known));
     let overriding = overriding.or_else(|| head.override_parameter());

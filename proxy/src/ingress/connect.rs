@@ -1,6 +1,7 @@
 //! A byte stream towards a destination, from CONNECT or from capture: tunnelled, inspected or refused.
 
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use http::Method;
 use tokio::io::AsyncWriteExt;
 use tollgate_net::pump;
@@ -16,19 +17,16 @@ use crate::upstream::connect_host_port;
 
 const ESTABLISHED: &[u8] = b"HTTP/1.1 200 Connection established\r\n\r\n";
 
-pub(crate) async fn open_connect(caller: Caller, wire: Wire, authority: &str) {
+/// Boxed, since an intercepted connection leads back to the code that calls this.
+pub fn open_connect(caller: Caller, wire: Wire, authority: &str) -> BoxFuture<'_, ()> {
     match Destination::parse(authority, None) {
-        Ok(destination) => open(caller, wire, destination, true).await,
-        Err(fault) => refuse(entry(&caller, None), wire, fault.into(), true).await,
+        Ok(destination) => open(caller, wire, destination, true).boxed(),
+        Err(fault) => refuse(entry(&caller, None), wire, fault.into(), true).boxed(),
     }
 }
 
-pub(crate) async fn open_captured(caller: Caller, wire: Wire, destination: Destination) {
-    open(caller, wire, destination, false).await;
-}
-
 /// `asked` means that the client sent CONNECT and waits for the answer.
-async fn open(caller: Caller, mut client: Wire, destination: Destination, asked: bool) {
+pub(super) async fn open(caller: Caller, mut client: Wire, destination: Destination, asked: bool) {
     let gate = &caller.run.gate;
     let greeting = if asked { ESTABLISHED } else { b"" };
     let (permit, tls_only) = match handling(gate, &destination) {

@@ -50,7 +50,7 @@ pub async fn read(wire: &mut Wire) -> Result<Opening, Refusal> {
     match timeout(OPENING_TIME, reading).await {
         Ok(opening) => opening,
         Err(_) if bytes.is_empty() => Ok(Opening::Nothing),
-        Err(_) => Err(too_slow("request's head")),
+        Err(_) => Err(Refusal::too_slow("request's head", OPENING_TIME)),
     }
 }
 
@@ -91,11 +91,6 @@ fn parse(bytes: &[u8]) -> Result<Option<(Opening, usize)>, Refusal> {
 fn too_large() -> Refusal {
     let message = format_args!("the request's head is over {} KiB or {MAX_HEADERS} headers.", MAX_HEAD / 1024);
     Refusal::new(Code::HeadTooLarge, message)
-}
-
-pub(crate) fn too_slow(what: &str) -> Refusal {
-    let message = format_args!("the {what} did not arrive within {} seconds.", OPENING_TIME.as_secs());
-    Refusal::new(Code::RequestTimeout, message)
 }
 
 /// Answers and closes a connection that no HTTP server has taken over.

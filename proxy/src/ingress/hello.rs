@@ -6,7 +6,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tollgate_net::wire::Wire;
 use tollgate_policy::{Code, Destination, Host};
 
-use super::head::{OPENING_TIME, too_slow};
+use super::head::OPENING_TIME;
 use crate::refusal::Refusal;
 
 /// The first byte of a TLS handshake record.
@@ -31,7 +31,7 @@ pub(crate) async fn check(
         }
     }
     let hello = tokio::time::timeout(OPENING_TIME, read_hello(client, &mut first, destination)).await;
-    let verdict = hello.unwrap_or_else(|_| Err(too_slow("TLS handshake")));
+    let verdict = hello.unwrap_or_else(|_| Err(Refusal::too_slow("TLS handshake", OPENING_TIME)));
     match verdict {
         // A client that never spoke, such as a browser's spare connection, is closed and not counted as refused.
         Err(_) if first.is_empty() => *client = Wire::layered(tokio::io::empty()),

@@ -8,7 +8,7 @@ use tollgate_net::wire::Wire;
 use tollgate_policy::{Code, Destination, Scheme};
 
 use super::dispatch::Handler;
-use super::head::{OPENING_TIME, too_slow};
+use super::head::OPENING_TIME;
 use super::hello::{HANDSHAKE, check_name};
 use super::{serve_http1, serve_http2};
 use crate::egress::Forwarder;
@@ -28,7 +28,7 @@ pub(super) async fn serve(caller: Caller, mut client: Wire, destination: Destina
         return serve_http1(caller, client, handler(Scheme::Http)).await;
     }
     let accepted = tokio::time::timeout(OPENING_TIME, accept(&caller, client, &destination)).await;
-    match accepted.unwrap_or_else(|_| Err(too_slow("TLS handshake"))) {
+    match accepted.unwrap_or_else(|_| Err(Refusal::too_slow("TLS handshake", OPENING_TIME))) {
         Ok((wire, true)) => serve_http2(caller, wire, handler(Scheme::Https)).await,
         Ok((wire, false)) => serve_http1(caller, wire, handler(Scheme::Https)).await,
         Err(refusal) => {

@@ -13,6 +13,7 @@ use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use http::{Method, Request, Response};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -26,7 +27,7 @@ use tollgate_net::http1;
 use tollgate_net::wire::Wire;
 use tollgate_policy::{Code, Destination, Permit, Scheme};
 
-pub(crate) use self::connect::open_connect;
+pub use self::connect::open_connect;
 pub(crate) use self::dispatch::proxy_request;
 use self::dispatch::{Handler, respond};
 use self::head::Opening;
@@ -88,9 +89,9 @@ fn admit(caller: Caller, wire: Wire, kind: &Listener) {
     run.spawn(async move {
         let _permit = permit;
         match kind {
-            Listener::Proxy => serve_proxy(caller, wire).await,
+            Listener::Proxy => serve_http1(caller, wire, Handler::Proxy(Forwarder::default())).await,
             Listener::Provider(port) => serve_http1(caller, wire, Handler::Provider(port)).await,
-            Listener::Captured(destination) => Box::pin(connect::open_captured(caller, wire, destination)).await,
+            Listener::Captured(destination) => Box::pin(connect::open(caller, wire, destination, false)).await,
             Listener::HostPort(permit) => Box::pin(connect::open_host_port(caller, wire, permit)).await,
         }
     });
@@ -105,27 +106,20 @@ async fn turn_away(caller: Caller, wire: Wire, refusal: Refusal) {
     Box::pin(head::refuse(wire, &refusal)).await;
 }
 
-async fn serve_proxy(caller: Caller, mut wire: Wire) {
-    match head::read(&mut wire).await {
-        Ok(Opening::Connect { authority, .. }) => Box::pin(open_connect(caller, wire, &authority)).await,
-        Ok(Opening::Request) => http1_server(caller, wire, Handler::Proxy(Forwarder::default())).await,
-        Ok(Opening::Nothing) => {}
-        Err(refusal) => turn_away(caller, wire, refusal).await,
-    }
-}
-
 async fn serve_http1(caller: Caller, mut wire: Wire, handler: Handler) {
     match head::read(&mut wire).await {
-        Ok(Opening::Request) => http1_server(caller, wire, handler).await,
+        Ok(Opening::Request) => {
+            let context = Arc::new((caller, handler));
+            let service = Box::new(move |request| respond(context.clone(), request).boxed());
+            http1::serve(wire, Default::default(), service).await;
+        }
+        Ok(Opening::Connect { authority, .. }) if matches!(handler, Handler::Proxy(_)) => {
+            open_connect(caller, wire, &authority).await
+        }
         Ok(Opening::Connect { .. }) => turn_away(caller, wire, misplaced_connect()).await,
         Ok(Opening::Nothing) => {}
         Err(refusal) => turn_away(caller, wire, refusal).await,
     }
-}
-
-async fn http1_server(caller: Caller, wire: Wire, handler: Handler) {
-    let context = Arc::new((caller, handler));
-    http1::serve(wire, Default::default(), Box::new(move |request| Box::pin(respond(context.clone(), request)))).await;
 }
 
 async fn serve_http2(caller: Caller, wire: Wire, handler: Handler) {

@@ -133,19 +133,13 @@ impl Federation {
             Origin::Job(oidc, identity) => (oidc, Arc::new(identity.token(oidc.audience()).await?)),
             Origin::Pod(oidc, file) => (oidc, file.current().map_err(|it| ExchangeError::TokenFile(it.to_string()))?),
         };
-        let (token_url, request, body) = match oidc {
-            Oidc::Aws { token_url, role_arn, session_name, .. } => {
+        let token_url = oidc.token_url();
+        let (request, body) = match oidc {
+            Oidc::Aws { role_arn, session_name, .. } => {
                 let assumed = aws::assume_role(&self.client, token_url, [role_arn, session_name], &jwt).await?;
                 return issued_by_aws(assumed, replaced);
             }
-            Oidc::Anthropic {
-                token_url,
-                federation_rule_id,
-                organization_id,
-                service_account_id,
-                workspace_id,
-                ..
-            } => {
+            Oidc::Anthropic { federation_rule_id, organization_id, service_account_id, workspace_id, .. } => {
                 let mut body = json!({
                     "grant_type": "urn:ietf:params:oauth:grant-type:jwt-bearer",
                     "assertion": jwt.expose(),
@@ -157,12 +151,11 @@ impl Federation {
                     body["workspace_id"] = Value::from(workspace.as_str());
                 }
                 (
-                    token_url,
                     post_json(token_url).header("anthropic-beta", "oauth-2025-04-20,oidc-federation-2026-04-01"),
                     body.to_string(),
                 )
             }
-            Oidc::Azure { token_url, client_id, scope, .. } => {
+            Oidc::Azure { client_id, scope, .. } => {
                 let fields = [
                     ("grant_type", "client_credentials"),
                     ("client_id", client_id),
@@ -171,13 +164,9 @@ impl Federation {
                     ("scope", scope),
                 ];
                 let body = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
-                (
-                    token_url,
-                    Request::post(&token_url.target).header(CONTENT_TYPE, "application/x-www-form-urlencoded"),
-                    body,
-                )
+                (Request::post(&token_url.target).header(CONTENT_TYPE, "application/x-www-form-urlencoded"), body)
             }
-            Oidc::Google { token_url, workload_identity_provider, .. } => {
+            Oidc::Google { workload_identity_provider, .. } => {
                 let body = json!({
                     "grant_type": "urn:ietf:params:oauth:grant-type:token-exchange",
                     "audience": format!("//iam.googleapis.com/{workload_identity_provider}"),
@@ -186,7 +175,7 @@ impl Federation {
                     "subject_token_type": "urn:ietf:params:oauth:token-type:jwt",
                     "subject_token": jwt.expose(),
                 });
-                (token_url, post_json(token_url), body.to_string())
+                (post_json(token_url), body.to_string())
             }
         };
         let reply = self.client.exchange(token_url, request, body, &jwt).await?;

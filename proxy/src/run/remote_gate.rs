@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use tollgate_policy::api::Api;
-use tollgate_policy::provider::USUAL_TIMEOUT;
 use tollgate_policy::{BaseUrl, KeySource, Policy, Provider, SecretSource};
 
 use super::Deployment;
@@ -65,21 +64,8 @@ fn local_side(
     environment: Environment<'_>,
 ) -> Option<Provider> {
     let own = policy.providers.iter().find(|own| own.name == offered.name && own.api == offered.api);
-    let mut provider = own.cloned().or_else(|| {
-        (!policy.lists_providers).then(|| Provider {
-            name: offered.name.clone(),
-            api: offered.api,
-            base_url: url.clone(),
-            key: KeySource::None,
-            identity_token: None,
-            region: offered.region.clone(),
-            key_header: None,
-            hosted_tools: false,
-            headers: Vec::new(),
-            fallback: Vec::new(),
-            timeout: USUAL_TIMEOUT,
-        })
-    })?;
+    let usual = || Provider::new(&offered.name, offered.api, url.clone(), KeySource::None, offered.region.clone());
+    let mut provider = own.cloned().or_else(|| (!policy.lists_providers).then(usual))?;
     provider.base_url.path.clone_from(&offered.base_path);
     // The remote's word alone must not draw out whatever keys this machine happens to hold.
     let may_go_along = offered.takes_caller_key && (offered.api == Api::Copilot || policy.lists_providers);

@@ -1,21 +1,16 @@
 //! Requests that Tollgate makes for itself.
 
 use std::collections::HashMap;
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::header::USER_AGENT;
 use http::{HeaderValue, Request, Response, StatusCode};
-use http_body_util::BodyExt;
-use http_body_util::combinators::UnsyncBoxBody;
 use parking_lot::Mutex;
 use tollgate_net::body::{self, Body};
 use tollgate_policy::{Code, Destination, Endpoint, Network, Operator};
 
 use super::identity::JobIdentity;
-use super::relay::Relay;
 use super::{Dialer, Pool, Protocol, Reply};
 use crate::error::SetupError;
 use crate::refusal::Refusal;
@@ -26,8 +21,6 @@ use crate::secret::scrub::Needles;
 const SHORT_WAIT: Duration = Duration::from_secs(15);
 const LONG_WAIT: Duration = Duration::from_secs(120);
 const MAX_REPLY: usize = 64 << 20;
-
-pub(super) type Streamed = Response<UnsyncBoxBody<Bytes, io::Error>>;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum FetchError {
@@ -73,7 +66,7 @@ impl HttpClient {
     }
 
     /// Returns as soon as the reply's head has come. The reply may take any time, but not be silent for `max_silence`.
-    pub async fn open(&self, request: Request<Vec<u8>>, max_silence: Duration) -> Result<Streamed, FetchError> {
+    pub async fn open(&self, request: Request<Vec<u8>>, max_silence: Duration) -> Result<Response<Body>, FetchError> {
         self.open_masking(request, max_silence, Arc::default()).await
     }
 
@@ -87,10 +80,10 @@ impl HttpClient {
         mut request: Request<Vec<u8>>,
         max_silence: Duration,
         needles: Arc<Needles>,
-    ) -> Result<Streamed, FetchError> {
+    ) -> Result<Response<Body>, FetchError> {
         let pool = self.pool_for(&mut request)?;
         let response = pool.within(max_silence, pool.start(request.map(body::full), needles, max_silence)).await?;
-        Ok(response.map(|reply| Relay::new(reply, ()).boxed_unsync()))
+        Ok(response.map(Reply::relayed))
     }
 
     /// The body at `url`, which must answer 200.

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use http::header::{ACCEPT, AUTHORIZATION};
 use http::request::Builder;
-use http::{Request, StatusCode};
+use http::{Request, Response, StatusCode};
 use serde_json::Value;
-use tollgate_net::body;
+use tollgate_net::body::{self, Body};
 use tollgate_policy::{Endpoint, Host};
 
 use super::{Dialer, FetchError, HttpClient};
@@ -72,7 +72,7 @@ impl JobIdentity {
         audience: &str,
         mut request: Request<Vec<u8>>,
         max_silence: std::time::Duration,
-    ) -> Result<super::fetch::Streamed, ExchangeError> {
+    ) -> Result<Response<Body>, ExchangeError> {
         let token = self.token(audience).await?;
         request.headers_mut().insert(AUTHORIZATION, token.header_value("Bearer "));
         Ok(self.client.open_masking(request, max_silence, token.needles.clone()).await?)

@@ -7,6 +7,8 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use http::HeaderMap;
 use http_body::Frame;
+use http_body_util::BodyExt;
+use tollgate_net::body::Body;
 
 use super::{Batch, Reply};
 
@@ -22,6 +24,13 @@ pub(crate) trait Tap: Unpin + Sized {
 }
 
 impl Tap for () {}
+
+impl Reply {
+    /// As a body that nothing looks at on its way.
+    pub(crate) fn relayed(self) -> Body {
+        Relay::new(self, ()).boxed_unsync()
+    }
+}
 
 pub(crate) struct Relay<T: Tap> {
     /// Dropped as soon as the reply has ended, before its last bytes go to the client.
