@@ -3,6 +3,7 @@
 pub(crate) mod environment;
 pub(crate) mod trust;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
@@ -34,16 +35,15 @@ impl Run {
     /// `java_homes` are the Java installations that the sandbox can see, whose trust stores need the run's authority.
     pub fn fittings(&self, java_homes: impl FnOnce() -> Vec<PathBuf>) -> Fittings {
         let hosts = format!("127.0.0.1 localhost\n::1 localhost ip6-localhost\n{AWF_ADDRESS} {AWF_NAME}\n");
+        let listed = self.listed_addresses().into_iter().map(|(address, _)| address);
         let mut fittings = Fittings {
             variables: environment::variables(self),
             files: vec![
                 ("/etc/hosts".into(), hosts.into()),
                 ("/etc/resolv.conf".into(), format!("nameserver {RESOLVER}\n").into()),
             ],
-            addresses: self.listed_addresses().into_iter().map(|(address, _)| address).chain([AWF_ADDRESS]).collect(),
+            addresses: Vec::from_iter(BTreeSet::from_iter(listed.chain([AWF_ADDRESS]))),
         };
-        fittings.addresses.sort_unstable();
-        fittings.addresses.dedup();
         trust::add(&self.gate, &mut fittings, java_homes);
         fittings
     }
@@ -84,8 +84,8 @@ impl Run {
     }
 
     /// Addresses on the allow list need no lookup, so they are captured from the start.
-    fn listed_addresses(&self) -> Vec<(Ipv4Addr, u16)> {
-        let mut listed = Vec::new();
+    fn listed_addresses(&self) -> BTreeSet<(Ipv4Addr, u16)> {
+        let mut listed = BTreeSet::new();
         for rule in self.gate.policy.network.allow.rules() {
             if let Hosts::Addresses(range) = &rule.pattern.hosts
                 && let (IpAddr::V4(address), 32) = (range.addr(), range.prefix_len())
@@ -97,8 +97,6 @@ impl Run {
                 );
             }
         }
-        listed.sort_unstable();
-        listed.dedup();
         listed
     }
 }

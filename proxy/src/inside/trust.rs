@@ -1,5 +1,6 @@
 //! Makes programs in the sandbox trust the run's authority and the operator's roots, besides the system's.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
@@ -67,9 +68,7 @@ pub(super) fn add(gate: &Gate, fittings: &mut Fittings, java_homes: impl FnOnce(
         let stores = java_homes()
             .into_iter()
             .flat_map(|home| ["lib/security/cacerts", "jre/lib/security/cacerts"].map(|store| home.join(store)));
-        let mut stores: Vec<PathBuf> = stores.filter_map(|store| fs::canonicalize(store).ok()).collect();
-        stores.sort();
-        stores.dedup();
+        let stores: BTreeSet<PathBuf> = stores.filter_map(|store| fs::canonicalize(store).ok()).collect();
         if !stores.is_empty() {
             let keystore = java_keystore(&bundle);
             fittings.files.extend(stores.into_iter().map(|store| (store, keystore.clone())));

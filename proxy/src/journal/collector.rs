@@ -82,10 +82,7 @@ impl Collector {
     pub(super) fn add(self: &Arc<Self>, mut span: Value, run: &str) {
         match &self.parent {
             Some((trace, parent)) => (span["traceId"], span["parentSpanId"]) = (json!(trace), json!(parent)),
-            None => {
-                span["traceId"] =
-                    String::from_iter(run.bytes().chain([0; 16]).take(16).map(|byte| format!("{byte:02x}"))).into()
-            }
+            None => span["traceId"] = hex::encode(Vec::from_iter(run.bytes().chain([0; 16]).take(16))).into(),
         }
         let (span, mut waiting) = (span.to_string(), self.waiting.lock());
         let Some(runtime) = tokio::runtime::Handle::try_current().ok().filter(|_| waiting.len() < MAX_WAITING) else {

@@ -17,7 +17,7 @@ pub(super) fn encode(within: &str, message: &Value) -> Vec<u8> {
                 "kind" | "code" | "boolValue" | "intValue" => (VARINT, varint(number)),
                 "startTimeUnixNano" | "endTimeUnixNano" => (FIXED_64, number.to_le_bytes().into()),
                 "doubleValue" => (FIXED_64, item.as_f64().unwrap_or_default().to_le_bytes().into()),
-                "traceId" | "spanId" | "parentSpanId" => (LENGTH_DELIMITED, from_hex(text)),
+                "traceId" | "spanId" | "parentSpanId" => (LENGTH_DELIMITED, hex::decode(text).unwrap_or_default()),
                 _ if item.is_object() => (LENGTH_DELIMITED, encode(name, item)),
                 _ => (LENGTH_DELIMITED, text.into()),
             };
@@ -55,8 +55,4 @@ fn varint(mut number: u64) -> Vec<u8> {
     }
     bytes.push(number as u8);
     bytes
-}
-
-fn from_hex(text: &str) -> Vec<u8> {
-    (0..text.len() / 2).filter_map(|index| u8::from_str_radix(text.get(2 * index..2 * index + 2)?, 16).ok()).collect()
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use ring::rand::{self, SystemRandom};
 use serde_json::{Value, json};
 
 use super::{AccessRecord, Charge};
@@ -81,9 +82,10 @@ impl Call<'_> {
             attribution.iter().filter_map(|(name, value)| attribute(&format!("tollgate.{name}"), &json!(value))),
         );
         let has_failed = attributes.iter().any(|attribute| attribute["key"] == "error.type");
+        let id = rand::generate(&SystemRandom::new()).expect("the system has a random source");
         let end = Timestamp::now().as_nanosecond();
         json!({
-            "spanId": random_id::<8>(),
+            "spanId": hex::encode::<[u8; 8]>(id.expose()),
             "name": format!("{operation} {model}").trim_end(),
             "kind": KIND_CLIENT,
             "startTimeUnixNano": (end - self.duration.as_nanos().cast_signed()).to_string(),
@@ -103,11 +105,4 @@ pub(super) fn attribute(name: &str, value: &Value) -> Option<Value> {
         _ => return None,
     };
     Some(json!({ "key": name, "value": value }))
-}
-
-pub(super) fn random_id<const BYTES: usize>() -> String {
-    let mut bytes = [0; BYTES];
-    ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut bytes)
-        .expect("the system has a random source");
-    bytes.map(|byte| format!("{byte:02x}")).concat()
 }

@@ -109,11 +109,9 @@ impl Signer {
         static CONTEXT: LazyLock<Context> = LazyLock::new(|| Context::new().with_crypto(Local));
         let mut hash = digest::Context::new(&digest::SHA256);
         request.body().iter().for_each(|piece| hash.update(piece));
-        let digits = hash.finish().as_ref().iter().flat_map(|byte| [byte >> 4, byte & 15]).collect::<Vec<_>>();
-        let hash: String = digits.into_iter().filter_map(|digit| char::from_digit(digit.into(), 16)).collect();
 
         let covered = Request::builder().method(request.method()).uri(format!("{}{}", self.origin, request.uri()));
-        let mut covered = covered.extension(PayloadHash::new(hash)?).body(())?.into_parts().0;
+        let mut covered = covered.extension(PayloadHash::new(hex::encode(hash.finish()))?).body(())?.into_parts().0;
         covered.headers.extend(request.headers().get(CONTENT_TYPE).map(|value| (CONTENT_TYPE, value.clone())));
         self.signer.sign_request(&CONTEXT, &mut covered, Some(credential), None).await?;
         let is_added = |name: &http::HeaderName| name == AUTHORIZATION || name.as_str().starts_with("x-amz-");
