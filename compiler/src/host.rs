@@ -59,7 +59,8 @@ impl<'a> Workspace<'a> {
     pub(crate) fn unpinned(&self) -> (Severity, String) {
         let is_offline = self.host.is_offline();
         let way_out = if is_offline { "" } else { ". To leave it unpinned, pass --offline" };
-        (Severity::error_if(!is_offline), pin_hint() + way_out)
+        let hint = format!("write its commit, or compile once with access to GitHub to record it in {PINS_FILE}");
+        (Severity::error_if(!is_offline), hint + way_out)
     }
 
     pub(crate) fn new(host: &'a dyn Host) -> Self {
@@ -138,10 +139,6 @@ impl Remote {
         let remote = Self { repository: repository.join("/"), path: path.join("/"), reference: reference.into() };
         location.split('/').chain(reference.split('/')).all(is_plain).then_some(remote)
     }
-}
-
-pub(crate) fn pin_hint() -> String {
-    format!("write its commit, or compile once with access to GitHub to record it in {PINS_FILE}")
 }
 
 pub(crate) fn is_commit(text: &str) -> bool {

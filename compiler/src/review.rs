@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::check::Workflow;
 use crate::differences::differences;
-use crate::emit::{Maker, is_known_action};
+use crate::emit::{Maker, known_pin};
 use crate::host::Workspace;
 use crate::report::{Report, Span};
 use crate::yaml::{self, Node};
@@ -80,7 +80,7 @@ fn sensitive(lock: &Node) -> BTreeSet<String> {
             let name = uses.split('@').next().unwrap_or(uses);
             let repository =
                 Vec::from_iter(name.split('/').take(if name.starts_with("docker:") { usize::MAX } else { 2 }));
-            if repository[0] != "actions" && !is_known_action(name) {
+            if repository[0] != "actions" && known_pin(name).is_none() {
                 items.insert(format!("action {}", repository.join("/")));
             }
         }

@@ -196,7 +196,10 @@ impl Definition {
     }
 
     pub fn built_in(id: &str) -> Result<Self, Diagnostic> {
-        shipped::built_in(id).cloned()
+        shipped::find(&id.trim().to_ascii_lowercase()).cloned().ok_or_else(|| {
+            Diagnostic::new(format!("there is no built-in engine {id:?}"))
+                .hint(format!("use one of {}, or a file that defines the engine", shipped::engine_names().join(", ")))
+        })
     }
 
     /// Reads a definition file. The error names the line at fault.

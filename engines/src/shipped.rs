@@ -2,8 +2,6 @@
 
 use std::sync::OnceLock;
 
-use tollgate_diagnostics::Diagnostic;
-
 use crate::Definition;
 
 pub const DEFAULT_ENGINE: &str = "copilot";
@@ -53,12 +51,4 @@ pub(crate) fn lock(package: &str, version: &str) -> Option<&'static str> {
             && definition.behaviors.installation.as_ref().is_some_and(|it| it.package_name == package)
     };
     SHIPPED.iter().find(|shipped| find(shipped.id).is_some_and(pins)).map(|shipped| shipped.lock)
-}
-
-pub(crate) fn built_in(id: &str) -> Result<&'static Definition, Diagnostic> {
-    let wanted = id.trim().to_ascii_lowercase();
-    find(&wanted).ok_or_else(|| {
-        Diagnostic::new(format!("there is no built-in engine {id:?}"))
-            .hint(format!("use one of {}, or a file that defines the engine", engine_names().join(", ")))
-    })
 }

@@ -4,39 +4,25 @@ use super::{Checker, Workflow, action, steps};
 use crate::plan::Launch;
 use crate::yaml::{Node, map};
 
-/// The id, its action, the input that takes the version, the default version, and the ecosystem that it opens.
-const RUNTIMES: [(&str, &str, &str, &str, &str); 11] = [
-    ("node", "actions/setup-node", "node-version", "24", "node"),
-    ("python", "actions/setup-python", "python-version", "3.12", "python"),
-    ("go", "actions/setup-go", "go-version", "1.26", "go"),
-    ("ruby", "ruby/setup-ruby", "ruby-version", "3.3", "ruby"),
-    ("java", "actions/setup-java", "java-version", "21", "java"),
-    ("dotnet", "actions/setup-dotnet", "dotnet-version", "8.0", "dotnet"),
-    ("bun", "oven-sh/setup-bun", "bun-version", "1.1", "node"),
-    ("deno", "denoland/setup-deno", "deno-version", "2.x", "deno"),
-    ("elixir", "erlef/setup-beam", "elixir-version", "1.17", "elixir"),
-    ("haskell", "haskell-actions/setup", "ghc-version", "9.10", "haskell"),
-    ("uv", "astral-sh/setup-uv", "version", "latest", "python"),
-];
-
-/// The commands of each runtime above, and whether GitHub's runners come with some version of it.
-const COMMANDS: [(&str, bool); 11] = [
-    ("node npm npx yarn pnpm", true),
-    ("python python3 pip pip3", true),
-    ("go", true),
-    ("ruby gem bundle", true),
-    ("java javac mvn gradle", true),
-    ("dotnet", true),
-    ("bun bunx", false),
-    ("deno", false),
-    ("elixir mix iex", false),
-    ("ghc ghci cabal stack", false),
-    ("uv uvx", false),
+/// The id, its action, the input that takes the version, the default version, the ecosystem that it opens, its
+/// commands, and whether GitHub's runners come with some version of it.
+const RUNTIMES: [(&str, &str, &str, &str, &str, &str, bool); 11] = [
+    ("node", "actions/setup-node", "node-version", "24", "node", "node npm npx yarn pnpm", true),
+    ("python", "actions/setup-python", "python-version", "3.12", "python", "python python3 pip pip3", true),
+    ("go", "actions/setup-go", "go-version", "1.26", "go", "go", true),
+    ("ruby", "ruby/setup-ruby", "ruby-version", "3.3", "ruby", "ruby gem bundle", true),
+    ("java", "actions/setup-java", "java-version", "21", "java", "java javac mvn gradle", true),
+    ("dotnet", "actions/setup-dotnet", "dotnet-version", "8.0", "dotnet", "dotnet", true),
+    ("bun", "oven-sh/setup-bun", "bun-version", "1.1", "node", "bun bunx", false),
+    ("deno", "denoland/setup-deno", "deno-version", "2.x", "deno", "deno", false),
+    ("elixir", "erlef/setup-beam", "elixir-version", "1.17", "elixir", "elixir mix iex", false),
+    ("haskell", "haskell-actions/setup", "ghc-version", "9.10", "haskell", "ghc ghci cabal stack", false),
+    ("uv", "astral-sh/setup-uv", "version", "latest", "python", "uv uvx", false),
 ];
 
 /// The step that sets up a runtime's usual version.
 pub(super) fn usual(id: &str) -> Option<Node> {
-    let (_, uses, input, version, _) = RUNTIMES.into_iter().find(|(known, ..)| *known == id)?;
+    let (_, uses, input, version, ..) = RUNTIMES.into_iter().find(|(known, ..)| *known == id)?;
     Some(action(uses, map![input => version].with(&other_inputs(id))))
 }
 
@@ -64,13 +50,16 @@ fn used(workflow: &Workflow) -> Vec<&'static str> {
         _ => None,
     });
     let scripts = Vec::from_iter(steps.filter_map(|step| step.get("run")?.text()).chain(servers));
-    let is_used = |(names, is_installed): (&str, bool)| {
+    let is_used = |names: &str, is_installed: bool| {
         let scripts = scripts.iter().filter(|script| !is_installed || !script.contains('\n'));
         let mut programs =
             scripts.flat_map(|script| steps::commands(script)).filter_map(|words| words.first().copied());
         programs.any(|program| names.split(' ').any(|name| name == program))
     };
-    RUNTIMES.into_iter().zip(COMMANDS).filter(|(_, commands)| is_used(*commands)).map(|((id, ..), _)| id).collect()
+    RUNTIMES
+        .into_iter()
+        .filter_map(|(id, .., names, is_installed)| is_used(names, is_installed).then_some(id))
+        .collect()
 }
 
 /// What an action requires, and no automatic cache: the agent could leave something in it for other workflows.
@@ -92,7 +81,8 @@ impl Checker<'_> {
         let mut ecosystems = Vec::new();
         for (id, field) in self.top.get("runtimes").entries().into_iter().filter(|(_, field)| field.is_on()) {
             let (table, known) = (field.table(), RUNTIMES.into_iter().find(|(known, ..)| *known == id));
-            let (_, usual_action, input, usual_version, ecosystem) = known.unwrap_or(("", "", "version", "latest", ""));
+            let (_, usual_action, input, usual_version, ecosystem, ..) =
+                known.unwrap_or(("", "", "version", "latest", "", "", false));
             if known.is_none() && !table.get("action-repo").is_set() {
                 let hint = format!("use one of {}, or name its `action-repo`", RUNTIMES.map(|(id, ..)| id).join(", "));
                 // The format installs nothing for a name that it does not know, either.

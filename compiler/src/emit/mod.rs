@@ -16,7 +16,7 @@ mod wiring;
 
 use tollgate_outputs::Config;
 
-pub(crate) use self::pins::{is_known_action, versioned};
+pub(crate) use self::pins::{known_pin, versioned};
 use self::variables::Variables;
 pub(crate) use self::wiring::ACTIVATION_OUTPUTS;
 use crate::check::Workflow;

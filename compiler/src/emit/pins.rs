@@ -27,17 +27,13 @@ const KNOWN: [(&str, &str, &str); 19] = [
     ("ruby/setup-ruby", "v1.338.0", "b3aaceaef7e0ee231b499e7b5f49c03fc1d32199"),
 ];
 
-fn known(name: &str) -> Option<(&'static str, &'static str)> {
+pub(crate) fn known_pin(name: &str) -> Option<(&'static str, &'static str)> {
     KNOWN.iter().find(|(known, ..)| *known == name).map(|(_, version, commit)| (*version, *commit))
-}
-
-pub(crate) fn is_known_action(name: &str) -> bool {
-    known(name).is_some()
 }
 
 /// A known action's bare name gets its version.
 pub(crate) fn versioned(uses: &str) -> String {
-    known(uses).map_or_else(|| uses.into(), |(version, _)| format!("{uses}@{version}"))
+    known_pin(uses).map_or_else(|| uses.into(), |(version, _)| format!("{uses}@{version}"))
 }
 
 pub(super) fn pin_all(jobs: &mut Node, workspace: &Workspace<'_>, refresh: bool, report: &Report) {
@@ -58,7 +54,7 @@ fn pin(node: &mut Node, workspace: &Workspace<'_>, refresh: bool, report: &Repor
     let Some((name, reference)) = uses.split_once('@').filter(|_| Remote::parse(&uses).is_some()) else {
         return report.error(node.span, format!("`{uses}` is not an action"), "write `owner/repository@version`");
     };
-    let built_in = known(name);
+    let built_in = known_pin(name);
     let found = match built_in {
         Some((version, commit)) if reference == version || reference == commit => Ok((version, commit.into())),
         _ if is_commit(reference) => return,

@@ -109,13 +109,9 @@ impl<'a> Field<'a> {
         self.node.is_some_and(Node::is_list)
     }
 
-    pub(crate) fn is_expression(&self) -> bool {
-        self.node.and_then(Node::text).is_some_and(expression::is_in)
-    }
-
     /// Absent if it is an expression, which draws a warning.
     pub(crate) fn unless_expression(mut self, why: &str) -> Self {
-        if self.is_expression() {
+        if self.node.and_then(Node::text).is_some_and(expression::is_in) {
             self.ignore(why);
             self.node = None;
         }

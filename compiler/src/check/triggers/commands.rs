@@ -1,7 +1,7 @@
 //! Slash commands and label commands.
 
 use super::events::one_of;
-use super::{Checker, Triggers, Workflow};
+use super::{Triggers, Workflow};
 use crate::expression::quote;
 use crate::host::is_made_of;
 use crate::plan::{LabelCommand, SlashCommand};
@@ -23,16 +23,14 @@ const PLACES: [(&str, &str, &[&str]); 7] = [
 
 const TEXT: &str = "github.event.comment.body || github.event.issue.body || github.event.pull_request.body || github.event.discussion.body";
 
-impl Checker<'_> {
-    pub(super) fn commands(&self, on: &Table<'_>, workflow: &mut Workflow) {
-        let label = on.get("label_command");
-        if label.is_on() {
-            workflow.plan.gates.label_command = Some(label_command(&label, workflow));
-        }
-        let slash = on.get("slash_command");
-        if slash.is_on() {
-            workflow.plan.gates.slash_command = Some(slash_command(&slash, workflow));
-        }
+pub(super) fn read(on: &Table<'_>, workflow: &mut Workflow) {
+    let label = on.get("label_command");
+    if label.is_on() {
+        workflow.plan.gates.label_command = Some(label_command(&label, workflow));
+    }
+    let slash = on.get("slash_command");
+    if slash.is_on() {
+        workflow.plan.gates.slash_command = Some(slash_command(&slash, workflow));
     }
 }
 

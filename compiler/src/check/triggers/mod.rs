@@ -69,7 +69,7 @@ impl Checker<'_> {
         let spelled_out = map!["on" => spell_out(&written, &mut workflow.triggers)];
         let on = Field::root(&spelled_out, written.report).child("on").table();
         self.events(&on, workflow);
-        self.commands(&on, workflow);
+        commands::read(&on, workflow);
         if workflow.triggers.events.entries().is_empty() && !written.report.failed() {
             written.error("`on` names no event", "add one, such as `workflow_dispatch:`");
         }
