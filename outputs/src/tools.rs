@@ -38,7 +38,7 @@ impl Config {
             let inputs = offered.map(|argument| (argument.name, argument.schema(), argument.required));
             Tool::new(output.r#type.tool(), output.description(), inputs)
         });
-        let custom = self.jobs().iter().map(|job| {
+        let custom = self.jobs.iter().map(|job| {
             let inputs = job
                 .inputs
                 .iter()

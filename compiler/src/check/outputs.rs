@@ -53,7 +53,7 @@ impl Checker<'_> {
             let own = Token::app(&Field::root(&app, field.report)).unwrap_or(Token::Expression(token.expression));
             job.tokens.push((token.variable, common.take().unwrap_or(own)));
         }
-        for custom in config.jobs() {
+        for custom in &config.jobs {
             let table = field.child("jobs").child(&custom.name).table();
             table.pass(&["description", "inputs", "output", "agent-output", "max"]);
             table.ignore("github-token", "give the token to the step that needs it");

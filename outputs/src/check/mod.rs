@@ -61,7 +61,7 @@ impl Checker {
         // First, since other refusals quote the request.
         check_for_secrets(&json!(raw), &self.context)?;
         let tool = raw.tool.replace('-', "_");
-        let (output, job) = (self.config.output_for(&tool), self.config.jobs().iter().find(|job| job.tool == tool));
+        let (output, job) = (self.config.output_for(&tool), self.config.jobs.iter().find(|job| job.tool == tool));
         let Some(max) = output.map(|output| output.max()).or(job.map(|job| job.max)) else {
             let tools: Vec<String> = self.config.tools().into_iter().map(|tool| tool.name).collect();
             return refuse!("{} is not an output of this workflow; it has {}", quoted(&tool), tools.join(", "));

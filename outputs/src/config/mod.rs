@@ -40,7 +40,7 @@ pub const COMPILER_KEYS: &[&str] = &[
 #[derive(Clone, Debug, Default)]
 pub struct Config {
     values: Map<String, Value>,
-    jobs: Vec<CustomJob>,
+    pub jobs: Vec<CustomJob>,
     /// Known only to a configuration that was read from frontmatter.
     tokens: Vec<Token>,
 }
@@ -80,10 +80,6 @@ impl Config {
         self.values.insert(keys::STAGED.name.into(), true.into());
     }
 
-    pub fn jobs(&self) -> &[CustomJob] {
-        &self.jobs
-    }
-
     /// The workflows of `call-workflow`. The job for one runs when the output `call_workflow_name` is its name, and
     /// finds its inputs, as JSON, in `call_workflow_payload`.
     pub fn called_workflows(&self) -> Vec<&str> {
@@ -95,11 +91,6 @@ impl Config {
         self.output(Kind::UploadArtifact)
             .filter(|output| !output.is_staged())
             .map_or(0, |output| output.max().min(crate::artifacts::MAX_UPLOADS))
-    }
-
-    /// `allowed-domains` as written. The caller expands the ecosystems in it, for `Context::link_hosts`.
-    pub fn allowed_domains(&self) -> Vec<&str> {
-        self.global().list(&keys::ALLOWED_DOMAINS)
     }
 
     pub fn activation_comments(&self) -> bool {
@@ -147,7 +138,8 @@ impl Config {
         types().filter_map(|r#type| {
             let own = self.values.get(r#type.name);
             let enabled = own.map_or(r#type.is_report(), Value::is_object);
-            enabled.then(|| Output::new(r#type, Settings::new(own.and_then(Value::as_object), Some(&self.values))))
+            enabled
+                .then(|| Output { r#type, settings: Settings::new(own.and_then(Value::as_object), Some(&self.values)) })
         })
     }
 

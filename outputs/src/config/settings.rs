@@ -74,14 +74,10 @@ impl<'a> Settings<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Output<'a> {
     pub(crate) r#type: &'static Type,
-    settings: Settings<'a>,
+    pub(super) settings: Settings<'a>,
 }
 
 impl<'a> Output<'a> {
-    pub(super) fn new(r#type: &'static Type, settings: Settings<'a>) -> Self {
-        Self { r#type, settings }
-    }
-
     pub(crate) fn max(&self) -> u64 {
         self.count(&keys::MAX_UPLOADS).or(self.count(&keys::MAX)).unwrap_or(self.r#type.max).min(MOST_OF_A_TYPE)
     }

@@ -114,8 +114,7 @@ impl State {
         let mut item = self.checker.check(raw, Source::Caller, problems)?;
         let Checker { config, context, .. } = &self.checker;
         let mut reply = json!({"result": "success"});
-        if let Some(text) = config.jobs().iter().find(|job| job.tool == item.tool).and_then(|job| job.reply.as_deref())
-        {
+        if let Some(text) = config.jobs.iter().find(|job| job.tool == item.tool).and_then(|job| job.reply.as_deref()) {
             reply["message"] = text.into();
         }
         if let Some(output) = config.output_for(&item.tool) {

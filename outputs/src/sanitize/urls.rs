@@ -6,6 +6,7 @@ use unicode_normalization::UnicodeNormalization;
 use url::Url;
 
 use super::layout::Layout;
+use crate::catalog::keys;
 use crate::{Config, Context};
 
 const OTHER_SCHEMES: &[&str] = &["ftps", "file", "ssh", "git", "ws", "wss"];
@@ -22,7 +23,12 @@ pub(super) struct Hosts {
 impl Hosts {
     pub(super) fn new(config: &Config, context: &Context) -> Self {
         let server = Url::parse(&context.urls.server).ok().and_then(|url| url.host_str().map(String::from));
-        let listed = context.link_hosts.iter().chain(&server).map(String::as_str).chain(config.allowed_domains());
+        let listed = context
+            .link_hosts
+            .iter()
+            .chain(&server)
+            .map(String::as_str)
+            .chain(config.global().list(&keys::ALLOWED_DOMAINS));
         Self {
             allowed: host_list(listed.chain(["github"])),
             blocked: host_list(context.blocked_hosts.iter().map(String::as_str)),

@@ -71,7 +71,7 @@ pub fn step(mut job: Job) -> Result<u8, Failure> {
         }
     }
     let config = job.config();
-    if !config.jobs().is_empty() {
+    if !config.jobs.is_empty() {
         let (outputs, checked) = (Outputs::read(&folder), job.state("checked")?);
         outputs.and_then(|it| it.recheck(&config, &job.context).write(&checked)).map_err(Failure::internal)?;
     }
