@@ -18,13 +18,6 @@ pub struct Endpoint {
     pub target: String,
 }
 
-impl Endpoint {
-    /// The value of the `Host` header.
-    pub fn authority(&self) -> String {
-        self.destination.authority(Scheme::of(self.tls).default_port())
-    }
-}
-
 impl FromStr for Endpoint {
     type Err = Diagnostic;
 
@@ -44,7 +37,8 @@ impl FromStr for Endpoint {
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}://{}{}", Scheme::of(self.tls), self.authority(), self.target)
+        let scheme = Scheme::of(self.tls);
+        write!(f, "{scheme}://{}{}", self.destination.authority(scheme.default_port()), self.target)
     }
 }
 

@@ -130,7 +130,7 @@ fn run_terms(whole: &Policy, login: Option<&Login>) -> Terms {
     terms.grants.extend((network.mode == Mode::Audit).then(|| "every public host, by audit mode".into()));
     terms.grants.extend(network.private.iter().map(|range| format!("private addresses {range}")));
     terms.grants.extend(network.host_ports.iter().map(|port| format!("host port {port}")));
-    let (allowed, blocked) = policy.models.rules.lists();
+    let (allowed, blocked) = (&policy.models.rules.allow, &policy.models.rules.block);
     terms.grants.extend(
         allowed.iter().map(|model| format!("model {model}")).chain(allowed.is_empty().then(|| "every model".into())),
     );

@@ -31,7 +31,7 @@ impl Mock {
         for provider in &mut policy.providers {
             provider.key = KeySource::Secret(SecretSource::Env(KEY_VARIABLE.to_owned()));
             (provider.key_header, provider.base_url.tls) = (None, true);
-            policy.network.add_pin(provider.base_url.destination.clone(), self.server.address());
+            policy.network.pins.insert(provider.base_url.destination.clone(), self.server.address());
         }
     }
 

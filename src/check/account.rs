@@ -21,7 +21,7 @@ pub(super) fn of(policy: &Policy) -> String {
         ("private", one_line(&network.private)),
         ("host ports", one_line(&network.host_ports)),
         ("rules", network.rules.iter().map(ToString::to_string).collect()),
-        ("pins", network.pins().iter().map(|(name, address)| format!("{name} at {address}")).collect()),
+        ("pins", network.pins.iter().map(|(name, address)| format!("{name} at {address}")).collect()),
         ("parent proxy", one_line(network.parent_proxy.iter().map(|parent| &parent.destination))),
         ("budget", vec![budget(&policy.budget)]),
         ("providers", or_else(providers, "none: none is listed, or no key variable is set")),

@@ -24,8 +24,8 @@ const MAX_ALIASES: usize = 500;
 /// The policy's allow list, block list and aliases.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ModelRules {
-    allow: Vec<String>,
-    block: Vec<String>,
+    pub(crate) allow: Vec<String>,
+    pub(crate) block: Vec<String>,
     aliases: BTreeMap<String, Vec<String>>,
 }
 
@@ -156,11 +156,6 @@ impl ModelRules {
     }
 
     /// The built-in aliases and the policy's own.
-    /// The allow list and the block list.
-    pub(crate) fn lists(&self) -> (&[String], &[String]) {
-        (&self.allow, &self.block)
-    }
-
     pub fn aliases(&self) -> &BTreeMap<String, Vec<String>> {
         &self.aliases
     }

@@ -115,11 +115,6 @@ impl Permit {
     pub fn download_only(&self) -> bool {
         self.ground == Ground::DownloadOnly
     }
-
-    /// The operator chose this destination, not the agent.
-    pub fn by_operator(&self) -> bool {
-        self.ground == Ground::Operator
-    }
 }
 
 /// The right to reach the URLs in the operator's own settings. It is made from Tollgate's environment, which only
@@ -151,7 +146,7 @@ pub struct Network {
     pub parent_proxy: Option<ParentProxy>,
     /// From the settings of the user's package managers. They allow no host.
     pub registry_logins: Vec<crate::upload::RegistryLogin>,
-    pins: BTreeMap<Destination, SocketAddr>,
+    pub pins: BTreeMap<Destination, SocketAddr>,
 }
 
 impl Network {
@@ -226,7 +221,7 @@ impl Network {
         let Destination { host, port } = &permit.destination;
         let effective = address::effective(address);
         // The block list binds the agent. It does not cut off the operator's own proxy or provider.
-        if !permit.by_operator() {
+        if permit.ground != Ground::Operator {
             for form in [address, effective] {
                 self.check_block(host, &Host::Ip(form), *port, permit.scheme)?;
             }
@@ -264,14 +259,6 @@ impl Network {
     /// The address that the operator fixed for `destination`. It needs neither DNS nor the address check.
     pub fn pin(&self, destination: &Destination) -> Option<SocketAddr> {
         self.pins.get(destination).copied()
-    }
-
-    pub fn add_pin(&mut self, destination: Destination, address: SocketAddr) {
-        self.pins.insert(destination, address);
-    }
-
-    pub fn pins(&self) -> &BTreeMap<Destination, SocketAddr> {
-        &self.pins
     }
 
     pub fn has_rules(&self, host: &Host) -> bool {

@@ -28,12 +28,12 @@ fn parse(json: &str) -> HashMap<String, Limits> {
 
 /// The input limit is an upper bound: the largest that any source or beta gives.
 pub(super) fn find(api: Api, name: &Name, entry: Option<&Entry>) -> Limits {
-    let own = match name.on_bedrock() {
+    let own = match name.on_bedrock.as_deref() {
         Some(model) => VENDORS.get(&format!("{}/{model}", super::AWS)),
         None if api.is_core() => None,
-        None => VENDORS.get(&format!("{}/{}", api.price_list, name.short())),
+        None => VENDORS.get(&format!("{}/{}", api.price_list, name.short)),
     };
-    let name = name.short();
+    let name = name.short.as_str();
     // A chat variant shares its family's price but has a far smaller output limit.
     let family = entry.filter(|_| !name.contains("chat")).map(|entry| fold(&entry.id));
     let prefixes: &[&str] = if api.quirks.lists_prices { &["github-copilot/"] } else { &["gemini/", ""] };

@@ -10,10 +10,11 @@ const HARMLESS: &[&str] = &["latest", "preview", "exp", "thinking", "customtools
 
 /// A requested model's name, in the spellings that a list might use, most exact first.
 pub(super) struct Name {
-    spellings: Vec<Spelling>,
-    short: String,
-    /// Where the name is in Bedrock's form, `[region.]maker.model`: the part from the maker on.
-    on_bedrock: Option<String>,
+    pub spellings: Vec<Spelling>,
+    /// Folded, and without any path.
+    pub short: String,
+    /// Where the name is in Bedrock's form, `[region.]maker.model`: the part from the maker on, folded.
+    pub on_bedrock: Option<String>,
 }
 
 pub(super) struct Spelling {
@@ -34,20 +35,6 @@ impl Name {
         names.dedup();
         let spellings = names.into_iter().map(|name| Spelling { lower: name.to_owned(), folded: fold(name) }).collect();
         Self { spellings, short: fold(bare(whole)), on_bedrock: on_bedrock.map(fold) }
-    }
-
-    pub(super) fn spellings(&self) -> &[Spelling] {
-        &self.spellings
-    }
-
-    /// Folded, and without any path.
-    pub(super) fn short(&self) -> &str {
-        &self.short
-    }
-
-    /// Folded, and without its region.
-    pub(super) fn on_bedrock(&self) -> Option<&str> {
-        self.on_bedrock.as_deref()
     }
 
     pub(super) fn has_word(&self, word: &str) -> bool {

@@ -175,7 +175,7 @@ impl Catalog {
             tables(if MAKERS.contains(&vendor) { &*MAKERS_TABLE } else { &*VENDORS_TABLE })
                 .find_map(|(source, table)| priced(api, Some(vendor), source, table.find(vendor, name)?, name, today))
         };
-        let own = if name.on_bedrock().is_some() { AWS } else { api.price_list };
+        let own = if name.on_bedrock.is_some() { AWS } else { api.price_list };
         let makers = || MAKERS.into_iter().filter(|&vendor| vendor != own).find_map(from);
         if let Some(mut price) = from(own) {
             // Copilot passes on its makers' price rises sooner than the lists record it.

@@ -115,7 +115,7 @@ impl Provider {
         let by_rule = |spelling| models.iter().find(|entry| entry.clause.matches(spelling));
         // Our reading of the rules is stricter than the list's own, and may leave out an entry's very name.
         let by_id = |spelling: &Spelling| models.iter().find(|entry| entry.id.eq_ignore_ascii_case(&spelling.lower));
-        name.spellings().iter().find_map(|spelling| by_rule(spelling).or_else(|| by_id(spelling)))
+        name.spellings.iter().find_map(|spelling| by_rule(spelling).or_else(|| by_id(spelling)))
     }
 }
 

@@ -62,7 +62,7 @@ impl<'a> Terms<'a> {
             Routes::Gemini | Routes::Vertex => Family::Gemini,
             _ => Family::Other,
         };
-        Self { api, vendor, name, family, version: version(name.short()) }
+        Self { api, vendor, name, family, version: version(&name.short) }
     }
 
     /// The list follows the Gemini API, which has served 2.5 with newer models since December 2026. Vertex has not.
@@ -97,8 +97,8 @@ impl<'a> Terms<'a> {
             max_input_tokens: None,
             max_output_tokens: None,
             source,
-            name: self.name.short().to_owned(),
-            is_bedrock_name: self.name.on_bedrock().is_some(),
+            name: self.name.short.clone(),
+            is_bedrock_name: self.name.on_bedrock.is_some(),
             tiers,
             fees: self.fees(sheet),
             has_regional_surcharge: self.has_regional_surcharge(),
@@ -115,7 +115,7 @@ impl<'a> Terms<'a> {
         // OpenRouter's free models have no prices, and each reply confirms that.
         let is_free = self.api.quirks.states_cost
             && self.vendor == Some(self.api.price_list)
-            && self.name.short().ends_with(":free");
+            && self.name.short.ends_with(":free");
         if is_free && sheet.keys().next().is_none() {
             return true;
         }
@@ -132,7 +132,7 @@ impl<'a> Terms<'a> {
     }
 
     fn embeds(&self) -> bool {
-        self.name.short().contains("embed")
+        self.name.short.contains("embed")
     }
 
     fn is_at_least(&self, version: &[u8]) -> bool {

@@ -43,7 +43,7 @@ pub(super) fn apply(policy: &mut Policy, source: &Source, context: Context<'_>) 
     }
     for (name, address) in &table.resolve {
         let (destination, address) = at.child("resolve").child(name).check(pin(name, address))?;
-        network.add_pin(destination, address);
+        network.pins.insert(destination, address);
     }
     Ok(())
 }

@@ -107,7 +107,7 @@ impl Source {
 fn read_foreign(text: &Text) -> Result<Parsed, Diagnostic> {
     let (value, spots) = yaml::parse(text)?;
     let root = yaml::Setting { name: String::new(), value: &value, at: At::root(text, &spots) };
-    if github::recognises(text.name(), &root) { github::read(&root) } else { awf::read(text.name(), &root) }
+    if github::recognises(&text.name, &root) { github::read(&root) } else { awf::read(&text.name, &root) }
 }
 
 fn decode(bytes: &[u8]) -> Result<&str, Diagnostic> {

@@ -11,8 +11,8 @@ use crate::network::Origin;
 
 /// A named file. It has no `Debug`, since somebody may have pasted a key into it.
 pub(super) struct Text {
-    name: String,
-    content: String,
+    pub name: String,
+    pub content: String,
     line_starts: Vec<usize>,
 }
 
@@ -20,14 +20,6 @@ impl Text {
     pub(super) fn new(name: &str, content: &str) -> Self {
         let line_starts = std::iter::once(0).chain(content.match_indices('\n').map(|(at, _)| at + 1)).collect();
         Self { name: name.to_owned(), content: content.to_owned(), line_starts }
-    }
-
-    pub(super) fn name(&self) -> &str {
-        &self.name
-    }
-
-    pub(super) fn content(&self) -> &str {
-        &self.content
     }
 
     fn line_number(&self, offset: usize) -> usize {
@@ -111,7 +103,7 @@ impl<'a> At<'a> {
 
     pub(crate) fn origin(self) -> Origin {
         match self.spot {
-            Spot::Unknown => self.text.name().into(),
+            Spot::Unknown => self.text.name.as_str().into(),
             Spot::Bytes(range) => format!("{}:{}", self.text.name, self.text.line_number(range.start)).as_str().into(),
             Spot::Flag(flag) => (*flag).into(),
         }

@@ -11,7 +11,7 @@ use super::{Parsed, serde_message};
 use crate::document::Document;
 
 pub(super) fn read(text: &Text) -> Result<Parsed, Diagnostic> {
-    let table = DeTable::parse(text.content()).map_err(|error| {
+    let table = DeTable::parse(&text.content).map_err(|error| {
         let line = error.span().map_or("", |span| text.line(span.start));
         let looks_like_yaml = !line.contains(['=', '"']) && line.contains(':');
         let yaml_hint = "this looks like YAML; TOML has `key = value`, and a YAML file's name must end in .yaml";

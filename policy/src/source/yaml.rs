@@ -9,7 +9,7 @@ use super::serde_message;
 use super::spots::{At, Spot, Spots, Text};
 
 pub(super) fn parse(text: &Text) -> Result<(Value, Spots), Diagnostic> {
-    let content = text.content();
+    let content = &text.content;
     let root = yaml::parse(0, content, 0..content.len(), yaml::options()).map_err(|(offset, fault)| {
         let message = format!("this cannot be read as YAML or JSON: {}", fault.message);
         text.error(offset.map(|start| start..start), Diagnostic { message, ..fault })
