@@ -104,6 +104,6 @@ fn main() -> ExitCode {
     };
     ExitCode::from(outcome.unwrap_or_else(|failure| {
         eprintln!("error: {failure}");
-        failure.status()
+        failure.status
     }))
 }

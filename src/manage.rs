@@ -94,8 +94,7 @@ pub(crate) fn run(action: Action) -> Result<u8, Failure> {
     let text = match action {
         Action::Status { repository, json } => status(&checkout, &repository, json),
         Action::Logs { workflow, run, count, output, repository, json } => {
-            let (hosted, into) =
-                (repository.open()?, output.unwrap_or_else(|| checkout.root().join(".github/aw/logs")));
+            let (hosted, into) = (repository.open()?, output.unwrap_or_else(|| checkout.root.join(".github/aw/logs")));
             let runs = match run {
                 Some(id) => vec![hosted.download_one(id, &into)?],
                 None => hosted.download_newest(workflow.as_deref(), count, &into)?,
@@ -188,6 +187,6 @@ fn update(checkout: &Checkout, named: &[String], reference: &str) -> Result<u8, 
 }
 
 fn compile(checkout: &Checkout, paths: &[String]) -> Result<u8, Failure> {
-    let workflows = paths.iter().map(|path| checkout.root().join(path)).collect();
+    let workflows = paths.iter().map(|path| checkout.root.join(path)).collect();
     compile::run(&compile::Args { workflows, ..compile::Args::default() })
 }

@@ -9,7 +9,7 @@ use tollgate_policy::Diagnostic;
 #[error("{message}")]
 pub struct Failure {
     message: String,
-    status: u8,
+    pub status: u8,
 }
 
 impl Failure {
@@ -21,10 +21,6 @@ impl Failure {
     /// Tollgate itself failed.
     pub fn internal(message: impl Display) -> Self {
         Self { message: message.to_string(), status: exit::INTERNAL }
-    }
-
-    pub fn status(&self) -> u8 {
-        self.status
     }
 }
 

@@ -44,6 +44,15 @@ pub(crate) fn is_in_actions() -> bool {
     options::variable("GITHUB_ACTIONS").is_some()
 }
 
+pub(crate) fn workspace() -> Result<std::path::PathBuf, Failure> {
+    std::env::current_dir().map_err(|error| Failure::usage(format!("the working directory is gone: {error}")))
+}
+
+/// A file name that stands for `path`.
+pub(crate) fn name_for(path: &std::path::Path) -> String {
+    hex::encode(&ring::digest::digest(&ring::digest::SHA256, path.as_os_str().as_encoded_bytes()).as_ref()[..16])
+}
+
 /// Holds sign-ins and the projects' homes, so no sandbox may see it.
 pub(crate) fn state_folder() -> Option<std::path::PathBuf> {
     user_folder("XDG_STATE_HOME", ".local/state")

@@ -1,7 +1,6 @@
 //! The places that an agent can write, from which nothing may be run or believed outside.
 
 use std::env;
-use std::ffi::OsString;
 use std::path::Path;
 
 use tollgate_github::Places;
@@ -10,32 +9,20 @@ use tollgate_policy::{Policy, SecretSource};
 use crate::Failure;
 use crate::options::RunOptions;
 
-pub(crate) struct Writable(Places);
+pub(crate) fn places(options: &RunOptions, policy: &Policy) -> Places {
+    Places::here(options.write.iter().chain(&policy.sandbox.write).cloned().chain(crate::state_folder()))
+}
 
-impl Writable {
-    pub(crate) fn of(options: &RunOptions, policy: &Policy) -> Self {
-        Self(Places::here(options.write.iter().chain(&policy.sandbox.write).cloned().chain(crate::state_folder())))
-    }
-
-    pub(crate) fn holds(&self, path: &Path) -> bool {
-        self.0.hold(path)
-    }
-
-    pub(crate) fn search_path(&self) -> OsString {
-        self.0.search_path()
-    }
-
-    /// Refuses a key's command whose program, or a file that it is given, an agent could have written.
-    pub(crate) fn check(&self, source: &SecretSource) -> Result<(), Failure> {
-        let SecretSource::Command(program, arguments) = source else { return Ok(()) };
-        let search_path = self.search_path();
-        let candidates = env::split_paths(&search_path).map(|folder| Path::new("/").join(folder).join(program));
-        let mut files = candidates.chain(arguments.iter().map(|argument| Path::new("/").join(argument)));
-        files.find(|file| file.is_file() && self.holds(file)).map_or(Ok(()), |file| {
-            Err(Failure::usage(format!(
-                "{source} is not run, since an agent can write {}. Keep it outside the project and the paths of --write.",
-                file.display()
-            )))
-        })
-    }
+/// Refuses a key's command whose program, or a file that it is given, an agent could have written.
+pub(crate) fn check(writable: &Places, source: &SecretSource) -> Result<(), Failure> {
+    let SecretSource::Command(program, arguments) = source else { return Ok(()) };
+    let search_path = writable.search_path();
+    let candidates = env::split_paths(&search_path).map(|folder| Path::new("/").join(folder).join(program));
+    let mut files = candidates.chain(arguments.iter().map(|argument| Path::new("/").join(argument)));
+    files.find(|file| file.is_file() && writable.hold(file)).map_or(Ok(()), |file| {
+        Err(Failure::usage(format!(
+            "{source} is not run, since an agent can write {}. Keep it outside the project and the paths of --write.",
+            file.display()
+        )))
+    })
 }

@@ -105,7 +105,7 @@ pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
 
 impl Args {
     fn folder(&self) -> Result<PathBuf, Failure> {
-        let root = || Checkout::around(Path::new(".")).map(|checkout| checkout.root().to_owned());
+        let root = || Checkout::around(Path::new(".")).map(|checkout| checkout.root);
         match &self.dir {
             Some(dir) if dir.is_dir() => Ok(dir.clone()),
             other => Ok(root()?.join(other.as_deref().unwrap_or(Path::new(WORKFLOWS)))),
@@ -167,7 +167,7 @@ fn compile_all(args: &Args) -> Result<u8, Failure> {
     let mut locks = Vec::new();
     for file in args.files()? {
         let (found, path) = Checkout::holding(&file)?;
-        let same = repository.take().filter(|(known, _)| known.root() == found.root());
+        let same = repository.take().filter(|(known, _)| known.root == found.root);
         let (checkout, options) = repository.insert(same.unwrap_or_else(|| args.open(found)));
         let mut compiled = tollgate_compiler::compile(&path, checkout, options);
         match &compiled.outcome {
@@ -178,7 +178,7 @@ fn compile_all(args: &Args) -> Result<u8, Failure> {
                 compiled.diagnostics.push(Diagnostic::new(message).hint(hint).at(Location::Named(path.clone())));
             }
             CompileResult::Lock(lock) => {
-                locks.push(checkout.root().join(&lock.path));
+                locks.push(checkout.root.join(&lock.path));
                 let stale = deliver(lock, checkout, args)?;
                 compiled.diagnostics.extend(stale);
             }
@@ -216,7 +216,7 @@ fn deliver(lock: &Lock, checkout: &Checkout, args: &Args) -> Result<Vec<Diagnost
             continue;
         }
         if args.check {
-            let state = if checkout.root().join(path).exists() { "stale" } else { "missing" };
+            let state = if checkout.root.join(path).exists() { "stale" } else { "missing" };
             let fault = Diagnostic::new(format!("{path} is {state}")).hint("run `tollgate compile`, and commit it");
             stale.push(fault.at(Location::Named(path.to_string())));
         } else if !args.no_emit {

@@ -17,7 +17,7 @@ type Versions = BTreeMap<PathBuf, (Option<SystemTime>, u64)>;
 pub(super) fn watch(args: &Args) -> Result<u8, Failure> {
     let mut folders = vec![args.folder()?];
     for file in args.files()? {
-        let root = Checkout::holding(&file)?.0.root().to_owned();
+        let root = Checkout::holding(&file)?.0.root;
         folders.extend([root.join(".github"), root.join(".agents"), file]);
     }
     folders.sort();

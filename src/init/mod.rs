@@ -53,7 +53,7 @@ pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
         return print(&format!("{example} is already there. `tollgate compile` updates its lock.\n")).map(|()| 0);
     }
     write(&example, include_str!("triage.md").replace("ENGINE", &args.engine).as_bytes())?;
-    let workflows = vec![checkout.root().join(&example)];
+    let workflows = vec![checkout.root.join(&example)];
     let status = compile::run(&compile::Args { workflows, approve: true, ..compile::Args::default() })?;
 
     let secret = match args.engine.as_str() {

@@ -27,7 +27,7 @@ pub(crate) struct Control {
     listening: OnceLock<AbortHandle>,
     /// Held while the allow list is replaced, so that two changes cannot start from the same list.
     widening: Mutex<()>,
-    revoked: SetOnce<()>,
+    pub(crate) revoked: SetOnce<()>,
     interrupted: SetOnce<()>,
 }
 
@@ -73,10 +73,6 @@ impl Control {
     /// Whether the user has revoked or interrupted the run, whatever its command made of that.
     pub(crate) fn is_called_off(&self) -> bool {
         self.revoked.initialized() || self.interrupted.initialized()
-    }
-
-    pub(crate) async fn revoked(&self) {
-        self.revoked.wait().await;
     }
 
     async fn accept_each(self: Arc<Self>, listener: UnixListener) {

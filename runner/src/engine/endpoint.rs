@@ -80,7 +80,7 @@ pub(super) fn choose(
     definition: &Definition,
     settings: &Settings,
 ) -> Result<Option<Endpoint>, Failure> {
-    let (run, policy) = (session.run(), &session.run().gate.policy);
+    let (run, policy) = (&session.run, &session.run.gate.policy);
     let route = route(definition, &follow_named_provider(policy, definition, settings).0);
     let Some(api) = route.api else { return unmetered(policy, definition).map(|()| None) };
     let provider = provider(policy, definition, settings);

@@ -40,7 +40,7 @@ pub fn launch(
     adjust: impl FnOnce(&mut Spec),
 ) -> Result<Answer, Failure> {
     let definition = &settings.definition().map_err(Failure::usage)?;
-    accept(&session.run().gate.policy, definition, settings)?;
+    accept(&session.run.gate.policy, definition, settings)?;
     let schema = settings.schema.as_ref().map(Schema::new).transpose().map_err(Failure::usage)?;
     let workspace = Workspace::current()?;
     let paths = Paths::locate(&workspace, settings)?;
@@ -74,8 +74,8 @@ pub fn launch(
     adjust(&mut spec);
 
     let unlogged = |error| Failure::internal(format!("the trace cannot be written: {error}"));
-    let mut record = Record::open(session.logs()).map_err(unlogged)?;
-    let (run, model) = (session.run().summary().id, endpoint.and_then(|endpoint| endpoint.model));
+    let mut record = Record::open(session.logs.as_deref()).map_err(unlogged)?;
+    let (run, model) = (session.run.summary().id, endpoint.and_then(|endpoint| endpoint.model));
     record.event(&Event::Start { run, engine: definition.id.clone(), version: installed.version, model });
     let undo = workspace.remember(&launch.touched)?;
     spec.rewritten.extend(launch.touched.iter().map(PathBuf::from));
@@ -87,7 +87,7 @@ pub fn launch(
         folder: &paths.folder,
         // A program of the user's may be a wrapper with no help, so it is asked only when something depends on it.
         check_flags: !installed.is_pinned && (settings.command.is_none() || settings.restricted()),
-        run: session.run(),
+        run: &session.run,
         sandbox: &sandbox,
         shell: Shell::attach(&mut spec).map_err(Failure::internal)?,
         record: &mut record,
@@ -103,7 +103,7 @@ pub fn launch(
     let is_unknown = attempt.as_ref().is_none_or(|(ending, _)| ending.outcome == Outcome::Unknown);
     let mut answer = judge(definition, attempt, status, &record);
     // A call that was too dear may be followed by cheaper ones, with which the engine finishes its task.
-    let summary = session.run().summary();
+    let summary = session.run.summary();
     let has_recovered = answer.status == 0 && summary.turns > summary.turns_at_last_refusal;
     if summary.budget_exhausted.is_some() && !has_recovered && status != TIMED_OUT {
         let said = answer.error.map(|error| format!(". {error}")).unwrap_or_default();

@@ -152,7 +152,7 @@ pub fn statuses(checkout: &Checkout) -> Vec<Status> {
         let lock = match tollgate_compiler::compile(&path, checkout, &options).outcome {
             CompileResult::Prose | CompileResult::Component => return None,
             CompileResult::Lock(lock) if checkout.holds(&lock.path, lock.text.as_bytes()) => "current",
-            CompileResult::Lock(lock) if checkout.root().join(&lock.path).exists() => "stale",
+            CompileResult::Lock(lock) if checkout.root.join(&lock.path).exists() => "stale",
             CompileResult::Lock(_) => "missing",
             _ => "broken",
         };

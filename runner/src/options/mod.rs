@@ -71,7 +71,7 @@ impl RunOptions {
         let users = users_policy_file().filter(|file| self.takes_users_settings() && file.exists());
         let mut policy = self.policy.load_for_run(users.as_deref(), self.needs_no_keys())?;
         if self.takes_users_settings() {
-            let writable = crate::writable::Writable::of(self, &policy);
+            let writable = crate::writable::places(self, &policy);
             crate::registries::bring_along(&mut policy, writable);
         }
         Ok(policy)

@@ -15,18 +15,18 @@ use percent_encoding::percent_decode_str;
 use secrecy::SecretString;
 use serde_json::Value;
 use tollgate_diagnostics::tokens::{RANDOM_RUN, has_random_run};
+use tollgate_github::Places;
 use tollgate_policy::upload::RegistryLogin;
 use tollgate_policy::{Destination, Policy};
 use url::Url;
 
 use crate::options::{read_bounded, variable};
-use crate::writable::Writable;
 
 const FOLDER: &str = "/run/tollgate/registries";
 /// Stands for an address that holds a secret. To leave the setting out would lead to a public registry instead.
 const NOWHERE: &str = "https://tollgate-hidden.invalid/";
 
-pub(crate) fn bring_along(policy: &mut Policy, writable: Writable) {
+pub(crate) fn bring_along(policy: &mut Policy, writable: Places) {
     let Some(home) = std::env::home_dir() else { return };
     let config = variable("XDG_CONFIG_HOME").map_or_else(|| home.join(".config"), PathBuf::from);
     let mut registries = Registries { policy, writable, home, config };
@@ -38,7 +38,7 @@ pub(crate) fn bring_along(policy: &mut Policy, writable: Writable) {
 
 struct Registries<'a> {
     policy: &'a mut Policy,
-    writable: Writable,
+    writable: Places,
     home: PathBuf,
     config: PathBuf,
 }
@@ -67,7 +67,7 @@ impl Login {
 impl Registries<'_> {
     /// A file that an agent can write could have any variable sent to any host.
     fn read(&self, file: &Path) -> Option<String> {
-        let bytes = (file.is_file() && !self.writable.holds(file)).then(|| read_bounded(file, "settings").ok())??;
+        let bytes = (file.is_file() && !self.writable.hold(file)).then(|| read_bounded(file, "settings").ok())??;
         Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
     }
 

@@ -24,7 +24,7 @@ pub(crate) use self::github::as_user;
 pub const WORKFLOWS: &str = ".github/workflows";
 
 pub struct Checkout {
-    root: PathBuf,
+    pub root: PathBuf,
     ecosystems: Option<PathBuf>,
     catalogue: OnceCell<Result<Catalogue, Diagnostic>>,
     slug: OnceCell<String>,
@@ -63,10 +63,6 @@ impl Checkout {
 
     pub fn go_offline(&self) {
         self.github.go_offline();
-    }
-
-    pub fn root(&self) -> &Path {
-        &self.root
     }
 
     pub fn files_read(&self) -> BTreeSet<PathBuf> {

@@ -66,7 +66,7 @@ impl Session<'_> {
         let outside = |path: &str| {
             let found = agent.place_outside(path, &variable).filter(|found| with_users && found.exists())?;
             // In a repository of dotfiles, an agent could have put a link there to any file of the user's.
-            let is_steered = writable.holds(&found) && found.canonicalize().is_ok_and(|end| !writable.holds(&end));
+            let is_steered = writable.hold(&found) && found.canonicalize().is_ok_and(|end| !writable.hold(&end));
             (!is_steered).then_some(found)
         };
         let users = |path: &str| {

@@ -42,8 +42,7 @@ impl Home {
     pub(super) fn of(project: &Path) -> Result<Option<Self>, Failure> {
         let state = crate::state_folder()
             .ok_or_else(|| Failure::usage("HOME is not set, so no home can be kept. Pass --home empty."))?;
-        let digest = ring::digest::digest(&ring::digest::SHA256, project.as_os_str().as_bytes());
-        let mark: String = digest.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+        let mark = &crate::name_for(project)[..16];
         let name: String = project.file_name().unwrap_or_default().to_string_lossy().chars().take(40).collect();
         let folder = state.join(format!("homes/{name}-{mark}"));
         Self::open(&folder).map_err(|error| {

@@ -19,6 +19,7 @@ use std::time::Duration;
 use secrecy::ExposeSecret;
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
+use tollgate_github::Places;
 use tollgate_policy::{ByteSize, Destination, Policy, Scheme};
 use tollgate_proxy::journal::{Logs, Summary};
 use tollgate_proxy::{Gate, Run};
@@ -32,7 +33,7 @@ use crate::Failure;
 use crate::control::Control;
 use crate::mock::Mock;
 use crate::options::RunOptions;
-use crate::writable::Writable;
+use crate::writable;
 use crate::{report, runtime};
 
 /// For calls that the command left in flight to report their usage.
@@ -40,11 +41,11 @@ const DRAIN_TIME: Duration = Duration::from_secs(10);
 
 pub struct Session<'a> {
     options: &'a RunOptions,
-    run: Arc<Run>,
-    logs: Option<Arc<Logs>>,
+    pub(crate) run: Arc<Run>,
+    pub(crate) logs: Option<Arc<Logs>>,
     mock: Option<Mock>,
     secrets: Secrets,
-    control: Arc<Control>,
+    pub(crate) control: Arc<Control>,
     /// The proxy's come first.
     listeners: Vec<Attach>,
     published: Vec<u16>,
@@ -60,8 +61,8 @@ impl<'a> Session<'a> {
         // Listed before the stand-in replaces them: real keys stay hidden in a mock run too.
         let mut secrets = Secrets::named_by(&policy);
         let mock = options.mock_provider.then(|| Mock::start(&mut policy)).transpose()?;
-        let writable = Writable::of(options, &policy);
-        policy.secret_sources().try_for_each(|source| writable.check(source))?;
+        let writable = writable::places(options, &policy);
+        policy.secret_sources().try_for_each(|source| writable::check(&writable, source))?;
         let variable = |name: &str| match name {
             "PATH" => writable.search_path().into_string().ok(),
             _ => mock.as_ref().and_then(|mock| mock.variable(name)).or_else(|| env::var(name).ok()),
@@ -115,8 +116,7 @@ impl<'a> Session<'a> {
             command,
             secrets: secrets.with_placeholders(&fittings.variables),
             env: selection.variables(fittings.variables).map_err(Failure::usage)?.into_iter().collect(),
-            workdir: env::current_dir()
-                .map_err(|error| Failure::usage(format!("the working directory is gone: {error}")))?,
+            workdir: crate::workspace()?,
             read: [&policy.sandbox.read[..], &options.read].concat(),
             write: [&policy.sandbox.write[..], &options.write].concat(),
             key_files: secrets.files.clone(),
@@ -169,24 +169,12 @@ impl<'a> Session<'a> {
         self.secrets.add("the job's token", secret);
     }
 
-    pub fn run(&self) -> &Arc<Run> {
-        &self.run
-    }
-
-    pub fn logs(&self) -> Option<&Logs> {
-        self.logs.as_deref()
-    }
-
     pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
         tollgate_net::scheduler::block_on(&self.runtime, work)
     }
 
-    pub(crate) fn control(&self) -> Arc<Control> {
-        self.control.clone()
-    }
-
-    pub(crate) fn writable(&self) -> Writable {
-        Writable::of(self.options, &self.run.gate.policy)
+    pub(crate) fn writable(&self) -> Places {
+        writable::places(self.options, &self.run.gate.policy)
     }
 
     pub fn holds_secret(&self, text: &OsStr) -> bool {
@@ -202,7 +190,7 @@ impl<'a> Session<'a> {
         self.runtime.block_on(self.run.gate.leave());
         self.runtime.shutdown_background();
         summary.mock_provider = self.mock.is_some();
-        summary.exit_code = Some(status.as_ref().map_or_else(Failure::status, |status| *status));
+        summary.exit_code = Some(status.as_ref().map_or_else(|failure| failure.status, |status| *status));
         let written = self.logs.map_or(Ok(()), |logs| logs.flush().and(logs.write_summary(&summary)));
         status?;
         eprint!("{}", report::brief(&summary));

@@ -50,7 +50,7 @@ pub(super) fn execute(
     started: impl FnOnce(Handle),
 ) -> Result<Ending, Failure> {
     let failed = |error: tollgate_sandbox::Error| {
-        if error.is_usage() { Failure::usage(error) } else { Failure::internal(error) }
+        if error.is_usage { Failure::usage(error) } else { Failure::internal(error) }
     };
     let mut sandbox = tollgate_sandbox::prepare(spec).map_err(failed)?;
     let _inside_runtime = runtime.enter();
@@ -108,7 +108,7 @@ async fn stop_when_due(
             eprintln!("tollgate: the command ran past --timeout {timeout}, and is being stopped");
             TIMED_OUT
         }
-        () = control.revoked() => REVOKED,
+        _ = control.revoked.wait() => REVOKED,
     });
     handle.signal(SignalKind::terminate().as_raw_value());
     tokio::time::sleep(GRACE).await;

@@ -1,16 +1,15 @@
 //! Sign-ins on disk: for each proxy, a folder that only its owner can read, with the ID token and the means to renew it.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tollgate_policy::BaseUrl;
 
 use super::{Error, post, refusal};
-use crate::{Failure, fetch, runtime};
+use crate::{Failure, ecosystems, fetch, runtime};
 
 const TOKEN: &str = "id-token";
 const RENEWAL: &str = "renewal.json";
@@ -29,8 +28,8 @@ impl Saved {
             .ok_or_else(|| Failure::usage("there is nowhere to keep the sign-in. Set HOME or XDG_STATE_HOME."))?;
         let write = || {
             DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-            replace(&folder, RENEWAL, &serde_json::to_vec(self)?)?;
-            replace(&folder, TOKEN, id_token.as_bytes())
+            ecosystems::store(&folder.join(RENEWAL), &serde_json::to_vec(self)?)?;
+            ecosystems::store(&folder.join(TOKEN), id_token.as_bytes())
         };
         write().map_err(|cause| Error::Storage(folder.clone(), cause))
     }
@@ -79,10 +78,4 @@ pub fn forget(url: &BaseUrl) -> Result<bool, Error> {
 fn folder(url: &BaseUrl) -> Option<PathBuf> {
     let name = String::from_iter(url::form_urlencoded::byte_serialize(url.to_string().as_bytes()));
     Some(crate::state_folder()?.join("logins").join(name))
-}
-
-fn replace(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(bytes)?;
-    file.persist(folder.join(name)).map(drop).map_err(|error| error.error)
 }

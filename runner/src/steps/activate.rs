@@ -42,7 +42,7 @@ pub fn run(with_gate: bool) -> Result<u8, Failure> {
         actions::summarise(&actions::headline("Not run", &refusal))?;
         return step_outputs(&[("activated", "false")]).map(|()| FAILED);
     }
-    let files = Checkout::at(job::workspace()?);
+    let files = Checkout::at(crate::workspace()?);
     let template = check_fresh(&job.plan, &files).and_then(|()| assemble(&job.plan, &files)).map_err(Failure::usage)?;
     job::write(&job.state(TEMPLATE_FILE)?, serde_json::to_vec_pretty(&template).map_err(Failure::internal)?)?;
 

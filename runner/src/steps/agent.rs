@@ -153,7 +153,7 @@ impl Task<'_> {
         let policy = policy::resolve(job.policy.clone(), self.options, &job.plan.engine, filters_github)?;
         let mut session = Session::open(self.options, policy)?;
         session.keep_out(job.text(TOKEN_VARIABLE));
-        let (recorder, control) = (self.recorder(&session)?, session.control());
+        let (recorder, control) = (self.recorder(&session)?, session.control.clone());
 
         let is_noop = |line| serde_json::from_str(line).is_ok_and(|item: Item| item.tool == "noop");
         let answer = if recorder.is_some() && self.from_steps.lines().any(is_noop) {

@@ -16,7 +16,7 @@ const MAX_SHOWN: usize = 40;
 pub(super) fn check(workflow: &Path, local: &Local, approved: bool) -> Result<(), Failure> {
     let reads = local.variables_read.iter().map(|name| format!("{READS}{name}"));
     let now = BTreeSet::from_iter(local.settings.iter().cloned().chain(reads));
-    let record = job::users_state("workflows")?.join(job::name_for(workflow));
+    let record = job::users_state("workflows")?.join(crate::name_for(workflow));
     let last: Option<BTreeSet<String>> = match std::fs::read(&record) {
         Err(error) if error.kind() == ErrorKind::NotFound => None,
         read => Some(serde_json::from_slice(&read.map_err(Failure::internal)?).unwrap_or_default()),

@@ -71,7 +71,7 @@ fn ask(
     let session = Session::open(options, policy::resolve(policy.clone(), options, &settings, false)?)?;
 
     // The engine's workspace holds the evidence alone, and so none of the repository's instructions.
-    let workspace = job::workspace()?;
+    let workspace = crate::workspace()?;
     settings.command =
         settings.command.map(|name| if name.contains('/') { workspace.join(name).display().to_string() } else { name });
     std::env::set_current_dir(folder.path()).map_err(Failure::internal)?;

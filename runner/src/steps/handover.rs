@@ -83,7 +83,7 @@ impl FromSteps {
         };
         let paths = Vec::from_iter(template.temporary_paths().map(PathBuf::from).filter(is_a_steps));
         let named = passed.iter().filter(|(name, _)| template.mentions(name)).map(|(_, value)| PathBuf::from(value));
-        let workspace = job::workspace()?;
+        let workspace = crate::workspace()?;
         let is_a_store =
             |path: &PathBuf| path.is_file() || (path.is_absolute() && path.is_dir() && !workspace.starts_with(path));
         Ok(Self {

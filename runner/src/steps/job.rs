@@ -167,10 +167,6 @@ pub(super) fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), Failure>
     written.map_err(|error| Failure::internal(format!("cannot write {}: {error}", path.display())))
 }
 
-pub(super) fn workspace() -> Result<PathBuf, Failure> {
-    std::env::current_dir().map_err(|error| Failure::usage(format!("the working directory is gone: {error}")))
-}
-
 /// A folder that outlives the run, and that neither a sandbox nor another user can see.
 pub(super) fn users_state(name: &str) -> Result<PathBuf, Failure> {
     let folder =
@@ -178,10 +174,4 @@ pub(super) fn users_state(name: &str) -> Result<PathBuf, Failure> {
     let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder);
     made.map_err(|error| Failure::usage(format!("cannot make {}: {error}. Set XDG_STATE_HOME.", folder.display())))?;
     Ok(folder)
-}
-
-/// A file name that stands for `path`.
-pub(super) fn name_for(path: &Path) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, path.as_os_str().as_encoded_bytes());
-    digest.as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }

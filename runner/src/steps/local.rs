@@ -62,8 +62,8 @@ pub fn run(
     let checkout = checkout.with_ecosystems(options.policy.ecosystems_file().as_deref());
     let compiled =
         tollgate_compiler::local(&path, &checkout, &Options::default(), &event, &|name| variables.get(name).cloned());
-    let (mut local, root) = (compiled.map_err(Failure::usage)?, checkout.root());
-    if root.canonicalize().ok() != job::workspace()?.canonicalize().ok() {
+    let (mut local, root) = (compiled.map_err(Failure::usage)?, &checkout.root);
+    if root.canonicalize().ok() != crate::workspace()?.canonicalize().ok() {
         return Err(Failure::usage(format!("a workflow runs at its repository's root; go to {}", root.display())));
     }
     approval::check(&root.join(&path), &local, args.approve)?;
@@ -92,7 +92,8 @@ pub fn run(
         actions::note("a local run neither reads nor pushes repo memory");
     }
     let (store, user) = (job::users_state("scratch")?, rustix::process::geteuid().as_raw());
-    let tenancy = Tenancy::take(scratch::FOLDER.as_ref(), user, &prepare::unswept_file(), &store, &job::name_for(root));
+    let tenancy =
+        Tenancy::take(scratch::FOLDER.as_ref(), user, &prepare::unswept_file(), &store, &crate::name_for(root));
     let _tenancy = tenancy.map_err(Failure::usage)?;
     prepare::make_scratch(&job)?;
     let trusted = TrustedCopy::make(&job)?;

@@ -27,7 +27,7 @@ pub(super) fn variables(event: &Value) -> Variables {
         ("GITHUB_ACTOR", text(&event["sender"]["login"])),
         ("GITHUB_SHA", git.run(&["rev-parse", "HEAD"]).ok()),
         ("GITHUB_REF", git.run(&["symbolic-ref", "HEAD"]).ok()),
-        ("GITHUB_WORKSPACE", job::workspace().ok().map(|path| path.display().to_string())),
+        ("GITHUB_WORKSPACE", crate::workspace().ok().map(|path| path.display().to_string())),
     ];
     for (name, value) in usual.into_iter().filter_map(|(name, value)| Some((name, value?))) {
         variables.entry(name.into()).or_insert(value);

@@ -38,7 +38,7 @@ pub fn for_agent(job: &Job) -> Result<u8, Failure> {
     handover::record_variables(job)?;
     allow_user_namespaces(job)?;
     make_scratch(job)?;
-    let (workspace, artifact) = (job::workspace()?, job.state("agent")?);
+    let (workspace, artifact) = (crate::workspace()?, job.state("agent")?);
     for repository in job.plan.checkout.repositories.iter().filter(|repository| !repository.fetch.is_empty()) {
         let token = repository.token_variable.as_deref().unwrap_or(TOKEN_VARIABLE);
         let github = GitHub::new(job.http.clone(), &job.context.urls, job.text(token));
@@ -126,7 +126,7 @@ fn saved_pull_request(job: &Job) -> Result<Option<PullRequest>, Failure> {
 /// Between `steps` and `pre-agent-steps`. A fork's code stays out until those are over too, as they may hold secrets.
 pub fn switch(job: &Job) -> Result<u8, Failure> {
     if let Some(mut pull) = saved_pull_request(job)?.filter(|pull| !pull.is_from_fork) {
-        pull.switch(&job::workspace()?).map_err(Failure::internal)?;
+        pull.switch(&crate::workspace()?).map_err(Failure::internal)?;
         save_pull_request(job, &pull)?;
     }
     Ok(0)
@@ -135,7 +135,7 @@ pub fn switch(job: &Job) -> Result<u8, Failure> {
 /// The last change to the workspace before the agent starts. Gives the pull request that `prepare` fetched.
 pub(super) fn secure_workspace(job: &Job, copy: Option<&TrustedCopy>) -> Result<Option<PullRequest>, Failure> {
     let Some(mut pull) = saved_pull_request(job)? else { return Ok(None) };
-    let (plan, workspace) = (&job.plan, job::workspace()?);
+    let (plan, workspace) = (&job.plan, crate::workspace()?);
     if !plan.checkout.keep_ref {
         pull.switch(&workspace).map_err(Failure::internal)?;
     }

@@ -6,11 +6,12 @@ use std::fs::File;
 use std::io::{self, PipeReader, Read, Seek, SeekFrom};
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
+use parking_lot::{Condvar, Mutex};
 use secrecy::{ExposeSecret, SecretString};
 use tollgate_outputs::Workspace;
 use tollgate_sandbox::{Handle, Spec};
@@ -45,10 +46,6 @@ pub(super) struct Sibling {
     handle: Handle,
     status: Receiver<io::Result<u8>>,
     stderr: File,
-}
-
-fn lock(live: &Mutex<Live>) -> MutexGuard<'_, Live> {
-    live.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Siblings {
@@ -104,7 +101,7 @@ impl Siblings {
             }
             spec.read.push(std::mem::replace(&mut spec.workdir, copy.clone()));
         }
-        let mut live = lock(&self.live.0);
+        let mut live = self.live.0.lock();
         if live.is_closed {
             return Err(io::Error::other("the run has ended"));
         }
@@ -117,7 +114,7 @@ impl Siblings {
         live.handles.insert(number, handle.clone());
         thread::spawn(move || {
             drop(ended.send(sandbox.wait().map(|ending| ending.status).map_err(io::Error::other)));
-            lock(&shared.0).handles.remove(&number);
+            shared.0.lock().handles.remove(&number);
             shared.1.notify_all();
         });
         Ok((Sibling { handle, status, stderr }, stdout))
@@ -149,10 +146,10 @@ impl Siblings {
 
     /// When this returns, none is running and none will start.
     pub(super) fn stop(&self) {
-        let mut live = lock(&self.live.0);
+        let mut live = self.live.0.lock();
         live.is_closed = true;
         live.handles.values().for_each(Handle::kill);
-        drop(self.live.1.wait_while(live, |live| !live.handles.is_empty()));
+        self.live.1.wait_while(&mut live, |live| !live.handles.is_empty());
     }
 }
 

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use tollgate_plan::Launch;
 use tollgate_workflow::mcp::secrets_among;
 
-use super::job::{self, Job};
+use super::job::Job;
 use crate::Failure;
 
 /// The job's own, and the values that a name gives away. The longest come first, as one may hold another.
@@ -55,7 +55,7 @@ impl TrustedCopy {
         std::fs::create_dir(copy.path()).map_err(|error| failed(&error))?;
         // Years of build output may lie in a person's own clone.
         let is_wanted = |path: &Path| !job.context.local || !path.join("CACHEDIR.TAG").exists();
-        let entries = job::workspace()?.read_dir().map_err(|error| failed(&error))?;
+        let entries = crate::workspace()?.read_dir().map_err(|error| failed(&error))?;
         for entry in entries.flatten().map(|entry| entry.path()).filter(|path| is_wanted(path)) {
             let copied = Command::new("cp").args(["-a", "--reflink=auto"]).args([entry, copy.path()]).output();
             let copied = copied.map_err(|error| failed(&error))?;

@@ -12,7 +12,7 @@ use std::{
     path::Path,
 };
 
-use super::{binder::Binder, files, message::Mount};
+use super::{binder::Binder, files};
 
 pub(super) struct Inside {
     /// The top of the sandbox's file system.
@@ -42,10 +42,6 @@ impl Inside {
     /// The mounts go when init is killed.
     pub(super) fn has_mounts(&self) -> bool {
         self.is_guarded(Path::new("/proc"))
-    }
-
-    pub(super) fn mount(&self, mounts: Vec<Mount>) -> io::Result<()> {
-        self.init.mount(mounts)
     }
 
     pub(super) fn append(&self, path: &Path, text: &[u8]) -> io::Result<()> {

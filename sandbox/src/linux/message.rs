@@ -60,7 +60,9 @@ pub(super) enum Source {
     Sealed {
         without: Vec<OsString>,
     },
-    Kernel(KernelFs),
+    Proc,
+    Sys,
+    Pts,
     Link(OsString),
     /// If there is one at that path already, it gets the new content.
     ReadOnlyFile {
@@ -83,13 +85,6 @@ impl Source {
     pub(super) fn text(content: Vec<u8>) -> Self {
         Self::ReadOnlyFile { content, mode: 0o644 }
     }
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) enum KernelFs {
-    Proc,
-    Sys,
-    Pts,
 }
 
 #[derive(Serialize, Deserialize)]

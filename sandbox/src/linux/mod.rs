@@ -156,9 +156,9 @@ pub fn prepare(mut spec: Spec) -> Result<Sandbox, Error> {
     let (binder, binder_inside) = Channel::pair().map_err(failed)?;
     let mut attached = vec![binder_inside.as_fd()];
     attached.extend(streams.iter().map(AsFd::as_fd));
-    attached.extend(terminal.as_ref().map(AsFd::as_fd));
+    attached.extend(terminal.as_ref().map(|terminal| terminal.device.as_fd()));
     attached.extend(layout.attached.iter().map(AsFd::as_fd));
-    attached.extend(watch.as_ref().map(|watch| watch.queue().as_fd()));
+    attached.extend(watch.as_ref().map(|watch| watch.queue.as_fd()));
     let sent = mapped
         .map_err(|error| Step::IdMap.failed(error))
         .and_then(|()| events.send(&plan, &attached).map_err(|error| Step::Mounts.failed(error)));

@@ -1,10 +1,7 @@
 //! Job control. The command has a process group of its own, so it cannot signal ours, and we lend it the terminal
 //! as a shell would. Ctrl-C and window changes then reach it straight from the kernel, once.
 
-use std::{
-    fs,
-    os::fd::{AsFd, BorrowedFd, OwnedFd},
-};
+use std::{fs, os::fd::OwnedFd};
 
 use rustix::{
     fs::FileType,
@@ -15,7 +12,7 @@ use rustix::{
 use super::sys;
 
 pub(super) struct Terminal {
-    device: OwnedFd,
+    pub device: OwnedFd,
     /// Otherwise the command gets the terminal only when it first needs it, since a pager after us may want it.
     lend_at_once: bool,
     /// The terminal's settings at the time we lent it.
@@ -68,12 +65,6 @@ impl Terminal {
                 let _ = termios::tcsetattr(&self.device, OptionalActions::Now, &settings);
             }
         });
-    }
-}
-
-impl AsFd for Terminal {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.device.as_fd()
     }
 }
 

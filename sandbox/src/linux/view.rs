@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     files::Trail,
-    message::{KernelFs, Mount, Source},
+    message::{Mount, Source},
 };
 use crate::HOME;
 
@@ -49,9 +49,9 @@ impl View {
         for (folder, mode) in PRIVATE_FOLDERS {
             view.set(folder, Source::Private { mode });
         }
-        view.set("/proc", Source::Kernel(KernelFs::Proc));
-        view.set("/sys", Source::Kernel(KernelFs::Sys));
-        view.set("/dev/pts", Source::Kernel(KernelFs::Pts));
+        view.set("/proc", Source::Proc);
+        view.set("/sys", Source::Sys);
+        view.set("/dev/pts", Source::Pts);
         // Runtimes size their heaps and thread pools by the limits in here.
         if Path::new("/sys/fs/cgroup").is_dir() {
             view.set("/sys/fs/cgroup", Source::Host { writable: false });

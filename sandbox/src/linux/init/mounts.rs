@@ -25,7 +25,7 @@ use rustix::{
 
 use crate::linux::{
     files::{open_exact, open_exact_in},
-    message::{Failure, KernelFs, Mount, Plan, Source, Step},
+    message::{Failure, Mount, Plan, Source, Step},
     sys,
 };
 
@@ -84,8 +84,7 @@ impl Root {
         let mut root = Self::new(plan).map_err(|error| Step::Mounts.failed(error))?;
         for mount in &plan.mounts {
             root.add(mount, attached).map_err(|error| {
-                let step =
-                    if matches!(mount.source, Source::Kernel(KernelFs::Proc)) { Step::Proc } else { Step::Mounts };
+                let step = if matches!(mount.source, Source::Proc) { Step::Proc } else { Step::Mounts };
                 let failure = step.failed(error);
                 Failure { detail: format!("{:?}: {}", mount.path, failure.detail), ..failure }
             })?;
@@ -150,15 +149,13 @@ impl Root {
             }
             Source::Frame => self.frame()?,
             Source::Sealed { without } => return self.seal(inside, without),
-            Source::Kernel(KernelFs::Proc) => {
+            Source::Proc => {
                 self.place(&new_file_system("proc", &[], no_exec | attributes(true))?, inside)?;
                 return super::network::open_low_ports();
             }
-            Source::Kernel(KernelFs::Pts) => {
-                new_file_system("devpts", &[("ptmxmode", "666"), ("mode", "620")], no_exec)?
-            }
+            Source::Pts => new_file_system("devpts", &[("ptmxmode", "666"), ("mode", "620")], no_exec)?,
             // Containers refuse this, and few programs miss it.
-            Source::Kernel(KernelFs::Sys) => match new_file_system("sysfs", &[], no_exec | attributes(false)) {
+            Source::Sys => match new_file_system("sysfs", &[], no_exec | attributes(false)) {
                 Ok(tree) => tree,
                 Err(_) => return Ok(()),
             },

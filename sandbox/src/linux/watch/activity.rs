@@ -14,9 +14,9 @@ pub(super) struct Activity {
     writes: i64,
     open_now: u32,
     /// Two have had it open at once.
-    was_shared: bool,
+    pub was_shared: bool,
     /// Somebody has made or changed the file, and not closed it since.
-    is_being_written: bool,
+    pub is_being_written: bool,
 }
 
 impl Activity {
@@ -71,14 +71,6 @@ impl Activity {
 
     pub(super) fn is_open(&self) -> bool {
         self.open_now > 0 || self.is_being_written
-    }
-
-    pub(super) fn was_shared(&self) -> bool {
-        self.was_shared
-    }
-
-    pub(super) fn is_being_written(&self) -> bool {
-        self.is_being_written
     }
 }
 

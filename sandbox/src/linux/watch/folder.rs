@@ -50,7 +50,7 @@ impl Entry {
 
     pub(super) fn may_have_been_read(&self) -> bool {
         let is_unheard = self.is_linked && (self.is_new || self.activity.has_writes());
-        let may_be_secret = self.is_written || self.activity.is_being_written() || self.activity.was_shared();
+        let may_be_secret = self.is_written || self.activity.is_being_written || self.activity.was_shared;
         self.cover != Cover::Masked && (is_unheard || (may_be_secret && !self.activity.is_explained()))
     }
 }

@@ -57,7 +57,7 @@ impl Shared {
         if let (Some(state), None) = (state, &breach)
             && let Err(found) = work(state)
         {
-            *breach = Some(found.to_string());
+            *breach = Some(format!("The run was ended: {found}"));
             self.sandbox.kill();
         }
         breach.is_none()
@@ -91,7 +91,7 @@ pub(super) struct Watch {
     pub shared: Arc<Shared>,
     /// A secret could come to light, so the command's bytes must wait for [`Shared::may_send`].
     pub guards_secrets: bool,
-    queue: Arc<OwnedFd>,
+    pub queue: Arc<OwnedFd>,
     /// Closing the pipe stops the thread.
     thread: Option<(PipeWriter, JoinHandle<()>)>,
 }
@@ -118,13 +118,9 @@ impl Watch {
         let has_token = guards.settings.iter().any(|settings| settings.has_token);
         let guards_secrets = guards.has_sealed_secret || !guards.hidden.is_empty() || has_token;
         let state = State::new(guards, env)?;
-        let queue = Arc::new(state.queue.as_fd().try_clone_to_owned()?);
+        let queue = Arc::new(state.queue.0.try_clone()?);
         let shared = Arc::new(Shared { state: Mutex::new((Some(state), None)), sandbox });
         Ok(Some(Self { shared, guards_secrets, queue, thread: None }))
-    }
-
-    pub(super) fn queue(&self) -> &OwnedFd {
-        &self.queue
     }
 
     /// Without a `listener`, nobody hears of the command's mount namespaces, so it is taken to have one.

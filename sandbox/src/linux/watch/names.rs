@@ -71,7 +71,7 @@ impl State {
         }
         let is_folder = !self.roles.contains_key(path) || self.folders.contains_key(path);
         let filled = self.fillers.fill(path, if is_folder { Filler::Folder } else { Filler::File(b"") });
-        match filled.and_then(|_| self.inside()?.mount(self.mounts_for(path))) {
+        match filled.and_then(|_| self.inside()?.init.mount(self.mounts_for(path))) {
             // The folder around it is gone too, and has an event of its own.
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             done => Ok(done?),
@@ -120,7 +120,7 @@ impl State {
             Role::Socket => vec![Mount { path: path.into(), source: Source::text(Vec::new()) }],
             _ => self.mounts_for(path),
         };
-        match self.inside()?.mount(mounts) {
+        match self.inside()?.init.mount(mounts) {
             // It is gone again, and its successor has an event of its own.
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             mounted => mounted?,

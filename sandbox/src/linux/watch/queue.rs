@@ -8,7 +8,7 @@ use std::{
     io,
     mem::MaybeUninit,
     os::{
-        fd::{AsFd, BorrowedFd, OwnedFd},
+        fd::OwnedFd,
         unix::{
             ffi::OsStrExt,
             fs::{DirBuilderExt, MetadataExt},
@@ -41,7 +41,7 @@ pub(super) struct Event {
     pub name: OsString,
 }
 
-pub(super) struct Queue(OwnedFd);
+pub(super) struct Queue(pub OwnedFd);
 
 impl Queue {
     pub(super) fn new() -> io::Result<Self> {
@@ -73,12 +73,6 @@ impl Queue {
             events.push(Event { watch: event.wd(), kind: event.events(), cookie: event.cookie(), name });
         }
         Ok(events)
-    }
-}
-
-impl AsFd for Queue {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
     }
 }
 

@@ -67,7 +67,7 @@ impl State {
         let (redacted, mut masked, mut holding) = (redacted.flatten(), Ok(()), Holding::No);
         if let (Some(file), Some(redacted)) = (&file, &redacted) {
             let source = Source::ReadOnlyFile { content: redacted.content.clone(), mode: file.mode() & 0o777 };
-            masked = inside.mount(vec![Mount { path: path.clone().into(), source }]);
+            masked = inside.init.mount(vec![Mount { path: path.clone().into(), source }]);
             if cover == Cover::Bare && masked.is_ok() {
                 holding = inside.holding(file.dev(), file.ino(), name);
             }
@@ -99,7 +99,7 @@ impl State {
         let is_reachable = cover == Cover::Bare && (holding == Holding::Yes || entry.is_linked || file.nlink() > 1);
         // Whoever read the file may have emptied it since.
         let was_secret =
-            redacted.is_some() || (secret_kind.is_some() && file.len() == 0 && !entry.activity.is_being_written());
+            redacted.is_some() || (secret_kind.is_some() && file.len() == 0 && !entry.activity.is_being_written);
         if has_started
             && was_secret
             && (is_reachable || (entry.may_have_been_read() && !inside.has_slept_since(entry.pulse)))
