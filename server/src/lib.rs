@@ -148,11 +148,6 @@ impl Server {
         self.reload_failed.store(false, Ordering::Relaxed);
     }
 
-    /// The failure shows in the metrics and in the console until the next reload.
-    fn note_failed_reload(&self) {
-        self.reload_failed.store(true, Ordering::Relaxed);
-    }
-
     /// Fails `/readyz`, then stops accepting, and waits for calls in flight.
     async fn drain(&self) {
         let settings = &self.rules().settings;

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 
@@ -82,7 +83,7 @@ impl<S: PolicySource> Loader<S> {
                     match self.reload(&server) {
                         Ok(()) => tracing::info!("the policy is reloaded"),
                         Err(error) => {
-                            server.note_failed_reload();
+                            server.reload_failed.store(true, Ordering::Relaxed);
                             tracing::error!("the last good policy stays in force: {error}");
                         }
                     }

@@ -77,11 +77,12 @@ impl KeySet {
                 // Set first, so that a client cannot force more fetches by hanging up during one.
                 *next_fetch = Instant::now() + FETCH_INTERVAL;
                 match self.fetch().await {
-                    // The very first fetch is free, so that a key which is rotated right after it is found at once.
-                    Ok(keys) if self.known.lock().is_none() => {
-                        (*next_fetch, *self.known.lock()) = (Instant::now(), stamped(keys))
+                    Ok(keys) => {
+                        // The very first fetch is free, so that a key which is rotated right after it is found at once.
+                        if self.known.lock().replace((Instant::now(), keys.into())).is_none() {
+                            *next_fetch = Instant::now();
+                        }
                     }
-                    Ok(keys) => *self.known.lock() = stamped(keys),
                     Err(cause) => {
                         *next_fetch = Instant::now() + FETCH_INTERVAL;
                         tracing::warn!("the keys of {} cannot be fetched: {cause}", self.issuer.name);
@@ -133,8 +134,4 @@ impl KeySet {
             }
         }
     }
-}
-
-fn stamped(keys: Vec<Key>) -> Option<(Instant, Arc<[Key]>)> {
-    Some((Instant::now(), keys.into()))
 }

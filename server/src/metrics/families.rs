@@ -1,8 +1,8 @@
 //! Declares metrics, with the number of labels in their type so that using one cannot fail.
 
-use prometheus::core::Collector;
+use prometheus::core::{Collector, MetricVec, MetricVecBuilder};
 use prometheus::proto::{Metric, MetricFamily};
-use prometheus::{CounterVec, GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry};
+use prometheus::{CounterVec, GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry};
 use tollgate_ledger::RunRecord;
 
 use crate::people;
@@ -70,31 +70,9 @@ impl<V: Collector, const N: usize> Family<V, N> {
     }
 }
 
-impl<const N: usize> Counters<N> {
-    pub(super) fn with(&self, labels: [&str; N]) -> IntCounter {
+impl<B: MetricVecBuilder, const N: usize> Family<MetricVec<B>, N> {
+    pub(super) fn with(&self, labels: [&str; N]) -> B::M {
         self.0.with_label_values(&labels)
-    }
-}
-
-impl<const N: usize> Histograms<N> {
-    pub(super) fn with(&self, labels: [&str; N]) -> prometheus::Histogram {
-        self.0.with_label_values(&labels)
-    }
-}
-
-impl<const N: usize> Family<CounterVec, N> {
-    pub(super) fn add(&self, labels: [&str; N], value: f64) {
-        self.0.with_label_values(&labels).inc_by(value);
-    }
-}
-
-impl<const N: usize> Family<GaugeVec, N> {
-    pub(super) fn set(&self, labels: [&str; N], value: f64) {
-        self.0.with_label_values(&labels).set(value);
-    }
-
-    pub(super) fn add(&self, labels: [&str; N], value: f64) {
-        self.0.with_label_values(&labels).add(value);
     }
 }
 

@@ -118,11 +118,11 @@ impl Metrics {
 
 impl Snapshot {
     fn export(&self, families: &Families) {
-        let flag = |name, help, is_set: bool| families.gauge(name, help, []).set([], is_set.into());
+        let flag = |name, help, is_set: bool| families.gauge(name, help, []).with([]).set(is_set.into());
         let version = env!("CARGO_PKG_VERSION");
-        families.gauge("build_info", "Always 1.", ["version", "store"]).set([version, self.store], 1.0);
-        families.gauge("connections", "Open connections of agents.", []).set([], self.connections as f64);
-        families.gauge("tenants", "Runs that this replica has in memory.", []).set([], self.runs_in_memory as f64);
+        families.gauge("build_info", "Always 1.", ["version", "store"]).with([version, self.store]).set(1.0);
+        families.gauge("connections", "Open connections of agents.", []).with([]).set(self.connections as f64);
+        families.gauge("tenants", "Runs that this replica has in memory.", []).with([]).set(self.runs_in_memory as f64);
         flag("policy_reload_failed", "1 while the policy on disk is bad, and an older one holds.", self.reload_failed);
         flag("ledger_up", "1 while the ledger answers and calls can be paid for.", self.reading.is_ok());
         let is_emptied = self.reading.as_ref().is_err_and(ledger::Error::needs_operator);

@@ -46,15 +46,15 @@ impl LedgerReading {
             families.gauge("month_ai_credits", "AI credits spent in this month, UTC.", ["repository", "workflow"]);
         for (rank, row) in self.month.iter().enumerate() {
             let names = [people::group_of(&row.scope).unwrap_or(label(&row.name)), label(&row.workflow)];
-            month.add(if has_room(rank) { names } else { [OTHERS; 2] }, row.spent.credits());
+            month.with(if has_room(rank) { names } else { [OTHERS; 2] }).add(row.spent.credits());
         }
-        families.gauge("runs_live", "Runs with a token that works.", []).set([], self.live_runs.len() as f64);
+        families.gauge("runs_live", "Runs with a token that works.", []).with([]).set(self.live_runs.len() as f64);
         let names = ["team", "repository", "workflow"];
         let near_cap =
             families.gauge("runs_near_cap", "Live runs that have used 80% of their turns or credits.", names);
         for (rank, run) in self.live_runs.iter().filter(|run| run_share(&run.balance) >= NEAR_CAP).enumerate() {
             let names = owner_labels(run);
-            near_cap.add(if has_room(rank) { names } else { [names[0], OTHERS, OTHERS] }, 1.0);
+            near_cap.with(if has_room(rank) { names } else { [names[0], OTHERS, OTHERS] }).add(1.0);
         }
     }
 
@@ -90,12 +90,12 @@ impl LedgerReading {
                     for (gauge, amount) in
                         gauges.iter().zip(amounts).filter_map(|(gauge, amount)| Some((gauge, amount?)))
                     {
-                        gauge.add([id, team, name, login, period], amount.credits());
+                        gauge.with([id, team, name, login, period]).add(amount.credits());
                     }
                 }
             }
             if scope.frozen {
-                frozen.set([id, team, name], 1.0);
+                frozen.with([id, team, name]).set(1.0);
             }
         }
     }

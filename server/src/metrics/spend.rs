@@ -140,9 +140,9 @@ impl Spend {
             let names =
                 [&line.provider, &line.model, &owner.team, &owner.repository, &owner.workflow].map(String::as_str);
             let [provider, model, team, repository, workflow] = names;
-            credits.add(names, line.spent.credits());
+            credits.with(names).inc_by(line.spent.credits());
             turns.with(names).inc_by(line.turns);
-            unreset.add([provider, model, team, repository, workflow, &started], line.spent.credits());
+            unreset.with([provider, model, team, repository, workflow, &started]).inc_by(line.spent.credits());
         });
     }
 
