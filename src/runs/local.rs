@@ -1,7 +1,7 @@
 //! `tollgate runs` for this user's runs on this machine.
 
 use serde_json::json;
-use tollgate_runner::control::{self, Error, Request, Status};
+use tollgate_runner::control::{self, Request, Status};
 use tollgate_runner::{Failure, inert, print, runtime};
 
 use super::{Action, Args, changes, table};
@@ -43,7 +43,7 @@ fn list(limit: usize, as_json: bool) -> Result<u8, Failure> {
     }))
 }
 
-fn conclude(answer: Result<String, Error>) -> Result<u8, Failure> {
+pub(super) fn conclude(answer: Result<String, impl ToString>) -> Result<u8, Failure> {
     match answer {
         Ok(text) => print(&text).map(|()| 0),
         Err(error) => {

@@ -9,7 +9,7 @@ use clap::builder::NonEmptyStringValueParser;
 
 use serde_json::{Value, json};
 use tollgate_runner::options::{read_bounded, variable};
-use tollgate_runner::{Failure, fetch, print, runtime, sign_in};
+use tollgate_runner::{Failure, fetch, runtime, sign_in};
 use tollgate_server::client::{Client, Error, escape};
 
 const DEFAULT_URL: &str = "http://127.0.0.1:3128";
@@ -185,14 +185,10 @@ impl AdminArgs {
         &self,
         act: impl AsyncFnOnce(&Client) -> Result<(Value, String), Error>,
     ) -> Result<u8, Failure> {
-        match runtime::wait_for(act(&connect(self)?)).map_err(Failure::internal)? {
-            Ok((json, _)) if self.json && !json.is_null() => print(&format!("{json:#}\n")).map(|()| 0),
-            Ok((_, text)) => print(&text).map(|()| 0),
-            Err(fault) => {
-                eprintln!("error: {}", tollgate_runner::inert(&fault.to_string()));
-                Ok(1)
-            }
-        }
+        let answer = runtime::wait_for(act(&connect(self)?)).map_err(Failure::internal)?;
+        local::conclude(
+            answer.map(|(json, text)| if self.json && !json.is_null() { format!("{json:#}\n") } else { text }),
+        )
     }
 }
 
