@@ -96,10 +96,10 @@ pub struct Lock {
 pub fn compile(path: &str, host: &dyn Host, options: &Options) -> Compiled {
     let (report, workspace) = (Report::default(), Workspace::new(host));
     let outcome = read(path, &workspace, options, &report).and_then(|(workflow, setup)| {
-        let lock = emit::lock(&workflow, &setup, &workspace, options, &report).ok_or(CompileResult::Failed)?;
-        let differences = review::review(&workflow, &lock.node, &workspace, options.approve, &report);
+        let (node, text) = emit::lock(&workflow, &setup, &workspace, options, &report).ok_or(CompileResult::Failed)?;
+        let differences = review::review(&workflow, &node, &workspace, options.approve, &report);
         let (path, needs_source_variable) = (workflow.plan.workflow.lock_file(), setup.source.is_none());
-        let (text, labels, side_files) = (lock.text, workflow.labels, workspace.into_added());
+        let (labels, side_files) = (workflow.labels, workspace.into_added());
         Ok(Lock { path, text, side_files, labels, needs_source_variable, differences })
     });
     let outcome = match outcome {

@@ -5,8 +5,6 @@ use std::fmt;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
-use crate::refusal::Code;
-
 const MAX_NAME_BYTES: usize = 253;
 const MAX_LABEL_BYTES: usize = 63;
 
@@ -40,12 +38,6 @@ pub enum BadAuthority {
 impl From<BadAuthority> for crate::Diagnostic {
     fn from(bad: BadAuthority) -> Self {
         Self::new(bad)
-    }
-}
-
-impl BadAuthority {
-    pub fn code(self) -> Code {
-        Code::BadAuthority
     }
 }
 

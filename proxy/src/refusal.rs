@@ -180,7 +180,7 @@ impl From<UploadDenial> for Refusal {
 
 impl From<BadAuthority> for Refusal {
     fn from(fault: BadAuthority) -> Self {
-        Self::new(fault.code(), fault)
+        Self::new(Code::BadAuthority, fault)
     }
 }
 

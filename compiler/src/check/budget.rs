@@ -5,6 +5,7 @@ use tollgate_policy::Document;
 use super::{Checker, Workflow};
 use crate::expression;
 use crate::plan::{Amount, BadValue, Budget, DEFAULT_CREDITS, DEFAULT_DETECTION_CREDITS};
+use crate::setup::Placement;
 use crate::yaml::Field;
 
 const DEFAULT_TURNS: i64 = 500;
@@ -33,7 +34,7 @@ impl Checker<'_> {
         literal(&daily, Amount::credits);
         plan.activation.max_daily_ai_credits = match daily.text() {
             Some(written) => Some(written.into()),
-            None if self.is_shared() => Some("-1".to_owned().into()),
+            None if matches!(self.setup.placement, Placement::Shared { .. }) => Some("-1".to_owned().into()),
             None => at_run_time(&daily, "GH_AW_DEFAULT_MAX_DAILY_AI_CREDITS"),
         };
         if plan.activation.daily_credits() != Ok(None) {

@@ -43,7 +43,7 @@ use crate::host::{Workspace, is_made_of};
 use crate::plan::{self, Plan, VALUE_PREFIX};
 use crate::report::{Report, Severity};
 use crate::resolve::{FOREIGN, Resolved};
-use crate::setup::{Placement, Setup};
+use crate::setup::Setup;
 use crate::source::Source;
 use crate::yaml::{Field, Node, Table, map};
 use crate::{Options, prompt};
@@ -104,11 +104,7 @@ struct Checker<'a> {
     newly_strict: Severity,
 }
 
-impl Checker<'_> {
-    fn is_shared(&self) -> bool {
-        matches!(self.setup.placement, Placement::Shared { .. })
-    }
-}
+impl Checker<'_> {}
 
 pub(crate) fn check(
     path: &str,

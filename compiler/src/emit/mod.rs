@@ -53,11 +53,6 @@ impl Maker {
     }
 }
 
-pub(crate) struct Emitted {
-    pub node: Node,
-    pub text: String,
-}
-
 struct Emitter<'a> {
     workflow: &'a Workflow,
     setup: &'a Setup,
@@ -73,7 +68,7 @@ pub(crate) fn lock(
     workspace: &Workspace<'_>,
     options: &Options,
     report: &Report,
-) -> Option<Emitted> {
+) -> Option<(Node, String)> {
     let emit = || {
         let emitter =
             Emitter { workflow, setup, variables: Variables::lift(workflow, report)?, workspace, options, report };
@@ -85,7 +80,7 @@ pub(crate) fn lock(
 }
 
 impl Emitter<'_> {
-    fn lock(&self) -> Result<Emitted, Diagnostic> {
+    fn lock(&self) -> Result<(Node, String), Diagnostic> {
         let workflow = self.workflow;
         let identity = &workflow.plan.workflow;
         let mut jobs = self.jobs()?;
@@ -116,7 +111,7 @@ impl Emitter<'_> {
             yaml::check_round_trip(&text, &node)?;
             self.variables.check_plan()?;
         }
-        Ok(Emitted { node, text })
+        Ok((node, text))
     }
 
     /// zizmor objects to these events wherever it finds them, since it cannot see a guard.

@@ -1,5 +1,6 @@
 //! What an origin answers, and sending it.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::{io, sync::Arc};
 
 use bytes::Bytes;
@@ -119,7 +120,7 @@ impl Response {
             gate.pass().await;
         }
         if delivery.reset {
-            controls.reset_on_close();
+            controls.reset.store(true, Relaxed);
             return Err(io::ErrorKind::ConnectionReset.into());
         }
 

@@ -26,13 +26,8 @@ const HELD_BACK_BYTES: usize = 128 << 10;
 #[derive(Default)]
 pub(super) struct Controls {
     corked: AtomicBool,
-    reset: AtomicBool,
-}
-
-impl Controls {
-    pub(super) fn reset_on_close(&self) {
-        self.reset.store(true, Relaxed);
-    }
+    /// Whether closing the connection resets it.
+    pub(super) reset: AtomicBool,
 }
 
 pub(super) struct Wire {

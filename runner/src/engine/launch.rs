@@ -13,7 +13,7 @@ use tollgate_engines::{Definition, Settings, route};
 use tollgate_sandbox::{HOME, Spec};
 
 use super::driver::{Attempt, Driver, RESUME_FILE, RESUME_PROMPT};
-use super::record::Record;
+use super::record::{Record, tail};
 use super::shell::Shell;
 use super::workspace::Workspace;
 use super::{accept, endpoint, install};
@@ -182,13 +182,13 @@ fn judge(definition: &Definition, attempt: Option<Attempt>, sandbox_status: u8, 
     let (text, cause) = ending.map(|ending| (ending.answer, ending.error)).unwrap_or_default();
     let (status, error) = match status.flatten() {
         _ if sandbox_status == TIMED_OUT => {
-            (TIMED_OUT, Some(format!("{name} was stopped at the time limit{}", record.stderr_tail())))
+            (TIMED_OUT, Some(format!("{name} was stopped at the time limit{}", tail(&record.stderr))))
         }
         None => (sandbox_status.max(FAILED), Some(format!("{name} was stopped"))),
         Some(0) if succeeded => (0, None),
         Some(status) => {
             let why = cause.map_or_else(
-                || format!(" with status {status}{}", record.stderr_tail()),
+                || format!(" with status {status}{}", tail(&record.stderr)),
                 |cause| format!(": {}", inert(&cause)),
             );
             // As Tollgate's own status, these two would mean success and a spent budget.

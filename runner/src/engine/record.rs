@@ -20,7 +20,8 @@ pub(super) struct Record {
     trace: Log,
     output: Log,
     shows_progress: bool,
-    stderr: String,
+    /// The end of what the engine wrote to stderr.
+    pub(super) stderr: String,
 }
 
 impl Record {
@@ -50,11 +51,6 @@ impl Record {
         self.output.append(line, false);
         self.stderr.extend([line, "\n"]);
         self.stderr.drain(..self.stderr.ceil_char_boundary(self.stderr.len().saturating_sub(2 * TAIL_BYTES)));
-    }
-
-    /// The end of what the engine wrote to stderr, fit to print.
-    pub(super) fn stderr_tail(&self) -> String {
-        tail(&self.stderr)
     }
 
     pub(super) fn close(self) -> io::Result<()> {

@@ -22,16 +22,11 @@ pub(crate) fn as_user() -> std::io::Result<GitHub> {
 #[derive(Default)]
 pub(super) struct Lookups {
     /// Why GitHub is out of reach. After one such failure nothing more is asked.
-    offline: OnceCell<String>,
+    pub(super) offline: OnceCell<String>,
     pub(super) is_by_choice: Cell<bool>,
 }
 
 impl Lookups {
-    pub(super) fn go_offline(&self) {
-        self.is_by_choice.set(true);
-        self.offline.get_or_init(|| "--offline is set".into());
-    }
-
     pub(super) fn commit(&self, repository: &str, reference: &str) -> Result<String, Error> {
         let body = self.get(&format!("/repos/{repository}/commits/{reference}"), "application/vnd.github.sha")?;
         let body = body.ok_or("GitHub answered 404; check the name, and set GH_TOKEN if it is private")?;

@@ -62,7 +62,8 @@ impl Checkout {
     }
 
     pub fn go_offline(&self) {
-        self.github.go_offline();
+        self.github.is_by_choice.set(true);
+        self.github.offline.get_or_init(|| "--offline is set".into());
     }
 
     pub fn files_read(&self) -> BTreeSet<PathBuf> {

@@ -49,7 +49,7 @@ impl Layout {
         let system: &[&str] = if spec.image.is_some() { &[] } else { &SYSTEM_FOLDERS };
         let mut view = View::base(terminal, &identity.homes, system);
         let mut notices = Vec::new();
-        let Named { workdir, read } = show_named_paths(&mut view, spec, &identity.homes)?;
+        let (workdir, read) = show_named_paths(&mut view, spec, &identity.homes)?;
         let repository = git::Repository::around(&workdir, &identity.homes);
         let mut workspace = vec![workdir.clone()];
         if let Some(repository) = &repository {
@@ -114,11 +114,6 @@ impl Layout {
     }
 }
 
-struct Named {
-    workdir: PathBuf,
-    read: Vec<PathBuf>,
-}
-
 fn locate(role: &str, path: &Path) -> Result<Trail, Error> {
     let refuse = |why: &str, fix| Err(Error::usage(format!("{role} {path:?} {why}"), fix));
     let trail = match Trail::existing(path) {
@@ -135,7 +130,8 @@ fn locate(role: &str, path: &Path) -> Result<Trail, Error> {
     Ok(trail)
 }
 
-fn show_named_paths(view: &mut View, spec: &Spec, homes: &[PathBuf]) -> Result<Named, Error> {
+/// Gives the working directory and the paths that are only read.
+fn show_named_paths(view: &mut View, spec: &Spec, homes: &[PathBuf]) -> Result<(PathBuf, Vec<PathBuf>), Error> {
     let workdir = locate("the working directory", &spec.workdir)?;
     let off_limits =
         homes.iter().map(PathBuf::as_path).chain([HOME, "/run"].iter().chain(&SYSTEM_FOLDERS).map(Path::new));
@@ -166,7 +162,7 @@ fn show_named_paths(view: &mut View, spec: &Spec, homes: &[PathBuf]) -> Result<N
     write.iter().for_each(|trail| view.show(trail, true));
     read.iter().for_each(|trail| view.show(trail, false));
     let read = read.into_iter().map(|trail| trail.end).filter(|path| *path != workdir.end).collect();
-    Ok(Named { workdir: workdir.end, read })
+    Ok((workdir.end, read))
 }
 
 /// Keeps root's private files from the command, and returns the id-mapped mounts of the paths that are its `own`.
