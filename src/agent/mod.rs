@@ -62,7 +62,7 @@ pub(crate) fn run(mut args: Args) -> Result<u8, Failure> {
     }
 
     let session = Session::open(&args.options, policy)?;
-    let answer = match launch(&session, &settings, &prompt, |_| {}) {
+    let answer = match launch(&session, &settings, &prompt, &[], |_| {}) {
         Ok(answer) => answer,
         Err(failure) => return session.close(Err(failure)).map(|_| 0),
     };

@@ -123,3 +123,31 @@ fn a_fork_s_code_gets_no_tool_s_secret_and_the_agent_only_the_files_that_it_is_t
         assert!(["a-login", "a-setting", "written"].iter().all(|text| !results[1].contains(text)), "{results:?}");
     });
 }
+
+#[test]
+#[ignore = "needs act and the agent CLIs"]
+fn a_secret_that_a_step_left_for_the_agent_is_in_no_file_of_the_artifact() {
+    isolated(|| {
+        let workflow = "---\non: issues\nengine: claude\npermissions: {contents: read}\nsteps:\n  \
+            - {run: 'echo \"$KEY\" >left', env: {KEY: '${{ secrets.NOTES }}'}}\n\
+            safe-outputs:\n  add-comment:\n  threat-detection: false\n---\nGo.";
+        let actions = vec![
+            shell("echo plain $(cat left); od -An -tx1 left | tr -d ' \\n'; echo; base64 left"),
+            shell("base64 -w8 left"),
+            output("add_comment", json!({"body": format!("It is {SECRET}.")})),
+            output("add_comment", json!({"body": "Fine."})),
+        ];
+        // `act` takes a repository's secrets from this file.
+        let scene = Scene::new(workflow, model(actions)).file(".secrets", &format!("NOTES={SECRET}\n")).publish();
+        scene.act("issues", scene.issue(MAINTAINER, "A title", "")).succeeded();
+        assert_holds(&scene.results()[0], &[SECRET, "6e6f7465732d", "bm90ZXMt"]);
+
+        let artifacts = scene.project.root().join("store/artifacts");
+        let holders = |text: &str| {
+            let found = scene.project.outside("grep").args(["-rlF", text]).arg(&artifacts).output().unwrap();
+            String::from_utf8(found.stdout).unwrap()
+        };
+        assert_holds(&holders("plain ***"), &["agent-stdio.log", ".jsonl"]);
+        assert_eq!([SECRET, "6e6f7465732d", "bm90ZXMt"].map(holders), ["", "", ""]);
+    });
+}

@@ -1,9 +1,11 @@
 //! Credentials in what the agent asks to publish. Such a request is refused, since a post cannot be taken back.
 
+use std::cmp::Reverse;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use secrecy::ExposeSecret;
-use serde_json::Value;
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Value, json};
 use tollgate_diagnostics::tokens::{has_random_run, is_token, looks_random};
 
 use super::fold;
@@ -20,16 +22,39 @@ pub fn has_token_shape(text: &str) -> bool {
 
 /// Whether `text` holds one of the job's secrets, plainly, in hex or in base64.
 pub fn holds_known_secret(text: &str, context: &Context) -> bool {
-    // Encoders break their lines, and a patch starts each with a `+`.
-    let joined = text.replace("\n+", "").replace(['\r', '\n'], "");
-    context.secrets.iter().map(ExposeSecret::expose_secret).any(|secret| {
-        let hex = String::from_iter(secret.bytes().map(|byte| format!("{byte:02x}")));
-        // Base64 spells three bytes at a time, and the secret may start at any of them.
-        let groups = |skip: usize| secret.as_bytes().get(skip..).map(|rest| &rest[..rest.len() / 3 * 3]);
-        let base64 = (0..3).filter_map(groups).filter(|bytes| !bytes.is_empty()).map(|it| BASE64_STANDARD.encode(it));
-        let mut forms = base64.chain([hex.to_uppercase(), hex, secret.into()]);
-        forms.any(|form| text.contains(&form) || joined.contains(&form))
-    })
+    KnownSecrets::new(&context.secrets).occur_in(text)
+}
+
+/// The ways in which ordinary tools write a job's secrets. The longest come first, as one may hold another.
+pub struct KnownSecrets(Vec<String>);
+
+impl KnownSecrets {
+    pub fn new(secrets: &[SecretString]) -> Self {
+        let mut forms = Vec::new();
+        for secret in secrets.iter().map(ExposeSecret::expose_secret) {
+            let (hex, json) =
+                (String::from_iter(secret.bytes().map(|byte| format!("{byte:02x}"))), json!(secret).to_string());
+            // Base64 spells three bytes at a time, and the secret may start at any of them.
+            let groups = |skip: usize| secret.as_bytes().get(skip..).map(|rest| &rest[..rest.len() / 3 * 3]);
+            forms.extend((0..3).filter_map(groups).map(|bytes| BASE64_STANDARD.encode(bytes)));
+            forms.extend([hex.to_uppercase(), hex, json[1..json.len() - 1].into(), secret.into()]);
+        }
+        forms.retain(|form| !form.is_empty());
+        forms.sort_by_key(|form| Reverse(form.len()));
+        Self(forms)
+    }
+
+    fn occur_in(&self, text: &str) -> bool {
+        // Encoders break their lines, a patch starts each with a `+`, and JSON spells the breaks out.
+        let joined = text.replace("\n+", "").replace(['\r', '\n'], "").replace("\\n", "");
+        self.0.iter().any(|form| text.contains(form) || joined.contains(form))
+    }
+
+    /// A text in which a secret runs over several lines is left out whole.
+    pub fn mask(&self, text: &str) -> String {
+        let masked = self.0.iter().fold(text.to_owned(), |text, form| text.replace(form, "***"));
+        if !self.0.is_empty() && self.occur_in(&masked) { "*** (this text held a secret)".into() } else { masked }
+    }
 }
 
 /// Looks at every name and text in `value`, also as a reader would see it once invisible characters are gone.

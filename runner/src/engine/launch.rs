@@ -4,12 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::thread;
 
+use secrecy::SecretString;
 use serde_json::Value;
 use tollgate_engines::answer::Schema;
 use tollgate_engines::exit::{FAILED, OUT_OF_BUDGET, TIMED_OUT};
 use tollgate_engines::launch::{Context, Launch, plan};
 use tollgate_engines::trace::{Event, Outcome};
 use tollgate_engines::{Definition, Settings, route};
+use tollgate_outputs::KnownSecrets;
 use tollgate_sandbox::{HOME, Spec};
 
 use super::driver::{Attempt, Driver, RESUME_FILE, RESUME_PROMPT};
@@ -32,11 +34,12 @@ pub struct Answer {
     pub error: Option<String>,
 }
 
-/// `adjust` has the last word on the sandbox, but for its command and standard streams.
+/// The `secrets` are masked in all that the engine says. `adjust` has the last word on the sandbox, but for its command and standard streams.
 pub fn launch(
     session: &Session,
     settings: &Settings,
     prompt: &str,
+    secrets: &[SecretString],
     adjust: impl FnOnce(&mut Spec),
 ) -> Result<Answer, Failure> {
     let definition = &settings.definition().map_err(Failure::usage)?;
@@ -74,7 +77,7 @@ pub fn launch(
     adjust(&mut spec);
 
     let unlogged = |error| Failure::internal(format!("the trace cannot be written: {error}"));
-    let mut record = Record::open(session.logs.as_deref()).map_err(unlogged)?;
+    let mut record = Record::open(session.logs.as_deref(), KnownSecrets::new(secrets)).map_err(unlogged)?;
     let (run, model) = (session.run.summary().id, endpoint.and_then(|endpoint| endpoint.model));
     record.event(&Event::Start { run, engine: definition.id.clone(), version: installed.version, model });
     let undo = workspace.remember(&launch.touched)?;
@@ -180,6 +183,7 @@ fn judge(definition: &Definition, attempt: Option<Attempt>, sandbox_status: u8, 
     let name = definition.name();
     let succeeded = ending.as_ref().is_some_and(|ending| ending.outcome == Outcome::Ok);
     let (text, cause) = ending.map(|ending| (ending.answer, ending.error)).unwrap_or_default();
+    let [text, cause] = [text, cause].map(|said| said.map(|said| record.mask(&said)));
     let (status, error) = match status.flatten() {
         _ if sandbox_status == TIMED_OUT => {
             (TIMED_OUT, Some(format!("{name} was stopped at the time limit{}", tail(&record.stderr))))

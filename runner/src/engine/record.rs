@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Write};
 
 use serde_json::Value;
 use tollgate_engines::trace::{Event, Outcome, TRACE_FILE};
+use tollgate_outputs::KnownSecrets;
 use tollgate_proxy::journal::Logs;
 
 use crate::inert;
@@ -22,35 +23,68 @@ pub(super) struct Record {
     shows_progress: bool,
     /// The end of what the engine wrote to stderr.
     pub(super) stderr: String,
+    /// A workflow uploads these files, and GitHub masks nothing in an artifact.
+    secrets: KnownSecrets,
 }
 
 impl Record {
-    pub(super) fn open(logs: Option<&Logs>) -> io::Result<Self> {
+    pub(super) fn open(logs: Option<&Logs>, secrets: KnownSecrets) -> io::Result<Self> {
         let open =
             |name| logs.map(|logs| logs.replace_file(name)).transpose().map(|file| Log { file, ..Log::default() });
         let shows_progress = io::stderr().is_terminal() || crate::is_in_actions();
-        Ok(Self { trace: open(TRACE_FILE)?, output: open(OUTPUT_FILE)?, shows_progress, stderr: String::new() })
+        Ok(Self {
+            trace: open(TRACE_FILE)?,
+            output: open(OUTPUT_FILE)?,
+            shows_progress,
+            stderr: String::new(),
+            secrets,
+        })
     }
 
     pub(super) fn event(&mut self, event: &Event) {
         let mut line = serde_json::json!(event);
-        shorten(&mut line);
+        self.tidy(&mut line);
         line["timestamp"] = jiff::Timestamp::now().to_string().into();
         // The result is written even when the agent has filled the file.
         self.trace.append(&line.to_string(), matches!(event, Event::Result { .. }));
         if let Some((label, text)) = progress(event).filter(|_| self.shows_progress) {
+            let text = self.mask(&text);
             eprintln!("  {label:<8} {}", inert(&text.trim().chars().take(MAX_PROGRESS_CHARS).collect::<String>()));
         }
     }
 
     pub(super) fn stdout(&mut self, line: &str) {
-        self.output.append(line, false);
+        self.output.append(&self.mask(line), false);
     }
 
     pub(super) fn stderr(&mut self, line: &str) {
+        let line = &*self.mask(line);
         self.output.append(line, false);
         self.stderr.extend([line, "\n"]);
         self.stderr.drain(..self.stderr.ceil_char_boundary(self.stderr.len().saturating_sub(2 * TAIL_BYTES)));
+    }
+
+    pub(super) fn mask(&self, text: &str) -> String {
+        self.secrets.mask(text)
+    }
+
+    /// Texts are masked before they are cut, since a cut could leave most of a secret.
+    fn tidy(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => {
+                *text = self.mask(text);
+                if text.len() > MAX_TEXT_BYTES {
+                    text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
+                    text.push('…');
+                }
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.tidy(item)),
+            Value::Object(fields) => {
+                *fields = std::mem::take(fields).into_iter().map(|(name, field)| (self.mask(&name), field)).collect();
+                fields.values_mut().for_each(|field| self.tidy(field));
+            }
+            _ => {}
+        }
     }
 
     pub(super) fn close(self) -> io::Result<()> {
@@ -76,18 +110,6 @@ impl Log {
         let Some(file) = self.file.as_mut().filter(|_| always || self.written < MAX_FILE_BYTES) else { return };
         self.written += line.len() + 1;
         self.error = self.error.take().or(file.write_all(format!("{line}\n").as_bytes()).err());
-    }
-}
-
-fn shorten(value: &mut Value) {
-    match value {
-        Value::String(text) if text.len() > MAX_TEXT_BYTES => {
-            text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
-            text.push('…');
-        }
-        Value::Array(items) => items.iter_mut().for_each(shorten),
-        Value::Object(fields) => fields.values_mut().for_each(shorten),
-        _ => {}
     }
 }
 

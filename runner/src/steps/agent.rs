@@ -215,7 +215,7 @@ impl Task<'_> {
         let scratch = Scratch::hand_over(scratch::FOLDER.as_ref(), &prepare::unswept_file(), &prompt)
             .map_err(Failure::internal)?;
 
-        let answer = launch(session, &tools.settings, &prompt, |spec| {
+        let answer = launch(session, &tools.settings, &prompt, &job.context.secrets, |spec| {
             self.add_to(session, spec, &prepared);
             tools.add_to(spec);
         });

@@ -77,11 +77,12 @@ fn ask(
     std::env::set_current_dir(folder.path()).map_err(Failure::internal)?;
     let mut judged = Ok((0, Outcome::NoVerdict(String::new())));
     for prompt in evidence.prompts(detection.prompt.as_deref(), &random_text(24)) {
-        judged =
-            launch(&session, &settings, &prompt, |_| {}).map(|answer| match answer.json.map(serde_json::from_value) {
+        judged = launch(&session, &settings, &prompt, &[], |_| {}).map(|answer| {
+            match answer.json.map(serde_json::from_value) {
                 Some(Ok(verdict)) => (answer.status, Outcome::Verdict(verdict)),
                 _ => (answer.status, Outcome::NoVerdict(answer.error.unwrap_or_default())),
-            });
+            }
+        });
         if !judged.as_ref().is_ok_and(|(_, outcome)| outcome.reason().is_empty()) {
             break;
         }
