@@ -221,7 +221,7 @@ fn other_traffic_leaves_from_the_runner_unless_it_is_sent_through() {
 #[test]
 fn a_remotes_download_only_hosts_take_no_upload_whatever_the_job_allows() {
     let (provider, site) = (provider(), Origin::tls(&["github.com"], |_| Response::text("the page\n")).unwrap());
-    let policy = "network.allow = ['github']\n[[credentials]]\nname = 'GH_TOKEN'\nhosts = ['github.com']\nrepositories = ['acme/web']";
+    let policy = "network.allow = ['github']\n[[credentials]]\nname = 'GH_TOKEN'\nhosts = ['github.com']\nrepositories = ['acme/web']\nbranches = ['agent/*']";
     let server = Server::start(project(&provider).origin(&site).policy(policy).env("GH_TOKEN", "the-servers-token"));
     let script = "curl -sS https://github.com/; curl -si -d data -H 'Authorization: Bearer theirs' https://github.com/repos/acme/web/issues";
     for allowed in ["--allow=github", "--allow=github.com"] {

@@ -29,6 +29,11 @@ pub(super) fn apply(policy: &mut Policy, source: &Source, context: Context<'_>) 
         let hosts = hosts.collect::<Result<_, _>>()?;
         let repositories = narrowing(at, "repositories", table.repositories.as_deref(), Scope::repository)?;
         let scope = Scope { repositories, refs: narrowing(at, "branches", table.branches.as_deref(), Scope::branch)? };
+        if scope.refs.is_none() && scope.repositories.as_ref().is_some_and(|names| !names.is_empty()) {
+            let problem = Diagnostic::new("without `branches`, the agent could force or delete any ref of these")
+                .hint("add `branches = [\"agent/*\"]`, or `branches = [\"refs/*\"]` to allow every ref");
+            return Err(at.child("repositories").error(problem));
+        }
         policy.credentials.push(Credential { name, value, hosts, header, scope });
     }
     Ok(())

@@ -46,6 +46,8 @@ impl Scope {
     /// `credential` is this scope's owner, for the message.
     pub fn check(&self, credential: &str, write: &Write) -> Result<(), UploadDenial> {
         let is_narrow = self.repositories.is_some() || self.refs.is_some();
+        // Where every ref is granted, a request need not say which one it changes.
+        let holds_refs = self.refs.as_ref().is_some_and(|refs| refs.iter().all(|pattern| pattern != "refs/*"));
         let outside =
             |what: String, remedy: String| UploadDenial::OutOfScope { credential: credential.to_owned(), what, remedy };
         let lacks = |patterns: &Option<Vec<String>>, name: &str| {
@@ -56,7 +58,7 @@ impl Scope {
                 return Err(UploadDenial::UnreadablePush(*bad));
             }
             _ if !is_narrow => return Ok(()),
-            Write::Push { push: Ok(push), .. } if push.has_options && self.refs.is_some() => {
+            Write::Push { push: Ok(push), .. } if push.has_options && holds_refs => {
                 return Err(outside(
                     "send push options, which can merge into another branch".into(),
                     "push without -o".into(),
@@ -64,7 +66,7 @@ impl Scope {
             }
             Write::Push { repository, push: Ok(push) } => (repository, &push.refs[..]),
             Write::Rest { repository, change: Change::Ref(name) } => (repository, std::slice::from_ref(name)),
-            Write::Rest { change: Change::UnnamedRef, .. } if self.refs.is_some() => {
+            Write::Rest { change: Change::UnnamedRef, .. } if holds_refs => {
                 let remedy = "name the branch in the request's JSON, or push with git";
                 return Err(outside("change a ref that the request does not name".into(), remedy.into()));
             }

@@ -176,7 +176,8 @@ fn a_credential_writes_only_to_its_repositories_and_branches() {
         ("POST /acme/web.wiki.git/git-receive-pack", "0000", "may not write to acme/web.wiki"),
         ("POST /acme/web/../../other/web/git-receive-pack", "0000", "may not make this change"),
         ("POST /repos/acme/website/issues", "{}", "may not write to acme/website"),
-        ("PATCH /repos/acme/web/git/refs/heads/main", "{}", "may not change main"),
+        ("PATCH /repos/acme/web/git/refs/heads/main", r#"{"force":true}"#, "may not change main"),
+        ("DELETE /repos/acme/web/git/refs/tags/v1", "", "may not change refs/tags/v1"),
         ("DELETE /repos/acme/web/git/refs/heads/agent%2F..%2Fmain", "", "may not make this change"),
         ("PUT /repos/acme/web/contents/a", r#"{"content":""}"#, "does not name"),
         ("PUT /repos/acme/web/contents/a?branch=main", r#"{"branch":"agent/x"}"#, "does not name"),
@@ -201,8 +202,25 @@ fn a_credential_writes_only_to_its_repositories_and_branches() {
 }
 
 #[test]
+fn a_grant_of_every_ref_lets_merges_pass_but_no_administration() {
+    for repositories in ["", "repositories = ['acme/web']"] {
+        let policy = format!(
+            "network.allow = ['github']\n[[credentials]]\nname = 'T'\nhosts = ['github.com']\nbranches = ['refs/*']\n{repositories}"
+        );
+        let scope = Policy::from_toml(&policy).unwrap().credentials.remove(0).scope;
+        let passes = |line: &str, body: &str| scope.check("T", &write(line, JSON, body.as_bytes()).unwrap()).is_ok();
+        assert!(passes("POST /acme/web.git/git-receive-pack", &push(&["refs/heads/main", "refs/tags/v1"])));
+        assert!(passes("PUT /repos/acme/web/pulls/1/merge", "{}") && !passes("POST /repos/acme/web/keys", "{}"));
+    }
+}
+
+#[test]
 fn a_slip_in_a_scope_is_an_error_with_a_hint() {
-    for (line, hint) in [("repositories = ['web']", "acme/web"), ("branches = ['a b']", "agent/*")] {
+    for (line, hint) in [
+        ("repositories = ['web']", "acme/web"),
+        ("repositories = ['acme/web']", "refs/*"),
+        ("branches = ['a b']", "agent/*"),
+    ] {
         let policy = format!("network.allow = ['github']\n[[credentials]]\nname = 'T'\nhosts = ['github.com']\n{line}");
         assert!(Policy::from_toml(&policy).unwrap_err().to_string().contains(hint), "{line}");
     }
