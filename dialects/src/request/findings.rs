@@ -154,6 +154,12 @@ impl Findings {
         }
     }
 
+    /// No served route makes a conversation or a cache, so this one was stored unchecked and may hold a hosted tool.
+    pub(super) fn stored_elsewhere(&mut self, name: &str) {
+        self.require_hosted(name);
+        self.out_of_sight();
+    }
+
     pub(super) fn add_reference(&mut self, id: &str) {
         if self.references.len() < MAX_NAMES {
             self.references.push(id.to_owned());

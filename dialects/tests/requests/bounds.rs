@@ -78,9 +78,8 @@ fn input_that_is_not_in_the_body_takes_the_context_window() {
         (CHAT, json!({"messages": [{"role": "assistant", "audio": {"id": "a"}}]}), ""),
         (RESPONSES, json!({"previous_response_id": "a"}), "a"),
         (RESPONSES, json!({"input": [{"id": "a"}, {"type": "reasoning", "id": "b", "encrypted_content": ""}]}), "ab"),
-        (RESPONSES, json!({"previous_response_id": "a", "conversation": "c"}), ""),
         (RESPONSES, input(json!({"type": "input_file", "file_id": "f"})), ""),
-        (GEMINI, json!({"cachedContent": "cachedContents/a"}), ""),
+        (GEMINI, json!({"continuationToken": "a"}), ""),
         (GEMINI, part(json!({"fileData": {"fileUri": upload}})), ""),
         (GEMINI, part(json!({"inlineData": {"mimeType": "video/mp4", "data": PNG}})), ""),
     ] {
@@ -191,7 +190,6 @@ fn counters_get_only_the_fields_that_they_accept() {
         ),
         (vertex, json!({"contents": contents, "labels": {}, "toolConfig": {}}), json!({"contents": contents})),
         (MESSAGES, json!({"new_field": "text"}), Value::Null),
-        (RESPONSES, json!({"conversation": "c"}), Value::Null),
         (GEMINI, json!({"generationConfig": {"responseSchema": {}}}), Value::Null),
         (CHAT, json!({}), Value::Null),
     ] {

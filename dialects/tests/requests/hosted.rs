@@ -126,6 +126,10 @@ fn requests_that_need_hosted_work_are_refused_unless_allowed() {
         (RESPONSES, json!({"tools": [search], "tool_choice": "required"})),
         (RESPONSES, json!({"tool_choice": {"type": "image_generation"}})),
         (RESPONSES, json!({"prompt": {"id": "pmpt_1"}})),
+        (RESPONSES, json!({"conversation": {"id": "conv_1"}})),
+        (GEMINI, json!({"cachedContent": "cachedContents/a"})),
+        (GEMINI, json!({"previousInteractionId": "a"})),
+        (CHAT, json!({"extra_body": {"google": {"cached_content": "cachedContents/a"}}})),
         (RESPONSES, json!({"reasoning": {"mode": "pro"}})),
         (RESPONSES, json!({"model": "o3-deep-research"})),
         (RESPONSES, json!({"input": [{"type": "mcp_approval_response", "approve": true}]})),
@@ -143,6 +147,13 @@ fn requests_that_need_hosted_work_are_refused_unless_allowed() {
         assert_eq!(code(at.try_parse(&fields, false)), "hosted_tool_not_allowed", "{fields}");
         assert!(at.try_parse(&fields, true).unwrap().uses_hosted_tools(), "{fields}");
     }
+}
+
+#[test]
+fn a_null_names_nothing_that_is_stored() {
+    RESPONSES.parse(&json!({"conversation": null}));
+    GEMINI.parse(&json!({"cachedContent": null}));
+    CHAT.parse(&json!({"extra_body": {"google": {"cached_content": null}}}));
 }
 
 #[test]

@@ -56,8 +56,9 @@ impl<'a> Scan<'a> {
                 "model_armor_config" => self.found.require_hosted("a Model Armor template"),
                 "output_config" => self.found.require_hosted(BUCKET),
                 "cache_control" => self.found.cache_write = CacheWrite::Long,
-                "cached_content" => self.found.unbounded = true,
-                "continuation_token" | "previous_interaction_id" => self.found.out_of_sight(),
+                "cached_content" => self.found.stored_elsewhere("cached content"),
+                "previous_interaction_id" => self.found.stored_elsewhere("a stored interaction"),
+                "continuation_token" => self.found.out_of_sight(),
                 "generate_content_request" => {
                     self.found.wrapped = true;
                     self.gemini_request(reader, field)?;

@@ -121,7 +121,7 @@ impl<'a> Scan<'a> {
             "audio" => self.found.media_output = true,
 
             "previous_response_id" => self.found.add_reference(&word(reader, field)?),
-            "conversation" => self.found.out_of_sight(),
+            "conversation" => self.found.stored_elsewhere("a stored conversation"),
             "thread" | "resumption" => self.continuation(reader, field)?,
             "extra_body" => self.extra_body(reader, field)?,
             _ => self.provider_side_option(reader, field)?,
@@ -295,7 +295,7 @@ impl<'a> Scan<'a> {
         let span = reader.all_fields(field, keys, |reader, field| {
             match field.name {
                 "google" => self.extra_body(reader, field)?,
-                "cached_content" => self.found.out_of_sight(),
+                "cached_content" if reader.peek() != b'n' => self.found.stored_elsewhere("cached content"),
                 "" => self.found.refuse(RequestRefusal::Unmeterable("extra_body")),
                 _ => {}
             }
