@@ -87,7 +87,9 @@ fn on_runner(mut job: Job) -> Result<u8, Failure> {
         trusted: trusted.as_ref(),
     }
     .perform();
-    job.record_spend("agent")?;
+    let has_outputs = ending.as_ref().is_ok_and(|ending| !ending.outputs.items.is_empty());
+    let has_memory = !job.plan.memory.cache.is_empty() || !job.plan.memory.repo.is_empty();
+    job.record_spend("agent", job.plan.detection.is_some() && !has_outputs && !has_memory)?;
     let ending = ending?;
 
     let items = &ending.outputs.items;

@@ -24,7 +24,7 @@ pub fn step(mut job: Job) -> Result<u8, Failure> {
     let (detection, folder) = (job.plan.detection.clone().unwrap_or_default(), job.state("detection")?);
     let options = RunOptions { timeout: Some(TIME_LIMIT), ..job.options(Purpose::Detection, folder.join("logs")) };
     let outcome = examine(&detection, &job.policy, &options, &job.state("agent")?);
-    job.record_spend("detection")?;
+    job.record_spend("detection", false)?;
     job::write(&folder.join("verdict.json"), serde_json::to_vec_pretty(&outcome).map_err(Failure::internal)?)?;
     actions::step_outputs(&[
         ("conclusion", outcome.conclusion(detection.continue_on_error)),

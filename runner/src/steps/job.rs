@@ -121,10 +121,13 @@ impl Job {
     }
 
     /// Names the artifact that tells later runs what the model of the job `name` has spent.
-    pub(super) fn record_spend(&self, name: &str) -> Result<(), Failure> {
+    pub(super) fn record_spend(&self, name: &str, skips_detection: bool) -> Result<(), Failure> {
         drop(std::fs::remove_file(self.state(name)?.join(daily::RESERVATION_FILE)));
         let Some(summary) = self.summary(name)? else { return Ok(()) };
-        super::actions::step_outputs(&[("spend_record", &daily::record_name(&summary, name, &self.context))])
+        super::actions::step_outputs(&[(
+            "spend_record",
+            &daily::record_name(&summary, name, skips_detection, &self.context),
+        )])
     }
 
     /// Each earlier job's result and outputs.

@@ -28,11 +28,14 @@ const PAGE: usize = 100;
 /// Within the 15 minutes that a job has on the smallest runner.
 const MAX_WAITS: usize = 10;
 const WAIT: Duration = Duration::from_secs(60);
+/// Marks the record of an agent that left detection nothing to judge, so that its run costs no request of its own.
+const FINAL: &str = ".final";
 
 /// The name of the record for `job`, whose model left `summary`.
-pub fn record_name(summary: &Value, job: &str, context: &Context) -> String {
+pub fn record_name(summary: &Value, job: &str, skips_detection: bool, context: &Context) -> String {
     let separator = if context.call_id.is_empty() { "" } else { "-" };
-    format!("spend-{:.3}-{}-{}{separator}{job}", credits_of(summary), context.run_attempt, context.call_id)
+    let mark = if skips_detection { FINAL } else { "" };
+    format!("spend-{:.3}-{}{mark}-{}{separator}{job}", credits_of(summary), context.run_attempt, context.call_id)
 }
 
 /// The credits in a record's name, and the name of the artifact that holds the same job's summary.
@@ -151,22 +154,22 @@ impl Tally<'_> {
         Ok(())
     }
 
-    /// A runner that is lost uploads nothing. If its model had started, the run counts as the agent's whole budget.
+    /// A runner that is lost uploads nothing. If its model had started, its job counts as that model's whole budget.
     async fn add_lost(&mut self, runs: &[&Value], artifacts: &[Value]) -> Result<(), Error> {
         let Occasion { github, context, .. } = *self.occasion;
-        let is_of = |artifact: &Value, job: &str| text(&artifact["name"]).rsplit('-').next() == Some(job);
-        for activation in artifacts.iter().filter(|artifact| is_of(artifact, "activation")) {
+        for activation in artifacts.iter().filter(|artifact| is_of(text(&artifact["name"]), "activation")) {
             let id = run_of(activation);
-            let is_lost = runs.iter().any(|run| run["id"] == id && run["status"] == "completed")
-                && !artifacts.iter().any(|artifact| run_of(artifact) == id && is_of(artifact, "agent"));
-            if is_lost && !self.read.contains(&activation["id"].as_u64().unwrap_or_default()) {
+            let Some(run) = runs.iter().find(|run| run["id"] == id && run["status"] == "completed") else { continue };
+            let names = Vec::from_iter(artifacts.iter().filter(|it| run_of(it) == id).map(|it| text(&it["name"])));
+            let Some((command, budget)) = missing_job(run, &names, self.limits) else { continue };
+            if !self.read.contains(&activation["id"].as_u64().unwrap_or_default()) {
                 let jobs = github.list(&format!("/repos/{}/actions/runs/{id}/jobs", context.repository), PAGE).await?;
                 let has_started = jobs.iter().flat_map(|job| items(&job["steps"])).any(|step| {
-                    text(&step["name"]).ends_with("tollgate workflow agent")
+                    text(&step["name"]).ends_with(command)
                         && step["started_at"].is_string()
                         && step["conclusion"] != "skipped"
                 });
-                self.count(activation, if has_started { self.limits.agent } else { 0.0 });
+                self.count(activation, if has_started { budget } else { 0.0 });
             }
         }
         Ok(())
@@ -182,6 +185,21 @@ impl Tally<'_> {
         // An empty sum is a negative zero, which prints as one.
         self.by_run.values().sum::<f64>().abs()
     }
+}
+
+/// The command and the budget of a job that was due in `run`, but left none of the artifacts with these `names`.
+fn missing_job(run: &Value, names: &[&str], limits: Limits) -> Option<(&'static str, f64)> {
+    let has = |job| names.iter().any(|name| is_of(name, job));
+    let awaits_detection = |name: &&str| parse_record(name).is_some() && !name.contains(FINAL);
+    if !has("agent") {
+        return Some(("tollgate workflow agent", limits.agent));
+    }
+    let is_due = limits.detection > 0.0 && run["conclusion"] != "success" && names.iter().any(awaits_detection);
+    (is_due && !has("detection")).then_some(("tollgate workflow detect", limits.detection))
+}
+
+fn is_of(artifact: &str, job: &str) -> bool {
+    artifact.rsplit('-').next() == Some(job)
 }
 
 fn run_of(artifact: &Value) -> u64 {
@@ -247,7 +265,7 @@ mod tests {
             ..=40 => json!({"id": id, "status": "completed", "created_at": "2030-01-02T00:30:00Z"}),
             _ => json!({"id": id, "status": "in_progress", "created_at": "2030-01-02T11:59:00Z"}),
         };
-        let record = record_name(&json!({"ai_credits": each}), "agent", &context);
+        let record = record_name(&json!({"ai_credits": each}), "agent", false, &context);
         let both = |run: u64| {
             [(run, "agent"), (run + 100, &record)].map(|(id, name)| {
                 json!({"id": id, "name": name, "workflow_run": {"id": run}, "created_at": "2030-01-02T01:00:00Z"})
@@ -321,6 +339,34 @@ mod tests {
             let occasion = Occasion { github: &github, context: &context, actor: "asker", lock_name: "a".into() };
             let limits = Limits { day: 5000.0, agent: 1000.0, detection: 400.0, is_default: false };
             assert_eq!(wait_for_room(&occasion, limits).await.unwrap().spent, spent);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_detection_job_that_uploaded_nothing_counts_in_full_and_only_then_costs_a_request() {
+        let context = context("issues", json!({}));
+        for (skips_detection, last, conclusion, expected) in [
+            (false, "other", "failure", (407.0, 3)),
+            (false, "other", "skipped", (7.0, 3)),
+            (false, "spend-2.000-1-detection", "failure", (9.0, 2)),
+            (true, "other", "skipped", (7.0, 2)),
+        ] {
+            let step = json!({"name": "Run exec tollgate workflow detect", "started_at": "", "conclusion": conclusion});
+            let record = record_name(&json!({"ai_credits": 7}), "agent", skips_detection, &context);
+            let artifacts = ["activation", "agent", &record, last].into_iter().zip(1..).map(|(name, id)| {
+                json!({"id": id, "name": name, "workflow_run": {"id": 49}, "created_at": "2030-01-02T11:00:00Z"})
+            });
+            let run = json!({"id": 49, "status": "completed", "conclusion": "failure"});
+            let (canned, github) = Canned::json([
+                ("/repos/acme/shop/actions/workflows/a/runs", json!({"workflow_runs": [run]})),
+                ("/repos/acme/shop/actions/artifacts", json!({"artifacts": Value::from_iter(artifacts)})),
+                ("/repos/acme/shop/actions/runs/49/jobs", json!({"jobs": [{"steps": [step]}]})),
+            ])
+            .client();
+            let occasion = Occasion { github: &github, context: &context, actor: "asker", lock_name: "a".into() };
+            let limits = Limits { day: 5000.0, agent: 1000.0, detection: 400.0, is_default: false };
+            let spent = wait_for_room(&occasion, limits).await.unwrap().spent;
+            assert_eq!((spent, canned.seen.lock().len()), expected, "{record} {last} {conclusion}");
         }
     }
 }
