@@ -52,6 +52,26 @@ fn every_route_is_signed_and_metered_and_the_credentials_stay_outside() {
 }
 
 #[test]
+fn a_guardrail_passes_only_if_the_policy_accepts_its_fee() {
+    const HEADER: &str = "x-amzn-bedrock-guardrailidentifier";
+    let in_header = Route::BedrockInvoke.hello(false).header(&format!("{HEADER}: agents"));
+    let messages = json!([{ "role": "user", "content": [{ "text": "Hello" }] }]);
+    let body = json!({ "messages": messages, "guardrailConfig": { "guardrailIdentifier": "agents" } });
+    let calls = [in_header, Call::bedrock(BEDROCK_SONNET, "converse", body)];
+    for (policy, sent) in [
+        (String::new(), vec![]),
+        (format!("headers = {{ {HEADER} = 'operators' }}"), vec![Some("operators")]),
+        ("hosted-tools = true".into(), vec![Some("agents"), None]),
+    ] {
+        let provider = stand_in();
+        let tollgate = Tollgate::new().aws(&provider).policy(&format!("[providers.bedrock]\n{policy}"));
+        let (answers, _) = in_turn(&tollgate, calls.clone());
+        assert!(answers[sent.len()..].iter().all(|it| it.refusal().1 == "hosted_tool_not_allowed"), "{answers:?}");
+        assert_eq!(Vec::from_iter(provider.calls().iter().map(|seen| seen.header(HEADER))), sent);
+    }
+}
+
+#[test]
 fn the_arn_of_an_applications_profile_needs_a_price() {
     let (provider, call) = (stand_in(), converse("arn:aws:bedrock:us-east-1:1:application-inference-profile%2Fmi1d"));
     assert_eq!(once(&signing(&provider), call.clone()).0.refusal().1, "model_unpriced");

@@ -60,11 +60,14 @@ const DROPPED_FAMILIES: &[&str] = &[
     "x-envoy-",
 ];
 
-/// To drop a guardrail that the client asks for would be worse than to leave its cost unmetered.
+/// Names a guardrail of Bedrock's, whose fee is not metered.
+pub const GUARDRAIL_HEADER: &str = "x-amzn-bedrock-guardrailidentifier";
+
+/// A guardrail that the client asks for is passed on or refused, and never dropped in silence.
 const KEPT: &[&str] = &[
     "x-goog-api-client",
     "x-amzn-bedrock-accept",
-    "x-amzn-bedrock-guardrailidentifier",
+    GUARDRAIL_HEADER,
     "x-amzn-bedrock-guardrailversion",
     "x-amzn-bedrock-trace",
 ];

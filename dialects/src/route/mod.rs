@@ -13,7 +13,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use tollgate_policy::Code;
 use tollgate_policy::api::{Api, Routes};
 
-pub use self::headers::drops_header;
+pub use self::headers::{GUARDRAIL_HEADER, drops_header};
 use crate::Dialect;
 
 /// The longest path and query, in bytes.

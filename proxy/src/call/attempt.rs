@@ -51,7 +51,7 @@ impl<'a> Call<'a> {
                     let unbased = target.strip_prefix(&self.upstream.config.base_url.path).unwrap_or(target);
                     let route =
                         call.classify(&Method::POST, unbased).or_else(|_| call.classify(&Method::POST, target))?;
-                    call.try_provider(call.check(route, body.clone()).await?, &headers, &mut retry).await
+                    call.try_provider(call.check(route, &headers, body.clone()).await?, &headers, &mut retry).await
                 };
                 let mut next = next.await;
                 let fields = json!({ "provider": failed.config.name, "fallback": upstream.config.name });

@@ -106,7 +106,7 @@ impl Call<'_> {
             return Ok(body::response(StatusCode::from_u16(status).unwrap_or_default(), "application/json", json));
         }
         admit::check_rate(run).await?;
-        let checked = self.check(route, bytes).await?;
+        let checked = self.check(route, &head.headers, bytes).await?;
         self.clean(&mut head.headers);
         if matches!(checked.route.kind, Kind::Inference(_)) {
             return self.forward_paid(target, Checked { connection, ..checked }, head.headers).await;
@@ -121,7 +121,8 @@ impl Call<'_> {
             .map_err(|refusal| Refusal::new(refusal.code(), refusal))
     }
 
-    async fn check(&self, route: Route, body: Bytes) -> Result<Checked, Refusal> {
+    async fn check(&self, route: Route, headers: &HeaderMap, body: Bytes) -> Result<Checked, Refusal> {
+        self.upstream.check_guardrail(headers)?;
         let run = &self.caller.run;
         let mut request = Request::parse(self.upstream.vendor, &route, body, self.upstream.config.hosted_tools)
             .map(Box::new)

@@ -134,6 +134,19 @@ impl Upstream {
         });
     }
 
+    /// The operator's guardrail replaces the client's, and a remote proxy judges by its own policy.
+    pub(crate) fn check_guardrail(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+        const NAME: HeaderName = HeaderName::from_static(route::GUARDRAIL_HEADER);
+        let is_allowed = || self.config.hosted_tools || self.fixed_headers.contains_key(NAME) || self.remote.is_some();
+        let message = "this request names a guardrail, whose fee the budget does not cover. Set the guardrail in this \
+                       provider's `headers` in the policy, or set `hosted-tools = true`.";
+        if headers.contains_key(NAME) && !is_allowed() {
+            Err(Refusal::new(Code::HostedToolNotAllowed, message))
+        } else {
+            Ok(())
+        }
+    }
+
     pub(crate) async fn lease_early(&self) -> Result<EarlyLease, Refusal> {
         self.pool.lease_early().await
     }

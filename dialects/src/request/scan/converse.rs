@@ -11,6 +11,7 @@ impl<'a> Scan<'a> {
     pub(super) fn converse_request(&mut self, reader: &mut Reader<'a>, owner: Field) -> Result<Span> {
         static KEYS: Keys = Keys::new(&[
             "additionalModelRequestFields",
+            "guardrailConfig",
             "inferenceConfig",
             "input",
             "messages",
@@ -36,6 +37,7 @@ impl<'a> Scan<'a> {
                 "toolConfig" => self.converse_tools(reader, field)?,
                 "additionalModelRequestFields" => self.makers_fields(reader, field)?,
                 "outputConfig" => self.found.uncountable = true,
+                "guardrailConfig" => self.found.require_hosted("a guardrail"),
                 "promptVariables" => self.found.require_hosted("a stored prompt"),
                 "serviceTier" => _ = reader.fields(field, &TIER, |reader, tier| self.service_tier(reader, tier))?,
                 "performanceConfig" => {
