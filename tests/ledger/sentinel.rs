@@ -72,3 +72,31 @@ fn twenty_fail_overs_under_load_heal_by_themselves_and_pass_no_cap() {
         outages[FAIL_OVERS - 1]
     );
 }
+
+#[test]
+#[ignore = "needs valkey-server"]
+fn a_replica_that_reaches_the_primary_but_only_a_minority_of_the_sentinels_stops_spending() {
+    let site = Site::on_sqlite();
+    let store = Replicated::start(site.tollgate.root()).unwrap();
+    let mut others = ["second-sentinel", "third-sentinel"]
+        .map(|name| store.another_sentinel(&site.tollgate.root().join(name)).unwrap());
+    let url = store.url().replace("/ledger", &format!(",{},{}/ledger", others[0].address(), others[1].address()));
+    let site = site.with_ledger(&url);
+    let replica = site.replica();
+    let run = replica.log_in(ADMIN, &json!({}));
+    let status = || replica.call(&run, "hello").status;
+
+    others[0].kill();
+    thread::sleep(Duration::from_secs(6));
+    assert_eq!(status(), 200);
+    others[1].kill();
+    thread::sleep(Duration::from_secs(6));
+    wait_until("calls are refused", || status() == 503);
+    let billed = site.provider.bill().calls;
+    assert_eq!(
+        (replica.call(&run, "hello").verdict(), site.provider.bill().calls),
+        ((503, "ledger_unavailable"), billed)
+    );
+    others[0].restart().unwrap();
+    wait_until("calls pass again", || status() == 200);
+}

@@ -7,6 +7,7 @@ use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Client, InfoDict, IntoConnectionInfo, RedisError, RedisResult};
 use serde::Serialize;
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use super::layout::{Fields, count};
 use crate::{Error, random_text};
@@ -15,10 +16,16 @@ use crate::{Error, random_text};
 pub(super) const TIMEOUT: Duration = Duration::from_secs(3);
 const SENTINEL_TIMEOUT: Duration = Duration::from_secs(1);
 const ASK_SENTINELS_EVERY: Duration = Duration::from_millis(250);
+/// Sentinel may have promoted another primary meanwhile. This ends before an operator can acknowledge a loss there.
+const TRUST_UNCONFIRMED_FOR: Duration = Duration::from_secs(5);
 const SENTINEL_PORT: u16 = 26379;
 
-/// The primary's address. It changes when Sentinel promotes another.
-pub(super) struct Endpoint(watch::Receiver<Client>);
+pub(super) struct Endpoint {
+    /// It changes when Sentinel promotes another.
+    primary: watch::Receiver<Client>,
+    /// An error while the Sentinels have not confirmed it for too long.
+    confirmed: watch::Receiver<Result<(), Error>>,
+}
 
 /// Tells one spell of one process as primary from any other.
 #[derive(Serialize)]
@@ -30,30 +37,41 @@ pub(super) struct ServerIdentity {
 
 impl Endpoint {
     pub(super) async fn find(url: &str, password: Option<&str>) -> Result<Self, Error> {
+        let (confirm, confirmed) = watch::channel(Ok(()));
         let Some((scheme, rest)) = url.split_once("+sentinel://") else {
-            return Ok(Self(watch::channel(client(url, password)?).1));
+            return Ok(Self { primary: watch::channel(client(url, password)?).1, confirmed });
         };
         let mut sentinels = Sentinels::parse(scheme, rest, password)?;
         let mut address = sentinels.primary().await?;
-        let (sender, receiver) = watch::channel(sentinels.client_for(&address)?);
+        let (sender, primary) = watch::channel(sentinels.client_for(&address)?);
         tokio::spawn(async move {
+            let mut answered = Instant::now();
             while !sender.is_closed() {
                 tokio::time::sleep(ASK_SENTINELS_EVERY).await;
-                // While no Sentinel answers, the last known primary stays in use.
-                if let Some(latest) = sentinels.primary().await.ok().filter(|latest| *latest != address)
+                let answer = sentinels.primary().await;
+                if let Some(latest) = answer.clone().ok().filter(|latest| *latest != address)
                     && let Ok(client) = sentinels.client_for(&latest)
                 {
                     address = latest;
                     sender.send_replace(client);
                 }
+                if answer.is_ok() || answered.elapsed() >= TRUST_UNCONFIRMED_FOR {
+                    answered = if answer.is_ok() { Instant::now() } else { answered };
+                    confirm.send_modify(|confirmed| *confirmed = answer.map(drop));
+                }
             }
         });
-        Ok(Self(receiver))
+        Ok(Self { primary, confirmed })
+    }
+
+    /// A replica that is cut off together with the old primary must not go on spending there.
+    pub(super) fn check_confirmed(&self) -> Result<(), Error> {
+        self.confirmed.borrow().clone()
     }
 
     /// Ends once the primary is another than the one last connected to.
     pub(super) async fn moved(&self) {
-        if self.0.clone().changed().await.is_err() {
+        if self.primary.clone().changed().await.is_err() {
             std::future::pending().await
         }
     }
@@ -63,7 +81,7 @@ impl Endpoint {
         &self,
         timeout: Option<Duration>,
     ) -> Result<(MultiplexedConnection, ServerIdentity), Error> {
-        let client = self.0.borrow().clone();
+        let client = self.primary.borrow().clone();
         let mut connection = connect(&client, TIMEOUT, timeout).await.map_err(|error| self.down(&error))?;
         // Some hosted stores keep INFO to themselves. Each connection to one counts as a possible fail-over.
         let info: Option<InfoDict> = redis::cmd("INFO").query_async(&mut connection).await.ok();
@@ -83,11 +101,11 @@ impl Endpoint {
 
     /// Call it before connecting, so that [`Self::moved`] tells of later changes only.
     pub(super) fn mark_seen(&mut self) {
-        self.0.mark_unchanged();
+        self.primary.mark_unchanged();
     }
 
     pub(super) fn down(&self, error: &RedisError) -> Error {
-        Error::Down(format!("{}: {error}", self.0.borrow().get_connection_info().addr()))
+        Error::Down(format!("{}: {error}", self.primary.borrow().get_connection_info().addr()))
     }
 }
 
@@ -131,7 +149,8 @@ impl Sentinels {
         })
     }
 
-    /// A Sentinel that was cut off may still name the old primary, so the newest configuration wins.
+    /// A Sentinel that was cut off may still name the old primary, so most must answer, and the newest
+    /// configuration wins.
     async fn primary(&mut self) -> Result<String, Error> {
         let answers = join_all(self.members.iter_mut().map(|sentinel| sentinel.ask(&self.name))).await;
         // Only all of them together can go back, as when they have been set up anew.
@@ -141,9 +160,14 @@ impl Sentinels {
             .max()
             .filter(|(epoch, _)| *epoch >= self.epoch || answers.iter().all(Result::is_ok));
         self.epoch = newest.map_or(self.epoch, |(epoch, _)| *epoch);
-        newest.map(|(_, address)| address.clone()).ok_or_else(|| {
+        let has_majority = answers.iter().flatten().count() * 2 > answers.len();
+        newest.filter(|_| has_majority).map(|(_, address)| address.clone()).ok_or_else(|| {
             let causes = Vec::from_iter(answers.iter().filter_map(|answer| Some(answer.as_ref().err()?.to_string())));
-            Error::Down(format!("no Sentinel names a primary for {}: {}", self.name, causes.join("; ")))
+            Error::Down(format!(
+                "most of the Sentinels in its URL must name a primary for {}: {}",
+                self.name,
+                causes.join("; ")
+            ))
         })
     }
 

@@ -138,6 +138,7 @@ impl Sender {
     }
 
     async fn run_script(&mut self, ops: &[&Op]) -> Result<(Reply, Vec<Value>), Error> {
+        self.endpoint.check_confirmed()?;
         // It is put back only after an answer. Any error may mean a fail-over, which a new connection follows.
         let connection = self.connection.take();
         if connection.is_none() {

@@ -22,18 +22,7 @@ impl Replicated {
         };
         let (primary, replica) = (node("first")?, node("second")?);
         follow(&replica, &primary)?;
-        let (address, file) = (TcpListener::bind("127.0.0.1:0")?.local_addr()?, folder.join("sentinel.conf"));
-        let watching = format!(
-            "sentinel monitor ledger 127.0.0.1 {} 1\nsentinel down-after-milliseconds ledger 500",
-            primary.address.port()
-        );
-        fs::write(
-            &file,
-            format!("bind 127.0.0.1\nport {}\n{watching}\nsentinel failover-timeout ledger 2000\n", address.port()),
-        )?;
-        let mut command = Command::new(program());
-        command.arg(file).arg("--sentinel");
-        Ok(Self { primary, replica, sentinel: Valkey { process: launch(&mut command)?, command, address } })
+        Ok(Self { sentinel: sentinel_of(&primary, &folder.join("sentinel.conf"))?, primary, replica })
     }
 
     pub fn url(&self) -> String {
@@ -57,6 +46,11 @@ impl Replicated {
         self.primary.command(&["CLIENT", "KILL", "TYPE", "replica"])
     }
 
+    /// It keeps its settings in `file`.
+    pub fn another_sentinel(&self, file: &Path) -> io::Result<Valkey> {
+        sentinel_of(&self.primary, file)
+    }
+
     pub fn kill_primary(&mut self) {
         self.primary.kill();
     }
@@ -71,4 +65,19 @@ impl Replicated {
 
 fn follow(replica: &Valkey, primary: &Valkey) -> io::Result<()> {
     replica.command(&["REPLICAOF", "127.0.0.1", &primary.address.port().to_string()])
+}
+
+fn sentinel_of(primary: &Valkey, file: &Path) -> io::Result<Valkey> {
+    let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+    let watching = format!(
+        "sentinel monitor ledger 127.0.0.1 {} 1\nsentinel down-after-milliseconds ledger 500",
+        primary.address.port()
+    );
+    fs::write(
+        file,
+        format!("bind 127.0.0.1\nport {}\n{watching}\nsentinel failover-timeout ledger 2000\n", address.port()),
+    )?;
+    let mut command = Command::new(program());
+    command.arg(file).arg("--sentinel");
+    Ok(Valkey { process: launch(&mut command)?, command, address })
 }
