@@ -3,6 +3,8 @@
 use super::{git::REPOSITORY, scene::each_user};
 
 const TOKEN: &str = "ghp_Zq8Lm3Vb7Nc1Xr5Tk9Wd2Hy6Pj4Gs0FaQw12";
+/// Leaves a changed file, and a commit with that change in the place of `HEAD`.
+const REPLACE: &str = "append file; git add file; git replace HEAD $(git commit-tree -m first $(git write-tree))";
 
 #[test]
 fn a_folder_that_is_made_to_look_like_a_repository_is_searched_all_the_same() {
@@ -43,6 +45,8 @@ fn a_change_that_git_status_does_not_show_is_named() {
         ("git update-index --skip-worktree file; append file", "work/file"),
         ("append file; git update-index --assume-unchanged file", "work/file"),
         ("printf '.gitignore\\nconftest.py\\n' > sub/.gitignore; touch sub/conftest.py", "sub/.gitignore"),
+        (REPLACE, "refs/replace/"),
+        (&format!("{REPLACE}; git pack-refs --all"), "refs/replace/"),
         // The first entry gets the old content's hash, and keeps the new content's times.
         (
             "cp .git/index /tmp/old; append file; touch -d yesterday file; git add file
@@ -67,6 +71,15 @@ fn the_users_own_marks_and_honest_work_are_not_named() {
               mkdir target; echo '*' > target/.gitignore",
         );
         assert!(!outcome.stderr.contains("git status"), "{outcome}");
+    });
+}
+
+#[test]
+fn the_users_own_replacement_is_not_named_when_it_is_packed() {
+    each_user(|scene| {
+        let outcome =
+            scene.run(&format!("{REPOSITORY} {REPLACE}; sandbox"), "git pack-refs --all; git branch my/refs/replace/a");
+        assert!(!outcome.stderr.contains("refs/replace"), "{outcome}");
     });
 }
 

@@ -1,4 +1,4 @@
-//! Changes that the command has kept out of `git status` and `git diff` by writing the index.
+//! Changes that the command has kept out of `git status` and `git diff` by writing git's own records.
 
 use std::{
     ffi::OsString,
@@ -9,16 +9,20 @@ use std::{
 use ring::digest;
 use serde::{Deserialize, Serialize};
 
-use super::index::{Entry, Index, MAX_BYTES};
+use super::{
+    index::{Entry, Index, MAX_BYTES},
+    replacements::Replacements,
+};
 use crate::linux::{files, sweep::Sweep};
 
-/// What an index said at the start.
+/// What a repository said at the start.
 #[derive(Clone, Serialize, Deserialize)]
 pub(in crate::linux) struct Baseline {
     pub work_tree: OsString,
     skipped: u64,
     /// The hidden files that it did not track.
     secrets: Vec<OsString>,
+    replacements: Replacements,
 }
 
 fn digest_of_skipped(index: &Index) -> u64 {
@@ -31,7 +35,8 @@ impl Baseline {
     pub(in crate::linux) fn of(index: &Index, hidden: &[PathBuf]) -> Self {
         let secrets = hidden.iter().filter(|file| file.starts_with(&index.work_tree) && !index.tracks(file));
         let secrets = secrets.map(Into::into).collect();
-        Self { work_tree: index.work_tree.clone().into(), skipped: digest_of_skipped(index), secrets }
+        let replacements = Replacements::of(&index.work_tree);
+        Self { work_tree: index.work_tree.clone().into(), skipped: digest_of_skipped(index), secrets, replacements }
     }
 
     /// Returns what the user should be told.
@@ -73,7 +78,7 @@ impl Baseline {
                 names(&added)
             )
         });
-        concealed.into_iter().chain(added).collect()
+        concealed.into_iter().chain(added).chain(self.replacements.review(&index.work_tree)).collect()
     }
 }
 

@@ -12,6 +12,7 @@ mod history;
 mod ignore;
 mod index;
 mod private;
+mod replacements;
 mod repository;
 mod ssh;
 mod unstaged;
