@@ -101,6 +101,31 @@ fn a_key_that_is_committed_after_a_search_is_found_by_the_next() {
 }
 
 #[test]
+fn a_key_at_the_start_of_a_large_object_is_refused() {
+    for then in ["true", "git gc -q"] {
+        each_user(|scene| {
+            let commit = "echo $ANTHROPIC_API_KEY > large; truncate -s 5M large; git add .; git commit -qm large";
+            let message = scene.refusal(&format!("{REPOSITORY} {commit}; git rm -q large; {then}; sandbox"), 2);
+            assert!(message.contains("ANTHROPIC_API_KEY is stored in"), "{message}");
+        });
+    }
+}
+
+#[test]
+fn a_key_in_a_pack_too_large_for_the_start_ends_the_run_and_refuses_the_next() {
+    each_user(|scene| {
+        let commit = "echo $ANTHROPIC_API_KEY > key; git add .; git commit -qm key; git rm -q key";
+        // A hole at its end makes the pack large at no cost.
+        let enlarge = "git gc -q; chmod u+w .git/objects/pack/*.pack; truncate -s 300M .git/objects/pack/*.pack";
+        // After the pause, only the mark's list leads the next start to the pack.
+        let outer = format!("{REPOSITORY} {commit}; {enlarge}; sleep 3; sandbox");
+        let ended = scene.start(&outer, "sleep 30").wait().exited(125);
+        assert!(ended.stderr.contains("ANTHROPIC_API_KEY is in") && !ended.stderr.contains(KEY), "{ended}");
+        assert!(scene.refusal("sandbox", 2).contains("ANTHROPIC_API_KEY is stored in"));
+    });
+}
+
+#[test]
 fn a_dummy_key_is_no_secret() {
     each_user(|scene| {
         let outcome = scene.run(

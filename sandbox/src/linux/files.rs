@@ -4,7 +4,7 @@ use std::{
     ffi::{OsStr, OsString},
     fs::{self, File, Metadata},
     hash::{BuildHasher, RandomState},
-    io::{self, Read},
+    io::{self, Read, Write},
     iter,
     mem::MaybeUninit,
     os::{
@@ -18,6 +18,7 @@ use std::{
     path::{self, Component, Path, PathBuf},
     sync::atomic::{AtomicUsize, Ordering},
     thread,
+    time::SystemTime,
 };
 
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, RawDir, ResolveFlags, StatxAttributes, StatxFlags};
@@ -92,12 +93,27 @@ pub(super) fn read_small(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 pub(super) fn read_up_to(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let (file, found) = open_regular(path)?;
+    content_of(&file, &found, limit)
+}
+
+pub(super) fn open_regular(path: &Path) -> io::Result<(File, Metadata)> {
     // Opening a device may do something.
     if !fs::metadata(path)?.is_file() {
         return Err(io::ErrorKind::InvalidData.into());
     }
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
-    content_of(&file, &file.metadata()?, limit)
+    file.metadata().map(|found| (file, found))
+}
+
+/// Writes a file of the cache, so that another run sees all of it or none.
+pub(super) fn replace(path: &Path, content: &[u8], modified: Option<SystemTime>) -> io::Result<()> {
+    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    fs::create_dir_all(folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(content)?;
+    modified.map_or(Ok(()), |time| draft.as_file().set_modified(time))?;
+    Ok(draft.persist(path).map(drop)?)
 }
 
 /// As [`read_small`], but through no link. What is copied into a sandbox is read this way, since a link that an agent

@@ -12,6 +12,7 @@ use std::{
 };
 
 use super::{
+    backlog::Backlog,
     brought,
     files::{self, Trail},
     git,
@@ -39,6 +40,7 @@ pub(super) struct Layout {
     pub attached: Vec<OwnedFd>,
     pub guards: Guards,
     pub sweep: Sweep,
+    pub backlog: Backlog,
     pub notices: Vec<String>,
     /// Names the files in which secrets were found and hidden.
     pub hidden: Option<String>,
@@ -85,7 +87,7 @@ impl Layout {
 
         let mut guards = Guards { view, secrets: Secrets::new(std::mem::take(&mut spec.secrets)), ..Guards::default() };
         with_tokens.iter().for_each(|file| guards.blank(file, false));
-        let (mut sweep, hidden) =
+        let (mut sweep, backlog, hidden) =
             workspace::guard(&mut guards, spec, &workdir, &read, &survey, identity.homes.first())?;
         sweep.home_lasts = spec.home.is_some();
         notices.extend(brought::copy(&mut guards, &spec.brought, &identity.homes));
@@ -110,7 +112,7 @@ impl Layout {
                 attached.push(tree);
             }
         }
-        Ok(Self { workdir, env: env.into_iter().collect(), mounts, attached, guards, sweep, notices, hidden })
+        Ok(Self { workdir, env: env.into_iter().collect(), mounts, attached, guards, sweep, backlog, notices, hidden })
     }
 }
 

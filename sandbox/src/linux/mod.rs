@@ -1,5 +1,6 @@
 //! Tollgate's side of a sandbox: it decides everything, and the init process carries it out.
 
+mod backlog;
 mod binder;
 mod brought;
 mod channel;
@@ -18,6 +19,7 @@ mod limits;
 mod message;
 mod patrol;
 mod remembered;
+mod scan;
 mod seccomp;
 mod secrets;
 mod streams;
@@ -42,8 +44,8 @@ use std::{
 use parking_lot::Mutex;
 use rustix::process::{self, DumpableBehavior, Pid, Signal};
 
-pub use self::{binder::Binder, diagnosis::diagnose, identity::invoking_user, init::enter_if_init};
 use self::{
+    backlog::{Backlog, Searching},
     channel::Channel,
     identity::{Identity, Mode},
     inside::Inside,
@@ -56,6 +58,7 @@ use self::{
     terminal::Terminal,
     watch::Watch,
 };
+pub use self::{binder::Binder, diagnosis::diagnose, identity::invoking_user, init::enter_if_init};
 use crate::{Ending, Error, Misses, OutboundCheck, Spec};
 
 /// The status of a run that Tollgate ended to keep a promise.
@@ -91,6 +94,9 @@ pub struct Sandbox {
     inside: Option<Arc<Inside>>,
     sweep: Arc<Sweep>,
     patrol: Option<Patrolling>,
+    /// The start turns the one into the other.
+    backlog: Option<Backlog>,
+    searching: Option<Searching>,
     /// What was set aside while the job was suspended.
     disarmed: Vec<String>,
     memory: Option<MemoryGroup>,
@@ -179,6 +185,8 @@ pub fn prepare(mut spec: Spec) -> Result<Sandbox, Error> {
         inside: None,
         sweep: Arc::new(plan.sweep),
         patrol: None,
+        backlog: Some(layout.backlog),
+        searching: None,
         disarmed: Vec::new(),
         memory,
         notices: layout.notices,
@@ -236,6 +244,8 @@ impl Sandbox {
             self.await_ready()?;
             let patrol = self.inside.clone().map(|inside| Patrolling::start(self.sweep.clone(), inside, self.handle()));
             self.patrol = patrol.transpose().map_err(|error| Step::Watch.failed(error))?;
+            let searching = self.backlog.take().map_or(Ok(None), |backlog| backlog.start(self.handle()));
+            self.searching = searching.map_err(|error| Step::Watch.failed(error))?;
             self.started = true;
             self.handle.send(&Request::Start { foreground: self.terminal.as_mut().is_some_and(Terminal::lend) });
         }
@@ -256,14 +266,15 @@ impl Sandbox {
     fn conclude(&mut self, outcome: Outcome) -> Ending {
         let (planting, disarmed) = self.patrol.take().map(Patrolling::finish).unwrap_or_default();
         let mut findings = self.watch.take().map(Watch::finish).unwrap_or_default();
-        findings.breach = findings.breach.or(planting);
+        let (exposure, unsearched) = self.searching.take().map(Searching::finish).unwrap_or_default();
+        findings.breach = findings.breach.or(exposure).or(planting);
         let mut status = if findings.breach.is_some() { ENDED_BY_GUARD } else { outcome.status };
         let mut notices = std::mem::take(&mut self.notices);
         if let Err(error) = self.streams.end() {
             notices.push(format!("The command's input or output is incomplete: {error}."));
             status = status.max(1);
         }
-        notices.extend(findings.breach.or(outcome.notice).into_iter().chain(findings.notices));
+        notices.extend(findings.breach.or(outcome.notice).into_iter().chain(findings.notices).chain(unsearched));
         if self.memory.as_ref().is_some_and(MemoryGroup::has_killed) {
             notices.push("A process was killed, since the sandbox had reached its limit on memory.".into());
         }

@@ -5,7 +5,7 @@ use std::{
     collections::BTreeSet,
     ffi::OsStr,
     fs::{self, File},
-    io::{self, Write},
+    io,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
@@ -29,7 +29,5 @@ pub(super) fn update(cache: &Path, searched: &BTreeSet<PathBuf>, found: BTreeSet
     turn.lock()?;
     let others = read(cache).into_iter().filter(|path| !searched.contains(path) && path.exists());
     let list: Vec<_> = others.chain(found).flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect();
-    let mut draft = tempfile::NamedTempFile::new_in(cache)?;
-    draft.write_all(&list)?;
-    Ok(draft.persist(cache.join(LIST)).map(drop)?)
+    files::replace(&cache.join(LIST), &list, None)
 }

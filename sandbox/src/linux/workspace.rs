@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{
+    backlog::Backlog,
     files::{self, Trail},
     git,
     guards::{Guards, Role},
@@ -13,7 +14,7 @@ use super::{
 };
 use crate::{Error, Spec};
 
-/// Returns the sweep for the end, and the names of the files in which secrets were found.
+/// Returns the sweep for the end, what is still to be searched, and the names of the files in which secrets were found.
 pub(super) fn guard(
     guards: &mut Guards,
     spec: &Spec,
@@ -21,7 +22,7 @@ pub(super) fn guard(
     read: &[PathBuf],
     survey: &Survey,
     home: Option<&PathBuf>,
-) -> Result<(Sweep, Option<String>), Error> {
+) -> Result<(Sweep, Backlog, Option<String>), Error> {
     let home = home.map(PathBuf::as_path);
     let revealed = spec.revealed.iter().map(|path| {
         let refuse =
@@ -31,6 +32,7 @@ pub(super) fn guard(
     let revealed = revealed.collect::<Result<Vec<_>, Error>>()?;
     let exempt: Vec<_> = spec.rewritten.iter().map(|path| workdir.join(path)).chain(revealed.clone()).collect();
     let cache = files::cache_folder(home);
+    let backlog = Backlog::new(&guards.secrets, cache.as_deref());
     let mut hidden_before = cache.as_deref().map(remembered::read).unwrap_or_default();
     hidden_before.retain(|file| survey.reaches(file));
     let mut findings = survey.findings(&guards.secrets, &revealed, &hidden_before);
@@ -43,7 +45,7 @@ pub(super) fn guard(
         );
     }
 
-    let mut repositories = git::Repositories::new(guards, home)?;
+    let mut repositories = git::Repositories::new(guards, &backlog, home)?;
     survey.work_trees.iter().try_for_each(|folder| repositories.work_tree(folder))?;
     survey.bare_repositories.iter().try_for_each(|folder| repositories.git_folder(folder, None))?;
     // Of a bare repository's settings, the command has its own copy by now.
@@ -79,5 +81,5 @@ pub(super) fn guard(
     let tool_settings = survey.tool_settings.iter().map(|(path, _)| path.clone()).collect();
     let indexes = survey.indexes.iter().filter(|index| guards.view.is_writable(&index.file));
     let indexes = indexes.map(|index| git::Baseline::of(index, &hidden)).collect();
-    Ok((Sweep::new(&guards.view, tool_settings, &exempt, ignore_rules, indexes), names))
+    Ok((Sweep::new(&guards.view, tool_settings, &exempt, ignore_rules, indexes), backlog, names))
 }

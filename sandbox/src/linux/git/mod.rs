@@ -11,6 +11,7 @@ mod held;
 mod history;
 mod ignore;
 mod index;
+mod objects;
 mod private;
 mod replacements;
 mod repository;
@@ -32,6 +33,7 @@ pub(super) use self::{
     history::key_stored_around,
     ignore::{ignores_itself, is_ignored},
     index::Index,
+    objects::key_in_objects,
     private::PrivateSettings,
     repository::{Repository, git_dir_of, is_git_folder, linked_to},
     ssh::ssh_hint,
@@ -44,6 +46,7 @@ use self::{
     repository::{has_head, has_head_or_settings, pointer},
 };
 use super::{
+    backlog::Backlog,
     files,
     filler::Filler,
     guards::{Guards, Role},
@@ -65,6 +68,7 @@ const COMMAND_NAMES: &str =
 /// Guards the repositories of one sandbox.
 pub(super) struct Repositories<'a> {
     guards: &'a mut Guards,
+    backlog: &'a Backlog,
     home: Option<&'a Path>,
     /// The system's and the user's settings.
     global: Vec<Setting>,
@@ -73,8 +77,8 @@ pub(super) struct Repositories<'a> {
 }
 
 impl<'a> Repositories<'a> {
-    pub(super) fn new(guards: &'a mut Guards, home: Option<&'a Path>) -> Result<Self, Error> {
-        let mut this = Self { guards, home, global: Vec::new(), includes: 0, seen: BTreeSet::new() };
+    pub(super) fn new(guards: &'a mut Guards, backlog: &'a Backlog, home: Option<&'a Path>) -> Result<Self, Error> {
+        let mut this = Self { guards, backlog, home, global: Vec::new(), includes: 0, seen: BTreeSet::new() };
         for file in [PathBuf::from("/etc/gitconfig")].into_iter().chain(user::files_of(home)) {
             let settings = if file.is_file() { this.shared_settings(&file, 0)? } else { continue };
             this.global.extend(settings);
@@ -100,7 +104,7 @@ impl<'a> Repositories<'a> {
         if !self.guards.view.is_visible(git_dir) || !self.seen.insert(git_dir.into()) {
             return Ok(());
         }
-        history::refuse_keys_in(git_dir, &self.guards.secrets, self.home)?;
+        history::refuse_keys_in(git_dir, &self.guards.secrets, self.backlog)?;
         let mut settings = self.own_settings(git_dir, &held::FILES)?;
         self.guards.protect_or_fill(&git_dir.join("commondir"), Filler::File(OWN_COMMONDIR), Role::Git)?;
         self.hooks(&git_dir.join("hooks"), true)?;
