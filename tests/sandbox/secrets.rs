@@ -126,6 +126,39 @@ fn a_key_in_a_pack_too_large_for_the_start_ends_the_run_and_refuses_the_next() {
 }
 
 #[test]
+fn a_configured_key_in_a_large_file_is_hidden() {
+    each_user(|scene| {
+        scene.run(
+            "seq 400000 | tee data.csv > debug.log; truncate -s 17M dump.json; sandbox
+             echo $ANTHROPIC_API_KEY | tee -a debug.log >> dump.json; touch written; sandbox; sandbox",
+            r#"append data.csv; refused grep -r sk-ant-real .
+               if [ -e written ]; then same "$(tail -n1 debug.log)" $ANTHROPIC_API_KEY; refused test -s dump.json; fi"#,
+        );
+    });
+}
+
+#[test]
+fn a_key_in_a_file_too_large_for_the_start_ends_the_run_and_is_hidden_from_then_on() {
+    each_user(|scene| {
+        let outer = "truncate -s 33M debug.log; echo $ANTHROPIC_API_KEY >> debug.log; sandbox";
+        let ended = scene.start(outer, "sleep 30").wait().exited(125);
+        assert!(ended.stderr.contains("ANTHROPIC_API_KEY is in") && ended.stderr.contains("debug.log"), "{ended}");
+        scene.run("append debug.log; sandbox; sandbox", "refused test -s debug.log");
+    });
+}
+
+#[test]
+fn a_short_run_does_not_wait_for_the_search_and_names_what_is_left() {
+    each_user(|scene| {
+        let outcome = scene.run("truncate -s 500G data.csv; sandbox", "test -s data.csv");
+        assert!(
+            outcome.stderr.contains("before these were searched") && outcome.stderr.contains("data.csv"),
+            "{outcome}"
+        );
+    });
+}
+
+#[test]
 fn a_dummy_key_is_no_secret() {
     each_user(|scene| {
         let outcome = scene.run(

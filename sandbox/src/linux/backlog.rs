@@ -89,6 +89,11 @@ impl Backlog {
         }
     }
 
+    /// The command cannot read what lies in these `hidden` paths.
+    pub(super) fn forget(&self, hidden: &[PathBuf]) {
+        self.put_off.lock().retain(|(_, file, _)| !hidden.iter().any(|hidden| file.starts_with(hidden)));
+    }
+
     /// Its name leaves the keys out, so that keys which change with each run do not fill the cache.
     fn mark_of_file(&self, file: &Path) -> Option<PathBuf> {
         Some(self.marks.as_ref()?.join(format!("{:016x}", digest_of(file))))

@@ -13,6 +13,7 @@ use std::{
 use rustix::fs::FileType;
 
 use super::{
+    backlog::{Backlog, Form, Verdict},
     files,
     git::{self, Index},
     secrets::{Kind, Redacted, Secrets, is_among},
@@ -28,7 +29,7 @@ const BUILD_OUTPUT: &str = "target build _build .build dist dist-newstyle out ou
 const NAMES_IN_BUILD_OUTPUT: usize = 1000;
 /// How many files are read in a folder of which git tracks nothing. Past that, only those named like settings are.
 const FILES_IN_UNTRACKED_FOLDER: usize = 2000;
-/// Past this size, only a file that is named like settings is read.
+/// Past this size, a file that is not named like settings is searched only for configured keys.
 const MAX_TEXT_BYTES: u64 = 1 << 20;
 
 pub(super) fn is_packages(name: &OsStr) -> bool {
@@ -222,18 +223,21 @@ impl Survey {
     pub(super) fn findings(
         &self,
         secrets: &Secrets,
+        backlog: &Backlog,
         revealed: &[PathBuf],
         hidden_before: &BTreeSet<PathBuf>,
     ) -> Vec<Finding> {
         let search = |candidate: &Candidate| {
-            (!hidden_before.contains(&candidate.path)).then(|| candidate.search(secrets, revealed, false)).flatten()
+            (!hidden_before.contains(&candidate.path))
+                .then(|| candidate.search(secrets, backlog, revealed, false))
+                .flatten()
         };
         let mut findings: Vec<_> = files::in_parallel(&self.candidates, search).into_iter().flatten().collect();
         findings.extend(hidden_before.iter().filter_map(|path| {
             let around = self.indexes.iter().filter(|index| path.starts_with(&index.work_tree));
             let index = around.max_by_key(|index| index.work_tree.as_os_str().len()).cloned();
             let candidate = Candidate { path: path.clone(), kind: Kind::of(path)?, is_link: path.is_symlink(), index };
-            candidate.search(secrets, revealed, true)
+            candidate.search(secrets, backlog, revealed, true)
         }));
         findings.sort_by(|one, other| (&one.path, one.kind as u8).cmp(&(&other.path, other.kind as u8)));
         findings.dedup_by(|one, other| one.path == other.path);
@@ -243,7 +247,7 @@ impl Survey {
 
 impl Candidate {
     /// An agent can write the index, so a file that `was_hidden` counts as code only once git has stored its content.
-    fn search(&self, secrets: &Secrets, revealed: &[PathBuf], was_hidden: bool) -> Option<Finding> {
+    fn search(&self, secrets: &Secrets, backlog: &Backlog, revealed: &[PathBuf], was_hidden: bool) -> Option<Finding> {
         let Self { path, is_link, .. } = self;
         let end = if *is_link { &path.canonicalize().ok().filter(|end| end.is_file())? } else { path };
         let tracked = self.index.as_ref().filter(|index| index.tracks(path));
@@ -260,11 +264,13 @@ impl Candidate {
         let file = files::open_to_read(end).ok()?;
         let found = file.metadata().ok()?;
         let limit = if self.kind == Kind::Text { MAX_TEXT_BYTES } else { files::MAX_FILE_BYTES };
-        let Ok(text) = files::content_of(&file, &found, limit) else {
-            // A file of credentials that is too large to search is hidden whole.
-            let redacted = secrets
-                .redact(Kind::Whole, b"")
-                .filter(|_| kind >= Kind::Credentials && (tracked.is_none() || was_hidden))?;
+        let is_credentials = kind >= Kind::Credentials && (tracked.is_none() || was_hidden);
+        let holds_key = found.len() > limit
+            && !is_credentials
+            && matches!(backlog.judge(end, Form::Plain, was_hidden), Verdict::Holds(_));
+        let Ok(text) = files::content_of(&file, &found, if holds_key { files::MAX_FILE_BYTES } else { limit }) else {
+            // A file that is too large to show with placeholders is hidden whole.
+            let redacted = secrets.redact(Kind::Whole, b"").filter(|_| is_credentials || holds_key)?;
             return Some(Finding { path: path.clone(), kind: Kind::Whole, redacted, found });
         };
         if kind != Kind::KnownValues && tracked.is_some_and(|index| index.has_stored(path, &text)) {

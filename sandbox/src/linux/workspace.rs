@@ -35,7 +35,7 @@ pub(super) fn guard(
     let backlog = Backlog::new(&guards.secrets, cache.as_deref());
     let mut hidden_before = cache.as_deref().map(remembered::read).unwrap_or_default();
     hidden_before.retain(|file| survey.reaches(file));
-    let mut findings = survey.findings(&guards.secrets, &revealed, &hidden_before);
+    let mut findings = survey.findings(&guards.secrets, &backlog, &revealed, &hidden_before);
     if let Some(cache) = &cache {
         // A user without a cache folder still has the search itself.
         let _ = remembered::update(
@@ -60,6 +60,7 @@ pub(super) fn guard(
     }
     let mut hidden = Vec::new();
     let blank: Vec<_> = spec.key_files.iter().chain(&spec.masked).flat_map(|path| path.canonicalize()).collect();
+    backlog.forget(&blank);
     for Finding { path, kind, redacted, found } in findings.into_iter().filter(|it| !blank.contains(&it.path)) {
         guards.hide(&path, kind, redacted, &found);
         hidden.extend(path.canonicalize().ok().filter(|end| guards.view.is_visible(end) && !hidden.contains(end)));
