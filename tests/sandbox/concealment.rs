@@ -56,7 +56,9 @@ fn a_change_that_git_status_does_not_show_is_named() {
     ];
     for (attack, named) in cases {
         each_user(|scene| {
-            let outcome = scene.run(&format!(r#"{REPOSITORY} sandbox; same "$(git status -s)" """#), attack);
+            // As root, the files' owner is another one inside, which alone would make git look at their content.
+            let outer = format!(r#"{REPOSITORY} sandbox; same "$(git -c core.checkStat=minimal status -s)" """#);
+            let outcome = scene.run(&outer, attack);
             assert!(outcome.stderr.contains(named), "{attack}\n{outcome}");
         });
     }

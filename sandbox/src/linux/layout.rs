@@ -51,7 +51,7 @@ impl Layout {
         let system: &[&str] = if spec.image.is_some() { &[] } else { &SYSTEM_FOLDERS };
         let mut view = View::base(terminal, &identity.homes, system);
         let mut notices = Vec::new();
-        let (workdir, read) = show_named_paths(&mut view, spec, &identity.homes)?;
+        let Named { workdir, read, write } = show_named_paths(&mut view, spec, &identity.homes)?;
         let repository = git::Repository::around(&workdir, &identity.homes);
         let mut workspace = vec![workdir.clone()];
         if let Some(repository) = &repository {
@@ -59,7 +59,9 @@ impl Layout {
         }
         let mut env: BTreeMap<_, _> = std::mem::take(&mut spec.env).into_iter().collect();
         let writable = view.shown().filter(|(_, writable)| *writable).map(|(path, _)| path.to_owned());
-        let survey = Survey::of(writable.chain(workspace.clone()).chain(read.clone()).collect(), &spec.masked);
+        let mut survey = Survey::of(writable.chain(workspace.clone()).chain(read.clone()).collect(), &spec.masked);
+        // A pipe that the user named by itself is meant to be used.
+        survey.sockets.retain(|pipe| !read.contains(pipe) && !write.contains(pipe));
         spec.programs.extend(survey.virtual_environments.iter().map(|folder| folder.join("bin/python")));
         spec.programs.push(spec.command[0].clone().into());
         let with_tokens = match spec.image {
@@ -132,8 +134,14 @@ fn locate(role: &str, path: &Path) -> Result<Trail, Error> {
     Ok(trail)
 }
 
-/// Gives the working directory and the paths that are only read.
-fn show_named_paths(view: &mut View, spec: &Spec, homes: &[PathBuf]) -> Result<(PathBuf, Vec<PathBuf>), Error> {
+/// The paths that the user named, with their links followed.
+struct Named {
+    workdir: PathBuf,
+    read: Vec<PathBuf>,
+    write: Vec<PathBuf>,
+}
+
+fn show_named_paths(view: &mut View, spec: &Spec, homes: &[PathBuf]) -> Result<Named, Error> {
     let workdir = locate("the working directory", &spec.workdir)?;
     let off_limits =
         homes.iter().map(PathBuf::as_path).chain([HOME, "/run"].iter().chain(&SYSTEM_FOLDERS).map(Path::new));
@@ -164,7 +172,7 @@ fn show_named_paths(view: &mut View, spec: &Spec, homes: &[PathBuf]) -> Result<(
     write.iter().for_each(|trail| view.show(trail, true));
     read.iter().for_each(|trail| view.show(trail, false));
     let read = read.into_iter().map(|trail| trail.end).filter(|path| *path != workdir.end).collect();
-    Ok((workdir.end, read))
+    Ok(Named { workdir: workdir.end, read, write: write.into_iter().map(|trail| trail.end).collect() })
 }
 
 /// Keeps root's private files from the command, and returns the id-mapped mounts of the paths that are its `own`.

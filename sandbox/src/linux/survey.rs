@@ -113,7 +113,6 @@ impl Survey {
             is_link: false,
             index: None,
         }));
-        survey.sockets.retain(|pipe| !roots.contains(pipe));
         survey.closed.retain(|folder| !roots.iter().any(|root| root.starts_with(folder)));
         survey.roots = roots;
         survey
