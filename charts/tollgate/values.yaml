@@ -37,6 +37,7 @@ replicaCount: 1
 
 ledger:
   # redis://HOST, rediss://HOST or redis+sentinel://HOSTS/NAME. Without it the ledger is SQLite, on the volume below.
+  # HOSTS lists every Sentinel, and more than half of them must answer.
   url: ""
   # An upgrade from SQLite to a URL fails until you say that `tollgate ledger copy` has been run, or is not wanted.
   copied: false
