@@ -24,7 +24,7 @@ pub(super) fn apply(policy: &mut Policy, sources: &[Source], context: Context<'_
     for source in sources {
         for (name, table) in source.document.providers.iter().flatten() {
             let at = source.at("providers").child(name);
-            let provider = configured(name, table, at, source, context)?;
+            let provider = configured(name, table, at, source, policy, context)?;
             providers.insert(provider.name.clone(), provider);
         }
     }
@@ -136,21 +136,25 @@ fn enterprise_copilot(context: Context<'_>) -> Option<BaseUrl> {
     }
 }
 
-/// A key that comes with a base URL in the same environment is a gateway's, and must not go to the usual host.
 fn from_environment(api: Api, policy: &mut Policy, context: Context<'_>) -> Result<Option<Provider>, Diagnostic> {
-    let provider = usual(api, None, None, context);
-    let is_pinned =
-        |usual: &Provider| context.all_providers || policy.network.pin(&usual.base_url.destination).is_some();
-    let Some(variable) = api.url_variable.filter(|_| !provider.as_ref().is_some_and(is_pinned)) else {
-        return Ok(provider);
-    };
-    let Some(url) = url_in_environment(api, context)? else {
+    let provider = usual(api, gateway(api, policy, context)?, None, context);
+    if let Some(variable) = api.url_variable.filter(|_| provider.is_none()) {
         let needed = if api.is_on_aws() { "AWS_REGION" } else { variable };
-        policy.notices.extend(provider.is_none().then(|| format!("{} is off, since ${needed} is not set", api.name)));
-        return Ok(provider);
+        policy.notices.push(format!("{} is off, since ${needed} is not set", api.name));
+    }
+    Ok(provider)
+}
+
+/// A key that comes with a base URL in the same environment is a gateway's, and must not go to the usual host.
+fn gateway(api: Api, policy: &mut Policy, context: Context<'_>) -> Result<Option<BaseUrl>, Diagnostic> {
+    let is_pinned =
+        |usual: Provider| context.all_providers || policy.network.pin(&usual.base_url.destination).is_some();
+    let Some(variable) = api.url_variable.filter(|_| !usual(api, None, None, context).is_some_and(is_pinned)) else {
+        return Ok(None);
     };
+    let Some(url) = url_in_environment(api, context)? else { return Ok(None) };
     policy.notices.push(format!("calls to {} go to {}, as ${variable} says", api.name, url.destination.host));
-    Ok(usual(api, Some(url), None, context))
+    Ok(Some(url))
 }
 
 fn url_in_environment(api: Api, context: Context<'_>) -> Result<Option<BaseUrl>, Diagnostic> {
@@ -165,6 +169,7 @@ fn configured(
     table: &ProviderTable,
     at: At<'_>,
     source: &Source,
+    policy: &mut Policy,
     context: Context<'_>,
 ) -> Result<Provider, Diagnostic> {
     let name = tidy_name(name);
@@ -172,6 +177,7 @@ fn configured(
     let base_url = match &table.base_url {
         Some(url) => Some(at.child("base-url").check(url.parse())?),
         None if api.host.is_empty() => url_in_environment(api, context)?,
+        None if table.key.is_none() && name == api.name => gateway(api, policy, context)?,
         None => None,
     };
     let region = table.region.as_ref().map(|text| at.child("region").check(aws::written_region(text))).transpose()?;

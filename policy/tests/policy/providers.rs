@@ -70,8 +70,11 @@ fn all_five_can_be_on_with_no_key() {
 #[test]
 fn a_gateways_key_goes_to_the_gateway_named_beside_it() {
     let env = [("OPENAI_API_KEY", "k"), ("OPENAI_BASE_URL", "https://gateway.example/v1")];
-    assert_eq!(summary(&policy_in(&env, "")), ["openai https://gateway.example/v1 $OPENAI_API_KEY"]);
-    assert_eq!(summary(&policy_in(&env, "[providers.openai]")), ["openai https://api.openai.com $OPENAI_API_KEY"]);
+    for text in ["", "[providers.openai]"] {
+        assert_eq!(summary(&policy_in(&env, text)), ["openai https://gateway.example/v1 $OPENAI_API_KEY"]);
+    }
+    let own_key = policy_in(&env, "[providers.openai]\nkey = { env = \"OWN\" }");
+    assert_eq!(summary(&own_key), ["openai https://api.openai.com $OWN"]);
 }
 
 #[test]
