@@ -57,5 +57,6 @@ pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
         }
         _ => {}
     }
-    print(&format!("Copied the totals, the history and {} runs.\n", moved.runs)).map(|()| 0)
+    let runs = if moved.runs == 1 { "run" } else { "runs" };
+    print(&format!("Copied the totals, the history and {} {runs}.\n", moved.runs)).map(|()| 0)
 }

@@ -49,12 +49,14 @@ impl Client {
 
     /// Tops up the run with the id `target`, or else the scope with that name.
     pub async fn top_up(&self, target: &str, mut amounts: Value) -> Result<Value, Error> {
-        match self.post(&format!("runs/{}/top-up", escape(target)), &amounts).await {
+        // A top-up that failed would be on record as a refused action, so the run is looked up first.
+        let run = format!("runs/{}", escape(target));
+        match self.get(&run).await {
             Err(Error::Refused { status: StatusCode::NOT_FOUND, .. }) => {
                 amounts["name"] = target.into();
                 self.post("scopes/top-up", &amounts).await
             }
-            run => run,
+            _ => self.post(&format!("{run}/top-up"), &amounts).await,
         }
     }
 

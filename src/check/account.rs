@@ -59,7 +59,12 @@ fn hosts<'a>(rules: impl IntoIterator<Item = &'a HostRule>) -> Vec<String> {
             None => entries.push(rule.pattern.to_string()),
         }
     }
-    one_line(ecosystems.iter().map(|(name, count)| format!("{name} ({count} hosts)")).chain(entries))
+    one_line(
+        ecosystems
+            .iter()
+            .map(|(name, count)| format!("{name} ({count} host{})", if *count == 1 { "" } else { "s" }))
+            .chain(entries),
+    )
 }
 
 fn budget(budget: &Budget) -> String {

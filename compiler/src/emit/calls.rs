@@ -110,8 +110,8 @@ impl Emitter<'_> {
             if workflow.plan.outputs.as_ref().is_some_and(|config| !config.called_workflows().is_empty()) {
                 return Err(format!("the called workflow {markdown} cannot call others in turn").into());
             }
-            let lock = super::lock(&workflow, &setup, self.workspace, &options, &report).ok_or_else(broken)?;
-            return Ok((workflow.plan.workflow.lock_file(), lock.node));
+            let (lock, _) = super::lock(&workflow, &setup, self.workspace, &options, &report).ok_or_else(broken)?;
+            return Ok((workflow.plan.workflow.lock_file(), lock));
         }
         for path in ["lock.yml", "yml", "yaml"].map(|extension| format!("{FOLDER}/{name}.{extension}")) {
             if let Some(source) = Source::read(&path, self.workspace, self.report)? {

@@ -282,7 +282,7 @@ impl Admitted<'_> {
                 "the shared proxy is out of budget: its overall monthly cap is reached. Ask its operator for a top-up, or to raise monthly-ai-credits."
             }
             Exhausted::Frozen => {
-                "this repository or namespace is out of budget: the proxy's operator has frozen it. Ask them to unfreeze it."
+                "this run is out of budget: the proxy's operator has frozen its repository, namespace or team, or the whole proxy. Ask them to unfreeze it."
             }
         };
         Refusal::new(Code::OutOfBudget(limit), message)
