@@ -25,6 +25,8 @@ use unsupported as platform;
 
 /// The command's home folder. Unless [`Spec::home`] is set, it is empty, private and gone after the run.
 pub const HOME: &str = "/home/sandbox";
+/// The status of a run that Tollgate ended to keep a promise.
+pub const ENDED_BY_GUARD: u8 = 125;
 
 /// What to run, and what it may see. Relative host paths start at this process's current folder.
 #[derive(Default)]

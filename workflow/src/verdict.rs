@@ -200,10 +200,10 @@ mod tests {
         let others = vec![("task".into(), "words".into()), ("memory".into(), "z".repeat(2 * INLINE_BYTES))];
         let prompts = Evidence { writes: vec![("patch".into(), patch.clone())], others }.prompts(None, "n");
         let shown = std::collections::BTreeSet::from_iter(prompts.iter().flat_map(|prompt| prompt.lines()));
-        assert!(prompts.len() == 4 && patch.lines().all(|line| shown.contains(line)));
+        assert!(prompts.len() == 3 && patch.lines().all(|line| shown.contains(line)));
         assert!(
             prompts.iter().all(|prompt| prompt.contains("BEGIN task n\nwords\nEND task n") && !prompt.contains("zz"))
         );
-        assert!(prompts[3].contains("The file memory "));
+        assert!(prompts[2].contains("The file memory "));
     }
 }

@@ -12,7 +12,7 @@ fn only_the_needed_jobs_are_emitted() {
             "safe-outputs: {add-comment: , threat-detection: false, report-failure-as-issue: true}",
             "conclusion safe_outputs",
         ),
-        ("tools: {cache-memory: true, repo-memory: true}", "push_repo_memory update_cache_memory"),
+        ("tools: {cache-memory: true, repo-memory: true}", "detection push_repo_memory update_cache_memory"),
         ("on: {issues: , manual-approval: live}", "pre_activation"),
     ] {
         assert_eq!(workflow(frontmatter).lock().job_names().join(" "), format!("activation agent {more}").trim());
@@ -118,7 +118,7 @@ fn the_authors_text_passes_through_unchanged() {
         steps.to_string().replace('\u{7f}', "\\x7f")
     ))
     .lock();
-    assert_eq!(lock.job("agent")["steps"].as_array().unwrap()[1..=texts.len()], steps.as_array().unwrap()[..]);
+    assert_eq!(lock.job("agent")["steps"].as_array().unwrap()[2..][..texts.len()], steps.as_array().unwrap()[..]);
 }
 
 #[test]
@@ -139,8 +139,8 @@ fn a_remote_skill_is_fetched_first_and_kept_out_of_the_workspace() {
     let record = json!({"entries": {"acme/kit@v1": {"sha": commit}}}).to_string();
     let lock = workflow("skills: [own, acme/kit/skills/review@v1]").file(tollgate_compiler::PINS_FILE, record).lock();
     let steps = &lock.job("agent")["steps"];
-    assert_eq!([&steps[1]["with"]["repository"], &steps[1]["with"]["ref"]], ["acme/kit", &commit]);
-    assert_eq!(steps[2]["run"], "mv tollgate-fetched \"$RUNNER_TEMP/tollgate-fetched-1\"");
+    assert_eq!([&steps[2]["with"]["repository"], &steps[2]["with"]["ref"]], ["acme/kit", &commit]);
+    assert_eq!(steps[3]["run"], "mv tollgate-fetched \"$RUNNER_TEMP/tollgate-fetched-1\"");
     let loaded = lock.try_load("agent", Step::Agent, &[("runner.temp", "/t")]).unwrap();
     assert_eq!(loaded.plan.engine.skills, ["own", "/t/tollgate-fetched-1/skills/review"]);
 }

@@ -144,7 +144,7 @@ fn keyless_sign_in_needs_no_secret() {
     assert_has(&workflow(auth).errors(), "add `id-token: write`");
     let lock = workflow(&format!("{auth}\npermissions: {{id-token: write}}")).lock();
     assert!(!lock.text.contains("ANTHROPIC_API_KEY"));
-    assert_eq!(lock.job("detection")["permissions"], json!({"id-token": "write"}));
+    assert_eq!(lock.job("detection")["permissions"], json!({"actions": "read", "id-token": "write"}));
     let expected = "[providers.anthropic.key.oidc]\nfederation-rule-id = 'fdrl_1'\norganization-id = 'o'\nservice-account-id = 'svac_1'";
     assert_eq!(lock.agent().policy.providers, document(expected).providers);
 }

@@ -171,8 +171,10 @@ fn a_label_is_replaced_only_within_both_lists() {
     let mut scene = Scene::new("replace-label: {allowed-remove: [bug], allowed-add: [done]}");
     scene.github.repository().add_labels(1, &["bug", "question"]);
     let swap = |old, new| json!({"type": "replace_label", "label_to_remove": old, "label_to_add": new});
-    let report = scene.forge(json!([swap("question", "done"), swap("bug", "enhancement"), swap("Bug", "done")]));
-    assert_eq!((report.refused.len(), scene.item(1).labels()), (2, vec!["question".into(), "done".into()]));
+    let report = scene.forge(json!([swap("question", "done"), swap("bug", "enhancement")]));
+    assert_eq!((report.refused.len(), report.failed()), (2, true));
+    scene.forge(json!([swap("Bug", "done")]));
+    assert_eq!(scene.item(1).labels(), ["question", "done"]);
     scene.assert_rerun_changes_nothing();
 }
 

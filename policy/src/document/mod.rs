@@ -272,7 +272,7 @@ pub struct CredentialTable {
     pub header: Option<String>,
     /// Where it may write, such as `acme/web` or `acme/*`. Reading is not narrowed. The default is anywhere.
     pub repositories: Option<Vec<String>>,
-    /// The branches that it may create, move or delete, such as `agent/*`. The default is any ref.
+    /// The branches that it may create, move or delete, such as `agent/*`. `repositories` needs them.
     pub branches: Option<Vec<String>>,
     /// The default is Tollgate's own variable of the same name.
     pub value: Option<Secret>,

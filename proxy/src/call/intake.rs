@@ -57,7 +57,7 @@ async fn receive(mut body: Incoming, expected: usize, memory: &mut BodyMemory) -
         deadline += asked.elapsed();
         // A declared length is believed only in step with what arrives, so that a claim alone allocates little.
         if all.capacity() - all.len() < data.len() {
-            all.reserve(expected.min(MIN_ALLOCATION.max(4 * all.len())).saturating_sub(all.len()));
+            all.reserve(expected.min(MIN_ALLOCATION.max(2 * all.len())).saturating_sub(all.len()));
         }
         all.extend_from_slice(&data);
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use tollgate_compiler::Step;
 use tollgate_compiler::prompt;
 use tollgate_github::{BOT_EMAIL, BOT_NAME};
-use tollgate_outputs::{Item, Outputs, Recorder, Sanitizer};
+use tollgate_outputs::{Item, KnownSecrets, Outputs, Recorder, Sanitizer};
 use tollgate_plan::{GitHubTool, Template};
 use tollgate_policy::server::Purpose;
 use tollgate_sandbox::Spec;
@@ -213,7 +213,8 @@ impl Task<'_> {
                 "the prompt holds a real key or token; take out the expression that brings it in",
             ));
         }
-        job::write(&self.folder.join(verdict::PROMPT_FILE), &prompt)?;
+        // The file is uploaded, and GitHub masks nothing in an artifact.
+        job::write(&self.folder.join(verdict::PROMPT_FILE), &KnownSecrets::new(&job.context.secrets).mask(&prompt))?;
         let scratch = Scratch::hand_over(scratch::FOLDER.as_ref(), &prepare::unswept_file(), &prompt)
             .map_err(Failure::internal)?;
 

@@ -14,7 +14,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 use secrecy::{ExposeSecret, SecretString};
 use tollgate_outputs::Workspace;
-use tollgate_sandbox::{Handle, Spec};
+use tollgate_sandbox::{ENDED_BY_GUARD, Handle, Spec};
 use tollgate_workflow::mcp::Invocation;
 
 use super::image::Container;
@@ -113,7 +113,11 @@ impl Siblings {
             (live.started, sandbox.handle(), self.live.clone(), mpsc::channel());
         live.handles.insert(number, handle.clone());
         thread::spawn(move || {
-            drop(ended.send(sandbox.wait().map(|ending| ending.status).map_err(io::Error::other)));
+            let ending = sandbox.wait().map_err(io::Error::other);
+            // The agent's own sandbox says the rest, but only this one knows why it was ended.
+            let broken = ending.iter().filter(|ending| ending.status == ENDED_BY_GUARD);
+            broken.flat_map(|ending| &ending.notices).for_each(super::actions::note);
+            drop(ended.send(ending.map(|ending| ending.status)));
             shared.0.lock().handles.remove(&number);
             shared.1.notify_all();
         });

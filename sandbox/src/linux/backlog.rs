@@ -108,7 +108,12 @@ impl Backlog {
     }
 
     fn search(&self, path: &Path, form: Form) -> Verdict {
-        let Ok((file, found)) = files::open_regular(path) else { return Verdict::Clean };
+        let (file, found) = match files::open_regular(path) {
+            Ok(opened) => opened,
+            // It may only have been renamed.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Verdict::PutOff,
+            Err(_) => return Verdict::Clean,
+        };
         let keys = Vec::from_iter(self.keys.iter().map(|key| key.value.expose_secret().as_bytes()));
         let source = BufReader::with_capacity(256 << 10, Until(file.take(found.len()), &self.is_over));
         let key = match form {

@@ -59,10 +59,7 @@ use self::{
     watch::Watch,
 };
 pub use self::{binder::Binder, diagnosis::diagnose, identity::invoking_user, init::enter_if_init};
-use crate::{Ending, Error, Misses, OutboundCheck, Spec};
-
-/// The status of a run that Tollgate ended to keep a promise.
-const ENDED_BY_GUARD: u8 = 125;
+use crate::{ENDED_BY_GUARD, Ending, Error, Misses, OutboundCheck, Spec};
 
 /// Makes this process non-dumpable, so that other processes of the same user cannot read its memory or environment.
 pub fn guard_own_memory() {

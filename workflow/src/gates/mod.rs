@@ -296,14 +296,15 @@ mod tests {
             Occasion { github: &github, context: &context, actor: "github-actions[bot]", lock_name: String::new() };
         let mut gates = Gates { label_command: Some(Default::default()), ..Gates::default() };
         assert!(matches!(occasion.decide(&gates).await, Ok(Decision::Skip(why)) if why.contains("`bots`")));
-        gates.bots.push("github-actions[bot]".into());
+        gates.bots.push("github-actions".into());
         assert!(matches!(occasion.decide(&gates).await, Ok(Decision::Run { .. })));
     }
 
     #[tokio::test]
     async fn a_cooldown_that_cannot_be_checked_fails_the_run() {
         let (github, context) = (Canned::json([(RUNS, json!({}))]).client().1, context("schedule", json!({})));
-        let occasion = Occasion { github: &github, context: &context, actor: "asker", lock_name: "a".into() };
+        let occasion =
+            Occasion { github: &github, context: &context, actor: "asker", lock_name: "triage.lock.yml".into() };
         assert!(occasion.decide(&Gates { cooldown_seconds: Some(60), ..Gates::default() }).await.is_err());
     }
 }
