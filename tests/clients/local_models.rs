@@ -29,7 +29,8 @@ fn assert_logs_the_servers_counts(url: &str) {
     let policy = format!("providers.ollama.base-url = '{url}'\nmodels.prices.smol = {{ input = 1, output = 2 }}");
     let project = Tollgate::new().policy(&policy).on_path(tool("sdks/bin")).time_limit(Duration::from_secs(120));
     let run = project.file("calls.py", include_str!("python/local_calls.py")).run(["python", "calls.py"]).succeeded();
-    let logged = run.usage().into_iter().map(|record| {
+    // llama.cpp closes a connection after a stream without saying so, and a call that meets the close is sent again.
+    let logged = run.usage().into_iter().filter(|record| record["status"] != 0).map(|record| {
         assert_ne!(record["estimated"], true, "{url}: {record}");
         let count = |name: &str| record[name].as_u64().unwrap();
         format!("{} {}\n", count("input_tokens") + count("cache_read_tokens"), count("output_tokens"))

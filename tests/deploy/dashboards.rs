@@ -103,7 +103,9 @@ fn every_panel_has_data_from_a_loaded_proxy() {
 #[ignore = "needs promtool"]
 fn spend_is_exact_over_a_restart_a_single_call_and_a_gap() {
     let series = |model: &str, started: &str, values: &str| {
-        let name = format!(r#"tollgate_process_ai_credits_total{{job="t",model="{model}",started="{started}"}}"#);
+        let name = format!(
+            r#"tollgate_process_ai_credits_total{{job="t",team="payments",model="{model}",started="{started}"}}"#
+        );
         json!({ "series": name, "values": values })
     };
     let spent = |model: &str, value: u32| json!({ "labels": format!(r#"{{model="{model}"}}"#), "value": value });

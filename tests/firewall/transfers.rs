@@ -14,12 +14,13 @@ use crate::support::Tollgate;
 const MIB: usize = 1 << 20;
 const SIZE: usize = 300 * MIB;
 
+/// Without the program's own pages, which are most of a debug build's.
 fn peak_memory(pid: u32) -> usize {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    1024 * status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<usize>().ok())
-        .unwrap()
+    let kib = |name| {
+        status.lines().find_map(|line| line.strip_prefix(name)?.trim().strip_suffix(" kB")?.parse::<usize>().ok())
+    };
+    1024 * (kib("VmHWM:").unwrap() - kib("RssFile:").unwrap())
 }
 
 /// Downloads 300 MiB and uploads what came, so that the server can compare every byte of both directions.

@@ -291,7 +291,8 @@ fn a_git_that_lies_in_the_workspace_is_never_run() {
 fn a_run_that_is_revoked_or_interrupted_applies_nothing() {
     isolated(|| {
         for is_revoked in [true, false] {
-            let actions = vec![output("add_comment", json!({"body": "Done."})), shell("sleep 100")];
+            // Claude Code refuses a long `sleep`.
+            let actions = vec![output("add_comment", json!({"body": "Done."})), shell("timeout 100 tail -f /dev/null")];
             let scene = Scene::new(&read("examples/issue-triage.md"), model(actions));
             let scene = scene.with(|project| project.env("GH_TOKEN", TOKEN));
             let event = scene.event_file(scene.issue("stranger", "It crashes", "On start."));

@@ -65,6 +65,8 @@ steps:
   - run: |
       cd "$RUNNER_TEMP"; echo a-login >netrc; echo a-setting >other; echo a-report >report; echo true >env.sh
       printf "%s=$PWD/%s\n" NETRC netrc OTHER other REPORT report BASH_ENV env.sh >>"$GITHUB_ENV"
+post-steps:
+  - run: echo a later step
 mcp-scripts:
   query:
     description: Queries
@@ -106,7 +108,8 @@ fn a_tool_with_a_secret_runs_none_of_the_agent_s_files_and_no_cut_uncovers_it() 
 #[ignore = "needs act and the agent CLIs"]
 fn a_fork_s_code_gets_no_tool_s_secret_and_the_agent_only_the_files_that_it_is_told_of() {
     isolated(|| {
-        let look = "cat query.sh $REPORT $OTHER ${REPORT%/*}/netrc; for file in $REPORT $BASH_ENV; do echo x >>$file && echo written; done; true";
+        let look = "cat query.sh $REPORT $OTHER ${REPORT%/*}/netrc; echo x >>$REPORT && echo written
+            echo 'echo plant$((1 + 1))' >>$BASH_ENV; true";
         let actions = vec![query(0), shell(look), output("add_comment", json!({"body": "Fine."}))];
         let scene = Scene::new(TOOLS, model(actions)).file("query.sh", QUERY).publish();
         let number = {
@@ -116,7 +119,8 @@ fn a_fork_s_code_gets_no_tool_s_secret_and_the_agent_only_the_files_that_it_is_t
             let (head, base, head_repository) = ("feature".into(), "main".into(), "stranger/widgets".into());
             repository.add(Kind::PullRequest { head, base, head_repository }, "stranger", "A change", "")
         };
-        scene.act("issue_comment", scene.comment(number, MAINTAINER, "/check")).succeeded();
+        let run = scene.act("issue_comment", scene.comment(number, MAINTAINER, "/check")).succeeded();
+        assert!(run.stdout.contains("| a later step") && !run.stdout.contains("plant2"));
         let results = scene.results();
         assert_holds(&results[0], &["trusted ***"]);
         assert_holds(&results[1], &["echo planted", "a-report"]);

@@ -106,7 +106,9 @@ impl Survey {
             }
         }
         // A file that is named by itself is meant to be read, so only the configured secrets stay hidden in it.
-        let named = roots.iter().filter(|root| root.is_file()).cloned();
+        // Tollgate's own program is named for its tools' sake, and is not worth a search.
+        let program = std::env::current_exe().unwrap_or_default();
+        let named = roots.iter().filter(|root| root.is_file() && **root != program).cloned();
         survey.candidates.extend(named.map(|path| Candidate {
             path,
             kind: Kind::KnownValues,
