@@ -39,7 +39,8 @@ pub(super) const WORD: &str = "lorem ";
 #[derive(Serialize, Deserialize)]
 pub(super) struct Job {
     pub(super) cores: Vec<usize>,
-    pub(super) port: u16,
+    /// The connections take turns with these.
+    pub(super) ports: Vec<u16>,
     /// Where each connection asks the forward proxy to lead, with this token.
     pub(super) tunnel: Option<(String, u16, String)>,
     /// TLS to that host starts at once, with no CONNECT.
@@ -79,8 +80,8 @@ pub(super) fn main() {
     let job: Job = serde_json::from_slice(&fs::read(JOB).unwrap()).unwrap();
     let wait_for = |file| wait_until(file, || Path::new(file).exists());
     let body = fs::read(BODY).unwrap();
-    let lane = |_| Lane { request: [job.heads[0].as_bytes(), &body].concat(), connection: None };
-    let mut lanes = Vec::from_iter((0..job.connections).map(lane));
+    let lane = |port: &u16| Lane { port: *port, request: [job.heads[0].as_bytes(), &body].concat(), connection: None };
+    let mut lanes = Vec::from_iter(job.ports.iter().cycle().take(job.connections).map(lane));
     machine::on_cores(&job.cores, || {
         block_on(async {
             let load = Load::new(&job);
@@ -104,6 +105,7 @@ pub(super) fn main() {
 }
 
 struct Lane {
+    port: u16,
     request: Vec<u8>,
     connection: Option<Connection>,
 }
@@ -144,8 +146,8 @@ impl<'a> Load<'a> {
         times.into_inner()
     }
 
-    async fn connect(&self) -> io::Result<Connection> {
-        let connection = Connection::open(self.job.port).await?;
+    async fn connect(&self, port: u16) -> io::Result<Connection> {
+        let connection = Connection::open(port).await?;
         match &self.job.tunnel {
             Some((host, ..)) if self.job.is_reverse_proxy => connection.secure(host, &self.tls).await,
             Some((host, port, token)) => connection.tunnel(host, *port, token, &self.tls).await,
@@ -156,7 +158,7 @@ impl<'a> Load<'a> {
     async fn exchange(&self, lane: &mut Lane) -> io::Result<()> {
         let mut connection = match lane.connection.take() {
             Some(connection) => connection,
-            None => self.connect().await?,
+            None => self.connect(lane.port).await?,
         };
         // Every token is as long as the others.
         let head = &self.job.heads[self.sent.replace(self.sent.get() + 1) % self.job.heads.len()];

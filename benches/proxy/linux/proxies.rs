@@ -99,6 +99,9 @@ fn keyless_project(scene: &Scene) -> Tollgate {
 
 pub(super) fn project(scene: &Scene) -> Tollgate {
     let project = keyless_project(scene).origin(&scene.upstream).env("TOLLGATE_ADMIN_TOKEN", ADMIN);
+    let project = scene.collector.iter().fold(project, |project, collector| {
+        project.env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{}", collector.address()))
+    });
     let Work::Calls(call) = scene.work else { return project };
     let variable = match call.api {
         Api::Bedrock => {
@@ -139,6 +142,7 @@ fn run_remote(scene: &Scene) -> Session {
 
 pub(super) fn serve(project: Tollgate, scene: &Scene) -> Session {
     let server = Server::start(project.policy("server.log-dir = 'logs'").file("ca.pem", scene.upstream.ca_pem()));
+    let replicas = Vec::from_iter((1..scene.replicas).map(|_| Server::start(server.project.clone())));
     let prefix = match scene.work {
         Work::Calls(call) => format!("/{}", call.api.provider().name),
         Work::Downloads(_) | Work::Files { .. } => String::new(),
@@ -148,10 +152,13 @@ pub(super) fn serve(project: Tollgate, scene: &Scene) -> Session {
         std::fs::write(server.project.workspace().join("ca.pem"), root).unwrap();
     }
     let labels = |run| json!({ "repository": format!("acme/app-{}", run % REPOSITORIES), "workflow": "triage" });
-    let tokens = (0..scene.runs).map(|run| server.run_as(ADMIN, &json!({ "labels": labels(run) })).token).collect();
-    let entrance = Entrance { prefix, tokens, ..Entrance::at(server.address.port()) };
+    let team = |run: usize| run.checked_rem(scene.teams).map(|team| format!("team-{team}"));
+    let start = |run| server.run_as(ADMIN, &json!({ "labels": labels(run), "team": team(run) })).token;
+    let ports = replicas.iter().chain([&server]).map(|server| server.address.port()).collect();
+    let entrance = Entrance { prefix, tokens: (0..scene.runs).map(start).collect(), ports, ..Entrance::at(0) };
+    let replicas = replicas.into_iter().map(|replica| replica.process).collect();
     let logs = Some(server.project.root().join("logs"));
-    Session { logs, ..Session::beside(server.process, server.project, &entrance, scene) }
+    Session { logs, replicas, ..Session::beside(server.process, server.project, &entrance, scene) }
 }
 
 fn serve_on_valkey(scene: &Scene) -> Session {

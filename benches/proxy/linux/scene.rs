@@ -41,8 +41,14 @@ pub(super) struct Scene<'a> {
     pub(super) warm: (usize, usize),
     /// On `serve`, how many runs take turns.
     pub(super) runs: usize,
+    /// On Valkey, how many processes share the load.
+    pub(super) replicas: usize,
+    /// How many teams the runs belong to. The policy must have `team-0` and so on.
+    pub(super) teams: usize,
     /// Added to Tollgate's policy.
     pub(super) policy: String,
+    /// Where Tollgate sends spans.
+    pub(super) collector: Option<&'a Origin>,
 }
 
 #[derive(Clone, Copy)]
@@ -162,7 +168,11 @@ impl<'a> Scene<'a> {
 
     /// Each of the runs has made a call before the measurement.
     pub(super) fn fleet(self) -> Self {
-        Self { runs: RUNS, warm: (self.connections, RUNS.div_ceil(self.connections)), ..self }
+        self.fleet_of(RUNS)
+    }
+
+    pub(super) fn fleet_of(self, runs: usize) -> Self {
+        Self { runs, warm: (self.connections, runs.div_ceil(self.connections)), ..self }
     }
 
     pub(super) fn paced(plan: &Plan, recording: &'a Recording) -> Self {
@@ -197,7 +207,8 @@ impl<'a> Scene<'a> {
     }
 
     fn new(plan: &Plan, upstream: Origin, work: Work<'a>, connections: usize) -> Self {
-        Self { plan: plan.clone(), upstream, work, connections, warm: (connections, 1), runs: 1, policy: String::new() }
+        let (plan, warm, policy) = (plan.clone(), (connections, 1), String::new());
+        Self { plan, upstream, work, connections, warm, runs: 1, replicas: 1, teams: 0, policy, collector: None }
     }
 }
 

@@ -20,7 +20,8 @@ pub(super) const PLACEHOLDER: &str = "sk-placeholder-for-the-real-key";
 
 /// How the load reaches a proxy.
 pub(super) struct Entrance {
-    pub(super) port: u16,
+    /// One for each replica.
+    pub(super) ports: Vec<u16>,
     /// Before the path of a call.
     pub(super) prefix: String,
     /// The requests take turns.
@@ -38,7 +39,7 @@ impl Entrance {
     pub(super) fn at(port: u16) -> Self {
         let (prefix, tokens) = (String::new(), vec![PLACEHOLDER.into()]);
         Self {
-            port,
+            ports: vec![port],
             prefix,
             tokens,
             intercepted: false,
@@ -59,7 +60,7 @@ impl Entrance {
             Work::Files { bytes, .. } => (FILES_HOST, "", Expected::File(bytes)),
         };
         let is_tunnelled = self.intercepted || !matches!(scene.work, Work::Calls(_));
-        let named = if is_tunnelled { host.to_owned() } else { format!("127.0.0.1:{}", self.port) };
+        let named = if is_tunnelled { host.to_owned() } else { format!("127.0.0.1:{}", self.ports[0]) };
         let head = |token: &String| match scene.work {
             Work::Calls(call) => {
                 call.api.provider().head(&format!("POST {}{}", self.prefix, call.target), &named, token, body.len())
@@ -68,7 +69,7 @@ impl Entrance {
         };
         let job = Job {
             cores: scene.plan.load_cores.clone(),
-            port: self.port,
+            ports: self.ports.clone(),
             tunnel: is_tunnelled.then(|| (host.into(), self.site_port, self.tokens[0].clone())),
             connections: scene.connections,
             heads: self.tokens.iter().map(head).collect(),
@@ -90,6 +91,8 @@ pub(super) struct Session {
     pub(super) load: Running,
     /// None when the process that runs the load is the proxy.
     pub(super) proxy: Option<Running>,
+    /// More processes on the same store, whose time counts as the proxy's.
+    pub(super) replicas: Vec<Running>,
     /// Tollgate's.
     pub(super) logs: Option<PathBuf>,
     pub(super) store: Option<Valkey>,
@@ -103,6 +106,7 @@ pub(super) struct Measurement {
     pub(super) micros: f64,
     /// The same for Valkey.
     pub(super) store_micros: f64,
+    pub(super) store_mib: f64,
     /// The proxy's CPU time since its start, by thread.
     pub(super) threads: Vec<Duration>,
     /// Right after the warm-up, and after the pause that follows it.
@@ -112,7 +116,7 @@ pub(super) struct Measurement {
 
 impl Session {
     pub(super) fn new(project: Tollgate, load: Running) -> Self {
-        Self { project, load, proxy: None, logs: None, store: None, _remote: None }
+        Self { project, load, proxy: None, replicas: Vec::new(), logs: None, store: None, _remote: None }
     }
 
     /// Starts the load for a proxy that already listens. The stand-in's root must be in `ca.pem`.
@@ -126,7 +130,9 @@ impl Session {
 
     pub(super) fn measure(mut self, scene: &Scene) -> Measurement {
         let (pid, store) = (self.proxy.as_ref().unwrap_or(&self.load).pid(), self.store.as_ref().map(Valkey::pid));
-        let cpu = || [Some(pid), store].map(|pid| pid.map_or(0.0, |pid| machine::cpu_time(pid).as_secs_f64()));
+        let proxies = Vec::from_iter(self.replicas.iter().map(Running::pid).chain([pid]));
+        let seconds = |pids: &[u32]| pids.iter().map(|pid| machine::cpu_time(*pid).as_secs_f64()).sum::<f64>();
+        let cpu = || [seconds(&proxies), seconds(store.as_slice())];
         let tell = |file| fs::write(self.project.workspace().join(file), "").unwrap();
         self.load.wait_for_output(load::READY);
         let warm_mib = machine::resident_mib(pid, "VmRSS");
@@ -134,11 +140,12 @@ impl Session {
         tell(load::GO);
         on_cores(&scene.plan.load_cores, || self.load.wait_for_output("}\n"));
         let (after, peak_mib, threads) = (cpu(), machine::resident_mib(pid, "VmHWM"), machine::thread_times(pid));
+        let store_mib = store.map_or(0.0, |pid| machine::resident_mib(pid, "VmRSS"));
         tell(load::STOP);
 
         let printed = self.load.wait().succeeded().stdout;
         let tally: Tally = serde_json::from_str(printed.strip_prefix(load::READY).unwrap()).unwrap();
-        if let Some(server) = self.proxy {
+        for server in self.proxy.into_iter().chain(self.replicas) {
             server.signal(Signal::TERM);
             server.wait();
         }
@@ -156,6 +163,6 @@ impl Session {
             );
         }
         let [micros, store_micros] = [0, 1].map(|index| (after[index] - before[index]) * 1e6 / tally.exchanges as f64);
-        Measurement { tally, micros, store_micros, threads, warm_mib, peak_mib }
+        Measurement { tally, micros, store_micros, store_mib, threads, warm_mib, peak_mib }
     }
 }

@@ -1,17 +1,20 @@
 //! Sends spans to the collector that the usual `OTEL_*` variables name, by OTLP over HTTP. No call waits for it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hex::FromHex;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Request};
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
-use serde_json::{Value, json};
 use tollgate_net::body;
 use tollgate_policy::{Destination, Endpoint};
 
-use super::{LOST_SPANS, protobuf, spans};
+use super::LOST_SPANS;
+use super::otlp::Encoding;
+use super::spans::{Span, text};
 use crate::secret::{Environment, sensitive};
 use crate::upstream::{Dialer, HttpClient};
 
@@ -24,12 +27,11 @@ pub(crate) struct Collector {
     http: HttpClient,
     endpoint: Endpoint,
     headers: HeaderMap,
-    as_json: bool,
-    resource: Vec<Value>,
+    encoding: Encoding,
+    resource: BTreeMap<String, String>,
     /// The trace and span of `TRACEPARENT`.
-    parent: Option<(String, String)>,
-    /// Each as JSON text, which takes a fraction of a tree's memory.
-    waiting: Mutex<Vec<String>>,
+    parent: Option<([u8; 16], [u8; 8])>,
+    waiting: Mutex<Vec<Vec<u8>>>,
     sending: tokio::sync::Mutex<()>,
 }
 
@@ -58,15 +60,15 @@ impl Collector {
         };
         let header =
             |(name, value): (String, String)| Some((HeaderName::try_from(name).ok()?, sensitive(value.into_bytes())));
-        let mut resource = std::collections::BTreeMap::from([("service.name".to_owned(), "tollgate".to_owned())]);
+        let mut resource = BTreeMap::from([("service.name".to_owned(), "tollgate".to_owned())]);
         resource.extend(pairs(variable("OTEL_RESOURCE_ATTRIBUTES")));
         resource.extend(variable("OTEL_SERVICE_NAME").map(|name| ("service.name".to_owned(), name)));
         Some(Arc::new(Self {
             http: HttpClient::sharing(dialer.clone(), environment),
             endpoint,
             headers: pairs(setting("HEADERS")).into_iter().filter_map(header).collect(),
-            as_json: protocol.as_deref() == Some("http/json"),
-            resource: resource.iter().filter_map(|(name, value)| spans::attribute(name, &json!(value))).collect(),
+            encoding: if protocol.as_deref() == Some("http/json") { Encoding::Json } else { Encoding::Protobuf },
+            resource,
             parent: variable("TRACEPARENT").and_then(|text| parent(&text)),
             waiting: Mutex::default(),
             sending: tokio::sync::Mutex::default(),
@@ -79,23 +81,26 @@ impl Collector {
     }
 
     /// All spans of one run make one trace, on whichever replica they arise.
-    pub(super) fn add(self: &Arc<Self>, mut span: Value, run: &str) {
-        match &self.parent {
-            Some((trace, parent)) => (span["traceId"], span["parentSpanId"]) = (json!(trace), json!(parent)),
-            None => span["traceId"] = hex::encode(Vec::from_iter(run.bytes().chain([0; 16]).take(16))).into(),
-        }
-        let (span, mut waiting) = (span.to_string(), self.waiting.lock());
+    pub(super) fn add(self: &Arc<Self>, span: &Span<'_>, run: &str) {
+        let span = match &self.parent {
+            Some((trace, parent)) => self.encoding.span(span, trace, parent),
+            None => self.encoding.span(span, &Vec::from_iter(run.bytes().chain([0; 16]).take(16)), &[]),
+        };
+        let mut waiting = self.waiting.lock();
         let Some(runtime) = tokio::runtime::Handle::try_current().ok().filter(|_| waiting.len() < MAX_WAITING) else {
             return LOST_SPANS.add(1);
         };
         waiting.push(span);
-        if waiting.len() == 1 {
-            let collector = self.clone();
-            runtime.spawn(async move {
-                tokio::time::sleep(GROUP_TIME).await;
-                collector.flush().await;
-            });
-        }
+        let pause = match waiting.len() {
+            1 => GROUP_TIME,
+            MAX_PER_REQUEST => Duration::ZERO,
+            _ => return,
+        };
+        let collector = self.clone();
+        runtime.spawn(async move {
+            tokio::time::sleep(pause).await;
+            collector.flush().await;
+        });
     }
 
     pub(crate) async fn flush(&self) {
@@ -108,18 +113,12 @@ impl Collector {
         }
     }
 
-    async fn send(&self, spans: &[String]) -> bool {
-        let spans = Value::from_iter(spans.iter().filter_map(|span| span.parse::<Value>().ok()));
-        let scope = json!({ "scope": { "name": "tollgate", "version": env!("CARGO_PKG_VERSION") }, "spans": spans });
-        let message =
-            json!({ "resourceSpans": [{ "resource": { "attributes": self.resource }, "scopeSpans": [scope] }] });
-        let (kind, bytes) = match self.as_json {
-            true => ("application/json", message.to_string().into_bytes()),
-            false => ("application/x-protobuf", protobuf::encode("", &message)),
-        };
+    async fn send(&self, spans: &[Vec<u8>]) -> bool {
+        let resource = Vec::from_iter(self.resource.iter().map(|(name, value)| (name.into(), text(value))));
+        let bytes = self.encoding.request(&resource, spans);
         let Ok(mut request) = Request::post(&self.endpoint.target).body(body::full(bytes)) else { return false };
         *request.headers_mut() = self.headers.clone();
-        request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
+        request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(self.encoding.content_type()));
         self.http.ask(&self.endpoint, request, Arc::default()).await.is_ok_and(|(status, _)| status.is_success())
     }
 }
@@ -143,8 +142,7 @@ fn pairs(list: Option<String>) -> Vec<(String, String)> {
     list.unwrap_or_default().split(',').filter_map(|item| item.split_once('=')).map(pair).collect()
 }
 
-fn parent(header: &str) -> Option<(String, String)> {
+fn parent(header: &str) -> Option<([u8; 16], [u8; 8])> {
     let [_, trace, span, _] = header.split('-').collect::<Vec<_>>()[..] else { return None };
-    let is_id = |text: &str, length| text.len() == length && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    (is_id(trace, 32) && is_id(span, 16)).then(|| (trace.to_owned(), span.to_owned()))
+    FromHex::from_hex(trace).ok().zip(FromHex::from_hex(span).ok())
 }

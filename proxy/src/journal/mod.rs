@@ -6,7 +6,7 @@
 mod collector;
 mod files;
 mod flood;
-mod protobuf;
+mod otlp;
 mod records;
 mod spans;
 mod summary;
@@ -116,7 +116,7 @@ impl Journal {
         if let Some(collector) = &self.collector
             && let Some(span) = spans::of_failure(&record, &self.attribution.read().fields)
         {
-            collector.add(span, &self.run);
+            collector.add(&span, &self.run);
         }
     }
 
@@ -139,7 +139,7 @@ impl Journal {
         }
         self.log(Log::Usage, &record);
         if let Some(collector) = &self.collector {
-            collector.add(spans::of_charge(charge, &self.run, &self.attribution.read().fields), &self.run);
+            collector.add(&spans::of_charge(charge, &self.run, &self.attribution.read().fields), &self.run);
         }
     }
 

@@ -1,44 +1,68 @@
 //! Each model call as a span, by OpenTelemetry's conventions for generative AI. No span holds a prompt or a reply.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use ring::rand::{self, SystemRandom};
-use serde_json::{Value, json};
 
+use self::Scalar::{Count, Flag, Fraction, Text};
 use super::{AccessRecord, Charge};
 
-const KIND_CLIENT: u8 = 3;
-const STATUS_ERROR: u8 = 2;
+const MAX_MODEL_NAME: usize = 256;
+const ERROR_TYPE: &str = "error.type";
 
-/// A span in OTLP's JSON form, less its trace.
-pub(super) fn of_charge(charge: &Charge<'_>, run: &str, attribution: &[(&'static str, String)]) -> Value {
-    let tokens = &charge.tokens;
+pub(super) struct Span<'a> {
+    pub(super) id: [u8; 8],
+    pub(super) name: String,
+    /// In nanoseconds of Unix time.
+    pub(super) start: u64,
+    pub(super) end: u64,
+    pub(super) attributes: Vec<Attribute<'a>>,
+    pub(super) has_failed: bool,
+}
+
+pub(super) type Attribute<'a> = (Cow<'a, str>, Scalar<'a>);
+
+pub(super) enum Scalar<'a> {
+    Text(Cow<'a, str>),
+    Flag(bool),
+    Count(u64),
+    Fraction(f64),
+}
+
+pub(super) fn text(text: &str) -> Scalar<'_> {
+    Text(text.into())
+}
+
+pub(super) fn of_charge<'a>(charge: &Charge<'a>, run: &'a str, attribution: &'a [(&str, String)]) -> Span<'a> {
+    let (tokens, model) = (&charge.tokens, charge.model);
     let attributes = [
-        ("gen_ai.request.model", json!(charge.requested_model)),
-        ("gen_ai.response.model", json!(format!("{:.256}", charge.model))),
-        ("gen_ai.usage.input_tokens", json!(tokens.all_input())),
-        ("gen_ai.usage.output_tokens", json!(tokens.output)),
-        ("gen_ai.usage.cache_read.input_tokens", json!(tokens.cache_read)),
-        ("gen_ai.usage.cache_creation.input_tokens", json!(tokens.cache_write)),
-        ("error.type", json!((charge.status == 0).then_some("no_answer"))),
-        ("tollgate.ai_credits", json!(charge.cost.credits())),
-        ("tollgate.estimated", json!(charge.estimated)),
-        ("tollgate.provider_request_id", json!(charge.provider_request_id)),
+        ("gen_ai.request.model", Some(text(charge.requested_model))),
+        ("gen_ai.response.model", Some(text(&model[..model.floor_char_boundary(MAX_MODEL_NAME)]))),
+        ("gen_ai.usage.input_tokens", Some(Count(tokens.all_input()))),
+        ("gen_ai.usage.output_tokens", Some(Count(tokens.output))),
+        ("gen_ai.usage.cache_read.input_tokens", Some(Count(tokens.cache_read))),
+        ("gen_ai.usage.cache_creation.input_tokens", Some(Count(tokens.cache_write))),
+        (ERROR_TYPE, (charge.status == 0).then_some(text("no_answer"))),
+        ("tollgate.ai_credits", Some(Fraction(charge.cost.credits()))),
+        ("tollgate.estimated", Some(Flag(charge.estimated))),
+        ("tollgate.provider_request_id", charge.provider_request_id.map(text)),
     ];
     let call = Call { provider: charge.provider, path: charge.path, status: charge.status, duration: charge.duration };
     call.span(charge.requested_model, attributes, run, attribution)
 }
 
 /// A call that Tollgate or the provider refused, and that cost nothing.
-pub(super) fn of_failure(record: &AccessRecord<'_>, attribution: &[(&'static str, String)]) -> Option<Value> {
+pub(super) fn of_failure<'a>(record: &'a AccessRecord<'_>, attribution: &'a [(&str, String)]) -> Option<Span<'a>> {
     let provider = record
         .provider
         .as_deref()
         .filter(|_| record.method == "POST" && (record.code.is_some() || record.status >= 400))?;
-    let cause = record.code.as_deref().map_or_else(|| record.status.to_string(), str::to_owned);
-    let attributes =
-        [("error.type", json!(cause)), ("tollgate.provider_request_id", json!(record.provider_request_id))];
+    let attributes = [
+        (ERROR_TYPE, Some(Text(record.code.as_deref().map_or_else(|| record.status.to_string().into(), Cow::from)))),
+        ("tollgate.provider_request_id", record.provider_request_id.as_deref().map(text)),
+    ];
     let call = Call { provider, path: &record.url, status: record.status, duration: Duration::ZERO };
     Some(call.span("", attributes, &record.run, attribution))
 }
@@ -50,14 +74,14 @@ struct Call<'a> {
     duration: Duration,
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
     fn span(
         &self,
         model: &str,
-        own: impl IntoIterator<Item = (&'static str, Value)>,
-        run: &str,
-        attribution: &[(&'static str, String)],
-    ) -> Value {
+        own: impl IntoIterator<Item = (&'static str, Option<Scalar<'a>>)>,
+        run: &'a str,
+        attribution: &'a [(&str, String)],
+    ) -> Span<'a> {
         let operation = match self.path.rsplit(['/', ':']).next().unwrap_or_default().to_lowercase() {
             verb if verb.contains("embed") => "embeddings",
             verb if verb.ends_with("generatecontent") => "generate_content",
@@ -71,38 +95,22 @@ impl Call<'_> {
             other => other,
         };
         let common = [
-            ("gen_ai.operation.name", json!(operation)),
-            ("gen_ai.provider.name", json!(provider)),
-            ("http.response.status_code", json!(Some(self.status).filter(|status| *status > 0))),
-            ("tollgate.run", json!(run)),
+            ("gen_ai.operation.name", Some(text(operation))),
+            ("gen_ai.provider.name", Some(text(provider))),
+            ("http.response.status_code", (self.status > 0).then_some(Count(self.status.into()))),
+            ("tollgate.run", Some(text(run))),
         ];
-        let mut attributes =
-            Vec::from_iter(common.into_iter().chain(own).filter_map(|(name, value)| attribute(name, &value)));
-        attributes.extend(
-            attribution.iter().filter_map(|(name, value)| attribute(&format!("tollgate.{name}"), &json!(value))),
-        );
-        let has_failed = attributes.iter().any(|attribute| attribute["key"] == "error.type");
-        let id = rand::generate(&SystemRandom::new()).expect("the system has a random source");
-        let end = Timestamp::now().as_nanosecond();
-        json!({
-            "spanId": hex::encode::<[u8; 8]>(id.expose()),
-            "name": format!("{operation} {model}").trim_end(),
-            "kind": KIND_CLIENT,
-            "startTimeUnixNano": (end - self.duration.as_nanos().cast_signed()).to_string(),
-            "endTimeUnixNano": end.to_string(),
-            "attributes": attributes,
-            "status": { "code": if has_failed { STATUS_ERROR } else { 0 } },
-        })
+        let known = common.into_iter().chain(own).filter_map(|(name, value)| Some((name.into(), value?)));
+        let owners = attribution.iter().map(|(name, value)| (["tollgate.", name].concat().into(), text(value)));
+        let attributes: Vec<Attribute<'a>> = known.chain(owners).collect();
+        let end = Timestamp::now().as_nanosecond() as u64;
+        Span {
+            id: rand::generate(&SystemRandom::new()).expect("the system has a random source").expose(),
+            name: [operation, " ", model].concat().trim_end().to_owned(),
+            start: end.saturating_sub(self.duration.as_nanos() as u64),
+            end,
+            has_failed: attributes.iter().any(|(name, _)| name == ERROR_TYPE),
+            attributes,
+        }
     }
-}
-
-pub(super) fn attribute(name: &str, value: &Value) -> Option<Value> {
-    let value = match value {
-        Value::String(_) => json!({ "stringValue": value }),
-        Value::Bool(_) => json!({ "boolValue": value }),
-        Value::Number(number) if number.is_f64() => json!({ "doubleValue": value }),
-        Value::Number(number) => json!({ "intValue": number.as_i64().unwrap_or(i64::MAX).to_string() }),
-        _ => return None,
-    };
-    Some(json!({ "key": name, "value": value }))
 }

@@ -110,17 +110,3 @@ pub(super) fn cores(plan: &Plan) {
     }
     grid.print(|row, column| [Sibling(row, if column < 2 { 0 } else { 3 })]);
 }
-
-/// Calls that come together share a round trip, so one at a time is the dearest case.
-pub(super) fn valkey(plan: &Plan) {
-    let call = Recording::small(Api::Anthropic);
-    let mut grid = Grid::new("Valkey's own time", ["CPU µs per call", "Runs on half a core, at a call every 5 s"]);
-    let cases =
-        [("One call at a time", 1, 1), ("32 at a time, of one run", 32, 1), ("32 at a time, of 32 runs", 32, 32)];
-    for (name, connections, runs) in cases {
-        let scene = || Scene { runs, ..Scene::calls(plan, &call, connections) };
-        let micros = plan.median(|| Proxy::Valkey.measure(&scene()).store_micros);
-        grid.row(name, [micros, 0.5 * 5e6 / micros]);
-    }
-    grid.print(|row, column| (column == 0 && row > 0).then_some(Sibling(1, 0)));
-}

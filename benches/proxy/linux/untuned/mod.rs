@@ -2,6 +2,7 @@
 
 mod calls;
 mod commands;
+mod fleet;
 mod grid;
 mod stored;
 
@@ -9,7 +10,7 @@ use super::timing::Plan;
 
 type Workload = fn(&Plan);
 
-pub(super) const WORKLOADS: [(&str, Workload); 9] = [
+pub(super) const WORKLOADS: [(&str, Workload); 10] = [
     ("dialects", calls::dialects),
     ("bedrock", calls::bedrock),
     ("sizes", calls::sizes),
@@ -18,5 +19,6 @@ pub(super) const WORKLOADS: [(&str, Workload); 9] = [
     ("report", commands::report),
     ("agent", commands::agent),
     ("cores", calls::cores),
-    ("valkey", calls::valkey),
+    ("features", fleet::features),
+    ("replicas", fleet::replicas),
 ];
