@@ -28,6 +28,11 @@ impl Wake for Wakeup {
             self.task.wake_by_ref();
         }
     }
+
+    /// This is how a task [gives way](crate::scheduler::give_way). The channels inside hyper wake by value.
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.task.wake_by_ref();
+    }
 }
 
 /// Must stay in the task that first polls it.

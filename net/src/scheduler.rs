@@ -1,6 +1,9 @@
-//! Runs work on a runtime.
+//! Runs work on a runtime, and orders the steps of calls that are ready together.
 
+use std::cell::Cell;
+use std::future::poll_fn;
 use std::pin::{Pin, pin};
+use std::task::Poll;
 
 use tokio::runtime::Runtime;
 
@@ -14,4 +17,60 @@ pub fn block_on<T>(runtime: &Runtime, work: impl Future<Output = T>) -> T {
 #[inline(never)]
 fn drive(runtime: &Runtime, work: Pin<&mut dyn Future<Output = ()>>) {
     runtime.block_on(work);
+}
+
+thread_local! {
+    static IS_HURRIED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Lets the other calls that are ready take the same step before this one takes its next.
+///
+/// A whole call is too much code for a processor's caches, and one step is not. Tokio's `yield_now` would also ask the
+/// kernel for new work, which costs a lone call time and scatters a group.
+pub fn give_way() -> impl Future<Output = ()> {
+    let mut has_waited = false;
+    poll_fn(move |cx| {
+        if std::mem::replace(&mut has_waited, true) || IS_HURRIED.get() {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+}
+
+/// Runs `work`, which does not give way if `is_hurried`.
+pub fn hurried_if<F: Future>(is_hurried: bool, mut work: Pin<&mut F>) -> impl Future<Output = F::Output> {
+    poll_fn(move |cx| {
+        let before = IS_HURRIED.replace(is_hurried);
+        let polled = work.as_mut().poll(cx);
+        IS_HURRIED.set(before);
+        polled
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, Mutex};
+
+    use super::*;
+    use crate::eager::eagerly;
+
+    #[tokio::test]
+    async fn calls_take_each_step_together_unless_they_are_hurried() {
+        for (is_hurried, expected) in [(false, "a1 b1 a2 b2 "), (true, "a1 a2 b1 b2 ")] {
+            let order = Arc::new(Mutex::new(String::new()));
+            let call = |name| {
+                let order = order.clone();
+                let steps = async move {
+                    for step in [1, 2] {
+                        *order.lock().unwrap() += &format!("{name}{step} ");
+                        give_way().await;
+                    }
+                };
+                tokio::spawn(eagerly(Box::pin(async move { hurried_if(is_hurried, pin!(steps)).await })))
+            };
+            tokio::try_join!(call("a"), call("b")).unwrap();
+            assert_eq!(*order.lock().unwrap(), expected);
+        }
+    }
 }

@@ -3,6 +3,7 @@
 use http::header::{HOST, PROXY_AUTHORIZATION};
 use http::{Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
+use tollgate_net::scheduler::give_way;
 use tollgate_policy::api::Api;
 use tollgate_policy::{Code, Destination, Scheme};
 use tollgate_proxy::host::{self, Access, Body, CALLER_KEY, Caller, ProviderPort, Refusal, Upstream, target};
@@ -34,6 +35,7 @@ pub(crate) async fn answer(connection: &Connection, mut request: Request<Incomin
     if request.uri().path().starts_with("/v1/") {
         return Box::pin(api::answer(connection, request)).await.unwrap_or_else(|refusal| refusal.json_response());
     }
+    give_way().await;
     let session = connection.server.identify(&token::presented(&request)).await;
     let session = session.and_then(|session| session.ok_or_else(|| connection.refuse_anonymous(no_token())));
     let (caller, session) = match session.and_then(|session| Ok((connection.attach(&session)?, session))) {

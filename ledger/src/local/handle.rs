@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tokio::task::yield_now;
+use tollgate_net::scheduler::give_way;
 use tollgate_policy::reservation::{Balance, Demand, Hold, Plan};
 
 use super::tables;
@@ -59,7 +59,7 @@ impl Holds for Handle {
             Attempt::NotLoaded => Ok(Some(Outcome::Revoked)),
             Attempt::Decided(outcome @ Some(Outcome::Reserved(_))) => {
                 // Other calls that are ready make their holds meanwhile, and one write serves them all.
-                yield_now().await;
+                give_way().await;
                 let flushed = self.shared.state.lock().flush();
                 flushed.map(|()| outcome)
             }
@@ -75,7 +75,7 @@ impl Holds for Handle {
             drop(state);
             let shared = self.shared.clone();
             self.shared.runtime.spawn(async move {
-                yield_now().await;
+                give_way().await;
                 let mut state = shared.state.lock();
                 state.is_flush_due = false;
                 // A failure is kept in the state, and refuses later calls.

@@ -6,6 +6,7 @@ use http::{HeaderMap, Method, Response, StatusCode};
 use serde_json::json;
 use tollgate_dialects::request::Edits;
 use tollgate_net::body::Body;
+use tollgate_net::scheduler::give_way;
 use tollgate_policy::Code;
 
 use super::billing::{Bill, Ending};
@@ -31,6 +32,7 @@ pub(super) struct Retry {
 
 impl<'a> Call<'a> {
     pub(super) async fn forward_paid(&self, target: &str, checked: Checked, headers: HeaderMap) -> Outcome {
+        give_way().await;
         let mut retry = Retry::default();
         if self.upstream.config.fallback.is_empty() {
             return self.try_provider(checked, &headers, &mut retry).await;
@@ -103,6 +105,7 @@ impl<'a> Call<'a> {
             let ready = upstream.prepare(outgoing, std::mem::take(&mut connection)).await?;
             let access = upstream.access(self.caller.client, Method::POST, self.path);
             let access = Access { peer: Some(ready.leased.peer), status: 0, ..access };
+            give_way().await;
             let bill = Bill::open(&admitted(request, *retry), reservation, terms, access);
             let (hide_usage, was_kept_open) = (request.forces_usage(), ready.leased.idle_since.is_some());
             if !(was_kept_open || notice.is_some() || cap_is_guessed || run.token_history.has_seen_a_break()) {

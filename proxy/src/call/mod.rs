@@ -11,6 +11,7 @@ mod reflect;
 mod relay;
 mod reserve;
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -24,6 +25,7 @@ use tollgate_dialects::request::{Edits, Request};
 use tollgate_dialects::route::{self, FreeTarget, Kind, Route, RouteRefusal};
 use tollgate_net::body::{self, Body};
 use tollgate_net::headers;
+use tollgate_net::scheduler::hurried_if;
 use tollgate_policy::Code;
 
 pub use self::reflect::{health, reflect};
@@ -109,7 +111,9 @@ impl Call<'_> {
         let checked = self.check(route, &head.headers, bytes).await?;
         self.clean(&mut head.headers);
         if matches!(checked.route.kind, Kind::Inference(_)) {
-            return self.forward_paid(target, Checked { connection, ..checked }, head.headers).await;
+            let paid = pin!(self.forward_paid(target, Checked { connection, ..checked }, head.headers));
+            // Large bodies that waited for each other would all be in memory at once.
+            return hurried_if(is_large, paid).await;
         }
         let renamed = checked.is_renamed.then_some(checked.model.as_str());
         let body = checked.request.rewrite(&Edits { model: renamed, ..Edits::default() });

@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use http::header::CONTENT_LENGTH;
 use http::{Response, StatusCode};
@@ -12,6 +12,7 @@ use http_body_util::BodyExt;
 use serde_json::json;
 use tollgate_dialects::usage_chunk::UsageChunkFilter;
 use tollgate_net::body::Body;
+use tollgate_net::scheduler::give_way;
 use tollgate_policy::Code;
 
 use super::billing::{Bill, Ending};
@@ -32,7 +33,12 @@ pub(super) fn send(ready: Box<Ready>, mut bill: Box<Bill>, hide_usage: bool) -> 
     let run = bill.run.clone();
     let exchange = async move {
         match ready.send().await {
-            Ok((status, response)) => Sent::Answered(answer(status, response, bill, hide_usage)),
+            Ok((status, response)) => {
+                give_way().await;
+                let answered = answer(status, response, bill, hide_usage);
+                give_way().await;
+                Sent::Answered(answered)
+            }
             Err(refusal) => {
                 if refusal.code == Code::UpstreamReset {
                     bill.ending = Ending::Broken(bill.sent_at.elapsed());
@@ -81,7 +87,12 @@ fn answer(
         response.headers_mut().remove(CONTENT_LENGTH);
     }
     let filter = hide_usage.then(UsageChunkFilter::default);
-    Ok(response.map(|reply| Relay::new(reply, Metering { bill, filter }).boxed_unsync()))
+    Ok(response.map(|reply| {
+        let mut relay = Relay::new(reply, Metering { bill, filter });
+        // What came with the head is metered in this step, so that the next only writes. That one asks to be woken.
+        let _ = relay.poll_tap(&mut Context::from_waker(Waker::noop()));
+        relay.boxed_unsync()
+    }))
 }
 
 struct Metering {

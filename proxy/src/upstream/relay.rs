@@ -35,14 +35,35 @@ impl Reply {
 pub(crate) struct Relay<T: Tap> {
     /// Dropped as soon as the reply has ended, before its last bytes go to the client.
     source: Option<(Reply, T)>,
+    /// Has been through the tap.
+    next: Vec<u8>,
     trailers: Option<HeaderMap>,
     failure: Option<io::Error>,
+    has_flushed: bool,
 }
 
 impl<T: Tap> Relay<T> {
     pub(crate) fn new(reply: Reply, tap: T) -> Self {
         // An empty body must end with its head: that is how gRPC reports an error.
-        Self { source: (!reply.is_empty()).then_some((reply, tap)), trailers: None, failure: None }
+        let source = (!reply.is_empty()).then_some((reply, tap));
+        Self { source, next: Vec::new(), trailers: None, failure: None, has_flushed: false }
+    }
+
+    /// Ready once there is something for the client, or the reply has ended.
+    pub(crate) fn poll_tap(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        while self.next.is_empty()
+            && let Some((reply, tap)) = &mut self.source
+        {
+            match ready!(tap.poll_next(cx, reply)) {
+                Ok(Batch { bytes, last: false }) => self.next = bytes,
+                Ok(Batch { bytes, last: true }) => {
+                    (self.next, self.trailers) = (bytes, reply.take_trailers());
+                    self.source = None;
+                }
+                Err(failure) => (self.source, self.failure) = (None, Some(failure)),
+            }
+        }
+        Poll::Ready(())
     }
 }
 
@@ -51,30 +72,20 @@ impl<T: Tap> http_body::Body for Relay<T> {
     type Error = io::Error;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        let this = &mut *self;
-        while let Some((reply, tap)) = &mut this.source {
-            let batch = match ready!(tap.poll_next(cx, reply)) {
-                Ok(batch) => batch,
-                Err(failure) => {
-                    // An error closes the connection, so first let what was relayed be flushed.
-                    (this.source, this.failure) = (None, Some(failure));
-                    cx.waker().wake_by_ref();
-                    return Poll::Pending;
-                }
-            };
-            if batch.last {
-                this.trailers = reply.take_trailers();
-                this.source = None;
-            }
-            if !batch.bytes.is_empty() {
-                return Poll::Ready(Some(Ok(Frame::data(batch.bytes.into()))));
-            }
+        ready!(self.poll_tap(cx));
+        if !self.next.is_empty() {
+            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.next).into()))));
         }
-        Poll::Ready(this.failure.take().map(Err).or_else(|| this.trailers.take().map(Frame::trailers).map(Ok)))
+        // An error closes the connection, so first let what was relayed be flushed.
+        if self.failure.is_some() && !std::mem::replace(&mut self.has_flushed, true) {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        Poll::Ready(self.failure.take().map(Err).or_else(|| self.trailers.take().map(Frame::trailers).map(Ok)))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.source.is_none() && self.trailers.is_none() && self.failure.is_none()
+        self.source.is_none() && self.next.is_empty() && self.trailers.is_none() && self.failure.is_none()
     }
 }
 

@@ -214,7 +214,7 @@ impl Task<'_> {
             ));
         }
         // The file is uploaded, and GitHub masks nothing in an artifact.
-        job::write(&self.folder.join(verdict::PROMPT_FILE), &KnownSecrets::new(&job.context.secrets).mask(&prompt))?;
+        job::write(&self.folder.join(verdict::PROMPT_FILE), KnownSecrets::new(&job.context.secrets).mask(&prompt))?;
         let scratch = Scratch::hand_over(scratch::FOLDER.as_ref(), &prepare::unswept_file(), &prompt)
             .map_err(Failure::internal)?;
 
