@@ -65,7 +65,8 @@ mod tests {
         let polls = std::cell::Cell::new(0);
         let restless = poll_fn(|cx| {
             polls.update(|polls| polls + 1);
-            cx.waker().wake_by_ref();
+            #[expect(clippy::waker_clone_wake, reason = "waking by reference gives way")]
+            cx.waker().clone().wake();
             Poll::<()>::Pending
         });
         assert!(pin!(eagerly(restless)).poll(&mut Context::from_waker(Waker::noop())).is_pending());

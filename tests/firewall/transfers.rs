@@ -1,6 +1,5 @@
 //! Large bodies stream through whole, in flat memory.
 
-use std::fs;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -13,15 +12,6 @@ use crate::support::Tollgate;
 
 const MIB: usize = 1 << 20;
 const SIZE: usize = 300 * MIB;
-
-/// Without the program's own pages, which are most of a debug build's.
-fn peak_memory(pid: u32) -> usize {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let kib = |name| {
-        status.lines().find_map(|line| line.strip_prefix(name)?.trim().strip_suffix(" kB")?.parse::<usize>().ok())
-    };
-    1024 * (kib("VmHWM:").unwrap() - kib("RssFile:").unwrap())
-}
 
 /// Downloads 300 MiB and uploads what came, so that the server can compare every byte of both directions.
 fn there_and_back(set_up: impl Fn(Tollgate) -> Tollgate, curl_flags: &str) {
@@ -53,7 +43,7 @@ fn there_and_back(set_up: impl Fn(Tollgate) -> Tollgate, curl_flags: &str) {
         tollgate.spawn(["sh", "-c", &format!("{curl} -o big && {curl} -T big; echo done; exec sleep 100")]);
     running.wait_for_output("done");
     assert_eq!(matched.load(Ordering::SeqCst), SIZE, "{}", running.stderr());
-    assert!(peak_memory(running.pid()) < 64 * MIB, "{}", peak_memory(running.pid()));
+    assert!(running.peak_memory() < 64 * MIB, "{}", running.peak_memory());
 }
 
 #[test]

@@ -23,7 +23,7 @@ fn upload(server: &Server, token: &str, headers: &str, piece: &[u8], pieces: usi
 #[test]
 fn past_each_limit_comes_a_refusal_that_arrives_and_memory_stays_under_a_cap() {
     let provider = provider();
-    let server = Server::limited(project(&provider).policy("server.max-buffered-mib = 128"), "ulimit -d 327680");
+    let server = Server::start(project(&provider).policy("server.max-buffered-mib = 128"));
     let (token, megabyte) = (server.run().token, vec![b'x'; MIB]);
     let send = |headers: &str, piece: &[u8], pieces| upload(&server, &token, headers, piece, pieces);
 
@@ -47,6 +47,10 @@ fn past_each_limit_comes_a_refusal_that_arrives_and_memory_stays_under_a_cap() {
     });
     server.call(&token).with_status(200);
     assert_eq!(provider.seen().len(), 1);
+    // A container's limit counts resident pages. The allocator's address space varies with timing, and is larger.
+    let peak = server.process.peak_memory() / MIB;
+    eprintln!("PEAK {peak}");
+    assert!(peak < 320, "{peak} MiB");
 }
 
 #[test]

@@ -38,6 +38,16 @@ impl Running {
         self.child.id()
     }
 
+    /// In bytes, without the program's own pages, which are most of a debug build's.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub(crate) fn peak_memory(&self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let kib = |name| {
+            status.lines().find_map(|line| line.strip_prefix(name)?.trim().strip_suffix(" kB")?.parse::<usize>().ok())
+        };
+        1024 * (kib("VmHWM:").unwrap() - kib("RssFile:").unwrap())
+    }
+
     pub(crate) fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
