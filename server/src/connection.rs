@@ -1,7 +1,7 @@
 //! One client connection. It counts against the run that last used it, and is closed when that run ends.
 
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures_util::FutureExt;
 use futures_util::future::{AbortHandle, Abortable};
@@ -33,7 +33,7 @@ struct Attachment {
 struct TenantShare {
     tenant: Arc<Tenant>,
     /// Never shared between runs, since it keeps a connection upstream.
-    forwarder: Arc<Forwarder>,
+    forwarder: OnceLock<Arc<Forwarder>>,
     _permits: [OwnedSemaphorePermit; 2],
 }
 
@@ -117,7 +117,7 @@ impl Connection {
                 self.server.metrics.count_refusal(refusal);
                 self.server.warn_limited(format_args!("run {}: {refusal}", tenant.id));
             })?;
-            let share = Some(TenantShare { tenant: tenant.clone(), forwarder: Arc::default(), _permits: permits });
+            let share = Some(TenantShare { tenant: tenant.clone(), forwarder: OnceLock::new(), _permits: permits });
             *attachment = Attachment { _member: tenant.connections.join(&self.abort, usize::MAX), share };
             // The run may have closed its connections just before this one joined them.
             if !tenant.is_open() {
@@ -129,7 +129,12 @@ impl Connection {
     }
 
     pub(crate) fn forwarder(&self) -> Arc<Forwarder> {
-        self.attachment.lock().share.as_ref().map(|share| share.forwarder.clone()).unwrap_or_default()
+        self.attachment
+            .lock()
+            .share
+            .as_ref()
+            .map(|share| share.forwarder.get_or_init(Arc::default).clone())
+            .unwrap_or_default()
     }
 
     /// Detaches the connection from its run, and starts the client time-out anew.

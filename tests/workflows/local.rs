@@ -293,7 +293,8 @@ fn a_run_that_is_revoked_or_interrupted_applies_nothing() {
         for is_revoked in [true, false] {
             // Claude Code refuses a long `sleep`.
             let actions = vec![output("add_comment", json!({"body": "Done."})), shell("timeout 100 tail -f /dev/null")];
-            let scene = Scene::new(&read("examples/issue-triage.md"), model(actions));
+            let scene =
+                Scene::new(&read("examples/issue-triage.md").replace("bash: false", "bash: true"), model(actions));
             let scene = scene.with(|project| project.env("GH_TOKEN", TOKEN));
             let event = scene.event_file(scene.issue("stranger", "It crashes", "On start."));
             let running = scene.start_by_name(WORKFLOW, &["--event", event.to_str().unwrap(), "--apply"]);

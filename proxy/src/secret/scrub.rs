@@ -17,7 +17,11 @@ const MASK: u8 = b'*';
 
 /// The spellings in which some secrets could come back. Deliberately not `Debug`.
 #[derive(Clone, Default)]
-pub struct Needles(Vec<Finder<'static>>);
+pub struct Needles {
+    finders: Vec<Finder<'static>>,
+    /// Most headers are shorter than this, and need no search.
+    shortest: usize,
+}
 
 impl Needles {
     pub(crate) fn add(&mut self, secret: &str) {
@@ -38,27 +42,33 @@ impl Needles {
             );
         }
         for spelling in spellings {
-            if !self.0.iter().any(|known| known.needle() == spelling.as_bytes()) {
-                self.0.push(Finder::new(&spelling).into_owned());
+            if !self.finders.iter().any(|known| known.needle() == spelling.as_bytes()) {
+                self.push(Finder::new(&spelling).into_owned());
             }
         }
     }
 
+    fn push(&mut self, finder: Finder<'static>) {
+        let length = finder.needle().len();
+        self.shortest = if self.finders.is_empty() { length } else { self.shortest.min(length) };
+        self.finders.push(finder);
+    }
+
     pub(crate) fn extend(&mut self, other: &Self) {
-        self.0.extend(other.0.iter().cloned());
+        other.finders.iter().for_each(|finder| self.push(finder.clone()));
     }
 
     /// Finds the first secret as it is written.
     pub(crate) fn plain(&self) -> Option<&Finder<'static>> {
-        self.0.first()
+        self.finders.first()
     }
 
     pub(crate) fn occur_in(&self, bytes: &[u8]) -> bool {
-        self.0.iter().any(|finder| finder.find(bytes).is_some())
+        bytes.len() >= self.shortest && self.finders.iter().any(|finder| finder.find(bytes).is_some())
     }
 
     pub(crate) fn mask(&self, bytes: &mut [u8]) {
-        for finder in &self.0 {
+        for finder in &self.finders {
             let mut from = 0;
             while let Some(found) = finder.find(&bytes[from..]) {
                 let start = from + found;
@@ -86,7 +96,7 @@ impl Needles {
             let tail = &bytes[bytes.len().saturating_sub(needle.len() - 1)..];
             memchr::memchr_iter(needle[0], tail).find(|at| needle.starts_with(&tail[*at..])).map(|at| tail.len() - at)
         };
-        self.0.iter().filter_map(|finder| longest(finder.needle())).max().unwrap_or(0)
+        self.finders.iter().filter_map(|finder| longest(finder.needle())).max().unwrap_or(0)
     }
 }
 
