@@ -1,6 +1,7 @@
 //! Byte streams and HTTP/1. Nothing here knows of a policy, a key or a run.
 
 pub mod body;
+pub mod buffer;
 mod eager;
 pub mod headers;
 pub mod http1;

@@ -49,7 +49,6 @@ fn past_each_limit_comes_a_refusal_that_arrives_and_memory_stays_under_a_cap() {
     assert_eq!(provider.seen().len(), 1);
     // A container's limit counts resident pages. The allocator's address space varies with timing, and is larger.
     let peak = server.process.peak_memory() / MIB;
-    eprintln!("PEAK {peak}");
     assert!(peak < 320, "{peak} MiB");
 }
 

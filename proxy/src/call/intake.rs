@@ -1,5 +1,6 @@
 //! Reads a provider request's body into memory, within the limits.
 
+use std::io;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,6 +11,7 @@ use hyper::body::Incoming;
 use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, timeout_at};
 use tollgate_net::body::Encoding;
+use tollgate_net::buffer::Buffer;
 use tollgate_policy::Code;
 
 use crate::refusal::Refusal;
@@ -17,9 +19,7 @@ use crate::run::{BodyMemory, Caller, MAX_BODY};
 
 /// Time that is spent waiting for memory does not count.
 const MAX_UPLOAD_TIME: Duration = Duration::from_secs(120);
-/// Enough for the usual conversation, which is then never moved.
-const MIN_ALLOCATION: usize = 1 << 20;
-const DECOMPRESSION_STEP: u64 = 64 << 10;
+const DECOMPRESSION_STEP: usize = 64 << 10;
 
 pub(super) async fn read(caller: &Caller, headers: &HeaderMap, body: Incoming) -> Result<Bytes, Refusal> {
     let encoding = Encoding::of(headers).map_err(|_| {
@@ -28,38 +28,31 @@ pub(super) async fn read(caller: &Caller, headers: &HeaderMap, body: Incoming) -
     })?;
     let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
     if declared > Some(MAX_BODY) {
-        return Err(too_large());
+        return Err(no_room(io::ErrorKind::FileTooLarge.into()));
     }
     let mut memory = caller.run.body_memory();
-    let mut bytes = receive(body, declared.unwrap_or(0), &mut memory).await?;
+    let mut bytes = receive(body, declared, &mut memory).await?;
     if let Some(encoding) = encoding {
         bytes = Box::pin(decompress(encoding, bytes, &mut memory)).await?;
     }
-    Ok(memory.attach(caller.conceal_body(bytes)))
+    Ok(memory.attach(caller.conceal_body(bytes).map_err(no_room)?))
 }
 
-async fn receive(mut body: Incoming, expected: usize, memory: &mut BodyMemory) -> Result<Bytes, Refusal> {
+async fn receive(mut body: Incoming, declared: Option<usize>, memory: &mut BodyMemory) -> Result<Bytes, Refusal> {
     let too_slow = |_| Refusal::too_slow("request's body", MAX_UPLOAD_TIME);
-    let (mut all, mut deadline) = (Vec::new(), Instant::now() + MAX_UPLOAD_TIME);
+    let (mut all, mut deadline) = (Buffer::new(declared, MAX_BODY), Instant::now() + MAX_UPLOAD_TIME);
     while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(too_slow)? {
         let frame = frame
             .map_err(|error| Refusal::new(Code::BadRequest, format_args!("the request's body broke off: {error}.")))?;
         let Ok(data) = frame.into_data() else { continue };
-        if all.is_empty() && data.len() == expected {
+        if declared == Some(data.len()) {
             memory.grow(data.len()).await;
             return Ok(data);
-        }
-        if all.len() + data.len() > MAX_BODY {
-            return Err(too_large());
         }
         let asked = Instant::now();
         memory.grow(data.len()).await;
         deadline += asked.elapsed();
-        // A declared length is believed only in step with what arrives, so that a claim alone allocates little.
-        if all.capacity() - all.len() < data.len() {
-            all.reserve(expected.min(MIN_ALLOCATION.max(2 * all.len())).saturating_sub(all.len()));
-        }
-        all.extend_from_slice(&data);
+        all.extend(&data).map_err(no_room)?;
     }
     Ok(all.into())
 }
@@ -67,17 +60,19 @@ async fn receive(mut body: Incoming, expected: usize, memory: &mut BodyMemory) -
 async fn decompress(encoding: Encoding, compressed: Bytes, memory: &mut BodyMemory) -> Result<Bytes, Refusal> {
     let broken =
         |error| Refusal::new(Code::BadEncoding, format_args!("the request's body cannot be decompressed: {error}."));
-    let (mut plain, mut decoder) = (Vec::new(), encoding.decoder(std::io::Cursor::new(compressed)));
-    while plain.len() <= MAX_BODY {
-        match (&mut decoder).take(DECOMPRESSION_STEP).read_to_end(&mut plain).await.map_err(broken)? {
-            0 => return Ok(plain.into()),
-            count => memory.grow(count).await,
-        }
+    let (mut plain, mut step) = (Buffer::new(None, MAX_BODY), vec![0; DECOMPRESSION_STEP]);
+    let mut decoder = encoding.decoder(io::Cursor::new(compressed));
+    while let count @ 1.. = decoder.read(&mut step).await.map_err(broken)? {
+        memory.grow(count).await;
+        plain.extend(&step[..count]).map_err(no_room)?;
     }
-    Err(too_large())
+    Ok(plain.into())
 }
 
-fn too_large() -> Refusal {
+fn no_room(error: io::Error) -> Refusal {
+    if error.kind() != io::ErrorKind::FileTooLarge {
+        return Refusal::new(Code::ServerBusy, "Tollgate has no memory for this request. Try again shortly.");
+    }
     let message = format_args!("the request is larger than {} MiB. Send less, or fewer attachments.", MAX_BODY >> 20);
     Refusal::new(Code::BodyTooLarge, message)
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, Request};
+use tollgate_net::buffer::Buffer;
 
 use super::Run;
 use crate::secret::Secret;
@@ -61,12 +62,14 @@ impl Caller {
     }
 
     /// An agent that prints its environment puts the token in its next prompt.
-    pub(crate) fn conceal_body(&self, body: Bytes) -> Bytes {
+    pub(crate) fn conceal_body(&self, body: Bytes) -> std::io::Result<Bytes> {
         let finder = self.token.as_ref().and_then(|token| token.needles.plain());
-        let Some(token) = finder.filter(|token| token.find(&body).is_some()) else { return body };
-        let mut masked = body.to_vec();
-        token.find_iter(&body).for_each(|start| masked[start..start + token.needle().len()].fill(b'*'));
-        masked.into()
+        let Some(token) = finder.filter(|token| token.find(&body).is_some()) else { return Ok(body) };
+        let (mut masked, stars) = (Buffer::new(Some(body.len()), body.len()), vec![b'*'; token.needle().len()]);
+        for start in token.find_iter(&body) {
+            masked.extend(&body[masked.as_ref().len()..start]).and_then(|()| masked.extend(&stars))?;
+        }
+        masked.extend(&body[masked.as_ref().len()..]).map(|()| masked.into())
     }
 }
 
