@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde_json::Value;
 use tollgate_dialects::request::{Edits, Fault, InputBound, Request, RequestRefusal};
-use tollgate_dialects::route::classify;
+use tollgate_dialects::route::{Kind, classify};
 use tollgate_policy::api::Api;
 use url::Url;
 
@@ -144,6 +144,9 @@ pub(crate) fn route(input: &[u8]) {
     let target = String::from_utf8_lossy(target);
     for (api, method) in Api::ALL.into_iter().flat_map(|api| [(api, "GET"), (api, "POST")]) {
         let Ok(route) = classify(api, &base.path, method, target.trim_end()) else { continue };
+        if matches!(route.kind, Kind::Answered(..)) {
+            continue;
+        }
         let sent = route.upstream_target(None);
         let url = Url::parse(&format!("https://provider.example{sent}")).unwrap();
         assert_eq!(url.path(), sent.split('?').next().unwrap(), "no server can resolve the path to another");

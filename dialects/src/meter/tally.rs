@@ -187,7 +187,7 @@ impl Tally {
                 matches!(self.dialect, Dialect::Messages | Dialect::Chat | Dialect::Responses | Dialect::Converse);
             let whole = !counts_output || document.counts.has(Count::Output) || document.counts.has(Count::All);
             self.progress = if is_last && whole { Progress::Final } else { Progress::Current };
-            self.closing |= self.dialect == Dialect::Chat;
+            self.closing |= matches!(self.dialect, Dialect::Chat | Dialect::Embeddings);
         } else if document.open_choices != 0
             && (self.progress != Progress::Final || self.counts.get(Count::Output) == 0)
         {
