@@ -1,6 +1,6 @@
 //! The balances of the runs in use and of current periods. Calls are decided here, in memory.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use tollgate_policy::reservation::{Balance, Demand, Hold, Plan, Standing};
 
@@ -18,6 +18,8 @@ pub(super) struct Balances {
     scope_index: HashMap<String, usize>,
     /// Runs that have changed since they were last posted.
     changed: Vec<u64>,
+    /// The days of the settlements since then.
+    settled_days: BTreeSet<Period>,
 }
 
 #[derive(Default)]
@@ -207,6 +209,7 @@ impl Balances {
         if let Some(charge) = charge {
             run.note_usage(number, day, hold, charge);
         }
+        self.settled_days.insert(day);
         let charge = charge.map(|charge| charge.credits);
         let charged = charge.map_or(Amount::ZERO, |credits| Amount { credits, ..hold.into() });
         run.balance.settle(hold, charge);
@@ -224,7 +227,12 @@ impl Balances {
         !self.changed.is_empty()
     }
 
+    pub(super) fn has_settled_on(&self, day: Period) -> bool {
+        self.settled_days.contains(&day)
+    }
+
     pub(super) fn take_batch(&mut self) -> Batch {
+        self.settled_days.clear();
         let mut batch = Batch::default();
         for number in self.changed.drain(..) {
             let Some(run) = self.runs.get_mut(&number) else { continue };

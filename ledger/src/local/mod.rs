@@ -194,7 +194,7 @@ impl Store for Local {
     }
 
     async fn history(&self, day: Period) -> Result<StoredDay, Error> {
-        self.shared.ask(move |writer| writer.post().and_then(|()| Ok(history::day(&writer.db, day)?))).await
+        self.shared.ask(move |writer| writer.post_day(day).and_then(|()| Ok(history::day(&writer.db, day)?))).await
     }
 
     async fn add_details(&self, id: String, details: Details) -> Result<(), Error> {

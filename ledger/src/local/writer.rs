@@ -14,6 +14,7 @@ use super::call_log::{self, CallLog};
 use super::file::Lock;
 use super::journal::{self, Entry, OpenHolds};
 use super::{history, tables};
+use crate::period::Period;
 use crate::{Clock, Details, Error};
 
 const POST_EVERY: Duration = Duration::from_secs(1);
@@ -140,6 +141,12 @@ impl Writer {
         let mut state = self.shared.state.lock();
         state.fault = posted.clone().err();
         posted.map(|()| state.balances.drop_idle_runs())
+    }
+
+    /// The same for one day. A reader of a year's days would otherwise have a busy server post 365 times.
+    pub(super) fn post_day(&mut self, day: Period) -> Result<(), Error> {
+        let is_behind = self.unposted.is_some() || self.shared.state.lock().balances.has_settled_on(day);
+        if is_behind { self.post() } else { Ok(()) }
     }
 
     fn start_generation(&mut self) -> Result<(), Error> {
