@@ -107,6 +107,11 @@ impl Encoding {
         }
     }
 
+    /// The most bytes that a decoder makes before it hands out the first.
+    pub fn decodes_ahead(self) -> usize {
+        if self == Self::Brotli { 16 << 20 } else { 128 << 10 }
+    }
+
     pub fn decoder(self, source: impl AsyncBufRead + Send + 'static) -> Pin<Box<dyn AsyncRead + Send>> {
         match self {
             Self::Gzip => {

@@ -123,7 +123,8 @@ fn an_api_key_turns_it_on_and_the_other_routes_work() {
 #[test]
 fn the_caps_hold_in_parallel_and_through_a_fallback_to_another_region() {
     for route in ROUTES {
-        let provider = replying(|seen| match seen.host == bedrock::HOST && seen.index % 2 == 0 {
+        // If the first region took more, it could use up the budget before any second try had its turn.
+        let provider = replying(|seen| match seen.host == bedrock::HOST && seen.index != 1 {
             true => Reply::error(429, "Too many requests"),
             false => Reply::text("hi").up_to_cap(),
         });

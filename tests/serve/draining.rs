@@ -1,6 +1,7 @@
 //! SIGTERM.
 
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
+use std::time::Duration;
 
 use rustix::process::Signal;
 use serde_json::json;
@@ -8,8 +9,8 @@ use tollgate_standin::Gate;
 use tollgate_standin::provider::{Provider, Reply};
 
 use super::client::{Client, MESSAGES, SONNET, bearer, question};
-use super::scene::{Run, Server, project, provider};
-use crate::support::wait_until;
+use super::scene::{ADMIN, Run, Server, project, provider};
+use crate::support::{Tollgate, wait_until};
 
 /// A server with one streamed call that waits for the gate.
 fn in_mid_stream(policy: &str) -> (Provider, Gate, Server, Run, Client) {
@@ -85,4 +86,23 @@ fn a_call_cut_by_revocation_is_still_settled_on_its_real_usage() {
     assert!(!client.until_closed().contains("message_stop"));
     gate.open();
     assert_eq!(server.stop().1.credits(), provider.bill().credits());
+}
+
+#[test]
+fn a_call_that_outlives_its_client_is_free_if_the_provider_never_took_all_of_it() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let policy =
+        format!("providers.anthropic = {{ base-url = 'http://{}', key = 'none' }}", listener.local_addr().unwrap());
+    let server = Server::start(Tollgate::new().env("TOLLGATE_ADMIN_TOKEN", ADMIN).policy(&policy));
+    let (run, mut client, mut large) = (server.run(), server.connect(), question(SONNET));
+    large["messages"][0]["content"] = "word ".repeat(4_000_000).into();
+    client.send(MESSAGES, &[&bearer(&run.token)], &large);
+    let (link, _) = listener.accept().unwrap();
+    link.peek(&mut [0]).unwrap();
+    drop(client);
+    std::thread::sleep(Duration::from_millis(300));
+    drop((link, listener));
+    let (project, _) = server.stop();
+    let status = Server::start(project).status_of(&run.id);
+    assert_eq!((&status["turns"], &status["ai_credits"]), (&json!(0), &json!(0.0)));
 }

@@ -45,6 +45,13 @@ fn past_each_limit_comes_a_refusal_that_arrives_and_memory_stays_under_a_cap() {
             scope.spawn(move || upload(server, &run.token, "", megabyte, 60).refused("invalid_json"));
         }
     });
+    // In Brotli this stands for 16 MiB of `x`, all of which a decoder makes in its first step.
+    let brotli = b"\x9f\xff\xff\xff\x00\x24\xf0\xe2\xb1\x40\x72\xef\xff\x01";
+    thread::scope(|scope| {
+        for _ in 0..20 {
+            scope.spawn(|| send("content-encoding: br\r\n", brotli, 1).refused("invalid_json"));
+        }
+    });
     server.call(&token).with_status(200);
     assert_eq!(provider.seen().len(), 1);
     // A container's limit counts resident pages. The allocator's address space varies with timing, and is larger.

@@ -150,10 +150,16 @@ impl Balances {
             let Balance { max_turns, max_credits, .. } = record.balance;
             record.balance = Balance { max_turns, max_credits, ..run.balance };
         }
-        // A run that has changed its rule or team takes its open holds along.
-        for entry in &run.days {
-            run.counters.change(&mut self.scopes, entry.day, |totals| totals.reserved -= entry.held.credits);
-            counters.change(&mut self.scopes, entry.day, |totals| totals.reserved += entry.held.credits);
+        // A run that has changed its rule or team takes along its open holds, and the charges that are yet to be posted.
+        for &Entry { day, held, charged, .. } in &run.days {
+            run.counters.change(&mut self.scopes, day, |totals| {
+                totals.reserved -= held.credits;
+                totals.spent -= charged.credits;
+            });
+            counters.change(&mut self.scopes, day, |totals| {
+                totals.reserved += held.credits;
+                totals.spent += charged.credits;
+            });
         }
         (run.balance, run.generation, run.counters) = (record.balance, Some(record.generation), counters);
     }

@@ -33,6 +33,26 @@ impl Site {
 }
 
 #[tokio::test]
+async fn a_call_that_ends_while_its_run_changes_teams_counts_for_the_team_that_is_billed() {
+    let site = Site::new(Kind::Sqlite).await;
+    let (run, [account, _]) = site.start(NewRun { max_credits: None, ..new_run("web", 0) }).await;
+    let moving = async {
+        for team in ["payments", "search"].repeat(20) {
+            let team_caps = caps(1_000_000, 9_000_000);
+            let placement = Placement { team: Some(team.into()), team_caps, ..Placement::default() };
+            site.replicas[0].place(&run, placement, RunLimits { max_turns: None, max_credits: None }).await.unwrap();
+        }
+    };
+    tokio::select! {
+        () = moving => {}
+        () = async { loop { spend(&account, 1).await } } => {}
+    }
+    let left = site.scope("team:search").await.today.left().unwrap();
+    spend(&account, left.0 / credits(1).0).await;
+    assert_eq!(refusal(&account, 1).await, Exhausted::TeamDaily);
+}
+
+#[tokio::test]
 async fn a_restart_finds_half_of_the_budget_spent() {
     let site = Site::new(Kind::Sqlite).await;
     let (run, [account, _]) = site.start(NewRun { scope_caps: caps(12, 99), ..new_run("web", 10) }).await;

@@ -128,9 +128,7 @@ impl<'a> Call<'a> {
                     return outcome;
                 }
                 Sent::Unanswered(refusal, mut bill) => {
-                    if refusal.was_cut_off_in_sending {
-                        bill.waive();
-                    } else {
+                    if bill.reservation.is_some() {
                         retry.has_turn = true;
                         if let (Some(request), Ending::Broken(_)) = (&kept, bill.ending) {
                             let admitted =

@@ -21,7 +21,7 @@ use crate::run::Run;
 pub(super) struct Bill {
     pub(super) run: Arc<Run>,
     pub(super) upstream: Arc<Upstream>,
-    /// `None` once the call is known to be free.
+    /// `None` once the call is known to be free: it met an error status, or never reached the provider whole.
     pub(super) reservation: Option<Reservation>,
     pub(super) ceiling: Ceiling,
     pub(super) meter: Meter,
@@ -79,11 +79,6 @@ impl Bill {
         if is_last {
             self.ending = Ending::Closed;
         }
-    }
-
-    /// The call costs nothing: it met an error status, or never reached the provider whole.
-    pub(super) fn waive(mut self: Box<Self>) {
-        self.reservation = None;
     }
 
     pub(super) fn cost(&self, usage: &Usage) -> Nanos {

@@ -61,10 +61,13 @@ async fn decompress(encoding: Encoding, compressed: Bytes, memory: &mut BodyMemo
     let broken =
         |error| Refusal::new(Code::BadEncoding, format_args!("the request's body cannot be decompressed: {error}."));
     let (mut plain, mut step) = (Buffer::new(None, MAX_BODY), vec![0; DECOMPRESSION_STEP]);
+    memory.grow(encoding.decodes_ahead()).await;
     let mut decoder = encoding.decoder(io::Cursor::new(compressed));
     while let count @ 1.. = decoder.read(&mut step).await.map_err(broken)? {
         memory.grow(count).await;
         plain.extend(&step[..count]).map_err(no_room)?;
+        // A few bytes can stand for many megabytes, and other calls must not wait for all of them.
+        tokio::task::coop::consume_budget().await;
     }
     Ok(plain.into())
 }

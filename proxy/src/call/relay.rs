@@ -40,7 +40,9 @@ pub(super) fn send(ready: Box<Ready>, mut bill: Box<Bill>, hide_usage: bool) -> 
                 Sent::Answered(answered)
             }
             Err(refusal) => {
-                if refusal.code == Code::UpstreamReset {
+                if refusal.was_cut_off_in_sending {
+                    bill.reservation = None;
+                } else if refusal.code == Code::UpstreamReset {
                     bill.ending = Ending::Broken(bill.sent_at.elapsed());
                 }
                 Sent::Unanswered(refusal, bill)
@@ -74,7 +76,7 @@ fn answer(
                 json!({ "provider": bill.access.provider, "model": bill.model, "status": status.as_u16() }),
             );
         }
-        bill.waive();
+        bill.reservation = None;
         return Ok(response?.map(Reply::relayed));
     }
     if let Some(notice) = bill.terms.notice.take() {
