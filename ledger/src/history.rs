@@ -133,8 +133,8 @@ impl Ledger {
     }
 
     /// Adds to what is known of a run. Nothing happens if the run is gone.
-    pub async fn add_details(&self, run: &str, details: Details) -> Result<(), Error> {
-        self.0.store.add_details(run.to_owned(), details).await
+    pub async fn add_details(&self, run: &str, details: Details) {
+        self.0.store.add_details(run.to_owned(), details).await;
     }
 
     pub async fn details(&self, run: &str) -> Result<Details, Error> {

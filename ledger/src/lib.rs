@@ -169,6 +169,11 @@ impl Ledger {
         Ok(RunPage { runs, next })
     }
 
+    /// The newest runs of the scope that has this id. Unlike a look-up by name, it reads no other scope.
+    pub async fn newest_runs_of(&self, scope: &str, live: bool, limit: usize) -> Result<Vec<RunRecord>, Error> {
+        self.0.store.list_runs(Some(scope.to_owned()), live.then(|| self.now()), Page { before: None, limit }).await
+    }
+
     /// Puts a run under another rule, team or caps, as after a change of policy. Its own caps are lowered to `limits`.
     pub async fn place(&self, run: &RunRecord, placement: Placement, limits: RunLimits) -> Result<(), Error> {
         self.0.store.place(run.clone(), placement, limits).await

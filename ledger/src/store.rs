@@ -87,11 +87,13 @@ pub(crate) trait Store: Send + Sync {
 
     async fn history(&self, day: Period) -> Result<StoredDay, Error>;
 
-    async fn add_details(&self, id: String, details: Details) -> Result<(), Error>;
+    /// From its first poll they are stored exactly once, even if the future is dropped or the store is down for a while.
+    async fn add_details(&self, id: String, details: Details);
 
     async fn details(&self, id: String) -> Result<Details, Error>;
 
-    /// Marks the runs as active `now`, and adds to that day's tallies.
+    /// Marks the runs as active `now`, and adds to that day's tallies. Dropping the future does not stop that, and after
+    /// an error it may be tried again.
     async fn add_activity(&self, activity: Activity, now: Timestamp) -> Result<(), Error>;
 
     /// Each with the JSON of its names.

@@ -61,21 +61,26 @@ impl Account {
 }
 
 impl Ledger {
-    /// A top-up that would change nothing is refused, so that nobody believes that it has helped.
-    pub async fn top_up(&self, target: TopUp<'_>, raise: impl Into<Raise>) -> Result<(), Error> {
+    /// A top-up that would change nothing is refused, so that nobody believes that it has helped. Returns the id of what
+    /// was topped up.
+    pub async fn top_up(&self, target: TopUp<'_>, raise: impl Into<Raise>) -> Result<String, Error> {
         let raise = raise.into();
         raise.check_size()?;
         match target {
             TopUp::Run(id) => {
                 let run = self.run(id).await?.ok_or_else(no_such_run)?;
                 check_run(&run, raise, run.revoked || run.expires_at <= self.now())?;
-                self.0.store.top_up_run(run.id, raise).await
+                self.0.store.top_up_run(run.id.clone(), raise).await.map(|()| run.id)
             }
             TopUp::Scope(name) => match &self.scopes_named(name).await?[..] {
                 [] => Err(no_such_scope()),
                 [scope] => {
                     check_scope(scope, raise)?;
-                    self.0.store.top_up_scope(scope.id.clone(), self.today(), raise.nanos).await
+                    self.0
+                        .store
+                        .top_up_scope(scope.id.clone(), self.today(), raise.nanos)
+                        .await
+                        .map(|()| scope.id.clone())
                 }
                 several => {
                     let ids = Vec::from_iter(several.iter().map(|scope| scope.id.as_str())).join(", ");

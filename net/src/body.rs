@@ -2,6 +2,7 @@
 
 use std::io;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use async_compression::tokio::bufread::{BrotliDecoder, GzipDecoder, ZlibDecoder, ZstdDecoder};
@@ -34,6 +35,28 @@ pub fn response(status: StatusCode, content_type: &'static str, bytes: impl Into
 
 pub fn json(status: StatusCode, value: &serde_json::Value) -> Response<Body> {
     response(status, "application/json", format!("{value}\n"))
+}
+
+/// `body`, which keeps `held` until its last bytes have been written.
+pub fn holding(body: Body, held: impl Send + Sync + 'static) -> Body {
+    let (held, length) = (Arc::new(held), http_body::Body::size_hint(&body).exact());
+    with_length(body.map_frame(move |frame| frame.map_data(|bytes| attach(bytes, held.clone()))).boxed_unsync(), length)
+}
+
+/// The same bytes, which keep `held` until the last piece of them is dropped.
+pub fn attach(bytes: Bytes, held: impl Send + 'static) -> Bytes {
+    Bytes::from_owner(Attached { bytes, _held: held })
+}
+
+struct Attached<T> {
+    bytes: Bytes,
+    _held: T,
+}
+
+impl<T> AsRef<[u8]> for Attached<T> {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
 }
 
 /// `body`, which is known to be `length` bytes long.

@@ -6,6 +6,7 @@ mod eager;
 pub mod headers;
 pub mod http1;
 pub mod inbound;
+pub mod memory;
 pub mod pump;
 pub mod scheduler;
 pub mod upload;

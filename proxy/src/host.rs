@@ -5,9 +5,10 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use http::{Request, Response};
 use hyper::body::Incoming;
-pub use tollgate_net::body::{Body, full as full_body, json as json_response, response};
+pub use tollgate_net::body::{Body, full as full_body, holding, json as json_response, response};
 pub use tollgate_net::headers::{basic_login, target};
 pub use tollgate_net::http1::serve as serve_http1;
+pub use tollgate_net::memory::{MAX_BODY, MemoryLimit};
 pub use tollgate_net::wire::Wire;
 
 pub use crate::call::{health, reflect};
@@ -21,7 +22,7 @@ pub use crate::provider::{CALLER_KEY, Upstream};
 pub use crate::refusal::Refusal;
 pub use crate::remote::offer::{Offer, OfferedProvider};
 pub use crate::run::ports::ProviderPort;
-pub use crate::run::{Authority, Caller, MAX_BODY, MemoryLimit, RunLimits, read_catalog};
+pub use crate::run::{Authority, Caller, RunLimits, read_catalog};
 pub use crate::secret::{FileVersion, Secret, SecretError, StoredSecret};
 pub use crate::upstream::{crypto, keep_alive};
 

@@ -18,7 +18,7 @@ pub(crate) const HOURS: &str = "hours";
 pub(crate) const REFUSALS: &str = "refusals";
 /// By provider, one of the kinds in [`health`], and a detail.
 pub(crate) const PROVIDERS: &str = "providers";
-/// Top-ups of scopes, after which an earlier refusal says nothing about a cap. It has no names.
+/// Top-ups, by scope. After one, an earlier refusal says nothing about that scope's caps.
 pub(crate) const TOP_UPS: &str = "top-ups";
 
 pub(crate) mod health {
@@ -95,6 +95,9 @@ impl Recorder {
 
     /// A failure shows in the ledger's health, and the next round tries again.
     pub(crate) async fn store(&self, ledger: &Ledger) {
+        if ledger.health().is_err() {
+            return;
+        }
         let activity = std::mem::take(&mut self.0.lock().unstored);
         if activity == Activity::default() || ledger.add_activity(activity.clone()).await.is_ok() {
             return;

@@ -24,14 +24,14 @@ pub(crate) fn listen(server: Arc<Server>, listener: TcpListener) -> io::Result<i
     accept_each(listener, move |stream, peer| {
         let (server, (abort, registration)) = (server.clone(), AbortHandle::new_pair());
         let member = open.join(&abort, MAX_CONNECTIONS);
+        let wire = Wire::tcp(stream).with_write_timeout(server.rules().settings.client_timeout);
         let service = Box::new(move |request| {
             let server = server.clone();
             async move { answer(&server, request, peer.ip()).await }.boxed()
         });
         tokio::spawn(async move {
             let _member = member;
-            let _ =
-                Abortable::new(host::serve_http1(Wire::tcp(stream), Default::default(), service), registration).await;
+            let _ = Abortable::new(host::serve_http1(wire, Default::default(), service), registration).await;
         });
     })
 }

@@ -49,7 +49,11 @@ pub(super) fn refusals_are_counted_for_each_repository_with_the_line_to_add(stor
 }
 
 pub(super) fn a_used_up_cap_and_a_failing_provider_are_announced(store: Store) {
-    let mut site = Site::new(store, "server.budget.daily-ai-credits = 40", "budget.max-ai-credits = -1");
+    let mut site = Site::new(
+        store,
+        "server.budget.daily-ai-credits = 40",
+        "budget = { max-ai-credits = -1, daily-ai-credits = 900 }",
+    );
     site.start_at(NOON);
     let (run, browser) = (site.job("acme/web", 0), site.browse("/"));
     site.spend(0, &run, HAIKU, 30.0);
@@ -59,6 +63,8 @@ pub(super) fn a_used_up_cap_and_a_failing_provider_are_announced(store: Store) {
     site.ask(0, &run, OPUS, 1.0, "hello").refused("out_of_overall_daily_credits");
     browser.sees(".notice", &["All runs: the daily cap is used up", "30 of 40", "tollgate runs top-up '*' 10"]);
     assert_eq!(browser.texts("#state"), ["Refusing calls"]);
+    site.server(1).operate(&["top-up", "acme/web", "5"]).succeeded();
+    assert!(site.server(1).page("/").contains("the daily cap is used up"));
     site.paste(&browser.texts(".notice .paste")[0]);
     browser.sees("#state", &["Ready"]);
 

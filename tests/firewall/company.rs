@@ -11,6 +11,7 @@ use tollgate_standin::provider::{self, KEY, Provider};
 use super::programs::{WEBSOCKET_CLIENT, with_node};
 use super::raw::{converse, line_server};
 use super::{codes, greeter, intercepting};
+use crate::serve::scene::{Server, project};
 use crate::support::{Outcome, Tollgate, isolated};
 
 #[test]
@@ -135,5 +136,24 @@ fn only_allowed_names_are_asked_of_the_systems_resolver_and_a_private_answer_mus
         let questions: Vec<String> =
             questions.try_iter().map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect();
         assert!(!questions.is_empty() && questions.iter().all(|question| question.contains("wiki")), "{questions:?}");
+    });
+}
+
+#[test]
+#[ignore = "needs ip and root"]
+fn a_reload_closes_a_tunnel_to_a_name_whose_address_is_no_longer_listed() {
+    isolated(|| {
+        let (_questions, _site) = (company_resolver(), std::net::TcpListener::bind("127.0.0.9:443").unwrap());
+        let project = project(&crate::serve::scene::provider())
+            .policy("network = { allow = ['corp.example'], private = ['127.0.0.9/32'] }");
+        fs::write(project.root().join("resolv.conf"), "nameserver 127.0.0.8\n").unwrap();
+        let (file, mut command) = (project.policy_file(), project.outside("unshare"));
+        let inner = r#"mount --bind ../resolv.conf /etc/resolv.conf && exec "$0" serve --policy "$1""#;
+        command.args(["--mount", "sh", "-c", inner, crate::support::binary()]).arg(&file);
+        let server = Server::of(project, command);
+        let (tunnel, answer) = server.tunnel("wiki.corp.example:443", &server.run().token);
+        answer.with_status(200);
+        fs::write(&file, fs::read_to_string(&file).unwrap().replace("127.0.0.9/32", "10.0.0.0/8")).unwrap();
+        assert_eq!(tunnel.until_closed(), "");
     });
 }

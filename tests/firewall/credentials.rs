@@ -59,6 +59,16 @@ fn echoes_are_masked_plain_in_base64_compressed_and_split_and_the_body_stays_who
 }
 
 #[test]
+fn an_archive_that_its_server_labels_as_compressed_arrives_as_it_is_stored() {
+    let archive =
+        |_: &_| Response::text("a tar file").header("content-type", "application/x-tar").encoded(Encoding::Gzip);
+    let origin = Origin::tls(&["api.example.com"], archive).unwrap();
+    let run = with_token(Tollgate::new().origin(&origin), &["api.example.com"])
+        .sh(r#"curl -sS -H "Authorization: Bearer $GH_TOKEN" https://api.example.com/a.tar.gz | gunzip"#);
+    assert_eq!(run.succeeded().stdout, "a tar file");
+}
+
+#[test]
 fn a_credential_for_a_host_that_is_not_let_through_is_a_policy_error() {
     let origin = greeter(&["api.example.com"]);
     let run = with_token(Tollgate::new().origin(&origin), &["api.example.com"])

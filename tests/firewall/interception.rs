@@ -77,6 +77,31 @@ fn http2_keeps_its_trailers_and_reaches_servers_of_either_version() {
 }
 
 #[test]
+fn streams_that_start_together_share_one_connection_to_the_server() {
+    let origin = Origin::tls(&["example.com"], |_| Response::text("hi\n")).unwrap();
+    let run = intercepting(Tollgate::new().origin(&origin), "example.com")
+        .sh("curl -sS --http2 --parallel 'https://example.com/[1-40]'")
+        .succeeded();
+    assert_eq!((run.stdout.matches("hi").count(), origin.connections()), (40, 1));
+}
+
+#[test]
+fn a_read_is_asked_again_when_a_kept_connection_closes_and_a_write_is_not() {
+    for version in ["--http1.1", "--http2"] {
+        let asked = std::sync::atomic::AtomicUsize::new(0);
+        let origin =
+            Origin::tls(&["example.com"], move |_| match asked.fetch_add(1, std::sync::atomic::Ordering::SeqCst) {
+                1 | 4 => Response::text("").reset_before_head(),
+                _ => Response::text(""),
+            });
+        let run = intercepting(Tollgate::new().origin(origin.as_ref().unwrap()), "example.com")
+            .sh(&format!("for data in '' -dx; do curl -sS {version} $data -o /dev/null -w '%{{http_code}} ' 'https://example.com/[1-2]'; done"))
+            .succeeded();
+        assert_eq!(run.stdout, "200 200 200 502 ");
+    }
+}
+
+#[test]
 fn head_requests_and_empty_replies_keep_their_framing() {
     let origin = Origin::tls(&["example.com"], |request| {
         if request.path() == "/none" { Response::text("").status(204) } else { Response::text("12345") }

@@ -197,9 +197,8 @@ impl Store for Local {
         self.shared.ask(move |writer| writer.post_day(day).and_then(|()| Ok(history::day(&writer.db, day)?))).await
     }
 
-    async fn add_details(&self, id: String, details: Details) -> Result<(), Error> {
-        let mut state = self.shared.state.lock();
-        state.health().map(|()| state.details.push((id, details)))
+    async fn add_details(&self, id: String, details: Details) {
+        self.shared.state.lock().details.push((id, details));
     }
 
     async fn details(&self, id: String) -> Result<Details, Error> {
@@ -207,7 +206,9 @@ impl Store for Local {
     }
 
     async fn add_activity(&self, activity: Activity, now: Timestamp) -> Result<(), Error> {
-        self.shared.ask(move |writer| Ok(activity::add(&writer.db, &activity, now)?)).await
+        let shared = self.shared.clone();
+        let adding = async move { shared.ask(move |writer| Ok(activity::add(&writer.db, &activity, now)?)).await };
+        tokio::spawn(adding).await.map_err(|_| Error::closed())?
     }
 
     async fn tallies(&self, topic: &'static str, day: Period) -> Result<Vec<(String, Tally)>, Error> {

@@ -39,7 +39,10 @@ pub(super) async fn a_reader_learns_of_every_change_to_a_run_once(site: Site) {
 }
 
 pub(super) async fn tallies_add_up_over_replicas_by_topic_and_day(site: Site) {
-    site.replicas[0].add_activity(refused_and_stopped("no such run")).await.unwrap();
+    // Whoever asked may have gone.
+    futures_util::FutureExt::now_or_never(site.replicas[0].add_activity(refused_and_stopped("no such run")));
+    eventually("it is stored", async || site.replicas[1].tallies("hosts", date(2030, 1, 30)).await != Ok(Vec::new()))
+        .await;
     site.set_time("2030-01-30T23:59:59Z");
     site.replicas[1].add_activity(refused_and_stopped("no such run")).await.unwrap();
     let (reader, tally) = (&site.replicas[0], Tally { count: 6, last: time("2030-01-30T23:59:59Z") });

@@ -145,10 +145,7 @@ pub(super) async fn history_and_details_add_up_over_replicas(site: Site) {
         ..Details::default()
     };
     for ledger in &site.replicas {
-        ledger
-            .add_details(&run.id, Details { texts: [("why".into(), "turns".into())].into(), ..many.clone() })
-            .await
-            .unwrap();
+        ledger.add_details(&run.id, Details { texts: [("why".into(), "turns".into())].into(), ..many.clone() }).await;
     }
     let details = site.replicas[0].details(&run.id).await.unwrap();
     assert_eq!(
@@ -202,8 +199,7 @@ async fn a_backup_goes_from_sqlite_to_valkey_and_back_with_nothing_lost() {
     ledger.freeze("payments", true).await.unwrap();
     ledger
         .add_details(&run.id, Details { counts: [("a/b".into(), 2)].into(), texts: [("c".into(), "d".into())].into() })
-        .await
-        .unwrap();
+        .await;
     let (expected, store) = (contents(ledger, &run).await, Valkey::start(site.folder.path(), &[]).unwrap());
 
     let mut source = site.url.clone();

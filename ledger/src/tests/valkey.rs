@@ -10,7 +10,7 @@ use super::*;
 
 const WHOLE: u8 = 0;
 pub(super) const CUT: u8 = 1;
-/// The next request that changes a hold arrives, but the cable is cut before its answer.
+/// The next request that changes a hold or a count arrives, but the cable is cut before its answer.
 const LOSING_ANSWER: u8 = 2;
 
 /// A replica with a short lease, whose connection to the store the test can break.
@@ -60,7 +60,7 @@ async fn carry(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, cable: &AtomicU8) 
             return Err(std::io::ErrorKind::BrokenPipe.into());
         }
         let text = String::from_utf8_lossy(&buffer[..length]);
-        if text.contains("[\"hold\"") || text.contains("[\"settle\"") {
+        if ["[\"hold\"", "[\"settle\"", "[\"add_"].iter().any(|op| text.contains(op)) {
             let _ = cable.compare_exchange(LOSING_ANSWER, CUT, Ordering::SeqCst, Ordering::SeqCst);
         }
         to.write_all(&buffer[..length]).await?;
@@ -120,6 +120,22 @@ async fn a_lost_answer_leaves_no_hold_behind_and_charges_no_settlement_twice() {
     replica.mend().await;
     assert_eq!(site.used(&run).await, (1, 4.0, 0.0));
     assert_eq!((account.balance().spent, account.balance().reserved), (credits(4), Nanos(0)));
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server"]
+async fn a_lost_answer_counts_no_detail_or_tally_twice() {
+    let site = Site::new(Kind::Valkey).await;
+    let ((run, _), replica) = (site.start(new_run("web", 30)).await, Cabled::new(&site).await);
+    let details = Details { counts: [("hosts/count/a".into(), 2)].into(), ..Details::default() };
+    replica.set(LOSING_ANSWER);
+    replica.ledger.add_details(&run.id, details.clone()).await;
+    replica.mend().await;
+    replica.set(LOSING_ANSWER);
+    replica.ledger.add_activity(super::activity::refused_and_stopped(&run.id)).await.unwrap();
+    replica.mend().await;
+    assert_eq!(replica.ledger.details(&run.id).await, Ok(details));
+    assert_eq!(replica.ledger.tallies("hosts", utc_date(replica.ledger.now())).await.unwrap()[0].1.count, 3);
 }
 
 #[tokio::test]

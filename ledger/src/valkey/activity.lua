@@ -3,7 +3,8 @@
 --   tallies:TOPIC:DAY   hash: a count and when it last grew, by the JSON of a list of names
 
 -- `runs` has an id and a stop for each run, and `tallies` a topic, names and an amount for each tally.
-function ops.add_activity(now, day, days, json)
+function ops.add_activity(now, day, days, json, link, number)
+  if is_repeat(link, number) then return 0 end
   local runs, tallies = unpack(cjson.decode(json))
   for i = 1, #runs, 2 do
     if ops.generation(runs[i]) then

@@ -4,6 +4,7 @@
 -- The calls of a batch share counters, so each counter is added up here and written once.
 --
 --   history:DAY   hash: the numbers of USAGE, by the JSON of [[scope, workflow], team, [provider, model]]
+--   additions:ID  the number of the last addition to details or tallies that came over a replica's link
 --   changes       sorted set: runs, by the number of their latest change, which `changes` in `meta` counts
 
 local call, P, OVERALL, DAY = redis.call, 'tollgate:', '*', 86400
@@ -25,6 +26,14 @@ local decided
 local function write(...)
   wrote = true
   return call(...)
+end
+
+-- Whether an addition has run before. Each link numbers its own in order.
+local function is_repeat(link, number)
+  local key = P .. 'additions:' .. link
+  local last = tonumber(call('GET', key) or 0)
+  write('SET', key, text(math.max(last, tonumber(number))), 'EX', WEEK)
+  return tonumber(number) <= last
 end
 
 local sums, history = {}, {}

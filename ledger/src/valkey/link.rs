@@ -7,10 +7,10 @@ use redis::{FromRedisValue, Value};
 use tokio::sync::{mpsc, oneshot};
 
 use super::endpoint::Endpoint;
-use super::protocol::{Args, parse};
+use super::protocol::{Args, args, parse};
 use super::sender::Sender;
 use crate::store::Revision;
-use crate::{Error, Options};
+use crate::{Error, Options, random_text};
 
 pub(super) struct Op {
     pub(super) args: Args,
@@ -41,13 +41,15 @@ pub(super) struct Status {
 pub(super) struct Link {
     queue: mpsc::UnboundedSender<Op>,
     status: Arc<Mutex<Status>>,
+    /// A name for this link, and the number of its last addition.
+    additions: Arc<(String, Mutex<u64>)>,
 }
 
 impl Link {
     pub(super) async fn open(endpoint: Endpoint, options: Options) -> Result<Self, Error> {
         let ((queue, incoming), status) = (mpsc::unbounded_channel(), Arc::<Mutex<Status>>::default());
         tokio::spawn(Sender::connect(endpoint, options, status.clone()).await?.work(incoming));
-        Ok(Self { queue, status })
+        Ok(Self { queue, status, additions: Arc::new((random_text(16), Mutex::new(0))) })
     }
 
     pub(super) fn health(&self) -> Result<(), Error> {
@@ -61,6 +63,17 @@ impl Link {
     pub(super) fn send(&self, op: Op) {
         // After closing it is dropped, which whoever waits for it notices.
         let _ = self.queue.send(op);
+    }
+
+    /// Numbers an operation that adds to counts, so that it is safe to repeat. Waits until it has run or the store is down.
+    pub(super) async fn add(&self, mut args: Args) {
+        {
+            let (name, mut number) = (&self.additions.0, self.additions.1.lock());
+            *number += 1;
+            args.extend(args![name, number]);
+            self.send(Op { args, kind: Kind::Retried, done: Box::new(drop) });
+        }
+        let _ = self.ask::<Value>(Kind::Once, args!["hashes"]).await;
     }
 
     /// The operation is queued before this returns.

@@ -204,8 +204,8 @@ impl Store for Valkey {
         })
     }
 
-    async fn add_details(&self, id: String, details: Details) -> Result<(), Error> {
-        self.ask(args!["add_details", id, Details::MAX_NAMES, json!(layout::detail_fields(&details))]).await
+    async fn add_details(&self, id: String, details: Details) {
+        self.link.add(args!["add_details", id, Details::MAX_NAMES, json!(layout::detail_fields(&details))]).await;
     }
 
     async fn details(&self, id: String) -> Result<Details, Error> {
@@ -214,7 +214,8 @@ impl Store for Valkey {
 
     async fn add_activity(&self, activity: Activity, now: Timestamp) -> Result<(), Error> {
         let (day, activity) = (Period::day_of(now).0, layout::activity(&activity));
-        self.ask(args!["add_activity", now.as_millisecond(), day, TALLY_DAYS + 1, activity]).await
+        self.link.add(args!["add_activity", now.as_millisecond(), day, TALLY_DAYS + 1, activity]).await;
+        Ok(())
     }
 
     async fn tallies(&self, topic: &'static str, day: Period) -> Result<Vec<(String, Tally)>, Error> {

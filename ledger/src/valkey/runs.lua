@@ -178,8 +178,8 @@ function ops.top_up_scope(scope, day, credits)
   return 0
 end
 
-function ops.add_details(id, most, json)
-  if not ops.generation(id) then return 0 end
+function ops.add_details(id, most, json, link, number)
+  if not ops.generation(id) or is_repeat(link, number) then return 0 end
   local key, fields = P .. 'details:' .. id, cjson.decode(json)
   for i = 1, #fields, 2 do
     local name = fields[i]

@@ -47,8 +47,12 @@ impl Network {
     /// For a request over TLS that is known to be a read. The login of the nearest index wins, and then the last.
     pub fn registry_login(&self, destination: &Destination, head: &Head<'_>) -> Option<&RegistryLogin> {
         let path = self.has_registry_login(destination).then(|| head.plain_path())?? + "/";
+        // A package may be called `auth`. The slashes around its `-` must be real ones, or it could be a scope's name.
+        let is_tarball =
+            path.split_once("/auth/").is_some_and(|(_, rest)| rest.starts_with("-/") && rest.ends_with(".tgz/"))
+                && head.target.split('?').next().and_then(|raw| raw.rsplit('/').nth(1)) == Some("-");
+        let gives_login = GIVE_LOGINS.iter().any(|it| glob::matches(it, &path)) && !is_tarball;
         // The other POSTs that read include a token service's.
-        let gives_login = GIVE_LOGINS.iter().any(|it| glob::matches(it, &path)) && !path.ends_with(".tgz/");
         let is_download = !gives_login && (head.method != "POST" || path.contains("/-/npm/v1/security/"));
         let covers = |login: &&RegistryLogin| {
             is_download && login.destination == *destination && login.paths.iter().any(|it| glob::matches(it, &path))
@@ -80,6 +84,7 @@ mod tests {
         }
         let packages = "/x/api/npm/all/auth /x/api/npm/all/@a%2fauth /x/api/npm/all/auth/-/auth-1.tgz";
         let asked = format!("{packages} /x/api/npm/all/auth/@a /x/api/npm/auth /x/api/npm/all/-/npm/v1/tokens");
+        let asked = asked + " /x/api/npm/all/auth/a.tgz /x/api/npm/all/auth/-%2fa.tgz /x/api/npm/all/auth/a.tgz?/-/";
         assert_eq!(lent("example.com", "/x", &asked).join(" "), packages);
         assert_eq!(
             lent("example.com", "/My%20Team/simple/", "/My%20Team/files/a.whl /My/a"),

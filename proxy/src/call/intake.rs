@@ -10,12 +10,13 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, timeout_at};
-use tollgate_net::body::Encoding;
+use tollgate_net::body::{Encoding, attach};
 use tollgate_net::buffer::Buffer;
+use tollgate_net::memory::{BodyMemory, MAX_BODY};
 use tollgate_policy::Code;
 
 use crate::refusal::Refusal;
-use crate::run::{BodyMemory, Caller, MAX_BODY};
+use crate::run::Caller;
 
 /// Time that is spent waiting for memory does not count.
 const MAX_UPLOAD_TIME: Duration = Duration::from_secs(120);
@@ -35,7 +36,7 @@ pub(super) async fn read(caller: &Caller, headers: &HeaderMap, body: Incoming) -
     if let Some(encoding) = encoding {
         bytes = Box::pin(decompress(encoding, bytes, &mut memory)).await?;
     }
-    Ok(memory.attach(caller.conceal_body(bytes).map_err(no_room)?))
+    Ok(attach(caller.conceal_body(bytes).map_err(no_room)?, memory))
 }
 
 async fn receive(mut body: Incoming, declared: Option<usize>, memory: &mut BodyMemory) -> Result<Bytes, Refusal> {

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use http::header::HOST;
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
+use parking_lot::Mutex;
 use tollgate_policy::upload::OVERRIDE_HEADERS;
 use tollgate_policy::{Advice, Code, Destination, Permit, Scheme};
 
+use crate::journal::Entry;
 use crate::provider::Upstream;
 use crate::refusal::Refusal;
 use crate::run::ports::ProviderPort;
@@ -128,17 +130,25 @@ pub(crate) fn decide<B>(gate: &Gate, site: &Site, request: &Request<B>) -> Resul
 }
 
 /// Ends when a reloaded policy would refuse `request`, which opens a WebSocket.
-pub(crate) fn withdrawal(run: &Arc<Run>, site: &Site, request: &Request<Incoming>) -> impl Future<Output = ()> + use<> {
-    let (run, site, mut asked) = (run.clone(), site.clone(), Request::new(()));
+pub(crate) fn withdrawal(
+    run: &Arc<Run>,
+    site: &Site,
+    request: &Request<Incoming>,
+    entry: &Arc<Mutex<Entry>>,
+) -> impl Future<Output = ()> + use<> {
+    let (run, site, entry, mut asked) = (run.clone(), site.clone(), entry.clone(), Request::new(()));
     (*asked.method_mut(), *asked.uri_mut()) = (request.method().clone(), request.uri().clone());
-    // The terms on which it may write there.
+    // Whether it may only read there, and the credential that it may have logged in with.
     let terms = move |gate: &Gate| {
         let credential = gate.policy.credential_on(&site.destination.host).map(|credential| credential.scope.clone());
-        decide(gate, &site, &asked).ok().map(|permit| (permit.download_only(), credential))
+        let is_open =
+            |permit: &Permit| entry.lock().access.peer.is_none_or(|peer| gate.dialer.would_reach(permit, peer));
+        decide(gate, &site, &asked).ok().filter(is_open).map(|permit| (permit.download_only(), credential))
     };
     Box::pin(async move {
-        let first = terms(&run.gate);
-        run.withdrawn(|gate| terms(gate).is_some_and(|now| now == (false, None) || Some(now) == first)).await;
+        let Some((was_limited, had)) = terms(&run.gate) else { return };
+        run.withdrawn(|gate| terms(gate).is_some_and(|(is_limited, has)| has == had && (was_limited || !is_limited)))
+            .await;
     })
 }
 

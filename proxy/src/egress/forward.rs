@@ -22,8 +22,8 @@ use super::uploads::{self, Verdict};
 use super::websocket;
 use crate::journal::Entry;
 use crate::refusal::Refusal;
-use crate::run::{Caller, Gate};
-use crate::upstream::{Pool, Protocol, Reply, remote_refusal};
+use crate::run::{Caller, Run};
+use crate::upstream::{Leased, Pool, Protocol, Reply, ResponseBody, remote_refusal};
 
 /// Long enough for a slow upload and for long polling.
 const MAX_SILENCE: Duration = Duration::from_secs(3600);
@@ -44,7 +44,8 @@ impl Forwarder {
     ) -> Result<Response<Body>, Refusal> {
         let run = &caller.run;
         let is_websocket = headers::has_token(request.headers(), &UPGRADE, "websocket");
-        let client_upgrade = is_websocket.then(|| (hyper::upgrade::on(&mut request), withdrawal(run, site, &request)));
+        let client_upgrade =
+            is_websocket.then(|| (hyper::upgrade::on(&mut request), withdrawal(run, site, &request, entry)));
         let protocol = match request.version() {
             _ if is_websocket => Protocol::Upgrade,
             Version::HTTP_2 => Protocol::Http2,
@@ -82,11 +83,12 @@ impl Forwarder {
             request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
             request.headers_mut().remove(SEC_WEBSOCKET_EXTENSIONS);
         }
-        let leased = self.pool_for(&run.gate, permit, site).lease(protocol).await?;
+        let pool = self.pool_for(run, permit, site);
+        let leased = pool.lease(protocol).await?;
         entry.lock().access.peer = Some(leased.peer);
         let request = counted(request, entry);
         let needles = needles.or_else(|| leased.parent_login()).or_else(|| upload_urls.in_body.then(Arc::default));
-        let response = tokio::time::timeout(MAX_SILENCE, leased.send(request))
+        let response = tokio::time::timeout(MAX_SILENCE, send(&pool, leased, request, protocol))
             .await
             .map_err(|_| Refusal::new(Code::UpstreamTimeout, format_args!("{} sent no answer.", site.destination)))??;
         if run.gate.dialer.remote.is_some() && remote_refusal::is_refusal(&response) {
@@ -112,11 +114,30 @@ impl Forwarder {
         upload_urls.relay(run, Reply::open(response, needles, MAX_SILENCE)?).await
     }
 
-    fn pool_for(&self, gate: &Gate, permit: Permit, site: &Site) -> Arc<Pool> {
-        let tls = site.scheme == Scheme::Https;
+    fn pool_for(&self, run: &Run, permit: Permit, site: &Site) -> Arc<Pool> {
+        let (gate, tls) = (&run.gate, site.scheme == Scheme::Https);
         let mut last = self.pool.lock();
         last.take_if(|pool| !pool.leads_to(&site.destination, tls, &gate.dialer));
-        last.get_or_insert_with(|| Pool::new(gate.dialer.clone(), permit, tls)).clone()
+        last.get_or_insert_with(|| Pool::with_windows(gate.dialer.clone(), permit, tls, Some(run.wide_windows.clone())))
+            .clone()
+    }
+}
+
+/// A server may retire a kept connection at any time. A client would then ask again, but takes our 502 for an answer.
+async fn send(
+    pool: &Arc<Pool>,
+    leased: Leased,
+    request: Request<Body>,
+    protocol: Protocol,
+) -> Result<Response<ResponseBody>, Refusal> {
+    let (head, body) = request.into_parts();
+    let again = (leased.idle_since.is_some() && head.method.is_safe() && body.is_end_stream()).then(|| head.clone());
+    match (leased.send(Request::from_parts(head, body)).await, again) {
+        (Err(refusal), Some(head)) if refusal.code == Code::UpstreamReset => {
+            Box::pin(async { pool.lease_new(protocol).await?.send(Request::from_parts(head, body::full(""))).await })
+                .await
+        }
+        (answer, _) => answer,
     }
 }
 

@@ -10,11 +10,12 @@ use http_body_util::{BodyExt, BodyStream, StreamBody};
 use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
 use tollgate_net::body::{self, Body, Encoding};
+use tollgate_net::memory::BodyMemory;
 use tollgate_policy::Code;
 use tollgate_policy::upload::Sample;
 
 use crate::refusal::Refusal;
-use crate::run::{BodyMemory, Run};
+use crate::run::Run;
 
 const MAX_TIME: Duration = Duration::from_secs(120);
 
@@ -24,7 +25,7 @@ pub(super) async fn peek(run: &Run, request: &mut Request<Body>, limit: usize) -
     let length = rest.size_hint().exact();
     let late = |_| Refusal::too_slow("request's body", MAX_TIME);
     let start = timeout(MAX_TIME, read(&mut rest, limit, &mut memory)).await.map_err(late)??;
-    let start = memory.attach(start.into());
+    let start = body::attach(start.into(), memory);
     let encoding = Encoding::of(request.headers());
     if start.len() > limit {
         let all = stream::iter([Ok(Frame::data(start.clone()))]).chain(BodyStream::new(rest));

@@ -12,7 +12,7 @@ use super::{head, hello, intercept};
 use crate::egress::decide::{Handling, handling};
 use crate::journal::{Access, Entry};
 use crate::refusal::Refusal;
-use crate::run::Caller;
+use crate::run::{Caller, Gate};
 use crate::upstream::connect_host_port;
 
 const ESTABLISHED: &[u8] = b"HTTP/1.1 200 Connection established\r\n\r\n";
@@ -48,7 +48,8 @@ pub(super) async fn open(caller: Caller, mut client: Wire, destination: Destinat
         Err(refusal) => return refuse(tunnel, client, gate.advise(refusal), asked).await,
     };
     tunnel.access.peer = Some(server.peer);
-    let destination = permit.destination();
+    let (destination, peer) = (permit.destination(), server.peer);
+    let stays = |gate: &Gate| matches!(handling(gate, destination), Ok(Handling::Tunnel { permit, .. }) if gate.dialer.would_reach(&permit, peer));
     let passing = async {
         if client.write_all(greeting).await.is_ok() {
             hello::check(&mut client, &mut server.wire, destination, tls_only).await?;
@@ -58,7 +59,7 @@ pub(super) async fn open(caller: Caller, mut client: Wire, destination: Destinat
     };
     tokio::select! {
         passed = passing => tunnel.refusal = passed.err(),
-        () = caller.run.withdrawn(|gate| matches!(handling(gate, destination), Ok(Handling::Tunnel { .. }))) => {}
+        () = caller.run.withdrawn(stays) => {}
     }
 }
 

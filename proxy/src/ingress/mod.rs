@@ -37,6 +37,7 @@ use crate::journal::Access;
 use crate::refusal::Refusal;
 use crate::run::ports::ProviderPort;
 use crate::run::{Caller, Run};
+use crate::upstream::NARROW_WINDOW;
 
 const MAX_STREAMS: u32 = 256;
 
@@ -125,6 +126,8 @@ async fn serve_http1(caller: Caller, mut wire: Wire, handler: Handler) {
 async fn serve_http2(caller: Caller, wire: Wire, handler: Handler) {
     let mut builder = http2::Builder::new(caller.clone());
     builder.timer(TokioTimer::new()).max_concurrent_streams(MAX_STREAMS).max_header_list_size(MAX_HEAD as u32);
+    // An upload that waits for memory must not fill the window of the one that would free it.
+    builder.initial_stream_window_size(NARROW_WINDOW).initial_connection_window_size(MAX_STREAMS * NARROW_WINDOW);
     let context = Arc::new((caller, handler));
     let _ = builder
         .serve_connection(TokioIo::new(wire), service_fn(move |request| respond_to_stream(context.clone(), request)))

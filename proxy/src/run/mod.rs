@@ -5,7 +5,6 @@ mod caller;
 mod deployment;
 mod gate;
 mod grants;
-mod memory;
 pub(crate) mod ports;
 mod remote_gate;
 mod signer;
@@ -23,6 +22,7 @@ use tokio::sync::{Semaphore, SetOnce};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tollgate_ledger::{Account, Error as LedgerError, Raise};
+use tollgate_net::memory::{BodyMemory, MemoryLimit};
 use tollgate_net::wire::Check;
 
 pub use self::authority::Authority;
@@ -30,8 +30,6 @@ pub use self::caller::Caller;
 use self::deployment::Deployment;
 pub use self::gate::{Gate, read_catalog};
 use self::grants::Grants;
-pub(crate) use self::memory::BodyMemory;
-pub use self::memory::{MAX_BODY, MemoryLimit};
 pub(crate) use self::soft_landing::Notice;
 use self::soft_landing::SoftLanding;
 use self::token_history::TokenHistory;
@@ -43,6 +41,8 @@ use crate::secret::placeholder_for;
 const SPANS_WITHIN: Duration = Duration::from_secs(2);
 /// More connections than this are refused.
 const MAX_CONNECTIONS: usize = 16_384;
+/// So many of a run's HTTP/2 connections upstream may buffer megabytes of downloads.
+const WIDE_WINDOWS: usize = 8;
 /// The provider requests of one run that may be in memory at once, in bytes. Further ones wait.
 const MAX_BUFFERED: usize = 96 << 20;
 
@@ -60,6 +60,7 @@ pub struct Run {
     pub calls: Arc<AtomicU64>,
     pub connections: Arc<Semaphore>,
     overall_connections: Option<Arc<Semaphore>>,
+    pub(crate) wide_windows: Arc<Semaphore>,
     buffered: Arc<MemoryLimit>,
     overall_buffered: Option<Arc<MemoryLimit>>,
     pub(crate) grants: Arc<Grants>,
@@ -104,6 +105,7 @@ impl Run {
             calls: Arc::default(),
             connections: Arc::new(Semaphore::new(limits.connections)),
             overall_connections: limits.overall_connections,
+            wide_windows: Arc::new(Semaphore::new(WIDE_WINDOWS)),
             buffered: MemoryLimit::new(limits.buffered),
             overall_buffered: limits.overall_buffered,
             grants: Arc::default(),

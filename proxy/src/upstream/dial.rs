@@ -62,6 +62,14 @@ impl Dialer {
         self.parent.as_deref().filter(|_| self.remote.is_none() && self.network.via_parent(destination))
     }
 
+    /// Whether a connection that an earlier policy opened to `peer` could be opened now.
+    pub(crate) fn would_reach(&self, permit: &Permit, peer: SocketAddr) -> bool {
+        let destination = permit.destination();
+        let is_direct =
+            self.remote.is_none() && self.parent_for(destination).is_none() && self.network.pin(destination).is_none();
+        !is_direct || self.network.check_address(permit, peer.ip()).is_ok()
+    }
+
     /// A byte stream to the permitted destination.
     pub(crate) async fn connect(&self, permit: &Permit) -> Result<Dialed, Refusal> {
         let destination = permit.destination();

@@ -17,7 +17,7 @@ mod tls;
 pub use dial::keep_alive;
 pub(crate) use dial::{Dialed, Dialer, connect_host_port};
 pub use fetch::{FetchError, HttpClient};
-pub(crate) use pool::{EarlyLease, Leased, Pool, Protocol};
+pub(crate) use pool::{EarlyLease, Leased, NARROW_WINDOW, Pool, Protocol};
 pub(crate) use remote::Remote;
 pub(crate) use reply::{Batch, Reply};
 pub(crate) use response_body::ResponseBody;

@@ -12,6 +12,7 @@ use http::{Request, Response, Uri, Version};
 use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tollgate_net::body::Body;
 use tollgate_policy::{Code, Destination, Permit, Scheme};
 
@@ -26,7 +27,9 @@ const MAX_IDLE_LINKS: usize = 256;
 /// No server closes a connection for being idle this long.
 const SURELY_OPEN: Duration = Duration::from_secs(1);
 /// Wide enough not to slow a download, and a bound on what one stream buffers.
-const HTTP2_WINDOW: u32 = 2 << 20;
+const WIDE_WINDOW: u32 = 2 << 20;
+/// What a connection is expected to take of memory.
+pub(crate) const NARROW_WINDOW: u32 = 128 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Protocol {
@@ -46,6 +49,10 @@ pub(crate) struct Pool {
     max_idle_time: Duration,
     idle: Mutex<Idle>,
     shared: Mutex<Option<(http2::SendRequest<Body>, SocketAddr)>>,
+    /// Set once a try has given no connection that streams can share. Until then they wait for the first one's.
+    dials_apart: tokio::sync::Mutex<bool>,
+    /// An HTTP/2 connection that gets none of these has a narrow window.
+    wide_windows: Option<Arc<Semaphore>>,
 }
 
 #[derive(Default)]
@@ -84,6 +91,15 @@ enum Sender {
 
 impl Pool {
     pub(crate) fn new(dialer: Arc<Dialer>, permit: Permit, tls: bool) -> Arc<Self> {
+        Self::with_windows(dialer, permit, tls, None)
+    }
+
+    pub(crate) fn with_windows(
+        dialer: Arc<Dialer>,
+        permit: Permit,
+        tls: bool,
+        wide_windows: Option<Arc<Semaphore>>,
+    ) -> Arc<Self> {
         let authority = permit.destination().authority(Scheme::of(tls).default_port());
         Arc::new(Self {
             dialer,
@@ -93,6 +109,8 @@ impl Pool {
             max_idle_time: MAX_IDLE_TIME,
             idle: Mutex::default(),
             shared: Mutex::default(),
+            dials_apart: Default::default(),
+            wide_windows,
         })
     }
 
@@ -113,7 +131,13 @@ impl Pool {
     }
 
     pub(crate) async fn lease(self: &Arc<Self>, protocol: Protocol) -> Result<Leased, Refusal> {
-        self.lease_from(self.reuse(protocol), protocol).await
+        let first = if protocol == Protocol::Http2 { Some(self.dials_apart.lock().boxed().await) } else { None };
+        let first = first.filter(|dials_apart| !**dials_apart);
+        let leased = self.lease_from(self.reuse(protocol), protocol).await;
+        if let Some(mut dials_apart) = first {
+            *dials_apart = !matches!(leased, Ok(Leased { sender: Sender::Http2(_), .. }));
+        }
+        leased
     }
 
     /// For a second try, after a kept connection has closed. The others may have closed with it.
@@ -170,10 +194,12 @@ impl Pool {
             return Ok((Sender::Http1(dialed), peer));
         }
         let mut builder = http2::Builder::new(TokioExecutor::new());
-        builder.initial_stream_window_size(HTTP2_WINDOW).initial_connection_window_size(4 * HTTP2_WINDOW);
+        let wide = self.wide_windows.clone().and_then(|windows| windows.try_acquire_owned().ok());
+        let window = if wide.is_some() { WIDE_WINDOW } else { NARROW_WINDOW };
+        builder.initial_stream_window_size(window).initial_connection_window_size(4 * WIDE_WINDOW);
         let (sender, connection) =
             builder.handshake(TokioIo::new(dialed.wire)).await.map_err(|error| self.broken(&error))?;
-        tokio::spawn(connection);
+        tokio::spawn(connection.map(move |_| drop(wide)));
         *self.shared.lock() = Some((sender.clone(), peer));
         Ok((Sender::Http2(sender), peer))
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tollgate_ledger::{NewRun, Page, PeriodCaps, RunFilter, RunRecord, ScopeRecord};
+use tollgate_ledger::{NewRun, PeriodCaps, RunRecord, ScopeRecord};
 use tollgate_policy::money::Nanos;
 use tollgate_policy::server::is_plain_name;
 use tollgate_proxy::host::Refusal;
@@ -65,7 +65,7 @@ pub(super) async fn create(call: &Call<'_>, admin: &Admin) -> Reply {
     }
     let admission = rules.admission(&Origin::Key { team: asked.team, caps }).ok_or_else(|| unknown_team(&rules))?;
     let scope = scope_of(&asked.name);
-    if !runs_of(server, &scope, true).await?.is_empty() {
+    if !server.ledger.newest_runs_of(&scope, true, 10).await?.is_empty() {
         return Err(invalid(format_args!("a key named {} is in use. Revoke it, or choose another name.", asked.name)));
     }
     let run = NewRun {
@@ -89,7 +89,9 @@ pub(super) async fn list(server: &Server) -> Result<Value, Refusal> {
     scopes.retain(|scope| scope.id.starts_with(KEY_PREFIX));
     let mut keys = Vec::new();
     for scope in &scopes {
-        keys.extend(runs_of(server, &scope.id, false).await?.first().map(|run| describe(server, run, scope)));
+        keys.extend(
+            server.ledger.newest_runs_of(&scope.id, false, 1).await?.first().map(|run| describe(server, run, scope)),
+        );
     }
     Ok(json!({ "keys": keys }))
 }
@@ -97,7 +99,7 @@ pub(super) async fn list(server: &Server) -> Result<Value, Refusal> {
 pub(super) async fn revoke(server: &Server, name: &str, admin: &Admin) -> Result<Value, Refusal> {
     let name = name.replace("%40", "@");
     // Two admins may have made the same name at the same moment.
-    let live = runs_of(server, &scope_of(&name), true).await?;
+    let live = server.ledger.newest_runs_of(&scope_of(&name), true, 10).await?;
     if live.is_empty() {
         return Err(not_found("no key in use has that name."));
     }
@@ -107,14 +109,6 @@ pub(super) async fn revoke(server: &Server, name: &str, admin: &Admin) -> Result
 
 fn scope_of(name: &str) -> String {
     format!("{KEY_PREFIX}{}", name.to_lowercase())
-}
-
-async fn runs_of(server: &Server, scope: &str, live: bool) -> Result<Vec<RunRecord>, Refusal> {
-    let filter = RunFilter { scope: Some(scope.to_owned()), live };
-    let mut runs = server.ledger.list_runs(&filter, Page { before: None, limit: 10 }).await?.runs;
-    // A label can give another scope the same name.
-    runs.retain(|run| run.scope.as_deref() == Some(scope));
-    Ok(runs)
 }
 
 fn describe(server: &Server, run: &RunRecord, scope: &ScopeRecord) -> Value {

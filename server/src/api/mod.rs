@@ -176,7 +176,7 @@ async fn revoke(server: &Server, record: &RunRecord, by: &str) -> Result<RunReco
     server
         .ledger
         .add_details(&record.id, Details { texts: [(REVOKED_BY.into(), by.into())].into(), ..Details::default() })
-        .await?;
+        .await;
     if server.ledger.is_shared() {
         // Once this answer has gone, no replica takes the token.
         tokio::time::sleep(REVOCATION_SPREAD).await;

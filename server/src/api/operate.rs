@@ -51,8 +51,10 @@ pub(super) async fn change(call: &Call<'_>, admin: &Admin) -> Reply {
         }
         (&Method::POST, ["scopes", "top-up"]) => {
             let change: Change = call.parse()?;
-            top_up(server, TopUp::Scope(change.name()?), change.raise()?).await?;
-            server.recorder.add(TOP_UPS, Vec::new(), 1);
+            let scope = top_up(server, TopUp::Scope(change.name()?), change.raise()?).await?;
+            if change.raise()?.nanos > 0 {
+                server.recorder.add(TOP_UPS, vec![scope], 1);
+            }
             json!({ "name": change.name, "ai_credits": change.ai_credits })
         }
         (&Method::POST, ["scopes", verb @ ("freeze" | "unfreeze")]) => {
@@ -65,7 +67,7 @@ pub(super) async fn change(call: &Call<'_>, admin: &Admin) -> Reply {
     }))
 }
 
-async fn top_up(server: &Server, target: TopUp<'_>, raise: Raise) -> Result<(), tollgate_ledger::Error> {
+async fn top_up(server: &Server, target: TopUp<'_>, raise: Raise) -> Result<String, tollgate_ledger::Error> {
     // A refusal that was stored later would look as if the top-up had not helped.
     server.store_all_details(Duration::ZERO).await;
     server.ledger.top_up(target, raise).await

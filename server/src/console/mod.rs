@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use http::request::Parts;
 use http::{HeaderValue, Response, StatusCode, header};
 use tokio::runtime::Handle;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Semaphore};
 use tollgate_ledger::{self as ledger, utc_date};
 use tollgate_proxy::host::{self, Body};
 
@@ -38,6 +38,9 @@ const HEADERS: [(header::HeaderName, &str); 4] = [
 /// Just after a start, agents are reconnecting and need the store more.
 const FOLLOW_AFTER: Duration = Duration::from_secs(5);
 const FOLLOW_EVERY: Duration = Duration::from_secs(300);
+
+/// An export can take many megabytes until its reader has it, so further ones wait.
+static EXPORTS: Semaphore = Semaphore::const_new(4);
 
 /// Anybody may ask, so pages take turns.
 #[derive(Default)]
@@ -91,6 +94,7 @@ async fn route(server: &Arc<Server>, request: &Parts, client: IpAddr) -> Respons
         Ok(address) => address,
         Err(fault) => return respond(server, &Address::home(run), &Page::failure(StatusCode::BAD_REQUEST, fault)),
     };
+    let permit = if address.get("csv").is_some() { EXPORTS.acquire().await.ok() } else { None };
     server.store_all_details(Duration::ZERO).await;
     let (reader, fallback) = (server.clone(), address.clone());
     let work = async move |index: &mut Index| {
@@ -108,7 +112,7 @@ async fn route(server: &Arc<Server>, request: &Parts, client: IpAddr) -> Respons
         Ok(respond(&reader, &address, &page))
     };
     let answered = server.console.with_index(work).await;
-    answered.unwrap_or_else(|error| {
+    answered.map(|response| response.map(|body| host::holding(body, permit))).unwrap_or_else(|error| {
         // A page goes on refreshing itself, but a program must not take it for the table that it asked for.
         let status = if fallback.get("csv").is_some() { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK };
         respond(server, &fallback, &Page { status, ..views::notices::without_ledger(&error) })

@@ -34,20 +34,20 @@ impl Server {
         self.recorder.store(&self.ledger).await;
     }
 
-    /// A failure shows in the ledger's health, and the next round tries again.
+    /// While the ledger is down, the news waits for a later round.
     pub(crate) async fn store_details(&self, tenant: &Tenant) {
         let mut stored = tenant.stored_details.lock().await;
-        if !tenant.has_news.swap(false, Ordering::Relaxed) {
+        if self.ledger.health().is_err() || !tenant.has_news.swap(false, Ordering::Relaxed) {
             return;
         }
         let summary = tenant.run().summary();
         let now = flatten(&summary);
         let news = since(&stored, &now);
-        if news == Details::default() || self.ledger.add_details(&tenant.id, news.clone()).await.is_ok() {
-            self.recorder.note_run(&tenant.owner.lock(), &summary, &news, self.ledger.now());
-            (*stored, *tenant.details_stored_at.lock()) = (now, Some(Instant::now()));
-        } else {
-            tenant.has_news.store(true, Ordering::Relaxed);
+        // A client that hangs up drops this future, so all is noted before the wait.
+        self.recorder.note_run(&tenant.owner.lock(), &summary, &news, self.ledger.now());
+        (*stored, *tenant.details_stored_at.lock()) = (now, Some(Instant::now()));
+        if news != Details::default() {
+            self.ledger.add_details(&tenant.id, news).await;
         }
     }
 

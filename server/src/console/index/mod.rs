@@ -69,15 +69,15 @@ impl Index {
         let this_month = days(today.first_of_month(), today).filter(|day| !(address.from..=address.to).contains(day));
         let needed = Vec::from_iter(address.days().chain(this_month));
         for (day, total) in needed.iter().zip(ledger.day_totals(&needed).await?) {
-            // Calls to a free model change a day but not its total, so the latest days are read whatever that says.
-            let is_open = *day >= utc_date(ledger.now() - CLOCK_SLACK);
-            if self.spend.total(*day).is_none_or(|known| if is_open { is_due } else { known != total }) {
+            // Calls to a free model change a day but not its total, so that is trusted only for a day that was over.
+            if self.spend.known(*day).is_none_or(|known| if known.was_over { known.total != total } else { is_due }) {
                 self.spend.read_day(ledger, *day).await?;
             }
         }
         let in_range = address.days().flat_map(|day| [(REFUSALS, day), (PROVIDERS, day)]);
         let mut wanted =
             Vec::from_iter(in_range.chain([HOURS, REFUSALS, PROVIDERS, TOP_UPS].map(|topic| (topic, today))));
+        wanted.push((PROVIDERS, oldest(today, 1)));
         wanted.extend((address.from == address.to).then_some((HOURS, address.to)));
         wanted.sort_unstable();
         wanted.dedup();
@@ -97,7 +97,8 @@ impl Index {
         self.follow_epoch(ledger)?;
         let today = utc_date(ledger.now());
         let back = |most: u32| (0..=most).map(move |days| oldest(today, days));
-        if let Some(day) = back(HISTORY_DAYS).find(|day| self.spend.total(*day).is_none()) {
+        let is_stale = |day: &Date| self.spend.known(*day).is_none_or(|known| known.was_over != is_over(*day, ledger));
+        if let Some(day) = back(HISTORY_DAYS).find(is_stale) {
             return self.spend.read_day(ledger, day).await.map(|()| true);
         }
         let mut tallies = back(TALLY_DAYS).flat_map(|day| [(REFUSALS, day), (PROVIDERS, day)]);
@@ -122,12 +123,49 @@ impl Index {
     }
 
     async fn read_tallies(&mut self, ledger: &Ledger, topic: &'static str, day: Date) -> Result<(), Error> {
-        let is_final = day < utc_date(ledger.now() - CLOCK_SLACK);
+        let is_final = is_over(day, ledger);
         self.tallies.insert((topic, day), Tallies { is_final, rows: ledger.tallies(topic, day).await? });
         Ok(())
     }
 }
 
+fn is_over(day: Date, ledger: &Ledger) -> bool {
+    day < utc_date(ledger.now() - CLOCK_SLACK)
+}
+
 pub(super) fn oldest(today: Date, days: u32) -> Date {
     today.saturating_sub(i64::from(days).days())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use jiff::Timestamp;
+    use parking_lot::Mutex;
+    use tollgate_ledger::{NewRun, Options, Outcome};
+    use tollgate_policy::money::{Nanos, Rate};
+    use tollgate_policy::prices::Quote;
+    use tollgate_policy::reservation::{Demand, Output};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn turns_that_cost_nothing_are_found_after_their_day() {
+        let now = Arc::new(Mutex::new(Timestamp::now()));
+        let (day, clock) = (utc_date(*now.lock()), now.clone());
+        let options = Options { clock: Arc::new(move || *clock.lock()), ..Options::default() };
+        let (ledger, mut index) = (Ledger::open_with("memory", None, options).await.unwrap(), Index::default());
+        while index.read_ahead(&ledger).await.unwrap() {}
+
+        let run = ledger.start_run(NewRun { expires_at: Timestamp::MAX, ..NewRun::default() }).await.unwrap();
+        let quote = Quote { input: Nanos::ZERO, output: Rate(0) };
+        let demand =
+            Demand { turn: true, unbounded: false, quote, output: Output::Fixed(0), choices: 1, refined: true };
+        let Outcome::Reserved(call) = ledger.account(&run).reserve(&demand).await else { panic!() };
+        call.settle(Nanos::ZERO);
+        *now.lock() += SignedDuration::from_hours(48);
+        while index.read_ahead(&ledger).await.unwrap() {}
+        assert_eq!(index.spend.days(day..=day).flat_map(|(_, rows)| rows).map(|row| row.turns).sum::<u32>(), 1);
+    }
 }

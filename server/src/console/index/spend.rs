@@ -16,8 +16,10 @@ pub(crate) struct Spend {
     days: BTreeMap<Date, Day>,
 }
 
-struct Day {
-    total: Nanos,
+pub(super) struct Day {
+    pub(super) total: Nanos,
+    /// When it was read.
+    pub(super) was_over: bool,
     rows: Box<[Row]>,
 }
 
@@ -34,18 +36,19 @@ impl Spend {
     }
 
     /// `None` until the day has been read.
-    pub(super) fn total(&self, day: Date) -> Option<Nanos> {
-        self.days.get(&day).map(|day| day.total)
+    pub(super) fn known(&self, day: Date) -> Option<&Day> {
+        self.days.get(&day)
     }
 
     pub(super) async fn read_day(&mut self, ledger: &Ledger, day: Date) -> Result<(), Error> {
+        let was_over = super::is_over(day, ledger);
         let rows = ledger.history(day).await?.into_iter().map(|(key, usage)| Row {
             line: self.number_of(key),
             turns: usage.turns.try_into().unwrap_or(u32::MAX),
             spent: usage.spent,
         });
         let rows = Box::<[Row]>::from_iter(rows);
-        self.days.insert(day, Day { total: rows.iter().map(|row| row.spent).sum(), rows });
+        self.days.insert(day, Day { total: rows.iter().map(|row| row.spent).sum(), was_over, rows });
         Ok(())
     }
 

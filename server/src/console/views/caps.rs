@@ -35,11 +35,12 @@ pub(super) struct Refusing(HashMap<String, [Option<Timestamp>; 2]>);
 impl Refusing {
     pub(super) fn of(reading: &Reading<'_>) -> Self {
         let (index, today, mut caps) = (reading.index, [reading.today], HashMap::<_, [_; 2]>::new());
-        let topped_up = index.tallies::<0>(TOP_UPS, today).map(|(_, tally)| tally.last).max();
+        let topped_up =
+            HashMap::<_, _>::from_iter(index.tallies(TOP_UPS, today).map(|([scope], tally)| (scope, tally.last)));
         for ([team, scope, _, _, code, _], tally) in index.tallies(REFUSALS, today) {
-            if let Some((owner, period)) =
-                Exhausted::from_code(code).and_then(place_of).filter(|_| Some(tally.last) > topped_up)
+            if let Some((owner, period)) = Exhausted::from_code(code).and_then(place_of)
                 && let Some(scope) = reading.scopes_over(team, scope)[owner]
+                && Some(&tally.last) > topped_up.get(&*scope.id)
             {
                 let last = &mut caps.entry(scope.id.clone()).or_default()[period];
                 *last = Some(tally.last).max(*last);

@@ -9,6 +9,7 @@ use tollgate_ledger::Tally;
 
 use super::controls::tallied_range;
 use crate::activity::{PROVIDERS, health};
+use crate::console::index::oldest;
 use crate::console::parts::figures::{Tone, ago, name, percent, whole};
 use crate::console::parts::page::Notice;
 use crate::console::parts::table::{Column, Table, Value, text};
@@ -136,5 +137,9 @@ pub(super) fn notices(reading: &Reading<'_>) -> Vec<Notice> {
         };
         Notice { tone: Tone::Bad, state: Some("Provider failing"), body }
     };
-    Health::of_all(reading, [reading.today]).into_iter().filter(is_failing).map(notice).collect()
+    Health::of_all(reading, [oldest(reading.today, 1), reading.today])
+        .into_iter()
+        .filter(is_failing)
+        .map(notice)
+        .collect()
 }

@@ -5,7 +5,6 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -74,23 +73,18 @@ impl Drop for Share {
 }
 
 /// The memory of one body, which is given back when this is dropped.
-pub(crate) struct BodyMemory {
+pub struct BodyMemory {
     own: Share,
     overall: Option<Share>,
 }
 
 impl BodyMemory {
-    pub(super) fn new(own: &Arc<MemoryLimit>, overall: Option<&Arc<MemoryLimit>>) -> Self {
+    pub fn new(own: &Arc<MemoryLimit>, overall: Option<&Arc<MemoryLimit>>) -> Self {
         let share = |limit: &Arc<MemoryLimit>| Share { limit: limit.clone(), held: Used::default() };
         Self { own: share(own), overall: overall.map(share) }
     }
 
-    /// The same bytes, which hold this memory until the last piece of them is dropped.
-    pub(crate) fn attach(self, bytes: Bytes) -> Bytes {
-        Bytes::from_owner(Counted { bytes, _memory: self })
-    }
-
-    pub(crate) async fn grow(&mut self, bytes: usize) {
+    pub async fn grow(&mut self, bytes: usize) {
         // Every run may be waiting for this body, so it must wait for nothing.
         if self.overall.as_ref().is_some_and(|overall| overall.held.spare) {
             return;
@@ -101,17 +95,6 @@ impl BodyMemory {
             let is_light = !run.spare && run.bytes <= kept / LIGHT_RUNS;
             overall.grow(bytes, if is_light { all } else { all - kept }).await;
         }
-    }
-}
-
-struct Counted {
-    bytes: Bytes,
-    _memory: BodyMemory,
-}
-
-impl AsRef<[u8]> for Counted {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
     }
 }
 
