@@ -107,11 +107,12 @@ impl Diagnostic {
 
     /// In the style of rustc, starting with `error: ` or `warning: `.
     pub fn render(&self) -> String {
-        let printable = |text: &str| text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
         let file = printable(self.position().0);
         let place: Element<'_> = match &self.location {
             Location::Line(line) => {
-                let snippet = Snippet::source(&line.text).path(file).line_start(line.number);
+                // The renderer hides only ASCII's controls. The dot is as long as the others, so the span still fits.
+                let text = line.text.replace(|c: char| c.is_control() && !c.is_ascii(), "·");
+                let snippet = Snippet::source(text).path(file).line_start(line.number);
                 snippet.annotation(AnnotationKind::Primary.span(line.underlined.clone())).into()
             }
             _ => Origin::path(file).into(),
@@ -122,15 +123,19 @@ impl Diagnostic {
     }
 }
 
+fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+}
+
 /// Leaves out `error: `, which whoever prints an error adds.
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.location {
             Location::Named(_) | Location::Line(_) => return f.write_str(self.render().trim_start_matches("error: ")),
-            Location::Key(_) => write!(f, "{}: {}", self.key(), self.message)?,
-            Location::Unknown => f.write_str(&self.message)?,
+            Location::Key(_) => write!(f, "{}: {}", printable(&self.key()), printable(&self.message))?,
+            Location::Unknown => f.write_str(&printable(&self.message))?,
         }
-        self.hint.iter().try_for_each(|hint| write!(f, "; {hint}"))
+        self.hint.iter().try_for_each(|hint| write!(f, "; {}", printable(hint)))
     }
 }
 

@@ -19,7 +19,8 @@ static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::default);
 static NO_OPUS: LazyLock<ModelRules> =
     LazyLock::new(|| ModelRules::new(Vec::new(), vec!["*opus*".into()], BTreeMap::new()).unwrap());
 
-/// The first line is the name, and the rest is a list of models. No call is free, or dearer than its quote.
+/// The first line is the name, and the rest is a list of models. No call is dearer than its quote, or free unless its
+/// model says so.
 pub(crate) fn priced(input: &[u8]) {
     let Some((name, list)) = first_line(input) else { return };
     let mut random = random_for(input);
@@ -40,6 +41,7 @@ pub(crate) fn priced(input: &[u8]) {
     for price in listed.into_iter().filter_map(|model| model.price).chain(CATALOG.find(api, name, TODAY)) {
         let cost = CATALOG.cost(api, &price, &Usage { tokens, tier, ..Usage::default() }, &exposure, TODAY);
         let quote = price.quote(tokens.all_input(), &exposure);
-        assert!(Nanos::ZERO < cost && cost <= quote.input + quote.output.cost(output), "{cost} of {quote:?}");
+        assert!(Nanos::ZERO < cost || name.to_ascii_lowercase().contains(":free"), "{name}");
+        assert!(cost <= quote.input + quote.output.cost(output), "{cost} of {quote:?}");
     }
 }

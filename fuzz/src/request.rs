@@ -82,10 +82,12 @@ fn json(bytes: &[u8]) -> Value {
 fn reads_as_serde_json_does(request: &Request, tree: &Value) {
     assert_eq!(request.model(), tree["model"].as_str());
     assert_eq!(request.streams(), tree["stream"] == true);
-    assert_eq!(request.choices(), tree["n"].as_u64().unwrap_or(1));
-    let caps = ["max_tokens", "max_completion_tokens", "max_output_tokens"].map(|name| tree[name].as_u64());
+    // Some clients write `9.0`.
+    let whole = |number: &Value| number.as_f64().map(|number| number as u64);
+    assert_eq!(request.choices(), whole(&tree["n"]).unwrap_or(1));
+    let caps = ["max_tokens", "max_completion_tokens", "max_output_tokens"].map(|name| whole(&tree[name]));
     let cap =
-        caps.into_iter().flatten().max().map(|cap| cap.max(tree["thinking"]["budget_tokens"].as_u64().unwrap_or(0)));
+        caps.into_iter().flatten().max().map(|cap| cap.max(whole(&tree["thinking"]["budget_tokens"]).unwrap_or(0)));
     assert!(!request.can_cap_output() || request.output_cap() == cap);
     assert!(!request.forces_usage() || tree["stream_options"]["include_usage"] != true);
     if let Some(id) = tree["previous_response_id"].as_str() {
