@@ -85,9 +85,6 @@ const LABELS: [u64; 7] = [
     last_eight("format"),
 ];
 const HELD_BACK: [u64; 2] = [last_eight("partial_json"), last_eight("toolUse")];
-/// How most values begin, up to their text. One comparison stands for reading that a byte at a time.
-const OPENINGS: [&str; 3] =
-    [r#"{"type":"text_delta","text":""#, r#"{"content":""#, r#"{"type":"thinking_delta","thinking":""#];
 
 impl OutputCounter {
     pub(super) fn new(dialect: Dialect) -> Self {
@@ -141,10 +138,6 @@ impl OutputCounter {
         if matched == key.len() {
             (self.state, self.depth, self.after_colon, self.inner_key) = (State::BetweenStrings, 0, true, 0);
             self.event_words = 0;
-            if let Some(opening) = OPENINGS.iter().find(|opening| bytes[used..].starts_with(opening.as_bytes())) {
-                (self.state, self.depth, self.words) = (State::InString { role: Role::Output, escaped: false }, 1, 0);
-                return used + opening.len();
-            }
         }
         used
     }
