@@ -15,7 +15,6 @@ use crate::support::Tollgate;
 const REPEATS: usize = 5;
 /// A server reads its ledger in the background from 5 seconds after its start.
 const READING_STARTS: Duration = Duration::from_secs(6);
-const LONGEST_READING: Duration = Duration::from_secs(180);
 /// A page shares its reading of today with those that follow for 5 seconds, and none that is timed may gain from that.
 const READING_AGES: Duration = Duration::from_millis(5100);
 const PAGES: [(&str, &str); 9] = [
@@ -58,13 +57,14 @@ pub(crate) fn main() {
     let on = |ledger: &str| project.clone().policy(&format!("server.ledger = {ledger:?}"));
     Server::start(on(&sqlite)).stop();
     fill(&file, &options);
-    if options.only.as_deref() != Some("valkey") {
-        measure("SQLite", on(&sqlite), &options);
-    }
+    // Valkey's copy is made first, since measuring adds runs.
     if options.only.as_deref() != Some("sqlite") {
         let valkey = Valkey::start(folder.path(), &[]).unwrap();
         project.cli(["ledger", "copy", "--ledger", &sqlite, "--to", &valkey.url()]).succeeded();
         measure("Valkey", on(&valkey.url()), &options);
+    }
+    if options.only.as_deref() != Some("valkey") {
+        measure("SQLite", on(&sqlite), &options);
     }
 }
 
@@ -95,15 +95,12 @@ fn measure(store: &str, project: Tollgate, options: &Options) {
     println!("\n{store}. The first page after the start takes {:.0} ms.", load(&server, "/"));
     std::thread::sleep(READING_STARTS);
     let mut used = Duration::ZERO;
-    // A server that waits for its store looks idle too.
-    while std::mem::replace(&mut used, machine::cpu_time(pid)) + Duration::from_millis(20) < used
-        || !server.probe("/?days=365").body.contains(&format!("All {}<", grouped(options.runs)))
-    {
-        assert!(started.elapsed() < LONGEST_READING, "runs are missing");
+    while std::mem::replace(&mut used, machine::cpu_time(pid)) + Duration::from_millis(20) < used {
         std::thread::sleep(Duration::from_secs(1));
     }
     let (seconds, memory) = (started.elapsed().as_secs_f64(), machine::resident_mib(pid, "VmRSS"));
     println!("The server has read its ledger {seconds:.0} s after the start, and then has {memory:.0} MiB.");
+    assert!(server.probe("/?days=365").body.contains(&format!("All {}<", grouped(options.runs))), "runs are missing");
 
     println!("\n| Page | With today read again, ms | With a shared reading, median ms |\n|---|--:|--:|");
     for (title, path) in PAGES {
