@@ -55,12 +55,13 @@ fn read(dialect: Dialect, pieces: &[&[u8]]) -> Reading {
 }
 
 /// The middle of a stream is skimmed when it comes in one piece. That may pass over a misplaced reason for stopping or
-/// a misshapen error, and over Gemini's running counts.
+/// a misshapen error, over a usage object with no counts, and over Gemini's running counts.
 fn billed(dialect: Dialect, reading: Reading) -> Reading {
     if matches!(dialect, Dialect::Gemini | Dialect::GeminiEmbeddings) && !reading.complete {
         return Reading { failed_before_output: reading.failed_before_output, ..Reading::default() };
     }
-    Reading { hit_output_cap: false, broke_off: false, ..reading }
+    let usage = reading.usage.filter(|usage| usage.tokens != Default::default());
+    Reading { hit_output_cap: false, broke_off: false, usage, ..reading }
 }
 
 fn filtered(pieces: &[&[u8]]) -> Vec<u8> {

@@ -57,7 +57,7 @@ impl Bill {
             (_, true) => self.terms.input_tokens,
             _ => self.likely_input(),
         };
-        if reading.usage.is_none() {
+        if usage.tokens.all_input() == 0 {
             usage.tokens.input = input;
         }
         let usual_tier = self.upstream.habits.serves_standard_tier().then_some(Tier::Standard);
