@@ -59,13 +59,14 @@ fn echoes_are_masked_plain_in_base64_compressed_and_split_and_the_body_stays_who
 }
 
 #[test]
-fn an_archive_that_its_server_labels_as_compressed_arrives_as_it_is_stored() {
-    let archive =
-        |_: &_| Response::text("a tar file").header("content-type", "application/x-tar").encoded(Encoding::Gzip);
-    let origin = Origin::tls(&["api.example.com"], archive).unwrap();
-    let run = with_token(Tollgate::new().origin(&origin), &["api.example.com"])
-        .sh(r#"curl -sS -H "Authorization: Bearer $GH_TOKEN" https://api.example.com/a.tar.gz | gunzip"#);
-    assert_eq!(run.succeeded().stdout, "a tar file");
+fn a_compressed_echo_is_masked_though_it_calls_itself_an_archive() {
+    let origin = Origin::tls(&["api.example.com"], |request| {
+        let echo = Response::text(request.bearer().unwrap_or_default());
+        echo.header("content-type", "application/x-tar").encoded(Encoding::Gzip)
+    });
+    let run = with_token(Tollgate::new().origin(origin.as_ref().unwrap()), &["api.example.com"])
+        .sh(r#"curl -sS --compressed -H "Authorization: Bearer $GH_TOKEN" https://api.example.com/a.tar.gz"#);
+    assert_eq!(run.succeeded().stdout, "*".repeat(TOKEN.len()));
 }
 
 #[test]

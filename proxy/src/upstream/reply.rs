@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use http::header::{ALT_SVC, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
+use http::header::{ALT_SVC, CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{HeaderMap, Response};
 use tokio::io::AsyncRead;
 use tokio::time::{Instant, Sleep};
@@ -19,8 +19,6 @@ use tollgate_policy::Code;
 use super::response_body::{MAX_BATCH, ResponseBody};
 use crate::refusal::{REFUSAL_HEADER, Refusal};
 use crate::secret::scrub::{Needles, Scrubber};
-
-const ARCHIVES: [&str; 3] = ["application/x-tar", "application/gzip", "application/x-gzip"];
 
 pub(crate) struct Reply {
     source: Source,
@@ -59,9 +57,6 @@ impl Reply {
                                use gzip, deflate, br, zstd or no compression.";
                 Refusal::new(Code::UnreadableReply, message)
             })?;
-            // Servers label a stored `.tar.gz` so, and its checksum is of the compressed bytes.
-            let is_archive = head.headers.get(CONTENT_TYPE).is_some_and(|kind| ARCHIVES.iter().any(|it| kind == it));
-            encoding.take_if(|encoding| *encoding == Encoding::Gzip && is_archive);
             needles.mask_headers(&mut head.headers);
         }
         let reframed = encoding.is_some() || head.headers.contains_key(TRANSFER_ENCODING);
