@@ -2,7 +2,6 @@
 
 use std::io;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use async_compression::tokio::bufread::{BrotliDecoder, GzipDecoder, ZlibDecoder, ZstdDecoder};
@@ -35,12 +34,6 @@ pub fn response(status: StatusCode, content_type: &'static str, bytes: impl Into
 
 pub fn json(status: StatusCode, value: &serde_json::Value) -> Response<Body> {
     response(status, "application/json", format!("{value}\n"))
-}
-
-/// `body`, which keeps `held` until its last bytes have been written.
-pub fn holding(body: Body, held: impl Send + Sync + 'static) -> Body {
-    let (held, length) = (Arc::new(held), http_body::Body::size_hint(&body).exact());
-    with_length(body.map_frame(move |frame| frame.map_data(|bytes| attach(bytes, held.clone()))).boxed_unsync(), length)
 }
 
 /// The same bytes, which keep `held` until the last piece of them is dropped.

@@ -49,7 +49,10 @@ pub(super) async fn open(caller: Caller, mut client: Wire, destination: Destinat
     };
     tunnel.access.peer = Some(server.peer);
     let (destination, peer) = (permit.destination(), server.peer);
-    let stays = |gate: &Gate| matches!(handling(gate, destination), Ok(Handling::Tunnel { permit, .. }) if gate.dialer.would_reach(&permit, peer));
+    let stays = |gate: &Gate| match handling(gate, destination) {
+        Ok(Handling::Tunnel { permit, .. }) => gate.dialer.would_reach(&permit, peer),
+        _ => false,
+    };
     let passing = async {
         if client.write_all(greeting).await.is_ok() {
             hello::check(&mut client, &mut server.wire, destination, tls_only).await?;

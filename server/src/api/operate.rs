@@ -51,8 +51,9 @@ pub(super) async fn change(call: &Call<'_>, admin: &Admin) -> Reply {
         }
         (&Method::POST, ["scopes", "top-up"]) => {
             let change: Change = call.parse()?;
-            let scope = top_up(server, TopUp::Scope(change.name()?), change.raise()?).await?;
-            if change.raise()?.nanos > 0 {
+            let (target, raise) = (TopUp::Scope(change.name()?), change.raise()?);
+            let scope = top_up(server, target, raise).await?;
+            if raise.nanos > 0 {
                 server.recorder.add(TOP_UPS, vec![scope], 1);
             }
             json!({ "name": change.name, "ai_credits": change.ai_credits })

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use http::request::Parts;
 use http::{HeaderValue, Response, StatusCode, header};
 use tokio::runtime::Handle;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use tollgate_ledger::{self as ledger, utc_date};
 use tollgate_proxy::host::{self, Body};
 
@@ -92,7 +92,9 @@ async fn route(server: &Arc<Server>, request: &Parts, client: IpAddr) -> Respons
     let query = request.uri.query().unwrap_or_default();
     let address = match Address::parse(run, query, utc_date(server.ledger.now())) {
         Ok(address) => address,
-        Err(fault) => return respond(server, &Address::home(run), &Page::failure(StatusCode::BAD_REQUEST, fault)),
+        Err(fault) => {
+            return respond(server, &Address::home(run), &Page::failure(StatusCode::BAD_REQUEST, fault), None);
+        }
     };
     let permit = if address.get("csv").is_some() { EXPORTS.acquire().await.ok() } else { None };
     server.store_all_details(Duration::ZERO).await;
@@ -109,17 +111,22 @@ async fn route(server: &Arc<Server>, request: &Parts, client: IpAddr) -> Respons
             (_, Some(run)) => views::run::page(&reading, run),
             _ => Page::failure(StatusCode::NOT_FOUND, "No run has this id. A run is kept for 35 days after it ends."),
         };
-        Ok(respond(&reader, &address, &page))
+        Ok(respond(&reader, &address, &page, permit))
     };
     let answered = server.console.with_index(work).await;
-    answered.map(|response| response.map(|body| host::holding(body, permit))).unwrap_or_else(|error| {
+    answered.unwrap_or_else(|error| {
         // A page goes on refreshing itself, but a program must not take it for the table that it asked for.
         let status = if fallback.get("csv").is_some() { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK };
-        respond(server, &fallback, &Page { status, ..views::notices::without_ledger(&error) })
+        respond(server, &fallback, &Page { status, ..views::notices::without_ledger(&error) }, None)
     })
 }
 
-fn respond(server: &Server, address: &Address, page: &Page<'_>) -> Response<Body> {
+fn respond(
+    server: &Server,
+    address: &Address,
+    page: &Page<'_>,
+    export: Option<SemaphorePermit<'static>>,
+) -> Response<Body> {
     let Some(id) = address.get("csv").filter(|_| page.status == StatusCode::OK) else {
         let html = page.render(address, &views::notices::facts(server));
         return host::response(page.status, "text/html; charset=utf-8", html);
@@ -127,7 +134,8 @@ fn respond(server: &Server, address: &Address, page: &Page<'_>) -> Response<Body
     let Some(section) = page.section(id) else {
         return host::response(StatusCode::NOT_FOUND, "text/plain", "this page has no table of that name\n");
     };
-    let mut response = host::response(StatusCode::OK, csv::CONTENT_TYPE, section.csv(address));
+    let mut response =
+        host::response(StatusCode::OK, csv::CONTENT_TYPE, host::attach(section.csv(address).into(), export));
     let name = format!("attachment; filename=\"tollgate-{}.csv\"", section.id());
     response.headers_mut().extend(name.try_into().ok().map(|name: HeaderValue| (header::CONTENT_DISPOSITION, name)));
     response
