@@ -1,12 +1,13 @@
 //! `[[credentials]]`: the agent holds a placeholder, and the bound hosts get the secret.
 
+use std::fs;
 use std::time::Duration;
 
 use tollgate_standin::Encoding;
 use tollgate_standin::origin::{Origin, Response};
 
 use super::{TOKEN, greeter, with_token};
-use crate::support::Tollgate;
+use crate::support::{Outcome, Tollgate};
 
 #[test]
 fn the_secret_goes_only_in_its_header_to_its_host_over_tls() {
@@ -67,6 +68,43 @@ fn a_compressed_echo_is_masked_though_it_calls_itself_an_archive() {
     let run = with_token(Tollgate::new().origin(origin.as_ref().unwrap()), &["api.example.com"])
         .sh(r#"curl -sS --compressed -H "Authorization: Bearer $GH_TOKEN" https://api.example.com/a.tar.gz"#);
     assert_eq!(run.succeeded().stdout, "*".repeat(TOKEN.len()));
+}
+
+/// Serves the file `archive` that `script` makes, labelled as compressed. Returns it, and what arrives.
+fn download(script: &str) -> (Vec<u8>, Vec<u8>, Outcome) {
+    let maker = Tollgate::new();
+    assert!(maker.outside("sh").args(["-ec", script]).env("TOKEN", TOKEN).status().unwrap().success());
+    let archive = fs::read(maker.workspace().join("archive")).unwrap();
+    let served = archive.clone();
+    let origin =
+        Origin::tls(&["api.example.com"], move |_| Response::bytes(served.clone()).header("content-encoding", "gzip"));
+    let tollgate = with_token(Tollgate::new().origin(origin.as_ref().unwrap()), &["api.example.com"]);
+    let run = tollgate.sh("curl -sS --http1.1 -D- -o got https://api.example.com/a.tar.gz");
+    (archive, fs::read(tollgate.workspace().join("got")).unwrap(), run)
+}
+
+#[test]
+fn an_archive_that_is_labelled_as_compressed_arrives_as_it_is() {
+    for script in [
+        "echo small | gzip > archive",
+        "{ head -c 900000 /dev/urandom | gzip; seq 99999 | gzip; head -c 5000 /dev/zero; } > archive",
+    ] {
+        let (archive, got, run) = download(script);
+        assert!(got == archive && run.status == 0 && run.stdout.contains("content-encoding: gzip"), "{run}");
+    }
+}
+
+#[test]
+fn an_archive_gives_no_secret_away_in_its_content_its_name_or_after_its_end() {
+    let (_, got, run) = download("{ head -c 900000 /dev/urandom; echo $TOKEN; } | gzip > archive");
+    assert!(run.status != 0 && (1..800_000).contains(&got.len()), "{} bytes\n{run}", got.len());
+
+    let (_, got, _) = download("echo text > $TOKEN; gzip -c $TOKEN > archive");
+    let got = String::from_utf8_lossy(&got);
+    assert!(got.contains(&"*".repeat(TOKEN.len())) && !got.contains(TOKEN), "{got}");
+
+    let (_, _, run) = download("{ echo text | gzip; echo between; echo $TOKEN | gzip; } > archive");
+    assert!(run.stdout.contains("x-tollgate-refusal: unreadable_reply"), "{run}");
 }
 
 #[test]

@@ -111,7 +111,12 @@ impl Forwarder {
             announce_websocket(response.headers_mut());
             return Ok(response);
         }
-        upload_urls.relay(run, Reply::open(response, needles, MAX_SILENCE)?).await
+        let reply = if upload_urls.in_body {
+            Reply::open(response, needles, MAX_SILENCE)
+        } else {
+            Box::pin(Reply::open_verbatim(response, needles, MAX_SILENCE)).await
+        };
+        upload_urls.relay(run, reply?).await
     }
 
     fn pool_for(&self, run: &Run, permit: Permit, site: &Site) -> Arc<Pool> {

@@ -14,9 +14,10 @@ use http::HeaderValue;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
+use tollgate_net::mask::Mask;
 use tollgate_policy::{Code, SavedToken, SecretSource};
 
-use self::scrub::Needles;
+use self::scrub::{Needles, Scrubber};
 use crate::random_text;
 use crate::refusal::Refusal;
 
@@ -112,6 +113,11 @@ impl Secret {
 pub(crate) fn placeholder_for(secret: &Secret) -> String {
     let prefix = tollgate_diagnostics::tokens::prefix_of(secret.expose().as_bytes()).unwrap_or_default();
     format!("{prefix}tollgate{}", random_text(28))
+}
+
+pub(crate) fn mask_of(needles: Arc<Needles>) -> Mask {
+    let mut scrubber = Scrubber::new(needles);
+    Box::new(move |piece, last| scrubber.scrub(piece, last))
 }
 
 pub(crate) fn sensitive(bytes: Vec<u8>) -> HeaderValue {

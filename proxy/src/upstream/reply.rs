@@ -7,17 +7,20 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use http::header::{ALT_SVC, CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING};
+use http::response::Parts;
 use http::{HeaderMap, Response};
 use tokio::io::AsyncRead;
 use tokio::time::{Instant, Sleep};
 use tokio_util::io::{StreamReader, poll_read_buf};
 use tollgate_net::body::Encoding;
 use tollgate_net::headers;
+use tollgate_net::verbatim::{Fault, Verbatim, may_be_live};
 use tollgate_net::wire::Wire;
 use tollgate_policy::Code;
 
 use super::response_body::{MAX_BATCH, ResponseBody};
 use crate::refusal::{REFUSAL_HEADER, Refusal};
+use crate::secret::mask_of;
 use crate::secret::scrub::{Needles, Scrubber};
 
 pub(crate) struct Reply {
@@ -31,7 +34,7 @@ pub(crate) struct Reply {
 
 enum Source {
     Plain(ResponseBody),
-    Decoded(Pin<Box<dyn AsyncRead + Send>>),
+    Reader(Pin<Box<dyn AsyncRead + Send>>),
 }
 
 /// All that had arrived. Waiting for more is never needed, so merging adds no delay.
@@ -48,35 +51,54 @@ impl Reply {
         max_silence: Duration,
     ) -> Result<Response<Self>, Refusal> {
         let (mut head, answer) = response.into_parts();
-        let mut encoding = None;
-        if let Some(needles) = &needles {
-            let recoded =
-                headers::tokens(&head.headers, &TRANSFER_ENCODING).any(|name| !name.eq_ignore_ascii_case("chunked"));
-            encoding = Encoding::of(&head.headers).ok().filter(|_| !recoded).ok_or_else(|| {
-                let message = "the reply is compressed in a way that cannot be checked for secrets. Have the server \
-                               use gzip, deflate, br, zstd or no compression.";
-                Refusal::new(Code::UnreadableReply, message)
-            })?;
-            needles.mask_headers(&mut head.headers);
-        }
-        let reframed = encoding.is_some() || head.headers.contains_key(TRANSFER_ENCODING);
-        headers::strip(&mut head.headers, |name| {
-            name == ALT_SVC
-                || name == REFUSAL_HEADER
-                || (reframed && name == CONTENT_LENGTH)
-                || (encoding.is_some() && name == CONTENT_ENCODING)
-        });
-        let source = match encoding {
+        let source = match clean_head(&mut head.headers, needles.as_deref())? {
             Some(encoding) if !answer.is_empty() => {
-                Source::Decoded(encoding.decoder(StreamReader::new(answer.into_stream())))
+                Source::Reader(encoding.decoder(StreamReader::new(answer.into_stream())))
             }
             _ => Source::Plain(answer),
         };
+        Ok(Self::behind(head, source, needles, max_silence))
+    }
+
+    /// As [`Self::open`], but a compressed file keeps its bytes, and so its checksum. If a secret shows before any of
+    /// it has left, it is decoded and masked after all. A later one breaks it off.
+    pub(crate) async fn open_verbatim(
+        response: Response<ResponseBody>,
+        needles: Option<Arc<Needles>>,
+        max_silence: Duration,
+    ) -> Result<Response<Self>, Refusal> {
+        let is_file = !response.body().is_empty() && !may_be_live(response.headers());
+        let encoding = Encoding::of(response.headers()).ok().flatten().filter(|_| is_file);
+        let (Some(encoding), Some(secrets)) = (encoding, needles.clone()) else {
+            return Self::open(response, needles, max_silence);
+        };
+        let (mut head, answer) = response.into_parts();
+        let label = head.headers.get(CONTENT_ENCODING).cloned();
+        // The length goes too, since it would tell how well a guess compresses beside a secret.
+        clean_head(&mut head.headers, Some(&secrets))?;
+        let mut body = Verbatim::new(answer.into_stream(), encoding, mask_of(secrets));
+        let start = tokio::time::timeout(max_silence, body.read_ahead()).await;
+        let reader = match start.unwrap_or_else(|late| Err(Fault::Source(late.into()))) {
+            Ok(()) => {
+                head.headers.extend(label.map(|label| (CONTENT_ENCODING, label)));
+                Box::pin(StreamReader::new(body.searched()))
+            }
+            Err(Fault::Secret) => encoding.decoder(StreamReader::new(body.unsearched())),
+            Err(fault) => {
+                let code = if matches!(fault, Fault::Source(_)) { Code::UpstreamReset } else { Code::UnreadableReply };
+                let cause = io::Error::from(fault);
+                return Err(Refusal::new(code, format_args!("the reply cannot be checked for secrets: {cause}.")));
+            }
+        };
+        Ok(Self::behind(head, Source::Reader(reader), needles, max_silence))
+    }
+
+    fn behind(head: Parts, source: Source, needles: Option<Arc<Needles>>, max_silence: Duration) -> Response<Self> {
         let scrubber = needles.map(Scrubber::new);
         // A new head, so that the server's reason phrase and version do not travel on.
         let mut response = Response::new(Self { source, scrubber, failure: None, max_silence, silence: None });
         (*response.status_mut(), *response.headers_mut()) = (head.status, head.headers);
-        Ok(response)
+        response
     }
 
     /// Must not be called again after the last batch or an error.
@@ -139,9 +161,9 @@ impl Reply {
     fn fill(&mut self, cx: &mut Context<'_>, bytes: &mut Vec<u8>) -> Poll<io::Result<()>> {
         match &mut self.source {
             Source::Plain(answer) => answer.poll_into(cx, bytes),
-            Source::Decoded(decoder) => {
+            Source::Reader(reader) => {
                 bytes.reserve(MAX_BATCH);
-                match std::task::ready!(poll_read_buf(decoder.as_mut(), cx, bytes))? {
+                match std::task::ready!(poll_read_buf(reader.as_mut(), cx, bytes))? {
                     0 => Poll::Ready(Ok(())),
                     _ => Poll::Pending,
                 }
@@ -153,4 +175,26 @@ impl Reply {
         let silence = self.silence.get_or_insert_with(|| Box::pin(tokio::time::sleep(self.max_silence)));
         silence.as_mut().poll(cx).map(|()| io::Error::new(io::ErrorKind::TimedOut, "the reply stalled"))
     }
+}
+
+/// Leaves the headers of the decoded body. Returns the compression in which `needles` could hide.
+fn clean_head(head: &mut HeaderMap, needles: Option<&Needles>) -> Result<Option<Encoding>, Refusal> {
+    let mut encoding = None;
+    if let Some(needles) = needles {
+        let recoded = headers::tokens(head, &TRANSFER_ENCODING).any(|name| !name.eq_ignore_ascii_case("chunked"));
+        encoding = Encoding::of(head).ok().filter(|_| !recoded).ok_or_else(|| {
+            let message = "the reply is compressed in a way that cannot be checked for secrets. Have the server use \
+                           gzip, deflate, br, zstd or no compression.";
+            Refusal::new(Code::UnreadableReply, message)
+        })?;
+        needles.mask_headers(head);
+    }
+    let reframed = encoding.is_some() || head.contains_key(TRANSFER_ENCODING);
+    headers::strip(head, |name| {
+        name == ALT_SVC
+            || name == REFUSAL_HEADER
+            || (reframed && name == CONTENT_LENGTH)
+            || (encoding.is_some() && name == CONTENT_ENCODING)
+    });
+    Ok(encoding)
 }
