@@ -29,6 +29,31 @@ fn only_listed_hosts_are_reached_and_they_never_see_the_token() {
 }
 
 #[test]
+fn the_token_leaves_in_no_body_plain_or_compressed() {
+    let (provider, site) = (provider(), site());
+    let project = project(&provider).pin("site.example:80", site.address());
+    let server = Server::start(project.policy("network.allow = ['site.example']"));
+    let run = server.run();
+    let (filler, workspace) = ("a".repeat(200_000), server.project.workspace());
+    std::fs::write(workspace.join("secret"), format!("{filler}<{}>", run.token)).unwrap();
+    std::fs::write(workspace.join("clean"), &filler).unwrap();
+    assert!(server.project.outside("gzip").args(["-k", "secret", "clean"]).status().unwrap().success());
+    let send = |file: &str, header: &str| {
+        let (proxy, file) = (run.reply["env"]["HTTP_PROXY"].as_str().unwrap(), format!("@{file}"));
+        server.curl(&["-f", "--proxy", proxy, "-H", header, "--data-binary", &file, "http://site.example/"]).status
+    };
+    let (chunked, compressed) = ("transfer-encoding: chunked", "content-encoding: gzip");
+    let sent = [("secret", "a: b"), ("secret", chunked), ("clean.gz", compressed), ("clean", compressed)];
+    assert_eq!(sent.map(|(file, header)| send(file, header)), [0; 4]);
+    let masked = format!("{filler}<{}>", "*".repeat(run.token.len())).into_bytes();
+    let expected = [masked.clone(), masked, std::fs::read(workspace.join("clean.gz")).unwrap(), filler.into_bytes()];
+    assert!(site.seen().iter().map(|request| request.body.to_vec()).eq(expected));
+
+    assert_ne!(send("secret.gz", compressed), 0);
+    assert!(site.seen()[4..].iter().all(|request| request.body.is_empty()));
+}
+
+#[test]
 fn a_url_for_the_provider_to_fetch_is_refused_with_advice_that_fits_a_server() {
     let provider = provider();
     let server = Server::start(project(&provider));

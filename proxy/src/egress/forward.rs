@@ -86,7 +86,7 @@ impl Forwarder {
         let pool = self.pool_for(run, permit, site);
         let leased = pool.lease(protocol).await?;
         entry.lock().access.peer = Some(leased.peer);
-        let request = counted(request, entry);
+        let request = counted(caller.conceal_upload(request), entry);
         let needles = needles.or_else(|| leased.parent_login()).or_else(|| upload_urls.in_body.then(Arc::default));
         let response = tokio::time::timeout(MAX_SILENCE, send(&pool, leased, request, protocol))
             .await

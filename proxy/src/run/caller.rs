@@ -7,11 +7,15 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, Request};
+use http_body::Body as _;
+use tollgate_net::body::{Body, Encoding};
 use tollgate_net::buffer::Buffer;
+use tollgate_net::mask::masked;
+use tollgate_net::verbatim;
 
 use super::Run;
-use crate::secret::Secret;
 use crate::secret::scrub::SHORTEST_SECRET;
+use crate::secret::{Secret, mask_of};
 
 const MASK: &str = "redacted";
 
@@ -59,6 +63,16 @@ impl Caller {
         for name in carriers.map(|(name, _)| name.clone()).collect::<Vec<HeaderName>>() {
             headers.remove(name);
         }
+    }
+
+    /// A compressed body cannot be masked, so it is broken off before the token.
+    pub(crate) fn conceal_upload(&self, request: Request<Body>) -> Request<Body> {
+        let Some(token) = self.token.as_ref().filter(|_| !request.body().is_end_stream()) else { return request };
+        let (encoding, mask) = (Encoding::of(request.headers()).ok().flatten(), || mask_of(token.needles.clone()));
+        request.map(|body| match encoding {
+            Some(encoding) => masked(verbatim::upload(body, encoding, mask()), mask()),
+            None => masked(body, mask()),
+        })
     }
 
     /// An agent that prints its environment puts the token in its next prompt.
