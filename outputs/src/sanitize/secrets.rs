@@ -26,7 +26,8 @@ pub fn holds_known_secret(text: &str, context: &Context) -> bool {
 }
 
 /// The ways in which ordinary tools write a job's secrets. The longest come first, as one may hold another.
-pub struct KnownSecrets(Vec<String>);
+#[derive(Clone)]
+pub struct KnownSecrets(pub(super) Vec<String>);
 
 impl KnownSecrets {
     pub fn new(secrets: &[SecretString]) -> Self {
