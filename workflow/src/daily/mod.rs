@@ -4,6 +4,7 @@
 //! artifact with the spend in its name, and a hundred of those are read with one request.
 
 mod artifact;
+mod lost;
 mod shares;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -53,7 +54,7 @@ pub fn credits_of(summary: &Value) -> f64 {
 
 /// Gives the spend once there is room for this run, or once waiting for other runs to end is of no more use.
 pub async fn wait_for_room(occasion: &Occasion<'_>, limits: Limits) -> Result<Spend, Error> {
-    let mut tally = Tally { occasion, limits, read: BTreeSet::new(), by_run: BTreeMap::new() };
+    let mut tally = Tally { occasion, limits, read: BTreeSet::new(), by_run: BTreeMap::new(), lost: BTreeMap::new() };
     for _ in 0..MAX_WAITS {
         let spend = tally.update().await?;
         if !limits.is_worth_waiting(&spend) {
@@ -70,6 +71,8 @@ struct Tally<'a> {
     /// The artifacts that are in `by_run`.
     read: BTreeSet<u64>,
     by_run: BTreeMap<u64, f64>,
+    /// For a run whose jobs were listed: how many of its attempts were over, and what `by_run` has for lost jobs.
+    lost: BTreeMap<u64, (u64, f64)>,
 }
 
 impl Tally<'_> {
@@ -89,7 +92,17 @@ impl Tally<'_> {
         let artifacts =
             self.list_artifacts(&ids, ages.max().filter(|_| !is_repeat).map_or(DAY, |age| age.min(DAY))).await?;
         self.add_up(&artifacts).await?;
-        self.add_lost(&others, &artifacts).await?;
+        for run in &others {
+            let (id, attempt) = (run["id"].as_u64().unwrap_or_default(), run["run_attempt"].as_u64().unwrap_or(1));
+            let names = Vec::from_iter(artifacts.iter().filter(|it| run_of(it) == id).map(|it| text(&it["name"])));
+            // A later attempt's artifacts fill the gap that a lost job has left.
+            if attempt > 1 || lacks_a_job(run, &names, self.limits) {
+                self.add_lost(id, attempt.saturating_sub(u64::from(run["status"] != "completed")), &artifacts).await?;
+            }
+        }
+        if let Some(own) = own {
+            self.add_lost(own, context.run_attempt.saturating_sub(1), &artifacts).await?;
+        }
 
         let listed = runs.iter().find(|run| run["id"].as_u64() == own);
         let began = listed.map_or(context.now, |run| self.describe(run).began);
@@ -138,13 +151,17 @@ impl Tally<'_> {
         let mut recorded = BTreeSet::new();
         for artifact in artifacts {
             let Some((credits, name)) = parse_record(text(&artifact["name"])) else { continue };
-            recorded.insert((run_of(artifact), name));
+            // Each attempt has a summary of this name, and uploads it just before its record.
+            let summaries = artifacts.iter().filter(|it| it["name"] == name && run_of(it) == run_of(artifact));
+            let earlier = summaries.map(|it| (text(&it["created_at"]), it["id"].as_u64()));
+            recorded
+                .extend(earlier.filter(|(at, _)| *at <= text(&artifact["created_at"])).max().and_then(|(_, id)| id));
             self.count(artifact, credits);
         }
         for artifact in artifacts.iter().filter(|artifact| artifact["expired"] != true) {
             let (id, name) = (artifact["id"].as_u64().unwrap_or_default(), text(&artifact["name"]));
             let has_summary = matches!(name.rsplit('-').next(), Some("agent" | "detection"));
-            let is_known = self.read.contains(&id) || recorded.contains(&(run_of(artifact), name));
+            let is_known = self.read.contains(&id) || recorded.contains(&id);
             if has_summary && !is_known && self.spent() < self.limits.day {
                 let path = format!("/repos/{}/actions/artifacts/{id}/zip", context.repository);
                 let credits = artifact::credits_at(github, path, artifact["size_in_bytes"].as_u64().unwrap_or(0)).await;
@@ -154,23 +171,20 @@ impl Tally<'_> {
         Ok(())
     }
 
-    /// A runner that is lost uploads nothing. If its model had started, its job counts as that model's whole budget.
-    async fn add_lost(&mut self, runs: &[&Value], artifacts: &[Value]) -> Result<(), Error> {
+    /// A runner that is lost uploads nothing, so only the list of jobs shows it. The first `attempts` of `run` are over.
+    async fn add_lost(&mut self, run: u64, attempts: u64, artifacts: &[Value]) -> Result<(), Error> {
         let Occasion { github, context, .. } = *self.occasion;
-        for activation in artifacts.iter().filter(|artifact| is_of(text(&artifact["name"]), "activation")) {
-            let id = run_of(activation);
-            let Some(run) = runs.iter().find(|run| run["id"] == id && run["status"] == "completed") else { continue };
-            let names = Vec::from_iter(artifacts.iter().filter(|it| run_of(it) == id).map(|it| text(&it["name"])));
-            let Some((command, budget)) = missing_job(run, &names, self.limits) else { continue };
-            if !self.read.contains(&activation["id"].as_u64().unwrap_or_default()) {
-                let jobs = github.list(&format!("/repos/{}/actions/runs/{id}/jobs", context.repository), PAGE).await?;
-                let has_started = jobs.iter().flat_map(|job| items(&job["steps"])).any(|step| {
-                    text(&step["name"]).ends_with(command)
-                        && step["started_at"].is_string()
-                        && step["conclusion"] != "skipped"
-                });
-                self.count(activation, if has_started { budget } else { 0.0 });
-            }
+        let (known, before) = self.lost.get(&run).copied().unwrap_or_default();
+        if attempts > known {
+            let path = format!("/repos/{}/actions/runs/{run}/jobs?filter=all", context.repository);
+            let mut jobs = github.list(&path, 10 * PAGE).await?;
+            jobs.retain(|job| job["run_attempt"].as_u64() <= Some(attempts));
+            let is_counted =
+                |it: &&Value| run_of(it) == run && self.read.contains(&it["id"].as_u64().unwrap_or_default());
+            let counted = BTreeMap::from_iter(artifacts.iter().filter(is_counted).map(|it| (it["id"].as_u64(), it)));
+            let credits = lost::credits(&jobs, counted.into_values().collect(), self.limits, context.now);
+            self.lost.insert(run, (attempts, credits));
+            *self.by_run.entry(run).or_default() += credits - before;
         }
         Ok(())
     }
@@ -187,15 +201,12 @@ impl Tally<'_> {
     }
 }
 
-/// The command and the budget of a job that was due in `run`, but left none of the artifacts with these `names`.
-fn missing_job(run: &Value, names: &[&str], limits: Limits) -> Option<(&'static str, f64)> {
+/// Whether a job that was due in `run` left none of the artifacts with these `names`.
+fn lacks_a_job(run: &Value, names: &[&str], limits: Limits) -> bool {
     let has = |job| names.iter().any(|name| is_of(name, job));
     let awaits_detection = |name: &&str| parse_record(name).is_some() && !name.contains(FINAL);
-    if !has("agent") {
-        return Some(("tollgate workflow agent", limits.agent));
-    }
     let is_due = limits.detection > 0.0 && run["conclusion"] != "success" && names.iter().any(awaits_detection);
-    (is_due && !has("detection")).then_some(("tollgate workflow detect", limits.detection))
+    has("activation") && (!has("agent") || (is_due && !has("detection")))
 }
 
 fn is_of(artifact: &str, job: &str) -> bool {
@@ -339,6 +350,42 @@ mod tests {
             let occasion = Occasion { github: &github, context: &context, actor: "asker", lock_name: "a".into() };
             let limits = Limits { day: 5000.0, agent: 1000.0, detection: 400.0, is_default: false };
             assert_eq!(wait_for_room(&occasion, limits).await.unwrap().spent, spent);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_lost_job_still_counts_during_and_after_its_re_run() {
+        let job = |(attempt, command, hour): (u64, &str, &str)| {
+            let [start, end] = ["00", "30"].map(|minute| format!("2030-01-{hour}:{minute}:00Z"));
+            let step = json!({"name": format!("Run exec tollgate workflow {command}"), "started_at": start});
+            json!({"name": command, "run_attempt": attempt, "completed_at": end, "steps": [step]})
+        };
+        // The first attempt is over a day old, the second was lost, and the third left only a summary. The fifth lists
+        // the fourth's agent again, and its own detection was lost.
+        let agents = [(1, "01T09"), (2, "02T07"), (3, "02T08"), (4, "02T09"), (5, "02T09")];
+        let jobs = agents.map(|(attempt, hour)| (attempt, "agent", hour)).into_iter().chain([(5, "detect", "02T10")]);
+        let jobs = json!({"jobs": Value::from_iter(jobs.map(job))});
+        for (id, status, spent) in [(49, "completed", 1409.0), (49, "in_progress", 1009.0), (50, "in_progress", 1009.0)]
+        {
+            let artifacts = [(1, "agent", "08"), (2, "agent", "09"), (3, "spend-7.000-4-agent", "09")].map(
+                |(number, name, hour)| {
+                    let time = format!("2030-01-02T{hour}:29:00Z");
+                    json!({"id": number, "name": name, "workflow_run": {"id": id}, "created_at": time})
+                },
+            );
+            let run = json!({"id": id, "status": status, "conclusion": "success", "run_attempt": 5});
+            let mut canned = Canned::json([
+                ("/repos/acme/shop/actions/workflows/a/runs", json!({"workflow_runs": [run]})),
+                ("/repos/acme/shop/actions/artifacts", json!({"artifacts": artifacts})),
+                ("/repos/acme/shop/actions/runs/49/jobs?filter=all", jobs.clone()),
+                ("/repos/acme/shop/actions/runs/50/jobs?filter=all", jobs.clone()),
+            ]);
+            canned.replies.push(("/repos/acme/shop/actions/artifacts/1/zip", archive(2.0)));
+            let (github, mut context) = (canned.client().1, context("issues", json!({})));
+            context.run_attempt = if id == 50 { 5 } else { 1 };
+            let occasion = Occasion { github: &github, context: &context, actor: "asker", lock_name: "a".into() };
+            let limits = Limits { day: 5000.0, agent: 1000.0, detection: 400.0, is_default: false };
+            assert_eq!(wait_for_room(&occasion, limits).await.unwrap().spent, spent, "{id} {status}");
         }
     }
 
