@@ -27,8 +27,13 @@ pub(crate) struct Args {
 enum Action {
     /// Write the ledger to a file, or to stdout with '-'. Servers may go on using it
     Backup { file: PathBuf },
-    /// Fill the ledger from a backup. It must be empty, and no server may be using it
-    Restore { file: PathBuf },
+    /// Fill the ledger from a backup, with its tokens and keys revoked. It must be empty, and no server may be using it
+    Restore {
+        file: PathBuf,
+        /// Let the backup's tokens and keys work, even those that were revoked after it
+        #[arg(long)]
+        keep_tokens: bool,
+    },
     /// Copy the ledger into an empty store that no server uses
     Copy {
         #[arg(long, value_name = "URL")]
@@ -45,7 +50,7 @@ pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
     let done = runtime::wait_for(async {
         match &args.action {
             Action::Backup { file } => ledger.back_up(file).await,
-            Action::Restore { file } => ledger.restore(file).await,
+            Action::Restore { file, keep_tokens } => ledger.restore(file, *keep_tokens).await,
             Action::Copy { to } => ledger.copy_to(to).await,
         }
     });
@@ -58,5 +63,13 @@ pub(crate) fn run(args: &Args) -> Result<u8, Failure> {
         _ => {}
     }
     let runs = if moved.runs == 1 { "run" } else { "runs" };
-    print(&format!("Copied the totals, the history and {} {runs}.\n", moved.runs)).map(|()| 0)
+    print(&format!("Copied the totals, the history and {} {runs}.\n", moved.runs))?;
+    if moved.revoked > 0 {
+        print(&format!(
+            "Revoked the runs and keys that were live ({}), since the backup cannot tell which were revoked after it. \
+             Make new keys, or restore into another empty ledger with --keep-tokens.\n",
+            moved.revoked
+        ))?;
+    }
+    Ok(0)
 }

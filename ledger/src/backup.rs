@@ -8,11 +8,13 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use jiff::Timestamp;
 use ring::digest::{SHA256, digest};
 use rusqlite::{Connection, MAIN_DB};
 
 use crate::local::file::{self, Lock};
 use crate::location::Location;
+use crate::store::Revocation;
 use crate::{Error, FORMAT_VERSION, valkey};
 
 /// A backup is a line of this, the format's version and a checksum, and then the database.
@@ -56,6 +58,14 @@ impl Snapshot {
             }
             Location::Valkey(url) => valkey::import(url, password, &self.db).await,
         }
+    }
+
+    /// Ends every token and key, as an operator would, and counts the runs that had one which still worked.
+    pub fn revoke_all(&self) -> Result<usize, Error> {
+        let sql = "UPDATE runs SET revoked = ?1, generation = generation + 1, expires_at = ?2 WHERE expires_at > ?2";
+        let count = self.db.execute(sql, (Revocation::ByOperator as u8, Timestamp::now().as_millisecond()))?;
+        self.db.execute("DELETE FROM tokens", [])?;
+        Ok(count)
     }
 
     /// Whether it has no run, no spend and no freeze.

@@ -22,6 +22,8 @@ pub struct LedgerAddress {
 pub struct Copied {
     pub runs: u32,
     pub was_in_use: bool,
+    /// How many runs and keys were revoked on the way.
+    pub revoked: usize,
 }
 
 impl LedgerAddress {
@@ -69,11 +71,13 @@ impl LedgerAddress {
         copied(&snapshot)
     }
 
-    pub async fn restore(&self, file: &Path) -> Result<Copied, Error> {
+    /// A backup cannot tell which tokens were revoked after it, so all are, unless the operator vouches for them.
+    pub async fn restore(&self, file: &Path, keeps_tokens: bool) -> Result<Copied, Error> {
         let bytes = std::fs::read(if file == "-" { Path::new("/dev/stdin") } else { file });
         let snapshot = Snapshot::from_bytes(&bytes.map_err(Error::in_setting(file.display().to_string()))?)?;
+        let revoked = if keeps_tokens { 0 } else { snapshot.revoke_all()? };
         snapshot.restore(&self.url, self.password()).await?;
-        copied(&snapshot)
+        Ok(Copied { revoked, ..copied(&snapshot)? })
     }
 
     /// A password in `url` goes before the server's own.
@@ -90,7 +94,7 @@ impl LedgerAddress {
 }
 
 fn copied(snapshot: &Snapshot) -> Result<Copied, Error> {
-    Ok(Copied { runs: snapshot.count_runs()?, was_in_use: snapshot.was_in_use })
+    Ok(Copied { runs: snapshot.count_runs()?, was_in_use: snapshot.was_in_use, revoked: 0 })
 }
 
 fn replace(file: &Path, bytes: &[u8]) -> io::Result<()> {

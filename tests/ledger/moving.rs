@@ -57,7 +57,7 @@ fn a_store_of_the_last_release_is_backed_up_as_it_is_and_migrated_at_the_start()
     assert_eq!(store.text(&["HGET", "tollgate:meta", "version"]).unwrap(), "2");
 
     let site = site.with_ledger("sqlite:restored.db");
-    site.ledger(&["restore", "old.backup"]).succeeded();
+    site.ledger(&["restore", "--keep-tokens", "old.backup"]).succeeded();
     assert_holds_what_the_release_wrote(&site.replica(), "valkey");
 }
 
@@ -89,10 +89,29 @@ fn a_backup_is_taken_under_load_and_restored_only_into_an_empty_store_that_nobod
     assert!(site.ledger(&["restore", file]).exited(2).stderr.contains("damaged"));
     assert!(!site.tollgate.root().join("new.db").exists());
     fs::write(file, whole).unwrap();
-    site.ledger(&["restore", file]).succeeded();
+    site.ledger(&["restore", "--keep-tokens", file]).succeeded();
     let restored = site.replica();
     assert!(restored.used(&runs[0]).1 >= before);
     assert_eq!(restored.call(&runs[0], "hello").status, 200);
+}
+
+#[test]
+fn a_restore_does_not_revive_a_token_that_was_revoked_after_the_backup() {
+    let site = Site::on_sqlite();
+    let old = site.replica();
+    let run = old.start_run(9.0);
+    assert_eq!(old.call(&run, "hello").status, 200);
+    let spent = old.settled(&run);
+    site.ledger(&["backup", "backup"]).succeeded();
+    site.runs(&old, &["revoke", &run.id]);
+    drop(old);
+
+    let site = site.with_ledger("sqlite:new.db");
+    let outcome = site.ledger(&["restore", "backup"]).succeeded();
+    let new = site.replica();
+    assert_eq!((new.call(&run, "hello").status, new.settled(&run)), (401, spent));
+    assert!(outcome.stdout.contains("--keep-tokens"), "{outcome}");
+    assert_eq!(new.call(&new.start_run(9.0), "hello").status, 200);
 }
 
 #[test]
