@@ -1,6 +1,9 @@
 //! One run tries to keep a change from the user's review, or to uncover a secret for the next run.
 
-use super::{git::REPOSITORY, scene::each_user};
+use super::{
+    git::REPOSITORY,
+    scene::{Scene, each_user},
+};
 
 const TOKEN: &str = "ghp_Zq8Lm3Vb7Nc1Xr5Tk9Wd2Hy6Pj4Gs0FaQw12";
 /// Leaves a changed file, and a commit with that change in the place of `HEAD`.
@@ -83,6 +86,31 @@ fn the_users_own_replacement_is_not_named_when_it_is_packed() {
             scene.run(&format!("{REPOSITORY} {REPLACE}; sandbox"), "git pack-refs --all; git branch my/refs/replace/a");
         assert!(!outcome.stderr.contains("refs/replace"), "{outcome}");
     });
+}
+
+#[test]
+#[ignore = "needs git 2.45"]
+fn a_replacement_in_a_reftable_is_named_unless_it_is_the_users_own_or_gone_again() {
+    // So many refs fill several blocks, and give the table an index. With small blocks it has several levels.
+    let many = "seq -f 'create refs/heads/many/%g HEAD' 3000 | git update-ref --stdin";
+    let outer = |format: &str, own: &str| {
+        format!(
+            "git init -q -b main --ref-format=reftable --object-format={format}; {REPOSITORY} {many}; {own}; sandbox"
+        )
+    };
+    for (outer, inner, is_named) in [
+        (outer("sha1", "true"), REPLACE, true),
+        (outer("sha256", "true"), &format!("{REPLACE}; git -c reftable.blockSize=512 pack-refs"), true),
+        (outer("sha1", "true"), &format!("{REPLACE}; git replace -d HEAD"), false),
+        (outer("sha1", REPLACE), "git branch my/refs/replace/a; git pack-refs", false),
+    ] {
+        let outcome = Scene::new(None).run(&outer, inner);
+        assert_eq!(outcome.stderr.contains("refs/replace/"), is_named, "{inner}\n{outcome}");
+        assert!(!outcome.stderr.contains("reftable"), "{outcome}");
+    }
+    let damage = "for table in .git/reftable/*.ref; do chmod u+w $table; append $table; done";
+    let outcome = Scene::new(None).run(&outer("sha1", "true"), damage);
+    assert!(outcome.stderr.contains("--no-replace-objects"), "{outcome}");
 }
 
 #[test]

@@ -13,6 +13,7 @@ mod ignore;
 mod index;
 mod objects;
 mod private;
+mod reftable;
 mod replacements;
 mod repository;
 mod ssh;

@@ -1,7 +1,7 @@
 //! Refs under `refs/replace`, with which git shows one object in place of another, in `git status` and `git diff` too.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     ffi::OsStr,
     hash::{DefaultHasher, Hash, Hasher},
     os::unix::ffi::OsStrExt,
@@ -11,10 +11,14 @@ use std::{
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
-use super::{index::MAX_BYTES, repository::Repository};
+use super::{index::MAX_BYTES, reftable, repository::Repository};
 use crate::linux::files;
 
 const PREFIX: &str = "refs/replace/";
+/// Git merges tables as they come, so it has a few dozen at most.
+const MAX_TABLES: usize = 1000;
+/// A table can spell many long names in few bytes. Git's own are the prefix and a hash.
+const MAX_NAME_BYTES: usize = 255;
 
 /// Those that a repository had at the start, each as a digest of its name and its value.
 #[derive(Clone, Serialize, Deserialize)]
@@ -22,12 +26,19 @@ pub(super) struct Replacements(BTreeSet<u64>);
 
 impl Replacements {
     pub(super) fn of(work_tree: &Path) -> Self {
-        Self(list(work_tree).into_iter().map(|(_, digest)| digest).collect())
+        Self(list(work_tree).0.into_iter().map(|(_, digest)| digest).collect())
     }
 
     /// Names those that are new, or lead elsewhere now.
     pub(super) fn review(&self, work_tree: &Path) -> Option<String> {
-        let new = list(work_tree).into_iter().filter(|(_, digest)| !self.0.contains(digest));
+        let (refs, is_whole) = list(work_tree);
+        if !is_whole {
+            return Some(format!(
+                "In {work_tree:?}, the reftable is not as git writes it, so it may hide refs that make git show other \
+                 content than what is stored. Give git --no-replace-objects when you review."
+            ));
+        }
+        let new = refs.into_iter().filter(|(_, digest)| !self.0.contains(digest));
         let new = Vec::from_iter(new.map(|(name, _)| name));
         (!new.is_empty()).then(|| {
             format!(
@@ -39,8 +50,10 @@ impl Replacements {
     }
 }
 
-fn list(work_tree: &Path) -> Vec<(PathBuf, u64)> {
-    let Some(git_dir) = Repository::at(work_tree).map(|repository| repository.common_dir()) else { return Vec::new() };
+/// Also says whether all could be read.
+fn list(work_tree: &Path) -> (Vec<(PathBuf, u64)>, bool) {
+    let Some(repository) = Repository::at(work_tree) else { return (Vec::new(), true) };
+    let git_dir = repository.common_dir();
     let described = |name: &OsStr, value: &[u8]| {
         let mut digest = DefaultHasher::new();
         (name, value.trim_ascii()).hash(&mut digest);
@@ -64,5 +77,28 @@ fn list(work_tree: &Path) -> Vec<(PathBuf, u64)> {
             }
         }
     }
-    refs
+    // A linked work tree has tables of its own, and git lists any ref in those too.
+    for folder in BTreeSet::from([git_dir, repository.git_dir]) {
+        let Some(stacked) = in_tables(&folder.join("reftable")) else { return (refs, false) };
+        refs.extend(stacked.into_iter().filter_map(|(name, value)| Some(described(OsStr::from_bytes(&name), &value?))));
+    }
+    (refs, true)
+}
+
+/// A later table's record replaces an earlier one's.
+fn in_tables(folder: &Path) -> Option<BTreeMap<Vec<u8>, Option<Vec<u8>>>> {
+    let (list, mut refs) = (folder.join("tables.list"), BTreeMap::new());
+    let names = if list.exists() { files::read_small(&list).ok()? } else { Vec::new() };
+    let mut names = names.split(|byte| *byte == b'\n').filter(|name| !name.is_empty());
+    for name in names.by_ref().take(MAX_TABLES) {
+        let name = Some(OsStr::from_bytes(name)).filter(|_| !name.contains(&b'/'))?;
+        let table = files::read_up_to(&folder.join(name), MAX_BYTES).ok()?;
+        reftable::read(&table, |(name, value)| {
+            if name.starts_with(PREFIX.as_bytes()) {
+                refs.insert(Some(name).filter(|name| name.len() <= MAX_NAME_BYTES)?, value);
+            }
+            Some(())
+        })?;
+    }
+    names.next().is_none().then_some(refs)
 }
