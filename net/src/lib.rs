@@ -4,6 +4,7 @@ pub mod body;
 pub mod buffer;
 mod eager;
 pub mod headers;
+pub mod hold;
 pub mod http1;
 pub mod inbound;
 pub mod mask;

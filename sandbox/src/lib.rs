@@ -90,6 +90,9 @@ pub struct Secret {
 /// Says whether the bytes that have been read from the sandbox up to now may leave it. Once it says no, it always will.
 pub type OutboundCheck = Arc<dyn Fn() -> bool + Send + Sync>;
 
+/// Names a file for whose search the bytes that have been read from the sandbox up to now must wait.
+pub type OutboundHold = Arc<dyn Fn() -> Option<PathBuf> + Send + Sync>;
+
 /// An unpacked container image.
 #[derive(Clone)]
 pub struct Image {

@@ -6,7 +6,7 @@ use std::{
     net::{SocketAddr, TcpListener, TcpStream, UdpSocket},
 };
 
-use crate::{Check, Ending, Error, OutboundCheck, Spec};
+use crate::{Check, Ending, Error, OutboundCheck, OutboundHold, Spec};
 
 // The fields are private, or the compiler would call the code that uses these types unreachable.
 pub struct Sandbox(Infallible);
@@ -56,6 +56,10 @@ impl Sandbox {
     }
 
     pub fn outbound_check(&self) -> Option<OutboundCheck> {
+        match self.0 {}
+    }
+
+    pub fn outbound_hold(&self) -> Option<OutboundHold> {
         match self.0 {}
     }
 

@@ -197,3 +197,20 @@ fn a_password_of_the_projects_own_is_not_followed_into_its_files() {
         );
     });
 }
+
+#[test]
+fn a_key_in_a_large_file_that_is_saved_or_grows_is_hidden() {
+    each_user(|scene| {
+        let change = meanwhile(
+            "seq 400000 | cat - .env > new.log; cp ../huge ../moved; cat .env >> ../moved; mv ../moved moved.log
+             cat .env >> grown.log; cp ../huge clean.log",
+        );
+        scene.run(
+            &format!("{SECRET} truncate -s 17M ../huge grown.log; {change} sandbox"),
+            &format!(
+                r#"{HIDDEN}{MEANWHILE}; curl -so /dev/null $ANTHROPIC_BASE_URL/health; refused grep -l sk-ant-real *.log
+                   grep -q "A=$ANTHROPIC_API_KEY" new.log; refused test -s moved.log; test -s clean.log; append clean.log"#
+            ),
+        );
+    });
+}

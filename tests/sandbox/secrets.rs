@@ -159,6 +159,18 @@ fn a_short_run_does_not_wait_for_the_search_and_names_what_is_left() {
 }
 
 #[test]
+fn the_network_waits_for_the_search_of_a_file_that_the_command_has_opened() {
+    each_user(|scene| {
+        let ask = "curl -so /dev/null $ANTHROPIC_BASE_URL/health";
+        let outcome = scene.run(
+            "truncate -s 200M small.csv; truncate -s 500G data.csv; sandbox",
+            &format!("head -c1 small.csv; {ask}; head -c1 data.csv; mv data.csv moved; refused {ask} --max-time 1"),
+        );
+        assert!(outcome.stderr.contains("the network waits"), "{outcome}");
+    });
+}
+
+#[test]
 fn a_dummy_key_is_no_secret() {
     each_user(|scene| {
         let outcome = scene.run(

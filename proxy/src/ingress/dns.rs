@@ -10,6 +10,7 @@ use http::Method;
 use simple_dns::rdata::{A, RData};
 use simple_dns::{CLASS, OPCODE, Packet, PacketFlag, QTYPE, RCODE, ResourceRecord, TYPE};
 use tokio::net::UdpSocket;
+use tollgate_net::hold::Hold;
 use tollgate_policy::{Code, Destination, Host, HostName, Scheme};
 
 use super::{Listener, listen};
@@ -27,6 +28,11 @@ const TTL_SECONDS: u32 = 3600;
 pub trait Binder: Send + Sync {
     fn tcp(&self, address: SocketAddr) -> io::Result<TcpListener>;
     fn udp(&self, address: SocketAddr) -> io::Result<std::net::UdpSocket>;
+
+    /// What the bytes from this sandbox must wait for.
+    fn hold(&self) -> Option<Hold> {
+        None
+    }
 }
 
 pub(crate) async fn serve_dns(run: Arc<Run>, socket: UdpSocket, binder: Arc<dyn Binder>) {
@@ -129,7 +135,7 @@ impl Stub {
         }
         for (port, listener) in listeners {
             let kind = Listener::Captured(Destination { host: Host::Name(name.clone()), port });
-            listen(&self.run, listener, kind).map_err(failed)?;
+            listen(&self.run, listener, kind, self.binder.hold()).map_err(failed)?;
         }
         self.addresses.insert(name.clone(), (address, ports));
         Ok(address)

@@ -23,6 +23,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpStream;
 use tollgate_net::body::Body;
 use tollgate_net::headers::MAX_HEAD;
+use tollgate_net::hold::Hold;
 use tollgate_net::http1;
 use tollgate_net::wire::Wire;
 use tollgate_policy::{Code, Destination, Permit, Scheme};
@@ -52,11 +53,11 @@ pub(crate) enum Listener {
     HostPort(Permit),
 }
 
-pub(crate) fn listen(run: &Arc<Run>, listener: TcpListener, kind: Listener) -> io::Result<()> {
+pub(crate) fn listen(run: &Arc<Run>, listener: TcpListener, kind: Listener, hold: Option<Hold>) -> io::Result<()> {
     let owner = run.clone();
     run.spawn(accept_each(listener, move |stream, peer| {
         if owner.passes_check() {
-            admit(Caller { run: owner.latest().clone(), client: peer.ip(), token: None }, Wire::tcp(stream), &kind);
+            admit(Caller { run: owner.latest().clone(), client: peer.ip(), token: None }, stream, &kind, hold.clone());
         }
     })?);
     Ok(())
@@ -79,7 +80,8 @@ pub fn accept_each(
     })
 }
 
-fn admit(caller: Caller, wire: Wire, kind: &Listener) {
+fn admit(caller: Caller, stream: TcpStream, kind: &Listener, hold: Option<Hold>) {
+    let wire = if let Some(hold) = &hold { hold.on(stream) } else { Wire::tcp(stream) };
     let (run, kind) = (caller.run.clone(), kind.clone());
     let Ok(permit) = run.connections.clone().try_acquire_owned() else {
         return run.spawn(turn_away(caller, wire, too_many_connections()));
@@ -89,6 +91,10 @@ fn admit(caller: Caller, wire: Wire, kind: &Listener) {
     let wire = wire.holding(permit.clone()).with_check(run.check.get().cloned());
     run.spawn(async move {
         let _permit = permit;
+        // A hold must not use up the time that a client has for its first request.
+        if let Some(hold) = hold {
+            Box::pin(hold.wait()).await;
+        }
         match kind {
             Listener::Proxy => serve_http1(caller, wire, Handler::Proxy(Forwarder::default())).await,
             Listener::Provider(port) => serve_http1(caller, wire, Handler::Provider(port)).await,

@@ -53,7 +53,7 @@ impl Run {
         let open = |address: SocketAddr, kind: Listener| {
             let listener =
                 binder.tcp(address).map_err(|error| io::Error::new(error.kind(), format!("{address}: {error}")))?;
-            listen(self, listener, kind)
+            listen(self, listener, kind, binder.hold())
         };
         open((Ipv4Addr::LOCALHOST, PROXY_PORT).into(), Listener::Proxy)?;
         for port in ProviderPort::all(&self.gate) {

@@ -9,9 +9,10 @@ use std::time::Duration;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tollgate_engines::exit::TIMED_OUT;
+use tollgate_net::hold::Hold;
 use tollgate_proxy::Run;
 use tollgate_proxy::journal::Summary;
-use tollgate_sandbox::{Ending, Handle, OutboundCheck, Sandbox, Spec};
+use tollgate_sandbox::{Ending, Handle, OutboundCheck, OutboundHold, Sandbox, Spec};
 
 use crate::Failure;
 use crate::control::Control;
@@ -37,8 +38,18 @@ pub(super) fn attacher(runtime: &Runtime, run: &Arc<Run>) -> Attach {
             first_check.call_once(|| run.set_check(Arc::new(passes_all)));
         }
         let _inside_runtime = runtime.enter();
-        run.attach(Arc::new(Sockets(sandbox.binder())))
+        run.attach(Arc::new(Sockets(sandbox.binder(), sandbox.outbound_hold().map(announced))))
     })
+}
+
+/// Says once why the network does not answer.
+fn announced(awaited: OutboundHold) -> Hold {
+    let told = Once::new();
+    Hold(Arc::new(move || {
+        let Some(file) = awaited() else { return false };
+        told.call_once(|| eprintln!("tollgate: the network waits until {file:?} has been searched for your keys"));
+        true
+    }))
 }
 
 pub(super) fn execute(
@@ -156,7 +167,7 @@ impl Signals {
 }
 
 /// The proxy and the sandbox do not know each other, so they are introduced here.
-struct Sockets(tollgate_sandbox::Binder);
+struct Sockets(tollgate_sandbox::Binder, Option<Hold>);
 
 impl tollgate_proxy::inside::Binder for Sockets {
     fn tcp(&self, address: SocketAddr) -> io::Result<TcpListener> {
@@ -165,5 +176,9 @@ impl tollgate_proxy::inside::Binder for Sockets {
 
     fn udp(&self, address: SocketAddr) -> io::Result<UdpSocket> {
         self.0.udp(address)
+    }
+
+    fn hold(&self) -> Option<Hold> {
+        self.1.clone()
     }
 }

@@ -1,10 +1,11 @@
 //! The search for configured keys in files that are too large to hold up a start.
 //!
-//! What does not fit a start's allowance is searched while the command runs, and a key in it ends the run. Each verdict
-//! is remembered, so a file is searched once, and the next start knows of the key.
+//! What does not fit a start's allowance is searched while the command runs, and a key in it ends the run. The network
+//! waits for the search of a file that has been opened. Each verdict is remembered, so a file is searched once, and the
+//! next start knows of the key.
 
 use std::{
-    fs::{self, Metadata},
+    fs::{self, File, Metadata},
     hash::{DefaultHasher, Hash, Hasher},
     io::{self, BufRead, BufReader, Read},
     os::unix::fs::MetadataExt,
@@ -19,7 +20,7 @@ use std::{
 use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 
-use super::{Handle, files, git, scan::Scan, secrets::Secrets};
+use super::{Handle, files, git, scan::Scan, secrets::Secrets, watch::Unsearched};
 use crate::Secret;
 
 /// From memory, this much is searched in about 10 ms.
@@ -82,7 +83,7 @@ impl Backlog {
         if version == self.version_of(&found) {
             self.verdict(key.parse().ok())
         } else if is_urgent || !key.is_empty() || fits() {
-            self.search(file, form)
+            self.search(file, None, form)
         } else {
             self.put_off.lock().push((found.len(), file.into(), form));
             Verdict::PutOff
@@ -107,8 +108,9 @@ impl Backlog {
         key.and_then(|key| self.keys.get(key)).map_or(Verdict::Clean, |key| Verdict::Holds(key.name.clone()))
     }
 
-    fn search(&self, path: &Path, form: Form) -> Verdict {
-        let (file, found) = match files::open_regular(path) {
+    fn search(&self, path: &Path, open: Option<File>, form: Form) -> Verdict {
+        let opened = open.map_or_else(|| files::open_regular(path), |file| file.metadata().map(|found| (file, found)));
+        let (file, found) = match opened {
             Ok(opened) => opened,
             // It may only have been renamed.
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Verdict::PutOff,
@@ -131,33 +133,40 @@ impl Backlog {
         self.verdict(key)
     }
 
-    /// Searches what was put off, smallest first. `None` if there is nothing.
-    pub(super) fn start(mut self, sandbox: Handle) -> io::Result<Option<Searching>> {
+    /// Begins to watch what was put off. `None` if there is nothing.
+    pub(super) fn unsearched(&mut self) -> Option<Arc<Unsearched>> {
         let mut files = std::mem::take(self.put_off.get_mut());
-        if files.is_empty() {
-            return Ok(None);
-        }
         files.sort_by_key(|(bytes, ..)| *bytes);
+        let files = Vec::from_iter(files.into_iter().map(|(_, file, form)| (file, form)));
+        (!files.is_empty()).then(|| Arc::new(Unsearched::watch(files)))
+    }
+
+    /// A file that holds a key, or that the run's end finds unsearched, stays awaited. So the last bytes do not leave.
+    pub(super) fn start(self, unsearched: Arc<Unsearched>, sandbox: Handle) -> io::Result<Searching> {
         let backlog = Arc::new(self);
         let shared = backlog.clone();
         let thread = thread::Builder::new().spawn(move || {
             let mut left = Vec::new();
-            for (_, file, form) in files {
-                match shared.search(&file, form) {
+            while let Some((index, item)) = unsearched.next() {
+                let file = &item.path;
+                match shared.search(file, item.file.lock().take(), item.form) {
                     Verdict::Clean => {}
-                    Verdict::PutOff => left.push(file),
+                    Verdict::PutOff if shared.is_over.load(Relaxed) => break,
+                    Verdict::PutOff => left.push(file.clone()),
                     Verdict::Holds(key) => {
                         sandbox.kill();
                         return Err(format!(
                             "The run was ended: the real value of {key} is in {file:?}, which was too large to search \
-                             before the start. The command could read it, so replace the key."
+                             before the start. The network was closed in time, but the command may have printed or \
+                             stored what it read, so replace the key."
                         ));
                     }
                 }
+                unsearched.clear(index);
             }
-            Ok(left)
+            Ok([left, unsearched.paths()].concat())
         })?;
-        Ok(Some(Searching { backlog, thread }))
+        Ok(Searching { backlog, thread })
     }
 }
 

@@ -56,10 +56,10 @@ use self::{
     streams::Loan,
     sweep::Sweep,
     terminal::Terminal,
-    watch::Watch,
+    watch::{Unsearched, Watch},
 };
 pub use self::{binder::Binder, diagnosis::diagnose, identity::invoking_user, init::enter_if_init};
-use crate::{ENDED_BY_GUARD, Ending, Error, Misses, OutboundCheck, Spec};
+use crate::{ENDED_BY_GUARD, Ending, Error, Misses, OutboundCheck, OutboundHold, Spec};
 
 /// Makes this process non-dumpable, so that other processes of the same user cannot read its memory or environment.
 pub fn guard_own_memory() {
@@ -94,6 +94,7 @@ pub struct Sandbox {
     /// The start turns the one into the other.
     backlog: Option<Backlog>,
     searching: Option<Searching>,
+    unsearched: Option<Arc<Unsearched>>,
     /// What was set aside while the job was suspended.
     disarmed: Vec<String>,
     memory: Option<MemoryGroup>,
@@ -126,7 +127,8 @@ pub fn prepare(mut spec: Spec) -> Result<Sandbox, Error> {
     }
     let terminal = Terminal::among(&streams);
     let mut identity = Identity::choose();
-    let layout = Layout::plan(&mut spec, &mut identity, terminal.as_ref().and_then(Terminal::path))?;
+    let mut layout = Layout::plan(&mut spec, &mut identity, terminal.as_ref().and_then(Terminal::path))?;
+    let unsearched = layout.backlog.unsearched();
     let (init, events) = init.map_err(failed)?;
 
     let mapped = match (identity.mode, init.0) {
@@ -184,6 +186,7 @@ pub fn prepare(mut spec: Spec) -> Result<Sandbox, Error> {
         patrol: None,
         backlog: Some(layout.backlog),
         searching: None,
+        unsearched,
         disarmed: Vec::new(),
         memory,
         notices: layout.notices,
@@ -222,6 +225,12 @@ impl Sandbox {
         Some(Arc::new(move || shared.may_send()))
     }
 
+    /// `None` if every file was searched before the start.
+    pub fn outbound_hold(&self) -> Option<OutboundHold> {
+        let unsearched = self.unsearched.clone()?;
+        Some(Arc::new(move || unsearched.awaited().map(|item| item.path.clone())))
+    }
+
     /// Waits until the sandbox is built. If that fails the binder may too, and this gives the cause.
     pub fn await_ready(&mut self) -> Result<(), Error> {
         if self.inside.is_none() {
@@ -241,8 +250,9 @@ impl Sandbox {
             self.await_ready()?;
             let patrol = self.inside.clone().map(|inside| Patrolling::start(self.sweep.clone(), inside, self.handle()));
             self.patrol = patrol.transpose().map_err(|error| Step::Watch.failed(error))?;
-            let searching = self.backlog.take().map_or(Ok(None), |backlog| backlog.start(self.handle()));
-            self.searching = searching.map_err(|error| Step::Watch.failed(error))?;
+            let searching = self.backlog.take().zip(self.unsearched.clone());
+            let searching = searching.map(|(backlog, files)| backlog.start(files, self.handle()));
+            self.searching = searching.transpose().map_err(|error| Step::Watch.failed(error))?;
             self.started = true;
             self.handle.send(&Request::Start { foreground: self.terminal.as_mut().is_some_and(Terminal::lend) });
         }

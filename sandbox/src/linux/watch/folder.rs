@@ -61,6 +61,8 @@ pub(super) struct Folder {
     pub secret_names: BTreeMap<OsString, Kind>,
     /// The files that are masked or open, or have changed since they were last searched.
     pub entries: HashMap<OsString, Entry>,
+    /// How much has been searched of each file that is too large to be read whole.
+    pub searched_bytes: HashMap<OsString, u64>,
     /// Files whose rename has begun, by its cookie.
     pub moving: HashMap<u32, (OsString, Option<Entry>)>,
     /// Files that were replaced or removed, with their last names.
@@ -87,6 +89,9 @@ impl Folder {
 
     /// `is_linking` says that the command may have been making a hard link at the time.
     pub(super) fn note(&mut self, Event { kind, cookie, name, .. }: &Event, is_linking: bool, pulse: Option<u64>) {
+        if kind.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO | ReadFlags::MOVED_FROM | ReadFlags::DELETE) {
+            self.searched_bytes.remove(name);
+        }
         if kind.contains(ReadFlags::MOVED_FROM) {
             self.moving.insert(*cookie, (name.clone(), self.entries.remove(name)));
             return;

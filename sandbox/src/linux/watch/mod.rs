@@ -12,6 +12,7 @@ mod names;
 mod queue;
 mod saves;
 mod state;
+mod unsearched;
 
 use std::{
     collections::BTreeMap,
@@ -29,6 +30,7 @@ use rustix::{
     io::retry_on_intr,
 };
 
+pub(super) use self::unsearched::Unsearched;
 use self::{breach::Breach, state::State};
 use super::{
     Handle,

@@ -1,6 +1,16 @@
 //! Hides a secret again when the user saves or copies it, and finds out whether the command got to it first.
 
-use std::{ffi::OsStr, fs, io, os::unix::fs::MetadataExt, path::Path, thread, time::Duration};
+use std::{
+    ffi::OsStr,
+    fs::{self, File},
+    io,
+    os::unix::fs::{FileExt, MetadataExt},
+    path::Path,
+    thread,
+    time::Duration,
+};
+
+use secrecy::ExposeSecret;
 
 use super::{
     Breach, State,
@@ -12,11 +22,13 @@ use crate::linux::{
     files, git,
     inside::Holding,
     message::{Mount, Source},
+    scan::Scan,
     secrets::{Kind, Redacted},
 };
 
-/// Nobody saves a secret into a larger file by hand, and each write to a file has it searched again.
-const MAX_COPY_BYTES: u64 = 1 << 20;
+/// Everything waits for a search, and a sparse file of any size takes no time to make.
+const MAX_GROWTH_BYTES: u64 = 1 << 30;
+const PIECE_BYTES: usize = 8 << 20;
 /// How often a file may be renamed between a search and its mask before we give up on it.
 const MAX_TRIES: usize = 100;
 
@@ -63,7 +75,7 @@ impl State {
         let kind = secret_kind.unwrap_or(if is_named_so { Kind::Copy } else { Kind::KnownValues });
         let earlier_excuses = self.spare_excuses.clone();
         let (mut before, cover) = (watched.folder.entries[name].activity, watched.folder.entries[name].cover);
-        let (file, redacted) = self.search(&path, kind, cover != Cover::Bare)?.unzip();
+        let (file, redacted) = self.search(watch, &path, kind, cover != Cover::Bare)?.unzip();
         let (redacted, mut masked, mut holding) = (redacted.flatten(), Ok(()), Holding::No);
         if let (Some(file), Some(redacted)) = (&file, &redacted) {
             let source = Source::ReadOnlyFile { content: redacted.content.clone(), mode: file.mode() & 0o777 };
@@ -128,7 +140,72 @@ impl State {
     }
 
     /// `None` if there is no regular file that we may read.
-    fn search(&self, path: &Path, kind: Kind, is_masked: bool) -> io::Result<Option<(fs::Metadata, Option<Redacted>)>> {
+    fn search(
+        &mut self,
+        watch: i32,
+        path: &Path,
+        kind: Kind,
+        is_masked: bool,
+    ) -> io::Result<Option<(fs::Metadata, Option<Redacted>)>> {
+        let Some((found, text)) =
+            self.read(path, |file, found| files::content_of(file, found, files::MAX_FILE_BYTES))?
+        else {
+            return Ok(None);
+        };
+        let name = path.file_name().unwrap_or_default();
+        let searched = self.watched.get_mut(&watch).and_then(|it| it.folder.searched_bytes.remove(name));
+        let redacted = match text {
+            Ok(text) => self
+                .secrets
+                .redact(kind, &text)
+                .or_else(|| is_masked.then(|| Redacted { content: text, keys: Vec::new(), tokens: Vec::new() })),
+            Err(_) if kind > Kind::Copy || is_masked => self.secrets.redact(Kind::Whole, b""),
+            Err(_) if Kind::of(path).is_none() => None,
+            Err(_) => {
+                let key =
+                    self.key_in_large(path, &found, searched.filter(|bytes| *bytes <= found.len()).unwrap_or(0))?;
+                if let Some(watched) = self.watched.get_mut(&watch).filter(|_| key.is_none()) {
+                    watched.folder.searched_bytes.insert(name.into(), found.len());
+                }
+                key.map(|key| Redacted { content: Vec::new(), keys: vec![key], tokens: Vec::new() })
+            }
+        };
+        Ok(Some((found, redacted)))
+    }
+
+    /// Names a key in what follows the `searched` bytes. To search it all after each write would stall the network for
+    /// as long as a database is in use.
+    fn key_in_large(&mut self, path: &Path, found: &fs::Metadata, searched: u64) -> io::Result<Option<String>> {
+        let keys = Vec::from_iter(self.secrets.unmistakable());
+        let values = keys.iter().map(|key| key.value.expose_secret().as_bytes());
+        let Some(overlap) = values.clone().map(<[u8]>::len).max().filter(|_| searched < found.len()) else {
+            return Ok(None);
+        };
+        let (mut scan, end) = (Scan::new(values), found.len().min(searched.saturating_add(MAX_GROWTH_BYTES)));
+        for start in (searched.saturating_sub(overlap as u64)..end).step_by(PIECE_BYTES) {
+            let piece = |file: &File, _: &fs::Metadata| {
+                let mut piece = vec![0; PIECE_BYTES.min((end - start) as usize)];
+                file.read_at(&mut piece, start).map(|length| piece.truncate(length)).map(|()| piece)
+            };
+            match self.read(path, piece)? {
+                Some((now, Ok(piece))) if now.ino() == found.ino() && !scan.has_found() => scan.push(&piece),
+                _ => break,
+            }
+        }
+        let key = scan.finish().map(|index| keys[index].name.clone());
+        if key.is_none() && end < found.len() {
+            self.notices
+                .insert(format!("{path:?} grew by over 1 GiB at once, and the rest was not searched for your keys."));
+        }
+        Ok(key)
+    }
+
+    /// Opens the file for the one read that `content` makes, and tells every run that this was Tollgate.
+    fn read(
+        &self,
+        path: &Path,
+        content: impl FnOnce(&File, &fs::Metadata) -> io::Result<Vec<u8>>,
+    ) -> io::Result<Option<(fs::Metadata, io::Result<Vec<u8>>)>> {
         if !path.symlink_metadata().is_ok_and(|found| found.is_file()) {
             return Ok(None);
         }
@@ -136,8 +213,7 @@ impl State {
         // The kernel merges like events that follow each other. This watch's events keep ours apart from the command's.
         let watch = self.queue.watch(&files::handle_of(&file), READS)?;
         let found = file.metadata()?;
-        let text =
-            files::content_of(&file, &found, if kind > Kind::Copy { files::MAX_FILE_BYTES } else { MAX_COPY_BYTES });
+        let text = content(&file, &found);
         // A file that has been removed causes no events in its folder.
         let has_read = found.nlink() > 0 && text.as_ref().is_ok_and(|text| !text.is_empty());
         let reads = u8::from(has_read) + u8::from(file.metadata()?.nlink() > 0);
@@ -150,14 +226,7 @@ impl State {
                 reads,
             })
         })?;
-        let redacted = match text {
-            Ok(text) => self
-                .secrets
-                .redact(kind, &text)
-                .or_else(|| is_masked.then(|| Redacted { content: text, keys: Vec::new(), tokens: Vec::new() })),
-            Err(_) => self.secrets.redact(Kind::Whole, b"").filter(|_| kind > Kind::Copy),
-        };
-        Ok(Some((found, redacted)))
+        Ok(Some((found, text)))
     }
 
     /// A file that cannot be read now may be opened up later, so it stays on the list.

@@ -146,7 +146,11 @@ impl State {
                 }
             }
             let (_, watched) = state.follow_files_in(folder)?;
-            watched.is_searched = true;
+            if !std::mem::replace(&mut watched.is_searched, true) {
+                // What these hold now is left to the search at the start.
+                let lengths = files::entries(folder).filter_map(|it| Some((it.file_name(), it.metadata().ok()?.len())));
+                watched.folder.searched_bytes.extend(lengths.filter(|(_, bytes)| *bytes > files::MAX_FILE_BYTES));
+            }
             watched.folder.add_masked(name, *kind);
         }
         state.secrets.unfollow_those_in(env);
@@ -269,6 +273,7 @@ impl State {
         let inside = self.inside()?;
         let Some(watched) = self.watched.get_mut(&watch).filter(|watched| watched.is_searched) else { return Ok(()) };
         watched.folder.entries.clear();
+        watched.folder.searched_bytes.clear();
         for file in files::entries(&watched.path_now()?) {
             let is_masked =
                 inside.is_guarded(&file.path()) && !matches!(self.view.cover_of(&file.path()), Some(Source::Frozen));
