@@ -8,6 +8,7 @@ mod policy;
 mod reply;
 mod request;
 mod text;
+mod tls;
 mod upload;
 mod wire;
 mod workflow;
@@ -27,11 +28,13 @@ pub const TARGETS: &[(&str, Check)] = &[
     ("policy", policy::file),
     ("push", upload::push),
     ("query", workflow::query),
+    ("records", tls::records),
     ("request", request::body),
     ("response", wire::response),
     ("route", request::route),
     ("sanitiser", text::sanitiser),
     ("scrubber", wire::scrubber),
+    ("server", wire::server),
     ("template", workflow::template),
     ("usage", reply::usage),
 ];

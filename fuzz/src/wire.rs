@@ -1,15 +1,20 @@
 //! What the proxy reads from a connection.
 
 use std::net::{IpAddr, Ipv4Addr};
+use std::sync::mpsc;
 
+use futures_util::FutureExt;
+use http_body_util::BodyExt;
 use simple_dns::Packet;
 use tokio::runtime::{Builder, Runtime};
+use tollgate_net::incoming::Incoming;
+use tollgate_net::{body, http1};
 use tollgate_policy::Destination;
 use tollgate_proxy::{SHORTEST_SECRET, parsers};
 
 use crate::{first_line, is_taken_from, split};
 
-fn block_on<T>(work: impl Future<Output = T>) -> T {
+pub(crate) fn block_on<T>(work: impl Future<Output = T>) -> T {
     thread_local!(static RUNTIME: Runtime = Builder::new_current_thread().enable_time().build().unwrap());
     RUNTIME.with(|runtime| runtime.block_on(work))
 }
@@ -44,10 +49,35 @@ pub(crate) fn head(input: &[u8]) {
     }
 }
 
+/// Any split gives the same requests, and each is taken from what follows the one before.
+pub(crate) fn server(input: &[u8]) {
+    let read = |reads: &[&[u8]]| {
+        let (sender, seen) = mpsc::channel();
+        let service = move |request: http::Request<Incoming>| {
+            let (sender, (head, content)) = (sender.clone(), request.into_parts());
+            let answer = content.collect().map(move |content| {
+                let content = content.map(|content| content.to_bytes()).ok();
+                sender.send((head.method, head.uri.to_string(), head.headers, content)).unwrap();
+                http::Response::new(body::full(""))
+            });
+            answer.boxed()
+        };
+        block_on(http1::serve(parsers::wire(reads), Default::default(), Box::new(service)));
+        Vec::from_iter(seen)
+    };
+    let whole = read(&[input]);
+    assert_eq!(read(&split(input)), whole);
+    let parts = whole
+        .iter()
+        .flat_map(|(method, .., content)| [method.as_str().as_bytes(), content.as_deref().unwrap_or_default()]);
+    assert!(is_taken_from(&Vec::from_iter(parts).concat(), input));
+    assert!(whole.iter().rev().skip(1).all(|(.., content)| content.is_some()), "a broken body is the last");
+}
+
 /// Any split gives the same response, and any bytes come back whole when they are sent in chunks.
 pub(crate) fn response(input: &[u8]) {
     let read = |reads: &[&[u8]]| {
-        let (mut inbound, mut body) = (parsers::Inbound::answering(&Default::default()), Vec::new());
+        let (mut inbound, mut body) = (http1::Inbound::answering(&Default::default()), Vec::new());
         reads.iter().filter(|read| !read.is_empty()).for_each(|read| inbound.feed(read, &mut body));
         let is_reusable = inbound.left_cleanly();
         inbound.feed(b"", &mut body);

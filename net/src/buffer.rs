@@ -3,18 +3,16 @@
 //! The allocator keeps a large block that another thread has freed, so bodies would take several times their limit. A
 //! large one therefore gets pages of its own, which go back to the kernel when it is dropped.
 
-use std::io::{self, Write};
+use std::io;
 
-use bytes::Bytes;
+use bytes::{BufMut, Bytes};
 use memmap2::MmapMut;
+use tokio::io::{AsyncRead, AsyncReadExt};
 
-/// Enough for the usual conversation, which is then never moved.
-const MIN_ALLOCATION: usize = 256 << 10;
 const MAX_ON_HEAP: usize = 2 << 20;
 
 pub struct Buffer {
     store: Store,
-    declared: Option<usize>,
     most: usize,
 }
 
@@ -25,35 +23,58 @@ enum Store {
 }
 
 impl Buffer {
-    /// A declared length is believed only in step with what arrives, so that a claim alone allocates little.
-    pub fn new(declared: Option<usize>, most: usize) -> Self {
-        Self { store: Store::Heap(Vec::new()), declared, most }
+    pub fn new(most: usize) -> Self {
+        Self { store: Store::Heap(Vec::new()), most }
     }
 
     /// Fails with `FileTooLarge` past the most that it may hold.
     pub fn extend(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let length = self.as_ref().len() + bytes.len();
+        self.reserve(bytes.len())?;
+        match &mut self.store {
+            Store::Heap(heap) => heap.extend_from_slice(bytes),
+            Store::Mapped(pages, used) => {
+                pages[*used..][..bytes.len()].copy_from_slice(bytes);
+                *used += bytes.len();
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes room for `count` more bytes, or fails like [`Self::extend`].
+    pub fn reserve(&mut self, count: usize) -> io::Result<()> {
+        let length = self.as_ref().len() + count;
         match &mut self.store {
             _ if length > self.most => return Err(io::ErrorKind::FileTooLarge.into()),
-            Store::Heap(heap) if length <= MAX_ON_HEAP => {
-                if heap.capacity() < length {
-                    let wanted = self.declared.unwrap_or(0).min(MIN_ALLOCATION.max(2 * heap.len()));
-                    heap.reserve(wanted.saturating_sub(heap.len()));
-                }
-                heap.extend_from_slice(bytes);
-            }
+            Store::Heap(heap) if length <= MAX_ON_HEAP => heap.reserve(count),
             Store::Heap(heap) => {
                 let mut pages = MmapMut::map_anon(self.most)?;
                 // A fault for each small page would double the cost of the call. A kernel may lack large ones.
                 #[cfg(target_os = "linux")]
                 let _ = pages.advise(memmap2::Advice::HugePage);
-                let mut room = &mut pages[..];
-                room.write_all(heap).and_then(|()| room.write_all(bytes))?;
-                self.store = Store::Mapped(pages, length);
+                pages[..heap.len()].copy_from_slice(heap);
+                self.store = Store::Mapped(pages, heap.len());
             }
-            Store::Mapped(pages, used) => pages[std::mem::replace(used, length)..length].copy_from_slice(bytes),
+            Store::Mapped(..) => {}
         }
         Ok(())
+    }
+
+    /// Reads into room that was reserved, until `count` bytes have come or `source` has ended. Returns how many came.
+    pub async fn fill(&mut self, source: &mut (dyn AsyncRead + Send + Unpin), count: usize) -> io::Result<usize> {
+        let mut left = count;
+        while left > 0 {
+            let read = match &mut self.store {
+                Store::Heap(heap) => source.read_buf(&mut heap.limit(left)).await?,
+                Store::Mapped(pages, used) => {
+                    source.read(&mut pages[*used..][..left]).await.inspect(|read| *used += read)?
+                }
+            };
+            if read == 0 {
+                break;
+            }
+            left -= read;
+        }
+        Ok(count - left)
     }
 }
 
@@ -76,15 +97,23 @@ impl From<Buffer> for Bytes {
 mod tests {
     use super::*;
 
-    #[test]
-    fn it_holds_what_it_was_given_up_to_its_limit() {
+    #[tokio::test]
+    async fn it_holds_what_it_was_given_up_to_its_limit() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut all = vec![0; 3 * MAX_ON_HEAP];
         random.fill(&mut all);
         for length in [0, 1, MAX_ON_HEAP, MAX_ON_HEAP + 1, all.len()] {
-            for declared in [None, Some(length)] {
-                let mut buffer = Buffer::new(declared, length);
-                all[..length].chunks(random.usize(1..MAX_ON_HEAP * 2)).for_each(|piece| buffer.extend(piece).unwrap());
+            for is_read in [false, true] {
+                let mut buffer = Buffer::new(length);
+                for piece in all[..length].chunks(random.usize(1..MAX_ON_HEAP * 2)) {
+                    if is_read {
+                        buffer.reserve(piece.len()).unwrap();
+                        let mut longer = AsyncReadExt::chain(piece, &b"more"[..]);
+                        assert_eq!(buffer.fill(&mut longer, piece.len()).await.unwrap(), piece.len());
+                    } else {
+                        buffer.extend(piece).unwrap();
+                    }
+                }
                 assert_eq!(buffer.extend(b"x").unwrap_err().kind(), io::ErrorKind::FileTooLarge);
                 assert!(Bytes::from(buffer) == all[..length]);
             }

@@ -6,7 +6,6 @@ use http::header::{CONNECTION, EXPECT, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, 
 use http::{HeaderMap, HeaderName};
 
 pub const MAX_HEAD: usize = 64 * 1024;
-/// As many as the HTTP server takes.
 pub const MAX_HEADERS: usize = 100;
 
 /// The elements of a comma-separated header, over all its lines.

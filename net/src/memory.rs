@@ -1,4 +1,4 @@
-//! Limits on the request bodies that are in memory at once. A body is charged as it arrives.
+//! Limits on the request bodies that are in memory at once. A body is charged in steps, as it arrives.
 //!
 //! Uploads that each held a part of what they need could wait for each other for ever. So the size of one body is set
 //! aside from each limit, and one upload at a time may use it to finish.

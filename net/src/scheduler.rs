@@ -21,6 +21,7 @@ fn drive(runtime: &Runtime, work: Pin<&mut dyn Future<Output = ()>>) {
 
 thread_local! {
     static IS_HURRIED: Cell<bool> = const { Cell::new(false) };
+    static HAS_GIVEN_WAY: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Lets the other calls that are ready take the same step before this one takes its next.
@@ -33,9 +34,16 @@ pub fn give_way() -> impl Future<Output = ()> {
         if std::mem::replace(&mut has_waited, true) || IS_HURRIED.get() {
             return Poll::Ready(());
         }
+        HAS_GIVEN_WAY.set(true);
         cx.waker().wake_by_ref();
         Poll::Pending
     })
+}
+
+/// Takes a step of some work, and says whether that gave way. Then its task is polled again whatever else happens.
+pub(crate) fn noting_way<T>(step: impl FnOnce() -> T) -> (T, bool) {
+    HAS_GIVEN_WAY.set(false);
+    (step(), HAS_GIVEN_WAY.get())
 }
 
 /// Runs `work`, which does not give way if `is_hurried`.
@@ -53,7 +61,6 @@ mod tests {
     use std::sync::{Arc, Mutex};
 
     use super::*;
-    use crate::eager::eagerly;
 
     #[tokio::test]
     async fn calls_take_each_step_together_unless_they_are_hurried() {
@@ -67,7 +74,7 @@ mod tests {
                         give_way().await;
                     }
                 };
-                tokio::spawn(eagerly(Box::pin(async move { hurried_if(is_hurried, pin!(steps)).await })))
+                tokio::spawn(async move { hurried_if(is_hurried, pin!(steps)).await })
             };
             tokio::try_join!(call("a"), call("b")).unwrap();
             assert_eq!(*order.lock().unwrap(), expected);

@@ -1,6 +1,5 @@
 //! One type for every byte stream, so that HTTP and TLS code is compiled once.
 
-use std::cell::RefCell;
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::pin::Pin;
@@ -8,14 +7,12 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::{Buf, Bytes};
+use bytes::{Buf, BufMut, Bytes};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::Sleep;
 
 const SMALL_WRITE: usize = 4096;
-/// One byte less than hyper's buffer, so that no read fills it.
-const MAX_CAPPED_READ: u64 = 16 * 1024 - 1;
 
 pub trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
@@ -27,15 +24,7 @@ pub type Check = Arc<dyn Fn() -> bool + Send + Sync>;
 pub struct Wire {
     unread: Bytes,
     transport: Transport,
-    reading: Reading,
     extras: Option<Box<Extras>>,
-}
-
-#[derive(Clone, Copy)]
-enum Reading {
-    AsAsked,
-    Ahead,
-    Capped,
 }
 
 /// What only a client's connection has.
@@ -66,32 +55,7 @@ impl Wire {
     }
 
     fn over(transport: Transport) -> Self {
-        Self { unread: Bytes::new(), transport, reading: Reading::AsAsked, extras: None }
-    }
-
-    /// For rustls, which asks for 4 KiB at a time: that is many system calls for one burst of events.
-    pub fn reading_ahead(self) -> Self {
-        Self { reading: Reading::Ahead, ..self }
-    }
-
-    /// For hyper, which doubles its buffer whenever a read fills it, and keeps it while the reply streams.
-    pub fn with_capped_reads(self) -> Self {
-        Self { reading: Reading::Capped, ..self }
-    }
-
-    /// The buffer is the thread's, so a connection that is waiting holds none.
-    fn read_ahead(&mut self, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        thread_local! {
-            static SCRATCH: RefCell<Vec<u8>> = RefCell::new(vec![0; 64 * 1024]);
-        }
-        SCRATCH.with_borrow_mut(|scratch| {
-            let mut scratch = ReadBuf::new(scratch);
-            ready!(self.io().poll_read(cx, &mut scratch))?;
-            let (now, later) = scratch.filled().split_at(scratch.filled().len().min(buf.remaining()));
-            buf.put_slice(now);
-            self.unread = Bytes::copy_from_slice(later);
-            Poll::Ready(Ok(()))
-        })
+        Self { unread: Bytes::new(), transport, extras: None }
     }
 
     /// Keeps `held` for as long as the connection lives.
@@ -132,9 +96,20 @@ impl Wire {
 
     /// Makes `bytes` the next to be read.
     pub fn unread(&mut self, bytes: &[u8]) {
-        if !bytes.is_empty() {
+        if self.unread.is_empty() {
+            self.unread = Bytes::copy_from_slice(bytes);
+        } else {
             self.unread = [bytes, &self.unread].concat().into();
         }
+    }
+
+    pub(crate) fn has_unread(&self) -> bool {
+        !self.unread.is_empty()
+    }
+
+    /// The next `count` bytes, if they have all been read ahead.
+    pub(crate) fn take_exactly(&mut self, count: u64) -> Option<Bytes> {
+        (count <= self.unread.len() as u64).then(|| self.unread.split_to(count as usize))
     }
 
     pub fn take_unread(&mut self) -> Bytes {
@@ -142,11 +117,42 @@ impl Wire {
     }
 
     /// The socket, if nothing lies between it and the reader.
-    #[cfg(target_os = "linux")]
     pub fn bare(&self) -> Option<&TcpStream> {
         match &self.transport {
             Transport::Tcp(stream) if self.unread.is_empty() => Some(stream),
             _ => None,
+        }
+    }
+
+    /// Takes the bare socket off the runtime. The wire then only holds what it was given to hold.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn take_socket(&mut self) -> io::Result<std::net::TcpStream> {
+        match std::mem::replace(&mut self.transport, Transport::Layered(Box::new(tokio::io::empty()))) {
+            Transport::Tcp(stream) => stream.into_std(),
+            Transport::Layered(_) => Err(io::ErrorKind::Unsupported.into()),
+        }
+    }
+
+    /// Reads while more is known to be on its way.
+    ///
+    /// After a short read Tokio waits for the kernel's next word, so every other upload gets its turn and all are in
+    /// memory at once. But a read makes room, which a sender on this machine has filled by the time that it returns.
+    pub(crate) fn poll_read_more(
+        &mut self,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+        most: u64,
+    ) -> Poll<io::Result<()>> {
+        let before = buf.filled().len();
+        let Some(stream) = self.bare() else { return Pin::new(&mut self.take(most)).poll_read(cx, buf) };
+        loop {
+            ready!(stream.poll_read_ready(cx))?;
+            match stream.try_read_buf(&mut (&mut *buf).limit(most.try_into().unwrap_or(usize::MAX))) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                read => {
+                    return Poll::Ready(read.and_then(|_| self.checker()()).inspect_err(|_| buf.set_filled(before)));
+                }
+            }
         }
     }
 
@@ -162,11 +168,7 @@ impl AsyncRead for Wire {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         if self.unread.is_empty() {
             let before = buf.filled().len();
-            ready!(match (self.reading, &self.transport) {
-                (Reading::Ahead, Transport::Tcp(_)) => self.read_ahead(cx, buf),
-                (Reading::Capped, _) => Pin::new(&mut self.io().take(MAX_CAPPED_READ)).poll_read(cx, buf),
-                _ => self.io().poll_read(cx, buf),
-            })?;
+            ready!(self.io().poll_read(cx, buf))?;
             return Poll::Ready(self.checker()().inspect_err(|_| buf.set_filled(before)));
         }
         let count = self.unread.len().min(buf.remaining());

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use http::{Request, Response};
-use hyper::body::Incoming;
 pub use tollgate_net::body::{Body, attach, full as full_body, json as json_response, response};
 pub use tollgate_net::headers::{basic_login, target};
 pub use tollgate_net::http1::serve as serve_http1;
+pub use tollgate_net::incoming::Incoming;
 pub use tollgate_net::memory::{MAX_BODY, MemoryLimit};
 pub use tollgate_net::wire::Wire;
 

@@ -4,7 +4,6 @@ use std::io::{self, Cursor};
 use std::sync::Arc;
 
 use tokio::io::AsyncReadExt;
-pub use tollgate_net::inbound::Inbound;
 use tollgate_net::wire::Wire;
 use tollgate_policy::Destination;
 
@@ -42,7 +41,7 @@ pub fn scrubbed(secret: &str, reads: &[&[u8]]) -> Vec<u8> {
     passed.collect()
 }
 
-fn wire(reads: &[&[u8]]) -> Wire {
+pub fn wire(reads: &[&[u8]]) -> Wire {
     let pieces = Vec::from_iter(reads.iter().map(|read| io::Result::Ok(Cursor::new(read.to_vec()))));
     let reader = tokio_util::io::StreamReader::new(futures_util::stream::iter(pieces));
     Wire::layered(tokio::io::join(reader, tokio::io::sink()))

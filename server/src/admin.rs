@@ -8,8 +8,7 @@ use std::sync::atomic::Ordering;
 use futures_util::FutureExt;
 use futures_util::future::{AbortHandle, Abortable};
 use http::{Method, Request, Response, StatusCode};
-use hyper::body::Incoming;
-use tollgate_proxy::host::{self, Body, Wire, accept_each};
+use tollgate_proxy::host::{self, Body, Incoming, Wire, accept_each};
 
 use super::Server;
 use super::connection_set::ConnectionSet;

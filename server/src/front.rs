@@ -2,11 +2,10 @@
 
 use http::header::{HOST, PROXY_AUTHORIZATION};
 use http::{Method, Request, Response, StatusCode};
-use hyper::body::Incoming;
 use tollgate_net::scheduler::give_way;
 use tollgate_policy::api::Api;
 use tollgate_policy::{Code, Destination, Scheme};
-use tollgate_proxy::host::{self, Access, Body, CALLER_KEY, Caller, ProviderPort, Refusal, Upstream, target};
+use tollgate_proxy::host::{self, Access, Body, CALLER_KEY, Caller, Incoming, ProviderPort, Refusal, Upstream, target};
 
 use super::connection::Connection;
 use super::tenants::Session;

@@ -2,9 +2,12 @@
 
 use std::borrow::Cow;
 
-use wide::u8x16;
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x16, u8x64};
 
 use super::Span;
+
+const LAST_CONTROL: u8 = 0x1F;
 
 /// A valid JSON string, decoded only on demand.
 #[derive(Clone, Copy)]
@@ -47,9 +50,12 @@ fn unescape(quoted: &str) -> String {
 /// The position of the quote that closes the string whose content starts at `at`, and whether it has escapes.
 #[inline(always)]
 fn closing_quote(bytes: &[u8], mut at: usize) -> Option<(usize, bool)> {
-    while let Some(&chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk::<16>) {
-        let lanes = u8x16::from_array(chunk);
-        let found = (equal(lanes, b'"') | equal(lanes, b'\\') | control(lanes)).to_bitmask();
+    // Most strings are keys and names, which end before a choice of instructions would pay.
+    for chunk in bytes.get(at..)?.as_chunks::<16>().0.iter().take(2) {
+        let found = dispatch!(Level::baseline(), simd => {
+            let lanes = u8x16::from_slice(simd, chunk);
+            (lanes.simd_eq(b'"') | lanes.simd_eq(b'\\') | lanes.simd_le(LAST_CONTROL)).to_bitmask()
+        });
         if found != 0 {
             at += found.trailing_zeros() as usize;
             if bytes.get(at) == Some(&b'"') {
@@ -59,38 +65,44 @@ fn closing_quote(bytes: &[u8], mut at: usize) -> Option<(usize, bool)> {
         }
         at += 16;
     }
-    let end = closing_quote_among_escapes(bytes, at)?;
-    Some((end, bytes.get(at..end)?.contains(&b'\\')))
+    closing_quote_of_long(bytes, at)
+}
+
+#[inline(never)]
+fn closing_quote_of_long(bytes: &[u8], at: usize) -> Option<(usize, bool)> {
+    dispatch!(Level::new(), simd => closing_quote_among_escapes(simd, bytes, at))
 }
 
 /// Source code has an escape every few words. Bit masks over 64 bytes avoid a mispredicted branch for each.
-#[inline(never)]
-fn closing_quote_among_escapes(bytes: &[u8], mut at: usize) -> Option<usize> {
+#[inline(always)]
+fn closing_quote_among_escapes(simd: impl Simd, bytes: &[u8], mut at: usize) -> Option<(usize, bool)> {
     const ODD_BITS: u64 = 0xAAAA_AAAA_AAAA_AAAA;
-    let mut first_is_escaped = 0;
-    let mut checked_to = 0;
+    let (mut first_is_escaped, mut escapes, mut checked_to) = (0, 0, 0);
     loop {
         let rest = bytes.get(at..)?;
-        let masks = match rest.first_chunk() {
-            Some(block) => Masks::of(block),
+        let lanes = match rest.first_chunk::<64>() {
+            Some(block) => u8x64::from_slice(simd, block),
             None => {
                 // The padding is control characters, which end the search.
                 let mut block = [0; 64];
                 block[..rest.len()].copy_from_slice(rest);
-                Masks::of(&block)
+                u8x64::from_slice(simd, &block)
             }
         };
+        let (is_quote, is_backslash) = (lanes.simd_eq(b'"'), lanes.simd_eq(b'\\'));
+        let backslashes = is_backslash.to_bitmask();
         // The subtraction borrows through each run of backslashes, which tells runs of odd length from even ones.
-        let starts = masks.backslashes & !first_is_escaped;
+        let starts = backslashes & !first_is_escaped;
         let codes = ((starts << 1) | ODD_BITS).wrapping_sub(starts) ^ ODD_BITS;
-        let escaped = codes ^ (masks.backslashes | first_is_escaped);
-        first_is_escaped = (codes & masks.backslashes) >> 63;
+        let escaped = codes ^ (backslashes | first_is_escaped);
+        first_is_escaped = (codes & backslashes) >> 63;
 
-        let stops = masks.stops & !escaped;
-        let before_stop = stops.wrapping_sub(1) & !stops;
-        let mut unusual = escaped & !masks.usual_escapes & before_stop;
+        let stops = (is_quote | lanes.simd_le(LAST_CONTROL)).to_bitmask() & !escaped;
+        let within = escaped & stops.wrapping_sub(1) & !stops;
+        escapes |= within;
+        let mut unusual = within & !(is_quote | is_backslash | lanes.simd_eq(b'n') | lanes.simd_eq(b't')).to_bitmask();
         if unusual != 0 {
-            unusual &= !rest.first_chunk().map_or(0, simple_unicode_escapes);
+            unusual &= !simple_unicode_escapes(lanes);
         }
         while unusual != 0 {
             let position = at + unusual.trailing_zeros() as usize;
@@ -101,65 +113,19 @@ fn closing_quote_among_escapes(bytes: &[u8], mut at: usize) -> Option<usize> {
         }
         if stops != 0 {
             let end = at + stops.trailing_zeros() as usize;
-            return (bytes.get(end) == Some(&b'"')).then_some(end);
+            return (bytes.get(end) == Some(&b'"')).then_some((end, escapes != 0));
         }
         at += 64;
     }
 }
 
-/// One bit for each byte of a block.
-#[derive(Default)]
-struct Masks {
-    backslashes: u64,
-    /// Quotes and control characters.
-    stops: u64,
-    /// Bytes that need no further check after a backslash.
-    usual_escapes: u64,
-}
-
-impl Masks {
-    #[inline(always)]
-    fn of(block: &[u8; 64]) -> Self {
-        let mut masks = Self::default();
-        for (index, &chunk) in block.as_chunks::<16>().0.iter().enumerate() {
-            let lanes = u8x16::from_array(chunk);
-            let bits = |found: u8x16| u64::from(found.to_bitmask()) << (16 * index);
-            let (quotes, backslashes) = (equal(lanes, b'"'), equal(lanes, b'\\'));
-            masks.backslashes |= bits(backslashes);
-            masks.stops |= bits(quotes | control(lanes));
-            masks.usual_escapes |= bits(quotes | backslashes | equal(lanes, b'n') | equal(lanes, b't'));
-        }
-        masks
-    }
-}
-
 /// Each `u` before four hex digits that cannot be a surrogate's. Python escapes every non-Latin letter so.
-fn simple_unicode_escapes(block: &[u8; 64]) -> u64 {
-    let (mut u, mut hex, mut d) = (0, 0, 0);
-    for (index, &chunk) in block.as_chunks::<16>().0.iter().enumerate() {
-        let lanes = u8x16::from_array(chunk);
-        let lower_case = lanes | u8x16::splat(0x20);
-        let bits = |found: u8x16| u64::from(found.to_bitmask()) << (16 * index);
-        u |= bits(equal(lanes, b'u'));
-        hex |= bits(within(lanes, b'0', b'9') | within(lower_case, b'a', b'f'));
-        d |= bits(equal(lower_case, b'd'));
-    }
+#[inline(always)]
+fn simple_unicode_escapes(lanes: u8x64<impl Simd>) -> u64 {
+    let lower_case = lanes | 0x20;
+    let hex = ((lanes - b'0').simd_le(9) | (lower_case - b'a').simd_le(5)).to_bitmask();
+    let (u, d) = (lanes.simd_eq(b'u').to_bitmask(), lower_case.simd_eq(b'd').to_bitmask());
     u & ((hex & !d) >> 1) & (hex >> 2) & (hex >> 3) & (hex >> 4)
-}
-
-#[inline(always)]
-fn within(lanes: u8x16, first: u8, last: u8) -> u8x16 {
-    lanes.max(u8x16::splat(first)).min(u8x16::splat(last)).simd_eq(lanes)
-}
-
-#[inline(always)]
-fn equal(lanes: u8x16, byte: u8) -> u8x16 {
-    lanes.simd_eq(u8x16::splat(byte))
-}
-
-#[inline(always)]
-fn control(lanes: u8x16) -> u8x16 {
-    lanes.min(u8x16::splat(0x1F)).simd_eq(lanes)
 }
 
 /// The length of the valid escape that follows a backslash. Both halves of a surrogate pair are one escape.

@@ -31,18 +31,40 @@ pub(super) struct OutputCounter {
     inner_key: u64,
     /// Some servers repeat an event's text in a second field, so only its longest counts towards `at_least`.
     event_words: u64,
-    /// Of the current string.
-    words: u64,
-    /// The current string has more than spaces.
-    seen_a_word: bool,
-    previous: Class,
+    text: Text,
+    /// The latest before an event's text, and the latest after it.
+    gaps: [Gap; 2],
     pub(super) seen: SeenOutput,
 }
+
+/// Bytes of a value that hold no output. Event after event has the same, and comparing is quicker than reading.
+#[derive(Default)]
+struct Gap {
+    bytes: Vec<u8>,
+    depth_before: u32,
+    depth_after: u32,
+    ends_value: bool,
+}
+
+/// The string of output under way.
+#[derive(Clone, Copy, Default)]
+struct Text {
+    words: u64,
+    /// It has more than spaces.
+    has_word: bool,
+    previous: Class,
+}
+
+const MAX_GAP: usize = 256;
 
 #[derive(Clone, Copy)]
 enum State {
     /// The last slice ended this many bytes into the key.
     Seeking(usize),
+    /// Right after the key, or else after output.
+    AtGap {
+        is_first: bool,
+    },
     BetweenStrings,
     InString {
         role: Role,
@@ -58,11 +80,12 @@ enum Role {
     Label,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 enum Class {
     Space,
     /// The first of a pair of small letters.
     Letter,
+    #[default]
     Other,
 }
 
@@ -102,9 +125,8 @@ impl OutputCounter {
             after_colon: false,
             inner_key: 0,
             event_words: 0,
-            words: 0,
-            seen_a_word: false,
-            previous: Class::Other,
+            text: Text::default(),
+            gaps: Default::default(),
             seen: SeenOutput::default(),
         }
     }
@@ -114,7 +136,9 @@ impl OutputCounter {
         while !bytes.is_empty() {
             let used = match self.state {
                 State::Seeking(matched) => self.seek(bytes, matched),
+                State::AtGap { is_first } => self.gap(bytes, is_first),
                 State::BetweenStrings => self.structure(bytes),
+                State::InString { role: Role::Output, escaped } => self.string(bytes, Role::Output, escaped),
                 State::InString { role, escaped } => self.string(bytes, role, escaped),
             };
             bytes = &bytes[used..];
@@ -136,8 +160,35 @@ impl OutputCounter {
         };
         self.state = State::Seeking(matched);
         if matched == key.len() {
-            (self.state, self.depth, self.after_colon, self.inner_key) = (State::BetweenStrings, 0, true, 0);
-            self.event_words = 0;
+            (self.state, self.depth, self.event_words) = (State::AtGap { is_first: true }, 0, 0);
+        }
+        used
+    }
+
+    /// Reads up to the next output, or the end of the value or of the slice.
+    fn gap(&mut self, bytes: &[u8], is_first: bool) -> usize {
+        let (known, depth_before) = (&self.gaps[usize::from(!is_first)], self.depth);
+        (self.inner_key, self.text.words) = (0, 0);
+        if !known.bytes.is_empty() && known.depth_before == depth_before && bytes.starts_with(&known.bytes) {
+            let output = State::InString { role: Role::Output, escaped: false };
+            (self.state, self.depth) = (if known.ends_value { State::Seeking(0) } else { output }, known.depth_after);
+            return known.bytes.len();
+        }
+        (self.state, self.after_colon) = (State::BetweenStrings, is_first);
+        let mut used = 0;
+        let ends_value = loop {
+            used += match self.state {
+                State::Seeking(_) => break true,
+                State::InString { role: Role::Output, .. } => break false,
+                _ if used == bytes.len() => return used,
+                State::InString { role, escaped } => self.string(&bytes[used..], role, escaped),
+                _ => self.structure(&bytes[used..]),
+            };
+        };
+        if used <= MAX_GAP {
+            let gap = &mut self.gaps[usize::from(!is_first)];
+            (gap.depth_before, gap.depth_after, gap.ends_value) = (depth_before, self.depth, ends_value);
+            bytes[..used].clone_into(&mut gap.bytes);
         }
         used
     }
@@ -152,7 +203,7 @@ impl OutputCounter {
                         true if LABELS.contains(&self.inner_key) => Role::Label,
                         true => Role::Output,
                     };
-                    (self.state, self.inner_key, self.words) = (State::InString { role, escaped: false }, 0, 0);
+                    (self.state, self.inner_key, self.text.words) = (State::InString { role, escaped: false }, 0, 0);
                     return at + 1;
                 }
                 b'{' | b'[' => self.depth = self.depth.saturating_add(1),
@@ -168,36 +219,44 @@ impl OutputCounter {
         bytes.len()
     }
 
+    #[inline(always)]
     fn string(&mut self, bytes: &[u8], role: Role, mut escaped: bool) -> usize {
-        for (at, &byte) in bytes.iter().enumerate() {
+        let (mut text, mut at_most, mut used) = (self.text, 0, 0);
+        self.state = loop {
+            let Some(&byte) = bytes.get(used) else { break State::InString { role, escaped } };
+            used += 1;
             // A line's end means that the event was damaged, and the next one must not be read as its text.
             if (byte == b'"' && !escaped) || byte == b'\n' || byte == b'\r' {
                 self.seen.is_held_back |= HELD_BACK.contains(&self.inner_key);
                 self.after_colon = false;
-                self.state = if self.depth == 0 || byte != b'"' { State::Seeking(0) } else { State::BetweenStrings };
-                return at + 1;
+                break match role {
+                    _ if self.depth == 0 || byte != b'"' => State::Seeking(0),
+                    Role::Output => State::AtGap { is_first: false },
+                    Role::Key | Role::Label => State::BetweenStrings,
+                };
             }
             match role {
                 Role::Key => self.inner_key = self.inner_key << 8 | u64::from(byte),
-                Role::Output if !escaped => self.count(byte),
+                Role::Output if !escaped => at_most += text.count(byte),
                 Role::Output | Role::Label => {}
             }
             escaped = byte == b'\\' && !escaped;
-        }
-        self.state = State::InString { role, escaped };
-        bytes.len()
+        };
+        self.seen.at_most += at_most;
+        self.seen.at_least += text.words.saturating_sub(self.event_words);
+        (self.text, self.event_words) = (text, self.event_words.max(text.words));
+        used
     }
+}
 
-    #[inline]
-    fn count(&mut self, byte: u8) {
+impl Text {
+    /// Returns the most tokens that the byte can add.
+    #[inline(always)]
+    fn count(&mut self, byte: u8) -> u64 {
         // No token spans two events.
         let is_first = self.words == 0;
-        if is_first || (self.previous == Class::Space && byte != b' ' && self.seen_a_word) {
-            self.words += 1;
-            self.seen.at_least += u64::from(self.words > self.event_words);
-            self.event_words = self.event_words.max(self.words);
-        }
-        self.seen_a_word = byte != b' ' || (self.seen_a_word && !is_first);
+        self.words += u64::from(is_first || (self.previous == Class::Space && byte != b' ' && self.has_word));
+        self.has_word = byte != b' ' || (self.has_word && !is_first);
         let lone_space = self.previous == Class::Space && !byte.is_ascii_alphabetic();
         let (tokens, class) = match byte {
             b' ' => (0, Class::Space),
@@ -205,7 +264,7 @@ impl OutputCounter {
             b'a'..=b'z' => (1, Class::Letter),
             _ => (1, Class::Other),
         };
-        self.seen.at_most += tokens + u64::from(lone_space);
         self.previous = class;
+        tokens + u64::from(lone_space)
     }
 }

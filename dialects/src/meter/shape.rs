@@ -78,7 +78,9 @@ impl Shape {
 
     #[inline]
     pub(super) fn member(&self, key: &[u8]) -> Option<&'static Self> {
-        let find = |members: Members| members.iter().find(|(name, _)| name.as_bytes() == key);
+        // Many names are as long as each other, and a look at one letter spares their comparison.
+        let is_key = |name: &[u8]| name.len() == key.len() && name.first() == key.first() && name == key;
+        let find = |members: Members| members.iter().find(|(name, _)| is_key(name.as_bytes()));
         find(self.members).or_else(|| find(self.more)).map(|(_, shape)| shape)
     }
 }

@@ -75,9 +75,8 @@ const KEPT: &[&str] = &[
 /// Whether a client's header must be left out. Hop-by-hop and framing headers are the caller's business.
 pub fn drops_header(name: &str) -> bool {
     // CGI-style servers read an underscore as a hyphen.
-    let same = |(given, listed): (u8, u8)| given.to_ascii_lowercase() == listed || (given, listed) == (b'_', b'-');
-    let starts_with = |listed: &str| name.len() >= listed.len() && name.bytes().zip(listed.bytes()).all(same);
-    let is = |listed: &str| name.len() == listed.len() && starts_with(listed);
-    DROPPED.iter().any(|listed| is(listed))
-        || (DROPPED_FAMILIES.iter().any(|family| starts_with(family)) && !KEPT.iter().any(|listed| is(listed)))
+    if name.bytes().any(|byte| byte == b'_' || byte.is_ascii_uppercase()) {
+        return drops_header(&name.to_ascii_lowercase().replace('_', "-"));
+    }
+    DROPPED.contains(&name) || (DROPPED_FAMILIES.iter().any(|family| name.starts_with(family)) && !KEPT.contains(&name))
 }

@@ -19,12 +19,12 @@ use http::header::UPGRADE;
 use http::request::Parts;
 use http::{HeaderMap, Method, Response, StatusCode};
 use http_body::Body as _;
-use hyper::body::Incoming;
 use serde_json::json;
 use tollgate_dialects::request::{Edits, Request};
 use tollgate_dialects::route::{self, FreeTarget, Kind, Route, RouteRefusal};
 use tollgate_net::body::{self, Body};
 use tollgate_net::headers;
+use tollgate_net::incoming::Incoming;
 use tollgate_net::scheduler::hurried_if;
 use tollgate_policy::Code;
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use http::header::HOST;
 use http::{Method, Request, StatusCode};
-use hyper::body::Incoming;
 use parking_lot::Mutex;
+use tollgate_net::incoming::Incoming;
 use tollgate_policy::upload::OVERRIDE_HEADERS;
 use tollgate_policy::{Advice, Code, Destination, Permit, Scheme};
 

@@ -1,6 +1,5 @@
 //! Forwards one HTTP request that we can read: plain, or inside intercepted TLS.
 
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,10 +8,10 @@ use http::header::{ACCEPT_ENCODING, CONNECTION, COOKIE, SEC_WEBSOCKET_EXTENSIONS
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri, Version};
 use http_body::{Body as _, Frame};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
 use parking_lot::Mutex;
 use tollgate_net::body::{self, Body};
-use tollgate_net::headers;
+use tollgate_net::incoming::Incoming;
+use tollgate_net::{headers, http1};
 use tollgate_policy::{Code, Permit, Scheme};
 
 use super::decide::{Site, decide, withdrawal};
@@ -39,13 +38,12 @@ impl Forwarder {
         &self,
         caller: &Caller,
         site: &Site,
-        mut request: Request<Incoming>,
+        request: Request<Incoming>,
         entry: &Arc<Mutex<Entry>>,
     ) -> Result<Response<Body>, Refusal> {
         let run = &caller.run;
         let is_websocket = headers::has_token(request.headers(), &UPGRADE, "websocket");
-        let client_upgrade =
-            is_websocket.then(|| (hyper::upgrade::on(&mut request), withdrawal(run, site, &request, entry)));
+        let withdrawn = is_websocket.then(|| withdrawal(run, site, &request, entry));
         let protocol = match request.version() {
             _ if is_websocket => Protocol::Upgrade,
             Version::HTTP_2 => Protocol::Http2,
@@ -99,16 +97,17 @@ impl Forwarder {
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
             let unasked = || Refusal::new(Code::UpstreamReset, "the server switched protocols unasked.");
             let (head, reply) = Reply::open(response, needles.clone(), MAX_SILENCE)?.into_parts();
-            let ((client, withdrawn), server) = client_upgrade.zip(reply.into_wire()).ok_or_else(unasked)?;
-            let entry = entry.clone();
+            let (withdrawn, server) = withdrawn.zip(reply.into_wire()).ok_or_else(unasked)?;
+            let mut response = Response::from_parts(head, body::full(""));
+            announce_websocket(response.headers_mut());
+            let (client, entry) = (http1::take_over(&mut response), entry.clone());
             run.spawn_for_client(async move {
+                let Ok(client) = client.await else { return };
                 tokio::select! {
                     _ = websocket::join(client, server, needles, |bytes| entry.lock().access.bytes_sent += bytes as u64) => {}
                     () = withdrawn => {}
                 }
             });
-            let mut response = Response::from_parts(head, body::full(""));
-            announce_websocket(response.headers_mut());
             return Ok(response);
         }
         let reply = if upload_urls.in_body {
@@ -166,7 +165,7 @@ fn outgoing(request: Request<Incoming>, is_websocket: bool) -> Request<Body> {
     }
     head.uri = head.uri.path_and_query().cloned().map_or_else(Uri::default, Uri::from);
     head.extensions.clear();
-    Request::from_parts(head, body.map_err(io::Error::other).boxed_unsync())
+    Request::from_parts(head, body.boxed_unsync())
 }
 
 /// Adds the request's bytes to its log entry as they are sent. Its head counts too, since data can hide there.

@@ -3,8 +3,6 @@
 use std::io;
 use std::sync::Arc;
 
-use hyper::upgrade::OnUpgrade;
-use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::io::InspectReader;
 use tollgate_net::pump;
@@ -14,14 +12,14 @@ use crate::secret::scrub::{Needles, Scrubber};
 
 /// A server's frames are not masked, and compression was not offered, so an echo shows in the bytes as they are.
 pub(crate) async fn join(
-    client: OnUpgrade,
+    client: Wire,
     server: Wire,
     needles: Option<Arc<Needles>>,
     mut count: impl FnMut(usize),
 ) -> io::Result<()> {
-    let client = Wire::layered(TokioIo::new(client.await.map_err(io::Error::other)?));
     let Some(needles) = needles else {
-        pump::join(client, server, count).await;
+        // A bare socket would be spliced, and lose its time limit for writes.
+        pump::join(Wire::layered(client), server, count).await;
         return Ok(());
     };
     let ((from_client, mut to_client), (mut from_server, mut to_server)) =

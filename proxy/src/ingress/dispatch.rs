@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use http::{Method, Request, Response};
-use hyper::body::Incoming;
 use parking_lot::Mutex;
 use tollgate_net::body::Body;
 use tollgate_net::headers::target;
+use tollgate_net::incoming::Incoming;
 use tollgate_policy::Scheme;
 
 use crate::call;

@@ -16,7 +16,6 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use http::{Method, Request, Response};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -25,6 +24,7 @@ use tollgate_net::body::Body;
 use tollgate_net::headers::MAX_HEAD;
 use tollgate_net::hold::Hold;
 use tollgate_net::http1;
+use tollgate_net::incoming::Incoming;
 use tollgate_net::wire::Wire;
 use tollgate_policy::{Code, Destination, Permit, Scheme};
 
@@ -143,8 +143,9 @@ async fn serve_http2(caller: Caller, wire: Wire, handler: Handler) {
 /// Each HTTP/2 stream can take a connection upstream, so it counts as one.
 async fn respond_to_stream(
     context: Arc<(Caller, Handler)>,
-    request: Request<Incoming>,
+    request: Request<hyper::body::Incoming>,
 ) -> Result<Response<Body>, Infallible> {
+    let request = request.map(Incoming::http2);
     let (permit, is_head) = (context.0.run.connections.clone().try_acquire_owned(), request.method() == Method::HEAD);
     let response =
         if permit.is_ok() { respond(context, request).await } else { too_many_connections().plain_response() };

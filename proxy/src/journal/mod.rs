@@ -183,6 +183,7 @@ impl Journal {
     }
 
     /// `fields` is a JSON object.
+    #[cold]
     pub fn event(&self, kind: &'static str, mut fields: Value) {
         *self.summary.lock().events.entry(kind.to_owned()).or_default() += 1;
         if let Some(metrics) = &self.metrics {

@@ -79,7 +79,7 @@ impl Caller {
     pub(crate) fn conceal_body(&self, body: Bytes) -> std::io::Result<Bytes> {
         let finder = self.token.as_ref().and_then(|token| token.needles.plain());
         let Some(token) = finder.filter(|token| token.find(&body).is_some()) else { return Ok(body) };
-        let (mut masked, stars) = (Buffer::new(Some(body.len()), body.len()), vec![b'*'; token.needle().len()]);
+        let (mut masked, stars) = (Buffer::new(body.len()), vec![b'*'; token.needle().len()]);
         for start in token.find_iter(&body) {
             masked.extend(&body[masked.as_ref().len()..start]).and_then(|()| masked.extend(&stars))?;
         }

@@ -1,9 +1,5 @@
 //! One request and its response on an HTTP/1 connection, driven by the task that wants them.
-//!
-//! hyper's client passes each streamed event through a channel, and keeps its buffers while it waits. Here all that
-//! has arrived is taken in one step, and a waiting exchange holds no buffer.
 
-use std::cell::RefCell;
 use std::future::poll_fn;
 use std::io;
 use std::pin::{Pin, pin};
@@ -14,8 +10,8 @@ use http::{HeaderMap, Request, Response};
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio::task::coop::unconstrained;
 use tollgate_net::body::Body;
-use tollgate_net::inbound::Inbound;
-use tollgate_net::upload::Upload;
+use tollgate_net::http1::{Inbound, Outbound};
+use tollgate_net::scratch;
 use tollgate_net::wire::Wire;
 
 use super::response_body::MAX_BATCH;
@@ -35,7 +31,7 @@ pub(crate) struct Exchange {
     /// `None` if the connection must not be used again.
     pool: Option<Arc<Pool>>,
     /// A server may answer while the request is still on its way.
-    upload: Option<Upload>,
+    upload: Option<Outbound>,
     /// All of the request has been written.
     pub(super) is_sent: bool,
     inbound: Inbound,
@@ -46,7 +42,7 @@ pub(crate) struct Exchange {
 impl Exchange {
     pub(super) fn new(link: Dialed, pool: Option<Arc<Pool>>, request: Request<Body>, host: &str) -> Box<Self> {
         let inbound = Inbound::answering(request.method());
-        let upload = Some(Upload::new(request, host));
+        let upload = Some(Outbound::request(request, host));
         Box::new(Self { link: Some(link), pool, upload, is_sent: false, inbound, early: Vec::new() })
     }
 
@@ -94,9 +90,6 @@ impl Exchange {
 
     /// Writes what it can, and reads once.
     fn poll_step(&mut self, cx: &mut Context<'_>, body: &mut Vec<u8>) -> Poll<io::Result<()>> {
-        thread_local! {
-            static SCRATCH: RefCell<Vec<u8>> = RefCell::new(vec![0; MAX_BATCH]);
-        }
         let Some(Dialed { wire, .. }) = &mut self.link else { return Poll::Ready(Ok(())) };
         if let Some(upload) = &mut self.upload
             && let Poll::Ready(was_taken) = upload.poll(cx, wire)?
@@ -104,7 +97,7 @@ impl Exchange {
             (self.upload, self.is_sent) = (None, was_taken);
             self.pool.take_if(|_| !was_taken);
         }
-        ready!(SCRATCH.with_borrow_mut(|scratch| {
+        ready!(scratch::with(|scratch| {
             let mut scratch = ReadBuf::new(scratch);
             Pin::new(wire).poll_read(cx, &mut scratch).map_ok(|()| self.inbound.feed(scratch.filled(), body))
         }))?;

@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use http::{HeaderValue, Response};
 use secrecy::ExposeSecret;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tollgate_net::inbound::parse_head;
+use tollgate_net::http1::parse_head;
 use tollgate_net::wire::Wire;
 use tollgate_policy::{Code, Destination, ParentCredentials, ParentProxy, Permit};
 

@@ -8,7 +8,7 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{CipherSuite, ClientConfig, RootCertStore};
-use tokio_rustls::TlsConnector;
+use tollgate_net::tls::Connector;
 use tollgate_net::wire::Wire;
 use tollgate_policy::Code;
 use tollgate_policy::host::{Destination, Host};
@@ -34,8 +34,8 @@ pub(crate) struct Roots {
 
 #[derive(Clone)]
 struct Connectors {
-    http1: TlsConnector,
-    either: TlsConnector,
+    http1: Connector,
+    either: Connector,
 }
 
 impl Roots {
@@ -72,9 +72,8 @@ impl Roots {
         };
         let connectors = self.connectors.get_or_init(|| self.connectors());
         let connector = if offered == Protocol::Http2 { &connectors.either } else { &connectors.http1 };
-        let stream = connector.connect(name, wire.reading_ahead()).await.map_err(failed)?;
-        let agreed = if stream.get_ref().1.alpn_protocol() == Some(b"h2") { Protocol::Http2 } else { Protocol::Http1 };
-        Ok((Wire::layered(stream), agreed))
+        let (wire, agreed) = connector.connect(name, wire).await.map_err(failed)?;
+        Ok((wire, if agreed.as_deref() == Some(b"h2") { Protocol::Http2 } else { Protocol::Http1 }))
     }
 
     fn connectors(&self) -> Connectors {
@@ -89,7 +88,7 @@ impl Roots {
         let offering = |protocols: &[&[u8]]| {
             let mut config = config.clone();
             config.alpn_protocols = protocols.iter().map(|protocol| protocol.to_vec()).collect();
-            TlsConnector::from(Arc::new(config))
+            Connector::new(config)
         };
         Connectors { http1: offering(&[b"http/1.1"]), either: offering(&[b"h2", b"http/1.1"]) }
     }

@@ -10,8 +10,8 @@ use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
+use tollgate_net::http1::Inbound;
 use tollgate_proxy::HttpClient;
-use tollgate_proxy::parsers::Inbound;
 
 /// The status, the `x` headers and the body of a response that was read to its end.
 type Reading = Option<(StatusCode, Vec<Vec<u8>>, Vec<u8>)>;

@@ -12,13 +12,12 @@ use std::time::Duration;
 use http::header::CACHE_CONTROL;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
-use hyper::body::Incoming;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tollgate_ledger::{Details, RunRecord};
 use tollgate_policy::Code;
 use tollgate_policy::server::Role;
-use tollgate_proxy::host::{self, Body, Refusal, pem};
+use tollgate_proxy::host::{self, Body, Incoming, Refusal, pem};
 
 pub(crate) use self::keys::KEY_PREFIX;
 pub(crate) use self::spend::FIRST_DAY;

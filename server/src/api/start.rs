@@ -7,14 +7,13 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use http::Request;
 use http::header::AUTHORIZATION;
-use hyper::body::Incoming;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tollgate_ledger::{NewRun, RunRecord, TokenHash};
 use tollgate_policy::money::Nanos;
 use tollgate_policy::server::{Identity, Purpose};
 use tollgate_policy::{Budget, Code};
-use tollgate_proxy::host::Refusal;
+use tollgate_proxy::host::{Incoming, Refusal};
 
 use super::{Call, Reply, created, for_admin, invalid, issuer_unavailable, read_json, view};
 use crate::admins::{Admin, Attempt};

@@ -1,4 +1,4 @@
-//! Takes one HTTP/1 response apart as its bytes arrive, split anywhere (RFC 9112, sections 6 and 7).
+//! Takes one response apart as its bytes arrive, split anywhere, or the chunks of a request (RFC 9112, sections 6 and 7).
 
 use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
@@ -40,6 +40,10 @@ impl Inbound {
         Self { state: State::Head, carried: Vec::new(), has_no_body, keeps_alive: false, head: None, trailers: None }
     }
 
+    pub(super) fn of_chunks() -> Self {
+        Self { state: State::ChunkSize, ..Self::answering(&Method::POST) }
+    }
+
     /// `None` while more is to come.
     pub fn ending(&self) -> Option<Result<(), Fault>> {
         if let State::End(ending) = self.state { Some(ending) } else { None }
@@ -63,7 +67,7 @@ impl Inbound {
                 State::End(ending) => ending,
                 State::UntilClose => Ok(()),
                 State::Head => Err("it closed before an answer came"),
-                _ => Err("it closed in the middle of the reply"),
+                _ => Err("it closed in the middle of the body"),
             });
         } else if self.carried.is_empty() {
             self.carried = self.advance(bytes, body).to_vec();
@@ -79,6 +83,14 @@ impl Inbound {
     /// Returns what it cannot use.
     fn advance<'a>(&mut self, mut bytes: &'a [u8], body: &mut Vec<u8>) -> &'a [u8] {
         while !bytes.is_empty() && self.ending().is_none() {
+            if self.state == State::ChunkSize
+                && let Some((content, rest)) = plain_chunk(bytes)
+            {
+                body.reserve(bytes.len());
+                body.extend_from_slice(content);
+                bytes = rest;
+                continue;
+            }
             match self.step(bytes, body) {
                 Ok(Some((used, next))) => (bytes, self.state) = (&bytes[used..], next),
                 Ok(None) if bytes.len() <= MAX_HEAD => break,
@@ -107,8 +119,10 @@ impl Inbound {
             State::UntilClose => (content(u64::MAX).0, State::UntilClose),
             State::ChunkSize => match httparse::parse_chunk_size(&bytes[..bytes.len().min(MAX_HEAD)]) {
                 Ok(Status::Partial) => return Ok(None),
-                // The library takes a line without digits for a zero.
-                Ok(Status::Complete((used, size))) if bytes[0].is_ascii_hexdigit() => {
+                // The library takes a line without digits for a zero, and reads on past a bare line feed.
+                Ok(Status::Complete((used, size)))
+                    if bytes[0].is_ascii_hexdigit() && !bytes[..used - 1].iter().any(|byte| *byte == b'\n') =>
+                {
                     (used, if size == 0 { State::Trailers } else { State::Chunk(size) })
                 }
                 _ => return Err("a chunk's size is not valid"),
@@ -166,9 +180,19 @@ impl Inbound {
         let (bytes, mut lines) = (&bytes[..bytes.len().min(MAX_HEAD)], [httparse::EMPTY_HEADER; MAX_HEADERS]);
         let parsed = httparse::parse_headers(bytes, &mut lines).map_err(|_| "its trailers are not valid")?;
         let Status::Complete((used, lines)) = parsed else { return Ok(None) };
-        self.trailers = Some(Box::new(header_map(&bytes[..used], lines)?));
+        self.trailers = header_map(bytes, &Bytes::copy_from_slice(&bytes[..used]), lines).map(Box::new);
         Ok(Some((used, State::End(Ok(())))))
     }
+}
+
+/// The content of the usual chunk of a stream, which is small, whole and has no extension, and what follows it.
+fn plain_chunk(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (mut size, mut rest) = (0, bytes);
+    while let Some(digit) = char::from(*rest.first()?).to_digit(16).filter(|_| bytes.len() - rest.len() < 4) {
+        (size, rest) = (size << 4 | digit as usize, &rest[1..]);
+    }
+    let (content, rest) = rest.strip_prefix(b"\r\n").filter(|_| size > 0)?.split_at_checked(size)?;
+    Some((content, rest.strip_prefix(b"\r\n")?))
 }
 
 /// The head, whether it is HTTP/1.1, and its length. `None` while it is incomplete.
@@ -185,20 +209,20 @@ pub fn parse_head(bytes: &[u8]) -> Result<Option<(Response<()>, bool, usize)>, F
         };
     let mut head = Response::new(());
     *head.status_mut() = StatusCode::from_u16(parsed.code.unwrap_or(0)).map_err(|_| "its status is not valid")?;
-    *head.headers_mut() = header_map(&bytes[..used], parsed.headers)?;
+    *head.headers_mut() =
+        header_map(bytes, &Bytes::copy_from_slice(&bytes[..used]), parsed.headers).ok_or("a header is not valid")?;
     Ok(Some((head, parsed.version == Some(1), used)))
 }
 
-/// The values share one copy of `block`, which holds `lines`.
-fn header_map(block: &[u8], lines: &[httparse::Header<'_>]) -> Result<HeaderMap, Fault> {
-    let (copy, mut headers) = (Bytes::copy_from_slice(block), HeaderMap::with_capacity(lines.len()));
+/// The values share the `copy` of `block`, which holds `lines`.
+pub(super) fn header_map(block: &[u8], copy: &Bytes, lines: &[httparse::Header<'_>]) -> Option<HeaderMap> {
+    let mut headers = HeaderMap::with_capacity(lines.len());
     for line in lines {
         let start = if line.value.is_empty() { 0 } else { line.value.as_ptr().addr() - block.as_ptr().addr() };
         let value = HeaderValue::from_maybe_shared(copy.slice(start..start + line.value.len()));
-        let (name, value) = HeaderName::try_from(line.name).ok().zip(value.ok()).ok_or("a header is not valid")?;
-        headers.append(name, value);
+        headers.append(HeaderName::try_from(line.name).ok()?, value.ok()?);
     }
-    Ok(headers)
+    Some(headers)
 }
 
 /// The same length may be stated more than once.
