@@ -40,5 +40,5 @@ pub use error::{FileError, Refusal, ValueError};
 pub use item::{Item, OUTPUT_FILE, Outputs};
 pub use preview::preview;
 pub use record::{Recorder, Workspace};
-pub use sanitize::{KnownSecrets, Sanitizer, Seams, has_token_shape, holds_known_secret};
+pub use sanitize::{KnownSecrets, Sanitizer, has_token_shape, holds_known_secret};
 pub use tools::{Tool, arguments_from_flags};

@@ -21,7 +21,6 @@ use std::collections::BTreeSet;
 pub(crate) use self::characters::{fold, is_hidden, visible};
 use self::layout::Layout;
 pub(crate) use self::references::is_closing_phrase;
-pub use self::seams::Seams;
 pub(crate) use self::secrets::check_for_secrets;
 pub use self::secrets::{KnownSecrets, has_token_shape, holds_known_secret};
 use self::urls::Hosts;

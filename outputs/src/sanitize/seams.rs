@@ -1,126 +1,127 @@
-//! Masks secrets in a series of texts, also where one text ends in mid-secret and a later one goes on with it.
+//! Masks secrets that are split across the lines of a finished log.
 //!
-//! No text waits for the next, since progress is shown live and a job may be killed. So a secret's first few characters
-//! stay, if a text ends after them.
+//! The agent writes these lines and may see the result. So only a whole secret in texts that follow each other is masked.
+//! If a part were enough, or texts could be skipped, the mask would tell which guess at the next character is right.
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
+
+use serde_json::Value;
 
 use super::KnownSecrets;
 
-/// A text may well end in less of a secret by chance. For a short secret it is half.
-const TELLING: usize = 8;
-
-pub struct Seams {
-    secrets: KnownSecrets,
-    forms: Vec<Form>,
-}
+/// These fields hold the words by which a log is read.
+const LABELS: [&str; 4] = ["type", "role", "outcome", "timestamp"];
+/// Stands for a byte of a secret. It does not count, so a joined text has no other.
+const FOUND: &str = " ";
 
 /// Encoders break and indent their lines, and a patch starts each with a `+`.
 fn counts(character: char) -> bool {
     !character.is_whitespace() && character != '+'
 }
 
-impl Seams {
-    pub fn new(secrets: KnownSecrets) -> Self {
-        let texts = BTreeSet::from_iter(secrets.0.iter().map(|form| form.replace(|it| !counts(it), "")));
-        Self { forms: texts.into_iter().map(|text| Form { text, reached: BTreeSet::new() }).collect(), secrets }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.forms.is_empty()
-    }
-
-    pub fn mask(&mut self, text: &str) -> String {
-        let mut masked = self.secrets.mask(text);
-        if masked != text {
-            // A text that is left out whole may still end in the start of another secret.
-            self.follow(text);
+impl KnownSecrets {
+    /// Plain lines are searched as one text. So are the fields of one name in lines of JSON, as engines stream a message
+    /// that way. `None` if there is no secret.
+    pub fn mask_across_lines(&self, log: &str) -> Option<String> {
+        let mut joined = HashMap::<String, String>::new();
+        for line in log.split('\n') {
+            each_text("", &mut parse(line), &mut |name, text| {
+                joined.entry(name.into()).or_default().extend(text.chars().filter(|it| counts(*it)));
+            });
         }
-        let (head, tail) = self.follow(&masked);
-        let counted = || masked.char_indices().filter(|(_, character)| counts(*character));
-        let start = head.checked_sub(1).and_then(|last| counted().nth(last)).map_or(0, |(at, it)| at + it.len_utf8());
-        let end = tail.checked_sub(1).and_then(|first| counted().nth_back(first)).map(|(at, _)| at);
-        match end {
-            Some(end) if end <= start => return "***".into(),
-            Some(end) => masked.replace_range(end.., "***"),
-            None => {}
+        for form in self.0.iter().map(|form| form.replace(|it| !counts(it), "")) {
+            for text in joined.values_mut().filter(|text| text.contains(&form)) {
+                *text = text.replace(&form, &FOUND.repeat(form.len()));
+            }
         }
-        masked.replace_range(..start, if start > 0 { "***" } else { "" });
-        masked
-    }
-
-    /// How many characters at the start and at the end of `text` belong to a secret.
-    fn follow(&mut self, text: &str) -> (usize, usize) {
-        let piece = if self.is_empty() { String::new() } else { text.replace(|it| !counts(it), "") };
-        let parts = self.forms.iter_mut().map(|form| form.follow(&piece));
-        parts.fold((0, 0), |most, (head, tail)| (most.0.max(head.chars().count()), most.1.max(tail.chars().count())))
+        joined.retain(|_, text| text.contains(FOUND));
+        if joined.is_empty() {
+            return None;
+        }
+        let mut rests: HashMap<_, _> = joined.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect();
+        let lines = log.split('\n').map(|line| {
+            let (mut value, mut has_changed) = (parse(line), false);
+            each_text("", &mut value, &mut |name, text| {
+                let masked = rests.get_mut(name).map(|rest| mask_found(text, rest));
+                has_changed |= masked.is_some_and(|masked| std::mem::replace(text, masked) != *text);
+            });
+            match value {
+                Value::String(text) => text,
+                object if has_changed => object.to_string(),
+                _ => line.into(),
+            }
+        });
+        Some(Vec::from_iter(lines).join("\n"))
     }
 }
 
-struct Form {
-    text: String,
-    /// How far earlier texts have spelled it. None is forgotten, since any number of other texts may come in between.
-    reached: BTreeSet<usize>,
+fn parse(line: &str) -> Value {
+    serde_json::from_str(line).map_or_else(|_| line.into(), Value::Object)
 }
 
-impl Form {
-    /// The start and the end of `piece` that are telling parts of this form.
-    fn follow<'a>(&mut self, piece: &'a str) -> (&'a str, &'a str) {
-        let (form, telling) = (&self.text, TELLING.min(self.text.len().div_ceil(2)));
-        let (mut head, mut tail, mut reached) = (0, 0, Vec::new());
-        for &from in &self.reached {
-            if piece.starts_with(&form[from..]) {
-                head = head.max(form.len() - from);
-            } else if form[from..].starts_with(piece) {
-                reached.push(from + piece.len());
-                head = head.max(if from + piece.len() >= telling { piece.len() } else { 0 });
-            }
-        }
-        for length in 1..form.len().min(piece.len() + 1) {
-            if piece.get(piece.len() - length..).is_some_and(|end| form.starts_with(end)) {
-                reached.push(length);
-                tail = if length >= telling { length } else { 0 };
-            }
-        }
-        self.reached.extend(reached);
-        (&piece[..head], &piece[piece.len() - tail..])
+fn each_text(name: &str, value: &mut Value, visit: &mut impl FnMut(&str, &mut String)) {
+    match value {
+        Value::String(text) if !LABELS.contains(&name) => visit(name, text),
+        Value::Array(items) => items.iter_mut().for_each(|item| each_text(name, item, visit)),
+        Value::Object(fields) => fields.iter_mut().for_each(|(name, field)| each_text(name, field, visit)),
+        _ => {}
     }
+}
+
+/// `rest` is the joined text from where `text` begins in it, and moves on to where `text` ends.
+fn mask_found(text: &str, rest: &mut &str) -> String {
+    let (mut masked, mut was_found) = (String::new(), false);
+    for character in text.chars() {
+        let is_found = counts(character) && rest.starts_with(FOUND);
+        if counts(character) {
+            *rest = rest.get(character.len_utf8()..).unwrap_or_default();
+        }
+        if !is_found {
+            masked.push(character);
+        } else if !was_found {
+            masked.push_str("***");
+        }
+        was_found = is_found;
+    }
+    masked
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     const SECRET: &str = "Zq8Lm3Vb7Nç1Xr5Tk9Wd2Hy6Pj4Gs0Fa";
 
-    fn masked<'a>(secret: &str, texts: impl IntoIterator<Item = &'a str>) -> Vec<String> {
-        let mut seams = Seams::new(KnownSecrets::new(&[secret.into()]));
-        texts.into_iter().map(|text| seams.mask(text)).collect()
+    fn masked(secret: &str, log: &str) -> Option<String> {
+        KnownSecrets::new(&[secret.into()]).mask_across_lines(log)
     }
 
     #[test]
-    fn however_a_secret_is_split_only_its_first_characters_stay() {
+    fn however_a_secret_is_split_none_of_it_stays() {
         let characters = Vec::from_iter(SECRET.chars());
+        let streamed = |text: &str| format!("{}\nother\n", json!({"id": "é", "data": {"text": text}}));
         for size in 1..characters.len() {
-            let mut pieces = Vec::from_iter(characters.chunks(size).map(String::from_iter));
-            pieces[0].insert(0, '<');
-            pieces.last_mut().unwrap().push('>');
-            let texts = pieces.iter().flat_map(|piece| [piece, "other"]);
-            let left = masked(SECRET, texts).concat().replace("other", "").replace('*', "");
-            let left = left.strip_prefix('<').and_then(|left| left.strip_suffix('>')).unwrap();
-            assert!(left.len() < TELLING && SECRET.starts_with(left), "{size}: {left}");
+            let log = String::from_iter(characters.chunks(size).map(|piece| streamed(&String::from_iter(piece))));
+            assert_eq!(masked(SECRET, &log), Some(streamed("***").repeat(characters.len().div_ceil(size))), "{size}");
         }
     }
 
     #[test]
     fn a_secret_of_several_lines_is_masked_in_a_patch() {
-        let lines = ["+key: first-line", "+  second+line", "+last # done"];
-        assert_eq!(masked("first-line\nsecond+line\nlast", lines), ["+key: ***", "***", "*** # done"]);
+        let patch = "+clé: first-line\n+  second+line\n+last # done";
+        assert_eq!(masked("first-line\nsecond+line\nlast", patch).unwrap(), "+clé: ***\n+  ***+***\n+*** # done");
     }
 
     #[test]
-    fn other_text_stays() {
-        let texts = ["ends in Zq8", "Lm", "", "a", "Fa is its end", "ç"];
-        assert_eq!(masked(SECRET, texts), texts);
+    fn a_right_guess_at_a_part_looks_like_a_wrong_one() {
+        for (at, next) in SECRET.char_indices().take(SECRET.chars().count() - 1) {
+            let (known, rest) = SECRET.split_at(at);
+            for log in [format!("{known}{next}\n"), format!("{known}\n{next}\n")] {
+                assert_eq!(masked(SECRET, &log), None, "{log}");
+            }
+            assert!(at == 0 || masked(SECRET, &format!("{known}\n?\n{rest}")).is_none(), "{at}");
+        }
     }
 }

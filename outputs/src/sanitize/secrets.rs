@@ -26,7 +26,6 @@ pub fn holds_known_secret(text: &str, context: &Context) -> bool {
 }
 
 /// The ways in which ordinary tools write a job's secrets. The longest come first, as one may hold another.
-#[derive(Clone)]
 pub struct KnownSecrets(pub(super) Vec<String>);
 
 impl KnownSecrets {
@@ -43,6 +42,10 @@ impl KnownSecrets {
         forms.retain(|form| !form.is_empty());
         forms.sort_by_key(|form| Reverse(form.len()));
         Self(forms)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     fn occur_in(&self, text: &str) -> bool {

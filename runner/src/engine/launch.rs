@@ -15,7 +15,7 @@ use tollgate_outputs::KnownSecrets;
 use tollgate_sandbox::{HOME, Spec};
 
 use super::driver::{Attempt, Driver, RESUME_FILE, RESUME_PROMPT};
-use super::record::{Record, tail};
+use super::record::Record;
 use super::shell::Shell;
 use super::workspace::Workspace;
 use super::{accept, endpoint, install};
@@ -186,13 +186,13 @@ fn judge(definition: &Definition, attempt: Option<Attempt>, sandbox_status: u8, 
     let [text, cause] = [text, cause].map(|said| said.map(|said| record.mask(&said)));
     let (status, error) = match status.flatten() {
         _ if sandbox_status == TIMED_OUT => {
-            (TIMED_OUT, Some(format!("{name} was stopped at the time limit{}", tail(&record.stderr))))
+            (TIMED_OUT, Some(format!("{name} was stopped at the time limit{}", record.stderr_tail())))
         }
         None => (sandbox_status.max(FAILED), Some(format!("{name} was stopped"))),
         Some(0) if succeeded => (0, None),
         Some(status) => {
             let why = cause.map_or_else(
-                || format!(" with status {status}{}", tail(&record.stderr)),
+                || format!(" with status {status}{}", record.stderr_tail()),
                 |cause| format!(": {}", inert(&cause)),
             );
             // As Tollgate's own status, these two would mean success and a spent budget.

@@ -1,11 +1,11 @@
 //! What is kept of a session: the trace, the engine's own output, and the progress that a person sees.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal, Seek, Write};
 
 use serde_json::Value;
 use tollgate_engines::trace::{Event, Outcome, TRACE_FILE};
-use tollgate_outputs::{KnownSecrets, Seams};
+use tollgate_outputs::KnownSecrets;
 use tollgate_proxy::journal::Logs;
 
 use crate::inert;
@@ -22,25 +22,21 @@ pub(super) struct Record {
     output: Log,
     shows_progress: bool,
     /// The end of what the engine wrote to stderr.
-    pub(super) stderr: String,
+    stderr: String,
     /// A workflow uploads these files, and GitHub masks nothing in an artifact.
     secrets: KnownSecrets,
-    trace_seams: Seams,
-    output_seams: Seams,
 }
 
 impl Record {
     pub(super) fn open(logs: Option<&Logs>, secrets: KnownSecrets) -> io::Result<Self> {
-        let open =
-            |name| logs.map(|logs| logs.replace_file(name)).transpose().map(|file| Log { file, ..Log::default() });
+        let log = |file| Log { file, copy: (!secrets.is_empty()).then(String::new), ..Log::default() };
+        let open = |name| logs.map(|logs| logs.replace_file(name)).transpose().map(log);
         let shows_progress = io::stderr().is_terminal() || crate::is_in_actions();
         Ok(Self {
             trace: open(TRACE_FILE)?,
             output: open(OUTPUT_FILE)?,
             shows_progress,
             stderr: String::new(),
-            trace_seams: Seams::new(secrets.clone()),
-            output_seams: Seams::new(secrets.clone()),
             secrets,
         })
     }
@@ -55,46 +51,36 @@ impl Record {
         line["timestamp"] = jiff::Timestamp::now().to_string().into();
         // The result is written even when the agent has filled the file.
         self.trace.append(&line.to_string(), matches!(event, Event::Result { .. }));
-        let shown = self.shows_progress.then(|| serde_json::from_value(line).ok()).flatten();
-        if let Some((label, text)) = shown.as_ref().and_then(progress) {
+        if let Some((label, text)) = progress(event).filter(|_| self.shows_progress) {
             let text = self.mask(&text);
             eprintln!("  {label:<8} {}", inert(&text.trim().chars().take(MAX_PROGRESS_CHARS).collect::<String>()));
         }
     }
 
     pub(super) fn stdout(&mut self, line: &str) {
-        let line = self.mask_line(line);
-        self.output.append(&line, false);
+        self.output.append(&self.mask(line), false);
     }
 
     pub(super) fn stderr(&mut self, line: &str) {
-        let line = &*self.mask_line(line);
+        let line = &*self.mask(line);
         self.output.append(line, false);
         self.stderr.extend([line, "\n"]);
         self.stderr.drain(..self.stderr.ceil_char_boundary(self.stderr.len().saturating_sub(2 * TAIL_BYTES)));
+    }
+
+    pub(super) fn stderr_tail(&self) -> String {
+        tail(self.secrets.mask_across_lines(&self.stderr).as_ref().unwrap_or(&self.stderr))
     }
 
     pub(super) fn mask(&self, text: &str) -> String {
         self.secrets.mask(text)
     }
 
-    /// An engine that streams puts each few characters of a message into a line of JSON.
-    fn mask_line(&mut self, line: &str) -> String {
-        if self.output_seams.is_empty() {
-            return line.to_owned();
-        }
-        let masked = self.mask(line);
-        let Ok(mut object @ Value::Object(_)) = serde_json::from_str(&masked) else {
-            return self.output_seams.mask(line);
-        };
-        if mask_texts(&mut object, &mut self.output_seams) { object.to_string() } else { masked }
-    }
-
     /// Texts are masked before they are cut, since a cut could leave most of a secret.
-    fn tidy(&mut self, value: &mut Value) {
+    fn tidy(&self, value: &mut Value) {
         match value {
             Value::String(text) => {
-                *text = self.trace_seams.mask(text);
+                *text = self.mask(text);
                 if text.len() > MAX_TEXT_BYTES {
                     text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
                     text.push('…');
@@ -109,21 +95,15 @@ impl Record {
         }
     }
 
-    pub(super) fn close(self) -> io::Result<()> {
-        self.trace.error.or(self.output.error).map_or(Ok(()), Err)
+    pub(super) fn close(&mut self) -> io::Result<()> {
+        self.trace.close(&self.secrets).and(self.output.close(&self.secrets))
     }
 }
 
-/// Says whether any text in `value` has changed.
-fn mask_texts(value: &mut Value, seams: &mut Seams) -> bool {
-    match value {
-        Value::String(text) => {
-            let masked = seams.mask(text);
-            std::mem::replace(text, masked) != *text
-        }
-        Value::Array(items) => items.iter_mut().fold(false, |changed, item| mask_texts(item, seams) | changed),
-        Value::Object(fields) => fields.values_mut().fold(false, |changed, field| mask_texts(field, seams) | changed),
-        _ => false,
+/// The files of a run that fails are uploaded too.
+impl Drop for Record {
+    fn drop(&mut self) {
+        let _ = self.close();
     }
 }
 
@@ -137,6 +117,8 @@ pub(super) fn tail(text: &str) -> String {
 struct Log {
     file: Option<File>,
     written: usize,
+    /// What has been written, if there are secrets to search it for at the end.
+    copy: Option<String>,
     error: Option<io::Error>,
 }
 
@@ -145,6 +127,17 @@ impl Log {
         let Some(file) = self.file.as_mut().filter(|_| always || self.written < MAX_FILE_BYTES) else { return };
         self.written += line.len() + 1;
         self.error = self.error.take().or(file.write_all(format!("{line}\n").as_bytes()).err());
+        self.copy.iter_mut().for_each(|copy| copy.extend([line, "\n"]));
+    }
+
+    fn close(&mut self, secrets: &KnownSecrets) -> io::Result<()> {
+        let masked = self.copy.take().and_then(|copy| secrets.mask_across_lines(&copy));
+        if let Some((mut file, masked)) = self.file.take().zip(masked) {
+            file.set_len(0)?;
+            file.rewind()?;
+            file.write_all(masked.as_bytes())?;
+        }
+        self.error.take().map_or(Ok(()), Err)
     }
 }
 
@@ -171,28 +164,30 @@ fn progress(event: &Event) -> Option<(&'static str, String)> {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Read;
-
     use serde_json::json;
 
     use super::*;
 
-    #[test]
-    fn a_secret_that_is_split_across_lines_or_events_is_in_neither_file() {
-        let (start, end) = ("notes-secret", "5c1d9e7a3b");
-        let mut record = Record::open(None, KnownSecrets::new(&[format!("{start}{end}").into()])).unwrap();
-        let (mut written, file) = io::pipe().unwrap();
-        let file = File::from(std::os::fd::OwnedFd::from(file));
-        (record.trace.file, record.output.file) = (file.try_clone().ok(), Some(file));
-        for text in [format!("It is {start}"), format!("{end}, I think")] {
+    /// Both files and the end of stderr, once an engine has said these `texts` in every way.
+    fn published(texts: [&str; 2]) -> String {
+        let mut record = Record::open(None, KnownSecrets::new(&["notes-secret5c1d9e7a3b".into()])).unwrap();
+        let files = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
+        (record.trace.file, record.output.file) = (files[0].reopen().ok(), files[1].reopen().ok());
+        for text in texts {
             record.stdout(&json!({"type": "delta", "data": {"text": text}}).to_string());
-            record.stderr(&text);
-            record.event(&Event::Message { role: "assistant".into(), text });
+            record.stderr(text);
+            record.event(&Event::Message { role: "assistant".into(), text: text.into() });
         }
-        assert_eq!(record.stderr, "It is ***\n***, I think\n");
-        record.close().unwrap();
-        let mut text = String::new();
-        written.read_to_string(&mut text).unwrap();
-        assert_eq!(["It is ***", "***, I think"].map(|masked| text.matches(masked).count()), [3, 3], "{text}");
+        let tail = record.stderr_tail();
+        drop(record);
+        files.map(|file| std::fs::read_to_string(file).unwrap()).concat() + &tail
+    }
+
+    #[test]
+    fn a_split_secret_is_masked_and_a_guess_at_a_part_is_not() {
+        let whole = published(["It is notes-secret", "5c1d9e7a3b, I think"]);
+        assert_eq!(["It is ***", "***, I think"].map(|masked| whole.matches(masked).count()), [4, 4], "{whole}");
+        let guesses = published(["notes-secret4", "notes-secret5"]);
+        assert_eq!(["secret4", "secret5"].map(|guess| guesses.matches(guess).count()), [4, 4], "{guesses}");
     }
 }
