@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::io::{self, Read};
 
+use async_compression::codecs::zstd::params::DParameter;
 use async_compression::codecs::{BrotliDecoder, DecodeV2, GzipDecoder, ZlibDecoder, ZstdDecoder};
 use async_compression::core::util::{PartialBuffer, WriteBuffer};
 use bytes::Bytes;
@@ -18,12 +19,17 @@ use http_body_util::{BodyExt, StreamBody};
 
 use crate::body::{self, Body, Encoding};
 use crate::mask::Mask;
+use crate::memory::{BodyMemory, MAX_BODY};
 
 /// So many of the latest bytes wait. A decoder shows nothing of a zstd block until it has all 128 KiB of it, and a
 /// secret can lie across two blocks.
 const HELD: usize = 320 * 1024;
 /// So much is decoded at a time, however well it was compressed.
 const STEP: usize = 64 * 1024;
+/// HTTP allows zstd a window of 8 MiB (RFC 9659).
+const ZSTD_WINDOW_LOG: u32 = 23;
+/// An upload may decode to `MAX_BODY` and this many times its size. It is about twice the most that gzip can reach.
+const MAX_RATIO: u64 = 2000;
 
 /// Whether a reply may be text that is still being written, whose reader cannot wait for what is held.
 pub fn may_be_live(headers: &HeaderMap) -> bool {
@@ -32,15 +38,26 @@ pub fn may_be_live(headers: &HeaderMap) -> bool {
 }
 
 /// A request's body, searched as far as it can be decoded. A client may label a part of a file as it would the whole.
-pub fn upload(body: Body, encoding: Encoding, mask: Mask) -> Body {
+pub fn upload(body: Body, encoding: Encoding, mask: Mask, mut memory: BodyMemory) -> Body {
     let length = body.size_hint().exact();
-    let stream = Verbatim { passes_undecodable: true, ..Verbatim::new(body.into_data_stream(), encoding, mask) };
-    body::with_length(StreamBody::new(stream.searched().map_ok(Frame::data)).boxed_unsync(), length)
+    let stream = stream::once(async move {
+        let window = if encoding == Encoding::Zstd { 1 << ZSTD_WINDOW_LOG } else { 0 };
+        memory.grow(window + encoding.decodes_ahead() + HELD).await;
+        let mut upload = Verbatim::new(body.into_data_stream(), encoding, mask);
+        (upload.passes_undecodable, upload.search.allowance, upload._memory) = (true, MAX_BODY as u64, Some(memory));
+        if encoding == Encoding::Zstd {
+            let limit = DParameter::window_log_max(ZSTD_WINDOW_LOG);
+            upload.search.decoder = Some(Box::new(ZstdDecoder::new_with_params(&[limit])));
+        }
+        upload.searched()
+    });
+    body::with_length(StreamBody::new(stream.flatten().map_ok(Frame::data)).boxed_unsync(), length)
 }
 
 pub enum Fault {
     Secret,
     Undecodable,
+    TooCostly,
     Source(io::Error),
 }
 
@@ -49,6 +66,7 @@ impl From<Fault> for io::Error {
         match fault {
             Fault::Secret => Self::other("its compressed content holds a secret"),
             Fault::Undecodable => Self::other("it is not whole, or not compressed as its Content-Encoding says"),
+            Fault::TooCostly => Self::other("its compressed content takes too much memory or time to search"),
             Fault::Source(error) => error,
         }
     }
@@ -60,6 +78,7 @@ pub struct Verbatim {
     held: VecDeque<u8>,
     search: Search,
     passes_undecodable: bool,
+    _memory: Option<BodyMemory>,
 }
 
 impl Verbatim {
@@ -70,8 +89,15 @@ impl Verbatim {
             Encoding::Brotli => Box::new(BrotliDecoder::new()),
             Encoding::Zstd => Box::new(ZstdDecoder::new()),
         };
-        let search = Search { encoding, decoder: Some(decoder), is_between: true, mask, unreturned: Vec::new() };
-        Self { source: Some(Box::pin(source)), held: VecDeque::new(), search, passes_undecodable: false }
+        let search = Search {
+            encoding,
+            decoder: Some(decoder),
+            is_between: true,
+            mask,
+            unreturned: Vec::new(),
+            allowance: u64::MAX,
+        };
+        Self { source: Some(Box::pin(source)), held: VecDeque::new(), search, passes_undecodable: false, _memory: None }
     }
 
     /// Reads until some bytes may go on, or all have been searched.
@@ -122,11 +148,14 @@ struct Search {
     mask: Mask,
     /// What `mask` has been given and is still holding back.
     unreturned: Vec<u8>,
+    /// How many more bytes may be decoded. Each byte that arrives adds to it.
+    allowance: u64,
 }
 
 impl Search {
     async fn take(&mut self, bytes: &[u8]) -> Result<(), Fault> {
         let (mut input, mut room) = (PartialBuffer::new(bytes), vec![0; STEP]);
+        self.allowance = self.allowance.saturating_add(bytes.len() as u64 * MAX_RATIO);
         while let Some(decoder) = &mut self.decoder {
             if self.is_between && self.encoding == Encoding::Gzip {
                 // Some archivers pad their output with zeros.
@@ -140,6 +169,7 @@ impl Search {
             let decoded = decoder.decode(&mut input, &mut output);
             let (mut piece, is_full) = (output.written().to_vec(), output.has_no_spare_space());
             let has_moved = !piece.is_empty() || input.unwritten().len() < left;
+            self.allowance = self.allowance.checked_sub(piece.len() as u64).ok_or(Fault::TooCostly)?;
             self.unreturned.extend_from_slice(&piece);
             (self.mask)(&mut piece, false);
             if !self.unreturned.starts_with(&piece) {
@@ -151,6 +181,8 @@ impl Search {
                 Ok(true) => decoder.reinit().map_err(|_| Fault::Undecodable)?,
                 Ok(false) if !is_full && input.unwritten().is_empty() => break,
                 Ok(false) if has_moved => {}
+                // Only its text tells zstd's refusal of a window from damage, which an upload may have.
+                Err(error) if error.to_string().contains("too much memory") => return Err(Fault::TooCostly),
                 // With no input, zlib takes it for an error that it has nothing more to give.
                 Err(_) if left == 0 => break,
                 _ => return Err(Fault::Undecodable),
@@ -165,9 +197,11 @@ impl Search {
 mod tests {
     use async_compression::Level::Fastest;
     use async_compression::tokio::bufread::{BrotliEncoder, GzipEncoder, ZlibEncoder, ZstdEncoder};
+    use futures_util::FutureExt;
     use tokio::io::AsyncReadExt;
 
     use super::*;
+    use crate::memory::MemoryLimit;
 
     const ALL: [Encoding; 4] = [Encoding::Gzip, Encoding::Deflate, Encoding::Brotli, Encoding::Zstd];
 
@@ -200,6 +234,35 @@ mod tests {
                 assert_eq!(relay(encoding, &bytes, size).await, (bytes.clone(), true), "{encoding:?} {size}");
             }
             assert_eq!(relay(encoding, &bytes[..bytes.len() - 1], STEP).await, (Vec::new(), false), "{encoding:?}");
+        }
+    }
+
+    /// A zstd frame with a window of 2 to the `window_log` bytes. Each block takes 4 bytes for 128 KiB.
+    fn zstd_run(window_log: u8, blocks: usize) -> Vec<u8> {
+        [&[0x28, 0xb5, 0x2f, 0xfd, 0, (window_log - 10) << 3][..], &[2, 0, 0x10, b'a'].repeat(blocks), &[1, 0, 0]]
+            .concat()
+    }
+
+    #[tokio::test]
+    async fn an_upload_that_is_too_costly_to_search_breaks_off() {
+        for (bytes, passes) in [(zstd_run(23, 256), true), (zstd_run(24, 1), false), (zstd_run(23, 1024), false)] {
+            let memory = BodyMemory::new(&MemoryLimit::new(MAX_BODY), None);
+            let sent = upload(body::full(bytes.clone()), Encoding::Zstd, Box::new(|_, _| ()), memory).collect().await;
+            assert_eq!(sent.ok().map(|sent| sent.to_bytes().to_vec()), passes.then_some(bytes));
+        }
+    }
+
+    #[test]
+    fn an_upload_waits_for_the_memory_of_its_window() {
+        for encoding in [Encoding::Zstd, Encoding::Brotli] {
+            // Less than a window is shared, so only the spare has room for one.
+            let limit = MemoryLimit::new(16 << 20);
+            let start = |body| upload(body, encoding, Box::new(|_, _| ()), BodyMemory::new(&limit, None));
+            let (mut stalled, mut next) =
+                (start(StreamBody::new(stream::pending()).boxed_unsync()), start(Body::default()));
+            assert!(stalled.frame().now_or_never().is_none() && next.frame().now_or_never().is_none());
+            drop(stalled);
+            assert!(next.frame().now_or_never().is_some());
         }
     }
 

@@ -70,7 +70,7 @@ impl Caller {
         let Some(token) = self.token.as_ref().filter(|_| !request.body().is_end_stream()) else { return request };
         let (encoding, mask) = (Encoding::of(request.headers()).ok().flatten(), || mask_of(token.needles.clone()));
         request.map(|body| match encoding {
-            Some(encoding) => masked(verbatim::upload(body, encoding, mask()), mask()),
+            Some(encoding) => masked(verbatim::upload(body, encoding, mask(), self.run.body_memory()), mask()),
             None => masked(body, mask()),
         })
     }
