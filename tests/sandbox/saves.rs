@@ -214,3 +214,14 @@ fn a_key_in_a_large_file_that_is_saved_or_grows_is_hidden() {
         );
     });
 }
+
+#[test]
+fn a_token_that_a_large_file_held_at_the_start_does_not_end_the_run() {
+    each_user(|scene| {
+        scene.run(
+            "echo GH_TOKEN=ghp_Zq8Lm3Vb7Nc1Xr5Tk9Wd2Hy6Pj4Gs0FaQw12 > .env; seq 400000 | cat - .env > debug.log; sandbox",
+            "refused grep -q ghp_ .env; exec 3<> debug.log; append debug.log
+             curl -so /dev/null $ANTHROPIC_BASE_URL/health; append debug.log",
+        );
+    });
+}

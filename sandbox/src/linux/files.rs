@@ -27,6 +27,8 @@ use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, RawDir, ResolveFlags, Sta
 pub(super) const SET_ASIDE: &str = ".tollgate-disabled";
 const MAX_LINKS: usize = 40;
 pub(super) const MAX_FILE_BYTES: u64 = 16 << 20;
+/// Past this size, an ordinary file is searched only for configured keys.
+pub(super) const MAX_TEXT_BYTES: u64 = 1 << 20;
 
 /// Where a path leads, and how.
 pub(super) struct Trail {

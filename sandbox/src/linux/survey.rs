@@ -29,8 +29,6 @@ const BUILD_OUTPUT: &str = "target build _build .build dist dist-newstyle out ou
 const NAMES_IN_BUILD_OUTPUT: usize = 1000;
 /// How many files are read in a folder of which git tracks nothing. Past that, only those named like settings are.
 const FILES_IN_UNTRACKED_FOLDER: usize = 2000;
-/// Past this size, a file that is not named like settings is searched only for configured keys.
-const MAX_TEXT_BYTES: u64 = 1 << 20;
 
 pub(super) fn is_packages(name: &OsStr) -> bool {
     is_among(PACKAGES, name.as_bytes())
@@ -264,7 +262,7 @@ impl Candidate {
         }
         let file = files::open_to_read(end).ok()?;
         let found = file.metadata().ok()?;
-        let limit = if self.kind == Kind::Text { MAX_TEXT_BYTES } else { files::MAX_FILE_BYTES };
+        let limit = if self.kind == Kind::Text { files::MAX_TEXT_BYTES } else { files::MAX_FILE_BYTES };
         let is_credentials = kind >= Kind::Credentials && (tracked.is_none() || was_hidden);
         let holds_key = found.len() > limit
             && !is_credentials

@@ -147,9 +147,10 @@ impl State {
         kind: Kind,
         is_masked: bool,
     ) -> io::Result<Option<(fs::Metadata, Option<Redacted>)>> {
-        let Some((found, text)) =
-            self.read(path, |file, found| files::content_of(file, found, files::MAX_FILE_BYTES))?
-        else {
+        // Each write has the file searched again, and the start left the tokens in a large one readable.
+        let is_secret = kind > Kind::Copy || is_masked;
+        let limit = if is_secret { files::MAX_FILE_BYTES } else { files::MAX_TEXT_BYTES };
+        let Some((found, text)) = self.read(path, |file, found| files::content_of(file, found, limit))? else {
             return Ok(None);
         };
         let name = path.file_name().unwrap_or_default();
@@ -159,11 +160,15 @@ impl State {
                 .secrets
                 .redact(kind, &text)
                 .or_else(|| is_masked.then(|| Redacted { content: text, keys: Vec::new(), tokens: Vec::new() })),
-            Err(_) if kind > Kind::Copy || is_masked => self.secrets.redact(Kind::Whole, b""),
+            Err(_) if is_secret => self.secrets.redact(Kind::Whole, b""),
             Err(_) if Kind::of(path).is_none() => None,
             Err(_) => {
                 let key =
                     self.key_in_large(path, &found, searched.filter(|bytes| *bytes <= found.len()).unwrap_or(0))?;
+                if key.is_some() && found.len() <= files::MAX_FILE_BYTES {
+                    // It is about to be masked, and is small enough to show with placeholders.
+                    return self.search(watch, path, kind, true);
+                }
                 if let Some(watched) = self.watched.get_mut(&watch).filter(|_| key.is_none()) {
                     watched.folder.searched_bytes.insert(name.into(), found.len());
                 }

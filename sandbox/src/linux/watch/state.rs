@@ -149,7 +149,7 @@ impl State {
             if !std::mem::replace(&mut watched.is_searched, true) {
                 // What these hold now is left to the search at the start.
                 let lengths = files::entries(folder).filter_map(|it| Some((it.file_name(), it.metadata().ok()?.len())));
-                watched.folder.searched_bytes.extend(lengths.filter(|(_, bytes)| *bytes > files::MAX_FILE_BYTES));
+                watched.folder.searched_bytes.extend(lengths.filter(|(_, bytes)| *bytes > files::MAX_TEXT_BYTES));
             }
             watched.folder.add_masked(name, *kind);
         }
