@@ -110,12 +110,8 @@ impl Backlog {
 
     fn search(&self, path: &Path, open: Option<File>, form: Form) -> Verdict {
         let opened = open.map_or_else(|| files::open_regular(path), |file| file.metadata().map(|found| (file, found)));
-        let (file, found) = match opened {
-            Ok(opened) => opened,
-            // It may only have been renamed.
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Verdict::PutOff,
-            Err(_) => return Verdict::Clean,
-        };
+        // The command may have read it, and then moved it or made it unreadable.
+        let Ok((file, found)) = opened else { return Verdict::PutOff };
         let keys = Vec::from_iter(self.keys.iter().map(|key| key.value.expose_secret().as_bytes()));
         let source = BufReader::with_capacity(256 << 10, Until(file.take(found.len()), &self.is_over));
         let key = match form {
@@ -213,4 +209,19 @@ fn key_in_plain(mut file: impl BufRead, keys: &[&[u8]]) -> Option<usize> {
         file.consume(length);
     }
     scan.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_cannot_be_opened_does_not_count_as_searched() {
+        let (backlog, folder) = (Backlog::new(&Secrets::default(), None), tempfile::tempdir().unwrap());
+        // Unlike a file with no permissions, a link to itself stops root too.
+        std::os::unix::fs::symlink("loop", folder.path().join("loop")).unwrap();
+        for name in ["gone", "loop", "."] {
+            assert!(matches!(backlog.search(&folder.path().join(name), None, Form::Plain), Verdict::PutOff), "{name}");
+        }
+    }
 }
