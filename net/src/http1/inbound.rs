@@ -121,7 +121,7 @@ impl Inbound {
                 Ok(Status::Partial) => return Ok(None),
                 // The library takes a line without digits for a zero, and reads on past a bare line feed.
                 Ok(Status::Complete((used, size)))
-                    if bytes[0].is_ascii_hexdigit() && !bytes[..used - 1].iter().any(|byte| *byte == b'\n') =>
+                    if bytes[0].is_ascii_hexdigit() && !bytes[..used - 1].contains(&b'\n') =>
                 {
                     (used, if size == 0 { State::Trailers } else { State::Chunk(size) })
                 }
