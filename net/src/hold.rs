@@ -11,7 +11,7 @@ use futures_util::future::BoxFuture;
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio::net::TcpStream;
 
-use crate::wire::Wire;
+use crate::wire::{Wire, hand_over};
 
 const PAUSE: Duration = Duration::from_millis(20);
 
@@ -59,8 +59,7 @@ impl<R: AsyncRead + Unpin> AsyncRead for Held<R> {
             ready!(waiting.as_mut().poll(cx));
             self.waiting = None;
         }
-        let count = self.bytes.len().min(buf.remaining());
-        buf.put_slice(&self.bytes.split_to(count));
+        hand_over(&mut self.bytes, buf);
         Poll::Ready(Ok(()))
     }
 }

@@ -10,6 +10,7 @@ use tokio::io::{AsyncRead, ReadBuf};
 
 use crate::http1::Content;
 use crate::scratch;
+use crate::wire::hand_over;
 
 /// Gives frames, or is read into the reader's own buffer, which spares a copy and drops any trailers.
 pub struct Incoming {
@@ -95,8 +96,7 @@ impl AsyncRead for Incoming {
         {
             self.ready = frame?.into_data().unwrap_or_default();
         }
-        let count = self.ready.len().min(buf.remaining());
-        buf.put_slice(&self.ready.split_to(count));
+        hand_over(&mut self.ready, buf);
         Poll::Ready(Ok(()))
     }
 }

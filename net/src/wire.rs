@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::{Buf, BufMut, Bytes};
+use bytes::{BufMut, Bytes};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::Sleep;
@@ -96,9 +96,7 @@ impl Wire {
 
     /// Makes `bytes` the next to be read.
     pub fn unread(&mut self, bytes: &[u8]) {
-        if self.unread.is_empty() {
-            self.unread = Bytes::copy_from_slice(bytes);
-        } else {
+        if !bytes.is_empty() {
             self.unread = [bytes, &self.unread].concat().into();
         }
     }
@@ -164,6 +162,11 @@ impl Wire {
     }
 }
 
+/// Moves as much of `bytes` into `buf` as fits. Their memory is freed with the last of them.
+pub(crate) fn hand_over(bytes: &mut Bytes, buf: &mut ReadBuf<'_>) {
+    buf.put_slice(&bytes.split_to(bytes.len().min(buf.remaining())));
+}
+
 impl AsyncRead for Wire {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         if self.unread.is_empty() {
@@ -171,12 +174,7 @@ impl AsyncRead for Wire {
             ready!(self.io().poll_read(cx, buf))?;
             return Poll::Ready(self.checker()().inspect_err(|_| buf.set_filled(before)));
         }
-        let count = self.unread.len().min(buf.remaining());
-        buf.put_slice(&self.unread[..count]);
-        self.unread.advance(count);
-        if self.unread.is_empty() {
-            self.unread = Bytes::new();
-        }
+        hand_over(&mut self.unread, buf);
         Poll::Ready(Ok(()))
     }
 }

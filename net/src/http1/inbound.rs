@@ -180,7 +180,8 @@ impl Inbound {
         let (bytes, mut lines) = (&bytes[..bytes.len().min(MAX_HEAD)], [httparse::EMPTY_HEADER; MAX_HEADERS]);
         let parsed = httparse::parse_headers(bytes, &mut lines).map_err(|_| "its trailers are not valid")?;
         let Status::Complete((used, lines)) = parsed else { return Ok(None) };
-        self.trailers = header_map(bytes, &Bytes::copy_from_slice(&bytes[..used]), lines).map(Box::new);
+        let trailers = header_map(bytes, &Bytes::copy_from_slice(&bytes[..used]), lines);
+        self.trailers = Some(Box::new(trailers.ok_or("a header is not valid")?));
         Ok(Some((used, State::End(Ok(())))))
     }
 }

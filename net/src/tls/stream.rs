@@ -10,7 +10,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use super::invalid;
 use super::records::Records;
 use crate::scratch;
-use crate::wire::Wire;
+use crate::wire::{Wire, hand_over};
 
 /// Sealed at once. The usual conversation then takes one system call.
 const MAX_WRITE: usize = 256 * 1024;
@@ -98,8 +98,7 @@ impl AsyncRead for Stream {
         let before = buf.filled().len();
         for _ in 0..MAX_IDLE_READS {
             if !self.surplus.is_empty() {
-                let count = self.surplus.len().min(buf.remaining());
-                buf.put_slice(&self.surplus.split_to(count));
+                hand_over(&mut self.surplus, buf);
                 return Poll::Ready(Ok(()));
             } else if let Some(failure) = &self.failure {
                 return Poll::Ready(Err(invalid(failure.clone())));
