@@ -19,6 +19,9 @@ pub struct SandboxTable {
     pub read: Vec<String>,
     /// More paths that it may write.
     pub write: Vec<String>,
+    /// Large folders that hold no key, whose search the network need not wait for.
+    #[serde(rename = "skip-search")]
+    pub skip_search: Vec<String>,
     /// Variables to pass in, as `NAME` or `NAME=VALUE`.
     pub env: Vec<String>,
     pub home: Option<HomeKind>,
@@ -51,6 +54,7 @@ impl FromStr for HomeKind {
 pub struct SandboxSettings {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
+    pub skip_search: Vec<PathBuf>,
     pub env: Vec<String>,
     /// Read-only files to make inside, with the settings of the user's package managers.
     pub files: Vec<(PathBuf, Vec<u8>)>,
@@ -68,7 +72,11 @@ impl SandboxSettings {
                 at.child("memory").check(text.parse().map_err(|error: BadSize| Diagnostic::new(error.to_string())))?,
             );
         }
-        for (key, named, paths) in [("read", &table.read, &mut self.read), ("write", &table.write, &mut self.write)] {
+        for (key, named, paths) in [
+            ("read", &table.read, &mut self.read),
+            ("write", &table.write, &mut self.write),
+            ("skip-search", &table.skip_search, &mut self.skip_search),
+        ] {
             for (text, at) in at.items(key, named) {
                 paths.push(at.check(values::path(text, source, context))?);
             }

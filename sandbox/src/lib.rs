@@ -51,6 +51,8 @@ pub struct Spec {
     pub secrets: Vec<Secret>,
     /// Files and folders in which only `secrets` are hidden, and which are not guarded as the settings of a tool.
     pub revealed: Vec<PathBuf>,
+    /// Files and folders that are known to hold none of the `secrets`. Only the search before the start looks into them.
+    pub unsearched: Vec<PathBuf>,
     /// Settings of a tool that the caller has the command write, and puts back itself.
     pub rewritten: Vec<PathBuf>,
     /// In bytes, for all processes and the folders in memory together.
@@ -90,7 +92,7 @@ pub struct Secret {
 /// Says whether the bytes that have been read from the sandbox up to now may leave it. Once it says no, it always will.
 pub type OutboundCheck = Arc<dyn Fn() -> bool + Send + Sync>;
 
-/// Names a file for whose search the bytes that have been read from the sandbox up to now must wait.
+/// Names what is being searched, for as long as no byte may leave the sandbox. Once it names nothing, it never will.
 pub type OutboundHold = Arc<dyn Fn() -> Option<PathBuf> + Send + Sync>;
 
 /// An unpacked container image.

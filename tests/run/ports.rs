@@ -25,6 +25,21 @@ fn a_published_server_is_reached_on_loopback_alone_whichever_address_it_binds() 
 }
 
 #[test]
+#[ignore = "needs python3"]
+fn a_published_server_waits_for_the_search_for_keys() {
+    isolated(|| {
+        let project = Tollgate::new().env("ANTHROPIC_API_KEY", "sk-ant-real-0123456789abcdefghij");
+        std::fs::File::create(project.workspace().join("data.csv")).unwrap().set_len(500 << 30).unwrap();
+        let mut running = project.flags(["--publish", "8000"]).spawn(["python3", "-u", "-m", "http.server"]);
+        running.wait_for_output("port 8000");
+        let mut client = TcpStream::connect("127.0.0.1:8000").unwrap();
+        client.set_read_timeout(Some(std::time::Duration::from_secs(1))).unwrap();
+        client.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
+        assert_eq!(client.read(&mut [0]).unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
+    });
+}
+
+#[test]
 fn a_port_that_is_taken_on_either_side_is_not_published() {
     isolated(|| {
         let _taken = TcpListener::bind("127.0.0.1:8000").unwrap();

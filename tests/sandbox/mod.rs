@@ -1,5 +1,6 @@
 //! The sandbox's guards, tried from inside through the real binary.
 
+mod backlog;
 mod brought;
 mod concealment;
 mod files;

@@ -216,6 +216,17 @@ fn a_key_in_a_large_file_that_is_saved_or_grows_is_hidden() {
 }
 
 #[test]
+fn a_key_that_is_written_into_the_middle_of_a_large_file_is_hidden() {
+    each_user(|scene| {
+        let change = meanwhile("printenv ANTHROPIC_API_KEY | dd of=data.db bs=4096 seek=100 conv=notrunc status=none");
+        scene.run(
+            &format!("{SECRET} truncate -s 5M data.db; {change} sandbox"),
+            &format!("{MEANWHILE}; curl -so /dev/null $ANTHROPIC_BASE_URL/health; refused grep sk-ant-real data.db"),
+        );
+    });
+}
+
+#[test]
 fn a_token_that_a_large_file_held_at_the_start_does_not_end_the_run() {
     each_user(|scene| {
         scene.run(

@@ -112,65 +112,6 @@ fn a_key_at_the_start_of_a_large_object_is_refused() {
 }
 
 #[test]
-fn a_key_in_a_pack_too_large_for_the_start_ends_the_run_and_refuses_the_next() {
-    each_user(|scene| {
-        let commit = "echo $ANTHROPIC_API_KEY > key; git add .; git commit -qm key; git rm -q key";
-        // A hole at its end makes the pack large at no cost.
-        let enlarge = "git gc -q; chmod u+w .git/objects/pack/*.pack; truncate -s 300M .git/objects/pack/*.pack";
-        // After the pause, only the mark's list leads the next start to the pack.
-        let outer = format!("{REPOSITORY} {commit}; {enlarge}; sleep 3; sandbox");
-        let ended = scene.start(&outer, "sleep 30").wait().exited(125);
-        assert!(ended.stderr.contains("ANTHROPIC_API_KEY is in") && !ended.stderr.contains(KEY), "{ended}");
-        assert!(scene.refusal("sandbox", 2).contains("ANTHROPIC_API_KEY is stored in"));
-    });
-}
-
-#[test]
-fn a_configured_key_in_a_large_file_is_hidden() {
-    each_user(|scene| {
-        scene.run(
-            "seq 400000 | tee data.csv > debug.log; truncate -s 17M dump.json; sandbox
-             echo $ANTHROPIC_API_KEY | tee -a debug.log >> dump.json; touch written; sandbox; sandbox",
-            r#"append data.csv; refused grep -r sk-ant-real .
-               if [ -e written ]; then same "$(tail -n1 debug.log)" $ANTHROPIC_API_KEY; refused test -s dump.json; fi"#,
-        );
-    });
-}
-
-#[test]
-fn a_key_in_a_file_too_large_for_the_start_ends_the_run_and_is_hidden_from_then_on() {
-    each_user(|scene| {
-        let outer = "truncate -s 33M debug.log; echo $ANTHROPIC_API_KEY >> debug.log; sandbox";
-        let ended = scene.start(outer, "sleep 30").wait().exited(125);
-        assert!(ended.stderr.contains("ANTHROPIC_API_KEY is in") && ended.stderr.contains("debug.log"), "{ended}");
-        scene.run("append debug.log; sandbox; sandbox", "refused test -s debug.log");
-    });
-}
-
-#[test]
-fn a_short_run_does_not_wait_for_the_search_and_names_what_is_left() {
-    each_user(|scene| {
-        let outcome = scene.run("truncate -s 500G data.csv; sandbox", "test -s data.csv");
-        assert!(
-            outcome.stderr.contains("before these were searched") && outcome.stderr.contains("data.csv"),
-            "{outcome}"
-        );
-    });
-}
-
-#[test]
-fn the_network_waits_for_the_search_of_a_file_that_the_command_has_opened() {
-    each_user(|scene| {
-        let ask = "curl -so /dev/null $ANTHROPIC_BASE_URL/health";
-        let outcome = scene.run(
-            "truncate -s 200M small.csv; truncate -s 500G data.csv; sandbox",
-            &format!("head -c1 small.csv; {ask}; head -c1 data.csv; mv data.csv moved; refused {ask} --max-time 1"),
-        );
-        assert!(outcome.stderr.contains("the network waits"), "{outcome}");
-    });
-}
-
-#[test]
 fn a_dummy_key_is_no_secret() {
     each_user(|scene| {
         let outcome = scene.run(

@@ -29,7 +29,7 @@ pub trait Binder: Send + Sync {
     fn tcp(&self, address: SocketAddr) -> io::Result<TcpListener>;
     fn udp(&self, address: SocketAddr) -> io::Result<std::net::UdpSocket>;
 
-    /// What the bytes from this sandbox must wait for.
+    /// What a connection from this sandbox must wait for.
     fn hold(&self) -> Option<Hold> {
         None
     }

@@ -81,7 +81,7 @@ pub fn accept_each(
 }
 
 fn admit(caller: Caller, stream: TcpStream, kind: &Listener, hold: Option<Hold>) {
-    let wire = if let Some(hold) = &hold { hold.on(stream) } else { Wire::tcp(stream) };
+    let wire = Wire::tcp(stream);
     let (run, kind) = (caller.run.clone(), kind.clone());
     let Ok(permit) = run.connections.clone().try_acquire_owned() else {
         return run.spawn(turn_away(caller, wire, too_many_connections()));

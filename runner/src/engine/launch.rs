@@ -72,6 +72,7 @@ pub fn launch(
     spec.files.push((RESUME_FILE.into(), RESUME_PROMPT.into()));
     spec.workdir_read_only = settings.tools.read_only;
     spec.programs.push(installed.program.into());
+    spec.unsearched.extend(installed.folders.clone());
     let named = paths.skills.iter().chain(&paths.plugins).chain(&paths.harness).map(PathBuf::from);
     spec.read.extend(named.filter(|path| !path.starts_with(&workspace.root)).chain(installed.folders));
     adjust(&mut spec);

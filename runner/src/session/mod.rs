@@ -129,6 +129,7 @@ impl<'a> Session<'a> {
                 .chain(runner_files)
                 .collect(),
             revealed: options.reveal.clone(),
+            unsearched: [&policy.sandbox.skip_search[..], &options.skip_search].concat(),
             memory: options.memory.or(policy.sandbox.memory).map(ByteSize::bytes),
             processes: options.processes.or(policy.sandbox.processes).map(NonZeroU64::get),
             files: [fittings.files, policy.sandbox.files.clone()].concat(),

@@ -10,18 +10,22 @@ use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::JoinSet;
+use tollgate_net::hold::Hold;
 use tollgate_proxy::Run;
 use tollgate_sandbox::Binder;
 
 use super::Attach;
+use super::supervise::hold_of;
 use crate::Failure;
 
 /// A server that binds `localhost` may get either.
 const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
+type Newest = Arc<Mutex<Option<(Binder, Option<Hold>)>>>;
+
 /// Listens on `ports` for as long as the tasks live. Connections go to the sandbox that was attached last.
 pub(super) async fn publish(run: &Arc<Run>, mut ports: Vec<u16>) -> Result<(JoinSet<()>, Attach), Failure> {
-    let (mut tasks, sandbox) = (JoinSet::new(), Arc::<Mutex<Option<Binder>>>::default());
+    let (mut tasks, sandbox) = (JoinSet::new(), Newest::default());
     ports.sort_unstable();
     ports.dedup();
     for port in ports {
@@ -34,21 +38,24 @@ pub(super) async fn publish(run: &Arc<Run>, mut ports: Vec<u16>) -> Result<(Join
         tasks.spawn(accept_each(listener, port, run.clone(), sandbox.clone()));
     }
     let attach: Attach = Arc::new(move |newest| {
-        *sandbox.lock() = Some(newest.binder());
+        *sandbox.lock() = Some((newest.binder(), hold_of(newest)));
         Ok(())
     });
     Ok((tasks, attach))
 }
 
-async fn accept_each(listener: TcpListener, port: u16, run: Arc<Run>, sandbox: Arc<Mutex<Option<Binder>>>) {
+async fn accept_each(listener: TcpListener, port: u16, run: Arc<Run>, sandbox: Newest) {
     loop {
         let Ok((client, _)) = listener.accept().await else {
             // Out of descriptors, most likely. Others will close.
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
         };
-        let (Some(binder), run) = (sandbox.lock().clone(), run.clone()) else { continue };
+        let (Some((binder, hold)), run) = (sandbox.lock().clone(), run.clone()) else { continue };
         tokio::spawn(run.closed.clone().run_until_cancelled_owned(async move {
+            if let Some(hold) = hold {
+                hold.wait().await;
+            }
             let server = connect(&binder, port).await?;
             run.journal.event("published_connection", json!({ "port": port }));
             join(client, server, &run).await

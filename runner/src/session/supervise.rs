@@ -12,13 +12,16 @@ use tollgate_engines::exit::TIMED_OUT;
 use tollgate_net::hold::Hold;
 use tollgate_proxy::Run;
 use tollgate_proxy::journal::Summary;
-use tollgate_sandbox::{Ending, Handle, OutboundCheck, OutboundHold, Sandbox, Spec};
+use tollgate_sandbox::{Ending, Handle, OutboundCheck, Sandbox, Spec};
 
 use crate::Failure;
 use crate::control::Control;
 
 /// Between asking a command to stop and killing it.
 const GRACE: Duration = Duration::from_secs(10);
+
+/// A shorter wait for the network needs no explanation.
+const NOTICEABLE: Duration = Duration::from_secs(2);
 
 /// As if SIGTERM had ended the command, whatever it exits with.
 const REVOKED: u8 = 143;
@@ -38,18 +41,26 @@ pub(super) fn attacher(runtime: &Runtime, run: &Arc<Run>) -> Attach {
             first_check.call_once(|| run.set_check(Arc::new(passes_all)));
         }
         let _inside_runtime = runtime.enter();
-        run.attach(Arc::new(Sockets(sandbox.binder(), sandbox.outbound_hold().map(announced))))
+        run.attach(Arc::new(Sockets(sandbox.binder(), hold_of(sandbox))))
     })
 }
 
-/// Says once why the network does not answer.
-fn announced(awaited: OutboundHold) -> Hold {
-    let told = Once::new();
-    Hold(Arc::new(move || {
-        let Some(file) = awaited() else { return false };
-        told.call_once(|| eprintln!("tollgate: the network waits until {file:?} has been searched for your keys"));
+/// What the sandbox's connections wait for. It says once why the network does not answer, if that lasts.
+pub(super) fn hold_of(sandbox: &Sandbox) -> Option<Hold> {
+    static TOLD: Once = Once::new();
+    let searched = sandbox.outbound_hold()?;
+    Some(Hold(Arc::new(move |waited| {
+        let Some(path) = searched() else { return false };
+        if waited > NOTICEABLE {
+            TOLD.call_once(|| {
+                eprintln!(
+                    "tollgate: the network waits while your files are searched for your keys, now in {path:?}. Later \
+                     runs read only what has changed. To leave out a folder of data, add --skip-search PATH."
+                )
+            });
+        }
         true
-    }))
+    })))
 }
 
 pub(super) fn execute(

@@ -81,6 +81,7 @@ impl Siblings {
             protected: pattern.protected.clone(),
             secrets: pattern.secrets.clone(),
             revealed: pattern.revealed.clone(),
+            unsearched: pattern.unsearched.clone(),
             processes: pattern.processes,
             files: pattern.files.iter().cloned().chain(files).collect(),
             addresses: pattern.addresses.clone(),

@@ -155,16 +155,15 @@ pub(super) fn open_in_root(root: &File, path: &Path) -> io::Result<File> {
     open_exact_in(root, &Path::new(".").join(path.strip_prefix("/").map_err(io::Error::other)?)).map(File::from)
 }
 
-/// Does `work` for each item, on several threads if there is enough of it.
-pub(super) fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    const BATCH: usize = 64;
+/// Does `work` for each item, on several threads if there is enough of it. A thread takes a `batch` at a time.
+pub(super) fn in_parallel<T: Sync, R: Send>(items: &[T], batch: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let next = AtomicUsize::new(0);
     let take_turns = || {
-        let batches = iter::from_fn(|| items.chunks(BATCH).nth(next.fetch_add(1, Ordering::Relaxed)));
+        let batches = iter::from_fn(|| items.chunks(batch).nth(next.fetch_add(1, Ordering::Relaxed)));
         batches.flatten().map(&work).collect::<Vec<_>>()
     };
     let threads =
-        if items.len() > 2 * BATCH { thread::available_parallelism().map_or(1, usize::from).min(8) } else { 1 };
+        if items.len() > 2 * batch { thread::available_parallelism().map_or(1, usize::from).min(8) } else { 1 };
     thread::scope(|scope| {
         let others: Vec<_> =
             (1..threads).flat_map(|_| thread::Builder::new().spawn_scoped(scope, take_turns)).collect();

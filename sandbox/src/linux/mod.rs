@@ -45,7 +45,7 @@ use parking_lot::Mutex;
 use rustix::process::{self, DumpableBehavior, Pid, Signal};
 
 use self::{
-    backlog::{Backlog, Searching},
+    backlog::Searching,
     channel::Channel,
     identity::{Identity, Mode},
     inside::Inside,
@@ -56,7 +56,7 @@ use self::{
     streams::Loan,
     sweep::Sweep,
     terminal::Terminal,
-    watch::{Unsearched, Watch},
+    watch::Watch,
 };
 pub use self::{binder::Binder, diagnosis::diagnose, identity::invoking_user, init::enter_if_init};
 use crate::{ENDED_BY_GUARD, Ending, Error, Misses, OutboundCheck, OutboundHold, Spec};
@@ -91,10 +91,7 @@ pub struct Sandbox {
     inside: Option<Arc<Inside>>,
     sweep: Arc<Sweep>,
     patrol: Option<Patrolling>,
-    /// The start turns the one into the other.
-    backlog: Option<Backlog>,
     searching: Option<Searching>,
-    unsearched: Option<Arc<Unsearched>>,
     /// What was set aside while the job was suspended.
     disarmed: Vec<String>,
     memory: Option<MemoryGroup>,
@@ -127,8 +124,7 @@ pub fn prepare(mut spec: Spec) -> Result<Sandbox, Error> {
     }
     let terminal = Terminal::among(&streams);
     let mut identity = Identity::choose();
-    let mut layout = Layout::plan(&mut spec, &mut identity, terminal.as_ref().and_then(Terminal::path))?;
-    let unsearched = layout.backlog.unsearched();
+    let layout = Layout::plan(&mut spec, &mut identity, terminal.as_ref().and_then(Terminal::path))?;
     let (init, events) = init.map_err(failed)?;
 
     let mapped = match (identity.mode, init.0) {
@@ -184,9 +180,7 @@ pub fn prepare(mut spec: Spec) -> Result<Sandbox, Error> {
         inside: None,
         sweep: Arc::new(plan.sweep),
         patrol: None,
-        backlog: Some(layout.backlog),
-        searching: None,
-        unsearched,
+        searching: Searching::of(layout.backlog),
         disarmed: Vec::new(),
         memory,
         notices: layout.notices,
@@ -227,8 +221,7 @@ impl Sandbox {
 
     /// `None` if every file was searched before the start.
     pub fn outbound_hold(&self) -> Option<OutboundHold> {
-        let unsearched = self.unsearched.clone()?;
-        Some(Arc::new(move || unsearched.awaited().map(|item| item.path.clone())))
+        self.searching.as_ref().map(Searching::hold)
     }
 
     /// Waits until the sandbox is built. If that fails the binder may too, and this gives the cause.
@@ -250,9 +243,8 @@ impl Sandbox {
             self.await_ready()?;
             let patrol = self.inside.clone().map(|inside| Patrolling::start(self.sweep.clone(), inside, self.handle()));
             self.patrol = patrol.transpose().map_err(|error| Step::Watch.failed(error))?;
-            let searching = self.backlog.take().zip(self.unsearched.clone());
-            let searching = searching.map(|(backlog, files)| backlog.start(files, self.handle()));
-            self.searching = searching.transpose().map_err(|error| Step::Watch.failed(error))?;
+            let searching = self.searching.as_mut().map_or(Ok(()), |searching| searching.start(self.handle.clone()));
+            searching.map_err(|error| Step::Watch.failed(error))?;
             self.started = true;
             self.handle.send(&Request::Start { foreground: self.terminal.as_mut().is_some_and(Terminal::lend) });
         }
@@ -273,7 +265,7 @@ impl Sandbox {
     fn conclude(&mut self, outcome: Outcome) -> Ending {
         let (planting, disarmed) = self.patrol.take().map(Patrolling::finish).unwrap_or_default();
         let mut findings = self.watch.take().map(Watch::finish).unwrap_or_default();
-        let (exposure, unsearched) = self.searching.take().map(Searching::finish).unwrap_or_default();
+        let exposure = self.searching.take().and_then(Searching::finish);
         findings.breach = findings.breach.or(exposure).or(planting);
         let mut status = if findings.breach.is_some() { ENDED_BY_GUARD } else { outcome.status };
         let mut notices = std::mem::take(&mut self.notices);
@@ -281,7 +273,7 @@ impl Sandbox {
             notices.push(format!("The command's input or output is incomplete: {error}."));
             status = status.max(1);
         }
-        notices.extend(findings.breach.or(outcome.notice).into_iter().chain(findings.notices).chain(unsearched));
+        notices.extend(findings.breach.or(outcome.notice).into_iter().chain(findings.notices));
         if self.memory.as_ref().is_some_and(MemoryGroup::has_killed) {
             notices.push("A process was killed, since the sandbox had reached its limit on memory.".into());
         }

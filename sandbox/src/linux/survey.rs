@@ -13,7 +13,7 @@ use std::{
 use rustix::fs::FileType;
 
 use super::{
-    backlog::{Backlog, Form, Verdict},
+    backlog::{Form, Item, is_packed},
     files,
     git::{self, Index},
     secrets::{Kind, Redacted, Secrets, is_among},
@@ -43,6 +43,8 @@ pub(super) fn is_generated(name: &OsStr) -> bool {
 pub(super) struct Survey {
     roots: Vec<PathBuf>,
     candidates: Vec<Candidate>,
+    /// The files that are not read, and the folders that are not listed whole.
+    passed_over: Vec<Item>,
     pub indexes: Vec<Arc<Index>>,
     /// What is left of each folder's allowance of names or files.
     allowances: Vec<usize>,
@@ -72,6 +74,25 @@ pub(super) struct Finding {
     pub kind: Kind,
     pub redacted: Redacted,
     pub found: Metadata,
+}
+
+impl Finding {
+    /// For a file that holds a configured key. It looks empty if placeholders cannot stand in for that.
+    pub(super) fn of_key_in(path: PathBuf, secrets: &Secrets) -> Option<Self> {
+        let file = files::open_to_read(&path).ok()?;
+        let found = file.metadata().ok()?;
+        let text = files::content_of(&file, &found, files::MAX_FILE_BYTES).ok().filter(|text| !is_packed(&path, text));
+        let kind = if text.is_some() { Kind::KnownValues } else { Kind::Whole };
+        Some(Self { path, kind, redacted: secrets.redact(kind, &text.unwrap_or_default())?, found })
+    }
+}
+
+enum Outcome {
+    Found(Box<Finding>),
+    /// The file is too large, or packed.
+    Unread(PathBuf),
+    /// Git has stored the file as it is, so it is the least likely to hold a key.
+    Untouched(PathBuf),
 }
 
 #[derive(Clone, Copy)]
@@ -128,6 +149,7 @@ impl Survey {
         let mut names = Vec::new();
         let limit = if let Depth::BuildOutput(allowance) = depth { self.allowances[allowance] } else { usize::MAX };
         if limit == 0 {
+            self.passed_over.push((folder, Form::Folder));
             return Vec::new();
         }
         // The dot makes this fail if the names could be read, but not looked up.
@@ -148,6 +170,7 @@ impl Survey {
             if folder.iter().any(|name| name == ".git") {
                 self.sockets
                     .extend(names.iter().filter(|(_, kind)| kind.is_socket()).map(|(name, _)| folder.join(name)));
+                self.passed_over.extend(has("lfs").then(|| (folder.join("lfs"), Form::Folder)));
                 return Vec::new();
             }
         }
@@ -165,20 +188,25 @@ impl Survey {
                 depth = Depth::Full;
             }
         }
-        let mut below = Vec::new();
+        let (mut below, is_cut, passed_before) = (Vec::new(), names.len() == limit, self.passed_over.len());
         for (name, kind) in names {
             let path = folder.join(&name);
             match kind {
                 FileType::Socket | FileType::Fifo => self.sockets.push(path),
                 FileType::Directory
                     if holds_objects && name.len() == 2 && name.as_bytes().iter().all(u8::is_ascii_hexdigit) => {}
-                FileType::Directory if !is_packages(&name) => {
+                FileType::Directory if is_packages(&name) => self.passed_over.push((path, Form::Folder)),
+                FileType::Directory => {
                     let depth = self.depth_of(&path, &name, index.as_deref(), depth);
                     below.push(Pending { folder: path, index: index.clone(), depth });
                 }
                 FileType::RegularFile | FileType::Symlink => self.file(path, kind.is_symlink(), index.as_ref(), depth),
                 _ => {}
             }
+        }
+        if is_cut {
+            self.passed_over.splice(passed_before.., [(folder, Form::Folder)]);
+            below.clear();
         }
         below
     }
@@ -201,9 +229,10 @@ impl Survey {
         if is_tool_settings {
             self.tool_settings.push((path.clone(), index.is_some_and(|index| index.tracks(&path))));
         }
-        let Some(kind) = Kind::of(&path) else { return };
+        let kind = Kind::of(&path);
         let is_read = match depth {
-            _ if kind >= Kind::Credentials => true,
+            _ if kind.is_none() => false,
+            _ if kind >= Some(Kind::Credentials) => true,
             // What a link leads to is searched where it lies.
             _ if is_link => false,
             Depth::Full => true,
@@ -213,40 +242,49 @@ impl Survey {
             }
             _ => is_tool_settings || super::secrets::is_named_like_settings(&path),
         };
-        if is_read {
+        if let Some(kind) = kind.filter(|_| is_read) {
             self.candidates.push(Candidate { path, kind, is_link, index: index.cloned() });
+        } else if !is_link {
+            self.passed_over.push((path, Form::File));
         }
     }
 
     /// Reads the files, and those that were `hidden_before`. In the `revealed` ones, only the configured secrets count.
+    /// It also returns all that it has not read, with what is likelier to hold a key first.
     pub(super) fn findings(
-        &self,
+        &mut self,
         secrets: &Secrets,
-        backlog: &Backlog,
         revealed: &[PathBuf],
         hidden_before: &BTreeSet<PathBuf>,
-    ) -> Vec<Finding> {
+    ) -> (Vec<Finding>, Vec<Item>) {
         let search = |candidate: &Candidate| {
-            (!hidden_before.contains(&candidate.path))
-                .then(|| candidate.search(secrets, backlog, revealed, false))
-                .flatten()
+            (!hidden_before.contains(&candidate.path)).then(|| candidate.search(secrets, revealed, false)).flatten()
         };
-        let mut findings: Vec<_> = files::in_parallel(&self.candidates, search).into_iter().flatten().collect();
-        findings.extend(hidden_before.iter().filter_map(|path| {
+        let again = hidden_before.iter().filter_map(|path| {
             let around = self.indexes.iter().filter(|index| path.starts_with(&index.work_tree));
             let index = around.max_by_key(|index| index.work_tree.as_os_str().len()).cloned();
             let candidate = Candidate { path: path.clone(), kind: Kind::of(path)?, is_link: path.is_symlink(), index };
-            candidate.search(secrets, backlog, revealed, true)
-        }));
+            candidate.search(secrets, revealed, true)
+        });
+        let (mut findings, mut unread, mut untouched) = (Vec::new(), Vec::new(), Vec::new());
+        for outcome in files::in_parallel(&self.candidates, 64, search).into_iter().flatten().chain(again) {
+            match outcome {
+                Outcome::Found(finding) => findings.push(*finding),
+                Outcome::Unread(file) => unread.push((file, Form::File)),
+                Outcome::Untouched(file) => untouched.push((file, Form::File)),
+            }
+        }
+        self.passed_over.sort_by_key(|(_, form)| matches!(form, Form::Folder));
+        unread.extend(self.passed_over.drain(..).chain(untouched));
         findings.sort_by(|one, other| (&one.path, one.kind as u8).cmp(&(&other.path, other.kind as u8)));
         findings.dedup_by(|one, other| one.path == other.path);
-        findings
+        (findings, unread)
     }
 }
 
 impl Candidate {
     /// An agent can write the index, so a file that `was_hidden` counts as code only once git has stored its content.
-    fn search(&self, secrets: &Secrets, backlog: &Backlog, revealed: &[PathBuf], was_hidden: bool) -> Option<Finding> {
+    fn search(&self, secrets: &Secrets, revealed: &[PathBuf], was_hidden: bool) -> Option<Outcome> {
         let Self { path, is_link, .. } = self;
         let end = if *is_link { &path.canonicalize().ok().filter(|end| end.is_file())? } else { path };
         let tracked = self.index.as_ref().filter(|index| index.tracks(path));
@@ -258,25 +296,26 @@ impl Candidate {
             return None;
         }
         if is_code && tracked?.is_untouched(path, &path.symlink_metadata().ok()?) {
-            return None;
+            return Some(Outcome::Untouched(end.clone()));
         }
         let file = files::open_to_read(end).ok()?;
         let found = file.metadata().ok()?;
         let limit = if self.kind == Kind::Text { files::MAX_TEXT_BYTES } else { files::MAX_FILE_BYTES };
         let is_credentials = kind >= Kind::Credentials && (tracked.is_none() || was_hidden);
-        let holds_key = found.len() > limit
-            && !is_credentials
-            && matches!(backlog.judge(end, Form::Plain, was_hidden), Verdict::Holds(_));
-        let Ok(text) = files::content_of(&file, &found, if holds_key { files::MAX_FILE_BYTES } else { limit }) else {
+        let outcome =
+            |kind, redacted, found| Outcome::Found(Finding { path: path.clone(), kind, redacted, found }.into());
+        let text = match files::content_of(&file, &found, limit) {
+            Ok(text) => text,
             // A file that is too large to show with placeholders is hidden whole.
-            let redacted = secrets.redact(Kind::Whole, b"").filter(|_| is_credentials || holds_key)?;
-            return Some(Finding { path: path.clone(), kind: Kind::Whole, redacted, found });
+            Err(_) if is_credentials => return Some(outcome(Kind::Whole, secrets.redact(Kind::Whole, b"")?, found)),
+            Err(_) => return Some(Outcome::Unread(end.clone())),
         };
         if kind != Kind::KnownValues && tracked.is_some_and(|index| index.has_stored(path, &text)) {
             kind = Kind::KnownValues;
         } else if kind == Kind::Settings && path.ends_with("config") && git::is_repositorys_settings(&text) {
             kind = Kind::GitSettings;
         }
-        Some(Finding { path: path.clone(), kind, redacted: secrets.redact(kind, &text)?, found })
+        let finding = secrets.redact(kind, &text).map(|redacted| outcome(kind, redacted, found));
+        finding.or_else(|| is_packed(end, &text).then(|| Outcome::Unread(end.clone())))
     }
 }

@@ -142,7 +142,7 @@ impl Sweep {
         while !all.folders.is_empty() {
             let level = std::mem::take(&mut all.folders);
             for found in
-                files::in_parallel(&level, |folder| self.visit(folder, &devices, is_running)).into_iter().flatten()
+                files::in_parallel(&level, 64, |folder| self.visit(folder, &devices, is_running)).into_iter().flatten()
             {
                 all.folders.extend(found.folders.into_iter().filter(|folder| wanted(folder)));
                 all.git_folders.extend(found.git_folders);

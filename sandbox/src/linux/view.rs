@@ -165,6 +165,12 @@ impl View {
         self.covers.get(path)
     }
 
+    /// The host's paths that show something else inside.
+    pub(super) fn replaced(&self) -> impl Iterator<Item = PathBuf> {
+        let covers = self.covers.iter().filter(|(_, cover)| !matches!(cover, Source::Frozen | Source::Anchored));
+        covers.map(|(path, _)| path.clone())
+    }
+
     /// The covers of `path` and of what is in it.
     pub(super) fn covers_from(&self, path: &Path) -> Vec<Mount> {
         let below = self.covers.range(path.to_owned()..).take_while(|(covered, _)| covered.starts_with(path));

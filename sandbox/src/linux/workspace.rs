@@ -20,7 +20,7 @@ pub(super) fn guard(
     spec: &Spec,
     workdir: &Path,
     read: &[PathBuf],
-    survey: &Survey,
+    survey: &mut Survey,
     home: Option<&PathBuf>,
 ) -> Result<(Sweep, Backlog, Option<String>), Error> {
     let home = home.map(PathBuf::as_path);
@@ -32,10 +32,9 @@ pub(super) fn guard(
     let revealed = revealed.collect::<Result<Vec<_>, Error>>()?;
     let exempt: Vec<_> = spec.rewritten.iter().map(|path| workdir.join(path)).chain(revealed.clone()).collect();
     let cache = files::cache_folder(home);
-    let backlog = Backlog::new(&guards.secrets, cache.as_deref());
     let mut hidden_before = cache.as_deref().map(remembered::read).unwrap_or_default();
     hidden_before.retain(|file| survey.reaches(file));
-    let mut findings = survey.findings(&guards.secrets, &backlog, &revealed, &hidden_before);
+    let (mut findings, unread) = survey.findings(&guards.secrets, &revealed, &hidden_before);
     if let Some(cache) = &cache {
         // A user without a cache folder still has the search itself.
         let _ = remembered::update(
@@ -43,6 +42,15 @@ pub(super) fn guard(
             &hidden_before,
             findings.iter().map(|it| it.path.clone()).filter(|it| survey.reaches(it)).collect(),
         );
+    }
+    let blank: Vec<_> = spec.key_files.iter().chain(&spec.masked).flat_map(|path| path.canonicalize()).collect();
+    let mut backlog = Backlog::new(&guards.secrets, cache.as_deref(), workdir);
+    backlog.skip(blank.iter().cloned().chain(guards.view.replaced()));
+    backlog.skip(spec.unsearched.iter().flat_map(|path| path.canonicalize()));
+    for holder in backlog.search_first(unread) {
+        if findings.iter().all(|finding| finding.path != holder) {
+            findings.extend(Finding::of_key_in(holder, &guards.secrets));
+        }
     }
 
     let mut repositories = git::Repositories::new(guards, &backlog, home)?;
@@ -59,8 +67,6 @@ pub(super) fn guard(
         guards.protect(path, Role::Protected)?;
     }
     let mut hidden = Vec::new();
-    let blank: Vec<_> = spec.key_files.iter().chain(&spec.masked).flat_map(|path| path.canonicalize()).collect();
-    backlog.forget(&blank);
     for Finding { path, kind, redacted, found } in findings.into_iter().filter(|it| !blank.contains(&it.path)) {
         guards.hide(&path, kind, redacted, &found);
         hidden.extend(path.canonicalize().ok().filter(|end| guards.view.is_visible(end) && !hidden.contains(end)));
@@ -82,5 +88,6 @@ pub(super) fn guard(
     let tool_settings = survey.tool_settings.iter().map(|(path, _)| path.clone()).collect();
     let indexes = survey.indexes.iter().filter(|index| guards.view.is_writable(&index.file));
     let indexes = indexes.map(|index| git::Baseline::of(index, &hidden)).collect();
+    backlog.skip(guards.view.replaced());
     Ok((Sweep::new(&guards.view, tool_settings, &exempt, ignore_rules, indexes), backlog, names))
 }

@@ -56,10 +56,11 @@ impl Baseline {
         };
         let trusted: Vec<_> =
             index.entries().filter(is_taken_on_trust).map(|it| index.work_tree.join(it.path)).collect();
-        let mut concealed: Vec<_> = files::in_parallel(&trusted, |file| differs(&index, file).then(|| file.clone()))
-            .into_iter()
-            .flatten()
-            .collect();
+        let mut concealed: Vec<_> =
+            files::in_parallel(&trusted, 64, |file| differs(&index, file).then(|| file.clone()))
+                .into_iter()
+                .flatten()
+                .collect();
         concealed.sort();
         let added: Vec<_> = self.secrets.iter().map(PathBuf::from).filter(|file| index.tracks(file)).collect();
 

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     Error,
     linux::{
-        backlog::{Backlog, Form, Verdict},
+        backlog::{Backlog, Verdict},
         files,
         secrets::Secrets,
     },
@@ -46,9 +46,9 @@ pub(super) fn refuse_keys_in(git_dir: &Path, secrets: &Secrets, backlog: &Backlo
     left.extend(
         listed.split(|byte| *byte == 0).filter(|path| !path.is_empty()).map(|path| OsStr::from_bytes(path).into()),
     );
-    let (form, mut pending) = (Form::Objects { hash_bytes: hash_of(git_dir).output_len() }, Vec::new());
+    let (hash_bytes, mut pending) = (hash_of(git_dir).output_len(), Vec::new());
     for file in left {
-        match backlog.judge(&file, form, false) {
+        match backlog.judge(&file, hash_bytes) {
             Verdict::Clean => {}
             Verdict::Holds(name) => key = Some(name),
             Verdict::PutOff => pending.extend([file.as_os_str().as_bytes(), b"\0"].concat()),
@@ -103,6 +103,6 @@ fn search_since(git_dir: &Path, secrets: &Secrets, searched: i64) -> Search {
     let search = |(_, file): &(u64, PathBuf)| {
         key_in_objects(BufReader::with_capacity(64 << 10, files::open_regular(file).ok()?.0), &keys, hash_bytes)
     };
-    let found = files::in_parallel(&stored, search).into_iter().flatten().next();
+    let found = files::in_parallel(&stored, 64, search).into_iter().flatten().next();
     Search { key: found.and_then(|index| secrets.unmistakable().nth(index)).map(|key| key.name.clone()), total, left }
 }

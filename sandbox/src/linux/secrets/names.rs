@@ -42,7 +42,7 @@ pub(in crate::linux) fn is_among(list: &str, word: &[u8]) -> bool {
 }
 
 impl Kind {
-    /// `None` for pictures, archives, programs and the like.
+    /// `None` for pictures, archives, programs and the like, which only the backlog searches.
     pub(in crate::linux) fn of(path: &Path) -> Option<Self> {
         fn bytes(name: Option<&OsStr>) -> &[u8] {
             name.unwrap_or_default().as_bytes()

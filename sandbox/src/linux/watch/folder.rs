@@ -11,7 +11,10 @@ use super::{
     activity::Activity,
     queue::{Event, fingerprint},
 };
-use crate::linux::secrets::{Kind, is_draft_of};
+use crate::linux::{
+    files::MAX_FILE_BYTES,
+    secrets::{Kind, is_draft_of},
+};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Cover {
@@ -112,6 +115,14 @@ impl Folder {
             self.entries.insert(name.clone(), entry);
         }
         if let Some(entry) = self.entries.get_mut(name) {
+            // No event says where a file was written, so one that is quick to search is searched whole at its close.
+            if kind.contains(ReadFlags::CLOSE_WRITE)
+                && entry.activity.is_being_written
+                && self.searched_bytes.get(name).is_some_and(|bytes| *bytes <= MAX_FILE_BYTES)
+            {
+                self.searched_bytes.remove(name);
+                entry.activity.note(ReadFlags::MODIFY);
+            }
             entry.activity.note(*kind);
             entry.is_linked |= is_linking && (entry.is_new || entry.activity.has_writes());
             entry.is_written |= kind.contains(ReadFlags::MODIFY);

@@ -12,7 +12,6 @@ mod names;
 mod queue;
 mod saves;
 mod state;
-mod unsearched;
 
 use std::{
     collections::BTreeMap,
@@ -30,7 +29,6 @@ use rustix::{
     io::retry_on_intr,
 };
 
-pub(super) use self::unsearched::Unsearched;
 use self::{breach::Breach, state::State};
 use super::{
     Handle,
