@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use tollgate_standin::valkey::Replicated;
+use tollgate_standin::valkey::{Replicated, Valkey};
 
 use super::site::{ADMIN, Replica, Run, Site};
 use crate::support::{PATIENCE, wait_until};
@@ -13,6 +13,8 @@ use crate::support::{PATIENCE, wait_until};
 const FAIL_OVERS: usize = 20;
 /// In credits, for about forty calls.
 const CAP: f64 = 20.5;
+/// An operator can acknowledge a loss this long after a promotion, so a replica that is cut off must have stopped.
+const STOPS_WITHIN: Duration = Duration::from_secs(10);
 
 /// Calls until the run is out of budget. Returns the longest that it went without an answer from the ledger.
 fn spend_it_all(replica: &Replica, run: &Run, passed: &AtomicUsize) -> Duration {
@@ -78,8 +80,7 @@ fn twenty_fail_overs_under_load_heal_by_themselves_and_pass_no_cap() {
 fn a_replica_that_reaches_the_primary_but_only_a_minority_of_the_sentinels_stops_spending() {
     let site = Site::on_sqlite();
     let store = Replicated::start(site.tollgate.root()).unwrap();
-    let mut others = ["second-sentinel", "third-sentinel"]
-        .map(|name| store.another_sentinel(&site.tollgate.root().join(name)).unwrap());
+    let mut others = ["second", "third"].map(|name| sentinel(&site, &store, &format!("{name}-sentinel")));
     let url = store.url().replace("/ledger", &format!(",{},{}/ledger", others[0].address(), others[1].address()));
     let site = site.with_ledger(&url);
     let replica = site.replica();
@@ -87,11 +88,10 @@ fn a_replica_that_reaches_the_primary_but_only_a_minority_of_the_sentinels_stops
     let status = || replica.call(&run, "hello").status;
 
     others[0].kill();
-    thread::sleep(Duration::from_secs(6));
+    thread::sleep(STOPS_WITHIN);
     assert_eq!(status(), 200);
     others[1].kill();
-    thread::sleep(Duration::from_secs(6));
-    wait_until("calls are refused", || status() == 503);
+    thread::sleep(STOPS_WITHIN);
     let billed = site.provider.bill().calls;
     assert_eq!(
         (replica.call(&run, "hello").verdict(), site.provider.bill().calls),
@@ -99,4 +99,64 @@ fn a_replica_that_reaches_the_primary_but_only_a_minority_of_the_sentinels_stops
     );
     others[0].restart().unwrap();
     wait_until("calls pass again", || status() == 200);
+}
+
+/// A Sentinel's settings go in the file `name`.
+fn sentinel(site: &Site, store: &Replicated, name: &str) -> Valkey {
+    store.another_sentinel(&site.tollgate.root().join(name)).unwrap()
+}
+
+fn wait_until_it_knows(sentinel: &Valkey, others: usize) {
+    let state = || sentinel.text(&["SENTINEL", "MASTER", "ledger"]).unwrap();
+    wait_until("the Sentinels have met", || state().contains(&format!("num-other-sentinels\n{others}\n")));
+}
+
+#[test]
+#[ignore = "needs valkey-server"]
+fn sentinels_that_the_url_leaves_out_count_and_one_that_it_repeats_counts_once() {
+    let site = Site::on_sqlite();
+    let store = Replicated::start(site.tollgate.root()).unwrap();
+    let [named, mut third, mut fourth] = ["named", "third", "fourth"].map(|name| sentinel(&site, &store, name));
+    wait_until_it_knows(&named, 3);
+    // With this default it is slow to flag its peers as down, and the replica must not wait for that.
+    named.command(&["SENTINEL", "SET", "ledger", "down-after-milliseconds", "30000"]).unwrap();
+    let site = site.with_ledger(&format!(
+        "redis+sentinel://{0},localhost:{1}/ledger",
+        named.address(),
+        named.address().port()
+    ));
+    let replica = site.replica();
+    let run = replica.log_in(ADMIN, &json!({}));
+
+    third.kill();
+    thread::sleep(STOPS_WITHIN);
+    assert_eq!(replica.call(&run, "hello").status, 200);
+    fourth.kill();
+    thread::sleep(STOPS_WITHIN);
+    assert_eq!((replica.call(&run, "hello").verdict(), site.provider.bill().calls), ((503, "ledger_unavailable"), 1));
+    let newcomer = site.tollgate.cli(["serve", "--policy", replica.policy.to_str().unwrap()]).exited(125);
+    assert!(newcomer.stderr.contains("2 of the 4 Sentinels"), "{newcomer}");
+    assert!(newcomer.stderr.contains("SENTINEL RESET ledger"), "{newcomer}");
+
+    named.command(&["SENTINEL", "RESET", "ledger"]).unwrap();
+    wait_until_it_knows(&named, 1);
+    wait_until("calls pass again", || replica.call(&run, "hello").status == 200);
+}
+
+#[test]
+#[ignore = "needs valkey-server"]
+fn sentinels_that_were_replaced_do_not_count_though_an_older_one_remembers_them() {
+    let site = Site::on_sqlite();
+    let store = Replicated::start(site.tollgate.root()).unwrap();
+    let older = sentinel(&site, &store, "older");
+    let replaced = ["a", "b", "c"].map(|name| sentinel(&site, &store, name));
+    wait_until_it_knows(&older, 4);
+    drop(replaced);
+    let newest = sentinel(&site, &store, "newest");
+    wait_until_it_knows(&older, 5);
+    wait_until_it_knows(&newest, 2);
+    let site = site.with_ledger(&format!("redis+sentinel://{},{}/ledger", older.address(), newest.address()));
+    let replica = site.replica();
+    thread::sleep(STOPS_WITHIN);
+    assert_eq!(replica.call(&replica.log_in(ADMIN, &json!({})), "hello").status, 200);
 }

@@ -9,6 +9,7 @@ mod layout;
 mod link;
 mod protocol;
 mod sender;
+mod sentinels;
 mod standing;
 mod write_log;
 
