@@ -88,6 +88,7 @@ pub(crate) trait Store: Send + Sync {
     async fn history(&self, day: Period) -> Result<StoredDay, Error>;
 
     /// From its first poll they are stored exactly once, even if the future is dropped or the store is down for a while.
+    /// A store may count the cells `models/…` from its settlements instead.
     async fn add_details(&self, id: String, details: Details);
 
     async fn details(&self, id: String) -> Result<Details, Error>;

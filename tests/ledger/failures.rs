@@ -4,9 +4,10 @@ use std::fs;
 use std::net::TcpListener;
 
 use rustix::process::Signal;
+use serde_json::json;
 use tollgate_standin::valkey::Valkey;
 
-use super::site::{Answer, Replica, Run, Site, THREE_CALLS, burst};
+use super::site::{Answer, Replica, Run, Site, THREE_CALLS, burst, nanos};
 use crate::support::wait_until;
 
 /// One call is settled and one is in mid-stream when `victim` is killed, so one more is funded.
@@ -32,6 +33,48 @@ fn kill_in_mid_stream(site: &Site, victim: Replica, successor: impl FnOnce() -> 
 fn a_call_in_flight_when_the_server_is_killed_counts_as_spent() {
     let site = Site::on_sqlite();
     kill_in_mid_stream(&site, site.replica(), || site.replica());
+}
+
+#[test]
+fn finished_calls_keep_their_model_and_tokens_through_any_number_of_kills() {
+    let site = Site::on_sqlite();
+    let mut server = site.replica();
+    let run = server.start_run(100.0);
+    let books = |server: &Replica| {
+        let history = server.get("/v1/spend?from=2026-01-01&by=provider,model&format=json").json();
+        let rows = history["rows"].as_array().unwrap();
+        let (unknown, known): (Vec<_>, Vec<_>) = rows.iter().cloned().partition(|row| row["model"] == "");
+        (known, server.get(&format!("/v1/runs/{}", run.id)).json()["models"].clone(), unknown)
+    };
+    let calls = |server: &Replica| {
+        ["cached", "cut", "hello"].iter().for_each(|prompt| assert_eq!(server.call(&run, prompt).status, 200));
+    };
+    calls(&server);
+    server.settled(&run);
+    // Reading puts the first round into the database, so a replay must leave that round out.
+    let (history, models, _) = books(&server);
+    let (row, model) = (&history[0], &models["claude-haiku-4-5"]);
+    assert_eq!(json!([row["turns"], model["calls"], model["estimated_calls"]]), json!([3, 3, 1]));
+
+    for rounds in 2..=4 {
+        calls(&server);
+        // This call's reservation is written after the settlements, so the log has them all.
+        let _in_flight = server.stalled(&run);
+        drop(server);
+        drop(site.replica());
+        server = site.replica();
+
+        let (history, models, unknown) = books(&server);
+        assert_eq!((history.len(), unknown.len()), (1, 1));
+        for (once, now) in [(row, &history[0]), (model, &models["claude-haiku-4-5"])] {
+            for (column, once) in once.as_object().unwrap().iter().filter(|(_, cell)| cell.is_number()) {
+                assert_eq!(nanos(&now[column]), nanos(once) * rounds, "{column} of {now}");
+            }
+        }
+        assert_eq!(unknown[0]["turns"], rounds - 1);
+        assert_eq!(unknown[0]["ai_credits"], unknown[0]["estimated_ai_credits"]);
+        assert_eq!(server.settled(&run).1, nanos(&history[0]["ai_credits"]) + nanos(&unknown[0]["ai_credits"]));
+    }
 }
 
 #[test]

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use tollgate_policy::reservation::{Balance, Demand, Hold, Plan, Standing};
 
-use super::history::RunUsage;
-use super::journal::{Amount, Entry};
+use super::journal::{Amount, Batch, Entry};
+use super::models::RunUsage;
 use crate::period::{Period, Totals};
 use crate::scopes::{allowances, share_id, team_scope};
 use crate::{Charge, OVERALL, PeriodCaps, RunRecord};
@@ -93,12 +93,25 @@ impl OpenRun {
         }
     }
 
-    fn note_usage(&mut self, run: u64, day: Period, hold: Hold, charge: &Charge<'_>) {
-        let (provider, model, usage) = (charge.provider, charge.short_model(), charge.usage(hold.turn));
-        match self.usage.iter_mut().find(|used| used.day == day && used.model == model && used.provider == provider) {
-            Some(used) => used.usage += usage,
-            None => self.usage.push(RunUsage { run, day, provider: provider.into(), model: model.into(), usage }),
-        }
+    fn note_usage(&mut self, run: u64, day: Period, hold: Hold, charge: &Charge<'_>) -> &RunUsage {
+        let (provider, model) = (charge.provider, charge.short_model());
+        let found =
+            self.usage.iter().position(|used| used.day == day && used.model == model && used.provider == provider);
+        let index = found.unwrap_or_else(|| {
+            self.usage.push(RunUsage {
+                run,
+                day,
+                provider: provider.into(),
+                model: model.into(),
+                ..RunUsage::default()
+            });
+            self.usage.len() - 1
+        });
+        let used = &mut self.usage[index];
+        used.calls += 1;
+        used.estimated_calls += u64::from(charge.estimated);
+        used.usage += charge.usage(hold.turn);
+        used
     }
 
     fn entry(&mut self, run: u64, day: Period) -> &mut Entry {
@@ -114,13 +127,6 @@ impl OpenRun {
             changed.push(number);
         }
     }
-}
-
-/// All that changed in one generation of the call log.
-#[derive(Default)]
-pub(super) struct Batch {
-    pub(super) entries: Vec<Entry>,
-    pub(super) usage: Vec<RunUsage>,
 }
 
 impl Balances {
@@ -204,21 +210,19 @@ impl Balances {
         (plan, Some(*entry))
     }
 
+    /// The entry and the usage are for the call log.
     pub(super) fn settle(
         &mut self,
         number: u64,
         hold: Hold,
         day: Period,
         charge: Option<&Charge<'_>>,
-    ) -> (Balance, Entry) {
+    ) -> (Balance, Entry, Option<&RunUsage>) {
         let run = self.runs.entry(number).or_default();
-        if let Some(charge) = charge {
-            run.note_usage(number, day, hold, charge);
-        }
         self.settled_days.insert(day);
-        let charge = charge.map(|charge| charge.credits);
-        let charged = charge.map_or(Amount::ZERO, |credits| Amount { credits, ..hold.into() });
-        run.balance.settle(hold, charge);
+        let credits = charge.map(|charge| charge.credits);
+        let charged = credits.map_or(Amount::ZERO, |credits| Amount { credits, ..hold.into() });
+        run.balance.settle(hold, credits);
         run.counters.change(&mut self.scopes, day, |totals| {
             totals.reserved -= hold.credits;
             totals.spent += charged.credits;
@@ -226,7 +230,7 @@ impl Balances {
         run.mark_changed(number, &mut self.changed);
         let (balance, entry) = (run.balance, run.entry(number, day));
         (entry.held, entry.charged) = (entry.held - hold.into(), entry.charged + charged);
-        (balance, *entry)
+        (balance, *entry, charge.map(|charge| run.note_usage(number, day, hold, charge)))
     }
 
     pub(super) fn has_changes(&self) -> bool {

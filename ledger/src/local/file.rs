@@ -66,7 +66,8 @@ pub(crate) fn snapshot(path: &Path) -> Result<Connection, Error> {
     }
     // Copying a large database can outlast its generation of the log, so the log is read as the copy begins.
     let moment = source.unchecked_transaction()?;
-    let unposted = if version(&source, path)? > 1 { journal::unposted(&source, path)? } else { Vec::new() };
+    let unposted =
+        if version(&source, path)? > 1 { journal::unposted(&source, path)? } else { journal::Batch::default() };
     let mut copy = Connection::open_in_memory()?;
     copy_into(&source, &mut copy)?;
     drop(moment);
@@ -86,7 +87,7 @@ pub(crate) fn copy_into(source: &Connection, target: &mut Connection) -> Result<
 /// Checks that the database is ours, and brings it up to this format. `name` is for messages.
 pub(crate) fn prepare(db: Connection, name: &Path) -> Result<Connection, Error> {
     let version = version(&db, name)?;
-    db.set_prepared_statement_cache_capacity(48);
+    db.set_prepared_statement_cache_capacity(64);
     // A commit is in the kernel's hands at once, and on the disk by the next checkpoint. A large statement would need a
     // temporary file, for which a container may have no folder.
     db.execute_batch(

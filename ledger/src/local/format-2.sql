@@ -38,6 +38,20 @@ CREATE TABLE history (
     PRIMARY KEY (day, team, scope, workflow, provider, model)
 ) STRICT, WITHOUT ROWID;
 
+CREATE TABLE models (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    model TEXT NOT NULL,
+    calls INTEGER NOT NULL,
+    estimated_calls INTEGER NOT NULL,
+    input_tokens INTEGER NOT NULL,
+    cache_read_tokens INTEGER NOT NULL,
+    cache_write_tokens INTEGER NOT NULL,
+    output_tokens INTEGER NOT NULL,
+    spent INTEGER NOT NULL,
+    estimated INTEGER NOT NULL,
+    PRIMARY KEY (run, model)
+) STRICT, WITHOUT ROWID;
+
 -- A row has either a count or a text.
 CREATE TABLE details (
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,

@@ -6,7 +6,7 @@ use tollgate_net::scheduler::give_way;
 use tollgate_policy::reservation::{Balance, Demand, Hold, Plan};
 
 use super::tables;
-use super::writer::Shared;
+use super::writer::{Shared, State};
 use crate::account::HoldId;
 use crate::period::Period;
 use crate::store::Holds;
@@ -36,7 +36,9 @@ impl Handle {
             return Ok(Attempt::Decided(Some(Outcome::Revoked)));
         }
         let (plan, entry) = state.balances.reserve(self.number, demand, day);
-        entry.inspect(|entry| state.append(entry));
+        if let Some((log, entry)) = state.call_log.as_mut().zip(entry) {
+            log.append(&entry, None);
+        }
         let Plan::Send(grant) = plan else { return Ok(Attempt::Decided(Outcome::without_hold(plan))) };
         Ok(Attempt::Decided(Some(Outcome::Reserved(account.reservation(grant, HoldId { day, number: 0 })))))
     }
@@ -69,8 +71,9 @@ impl Holds for Handle {
 
     fn settle(&self, hold: Hold, id: HoldId, charge: Option<&Charge<'_>>) -> Balance {
         let mut state = self.shared.state.lock();
-        let (balance, entry) = state.balances.settle(self.number, hold, id.day, charge);
-        state.append(&entry);
+        let State { balances, call_log, .. } = &mut *state;
+        let (balance, entry, used) = balances.settle(self.number, hold, id.day, charge);
+        call_log.iter_mut().for_each(|log| log.append(&entry, used));
         if !std::mem::replace(&mut state.is_flush_due, true) {
             drop(state);
             let shared = self.shared.clone();

@@ -3,6 +3,7 @@
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 use tollgate_policy::money::Nanos;
 
+use super::models;
 use super::tables::{count, int};
 use crate::history::{MAX_ROWS_PER_DAY, OTHERS, StoredDay};
 use crate::period::Period;
@@ -14,15 +15,6 @@ const ADD: &str = "
         estimated = estimated + ?13
     WHERE (day, team, scope, workflow, provider, model) = (?1, ?2, ?3, ?4, ?5, ?6)";
 const INSERT: &str = "INSERT INTO history VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)";
-
-/// What one run has used of one model on one day, since it was last posted.
-pub(super) struct RunUsage {
-    pub(super) run: u64,
-    pub(super) day: Period,
-    pub(super) provider: String,
-    pub(super) model: String,
-    pub(super) usage: Usage,
-}
 
 pub(super) fn add(db: &Connection, day: Period, mut key: HistoryKey, usage: Usage) -> Result<()> {
     if write(db, ADD, day, &key, usage)? {
@@ -134,5 +126,6 @@ pub(crate) fn details(db: &Connection, id: &str) -> Result<Details> {
             None => drop(details.counts.insert(row.get("name")?, count(row, "count")?)),
         }
     }
+    models::add_to(&mut details, db, id)?;
     Ok(details)
 }

@@ -8,14 +8,14 @@ use rusqlite::{Connection, OptionalExtension, Result, params};
 use tollgate_policy::money::Nanos;
 use tollgate_policy::reservation::Hold;
 
-use super::call_log;
-use super::history::{self, RunUsage};
+use super::models::{self, RunUsage};
 use super::tables::int;
+use super::{call_log, history};
 use crate::period::Period;
 use crate::scopes::{share_id, team_scope};
 use crate::{Error, HistoryKey, OVERALL, Usage};
 
-pub(super) const ENTRY_BYTES: usize = 48;
+const ENTRY_BYTES: usize = 48;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Amount {
@@ -79,49 +79,55 @@ impl Entry {
     }
 }
 
+/// All that changed in the generations of the call log that are posted together.
+#[derive(Default)]
+pub(super) struct Batch {
+    pub(super) entries: Vec<Entry>,
+    /// Which models the entries' charges were for.
+    pub(super) usage: Vec<RunUsage>,
+}
+
 /// What the call log beside `file` has and the database lacks.
-pub(super) fn unposted(db: &Connection, file: &Path) -> Result<Vec<Entry>, Error> {
+pub(super) fn unposted(db: &Connection, file: &Path) -> Result<Batch, Error> {
     let first: i64 = db.query_row("SELECT generation FROM call_log", [], |row| row.get(0))?;
     Ok(call_log::read(file, first.unsigned_abs())?)
 }
 
 /// Posts what a server has left behind, with its open holds as spent. Returns the next generation, which is random so
 /// that no log from before can pass for it.
-pub(super) fn recover(db: &Connection, unposted: &[Entry]) -> Result<u64> {
+pub(super) fn recover(db: &Connection, unposted: &Batch) -> Result<u64> {
     let next = getrandom::u64().expect("the system has a random source") >> 2;
     post(db, unposted, OpenHolds::Charge, next).map(|()| next)
 }
 
 /// What becomes of the holds that are on record.
 #[derive(Clone, Copy)]
-pub(super) enum OpenHolds<'a> {
-    /// They stay open. The list says which models the charges were for.
-    Carry(&'a [RunUsage]),
+pub(super) enum OpenHolds {
+    /// They stay open.
+    Carry,
     /// The process that made them is gone.
     Charge,
 }
 
-/// `entries` are all that the call log has before the generation `next`.
-pub(super) fn post(db: &Connection, entries: &[Entry], holds: OpenHolds<'_>, next: u64) -> Result<()> {
+/// `batch` is all that the call log has before the generation `next`.
+pub(super) fn post(db: &Connection, batch: &Batch, holds: OpenHolds, next: u64) -> Result<()> {
     let transaction = db.unchecked_transaction()?;
     let mut carried = Vec::new();
     let mut periods = BTreeMap::<(Period, String), Nanos>::new();
     let mut spend = BTreeMap::<(Period, String, String), Amount>::new();
     let mut rows = BTreeMap::<(Period, HistoryKey), Usage>::new();
-    let mut models = BTreeMap::<(u64, Period), Vec<&RunUsage>>::new();
-    if let OpenHolds::Carry(usage) = holds {
-        usage.iter().for_each(|used| models.entry((used.run, used.day)).or_default().push(used));
-    }
-    for Entry { run, day, mut charged, held } in sum_up(db, entries)? {
-        let mut used = Vec::from_iter(
-            models.remove(&(run, day)).into_iter().flatten().map(|used| (&*used.provider, &*used.model, used.usage)),
-        );
+    let mut by_run = BTreeMap::<(u64, Period), Vec<&RunUsage>>::new();
+    batch.usage.iter().for_each(|used| by_run.entry((used.run, used.day)).or_default().push(used));
+    for Entry { run, day, mut charged, held } in sum_up(db, &batch.entries)? {
+        let known = by_run.remove(&(run, day)).unwrap_or_default();
+        let mut used = Vec::from_iter(known.iter().map(|used| (&*used.provider, &*used.model, used.usage)));
         if let OpenHolds::Charge = holds {
             charged = charged + held;
-            // Which models these calls were for was known only to that process.
-            let usage =
-                Usage { turns: charged.turns, spent: charged.credits, estimated: held.credits, ..Usage::default() };
-            used.extend((charged != Amount::ZERO).then_some(("", "", usage)));
+            // A hold names no model, and neither does a charge in the journal of format 1.
+            let Amount { turns, credits } = (known.iter())
+                .fold(charged, |rest, used| rest - Amount { turns: used.usage.turns, credits: used.usage.spent });
+            let usage = Usage { turns, spent: credits, estimated: held.credits, ..Usage::default() };
+            used.extend((usage != Usage::default()).then_some(("", "", usage)));
         } else if held != Amount::ZERO {
             carried.extend(Entry { run, day, charged: Amount::ZERO, held }.encode());
         }
@@ -129,6 +135,7 @@ pub(super) fn post(db: &Connection, entries: &[Entry], holds: OpenHolds<'_>, nex
             continue;
         }
         let Some(Owners { scope, workflow, team, login }) = charge_run(db, run, charged)? else { continue };
+        known.iter().try_for_each(|used| models::add(db, used))?;
         let share = scope.as_ref().zip(login).map(|(scope, login)| share_id(scope, &login));
         for scope in [scope.clone(), share, team.as_deref().map(team_scope), Some(OVERALL.into())].into_iter().flatten()
         {

@@ -7,6 +7,7 @@ pub(crate) mod file;
 mod handle;
 pub(crate) mod history;
 mod journal;
+mod models;
 pub(crate) mod scopes;
 pub(crate) mod tables;
 mod writer;
@@ -197,12 +198,13 @@ impl Store for Local {
         self.shared.ask(move |writer| writer.post_day(day).and_then(|()| Ok(history::day(&writer.db, day)?))).await
     }
 
-    async fn add_details(&self, id: String, details: Details) {
+    async fn add_details(&self, id: String, mut details: Details) {
+        models::remove_from(&mut details);
         self.shared.state.lock().details.push((id, details));
     }
 
     async fn details(&self, id: String) -> Result<Details, Error> {
-        self.shared.ask(move |writer| writer.post_details().and_then(|()| Ok(history::details(&writer.db, &id)?))).await
+        self.shared.ask(move |writer| writer.post().and_then(|()| Ok(history::details(&writer.db, &id)?))).await
     }
 
     async fn add_activity(&self, activity: Activity, now: Timestamp) -> Result<(), Error> {

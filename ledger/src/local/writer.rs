@@ -9,10 +9,10 @@ use parking_lot::{Condvar, Mutex};
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use super::balances::{Balances, Batch};
+use super::balances::Balances;
 use super::call_log::{self, CallLog};
 use super::file::Lock;
-use super::journal::{self, Entry, OpenHolds};
+use super::journal::{self, Batch, OpenHolds};
 use super::{history, tables};
 use crate::period::Period;
 use crate::{Clock, Details, Error};
@@ -32,7 +32,7 @@ pub(super) struct Shared {
 pub(super) struct State {
     pub(super) balances: Balances,
     /// A ledger in memory has none.
-    call_log: Option<CallLog>,
+    pub(super) call_log: Option<CallLog>,
     /// A task is about to write the call log.
     pub(super) is_flush_due: bool,
     /// Why the last write failed. Calls are refused until a posting succeeds.
@@ -46,10 +46,6 @@ pub(super) struct State {
 }
 
 impl State {
-    pub(super) fn append(&mut self, entry: &Entry) {
-        self.call_log.iter_mut().for_each(|log| log.append(entry));
-    }
-
     /// Succeeds once all that has been appended would outlive this process.
     pub(super) fn flush(&mut self) -> Result<(), Error> {
         if let Some(Err(error)) = self.call_log.as_mut().map(CallLog::flush) {
@@ -160,14 +156,14 @@ impl Writer {
     }
 
     fn post_last_generation(&mut self) -> Result<(), Error> {
-        if let Some(Batch { entries, usage }) = &self.unposted {
-            journal::post(&self.db, entries, OpenHolds::Carry(usage), self.generation)?;
+        if let Some(batch) = &self.unposted {
+            journal::post(&self.db, batch, OpenHolds::Carry, self.generation)?;
             self.unposted = None;
         }
         Ok(())
     }
 
-    pub(super) fn post_details(&self) -> Result<(), Error> {
+    fn post_details(&self) -> Result<(), Error> {
         let details = std::mem::take(&mut self.shared.state.lock().details);
         let post = || {
             let transaction = self.db.unchecked_transaction()?;

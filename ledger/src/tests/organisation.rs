@@ -148,10 +148,8 @@ pub(super) async fn history_and_details_add_up_over_replicas(site: Site) {
         ledger.add_details(&run.id, Details { texts: [("why".into(), "turns".into())].into(), ..many.clone() }).await;
     }
     let details = site.replicas[0].details(&run.id).await.unwrap();
-    assert_eq!(
-        (details.counts.len(), details.counts["hosts/00000"], &*details.texts["why"]),
-        (Details::MAX_NAMES, 2, "turns")
-    );
+    let hosts = details.counts.keys().filter(|name| name.starts_with("hosts/")).count();
+    assert_eq!((hosts, details.counts["hosts/00000"], &*details.texts["why"]), (Details::MAX_NAMES, 2, "turns"));
 }
 
 /// Everything that a ledger answers about the scene below.

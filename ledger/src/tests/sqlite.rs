@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::PathBuf;
 
+use tollgate_policy::usage::Tokens;
+
 use super::*;
 
 impl Site {
@@ -103,6 +105,48 @@ async fn a_crash_at_any_moment_costs_a_busy_run_no_more_than_its_open_call() {
         used(&site.after_crash().await, &run).await == (1500, 1500.0, 0.0)
     })
     .await;
+}
+
+async fn call(account: &Arc<Account>, model: &str) {
+    let tokens = Tokens { output: 7, ..Tokens::default() };
+    hold(account, 3).await.settle(Charge { credits: credits(1), provider: "acme", model, tokens, estimated: false });
+}
+
+#[tokio::test]
+async fn a_crash_counts_each_models_tokens_once() {
+    let site = Site::new(Kind::Sqlite).await;
+    let (run, [account, _]) = site.start(new_run("web", 100_000)).await;
+    let (models, mut random) = (["", "a", &"é".repeat(64)].map(String::from), fastrand::Rng::with_seed(1));
+    for rounds in 1..=300 {
+        for model in &models {
+            call(&account, model).await;
+            if random.u8(..40) == 0 {
+                site.replicas[0].details(&run.id).await.unwrap();
+            }
+        }
+        if rounds % 30 == 0 {
+            let _open = hold(&account, 3).await;
+            let ledger = site.after_crash().await;
+            let history = ledger.history(jiff::civil::date(2030, 1, 30)).await.unwrap();
+            let details = ledger.details(&run.id).await.unwrap();
+            let in_flight = Usage { turns: 1, spent: credits(3), estimated: credits(3), ..Usage::default() };
+            let each = Usage { turns: rounds, output_tokens: 7 * rounds, spent: credits(rounds), ..Usage::default() };
+            assert_eq!(Vec::from_iter(history.iter().map(|(_, usage)| *usage)), [in_flight, each, each, each]);
+            assert!(models.iter().all(|model| details.counts[&format!("models/calls/{model}")] == rounds));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_runs_models_are_bounded_and_lose_no_call() {
+    let site = Site::new(Kind::Sqlite).await;
+    let (run, [account, _]) = site.start(new_run("web", 100_000)).await;
+    for model in 0..510 {
+        call(&account, &model.to_string()).await;
+    }
+    let counts = site.replicas[0].details(&run.id).await.unwrap().counts;
+    let rows = counts.keys().filter(|name| name.starts_with("models/calls/")).count();
+    assert_eq!((rows, counts["models/calls/(others)"]), (501, 10));
 }
 
 #[tokio::test]
