@@ -162,7 +162,13 @@ impl Setting {
                 .is_none_or(|(scheme, _)| ["https", "http", "ssh", "git", "file"].contains(&scheme));
             known && !url.contains("::") && !url.starts_with('-')
         };
-        HARMLESS.contains(&self.key.as_str()) || (URLS.contains(&self.key.as_str()) && is_plain_url())
+        let is_listed = HARMLESS.contains(&self.key.as_str()) || (URLS.contains(&self.key.as_str()) && is_plain_url());
+        is_listed && !self.is_cut_short()
+    }
+
+    /// Git ends a name or a value at a NUL, so it reads `[core "editor\0"] bare` as `core.editor`.
+    pub(super) fn is_cut_short(&self) -> bool {
+        self.name().contains(&0) || self.value.contains(&0)
     }
 
     /// Whether what [`without_credentials`](Self::without_credentials) takes out is more than a helper's or a user's name.
@@ -387,6 +393,12 @@ mod tests {
             }
             assert!(ours.malformed || ours.settings.len() == theirs.matches('\0').count(), "{text:?}");
         }
+    }
+
+    #[test]
+    fn a_name_that_git_would_cut_short_is_not_harmless() {
+        let config = Config::parse(b"[core]bare=a\n[core \"editor\0\"]bare=a");
+        assert_eq!(Vec::from_iter(config.settings.iter().map(Setting::is_harmless)), [true, false]);
     }
 
     #[test]

@@ -97,6 +97,7 @@ impl Disarm<'_> {
             let work_tree = || git_dir.join(setting.path()).canonicalize();
             setting.is_harmless()
                 || (setting.key == "core.worktree"
+                    && !setting.is_cut_short()
                     && work_tree().map_or(self.is_running, |tree| self.sweep.covers(&tree)))
         };
         let harmless: Vec<_> = config.settings.iter().filter(is_harmless).collect();
