@@ -17,6 +17,7 @@ use crate::Secret;
 pub(super) const PLACEHOLDER: &str = "tollgate-hidden";
 /// A shorter value may well turn up in another file by chance.
 const SHORTEST_TO_FOLLOW: usize = 12;
+const UTF_16: &[u8] = b"\xff\xfe";
 
 /// A file as the command sees it.
 pub(super) struct Redacted {
@@ -68,14 +69,28 @@ impl Secrets {
 
     /// `None` if `text` holds no secret.
     pub(super) fn redact(&self, kind: Kind, text: &[u8]) -> Option<Redacted> {
-        // Windows PowerShell saves text this way.
-        if let Some(wide) = text.strip_prefix(b"\xff\xfe") {
-            let units: Vec<_> = wide.as_chunks().0.iter().copied().map(u16::from_le_bytes).collect();
-            let mut redacted = self.redact(kind, String::from_utf16_lossy(&units).as_bytes())?;
-            let narrow = String::from_utf8_lossy(&redacted.content).into_owned();
-            redacted.content = [0xfeff].into_iter().chain(narrow.encode_utf16()).flat_map(u16::to_le_bytes).collect();
-            return Some(redacted);
+        // Windows PowerShell saves text in UTF-16.
+        if !text.starts_with(UTF_16) {
+            return self.redact_bytes(kind, text);
         }
+        // Another shell may have added plain lines, or the file may only begin like such a text.
+        let plain = self.redact_bytes(if kind > Kind::Credentials { Kind::Credentials } else { kind }, text);
+        let text = plain.as_ref().map_or(text, |plain| &plain.content);
+        let units: Vec<_> = text.as_chunks().0.iter().skip(1).copied().map(u16::from_le_bytes).collect();
+        let Some(mut redacted) = self.redact_bytes(kind, String::from_utf16_lossy(&units).as_bytes()) else {
+            return plain;
+        };
+        let narrow = String::from_utf8_lossy(&redacted.content).into_owned();
+        redacted.content = [0xfeff].into_iter().chain(narrow.encode_utf16()).flat_map(u16::to_le_bytes).collect();
+        if let Some(mut plain) = plain {
+            plain.keys.retain(|key| !redacted.keys.contains(key));
+            redacted.keys.extend(plain.keys);
+            redacted.tokens.extend(plain.tokens);
+        }
+        Some(redacted)
+    }
+
+    fn redact_bytes(&self, kind: Kind, text: &[u8]) -> Option<Redacted> {
         let stripped = (kind == Kind::GitSettings).then(|| git::without_credentials(text)).flatten();
         let (stripped, mut tokens) = stripped.map_or((None, Vec::new()), |(text, tokens)| (Some(text), tokens));
         let text = stripped.as_deref().unwrap_or(text);

@@ -101,6 +101,14 @@ fn a_file_in_utf_16_stays_in_utf_16() {
 }
 
 #[test]
+fn plain_lines_after_utf_16_are_searched_too() {
+    let secrets = Secrets::new(vec![Secret { name: "KEY".into(), value: KEY.into(), placeholder: None }]);
+    let file = |key: &str| [b"\xff\xfeA\0\n\0B=", key.as_bytes()].concat();
+    let redacted = secrets.redact(Kind::Text, &file(KEY)).unwrap();
+    assert_eq!((redacted.content, redacted.keys), (file(&"*".repeat(KEY.len())), vec!["KEY".into()]));
+}
+
+#[test]
 fn no_text_makes_the_search_panic() {
     let parts = [
         "password",
