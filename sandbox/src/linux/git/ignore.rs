@@ -37,8 +37,8 @@ fn names_below_ignored(file: &Path, users_rules: &[u8]) -> Option<usize> {
 }
 
 /// `Some(true)` if the rule ignores the path, and `Some(false)` if it brings it back.
-fn verdict(line: &[u8], names: &[&[u8]], is_folder: bool) -> Option<bool> {
-    let line = Some(line.trim_ascii_end()).filter(|line| !line.is_empty() && !line.starts_with(b"#"))?;
+pub(super) fn verdict(line: &[u8], names: &[&[u8]], is_folder: bool) -> Option<bool> {
+    let line = Some(trimmed(line)).filter(|line| !line.is_empty() && !line.starts_with(b"#"))?;
     let (ignores, pattern) = line.strip_prefix(b"!").map_or((true, line), |pattern| (false, pattern));
     let pattern = pattern.strip_suffix(b"/").map_or(Some(pattern), |pattern| is_folder.then_some(pattern))?;
     let mut parts: Vec<_> = pattern.split(|byte| *byte == b'/').collect();
@@ -53,6 +53,14 @@ fn verdict(line: &[u8], names: &[&[u8]], is_folder: bool) -> Option<bool> {
     }
     let fits = |part: &&[u8], name: &&[u8]| wildcard(&elements(part), name, |it| *it == b"*", fits_byte);
     wildcard(&parts, names, |part| *part == b"**", fits).then_some(ignores)
+}
+
+/// Git drops one carriage return, and then the spaces that no backslash protects.
+fn trimmed(line: &[u8]) -> &[u8] {
+    let line = line.strip_suffix(b"\r").unwrap_or(line);
+    let end = line.iter().rposition(|byte| *byte != b' ').map_or(0, |last| last + 1);
+    let backslashes = line[..end].iter().rev().take_while(|byte| **byte == b'\\').count();
+    &line[..line.len().min(end + backslashes % 2)]
 }
 
 /// Matches in time that is at most the product of the two lengths.
@@ -110,7 +118,7 @@ mod tests {
             String::from_utf8(output.stdout).unwrap()
         };
         git(&["init"]);
-        let paths = [".envrc", "a/.envrc", "a/b/c.local.json", "b/c.json", "a/b/b/x"];
+        let paths = [".envrc", "a/.envrc", "a/b/c.local.json", "b/c.json", "a/b/b/x", "b/x "];
         for path in paths {
             fs::create_dir_all(root.join(path).parent().unwrap()).unwrap();
         }
@@ -121,8 +129,10 @@ mod tests {
             for file in [".gitignore", "a/.gitignore", ".git/info/exclude"] {
                 let mut rule = |_| {
                     let names: Vec<_> = (0..random.usize(1..4)).map(|_| parts[random.usize(..parts.len())]).collect();
-                    let (start, end) =
-                        (["", "", "!", "/"][random.usize(..4)], ["\n", "/\n", " \r\n"][random.usize(..3)]);
+                    let (start, end) = (
+                        ["", "", "!", "/"][random.usize(..4)],
+                        ["\n", "/\n", " \r\n", "\t\n", "\\  \n"][random.usize(..5)],
+                    );
                     format!("{start}{}{end}", names.join("/"))
                 };
                 let text: String = (0..2).map(&mut rule).collect();
