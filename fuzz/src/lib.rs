@@ -3,13 +3,19 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a check fails")]
 
+#[cfg(target_os = "linux")]
+mod git;
 mod model;
 mod policy;
+#[cfg(target_os = "linux")]
+mod reftable;
 mod reply;
 mod request;
+mod secrets;
 mod text;
 mod tls;
 mod upload;
+mod verbatim;
 mod wire;
 mod workflow;
 
@@ -20,6 +26,8 @@ pub type Check = fn(&[u8]);
 pub const TARGETS: &[(&str, Check)] = &[
     ("dns", wire::dns),
     ("frontmatter", workflow::frontmatter),
+    #[cfg(target_os = "linux")]
+    ("git", git::file),
     ("graphql", upload::graphql),
     ("head", wire::head),
     ("hello", wire::hello),
@@ -29,15 +37,30 @@ pub const TARGETS: &[(&str, Check)] = &[
     ("push", upload::push),
     ("query", workflow::query),
     ("records", tls::records),
+    #[cfg(target_os = "linux")]
+    ("reftable", reftable::table),
     ("request", request::body),
     ("response", wire::response),
     ("route", request::route),
     ("sanitiser", text::sanitiser),
     ("scrubber", wire::scrubber),
+    ("secrets", secrets::hidden),
     ("server", wire::server),
     ("template", workflow::template),
     ("usage", reply::usage),
+    ("verbatim", verbatim::stream),
 ];
+
+const KEY: &str = "fuzz-Zq7Lm2Xc9Vb4Nn8Kj3Hg6";
+
+/// The input with the key in place of each `$`, since no mutation would spell it.
+fn with_key(input: &[u8]) -> Vec<u8> {
+    Vec::from_iter(input.split(|&byte| byte == b'$')).join(KEY.as_bytes())
+}
+
+fn holds(whole: &[u8], part: &[u8]) -> bool {
+    memchr::memmem::find(whole, part).is_some()
+}
 
 /// The same input gives the same choices, so that a find can be replayed.
 fn random_for(input: &[u8]) -> fastrand::Rng {

@@ -4,6 +4,7 @@ use std::io::{self, Cursor};
 use std::sync::Arc;
 
 use tokio::io::AsyncReadExt;
+use tollgate_net::mask::Mask;
 use tollgate_net::wire::Wire;
 use tollgate_policy::Destination;
 
@@ -29,13 +30,18 @@ pub async fn tunnelled(reads: &[&[u8]], destination: &Destination) -> Result<Vec
     Ok(rest(client).await)
 }
 
-pub fn scrubbed(secret: &str, reads: &[&[u8]]) -> Vec<u8> {
+pub fn mask(secret: &str) -> Mask {
     let mut needles = Needles::default();
     needles.add(secret);
     let mut scrubber = Scrubber::new(Arc::new(needles));
+    Box::new(move |chunk, last| scrubber.scrub(chunk, last))
+}
+
+pub fn scrubbed(secret: &str, reads: &[&[u8]]) -> Vec<u8> {
+    let mut scrub = mask(secret);
     let chunks = reads.iter().map(|read| (read.to_vec(), false)).chain([(Vec::new(), true)]);
     let passed = chunks.flat_map(|(mut chunk, last)| {
-        scrubber.scrub(&mut chunk, last);
+        scrub(&mut chunk, last);
         chunk
     });
     passed.collect()

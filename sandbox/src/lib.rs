@@ -17,6 +17,9 @@ use secrecy::SecretString;
 pub use error::Error;
 #[cfg(target_os = "linux")]
 use linux as platform;
+#[cfg(target_os = "linux")]
+#[doc(hidden)]
+pub use linux::parsers;
 pub use platform::{
     Binder, Handle, Sandbox, diagnose, enter_if_init, guard_own_memory, invoking_user, prepare, warm_up,
 };

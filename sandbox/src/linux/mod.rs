@@ -17,6 +17,7 @@ mod inside;
 mod layout;
 mod limits;
 mod message;
+pub mod parsers;
 mod patrol;
 mod remembered;
 mod scan;

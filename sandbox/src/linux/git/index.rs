@@ -43,11 +43,21 @@ impl Index {
         let file = repository.git_dir.join("index");
         let bytes = files::read_up_to(&file, MAX_BYTES).unwrap_or_default();
         let hash = super::repository::hash_of(&repository.common_dir());
-        let entries = entries(&bytes, hash.output_len()).unwrap_or_default();
         let settings = Config::read(&repository.common_dir().join("config")).settings;
         let has_filters =
             settings.iter().any(|it| it.key.starts_with("filter.") && it.subsection.as_deref() != Some(b"lfs"));
-        Some(Self { work_tree: work_tree.into(), file, hash, has_filters, bytes, entries })
+        Some(Self::parse(work_tree, file, hash, has_filters, bytes))
+    }
+
+    pub(super) fn parse(
+        work_tree: &Path,
+        file: PathBuf,
+        hash: &'static digest::Algorithm,
+        has_filters: bool,
+        bytes: Vec<u8>,
+    ) -> Self {
+        let entries = entries(&bytes, hash.output_len()).unwrap_or_default();
+        Self { work_tree: work_tree.into(), file, hash, has_filters, bytes, entries }
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = Entry<'_>> {

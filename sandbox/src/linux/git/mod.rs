@@ -12,6 +12,7 @@ mod history;
 mod ignore;
 mod index;
 mod objects;
+pub(super) mod parsers;
 mod private;
 mod reftable;
 mod replacements;
