@@ -19,7 +19,7 @@ pub struct SandboxTable {
     pub read: Vec<String>,
     /// More paths that it may write.
     pub write: Vec<String>,
-    /// Large folders that hold no key, whose search the network need not wait for.
+    /// Large folders that hold no key, whose search a run need not wait for.
     #[serde(rename = "skip-search")]
     pub skip_search: Vec<String>,
     /// Variables to pass in, as `NAME` or `NAME=VALUE`.

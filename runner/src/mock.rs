@@ -39,6 +39,10 @@ impl Mock {
         self.server.ca_pem()
     }
 
+    pub fn has_key(&self, value: &str) -> bool {
+        self.key == value
+    }
+
     pub fn variable(&self, name: &str) -> Option<String> {
         (name == KEY_VARIABLE).then(|| self.key.clone())
     }

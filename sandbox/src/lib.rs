@@ -54,8 +54,11 @@ pub struct Spec {
     pub secrets: Vec<Secret>,
     /// Files and folders in which only `secrets` are hidden, and which are not guarded as the settings of a tool.
     pub revealed: Vec<PathBuf>,
-    /// Files and folders that are known to hold none of the `secrets`. Only the search before the start looks into them.
+    /// Files and folders that are known to hold none of the `secrets`. Only their settings files are searched.
     pub unsearched: Vec<PathBuf>,
+    /// The command may start before everything has been searched for the `secrets`. Whatever can reach it from outside
+    /// must then wait for [`Sandbox::outbound_hold`].
+    pub hurries: bool,
     /// Settings of a tool that the caller has the command write, and puts back itself.
     pub rewritten: Vec<PathBuf>,
     /// In bytes, for all processes and the folders in memory together.

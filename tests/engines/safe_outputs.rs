@@ -36,7 +36,7 @@ fn check(cli: Cli) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     let runtime = tokio::runtime::Runtime::new().unwrap();
-    runtime.spawn(mcp::serve(listener, recorder.clone()));
+    runtime.spawn(mcp::serve(mcp::Listener { socket: listener, check: None }, recorder.clone()));
 
     let comment = json!({"body": "Hello", "item_number": 7});
     let provider = model(move |seen, step| {

@@ -48,8 +48,7 @@ fn a_key_in_a_file_too_large_for_the_start_ends_the_run_and_is_hidden_from_then_
 #[test]
 fn a_key_in_a_few_packages_or_in_build_output_is_hidden_from_the_start() {
     each_user(|scene| {
-        let files =
-            "node_modules/.cache/a/b.js dist/assets/app.js __pycache__/settings.pyc image.png .git/lfs/objects/a";
+        let files = "node_modules/.cache/a/b.js dist/assets/app.js __pycache__/settings.pyc image.png .git/lfs/objects/a .git/lost-found/other/a";
         scene.run(
             &format!(
                 r#"{REPOSITORY} for file in {files}; do mkdir -p $(dirname $file); echo "k=$ANTHROPIC_API_KEY" > $file; done
@@ -99,11 +98,59 @@ fn a_key_among_many_files_never_leaves_and_is_hidden_from_then_on_under_any_name
 }
 
 #[test]
+fn an_agent_starts_only_after_the_whole_search() {
+    each_user(|scene| {
+        scene.run(
+            &format!(
+                r#"{MANY} many dist; mkdir dist/deep; printenv ANTHROPIC_API_KEY > dist/deep/app.js
+                   script claude "$INNER"; "$TOLLGATE" run ./claude"#
+            ),
+            "same $(cat dist/deep/app.js) $ANTHROPIC_API_KEY",
+        );
+    });
+}
+
+#[test]
+fn a_key_is_found_although_its_folder_is_renamed_during_the_search() {
+    each_user(|scene| {
+        // The large file keeps the search on the level above for a while.
+        let outer = format!(
+            "{MANY} many dist; truncate -s 2G dist/large; mkdir -p dist/a/b; printenv ANTHROPIC_API_KEY > dist/a/b/key
+             sandbox"
+        );
+        let ended = scene.start(&outer, &format!("mv dist old; rm old/large; {ASK}; echo sent")).wait().exited(125);
+        assert!(ended.stderr.contains("a/b/key") && !ended.stdout.contains("sent"), "{ended}");
+    });
+}
+
+#[test]
+fn what_the_command_could_open_up_is_not_taken_for_clean() {
+    each_user(|scene| {
+        scene.run(
+            "mkdir -p node_modules/a; printenv ANTHROPIC_API_KEY | tee notes > node_modules/a/key
+             chmod 0 notes node_modules/a; sandbox; chmod 700 node_modules/a",
+            "chmod 700 notes node_modules/a || true; refused grep -q sk-ant-real notes node_modules/a/key",
+        );
+    });
+}
+
+#[test]
+fn a_pack_that_was_left_out_once_is_searched_by_the_next_run() {
+    each_user(|scene| {
+        let outer = format!(
+            "{REPOSITORY} printenv ANTHROPIC_API_KEY > key; git add .; git commit -qm key; git rm -q key; git gc -q
+             chmod u+w .git/objects/pack/*.pack; truncate -s 300M .git/objects/pack/*.pack; sleep 3
+             sandbox --skip-search .git; echo skipped; sandbox"
+        );
+        assert!(scene.start(&outer, ASK).wait().exited(125).stdout.contains("skipped"));
+    });
+}
+
+#[test]
 fn a_file_is_read_once_until_it_or_the_key_changes() {
     each_user(|scene| {
         // The shell's count of bytes that were read takes in its children's.
-        let measured =
-            "reads() { sh -c '\"$TOLLGATE\" run -- sh -c \"$INNER\"; grep rchar /proc/$$/io' | cut -d' ' -f2; }";
+        let measured = "reads() { sh -c '\"$TOLLGATE\" run --mock-provider -- sh -c \"$INNER\"; grep rchar /proc/$$/io' | cut -d' ' -f2; }";
         scene.run(
             &format!(
                 "{measured}; mkdir node_modules; truncate -s 200M node_modules/large; sleep 4

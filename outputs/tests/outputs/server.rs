@@ -4,6 +4,7 @@ use std::net::TcpListener;
 
 use serde_json::{Value, json};
 use tollgate_proxy::HttpClient;
+use tollgate_workflow::mcp::server::{Listener, serve};
 
 use crate::scene::{Agent, block_on, context};
 
@@ -13,7 +14,7 @@ fn it_lists_tools_records_calls_and_explains_refusals() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/mcp", listener.local_addr().unwrap());
     block_on(async {
-        tokio::spawn(tollgate_workflow::mcp::server::serve(listener, agent.recorder.clone()));
+        tokio::spawn(serve(Listener { socket: listener, check: None }, agent.recorder.clone()));
         let client = HttpClient::new(Default::default(), &|_| None).unwrap();
         let send = async |body: String, header: (&str, &str)| {
             let request =
@@ -44,4 +45,14 @@ fn it_lists_tools_records_calls_and_explains_refusals() {
         );
     });
     assert_eq!(agent.finish().items.len(), 1);
+}
+
+#[test]
+fn a_call_that_fails_the_sandboxes_check_gets_no_answer() {
+    let (agent, socket) = (Agent::new("add-comment:", &context(&[])), TcpListener::bind("127.0.0.1:0").unwrap());
+    let request = http::Request::post(format!("http://{}/mcp", socket.local_addr().unwrap())).body("{}".into());
+    block_on(async {
+        tokio::spawn(serve(Listener { socket, check: Some(std::sync::Arc::new(|| false)) }, agent.recorder.clone()));
+        assert!(HttpClient::new(Default::default(), &|_| None).unwrap().send(request.unwrap()).await.is_err());
+    });
 }

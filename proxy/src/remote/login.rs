@@ -66,17 +66,18 @@ pub(crate) async fn connect(
     let proof = proof.map_err(|(cause, advice)| RemoteError::NoLogin { cause, advice })?;
     let permit = Operator::of(environment).permit(&options.url.destination);
     let api = Api { url: options.url.clone(), pool: Pool::new(dialer.clone(), permit, options.url.tls) };
-    let remote =
-        |token, is_own_run| Arc::new(Remote { url: api.url.clone(), pool: api.pool.clone(), token, is_own_run });
+    let remote = |token, is_own_run, is_given| {
+        Arc::new(Remote { url: api.url.clone(), pool: api.pool.clone(), token, is_own_run, is_given })
+    };
     if let Proof::Given(given) = &proof
         && let Some(offer) = api.offer(&given.last_read()).await?
     {
-        return Ok((remote(given.last_read().into(), false), offer));
+        return Ok((remote(given.last_read().into(), false, true), offer));
     }
     let login = Login { proof, purpose: options.purpose };
     let Granted { token, lifetime, is_keyed } = login.ask(&api, None).await?;
     let offer = api.offer(&token).await.and_then(|offer| offer.ok_or_else(|| api.not_tollgate()));
-    let remote = remote(Arc::new(token).into(), !is_keyed);
+    let remote = remote(Arc::new(token).into(), !is_keyed, false);
     if is_keyed {
         tokio::spawn(login.renew(api, Arc::downgrade(&remote), lifetime));
     }

@@ -127,7 +127,8 @@ impl Gate {
     pub fn secret_values(&self) -> Vec<SecretString> {
         let keys = self.providers.iter().filter_map(|provider| provider.key_store()).map(StoredSecret::last_read);
         let login = self.dialer.parent.as_ref().and_then(|parent| parent.login().ok().flatten());
-        let token = self.deployment.remote().map(Remote::token);
+        // A token that was granted just now cannot be in any file or variable.
+        let token = self.deployment.remote().filter(|remote| remote.is_given).map(Remote::token);
         let secrets =
             keys.chain(self.credential_values()).chain(login).chain(token).map(|secret| secret.expose().into());
         secrets

@@ -18,6 +18,8 @@ pub(crate) struct Remote {
     pub(crate) token: Mutex<Arc<Secret>>,
     /// This process made the run, and nobody else has a token for it.
     pub(crate) is_own_run: bool,
+    /// The token is the user's own, and was not granted to this process.
+    pub(crate) is_given: bool,
 }
 
 impl Remote {

@@ -49,7 +49,7 @@ pub struct RunOptions {
     /// Show the tokens in this file or folder. Configured secrets stay hidden
     #[arg(long, value_name = "PATH")]
     pub reveal: Vec<PathBuf>,
-    /// Do not make the network wait while this large folder is searched for your keys
+    /// Do not wait while all of this large folder is searched for your keys
     #[arg(long, value_name = "PATH")]
     pub skip_search: Vec<PathBuf>,
     /// Most memory for the whole sandbox, such as 8G

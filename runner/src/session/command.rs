@@ -25,7 +25,8 @@ impl Session<'_> {
     pub fn run_command(&self, command: Vec<OsString>) -> Result<u8, Failure> {
         let program = command.first().and_then(|program| Path::new(program).file_name()?.to_str());
         let agent = program.and_then(interactive::of_program);
-        self.run_agent(self.spec(command)?, agent)
+        // An agent can do nothing before the network opens, so it would gain nothing from an earlier start.
+        self.run_agent(Spec { hurries: agent.is_none(), ..self.spec(command)? }, agent)
     }
 
     /// `agent` is what the command needs in its home, if it is one that Tollgate knows.

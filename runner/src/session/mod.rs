@@ -73,7 +73,12 @@ impl<'a> Session<'a> {
             None => Gate::new(policy, &variable, mock.as_ref().map(Mock::ca_pem)).map_err(Failure::usage)?,
         };
         secrets.files.extend(options.remote.remote_token_file.clone());
-        gate.secret_values().iter().for_each(|value| secrets.add("a configured secret", value.expose_secret()));
+        // The stand-in's key is new in each run, so no file can hold it, and all would be searched again for it.
+        for value in gate.secret_values().iter().map(ExposeSecret::expose_secret) {
+            if !mock.as_ref().is_some_and(|mock| mock.has_key(value)) {
+                secrets.add("a configured secret", value);
+            }
+        }
 
         let logs = options.log_dir.as_deref().map(|folder| {
             Logs::open(folder, tollgate_sandbox::invoking_user())

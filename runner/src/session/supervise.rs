@@ -2,6 +2,8 @@
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, UdpSocket};
+use std::path::Path;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Once, RwLock};
 use std::task::Poll;
 use std::time::Duration;
@@ -20,7 +22,7 @@ use crate::control::Control;
 /// Between asking a command to stop and killing it.
 const GRACE: Duration = Duration::from_secs(10);
 
-/// A shorter wait for the network needs no explanation.
+/// A shorter wait needs no explanation.
 const NOTICEABLE: Duration = Duration::from_secs(2);
 
 /// As if SIGTERM had ended the command, whatever it exits with.
@@ -45,22 +47,37 @@ pub(super) fn attacher(runtime: &Runtime, run: &Arc<Run>) -> Attach {
     })
 }
 
-/// What the sandbox's connections wait for. It says once why the network does not answer, if that lasts.
-pub(super) fn hold_of(sandbox: &Sandbox) -> Option<Hold> {
+/// Says once why nothing seems to happen.
+fn explain_wait(place: Option<&Path>) {
     static TOLD: Once = Once::new();
+    TOLD.call_once(|| {
+        let (who, place) = place.map_or(("command", String::new()), |path| ("network", format!(", now in {path:?}")));
+        eprintln!(
+            "tollgate: the {who} waits while your files are searched for your keys{place}. Later runs read only what \
+             has changed. To leave out a folder of data, add --skip-search PATH."
+        );
+    });
+}
+
+/// What the sandbox's connections wait for.
+pub(super) fn hold_of(sandbox: &Sandbox) -> Option<Hold> {
     let searched = sandbox.outbound_hold()?;
     Some(Hold(Arc::new(move |waited| {
-        let Some(path) = searched() else { return false };
-        if waited > NOTICEABLE {
-            TOLD.call_once(|| {
-                eprintln!(
-                    "tollgate: the network waits while your files are searched for your keys, now in {path:?}. Later \
-                     runs read only what has changed. To leave out a folder of data, add --skip-search PATH."
-                )
-            });
+        let place = searched();
+        if place.is_some() && waited > NOTICEABLE {
+            explain_wait(place.as_deref());
         }
-        true
+        place.is_some()
     })))
+}
+
+fn prepare(spec: Spec) -> Result<Sandbox, tollgate_sandbox::Error> {
+    let (_preparing, prepared) = mpsc::channel::<()>();
+    let explain =
+        move || (prepared.recv_timeout(NOTICEABLE) == Err(RecvTimeoutError::Timeout)).then(|| explain_wait(None));
+    // Without the thread, the wait only goes unexplained.
+    let _ = (!spec.secrets.is_empty()).then(|| std::thread::Builder::new().spawn(explain));
+    tollgate_sandbox::prepare(spec)
 }
 
 pub(super) fn execute(
@@ -74,7 +91,7 @@ pub(super) fn execute(
     let failed = |error: tollgate_sandbox::Error| {
         if error.is_usage { Failure::usage(error) } else { Failure::internal(error) }
     };
-    let mut sandbox = tollgate_sandbox::prepare(spec).map_err(failed)?;
+    let mut sandbox = prepare(spec).map_err(failed)?;
     let _inside_runtime = runtime.enter();
     let attached = listeners.iter().try_for_each(|attach| attach(&sandbox));
     if let Err(error) = attached {

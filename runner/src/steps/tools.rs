@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::fs::{self, Permissions};
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,6 +15,7 @@ use tempfile::TempDir;
 use tokio::net::unix::pipe;
 use tollgate_engines::{Bash, McpServer, Settings};
 use tollgate_github::Pending;
+use tollgate_net::wire::Check;
 use tollgate_outputs::Recorder;
 use tollgate_plan::{GitHubMode, GitHubTool, Launch, Playwright};
 use tollgate_sandbox::Spec;
@@ -40,7 +41,7 @@ const GH_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 80);
 const PLAYWRIGHT_VERSION: &str = "0.1.19";
 const MAX_SCRIPT_OUTPUT: usize = 1 << 20;
 
-type Serve = Arc<dyn Fn(TcpListener) -> Pending<'static, io::Result<Infallible>> + Send + Sync>;
+type Serve = Arc<dyn Fn(mcp::Listener) -> Pending<'static, io::Result<Infallible>> + Send + Sync>;
 
 pub(super) struct Tools {
     /// The plan's engine, with the servers.
@@ -93,9 +94,13 @@ impl Tools {
             tools.add_playwright(install_playwright(session, playwright)?);
         }
         let (listeners, runtime) = (tools.listeners.clone(), job.runtime.handle().clone());
+        let run = session.run.clone();
+        let check: Check = Arc::new(move || run.passes_check());
         session.listen_inside(Arc::new(move |sandbox| {
             listeners.iter().try_for_each(|(address, serve)| {
-                sandbox.binder().tcp(*address).map(|listener| drop(runtime.spawn(serve(listener))))
+                let listener = mcp::Listener { socket: sandbox.binder().tcp(*address)?, check: Some(check.clone()) };
+                runtime.spawn(serve(listener));
+                Ok(())
             })
         }));
         Ok(tools)

@@ -199,11 +199,12 @@ pub(super) fn list(folder: &Path, mut visit: impl FnMut(&OsStr, FileType) -> boo
     Ok(())
 }
 
-/// Where Tollgate keeps what it has learnt about the user's files. Root writes nothing into another user's `home`.
-pub(super) fn cache_folder(home: Option<&Path>) -> Option<PathBuf> {
-    let is_ours = |home: &&Path| home.metadata().is_ok_and(|found| found.uid() == rustix::process::geteuid().as_raw());
+/// Where Tollgate keeps what it has learnt about the user's files. Root writes nothing into another user's home.
+pub(super) fn cache_folder(homes: &[PathBuf]) -> Option<PathBuf> {
+    let is_ours =
+        |home: &&PathBuf| home.metadata().is_ok_and(|found| found.uid() == rustix::process::geteuid().as_raw());
     let named = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-    Some(named.or(home.filter(is_ours).map(|home| home.join(".cache")))?.join("tollgate"))
+    Some(named.or(homes.iter().find(is_ours).map(|home| home.join(".cache")))?.join("tollgate"))
 }
 
 /// A path that leads to `file` wherever it has been moved.

@@ -33,6 +33,11 @@ pub(super) struct Identity {
     passwd: String,
 }
 
+pub(super) fn home_of(user: &str) -> Option<PathBuf> {
+    let passwd = fs::read_to_string("/etc/passwd").ok()?;
+    passwd.lines().find(|line| field(line, 0) == user).map(|line| field(line, 5).into())
+}
+
 /// The user and group that called sudo, if that is how we became root.
 pub fn invoking_user() -> Option<(u32, u32)> {
     let id = |name| env::var(name).ok()?.parse().ok();

@@ -90,7 +90,7 @@ impl Layout {
         let mut guards = Guards { view, secrets: Secrets::new(std::mem::take(&mut spec.secrets)), ..Guards::default() };
         with_tokens.iter().for_each(|file| guards.blank(file, false));
         let (mut sweep, backlog, hidden) =
-            workspace::guard(&mut guards, spec, &workdir, &read, &mut survey, identity.homes.first())?;
+            workspace::guard(&mut guards, spec, &workdir, &read, &mut survey, &identity.homes)?;
         sweep.home_lasts = spec.home.is_some();
         notices.extend(brought::copy(&mut guards, &spec.brought, &identity.homes));
         add_files(&mut guards.view, spec, identity)?;

@@ -41,7 +41,7 @@ pub(super) fn is_generated(name: &OsStr) -> bool {
 
 #[derive(Default)]
 pub(super) struct Survey {
-    roots: Vec<PathBuf>,
+    pub roots: Vec<PathBuf>,
     candidates: Vec<Candidate>,
     /// The files that are not read, and the folders that are not listed whole.
     passed_over: Vec<Item>,
@@ -54,6 +54,8 @@ pub(super) struct Survey {
     pub closed: Vec<PathBuf>,
     /// Folders that have a `.git`.
     pub work_trees: Vec<PathBuf>,
+    /// Each `.git`, with the git folders of submodules and work trees in it.
+    pub git_folders: Vec<PathBuf>,
     pub bare_repositories: Vec<PathBuf>,
     /// Folders that have a `pyvenv.cfg`.
     pub virtual_environments: Vec<PathBuf>,
@@ -78,12 +80,12 @@ pub(super) struct Finding {
 
 impl Finding {
     /// For a file that holds a configured key. It looks empty if placeholders cannot stand in for that.
-    pub(super) fn of_key_in(path: PathBuf, secrets: &Secrets) -> Option<Self> {
-        let file = files::open_to_read(&path).ok()?;
+    pub(super) fn of_key_in(path: &Path, secrets: &Secrets) -> Option<Self> {
+        let file = files::open_to_read(path).ok()?;
         let found = file.metadata().ok()?;
-        let text = files::content_of(&file, &found, files::MAX_FILE_BYTES).ok().filter(|text| !is_packed(&path, text));
+        let text = files::content_of(&file, &found, files::MAX_FILE_BYTES).ok().filter(|text| !is_packed(path, text));
         let kind = if text.is_some() { Kind::KnownValues } else { Kind::Whole };
-        Some(Self { path, kind, redacted: secrets.redact(kind, &text.unwrap_or_default())?, found })
+        Some(Self { path: path.into(), kind, redacted: secrets.redact(kind, &text.unwrap_or_default())?, found })
     }
 }
 
@@ -166,11 +168,12 @@ impl Survey {
             if !folder.ends_with(".git") && git::linked_to(&folder).is_none() {
                 self.bare_repositories.push(folder.clone());
             }
-            // Its files are the business of git's guards. An agent can make any other folder look like a repository.
+            // Its tokens are the business of git's guards. An agent can make any other folder look like a repository.
             if folder.iter().any(|name| name == ".git") {
                 self.sockets
                     .extend(names.iter().filter(|(_, kind)| kind.is_socket()).map(|(name, _)| folder.join(name)));
-                self.passed_over.extend(has("lfs").then(|| (folder.join("lfs"), Form::Folder)));
+                self.git_folders.push(folder.clone());
+                self.passed_over.push((folder, Form::Folder));
                 return Vec::new();
             }
         }
@@ -298,7 +301,7 @@ impl Candidate {
         if is_code && tracked?.is_untouched(path, &path.symlink_metadata().ok()?) {
             return Some(Outcome::Untouched(end.clone()));
         }
-        let file = files::open_to_read(end).ok()?;
+        let Ok(file) = files::open_to_read(end) else { return Some(Outcome::Unread(end.clone())) };
         let found = file.metadata().ok()?;
         let limit = if self.kind == Kind::Text { files::MAX_TEXT_BYTES } else { files::MAX_FILE_BYTES };
         let is_credentials = kind >= Kind::Credentials && (tracked.is_none() || was_hidden);

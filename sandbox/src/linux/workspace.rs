@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    backlog::Backlog,
+    backlog::{Alarm, Backlog, unsearchable},
     files::{self, Trail},
     git,
     guards::{Guards, Role},
@@ -21,9 +21,9 @@ pub(super) fn guard(
     workdir: &Path,
     read: &[PathBuf],
     survey: &mut Survey,
-    home: Option<&PathBuf>,
+    homes: &[PathBuf],
 ) -> Result<(Sweep, Backlog, Option<String>), Error> {
-    let home = home.map(PathBuf::as_path);
+    let home = homes.first().map(PathBuf::as_path);
     let revealed = spec.revealed.iter().map(|path| {
         let refuse =
             |error| Error::usage(format!("--reveal {path:?} cannot be used: {error}"), "Name a path that exists.");
@@ -31,7 +31,7 @@ pub(super) fn guard(
     });
     let revealed = revealed.collect::<Result<Vec<_>, Error>>()?;
     let exempt: Vec<_> = spec.rewritten.iter().map(|path| workdir.join(path)).chain(revealed.clone()).collect();
-    let cache = files::cache_folder(home);
+    let cache = files::cache_folder(homes);
     let mut hidden_before = cache.as_deref().map(remembered::read).unwrap_or_default();
     hidden_before.retain(|file| survey.reaches(file));
     let (mut findings, unread) = survey.findings(&guards.secrets, &revealed, &hidden_before);
@@ -44,14 +44,10 @@ pub(super) fn guard(
         );
     }
     let blank: Vec<_> = spec.key_files.iter().chain(&spec.masked).flat_map(|path| path.canonicalize()).collect();
-    let mut backlog = Backlog::new(&guards.secrets, cache.as_deref(), workdir);
+    let mut backlog = Backlog::new(&guards.secrets, cache.as_deref(), workdir, survey, spec.hurries);
     backlog.skip(blank.iter().cloned().chain(guards.view.replaced()));
     backlog.skip(spec.unsearched.iter().flat_map(|path| path.canonicalize()));
-    for holder in backlog.search_first(unread) {
-        if findings.iter().all(|finding| finding.path != holder) {
-            findings.extend(Finding::of_key_in(holder, &guards.secrets));
-        }
-    }
+    let alarms = backlog.search_first(unread);
 
     let mut repositories = git::Repositories::new(guards, &backlog, home)?;
     survey.work_trees.iter().try_for_each(|folder| repositories.work_tree(folder))?;
@@ -59,6 +55,14 @@ pub(super) fn guard(
     // Of a bare repository's settings, the command has its own copy by now.
     let is_copied = |path: &Path| path.canonicalize().is_ok_and(|end| guards.view.cover_of(&end).is_some());
     findings.retain(|it| !(it.kind == Kind::GitSettings && is_copied(&it.path)));
+    backlog.skip(guards.view.replaced().chain(findings.iter().map(|finding| finding.path.clone())));
+    for (path, alarm) in alarms.into_iter().filter(|(path, _)| !backlog.is_skipped(path)) {
+        match alarm {
+            Alarm::Failed(error) => return Err(unsearchable(&path, &error)),
+            Alarm::Closed => guards.view.mask(&path),
+            Alarm::Key(_) => findings.extend(Finding::of_key_in(&path, &guards.secrets)),
+        }
+    }
     for path in spec.protected.iter().chain(read) {
         if path.canonicalize().is_ok_and(|path| path == workdir) && spec.protected.contains(path) {
             let cause = format!("{path:?} must not be written, but it is the working directory");

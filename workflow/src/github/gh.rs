@@ -15,15 +15,16 @@ use super::Reader;
 use super::call::Call;
 use super::graphql::{self, Known};
 use crate::mcp::Relay;
+use crate::mcp::server::{Listener, listen};
 use crate::text;
 
 pub const HOST: &str = "github.localhost";
 const MAX_QUERY_BYTES: usize = 1 << 20;
 
 /// `relay` is the MCP server's, so that both ways in count against the same `max-calls`.
-pub async fn serve(listener: std::net::TcpListener, reader: Arc<Reader>, relay: Relay) -> std::io::Result<Infallible> {
+pub async fn serve(listener: Listener, reader: Arc<Reader>, relay: Relay) -> std::io::Result<Infallible> {
     let known = Arc::new(Known::default());
-    crate::mcp::server::listen(listener, move |request| {
+    listen(listener, move |request| {
         let (reader, relay, known) = (reader.clone(), relay.clone(), known.clone());
         async move {
             answer(&reader, &relay, &known, request).await.unwrap_or_else(|error| {

@@ -19,6 +19,7 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio::task::JoinSet;
+use tollgate_net::wire::{Check, Wire};
 use tollgate_outputs::Recorder;
 
 /// Workflows' prompts name it.
@@ -27,16 +28,20 @@ pub const SERVER_NAME: &str = "safeoutputs";
 const MAX_CONNECTIONS: usize = 64;
 const MAX_REQUEST_BYTES: usize = 4 << 20;
 
-/// Answers on any path of `listener`, a loopback socket of the sandbox, until the future is dropped.
-pub async fn serve(listener: std::net::TcpListener, recorder: Arc<Recorder>) -> io::Result<Infallible> {
+/// A loopback socket of the sandbox.
+pub struct Listener {
+    pub socket: std::net::TcpListener,
+    /// What is sent to a tool leaves the sandbox, so it passes the same check as all else that does.
+    pub check: Option<Check>,
+}
+
+/// Answers on any path of `listener` until the future is dropped.
+pub async fn serve(listener: Listener, recorder: Arc<Recorder>) -> io::Result<Infallible> {
     serve_handler(listener, Server(recorder)).await
 }
 
 /// The same for any MCP server.
-pub async fn serve_handler(
-    listener: std::net::TcpListener,
-    handler: impl ServerHandler + Clone,
-) -> io::Result<Infallible> {
+pub async fn serve_handler(listener: Listener, handler: impl ServerHandler + Clone) -> io::Result<Infallible> {
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
         .with_json_response(true)
@@ -54,15 +59,16 @@ pub async fn serve_handler(
 
 /// Plain HTTP for a sandbox, with a bound on its connections.
 pub async fn listen<Reply, Content>(
-    listener: std::net::TcpListener,
+    listener: Listener,
     answer: impl Fn(Request<Incoming>) -> Reply + Clone + Send + 'static,
 ) -> io::Result<Infallible>
 where
     Reply: Future<Output = Response<Content>> + Send + 'static,
     Content: Body<Data: Send, Error = Infallible> + Send + 'static,
 {
-    listener.set_nonblocking(true)?;
-    let listener = tokio::net::TcpListener::from_std(listener)?;
+    let Listener { socket, check } = listener;
+    socket.set_nonblocking(true)?;
+    let listener = tokio::net::TcpListener::from_std(socket)?;
     let mut connections = JoinSet::new();
     loop {
         while connections.try_join_next().is_some() {}
@@ -78,7 +84,8 @@ where
             let reply = answer(request);
             async move { Ok::<_, Infallible>(reply.await) }
         });
-        connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), answer));
+        let wire = Wire::tcp(stream).with_check(check.clone());
+        connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(wire), answer));
     }
 }
 

@@ -1,11 +1,12 @@
 //! Remembers which versions of files hold no key, so that each is read once.
 
 use std::{
+    collections::HashSet,
     fs::Metadata,
     hash::{DefaultHasher, Hash, Hasher},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
 use parking_lot::Mutex;
@@ -21,8 +22,6 @@ const WORTH_REMEMBERING: u64 = 2 << 20;
 const TICK_SECONDS: i64 = 2;
 
 type Digest = [u8; 8];
-/// Stands in the record while a key lies in the workspace.
-const KEY_FOUND: Digest = [0; 8];
 
 pub(super) struct CleanFiles {
     /// Tells these keys from any others.
@@ -32,13 +31,11 @@ pub(super) struct CleanFiles {
     record: Option<PathBuf>,
     /// The digests in the record, sorted.
     known: Vec<u8>,
-    seen: Mutex<Vec<Digest>>,
+    seen: Mutex<HashSet<Digest>>,
     /// The second in which the search began.
     started: i64,
     /// What it took to search the files that are not in the record.
     cost: AtomicU64,
-    pub had_key: bool,
-    has_key: AtomicBool,
 }
 
 fn digest_of(value: impl Hash) -> Digest {
@@ -61,12 +58,10 @@ impl CleanFiles {
             keys: digest_of(Vec::from_iter(keys.iter().map(|key| hidden(key).as_ref().to_vec()))),
             folder,
             record,
-            had_key: known.starts_with(&KEY_FOUND),
             known,
             seen: Mutex::default(),
             started: clock_gettime(ClockId::RealtimeCoarse).tv_sec,
             cost: 0.into(),
-            has_key: false.into(),
         }
     }
 
@@ -82,33 +77,41 @@ impl CleanFiles {
     pub(super) fn has(&self, file: &Metadata) -> bool {
         let version = self.version_of(file);
         let is_known = self.known.as_chunks().0.binary_search(&version).is_ok();
-        self.seen.lock().extend(is_known.then_some(version));
-        is_known
+        let mut seen = self.seen.lock();
+        seen.extend(is_known.then_some(version));
+        is_known || seen.contains(&version)
     }
 
     /// `file` is as it was before its search.
     pub(super) fn add(&self, file: &Metadata) {
         if file.ctime().saturating_add(TICK_SECONDS) < self.started {
             self.cost.fetch_add(COST_OF_A_NAME + file.len(), Relaxed);
-            self.seen.lock().push(self.version_of(file));
+            self.seen.lock().insert(self.version_of(file));
         }
+    }
+
+    fn mark_of_key(&self) -> Option<PathBuf> {
+        Some(self.record.as_ref()?.with_extension("found"))
+    }
+
+    /// Whether the search has ever raised an alarm in this workspace.
+    pub(super) fn has_had_key(&self) -> bool {
+        self.mark_of_key().is_some_and(|mark| mark.exists())
     }
 
     pub(super) fn note_key(&self) {
-        self.has_key.store(true, Relaxed);
+        // Without the mark, the next run is only as hurried as this one.
+        let _ = self.mark_of_key().filter(|mark| !mark.exists()).map(|mark| files::replace(&mark, b"", None));
     }
 
-    /// Only a search that `is_complete` shows which versions are gone, and that no key is left.
+    /// Only a search that `is_complete` shows which versions are gone.
     pub(super) fn save(&self, is_complete: bool) {
-        let has_key = self.has_key.load(Relaxed) || (self.had_key && !is_complete);
-        let is_worthwhile = has_key != self.had_key || self.cost.load(Relaxed) > WORTH_REMEMBERING;
-        let Some(record) = self.record.as_ref().filter(|_| is_worthwhile) else { return };
-        let (known, mut all) = (self.known.as_chunks().0, std::mem::take(&mut *self.seen.lock()));
+        let Some(record) = self.record.as_ref().filter(|_| self.cost.load(Relaxed) > WORTH_REMEMBERING) else { return };
+        let (known, mut all) = (self.known.as_chunks().0, Vec::from_iter(self.seen.lock().drain()));
         // Other runs in this folder may show other paths, or have other keys.
         if !is_complete || known.len() < 3 * all.len() {
-            all.extend(known.iter().filter(|digest| **digest != KEY_FOUND));
+            all.extend(known);
         }
-        all.extend(has_key.then_some(KEY_FOUND));
         all.sort_by_key(|digest| u64::from_be_bytes(*digest));
         all.dedup();
         // Without the record, the next run only searches again.

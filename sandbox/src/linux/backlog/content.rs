@@ -1,13 +1,14 @@
 //! Finds a key in one file, as it is and as it unpacks.
 
 use std::{
+    cell::Cell,
     fs::File,
     io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
     os::unix::{ffi::OsStrExt, fs::FileExt},
     path::Path,
 };
 
-use super::{Allowance, Form};
+use super::{Allowance, Form, Spent};
 use crate::linux::{files, git, scan::Scan, secrets::is_among};
 
 /// These formats keep their text at the two ends, with only samples or weights between.
@@ -49,13 +50,32 @@ pub(in crate::linux) fn is_packed(path: &Path, start: &[u8]) -> bool {
     Packing::of(path, start).is_some()
 }
 
-/// Which of the `keys` the file holds. It fails if the `allowance` runs out first.
-pub(super) fn key_in(path: &Path, form: Form, keys: &[&[u8]], allowance: &Allowance) -> io::Result<Option<usize>> {
+/// Why a file was not searched to its end.
+pub(super) enum Stop {
+    Spent,
+    Failed(io::Error),
+}
+
+impl From<Spent> for Stop {
+    fn from(Spent: Spent) -> Self {
+        Self::Spent
+    }
+}
+
+impl From<io::Error> for Stop {
+    fn from(error: io::Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// Which of the `keys` the file holds.
+pub(super) fn key_in(path: &Path, form: Form, keys: &[&[u8]], allowance: &Allowance) -> Result<Option<usize>, Stop> {
     let mut file = files::open_to_read(path)?;
     let (length, mut start) = (file.metadata()?.len(), [0; 5]);
     let is_sampled = length > 2 * END_BYTES && is_among(SAMPLES, path.extension().unwrap_or_default().as_bytes());
     allowance.check(if is_sampled { 2 * END_BYTES } else { length })?;
-    let search = Search { keys, allowance, buffer_bytes: length.clamp(8 << 10, 256 << 10) as usize };
+    let search =
+        Search { keys, allowance, buffer_bytes: length.clamp(8 << 10, 256 << 10) as usize, errno: Cell::new(None) };
     let key = if let Form::Objects { hash_bytes } = form {
         search.packed(&file, Packing::Objects { hash_bytes })
     } else if is_sampled {
@@ -67,7 +87,11 @@ pub(super) fn key_in(path: &Path, form: Form, keys: &[&[u8]], allowance: &Allowa
         // The length is fixed, since a file may grow as fast as it is read.
         search.plain((&file).take(length), 1).or_else(|| search.packed(&file, packing?))
     };
-    key.map_or_else(|| allowance.check(0).map(|()| None), |key| Ok(Some(key)))
+    if key.is_none() {
+        allowance.check(0)?;
+        search.errno.get().map_or(Ok(()), |errno| Err(io::Error::from_raw_os_error(errno)))?;
+    }
+    Ok(key)
 }
 
 /// A stream that is damaged is searched as far as it goes, which is as far as the command could read it.
@@ -75,6 +99,8 @@ struct Search<'a> {
     keys: &'a [&'a [u8]],
     allowance: &'a Allowance,
     buffer_bytes: usize,
+    /// A read has failed, which a decoder would take for damage.
+    errno: Cell<Option<i32>>,
 }
 
 impl Search<'_> {
@@ -109,7 +135,7 @@ impl Search<'_> {
     }
 
     fn charged<R: Read>(&self, stream: R, cost: u64) -> BufReader<Charged<'_, R>> {
-        BufReader::with_capacity(self.buffer_bytes, Charged { stream, cost, allowance: self.allowance })
+        BufReader::with_capacity(self.buffer_bytes, Charged { stream, cost, search: self })
     }
 }
 
@@ -118,12 +144,13 @@ struct Charged<'a, R> {
     stream: R,
     /// Of each byte.
     cost: u64,
-    allowance: &'a Allowance,
+    search: &'a Search<'a>,
 }
 
 impl<R: Read> Read for Charged<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.stream.read(buffer)?;
-        self.allowance.spend(length as u64 * self.cost).map(|()| length)
+        let Search { allowance, errno, .. } = self.search;
+        let length = self.stream.read(buffer).inspect_err(|error| errno.set(errno.get().or(error.raw_os_error())))?;
+        allowance.spend(length as u64 * self.cost).map(|()| length).map_err(|Spent| io::ErrorKind::QuotaExceeded.into())
     }
 }

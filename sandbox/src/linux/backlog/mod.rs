@@ -1,33 +1,40 @@
 //! The search for configured keys in all that the survey leaves unread: packages, build output, archives, large files.
 //!
-//! A start does a little of it, and hides what it finds. The rest is [searched](Searching) while the command runs.
+//! What is found before the start is hidden. A start that is in a hurry does only a little of the search, and the rest
+//! is [done](Searching) while the command runs.
 
 mod clean;
 mod content;
 mod searching;
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
+    hash::Hash,
     io,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
     sync::atomic::{AtomicI64, Ordering::Relaxed},
 };
 
 use parking_lot::Mutex;
-use rustix::{fs::FileType, io::Errno};
+use rustix::{fs::FileType, io::Errno, process::geteuid};
 use secrecy::ExposeSecret;
 
-use self::clean::CleanFiles;
+use self::{clean::CleanFiles, content::Stop};
 pub(super) use self::{content::is_packed, searching::Searching};
-use super::{files, secrets::Secrets};
-use crate::Secret;
+use super::{
+    files, git,
+    secrets::{Secrets, is_among},
+    survey::Survey,
+};
+use crate::{Error, Secret};
 
 /// From memory, this many bytes are searched in about 10 ms.
 const ALLOWANCE: i64 = 32 << 20;
-/// Where a key has been found before, it is worth a wait to hide it, since finding it later ends the run.
-const ALLOWANCE_AFTER_A_FIND: i64 = 64 << 30;
 /// What it costs to open a file, in bytes that could be searched meanwhile.
 const COST_OF_A_NAME: u64 = 32 << 10;
+/// In a repository that the survey has found, these are searched or replaced by git's own guards.
+const GUARDED_BY_GIT: &str = "objects config config.worktree tollgate";
 
 #[derive(Clone, Copy)]
 pub(super) enum Form {
@@ -48,25 +55,30 @@ pub(super) enum Verdict {
     PutOff,
 }
 
-/// What the search of one item has found.
-#[derive(Default)]
-struct Found {
-    /// Files, each with the name of a key in it.
-    holders: Vec<(PathBuf, String)>,
-    below: Vec<Item>,
+/// Why the command must not see a path.
+pub(super) enum Alarm {
+    /// Has the name of the key.
+    Key(String),
+    /// We may not read it, but the command could give itself that right.
+    Closed,
+    Failed(io::Error),
 }
+
+type Raise<'a> = &'a (dyn Fn(&Path, Alarm) + Sync);
+
+/// The allowance has run out.
+struct Spent;
 
 /// How much more may be searched, in bytes.
 struct Allowance(AtomicI64);
 
 impl Allowance {
     /// Fails if `bytes` are more than is left.
-    fn check(&self, bytes: u64) -> io::Result<()> {
-        let fits = u64::try_from(self.0.load(Relaxed)).is_ok_and(|left| bytes <= left);
-        if fits { Ok(()) } else { Err(io::ErrorKind::QuotaExceeded.into()) }
+    fn check(&self, bytes: u64) -> Result<(), Spent> {
+        u64::try_from(self.0.load(Relaxed)).ok().filter(|left| bytes <= *left).map(drop).ok_or(Spent)
     }
 
-    fn spend(&self, bytes: u64) -> io::Result<()> {
+    fn spend(&self, bytes: u64) -> Result<(), Spent> {
         self.0.fetch_sub(bytes as i64, Relaxed);
         self.check(0)
     }
@@ -75,21 +87,41 @@ impl Allowance {
 pub(super) struct Backlog {
     keys: Vec<Secret>,
     clean: CleanFiles,
+    is_hurried: bool,
     allowance: Allowance,
-    left: Mutex<Vec<Item>>,
+    roots: Vec<PathBuf>,
+    git_folders: Vec<PathBuf>,
     skipped: BTreeSet<PathBuf>,
+    /// What the allowance did not cover.
+    left: Mutex<Vec<Item>>,
 }
 
 impl Backlog {
-    pub(super) fn new(secrets: &Secrets, cache: Option<&Path>, workdir: &Path) -> Self {
+    pub(super) fn new(
+        secrets: &Secrets,
+        cache: Option<&Path>,
+        workdir: &Path,
+        survey: &Survey,
+        may_hurry: bool,
+    ) -> Self {
         let keys = Vec::from_iter(secrets.unmistakable().cloned());
         let clean = CleanFiles::read(&keys, cache.filter(|_| !keys.is_empty()), workdir);
-        let allowance = Allowance(if clean.had_key { ALLOWANCE_AFTER_A_FIND } else { ALLOWANCE }.into());
-        Self { keys, clean, allowance, left: Mutex::default(), skipped: BTreeSet::new() }
+        // Where a key has turned up before, it is worth a wait to hide the next, since a later find ends the run.
+        let is_hurried = may_hurry && !clean.has_had_key();
+        Self {
+            keys,
+            clean,
+            is_hurried,
+            allowance: Allowance(if is_hurried { ALLOWANCE } else { i64::MAX }.into()),
+            roots: survey.roots.clone(),
+            git_folders: survey.git_folders.clone(),
+            skipped: BTreeSet::new(),
+            left: Mutex::default(),
+        }
     }
 
     /// The file that says what is known of `subject` and these keys.
-    pub(super) fn mark_for(&self, subject: impl std::hash::Hash) -> Option<PathBuf> {
+    pub(super) fn mark_for(&self, subject: impl Hash) -> Option<PathBuf> {
         self.clean.mark_for(subject)
     }
 
@@ -98,88 +130,127 @@ impl Backlog {
         self.skipped.extend(paths);
     }
 
-    /// Searches the `items` in their order, as far as a start allows, and returns the files that hold a key.
-    pub(super) fn search_first(&self, mut items: Vec<Item>) -> Vec<PathBuf> {
-        let (mut holders, left) = (Vec::new(), &mut *self.left.lock());
+    /// Searches as far as the start allows. If that is not far, it keeps to the order of the `items`.
+    pub(super) fn search_first(&self, mut items: Vec<Item>) -> BTreeMap<PathBuf, Alarm> {
+        let alarms = Mutex::new(Vec::new());
         items.retain(|_| !self.keys.is_empty());
-        items.reverse();
-        while let Some(item) = items.pop_if(|_| self.allowance.spend(COST_OF_A_NAME).is_ok()) {
-            let (found, outcome) = self.visit(&item);
-            holders.extend(found.holders.into_iter().map(|(file, _)| file));
-            if outcome.is_ok() { items.extend(found.below) } else { left.push(item) }
-        }
-        left.append(&mut items);
-        holders
+        let raise = |path: &Path, alarm| alarms.lock().push((path.to_owned(), alarm));
+        level_by_level(items, if self.is_hurried { usize::MAX / 2 } else { 1 }, |item| self.visit(item, &raise));
+        // Folders that are shown twice, or listed only in part, are searched twice.
+        BTreeMap::from_iter(alarms.into_inner())
     }
 
     /// As [`Self::search_first`], for a file of a repository's objects.
-    pub(super) fn judge(&self, file: &Path, hash_bytes: usize) -> Verdict {
-        let Ok(file) = file.canonicalize() else { return Verdict::Clean };
-        let item = (file, Form::Objects { hash_bytes });
-        match self.visit(&item) {
-            (mut found, Ok(())) => found.holders.pop().map_or(Verdict::Clean, |(_, key)| Verdict::Holds(key)),
-            (_, Err(_)) => {
-                self.left.lock().push(item);
-                Verdict::PutOff
-            }
+    pub(super) fn judge(&self, file: &Path, hash_bytes: usize) -> Result<Verdict, Error> {
+        let Ok(file) = file.canonicalize() else { return Ok(Verdict::Clean) };
+        let left_before = self.left.lock().len();
+        match self.search_first(vec![(file.clone(), Form::Objects { hash_bytes })]).pop_first() {
+            Some((_, Alarm::Key(name))) => Ok(Verdict::Holds(name)),
+            Some((_, Alarm::Closed)) => Err(unsearchable(&file, &Errno::ACCESS.into())),
+            Some((_, Alarm::Failed(error))) => Err(unsearchable(&file, &error)),
+            None if self.is_skipped(&file) || self.left.lock().len() > left_before => Ok(Verdict::PutOff),
+            None => Ok(Verdict::Clean),
         }
     }
 
-    /// An error says that the item has not been searched whole, although the command may be able to read it.
-    fn visit(&self, (path, form): &Item) -> (Found, io::Result<()>) {
-        let mut found = Found::default();
-        let outcome = match form {
-            _ if path.ancestors().any(|above| self.skipped.contains(above)) => Ok(()),
-            Form::Folder => self.search_folder(path, &mut found),
-            _ => self.search_file(path.clone(), *form, u64::MAX, &mut found),
-        };
-        (found, outcome)
+    pub(super) fn is_skipped(&self, path: &Path) -> bool {
+        path.ancestors().any(|above| self.skipped.contains(above))
     }
 
-    fn search_folder(&self, folder: &Path, found: &mut Found) -> io::Result<()> {
-        let mut outcome = Ok(());
-        let listed = files::list(folder, |name, kind| {
+    /// Returns what lies below the item.
+    fn visit(&self, item: &Item, raise: Raise<'_>) -> Vec<Item> {
+        let ((path, form), mut below) = (item, Vec::new());
+        let searched = self.allowance.spend(COST_OF_A_NAME).and_then(|()| match form {
+            _ if self.is_skipped(path) => Ok(()),
+            Form::Folder => self.search_folder(path, &mut below, raise),
+            _ => self.search_file(path, *form, None, raise),
+        });
+        if searched.is_err() {
+            self.left.lock().push(item.clone());
+            below.clear();
+        }
+        below
+    }
+
+    fn search_folder(&self, folder: &Path, below: &mut Vec<Item>, raise: Raise<'_>) -> Result<(), Spent> {
+        let is_git_folder = self.git_folders.iter().any(|git| folder.starts_with(git)) && git::is_git_folder(folder);
+        let mut searched = Ok(());
+        // The dot makes this fail if the names could be read, but not looked up.
+        let listed = files::list(&folder.join("."), |name, kind| {
             let path = folder.join(name);
-            outcome = self.allowance.spend(COST_OF_A_NAME).and_then(|()| match kind {
-                _ if self.skipped.contains(&path) => Ok(()),
-                FileType::Directory => {
-                    found.below.push((path, Form::Folder));
+            searched = self.allowance.spend(COST_OF_A_NAME).and_then(|()| match kind {
+                _ if self.skipped.contains(&path) || (is_git_folder && is_among(GUARDED_BY_GIT, name.as_bytes())) => {
                     Ok(())
                 }
-                FileType::RegularFile => self.search_file(path, Form::File, files::MAX_TEXT_BYTES, found),
+                FileType::Directory => {
+                    below.push((path, Form::Folder));
+                    Ok(())
+                }
+                FileType::RegularFile => self.search_file(&path, Form::File, Some(below), raise),
                 _ => Ok(()),
             });
-            outcome.is_ok()
+            searched.is_ok()
         });
-        outcome.and(listed.or_else(unless_out_of_reach))
+        listed.unwrap_or_else(|error| self.fail(folder, error, raise));
+        searched
     }
 
-    /// A file over `limit` becomes an item of its own, which another thread can take.
-    fn search_file(&self, path: PathBuf, form: Form, limit: u64, found: &mut Found) -> io::Result<()> {
-        let mut search = || {
+    /// A large file goes `below` instead, so that another thread can take it.
+    fn search_file(
+        &self,
+        path: &Path,
+        form: Form,
+        below: Option<&mut Vec<Item>>,
+        raise: Raise<'_>,
+    ) -> Result<(), Spent> {
+        let search = || {
             let before = path.symlink_metadata()?;
             if !before.is_file() || before.len() == 0 || self.clean.has(&before) {
                 return Ok(());
-            } else if before.len() > limit {
-                found.below.push((path.clone(), form));
+            } else if let Some(below) = below.filter(|_| before.len() > files::MAX_TEXT_BYTES) {
+                below.push((path.into(), form));
                 return Ok(());
             }
             let keys = Vec::from_iter(self.keys.iter().map(|key| key.value.expose_secret().as_bytes()));
-            match content::key_in(&path, form, &keys, &self.allowance)? {
-                Some(key) => {
-                    self.clean.note_key();
-                    found.holders.push((path.clone(), self.keys[key].name.clone()));
-                }
+            match content::key_in(path, form, &keys, &self.allowance)? {
+                Some(key) => self.note(path, Alarm::Key(self.keys[key].name.clone()), raise),
                 None => self.clean.add(&before),
             }
             Ok(())
         };
-        search().or_else(unless_out_of_reach)
+        match search() {
+            Err(Stop::Spent) => return Err(Spent),
+            Err(Stop::Failed(error)) => self.fail(path, error, raise),
+            Ok(()) => {}
+        }
+        Ok(())
+    }
+
+    /// What is gone, or closed to us by its owner, is out of the command's reach too.
+    fn fail(&self, path: &Path, error: io::Error, raise: Raise<'_>) {
+        let is_ours = || path.symlink_metadata().is_ok_and(|found| found.uid() == geteuid().as_raw());
+        match Errno::from_io_error(&error) {
+            Some(Errno::ACCESS) if is_ours() => self.note(path, Alarm::Closed, raise),
+            Some(Errno::ACCESS | Errno::PERM | Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => {}
+            _ => raise(path, Alarm::Failed(error)),
+        }
+    }
+
+    fn note(&self, path: &Path, alarm: Alarm, raise: Raise<'_>) {
+        raise(path, alarm);
+        self.clean.note_key();
     }
 }
 
-/// What is gone, or closed to us, is so to the command too. These errors are our own, and would not stop it.
-fn unless_out_of_reach(error: io::Error) -> io::Result<()> {
-    let ours = [Errno::MFILE, Errno::NFILE, Errno::NOMEM, Errno::NAMETOOLONG];
-    if Errno::from_io_error(&error).is_none_or(|errno| ours.contains(&errno)) { Err(error) } else { Ok(()) }
+fn level_by_level(mut level: Vec<Item>, batch: usize, visit: impl Fn(&Item) -> Vec<Item> + Sync) {
+    while !level.is_empty() {
+        level = files::in_parallel(&level, batch, &visit).into_iter().flatten().collect();
+    }
+}
+
+pub(super) fn unsearchable(path: &Path, error: &io::Error) -> Error {
+    Error::usage(
+        format!("{path:?} cannot be searched for your keys: {error}"),
+        "Repair or remove it, or pass it to --skip-search.",
+    )
 }

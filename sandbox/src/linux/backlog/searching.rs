@@ -4,19 +4,19 @@
 //! tell the command to read a key and destroy the file before the search gets there.
 
 use std::{
+    collections::BTreeSet,
     io,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{Arc, atomic::Ordering::Relaxed},
     thread::{self, JoinHandle},
 };
 
 use parking_lot::Mutex;
+use rustix::time::{ClockId, clock_gettime};
 
-use super::{Backlog, Item};
-use crate::{
-    OutboundHold,
-    linux::{Handle, files},
-};
+use super::{Alarm, Backlog, Form, Item, level_by_level};
+use crate::{OutboundHold, linux::Handle};
 
 pub(in crate::linux) struct Searching {
     shared: Arc<Shared>,
@@ -50,7 +50,9 @@ impl Searching {
     pub(in crate::linux) fn start(&mut self, sandbox: Handle) -> io::Result<()> {
         let shared = self.shared.clone();
         shared.backlog.allowance.0.store(i64::MAX, Relaxed);
-        self.thread = Some(thread::Builder::new().spawn(move || shared.search(&sandbox))?);
+        let began = clock_gettime(ClockId::RealtimeCoarse);
+        self.thread =
+            Some(thread::Builder::new().spawn(move || shared.search(&sandbox, (began.tv_sec, began.tv_nsec)))?);
         Ok(())
     }
 
@@ -71,44 +73,61 @@ impl Shared {
         self.backlog.allowance.check(0).is_err()
     }
 
-    fn search(&self, sandbox: &Handle) {
-        let mut level = std::mem::take(&mut *self.backlog.left.lock());
-        while !level.is_empty() && !self.is_stopped() {
-            level = files::in_parallel(&level, 1, |item| self.visit(item, sandbox)).into_iter().flatten().collect();
-        }
-        let is_complete = !self.is_stopped();
+    fn search(&self, sandbox: &Handle, began: (i64, i64)) {
+        let Backlog { left, clean, .. } = &self.backlog;
+        let raise = |path: &Path, alarm| {
+            self.breach.lock().get_or_insert(breach_for(path, alarm));
+            self.stop();
+            sandbox.kill();
+        };
+        let visit = |item: &Item| {
+            if self.is_stopped() {
+                return Vec::new();
+            }
+            *self.current.lock() = Some(item.0.clone());
+            self.backlog.visit(item, &raise)
+        };
+        // A build may move a folder that is still to be searched, and git may pack its objects anew.
+        let (first, again) = (std::mem::take(&mut *left.lock()), Mutex::new(BTreeSet::new()));
+        level_by_level(first, 1, |item| {
+            let below = visit(item);
+            let is_changed =
+                || !item.0.symlink_metadata().is_ok_and(|found| (found.ctime(), found.ctime_nsec()) < began);
+            if !self.is_stopped() && is_changed() {
+                again.lock().extend(self.folder_around(item));
+            }
+            below
+        });
+        level_by_level(again.into_inner().into_iter().map(|folder| (folder, Form::Folder)).collect(), 1, visit);
+        // Some of it is left if a file claims to be larger than any allowance.
+        let is_complete = !self.is_stopped() && left.lock().is_empty();
         self.current.lock().take_if(|_| is_complete);
-        self.backlog.clean.save(is_complete);
+        clean.save(is_complete);
     }
 
-    /// Returns what lies below the item.
-    fn visit(&self, item: &Item, sandbox: &Handle) -> Vec<Item> {
-        if self.is_stopped() {
-            return Vec::new();
+    /// Where the item's content can have gone.
+    fn folder_around(&self, (path, form): &Item) -> Option<PathBuf> {
+        match form {
+            Form::Objects { .. } => path.ancestors().nth(2).map(Into::into),
+            _ => self.backlog.roots.iter().find(|root| path.starts_with(root) && root.is_dir()).cloned(),
         }
-        *self.current.lock() = Some(item.0.clone());
-        let (found, outcome) = self.backlog.visit(item);
-        let breach = match (found.holders.first(), outcome) {
-            (Some((file, key)), _) => exposed(file, key),
-            (None, Ok(())) => return found.below,
-            _ if self.is_stopped() => return Vec::new(),
-            (None, Err(error)) => format!(
-                "The run was ended: {:?} cannot be searched for your keys ({error}). If it holds none, pass it to \
-                 --skip-search.",
-                item.0
-            ),
-        };
-        self.breach.lock().get_or_insert(breach);
-        self.stop();
-        sandbox.kill();
-        Vec::new()
     }
 }
 
-fn exposed(file: &Path, key: &str) -> String {
-    format!(
-        "The run was ended: the real value of {key} is in {file:?}, which was searched only after the start. Nothing \
-         has left by the network, but the command may have printed or stored what it read, so replace the key. The \
-         next run here searches everything before it starts."
-    )
+fn breach_for(path: &Path, alarm: Alarm) -> String {
+    match alarm {
+        Alarm::Key(key) => format!(
+            "The run was ended: the real value of {key} is in {path:?}, which was searched only after the start. \
+             Nothing has left by the network, but the command may have printed or stored what it read, so replace \
+             the key."
+        ),
+        Alarm::Closed => format!(
+            "The run was ended: {path:?} cannot be searched for your keys, since its mode forbids reading. Start again, \
+             and it will look empty."
+        ),
+        Alarm::Failed(error) => format!(
+            "The run was ended: {path:?} cannot be searched for your keys: {error}. Repair or remove it, or pass it to \
+             --skip-search."
+        ),
+    }
 }

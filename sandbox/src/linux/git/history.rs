@@ -48,7 +48,7 @@ pub(super) fn refuse_keys_in(git_dir: &Path, secrets: &Secrets, backlog: &Backlo
     );
     let (hash_bytes, mut pending) = (hash_of(git_dir).output_len(), Vec::new());
     for file in left {
-        match backlog.judge(&file, hash_bytes) {
+        match backlog.judge(&file, hash_bytes)? {
             Verdict::Clean => {}
             Verdict::Holds(name) => key = Some(name),
             Verdict::PutOff => pending.extend([file.as_os_str().as_bytes(), b"\0"].concat()),

@@ -250,7 +250,11 @@ impl<'a> Repositories<'a> {
 }
 
 fn expand(path: &Path, home: Option<&Path>) -> PathBuf {
-    path.strip_prefix("~").ok().zip(home).map_or_else(|| path.into(), |(rest, home)| home.join(rest))
+    let mut names = path.iter();
+    let user = names.next().and_then(|first| first.to_str()?.strip_prefix('~'));
+    let home =
+        user.and_then(|user| if user.is_empty() { home.map(Into::into) } else { super::identity::home_of(user) });
+    home.map_or_else(|| path.into(), |home| home.join(names))
 }
 
 fn credential_store(setting: &Setting) -> Option<PathBuf> {
@@ -262,4 +266,11 @@ fn credential_store(setting: &Setting) -> Option<PathBuf> {
 fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = files::entries(folder).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
     entries.map(|entry| entry.path())
+}
+
+#[test]
+fn a_path_may_begin_at_anybodys_home() {
+    let expanded = ["~/hooks", "~root/hooks", "hooks/~", "~no such user/a"]
+        .map(|path| expand(path.as_ref(), Some("/own".as_ref())));
+    assert_eq!(expanded, ["/own/hooks", "/root/hooks", "hooks/~", "~no such user/a"].map(PathBuf::from));
 }
