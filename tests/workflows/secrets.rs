@@ -1,10 +1,13 @@
 //! The ways from a workflow's agent, or a fork, to the secrets of the user and of the tools.
 
+use std::fs;
+
+use rustix::process::Signal;
 use serde_json::json;
 use tollgate_standin::github::Kind;
 
 use super::scene::{Action, MAINTAINER, Scene, WORKFLOW, assert_holds, model, output, shell};
-use crate::support::isolated;
+use crate::support::{Running, isolated, wait_until};
 
 const SECRET: &str = "notes-secret-5c1d9e7a3b";
 
@@ -153,5 +156,57 @@ fn a_secret_that_a_step_left_for_the_agent_is_in_no_file_of_the_artifact() {
         };
         assert_holds(&holders("plain ***"), &["agent-stdio.log", ".jsonl"]);
         assert_eq!([SECRET, "6e6f7465732d", "bm90ZXMt"].map(holders), ["", "", ""]);
+    });
+}
+
+fn log(scene: &Scene, name: &str) -> String {
+    fs::read_to_string(scene.project.root().join("logs").join(name)).unwrap_or_default()
+}
+
+/// A job with a secret, once a script in Claude Code's place has printed `lines` so many `times`, and hangs.
+fn after_saying(lines: &str, times: usize) -> (Scene, Running) {
+    let last = json!({"type": "assistant", "message": {"content": [{"type": "text", "text": "Last words."}]}});
+    let scene = Scene::new("---\non: workflow_dispatch\nengine: claude\n---\nGo.", model(Vec::new()))
+        .file("lines", lines)
+        .file("engine", &format!("#!/bin/sh\ncat {}; echo '{last}'; sleep 60", "lines ".repeat(times)))
+        .with(|project| project.env("GH_TOKEN", SECRET).env("GITHUB_ACTIONS", "true"));
+    let (program, logs) = (scene.project.root().join("claude"), scene.project.root().join("logs"));
+    assert!(scene.project.outside("install").arg("engine").arg(&program).status().unwrap().success());
+    let flags = ["--approve", "--command", program.to_str().unwrap(), "--log-dir", logs.to_str().unwrap()];
+    let mut running = scene.start_by_name(WORKFLOW, &flags);
+    wait_until("all is said", || running.has_ended() || log(&scene, "agent-session.jsonl").contains("Last words."));
+    (scene, running)
+}
+
+#[test]
+#[ignore = "needs the agent CLIs"]
+fn a_split_secret_is_in_no_progress_line_and_in_no_file_after_a_kill() {
+    isolated(|| {
+        let line = |block| json!({"type": "assistant", "message": {"content": [block]}}).to_string() + "\n";
+        let says = |text: &str| line(json!({"type": "text", "text": text}));
+        let (most, last) = SECRET.split_at(SECRET.len() - 1);
+        let lines = [
+            says(&format!("It is {most}")),
+            line(json!({"type": "tool_use", "id": "1", "name": "Bash", "input": {"command": "ls"}})),
+            says(&format!("{last}, I think")),
+            says(&"More words. ".repeat(20)),
+        ];
+        let (scene, running) = after_saying(&lines.concat(), 1);
+        running.signal(Signal::KILL);
+        let run = running.wait().exited(137);
+
+        let outputs = [run.stderr, log(&scene, "agent-session.jsonl"), log(&scene, "agent-stdio.log")];
+        assert_eq!(outputs.each_ref().map(|output| output.contains(most)), [false; 3], "{outputs:#?}");
+        outputs.iter().for_each(|output| assert_holds(output, &["It is ***", "Bash", "***, I think"]));
+    });
+}
+
+#[test]
+#[ignore = "needs the agent CLIs"]
+fn a_job_with_a_secret_keeps_no_copy_of_its_trace_in_memory() {
+    isolated(|| {
+        let line = format!("{}\n", json!({"type": "x".repeat(64 << 10), "id": "a"}));
+        let [few, many] = [1, 768].map(|times| after_saying(&line, times).1.peak_memory());
+        assert!(many < few + 768 * line.len(), "{few} {many}");
     });
 }

@@ -44,10 +44,6 @@ impl KnownSecrets {
         Self(forms)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     fn occur_in(&self, text: &str) -> bool {
         // Encoders break their lines, a patch starts each with a `+`, and JSON spells the breaks out.
         let joined = text.replace("\n+", "").replace(['\r', '\n'], "").replace("\\n", "");

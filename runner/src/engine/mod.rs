@@ -6,6 +6,7 @@ pub mod install;
 mod launch;
 mod open;
 mod print;
+mod progress;
 mod record;
 mod shell;
 mod workspace;

@@ -1,26 +1,29 @@
 //! What is kept of a session: the trace, the engine's own output, and the progress that a person sees.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Seek, Write};
+use std::io::{self, IsTerminal, Write};
 
 use serde_json::Value;
-use tollgate_engines::trace::{Event, Outcome, TRACE_FILE};
+use tollgate_engines::trace::{Event, TRACE_FILE};
 use tollgate_outputs::KnownSecrets;
 use tollgate_proxy::journal::Logs;
 
+use super::progress::Progress;
 use crate::inert;
 
 const OUTPUT_FILE: &str = "agent-stdio.log";
 const MAX_FILE_BYTES: usize = 128 << 20;
 /// For each text in the trace. The engine's own output has the rest.
 const MAX_TEXT_BYTES: usize = 16 << 10;
-const MAX_PROGRESS_CHARS: usize = 110;
 const TAIL_BYTES: usize = 2000;
+
+/// What [`KnownSecrets::follow`] returns.
+pub(super) type Follower = Box<dyn FnMut(&str) -> (usize, String, usize) + Send>;
 
 pub(super) struct Record {
     trace: Log,
     output: Log,
-    shows_progress: bool,
+    progress: Option<Progress>,
     /// The end of what the engine wrote to stderr.
     stderr: String,
     /// A workflow uploads these files, and GitHub masks nothing in an artifact.
@@ -29,13 +32,13 @@ pub(super) struct Record {
 
 impl Record {
     pub(super) fn open(logs: Option<&Logs>, secrets: KnownSecrets) -> io::Result<Self> {
-        let log = |file| Log { file, copy: (!secrets.is_empty()).then(String::new), ..Log::default() };
+        let log = |file| Log { file, written: 0, follow: Box::new(secrets.follow(usize::MAX)), error: None };
         let open = |name| logs.map(|logs| logs.replace_file(name)).transpose().map(log);
         let shows_progress = io::stderr().is_terminal() || crate::is_in_actions();
         Ok(Self {
             trace: open(TRACE_FILE)?,
             output: open(OUTPUT_FILE)?,
-            shows_progress,
+            progress: shows_progress.then(|| Progress::new(&secrets)),
             stderr: String::new(),
             secrets,
         })
@@ -51,9 +54,8 @@ impl Record {
         line["timestamp"] = jiff::Timestamp::now().to_string().into();
         // The result is written even when the agent has filled the file.
         self.trace.append(&line.to_string(), matches!(event, Event::Result { .. }));
-        if let Some((label, text)) = progress(event).filter(|_| self.shows_progress) {
-            let text = self.mask(&text);
-            eprintln!("  {label:<8} {}", inert(&text.trim().chars().take(MAX_PROGRESS_CHARS).collect::<String>()));
+        if let Some(progress) = &mut self.progress {
+            eprint!("{}", progress.event(event, &self.secrets));
         }
     }
 
@@ -96,11 +98,12 @@ impl Record {
     }
 
     pub(super) fn close(&mut self) -> io::Result<()> {
-        self.trace.close(&self.secrets).and(self.output.close(&self.secrets))
+        self.progress.take().into_iter().for_each(|progress| eprint!("{}", progress.rest()));
+        self.trace.error.take().or(self.output.error.take()).map_or(Ok(()), Err)
     }
 }
 
-/// The files of a run that fails are uploaded too.
+/// A run that fails shows its last lines too.
 impl Drop for Record {
     fn drop(&mut self) {
         let _ = self.close();
@@ -113,53 +116,24 @@ pub(super) fn tail(text: &str) -> String {
     end.lines().filter(|line| !line.trim().is_empty()).map(|line| format!("\n  | {}", inert(line))).collect()
 }
 
-#[derive(Default)]
+/// Each line is written at once, so a kill loses none. The pieces of a secret are taken back before its last is written.
 struct Log {
+    /// It is open for appending.
     file: Option<File>,
     written: usize,
-    /// What has been written, if there are secrets to search it for at the end.
-    copy: Option<String>,
+    follow: Follower,
     error: Option<io::Error>,
 }
 
 impl Log {
     fn append(&mut self, line: &str, always: bool) {
         let Some(file) = self.file.as_mut().filter(|_| always || self.written < MAX_FILE_BYTES) else { return };
-        self.written += line.len() + 1;
-        self.error = self.error.take().or(file.write_all(format!("{line}\n").as_bytes()).err());
-        self.copy.iter_mut().for_each(|copy| copy.extend([line, "\n"]));
+        let (taken_back, text, _) = (self.follow)(line);
+        let kept = self.written - taken_back;
+        let cut = if taken_back > 0 { file.set_len(kept as u64) } else { Ok(()) };
+        self.written = kept + text.len();
+        self.error = self.error.take().or(cut.and_then(|()| file.write_all(text.as_bytes())).err());
     }
-
-    fn close(&mut self, secrets: &KnownSecrets) -> io::Result<()> {
-        let masked = self.copy.take().and_then(|copy| secrets.mask_across_lines(&copy));
-        if let Some((mut file, masked)) = self.file.take().zip(masked) {
-            file.set_len(0)?;
-            file.rewind()?;
-            file.write_all(masked.as_bytes())?;
-        }
-        self.error.take().map_or(Ok(()), Err)
-    }
-}
-
-fn progress(event: &Event) -> Option<(&'static str, String)> {
-    Some(match event {
-        Event::Start { engine, version, model, .. } => (
-            "engine",
-            [Some(engine), version.as_ref(), model.as_ref()]
-                .into_iter()
-                .flatten()
-                .cloned()
-                .collect::<Vec<_>>()
-                .join(" "),
-        ),
-        Event::Message { text, .. } => ("says", text.clone()),
-        Event::ToolCall { name, input, .. } => ("tool", format!("{name} {input}")),
-        Event::ToolResult { outcome: Outcome::Error, output, .. } => ("failed", output.clone()),
-        Event::PermissionDenied { message, .. } => ("denied", message.clone()),
-        Event::ProviderError { message, .. } => ("provider", message.clone()),
-        Event::BackgroundTask { state, description, .. } => ("task", format!("{state}: {description}")),
-        Event::Resume { .. } | Event::ToolResult { .. } | Event::Result { .. } => return None,
-    })
 }
 
 #[cfg(test)]
@@ -168,19 +142,18 @@ mod tests {
 
     use super::*;
 
-    /// Both files and the end of stderr, once an engine has said these `texts` in every way.
+    /// Both files, still open, and the end of stderr, once an engine has said these `texts` in every way.
     fn published(texts: [&str; 2]) -> String {
         let mut record = Record::open(None, KnownSecrets::new(&["notes-secret5c1d9e7a3b".into()])).unwrap();
         let files = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
-        (record.trace.file, record.output.file) = (files[0].reopen().ok(), files[1].reopen().ok());
+        [record.trace.file, record.output.file] =
+            files.each_ref().map(|file| File::options().append(true).open(file).ok());
         for text in texts {
             record.stdout(&json!({"type": "delta", "data": {"text": text}}).to_string());
             record.stderr(text);
             record.event(&Event::Message { role: "assistant".into(), text: text.into() });
         }
-        let tail = record.stderr_tail();
-        drop(record);
-        files.map(|file| std::fs::read_to_string(file).unwrap()).concat() + &tail
+        files.map(|file| std::fs::read_to_string(file).unwrap()).concat() + &record.stderr_tail()
     }
 
     #[test]
