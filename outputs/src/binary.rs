@@ -11,6 +11,11 @@ const DIGITS: &[u8; 85] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnop
 
 /// The patch with what is printable of each binary file's new bytes, as added lines, in place of the packed ones.
 pub fn readable_patch(patch: &[u8]) -> Result<String, FileError> {
+    unpacked(patch, "")
+}
+
+/// The same, with `gap` in place of whatever is not printable.
+pub(crate) fn unpacked(patch: &[u8], gap: &str) -> Result<String, FileError> {
     let (mut text, mut room) = (String::new(), MAX_UNPACKED_BYTES);
     let mut lines = patch.split(|byte| *byte == b'\n').peekable();
     while let Some(line) = lines.next() {
@@ -21,8 +26,8 @@ pub fn readable_patch(patch: &[u8]) -> Result<String, FileError> {
         let added = unpack(&mut lines, &mut room);
         let added =
             added.ok_or(FileError::Tampered("the patch".into(), "has a binary part that is damaged or too large"))?;
-        let mut added = String::from_utf8_lossy(&added).into_owned();
-        added.retain(|c| c != char::REPLACEMENT_CHARACTER && (c.is_whitespace() || !c.is_control()));
+        let is_unprintable = |c: char| c == char::REPLACEMENT_CHARACTER || (c.is_control() && !c.is_whitespace());
+        let added = String::from_utf8_lossy(&added).replace(is_unprintable, gap);
         text.extend(added.lines().flat_map(|line| ["+", line, "\n"]));
         // A second part leads back to the old file.
         if lines.next_if(|line| line.starts_with(b"literal ") || line.starts_with(b"delta ")).is_some() {

@@ -28,6 +28,7 @@ mod preview;
 mod record;
 mod sanitize;
 mod template;
+mod tokens;
 mod tools;
 
 pub use apply::{Clients, Entry, Report, Status, apply, close_expired, report_failure};
@@ -41,4 +42,5 @@ pub use item::{Item, OUTPUT_FILE, Outputs};
 pub use preview::preview;
 pub use record::{Recorder, Workspace};
 pub use sanitize::{KnownSecrets, Sanitizer, has_token_shape, holds_known_secret};
+pub use tokens::file_has_token_shape;
 pub use tools::{Tool, arguments_from_flags};

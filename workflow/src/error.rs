@@ -12,8 +12,8 @@ pub enum Error {
     Outputs(#[from] tollgate_outputs::FileError),
     #[error("the agent's job did not hand it over whole")]
     NotCollected,
-    #[error("a file holds one of the job's secrets")]
-    Secret,
+    #[error("{0} holds one of the job's secrets, or what looks like a token or a private key; keep those out of it")]
+    Secret(String),
     #[error("it cannot be merged with what another run has saved since; give the runs one `concurrency` group ({0})")]
     Conflict(tollgate_github::GitError),
     /// The text says which of the memory's rules the file breaks.

@@ -81,5 +81,7 @@ fn memory(memory: &Memory) -> Option<String> {
         line(repo.folder(), &repo.description, limits, repo.file_globs.iter().chain(&repo.allowed_extensions).collect())
     });
     let lines: String = caches.chain(branches).collect();
-    (!lines.is_empty()).then(|| format!("## Memory\n\nPlain files in these folders are kept from run to run.\n{lines}"))
+    let rule = "Plain files in these folders are kept from run to run. None is kept if one holds a secret, or what looks \
+        like a token or a private key: write none, and take out any that you find.";
+    (!lines.is_empty()).then(|| format!("## Memory\n\n{rule}\n{lines}"))
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 use tollgate_github::{Git, GitError, Remote};
-use tollgate_outputs::{Change, Context, glob, holds_known_secret};
+use tollgate_outputs::{Change, Context, file_has_token_shape, glob, holds_known_secret};
 use tollgate_plan::{CacheMemory, Memory, RepoMemory};
 
 use crate::Error;
@@ -63,7 +63,7 @@ pub(crate) fn as_text(artifact: &Path) -> Result<Vec<u8>, Error> {
     Ok(text)
 }
 
-/// Plain files only, and nothing that git would take for a repository. With `job`, none of its secrets either.
+/// Plain files only, and nothing that git would take for a repository. With `job`, no secret or token either.
 pub(crate) fn copy(from: &Path, to: &Path, rename: fn(&Path) -> PathBuf, job: Option<&Context>) -> Result<(), Error> {
     let is_git = |path: &Path| path.iter().any(|part| part.eq_ignore_ascii_case(".git"));
     let mut found = files::walk(from)?;
@@ -71,11 +71,15 @@ pub(crate) fn copy(from: &Path, to: &Path, rename: fn(&Path) -> PathBuf, job: Op
     within(found.len() as u64, "files", MAX_FILES, "the limit")?;
     within(found.iter().fold(0, |sum, (_, about)| sum.saturating_add(about.len())), "bytes", MAX_BYTES, "the limit")?;
     files::renew(to)?;
-    let holds_secret = |bytes: &[u8]| job.is_some_and(|job| holds_known_secret(&String::from_utf8_lossy(bytes), job));
+    let holds_secret = |bytes: &[u8]| {
+        job.is_some_and(|job| holds_known_secret(&String::from_utf8_lossy(bytes), job) || file_has_token_shape(bytes))
+    };
     for (path, _) in found {
         let bytes = files::read(&from.join(&path))?;
-        if holds_secret(&bytes) || holds_secret(path.as_os_str().as_encoded_bytes()) {
-            return Err(Error::Secret);
+        if holds_secret(path.as_os_str().as_encoded_bytes()) {
+            return Err(Error::Secret("a file's name".into()));
+        } else if holds_secret(&bytes) {
+            return Err(Error::Secret(format!("{:?}", path.as_os_str())));
         }
         files::write(&to.join(rename(&path)), &bytes)?;
     }
@@ -329,6 +333,18 @@ mod tests {
         job.secrets.push("made-up-secret".into());
         let (from, to) = (folder.path().join("from"), folder.path().join("to"));
         files::write(&from.join("notes"), b"\0it is made-up-secret").unwrap();
-        assert!(matches!(copy(&from, &to, escape, Some(&job)), Err(Error::Secret)) && !to.join("notes").exists());
+        assert!(matches!(copy(&from, &to, escape, Some(&job)), Err(Error::Secret(_))) && !to.join("notes").exists());
+    }
+
+    #[test]
+    fn nor_does_a_token_in_a_file_or_in_its_name() {
+        let (token, job) = (concat!("ghp", "_R7kQ2mZx9LpW4vTn8YcB3hJd6FsG1aUe5NoX"), context("schedule", ().into()));
+        for (name, text, place) in [("notes", token, "\"notes\""), (token, token, "a file's name")] {
+            let folder = tempfile::tempdir().unwrap();
+            let (from, to) = (folder.path().join("from"), folder.path().join("to"));
+            files::write(&from.join(name), text.as_bytes()).unwrap();
+            let refusal = copy(&from, &to, escape, Some(&job)).unwrap_err().to_string();
+            assert!(refusal.starts_with(place) && !refusal.contains(token) && !to.join(name).exists(), "{refusal}");
+        }
     }
 }

@@ -9,11 +9,13 @@ use crate::catalog::{Kind, keys};
 use crate::config::Output;
 use crate::error::{Refusal, refuse};
 use crate::folder::Folder;
-use crate::item::Item;
-use crate::{Config, Context, artifacts, changes, check, glob, sanitize};
+use crate::item::{Item, quoted};
+use crate::{Config, Context, artifacts, changes, check, glob, sanitize, tokens};
 
 /// Room for the list of files and the commit messages.
 const OVERHEAD: usize = 1 << 20;
+/// So many fit on a command line.
+const TOKENS_IN_A_SEARCH: usize = 200;
 
 pub(super) struct Capture {
     workspace: Arc<dyn Workspace>,
@@ -95,12 +97,12 @@ impl Capture {
             return Err("there are no changes; edit and commit first, or call `noop` if none are needed".into());
         }
         changes::inspect(output, &changes, &[])?;
-        // Tests hold made-up tokens, so code is searched only for the real ones.
         let readable = crate::readable_patch(patch)?;
         let added = Vec::from_iter(readable.lines().filter(|line| line.starts_with('+'))).join("\n");
         if sanitize::holds_known_secret(&added, context) {
             return Err(Refusal::Secret);
         }
+        self.check_tokens(patch, checkout, base)?;
 
         let name = self.folder.attach(patch, "patch")?;
         let earlier = self.pushed.iter().find(|push| is_push && push.tip == base);
@@ -120,6 +122,26 @@ impl Capture {
         }
         Ok((left_out != "0")
             .then(|| "Only your commits were taken. Uncommitted files are not part of the change.".into()))
+    }
+
+    /// Tests hold made-up tokens, so those that the base has anywhere may be moved and copied.
+    fn check_tokens(&self, patch: &[u8], checkout: &str, base: &str) -> Result<(), Refusal> {
+        const FIND: &str = r#"cd "$1"; base=$2; shift 2; git grep --no-color -ahoF "$@" "$base" -- | sort -u"#;
+        for added in tokens::added_by(patch)?.chunks(TOKENS_IN_A_SEARCH) {
+            let patterns = added.iter().flat_map(|token| ["-e", token]);
+            let command = Vec::from_iter(["sh", "-ec", FIND, "find", checkout, base].into_iter().chain(patterns));
+            let held = self.workspace.run(&command, OVERHEAD).unwrap_or_default();
+            let held = String::from_utf8_lossy(&held);
+            if let Some(token) = added.iter().find(|token| !held.contains(*token)) {
+                return refuse!(
+                    "the change adds what looks like a token or a private key, at `{}…`. Take it out, commit, and call \
+                     again. For an example, write a plain placeholder such as `ghp_xxxx`, or use one that the \
+                     repository has already",
+                    token.get(..6).unwrap_or_default()
+                );
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn asset(&self, output: &Output<'_>, item: &mut Item, context: &Context) -> Result<(), Refusal> {
@@ -172,6 +194,10 @@ impl Capture {
         let bytes = self.workspace.run(&["sh", "-c", READ, "read", path], limit).map_err(unreadable)?;
         if sanitize::holds_known_secret(&String::from_utf8_lossy(&bytes), context) {
             Err(Refusal::Secret)
+        } else if tokens::file_has_token_shape(&bytes) {
+            // The refusal is kept in the artifact, and a name from a folder has not been checked yet.
+            sanitize::check_for_secrets(&path.into(), context)?;
+            refuse!("{} holds what looks like a token or a private key; take that out, and call again", quoted(path))
         } else {
             Ok(bytes)
         }

@@ -139,3 +139,53 @@ fn a_nul_or_an_encoding_hides_nothing_in_a_patch() {
     assert!(readable.contains("+/*  */ first()") && readable.contains("second()"), "{readable}");
     assert!(tollgate_outputs::readable_patch(b"GIT binary patch\nliteral 4\nD00000\n\n").is_err());
 }
+
+const TOKEN: &str = concat!("ghp", "_R7kQ2mZx9LpW4vTn8YcB3hJd6FsG1aUe5NoX");
+
+/// Keys of one kind start with the same line.
+fn private_key(seed: &str) -> String {
+    let (kind, line) = ("OPENSSH PRIVATE KEY", "Qm7Zk2Lp9Xw4Rt8Vn3Hc6Jd1Fs5Ga0Ue".repeat(2));
+    format!("-----BEGIN {kind}-----\n{line}\n{seed}{line}\n-----END {kind}-----\n")
+}
+
+#[test]
+fn a_patch_may_repeat_the_base_s_tokens_and_add_no_other() {
+    let scene = Scene::new("create-pull-request:");
+    let example = TOKEN.replace("R7k", "E3x");
+    let files = [("example.txt", example.as_str()), ("example.pem", &private_key("old"))];
+    scene.github.repository().commit("main", &files).unwrap();
+    let propose = |script: &str| {
+        let agent = scene.check_out("main");
+        scene.shell(script);
+        agent.call("create_pull_request", json!({"title": "Add it", "body": crate::scene::LONG}))
+    };
+    for script in [
+        format!("echo 'key = \"{TOKEN}\"' >new"),
+        format!("printf 'a\\0%s\\0' {TOKEN} >new"),
+        format!("cp example.txt copy; echo {TOKEN} >new; git add -A; git commit -qm Add"),
+        format!("printf %s '{}' >new.pem", private_key("new")),
+        "sed -i s/^old/new/ example.pem".into(),
+    ] {
+        let refusal = propose(&script).unwrap_err();
+        assert!(refusal.contains("Take it out") && !refusal.contains(&TOKEN[..10]), "{script}: {refusal}");
+    }
+    for script in [
+        "cp example.txt copy.txt; cp example.pem copy.pem".into(),
+        "git mv example.pem moved.pem; echo ' # why' >>example.txt".into(),
+        "rm example.txt; echo ghp_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx >new".into(),
+        // These are binary data that spell a token only by chance: between other bytes, and within base64.
+        format!("printf '\\0%s\\377%s' {} {} >new", &TOKEN[..10], &TOKEN[10..]),
+        format!("echo {0}/AKIA{0}+ >new", &TOKEN[4..]),
+    ] {
+        assert_eq!(propose(&script).map(drop), Ok(()), "{script}");
+    }
+}
+
+#[test]
+fn an_upload_with_a_token_is_refused() {
+    let scene = Scene::new("{upload-asset: {}, upload-artifact: {}}");
+    let agent = scene.check_out("main");
+    scene.shell(&format!("printf '\\211PNG\\0%s' {TOKEN} >a.png; printf %s '{}' >key", private_key("new")));
+    agent.refused("upload_asset", json!({"path": "a.png"}), "take that out");
+    agent.refused("upload_artifact", json!({"path": "key"}), "take that out");
+}
