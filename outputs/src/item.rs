@@ -1,6 +1,6 @@
 //! What the agent asked for: `agent_output.json`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -57,6 +57,9 @@ pub struct Outputs {
     /// The commit of the triggering pull request that the agent was given. A comment's event names none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pull_request_head: Option<String>,
+    /// By `owner/name#number`: what [`Heads`](crate::Heads) noted of the pull requests that the items judge.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub heads: BTreeMap<String, String>,
 }
 
 impl Outputs {

@@ -32,7 +32,7 @@ fn check(cli: Cli) {
     let settings = json!({"add-comment": {"target": "*"}, "add-labels": null, "dispatch-workflow": ["a"], "create-code-scanning-alert": null});
     let (config, context) = (Config::from_frontmatter(&settings).0, Context::new("test", json!({}), &|_| None));
     let folder = tempfile::tempdir().unwrap();
-    let recorder = Arc::new(Recorder::open(&config, &context, folder.path(), Arc::new(NoFiles)).unwrap());
+    let recorder = Arc::new(Recorder::open(&config, &context, folder.path(), Arc::new(NoFiles), None).unwrap());
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     let runtime = tokio::runtime::Runtime::new().unwrap();

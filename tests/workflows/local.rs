@@ -42,6 +42,21 @@ fn a_preview_needs_no_token_and_only_apply_writes() {
 
 #[test]
 #[ignore = "needs the agent CLIs"]
+fn a_review_of_any_pull_request_goes_on_the_head_that_was_recorded() {
+    isolated(|| {
+        let workflow = "---\non: workflow_dispatch\nengine: claude
+safe-outputs: {submit-pull-request-review: {target: '*'}, threat-detection: false}\n---\nReview.";
+        let review = output("submit_pull_request_review", json!({"body": "Fine.", "pull_request_number": 1}));
+        let scene = Scene::new(workflow, model(vec![review])).with(|project| project.env("GH_TOKEN", TOKEN));
+        let tip = scene.github.repository().commit("feature", &[("code.txt", "new code\n")]).unwrap();
+        scene.github.repository().add_pull_request(MAINTAINER, "A change", "feature");
+        scene.run_locally(&["--event", scene.event_file(json!({})).to_str().unwrap(), "--apply"]).succeeded();
+        assert_eq!(scene.github.repository().items[&1].reviews[0]["commit_id"], tip);
+    });
+}
+
+#[test]
+#[ignore = "needs the agent CLIs"]
 fn the_tighter_budget_wins() {
     isolated(|| {
         let workflow = "---\non: workflow_dispatch\nengine: claude\nmax-turns: 2\n---\nGo on.";

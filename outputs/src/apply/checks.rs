@@ -6,8 +6,8 @@ use tollgate_github::{Error, encode};
 use super::Status;
 use super::step::{MAX_LISTED, Step};
 use super::text::Frame;
-use crate::ItemKind;
 use crate::catalog::keys::{self, Key};
+use crate::heads::checked_pull_request;
 
 /// GitHub's limit on the summary, and on the details, in bytes.
 const MAX_TEXT: usize = 65_535;
@@ -51,12 +51,7 @@ impl Step<'_> {
     /// The commit that the check is about: the target pull request's, or else the run's own.
     async fn checked_commit(&self) -> Result<String, Error> {
         let context = self.run.context;
-        let trigger = context.trigger.filter(|trigger| trigger.kind == Some(ItemKind::PullRequest));
-        let number = match self.output.text(&keys::TARGET) {
-            Some("*") => self.item.number("pull_request_number"),
-            _ => self.output.count(&keys::TARGET).or(trigger.map(|trigger| trigger.number)),
-        };
-        match number.map(|number| self.item_ref(number)) {
+        match checked_pull_request(&self.output, self.item, context).map(|number| self.item_ref(number)) {
             Some(place) => self.commit_seen(&place, &self.github.get(&place.pull_path("")).await?["head"]["sha"]).await,
             None if context.sha.is_empty() => Err("a check belongs to a commit; set GITHUB_SHA".into()),
             None => Ok(context.event["workflow_run"]["head_sha"].as_str().unwrap_or(&context.sha).into()),

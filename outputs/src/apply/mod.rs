@@ -56,6 +56,7 @@ pub async fn apply(config: &Config, context: &Context, folder: &Path, clients: &
     let mut run = Run::new(config, context, folder, clients);
     run.items = &outputs.items;
     run.pull_request_head.clone_from(&outputs.pull_request_head);
+    run.heads.clone_from(&outputs.heads);
     let uploads = artifacts::requests(config, &outputs).zip(&context.artifact_urls);
     run.uploaded = uploads.filter(|(_, url)| !url.is_empty()).map(|(item, url)| (item, url.as_str())).collect();
     let is_staged = |item: &Item| config.output_for(&item.tool).map_or(config.is_staged(), |output| output.is_staged());
@@ -101,6 +102,8 @@ struct Run<'a> {
     borrowed: BTreeSet<String>,
     /// The pull request's commit that the agent saw, as its job reported it.
     pull_request_head: Option<String>,
+    /// The same for any pull request that was not checked out.
+    heads: BTreeMap<String, String>,
     /// The requests for artifacts that earlier steps carried out, with their URLs.
     uploaded: Vec<(&'a Item, &'a str)>,
     /// Items that were posted with a temporary id in their text, before it had a number.
@@ -124,6 +127,7 @@ impl<'a> Run<'a> {
             made: BTreeMap::new(),
             borrowed: BTreeSet::new(),
             pull_request_head: None,
+            heads: BTreeMap::new(),
             uploaded: Vec::new(),
             unfinished: Vec::new(),
             items: &[],

@@ -7,6 +7,10 @@ use tollgate_github::Error;
 use super::step::{ItemRef, MAX_LISTED, Step, each, has_name, text};
 use super::text::Frame;
 use super::{Status, marks};
+use crate::catalog::Kind;
+use crate::check::{self, Reference};
+use crate::error::refuse;
+use crate::heads;
 
 const READY: &str = "mutation MarkReady($id: ID!) {
     markPullRequestReadyForReview(input: {pullRequestId: $id}) { clientMutationId } }";
@@ -107,19 +111,42 @@ impl Step<'_> {
 
     /// The commit that the agent saw of a pull request that is now at `head`. A verdict must not cover later ones.
     pub(super) async fn commit_seen(&self, place: &ItemRef, head: &Value) -> Result<String, Error> {
-        let of_event = self.run.context.event["pull_request"]["head"]["sha"].as_str();
-        match (of_event, &self.run.pull_request_head) {
-            (Some(named), Some(fetched)) if self.is_trigger(place) && named != fetched => Err(
+        let (run, number, is_trigger) = (self.run, place.number, self.is_trigger(place));
+        let of_event = run.context.event["pull_request"]["head"]["sha"].as_str().filter(|_| is_trigger);
+        let fetched = run.pull_request_head.as_ref().filter(|_| is_trigger);
+        let noted = run.heads.get(&heads::key(&place.repository, number));
+        match (of_event, fetched.or(noted)) {
+            (Some(named), _) if fetched.is_some_and(|fetched| fetched != named) => Err(
                 "the branch moved between the event and the agent's start, so the agent may have seen either commit"
                     .into(),
             ),
-            (Some(commit), _) if self.is_trigger(place) => Ok(commit.into()),
-            (None, Some(commit)) if self.is_trigger(place) && head != commit => {
+            (Some(commit), _) => Ok(commit.into()),
+            (None, Some(commit)) if head == commit => Ok(commit.clone()),
+            (None, Some(commit)) if fetched.is_some() || self.run_pushes_to(place) => {
                 let commits = self.github.list(&place.pull_path("/commits"), MAX_LISTED).await?;
                 let is_there = commits.iter().any(|listed| listed["sha"] == *commit);
                 is_there.then(|| commit.clone()).ok_or("the branch was rewritten after the agent read it".into())
             }
-            _ => text(head).map(String::from),
+            (None, Some(commit)) => {
+                refuse!(
+                    "#{number} has moved since the agent saw it at {commit:.7}; start a new run for the new commits"
+                )
+            }
+            (None, None) if run.made.values().any(|made| made == place) => text(head).map(String::from),
+            (None, None) => refuse!(
+                "the agent's job could not read #{number}, so the commit that the agent saw is not known; give that \
+                 job `pull-requests: read`, or a `tools.github.github-token` that can read {}",
+                place.repository
+            ),
         }
+    }
+
+    fn run_pushes_to(&self, place: &ItemRef) -> bool {
+        let Some(push) = self.run.config.output(Kind::Push) else { return false };
+        let pushes = self.run.items.iter().filter(|item| item.tool == push.r#type.tool());
+        pushes.filter_map(|item| check::target(&push, item, self.run.context).ok()).any(|target| {
+            target.repository.eq_ignore_ascii_case(&place.repository)
+                && target.item == Some(Reference::Number(place.number))
+        })
     }
 }

@@ -147,7 +147,7 @@ keys! {
     SIDE = "side", Choice(SIDES), "The side of the diff, unless the agent names one";
     ALLOWED_EVENTS = "allowed-events", Choices(REVIEW_EVENTS), "The verdicts that the agent may give";
     SUPERSEDE = "supersede-older-reviews", Flag(false), "Dismiss this workflow's earlier requests for changes";
-    COMMIT_ID = "commit-id", Text, "The commit that was reviewed; by default the event's, or the newest";
+    COMMIT_ID = "commit-id", Text, "The commit that was reviewed; by default the one that the agent saw";
     WORKFLOWS = "workflows", List, "The workflows that the agent may start, without extension";
     TARGET_REF = "target-ref", Text, "The branch or tag to run on";
     ALLOWED_REFS = "allowed-refs", List, "Branches and tags that the agent may name; patterns";

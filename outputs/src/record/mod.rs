@@ -14,7 +14,7 @@ use crate::catalog::Kind;
 use crate::check::{Checker, Source};
 use crate::folder::Folder;
 use crate::item::{Item, MAX_OUTPUT_BYTES, Outputs};
-use crate::{Config, Context, FileError, Refusal, Tool};
+use crate::{Config, Context, FileError, Heads, Refusal, Tool};
 
 const MAX_APPENDED_LINES: usize = 10_000;
 
@@ -38,6 +38,7 @@ pub struct Recorder {
 struct State {
     checker: Checker,
     capture: Capture,
+    heads: Option<Arc<Heads>>,
     outputs: Outputs,
     bytes: usize,
 }
@@ -49,10 +50,12 @@ impl Recorder {
         context: &Context,
         folder: &Path,
         workspace: Arc<dyn Workspace>,
+        heads: Option<Arc<Heads>>,
     ) -> Result<Self, FileError> {
         Outputs::default().write(folder)?;
         let state = State {
             capture: Capture::new(workspace, Folder(folder.into()), config, context),
+            heads,
             checker: Checker::new(config.clone(), context.clone()),
             outputs: Outputs::default(),
             bytes: 0,
@@ -62,6 +65,11 @@ impl Recorder {
 
     pub fn tools(&self) -> &[Tool] {
         &self.tools
+    }
+
+    /// For whatever shows the agent a pull request.
+    pub fn heads(&self) -> Option<Arc<Heads>> {
+        self.state.lock().heads.clone()
     }
 
     /// One call by the agent. Either text is the reply for the model.
@@ -118,6 +126,7 @@ impl State {
             reply["message"] = text.into();
         }
         if let Some(output) = config.output_for(&item.tool) {
+            self.outputs.heads.extend(self.heads.as_ref().and_then(|heads| heads.for_item(&output, &item, context)));
             let failed = |problem: Refusal| Refusal::InTool(output.r#type.tool(), problem.into());
             if output.r#type.kind == Kind::UploadAsset {
                 self.capture.asset(&output, &mut item, context).map_err(failed)?;

@@ -1,8 +1,9 @@
 use serde_json::{Value, json};
 use tollgate_outputs::Status::{Applied, Failed};
-use tollgate_standin::github::BOT;
+use tollgate_standin::github::{BOT, Kind, REPOSITORY};
+use tollgate_workflow::github::{Filter, Reader};
 
-use crate::scene::{LONG, Scene, assert_says, assert_statuses};
+use crate::scene::{LONG, Scene, assert_says, assert_statuses, block_on};
 
 const BOTH: &str =
     "{create-pull-request-review-comment: {}, submit-pull-request-review: {supersede-older-reviews: true}}";
@@ -120,4 +121,69 @@ fn no_verdict_goes_on_the_event_s_commit_if_the_agent_was_given_another() {
     scene.context.pull_request_head = scene.github.repository().commit("topic", &[("later.txt", "clean")]).ok();
     assert_says(&scene.run(json!([verdict("APPROVE")])), "the branch moved");
     assert!(scene.item(2).reviews.is_empty());
+}
+
+/// A scheduled run that may judge any pull request, and number 2, which can be merged.
+fn on_schedule(more: &str) -> Scene {
+    let types = ["submit-pull-request-review", "merge-pull-request", "create-check-run"];
+    let mut scene = Scene::on_pull_request(&(types.map(|name| format!("{name}: {{target: '*'}}\n")).concat() + more));
+    scene.trigger(json!({}));
+    scene.github.repository().commit("next", &[("next.txt", "next")]).unwrap();
+    scene.github.repository().items.get_mut(&2).unwrap().kind =
+        Kind::PullRequest { head: "topic".into(), base: "next".into(), head_repository: REPOSITORY.into() };
+    scene
+}
+
+#[test]
+fn no_verdict_on_another_pull_request_covers_what_was_pushed_after_the_proposal() {
+    let scene = on_schedule("");
+    for (tool, mut arguments) in [
+        ("submit_pull_request_review", json!({"event": "APPROVE", "body": "Fine."})),
+        ("create_check_run", json!({"conclusion": "success", "title": "Fine", "summary": "Fine."})),
+        ("merge_pull_request", json!({})),
+    ] {
+        arguments["pull_request_number"] = 2.into();
+        let agent = scene.agent();
+        agent.call(tool, arguments.clone()).unwrap();
+        scene.github.repository().commit("topic", &[("later.txt", tool)]).unwrap();
+        agent.finish();
+        assert_says(&scene.apply(), "#2 has moved since the agent saw it");
+        arguments["type"] = tool.into();
+        assert_says(&scene.forge(json!([arguments])), "the commit that the agent saw is not known");
+        assert_statuses(&scene.run(json!([arguments])), &[Applied]);
+    }
+    assert_eq!(states(&scene), ["APPROVED"]);
+}
+
+#[test]
+fn nor_what_was_pushed_after_the_agent_read_it_or_was_started_for_it() {
+    for is_trigger in [false, true] {
+        let mut scene = on_schedule("");
+        if is_trigger {
+            scene.trigger(json!({"issue": {"number": 2, "pull_request": {}}}));
+        }
+        let (agent, settings) = (scene.agent(), Default::default());
+        if !is_trigger {
+            let filter = Filter::new(&settings, true);
+            let reader = Reader::new(scene.client(), REPOSITORY, &settings, filter, agent.recorder.heads());
+            let arguments = serde_json::from_value(json!({"method": "get_diff", "pullNumber": 2})).unwrap();
+            block_on(reader.relay().call("pull_request_read", arguments));
+        }
+        scene.github.repository().commit("topic", &[("later.txt", "unseen")]).unwrap();
+        agent.call("submit_pull_request_review", json!({"event": "APPROVE", "pull_request_number": 2})).unwrap();
+        agent.finish();
+        assert_says(&scene.apply(), "#2 has moved");
+    }
+}
+
+#[test]
+fn the_run_s_own_push_does_not_fail_its_review() {
+    let scene = on_schedule("push-to-pull-request-branch: {target: '*'}");
+    let (agent, seen) = (scene.check_out("topic"), scene.github.repository().tip("topic"));
+    scene.shell("echo more >>src/app.txt");
+    agent.call("push_to_pull_request_branch", json!({"message": "Add more", "pull_request_number": 2})).unwrap();
+    agent.call("submit_pull_request_review", json!({"body": "I added more.", "pull_request_number": 2})).unwrap();
+    agent.finish();
+    assert_statuses(&scene.apply(), &[Applied, Applied]);
+    assert_eq!(scene.item(2).reviews[0]["commit_id"].as_str(), seen.as_deref());
 }

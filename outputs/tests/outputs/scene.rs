@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 use std::{env, fs, io};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tokio::runtime::Runtime;
 use tollgate_github::{self as github, Pending, Transport, TransportError};
 use tollgate_outputs::{
-    Clients, Config, Context, DEFAULT_TOKEN, Outputs, Recorder, Report, Status, Trigger, Workspace,
+    Clients, Config, Context, DEFAULT_TOKEN, Heads, Outputs, Recorder, Report, Status, Trigger, Workspace,
 };
 use tollgate_proxy::HttpClient;
 use tollgate_standin::github::{GitHub, Item, Kind, REPOSITORY, TOKEN};
@@ -89,14 +90,14 @@ pub(crate) struct Agent {
 impl Agent {
     pub(crate) fn new(settings: &str, context: &Context) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let recorder = Self::open(&config(settings), context, folder.path(), folder.path()).recorder;
+        let recorder = Self::open(&config(settings), context, folder.path(), folder.path(), None).recorder;
         Self { recorder, _folder: Some(folder) }
     }
 
-    fn open(config: &Config, context: &Context, folder: &Path, workspace: &Path) -> Self {
+    fn open(config: &Config, context: &Context, folder: &Path, workspace: &Path, heads: Option<Arc<Heads>>) -> Self {
         Self {
             recorder: Arc::new(
-                Recorder::open(config, context, folder, Arc::new(Unconfined(workspace.into()))).unwrap(),
+                Recorder::open(config, context, folder, Arc::new(Unconfined(workspace.into())), heads).unwrap(),
             ),
             _folder: None,
         }
@@ -185,7 +186,9 @@ impl Scene {
     }
 
     pub(crate) fn agent(&self) -> Agent {
-        Agent::open(&self.config, &self.context, &self.folder(), &self.workspace())
+        static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+        let heads = Heads::open(&self.config, &self.context, &self.client(), RUNTIME.handle());
+        Agent::open(&self.config, &self.context, &self.folder(), &self.workspace(), heads)
     }
 
     /// The agent makes these calls, each an object with a `type`, and they are applied.

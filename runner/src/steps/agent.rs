@@ -9,7 +9,7 @@ use std::sync::Arc;
 use tollgate_compiler::Step;
 use tollgate_compiler::prompt;
 use tollgate_github::{BOT_EMAIL, BOT_NAME};
-use tollgate_outputs::{Item, KnownSecrets, Outputs, Recorder, Sanitizer};
+use tollgate_outputs::{Heads, Item, KnownSecrets, Outputs, Recorder, Sanitizer};
 use tollgate_plan::{GitHubTool, Template};
 use tollgate_policy::server::Purpose;
 use tollgate_sandbox::Spec;
@@ -184,8 +184,10 @@ impl Task<'_> {
         let Some(config) = &self.job.plan.outputs else { return Ok(None) };
         let mut pattern = session.spec(Vec::new())?;
         pattern.read.extend(pattern.write.drain(..).chain([scratch::FOLDER.into()]));
+        let Job { context, github, runtime, .. } = self.job;
+        let heads = Heads::open(config, context, github, runtime.handle());
         let recorder =
-            Recorder::open(config, &self.job.context, self.folder, Siblings::new(pattern, None, Vec::new(), None));
+            Recorder::open(config, context, self.folder, Siblings::new(pattern, None, Vec::new(), None), heads);
         recorder.map(|recorder| Some(Arc::new(recorder))).map_err(Failure::internal)
     }
 

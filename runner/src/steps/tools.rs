@@ -16,7 +16,7 @@ use tokio::net::unix::pipe;
 use tollgate_engines::{Bash, McpServer, Settings};
 use tollgate_github::Pending;
 use tollgate_net::wire::Check;
-use tollgate_outputs::Recorder;
+use tollgate_outputs::{Heads, Recorder};
 use tollgate_plan::{GitHubMode, GitHubTool, Launch, Playwright};
 use tollgate_sandbox::Spec;
 use tollgate_workflow::github::{Filter, Reader, gh};
@@ -83,11 +83,12 @@ impl Tools {
                 copy.map(TrustedCopy::path),
             ),
         };
+        let heads = recorder.as_ref().and_then(|recorder| recorder.heads());
         if let Some(recorder) = recorder {
             let serve: Serve = Arc::new(move |listener| Box::pin(mcp::serve(listener, recorder.clone())));
             tools.add(job, mcp::SERVER_NAME, serve)?;
         }
-        github.map_or(Ok(()), |(settings, filter)| tools.add_github(job, &settings, filter))?;
+        github.map_or(Ok(()), |(settings, filter)| tools.add_github(job, &settings, filter, heads))?;
         tools.add_servers(job, session)?;
         tools.add_scripts(job)?;
         if let Some(playwright) = &job.plan.tools.playwright {
@@ -148,8 +149,14 @@ impl Tools {
         }
     }
 
-    fn add_github(&mut self, job: &Job, settings: &GitHubTool, filter: Filter) -> Result<(), Failure> {
-        let reader = Reader::new(job.github.clone(), &job.context.repository, settings, filter);
+    fn add_github(
+        &mut self,
+        job: &Job,
+        settings: &GitHubTool,
+        filter: Filter,
+        heads: Option<Arc<Heads>>,
+    ) -> Result<(), Failure> {
+        let reader = Reader::new(job.github.clone(), &job.context.repository, settings, filter, heads);
         if let missing @ [_, ..] = reader.missing().as_slice() {
             let missing = missing.join(", ");
             actions::warn(format!(

@@ -44,7 +44,7 @@ async fn every_request_fits_githubs_descriptions() {
 
     let settings =
         GitHubTool { toolsets: vec!["all".into()], min_integrity: Some(Integrity::None), ..GitHubTool::default() };
-    let reader = Reader::new(github.clone(), "acme/shop", &settings, Filter::new(&settings, false));
+    let reader = Reader::new(github.clone(), "acme/shop", &settings, Filter::new(&settings, false), None);
     for route in catalog::ROUTES.iter().filter(|route| route.is_tool()) {
         let names = route.variables().into_iter().map(|(name, _)| name).chain(route.parameters());
         let arguments = names.filter_map(|name| Some((name, sample(name)?))).chain([("method", route.method)]);

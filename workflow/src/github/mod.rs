@@ -15,7 +15,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tollgate_github::{Error, GitHub, Pending, encode};
-use tollgate_outputs::glob;
+use tollgate_outputs::{Heads, glob};
 use tollgate_plan::{GitHubTool, Integrity};
 
 use self::call::Call;
@@ -35,6 +35,7 @@ pub struct Reader {
     own: String,
     settings: GitHubTool,
     filter: Filter,
+    heads: Option<Arc<Heads>>,
     routes: Vec<&'static Route>,
     tools: Vec<Value>,
     /// By repository.
@@ -64,7 +65,13 @@ struct Page {
 
 impl Reader {
     /// `own` is the workflow's repository.
-    pub fn new(github: GitHub, own: &str, settings: &GitHubTool, filter: Filter) -> Arc<Self> {
+    pub fn new(
+        github: GitHub,
+        own: &str,
+        settings: &GitHubTool,
+        filter: Filter,
+        heads: Option<Arc<Heads>>,
+    ) -> Arc<Self> {
         let mut routes = catalog::select(&settings.toolsets).0;
         routes.retain(|route| {
             route.guard != Guard::Unfilterable || (!filter.is_on() && settings.allowed_repos.is_empty())
@@ -75,6 +82,7 @@ impl Reader {
             own: own.into(),
             settings,
             filter,
+            heads,
             routes,
             tools,
             privacy: Mutex::default(),
@@ -103,6 +111,10 @@ impl Reader {
         let Some(repository) = call.repository() else { return Ok(()) };
         if !self.may_read(&repository).await? {
             return Err(format!("{repository} is not in the workflow's `allowed-repos`").into());
+        }
+        // Before the read, so that the agent is shown nothing older than what is noted.
+        if let Some((heads, number)) = self.heads.as_ref().zip(call.get("pullNumber")) {
+            heads.note(&repository, number.parse().map_err(|_| "`pullNumber` must be a number")?).await;
         }
         self.guard(call, &repository).await
     }
@@ -340,7 +352,7 @@ mod tests {
             ("/repos/acme/shop/commits/abc123/pulls", json!([by("NONE", "acme/shop")])),
         ];
         let reader =
-            Reader::new(Canned::json(replies).client().1, "acme/shop", &settings, Filter::new(&settings, false));
+            Reader::new(Canned::json(replies).client().1, "acme/shop", &settings, Filter::new(&settings, false), None);
         reader.relay().call(tool, serde_json::from_value(arguments).unwrap()).await["content"][0]["text"].to_string()
     }
 
@@ -382,7 +394,7 @@ mod tests {
             [("/repos/acme/shop", json!({})), ("/repos/acme/shop/issues", json!([issue("NONE"), issue("OWNER")]))];
         let settings = GitHubTool { allowed_repos: vec!["current".into()], ..GitHubTool::default() };
         let reader =
-            Reader::new(Canned::json(replies).client().1, "acme/shop", &settings, Filter::new(&settings, false));
+            Reader::new(Canned::json(replies).client().1, "acme/shop", &settings, Filter::new(&settings, false), None);
         let ask = async |name: &str, fields: &str| {
             let request =
                 json!({"query": format!("{{r: repository(owner: \"acme\", name: \"{name}\") {{{fields}}}}}")});
