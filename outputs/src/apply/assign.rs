@@ -51,7 +51,7 @@ impl Step<'_> {
 
     pub(super) async fn create_agent_session(&mut self) -> Result<Status, Error> {
         // The token that starts Copilot need not be able to read logs.
-        if self.was_dispatched(self.run.clients.general()?).await? {
+        if self.was_sent(self.run.clients.general()?, &format!("the agent sessions of {}", self.repository)).await? {
             self.note("an earlier attempt started it");
             return Ok(Status::Already);
         }
@@ -62,14 +62,14 @@ impl Step<'_> {
         if let Some(base) = self.output.text(&keys::SESSION_BASE).or(own_base) {
             task["base_ref"] = base.into();
         }
-        let task = match self.github.post(&format!("/agents{}", self.path("/tasks")), task).await {
+        let task = match self.post_logged(&format!("/agents{}", self.path("/tasks")), task).await {
             Err(error) if matches!(error.status(), Some(401 | 403 | 404)) => {
                 return refuse!("{error}; starting Copilot needs a person's token in GH_AW_AGENT_TOKEN");
             }
             result => result?,
         };
         self.link(&task);
-        self.note(format!("started a session, as {}", self.stamp.line()));
+        self.note("started a session");
         self.publish(["session_number", "session_url"], text(&task["id"])?);
         Ok(Status::Applied)
     }

@@ -15,6 +15,7 @@ mod labels;
 mod marks;
 mod mentions;
 mod merge;
+mod once;
 mod order;
 mod pulls;
 mod report;
@@ -48,12 +49,22 @@ use crate::{Config, Context, FileError, Sanitizer, artifacts, preview};
 
 const ATTEMPTS: u64 = 3;
 
+type Log<'a> = &'a (dyn Fn(&str) + Sync);
+
 /// Applies the folder's `agent_output.json`, and closes this workflow's expired items. One item's failure does not
 /// stop the others. It is an error only if the file cannot be read.
-pub async fn apply(config: &Config, context: &Context, folder: &Path, clients: &Clients) -> Result<Report, FileError> {
+///
+/// `log` must write its line to the job's log at once, since a later attempt reads it there.
+pub async fn apply(
+    config: &Config,
+    context: &Context,
+    folder: &Path,
+    clients: &Clients,
+    log: Log<'_>,
+) -> Result<Report, FileError> {
     let given = Outputs::read(folder)?;
     let (asked, outputs) = (given.items.len(), given.recheck(config, context));
-    let mut run = Run::new(config, context, folder, clients);
+    let mut run = Run::new(config, context, folder, clients, log);
     run.items = &outputs.items;
     run.pull_request_head.clone_from(&outputs.pull_request_head);
     run.heads.clone_from(&outputs.heads);
@@ -93,6 +104,7 @@ struct Run<'a> {
     context: &'a Context,
     folder: Folder,
     clients: &'a Clients,
+    log: Log<'a>,
     sanitizer: Sanitizer,
     /// Collaborators whose mentions the agent's job had to put in backticks.
     released: Vec<String>,
@@ -116,12 +128,13 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn new(config: &'a Config, context: &'a Context, folder: &Path, clients: &'a Clients) -> Self {
+    fn new(config: &'a Config, context: &'a Context, folder: &Path, clients: &'a Clients, log: Log<'a>) -> Self {
         Self {
             config,
             context,
             folder: Folder(folder.into()),
             clients,
+            log,
             sanitizer: Sanitizer::new(config, context),
             released: Vec::new(),
             made: BTreeMap::new(),

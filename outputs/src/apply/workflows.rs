@@ -1,7 +1,7 @@
 //! Starting other workflows.
 
 use serde_json::{Value, json};
-use tollgate_github::{Error, GitHub, encode};
+use tollgate_github::Error;
 
 use super::Status;
 use super::step::{MAX_LISTED, Step};
@@ -19,7 +19,7 @@ impl Step<'_> {
         let workflow = workflow.ok_or_else(|| format!("{} has no workflow `{name}`", self.repository))?;
         let path = self.path(&format!("/actions/workflows/{}", workflow["id"]));
         self.link(workflow);
-        if self.was_dispatched(self.github).await? {
+        if self.was_sent(self.github, &format!("the runs of {name} in {}", self.repository)).await? {
             self.note(format!("an earlier attempt dispatched {name}"));
             return Ok(Status::Already);
         }
@@ -33,34 +33,9 @@ impl Step<'_> {
         };
         let inputs = self.item.arguments.get("inputs").and_then(Value::as_object).into_iter().flatten();
         let inputs: Value = inputs.map(|(name, value)| (name.clone(), scalar(value).unwrap_or_default())).collect();
-        self.github.post(&format!("{path}/dispatches"), json!({"ref": git_ref, "inputs": inputs})).await?;
-        self.note(format!("dispatched {name} on {git_ref}, as {}", self.stamp.line()));
+        self.post_logged(&format!("{path}/dispatches"), json!({"ref": git_ref, "inputs": inputs})).await?;
+        self.note(format!("dispatched {name} on {git_ref}"));
         Ok(Status::Applied)
-    }
-
-    /// A dispatch can carry no stamp, and GitHub does not show its inputs. So the stamp goes into this job's log, where
-    /// a later attempt looks for it.
-    pub(super) async fn was_dispatched(&self, github: &GitHub) -> Result<bool, Error> {
-        let context = self.run.context;
-        if context.run_attempt == 1 {
-            return Ok(false);
-        }
-        let actions = format!("/repos/{}/actions", context.repository);
-        let jobs = format!("{actions}/runs/{}/jobs?filter=all", encode(&context.run_id));
-        let has_applied = |job: &&Value| {
-            job["name"].as_str().is_some_and(|name| name.ends_with("safe_outputs"))
-                && job["run_attempt"].as_u64() < Some(context.run_attempt)
-                && job["conclusion"] != "skipped"
-        };
-        for job in github.list(&jobs, MAX_LISTED).await?.iter().filter(has_applied) {
-            let log = github.download(&format!("{actions}/jobs/{}/logs", job["id"])).await;
-            let log =
-                log.map_err(|why| format!("an earlier attempt's log cannot be read, so start a new run: {why}"))?;
-            if self.stamp.is_exactly_in(&String::from_utf8_lossy(&log)) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
     }
 
     pub(super) fn call_workflow(&mut self) -> Status {

@@ -90,6 +90,41 @@ fn a_dispatch_is_known_by_its_inputs_and_not_by_how_many_there_were() {
 }
 
 #[test]
+fn a_dispatch_that_may_have_happened_is_not_repeated() {
+    // What is left of the job if it is killed after the result's line, before it, and if its runner is lost.
+    for (lines, step, outcome) in [
+        (2, "completed", "an earlier attempt dispatched worker"),
+        (1, "completed", "attempt 1 sent this request and logged no answer. It is not sent again. Check the runs of"),
+        (0, "in_progress", "attempt 1 stopped within a step"),
+    ] {
+        let mut scene = Scene::new("dispatch-workflow: [worker]");
+        scene.github.repository().workflows = vec!["worker.lock.yml".into()];
+        scene.run(json!([{"type": "dispatch_workflow"}]));
+        {
+            let job = &mut scene.github.repository().jobs[0];
+            job["log"] = String::from_iter(job["log"].as_str().unwrap().split_inclusive('\n').take(lines)).into();
+            job["steps"] = json!([{"name": "apply", "number": 1, "status": step, "conclusion": null}]);
+        }
+        for attempt in [2, 3] {
+            scene.context.run_attempt = attempt;
+            crate::scene::assert_says(&scene.apply(), outcome);
+        }
+        assert_eq!(scene.github.repository().dispatches.len(), 1);
+    }
+}
+
+#[test]
+fn a_dispatch_that_github_refused_is_made_by_a_rerun() {
+    let mut scene = Scene::new("dispatch-workflow: {workflows: [worker], target-ref: next}");
+    scene.github.repository().workflows = vec!["worker.lock.yml".into()];
+    assert!(scene.run(json!([{"type": "dispatch_workflow"}])).failed());
+    scene.github.repository().commit("next", &[("next.txt", "next")]).unwrap();
+    scene.context.run_attempt = 2;
+    assert_statuses(&scene.apply(), &[Applied]);
+    scene.assert_rerun_changes_nothing();
+}
+
+#[test]
 fn among_several_comments_a_reworded_one_is_rewritten_and_a_new_one_is_added() {
     let mut scene = Scene::new("add-comment: {max: 5}");
     let comments = |bodies: &[&str]| bodies.iter().map(|body| json!({"type": "add_comment", "body": body})).collect();

@@ -213,10 +213,12 @@ impl Scene {
         fn is_send<T: Send>(future: T) -> T {
             future
         }
-        let (folder, clients) = (self.folder(), self.clients());
+        let (folder, clients, log) = (self.folder(), self.clients(), Mutex::new(String::new()));
+        let write = |line: &str| log.lock().extend([line, "\n"]);
         let report =
-            block_on(is_send(tollgate_outputs::apply(&self.config, &self.context, &folder, &clients))).unwrap();
-        let log = String::from_iter(report.entries.iter().map(|entry| format!("{}\n", entry.detail)));
+            block_on(is_send(tollgate_outputs::apply(&self.config, &self.context, &folder, &clients, &write))).unwrap();
+        report.entries.iter().for_each(|entry| write(&entry.detail));
+        let log = log.into_inner();
         let (jobs, run) = (&mut self.github.repository().jobs, self.context.run_id.parse::<u64>().ok());
         jobs.push(json!({
             "id": jobs.len(), "run_id": run, "run_attempt": self.context.run_attempt, "name": "safe_outputs", "log": log,

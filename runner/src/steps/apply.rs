@@ -83,7 +83,8 @@ pub(super) fn clients(job: &Job) -> Clients {
 }
 
 pub(super) fn apply(job: &Job, folder: &Path) -> Result<u8, Failure> {
-    let report = job.block_on(tollgate_outputs::apply(&job.config(), &job.context, folder, &clients(job)));
+    let log = |line: &str| actions::note(line);
+    let report = job.block_on(tollgate_outputs::apply(&job.config(), &job.context, folder, &clients(job), &log));
     announce(&report.map_err(Failure::internal)?)
 }
 
