@@ -7,12 +7,17 @@ use super::scene::{Action, MAINTAINER, Scene, assert_holds, model, shell};
 use crate::support::{isolated, tool};
 
 /// Each command, and what it must print.
-const COMMANDS: [(&str, &[&str]); 15] = [
+const COMMANDS: [(&str, &[&str]); 17] = [
     ("issue list --limit 130", &["From inside", "bug"]),
     ("issue list --limit 130 --json number --jq 'map(.number) | [length, (unique | length)]'", &["[121,121]"]),
     ("issue list --search inside --json title", &[r#"[{"title":"From inside"}]"#]),
     ("issue view 2", &["title:\tFrom inside", "It crashes."]),
     ("issue view 2 --comments", &["Seen here too."]),
+    ("issue view 5", &["title:\tMore"]),
+    (
+        "api graphql -f query='{repository(owner:\"acme\",name:\"widgets\"){issues(first:1){totalCount} issue(number:5){parent{title}}}}'",
+        &[r#""totalCount":121"#, r#""title":"From inside""#],
+    ),
     ("issue view 1", &["withheld"]),
     ("pr list", &["A change", "feature"]),
     ("pr view 3", &["title:\tA change", "author:\tmaintainer"]),
@@ -57,6 +62,10 @@ tools: {github: {mode: gh-proxy, toolsets: [default, actions], trusted-users: [m
             for _ in 0..120 {
                 repository.add_issue(MAINTAINER, "More", "");
             }
+            // Issue 2 is a part of the stranger's, and has a part of its own.
+            for (parent, child) in [(1, 2), (2, 5)] {
+                repository.items.get_mut(&parent).unwrap().sub_issues.push(child);
+            }
             repository
                 .check_runs
                 .push(json!({"name": "build", "head_sha": tip, "status": "completed", "conclusion": "success"}));
@@ -82,6 +91,8 @@ tools: {github: {mode: gh-proxy, toolsets: [default, actions], trusted-users: [m
             assert_eq!(printed.split("=====").count(), COMMANDS.len() + 1, "{printed}");
             printed.split("=====").zip(expected).for_each(|(text, parts)| assert_holds(text, parts));
         }
+        // Only the newer one shows a parent.
+        assert_holds(&results[1], &["parent:\tacme/widgets#1", "parent:\tacme/widgets#2"]);
         assert!(results[2].contains("From inside") && !results[2].contains("A change"), "{}", results[2]);
         assert!(results[3].contains("The log of test") && !results[3].contains("The log of lint"), "{}", results[3]);
         assert!(scene.github.seen().iter().all(|seen| !seen.path().ends_with("/graphql")));

@@ -19,7 +19,7 @@ pub fn preamble(plan: &Plan, context: &Context, actor: &str, commands: &[String]
     sections.extend(plan.tools.github.as_ref().map(|github| {
         let gh = match github.mode {
             GitHubMode::Mcp => "`gh` is not signed in.",
-            GitHubMode::GhProxy => "`gh` reads the same things: `gh api` with a REST path, and the commands that list or view issues, pull requests, runs and the repository. It shows no projects, parents or blockers even where there are some, leaves out checks that it may not read, and counts only the pages that it has read.",
+            GitHubMode::GhProxy => "`gh` reads the same things: `gh api` with a REST path, and the commands that list or view issues, pull requests, runs and the repository. It cannot read an item's projects, so an empty list of them means nothing. It leaves out checks that it may not read.",
         };
         format!("## Reading GitHub\n\nUse the tools of the `github` MCP server. {gh}")
     }));

@@ -20,6 +20,9 @@ impl Repository {
             item.sub_issues.iter().filter(|child| self.items.get(child).is_some_and(|child| !child.is_open())).count();
         let mut data = item.data.clone();
         data["sub_issues_summary"] = json!({"total": item.sub_issues.len(), "completed": completed});
+        if let Some((parent, _)) = self.items.iter().find(|(_, other)| other.sub_issues.contains(&number)) {
+            data["parent_issue_url"] = format!("{}/issues/{parent}", self.api_url).into();
+        }
         data
     }
 }
@@ -114,6 +117,11 @@ fn one(repository: &mut Repository, call: &Call<'_>, number: u64, path: &[&str])
         ("GET", ["sub_issues"]) => {
             Ok((200, item.sub_issues.clone().into_iter().map(|child| repository.shown(child)).collect()))
         }
+        ("GET", ["parent"]) => {
+            let parent = repository.items.iter().find(|(_, item)| item.sub_issues.contains(&number));
+            Ok((200, repository.shown(*parent.ok_or_else(not_found)?.0)))
+        }
+        ("GET", ["dependencies", "blocked_by" | "blocking"]) => Ok((200, json!([]))),
         ("POST", ["sub_issues"]) => {
             let (&child, _) = repository
                 .items

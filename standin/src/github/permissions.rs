@@ -17,6 +17,8 @@ const ROUTES: &str = "
     POST                  /issues/comments/*/reactions           issues
     POST                  /issues/*/reactions                    issues
     GET,POST              /issues/*/sub_issues                   issues
+    GET                   /issues/*/parent                       issues
+    GET                   /issues/*/dependencies/*               issues
     GET,POST              /issues/*/comments                     issues,pull-requests
     GET,POST,DELETE       /issues/*/labels/**                    issues,pull-requests
     POST,DELETE           /issues/*/assignees                    issues,pull-requests

@@ -87,6 +87,9 @@ pub(super) const ROUTES: &[Route] = routes! {
         issue_read.get Items repo!("/issues/{issue_number}");
         issue_read.get_comments Items repo!("/issues/{issue_number}/comments?since&paged");
         issue_read.get_sub_issues Items repo!("/issues/{issue_number}/sub_issues?paged");
+        issue_read.get_parent Items repo!("/issues/{issue_number}/parent");
+        issue_read.get_blocked_by Items repo!("/issues/{issue_number}/dependencies/blocked_by?paged");
+        issue_read.get_blocking Items repo!("/issues/{issue_number}/dependencies/blocking?paged");
         issue_read.get_labels Issue repo!("/issues/{issue_number}/labels?paged");
         list_issues Items repo!("/issues?state&labels&sort&direction&since&assignee&creator&mentioned&milestone&paged");
         list_issue_types Items "/orgs/{owner}/issue-types";

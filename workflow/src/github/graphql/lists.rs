@@ -8,7 +8,7 @@ use super::parse::Field;
 use super::shapes::{self, connection, with};
 use crate::{items, text};
 
-const PAGE: usize = 100;
+pub(super) const PAGE: usize = 100;
 
 /// The arguments that REST narrows a list by, with its names for them.
 const FILTERS: [(&str, &str); 4] = [
@@ -17,6 +17,9 @@ const FILTERS: [(&str, &str); 4] = [
     ("/filterBy/mentioned", "mentioned"),
     ("/baseRefName", "base"),
 ];
+/// These queries of `gh` always ask for a count, which only heads a table on a terminal. They get `null` where it would
+/// take more requests.
+const LISTS_OF_GH: [&str; 5] = ["IssueList", "IssueSearch", "PullRequestList", "PullRequestSearch", "LabelList"];
 /// A list with any other argument is refused.
 const ARGUMENTS: &str = "first last after states filterBy orderBy baseRefName headRefName query type";
 
@@ -64,16 +67,22 @@ impl Resolver<'_> {
                 self.pages(field, format!("/repos/{name}/releases?"), &shape).await
             }
             ("Query", "search") if text(&arguments["type"]).starts_with("ISSUE") => {
-                let shape =
-                    |rest: &Value| Some(shapes::issue(rest, text(&rest["repository_url"]).split_once("/repos/")?.1));
-                self.pages(field, format!("/search/issues?q={}&", encode(text(&arguments["query"]))), &shape).await
+                let target = format!("/search/issues?q={}&", encode(text(&arguments["query"])));
+                self.pages(field, target, &all(shapes::issue_anywhere)).await
             }
             ("Issue" | "PullRequest", "comments") => {
                 self.pages(field, of_item("issues", "comments"), &all(shapes::comment)).await
             }
-            ("Issue", "subIssues") if object["subIssuesSummary"]["total"] == 0 => Ok(Some(connection([]))),
-            ("Issue", "subIssues") => {
-                self.pages(field, of_item("issues", "sub_issues"), &|rest| Some(shapes::issue(rest, name))).await
+            ("Issue", "subIssues" | "blockedBy" | "blocking") => {
+                let (count, part) = match field.name.as_str() {
+                    "subIssues" => (&object["subIssuesSummary"]["total"], "sub_issues"),
+                    "blockedBy" => (&object[".dependencies"]["total_blocked_by"], "dependencies/blocked_by"),
+                    _ => (&object[".dependencies"]["total_blocking"], "dependencies/blocking"),
+                };
+                if count == 0 {
+                    return Ok(Some(connection([])));
+                }
+                self.pages(field, of_item("issues", part), &all(shapes::issue_anywhere)).await
             }
             ("PullRequest", "reviews") => {
                 self.pages(field, of_item("pulls", "reviews"), &|rest| Some(shapes::review(rest)).filter(is_wanted))
@@ -101,27 +110,47 @@ impl Resolver<'_> {
         let last = arguments["last"].as_u64().map(|count| count as usize);
         let first = arguments["first"].as_u64().map(|count| count as usize).or(last.filter(|_| field.name == "search"));
         let cursor = text(&arguments["after"]).split_once(':');
-        let (mut page, mut skip): (u16, usize) =
-            cursor.and_then(|(a, b)| a.parse().ok().zip(b.parse().ok())).unwrap_or((1, 0));
-        let (mut nodes, mut total) = (Vec::new(), None);
-        let next = loop {
+        let start: (u16, usize) = cursor.and_then(|(a, b)| a.parse().ok().zip(b.parse().ok())).unwrap_or((1, 0));
+        let asks_for_count = field.selection.iter().any(|it| matches!(it.name.as_str(), "totalCount" | "issueCount"));
+        let needs_count = asks_for_count && !self.is_among(&LISTS_OF_GH);
+        let reads_all = needs_count && field.name != "search";
+        let first_page = if reads_all { 1 } else { start.0 };
+        let (mut page, mut count, mut nodes, mut stated) = (first_page, 0, Vec::new(), None);
+        let has_ended = loop {
             let read = self.read(&format!("{target}per_page={PAGE}&page={page}")).await?;
-            total = total.or(read.value["total_count"].as_u64());
+            stated = stated.or(read.value["total_count"].as_u64());
             let entries = items(read.value.get("items").unwrap_or(&read.value));
-            nodes.extend(entries.iter().filter_map(shape).skip(skip).map(|it| (page, it)));
-            match first.filter(|first| nodes.len() > *first) {
-                Some(first) => break Some((page, skip + nodes[..first].iter().filter(|(of, _)| *of == page).count())),
-                None if read.length < PAGE => break None,
-                None if Some(nodes.len()) == first => break Some((page.saturating_add(1), 0)),
-                None => (page, skip) = (page.saturating_add(1), 0),
+            let placed = entries.iter().filter_map(shape).enumerate().map(|(index, node)| ((page, index), node));
+            nodes.extend(placed.inspect(|_| count += 1).filter(|(place, _)| *place >= start));
+            page = page.saturating_add(1);
+            if read.length < PAGE || (!reads_all && first.is_some_and(|first| nodes.len() >= first)) {
+                break read.length < PAGE;
             }
         };
-        let total = total.unwrap_or(nodes.len() as u64);
+        let is_whole = has_ended && first_page == 1 && count < longest_in_rest(&field.name);
+        let total = stated.or(is_whole.then_some(count));
+        if needs_count && total.is_none() {
+            return Err(
+                format!("`{}` cannot be counted here. Leave the count out, and read the pages", field.name).into()
+            );
+        }
+        let next = first.and_then(|first| nodes.get(first)).map(|(place, _)| *place);
+        let next = next.or((!has_ended).then_some((page, 0)));
         let from = last.filter(|_| first.is_none()).map_or(0, |last| nodes.len().saturating_sub(last));
         let nodes = nodes.into_iter().map(|(_, node)| node).skip(from).take(first.unwrap_or(usize::MAX));
         let page_info =
             json!({"hasNextPage": next.is_some(), "endCursor": next.map(|(page, skip)| format!("{page}:{skip}"))});
         Ok(Some(with(connection(nodes), json!({"pageInfo": page_info, "totalCount": total, "issueCount": total}))))
+    }
+}
+
+/// A list of this length may have been cut. Under `allowed-repos`, a search does not say where it ends.
+fn longest_in_rest(list: &str) -> u64 {
+    match list {
+        "search" => 0,
+        "commits" => 250,
+        "files" => 3000,
+        _ => u64::MAX,
     }
 }
 

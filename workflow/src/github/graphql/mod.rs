@@ -6,6 +6,8 @@
 mod lists;
 pub(super) mod parse;
 mod shapes;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -14,10 +16,11 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use tollgate_github::{Error, Pending, encode};
 
+use self::lists::PAGE;
 use self::parse::Field;
 use self::shapes::{connection, with};
 use super::call::Call;
-use super::{Page, Reader};
+use super::{Page, Reader, WITHHELD};
 use crate::mcp::Relay;
 use crate::{items, text};
 
@@ -31,7 +34,8 @@ pub(super) type Known = Mutex<BTreeMap<String, Value>>;
 
 pub(super) async fn answer(reader: &Reader, relay: &Relay, known: &Known, request: &Value) -> Result<Value, Error> {
     let selection = parse::parse(text(&request["query"]), &request["variables"]).map_err(|error| error.to_string())?;
-    let resolver = Resolver { reader, relay, known, reads: AtomicUsize::new(0), bytes: AtomicUsize::new(0) };
+    let query = text(&request["query"]);
+    let resolver = Resolver { reader, relay, known, query, reads: AtomicUsize::new(0), bytes: AtomicUsize::new(0) };
     resolver.select(json!({"__typename": "Query"}), &selection).await
 }
 
@@ -39,11 +43,17 @@ struct Resolver<'a> {
     reader: &'a Reader,
     relay: &'a Relay,
     known: &'a Known,
+    query: &'a str,
     reads: AtomicUsize,
     bytes: AtomicUsize,
 }
 
 impl Resolver<'_> {
+    /// Whether the query has one of these names.
+    fn is_among(&self, names: &[&str]) -> bool {
+        names.iter().any(|name| self.query.contains(&format!("query {name}(")))
+    }
+
     async fn read(&self, target: &str) -> Result<Page, Error> {
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         self.call(Call::of_url(&self.reader.routes, path, query)?).await
@@ -51,9 +61,11 @@ impl Resolver<'_> {
 
     async fn call(&self, mut call: Call) -> Result<Page, Error> {
         if self.reads.fetch_add(1, Ordering::Relaxed) >= MAX_READS {
-            return Err(
-                format!("this query takes more than {MAX_READS} requests; ask for fewer items or fields").into()
-            );
+            return Err(format!(
+                "this query takes more than {MAX_READS} requests; ask for fewer items or fields. To count a long list, \
+                 read `total_count` from `gh api -X GET search/issues -f q=QUERY`"
+            )
+            .into());
         }
         self.relay.admit(call.route.tool).map_err(|refusal| refusal.to_string())?;
         self.reader.read(&mut call).await
@@ -142,11 +154,31 @@ impl Resolver<'_> {
                 let count = json!({"totalCount": object[".commits"]});
                 return Ok(Some(with(connection([json!({"commit": head})]), count)));
             }
+            ("Issue", "parent") => return self.parent(&name, object).await.map(Some),
+            // These are GitHub's words, after which `gh` shows an item without its projects.
+            (kind @ ("Issue" | "PullRequest"), "projectItems") => {
+                let advice =
+                    "Tollgate cannot tell which projects an item is in. Use `list_project_items`, if you have it";
+                return Err(format!("Field 'projectItems' doesn't exist on type '{kind}' here. {advice}").into());
+            }
             ("Commit", "statusCheckRollup") => return self.checks(&name, &object[".pull"]).await.map(Some),
             _ => return Ok(None),
         };
         self.known.lock().insert(text(&item["id"]).into(), item.clone());
         Ok(Some(item))
+    }
+
+    async fn parent(&self, repository: &str, issue: &Value) -> Result<Value, Error> {
+        match self.read(&format!("/repos/{repository}/issues/{}/parent", issue["number"])).await {
+            Err(Error::Status { status: 404, .. }) => Ok(Value::Null),
+            // `gh issue view` always asks, and an error would hide the issue itself.
+            Err(Error::Refused(why)) if why == WITHHELD && self.is_among(&["IssueByNumber"]) => {
+                let (home, number) = text(&issue[".parent"]).rsplit_once("/issues/").unwrap_or_default();
+                let stub = json!({"repository_url": home, "number": number.parse::<u64>().ok(), "title": why});
+                Ok(shapes::issue_anywhere(&stub))
+            }
+            parent => Ok(shapes::issue_anywhere(&parent?.value)),
+        }
     }
 
     /// `gh pr view` always asks for these, and the token may have no permission for one kind or the other.
@@ -158,12 +190,20 @@ impl Resolver<'_> {
         ];
         for (method, list, shape) in kinds {
             let (owner, name) = repository.split_once('/').unwrap_or_default();
-            let arguments =
-                json!({"method": method, "owner": owner, "repo": name, "pullNumber": pull, "per_page": 100});
-            let arguments = arguments.as_object().cloned().unwrap_or_default();
-            match self.call(Call::of_tool(&self.reader.routes, "pull_request_read", arguments, repository)?).await {
-                Err(Error::Status { status: 403, .. }) => {}
-                page => contexts.extend(items(&page?.value[list]).iter().map(shape)),
+            for page in 1.. {
+                let arguments = json!({
+                    "method": method, "owner": owner, "repo": name, "pullNumber": pull, "per_page": PAGE, "page": page,
+                });
+                let arguments = arguments.as_object().cloned().unwrap_or_default();
+                let call = Call::of_tool(&self.reader.routes, "pull_request_read", arguments, repository)?;
+                let read = match self.call(call).await {
+                    Err(Error::Status { status: 403, .. }) => break,
+                    read => read?.value,
+                };
+                contexts.extend(items(&read[list]).iter().map(shape));
+                if items(&read[list]).len() < PAGE {
+                    break;
+                }
             }
         }
         Ok(if contexts.is_empty() { Value::Null } else { json!({"contexts": connection(contexts)}) })

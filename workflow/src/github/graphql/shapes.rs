@@ -68,7 +68,7 @@ pub(super) fn repository(rest: &Value) -> Value {
 pub(super) fn issue(rest: &Value, repository: &str) -> Value {
     let is_pull = rest["pull_request"].is_object() || rest["head"].is_object();
     let fields = "id=node_id number title url=html_url state^ stateReason^ createdAt updatedAt closedAt locked authorAssociation";
-    let (sub_issues, none) = (&rest["sub_issues_summary"], || connection([]));
+    let sub_issues = &rest["sub_issues_summary"];
     let merged_at = rest.get("merged_at").unwrap_or(&rest["pull_request"]["merged_at"]);
     let issue = with(
         object(if is_pull { "PullRequest" } else { "Issue" }, fields, rest),
@@ -81,11 +81,17 @@ pub(super) fn issue(rest: &Value, repository: &str) -> Value {
             "milestone": object("Milestone", "number title description dueOn", &rest["milestone"]),
             "issueType": object("IssueType", "id=node_id name description color^", &rest["type"]),
             "subIssuesSummary": object("SubIssuesSummary", "total completed percentCompleted", sub_issues),
-            // `gh` asks for these to show any issue, and no route gives them.
-            "projectCards": none(), "projectItems": none(), "blockedBy": none(), "blocking": none(), "parent": null,
+            ".dependencies": rest["issue_dependencies_summary"], ".parent": rest["parent_issue_url"],
+            // These were the cards of classic projects, which GitHub has removed.
+            "projectCards": connection([]),
         }),
     );
     if merged_at.is_string() { with(issue, json!({"state": "MERGED"})) } else { issue }
+}
+
+/// An issue that a search or another issue leads to, and that may be in any repository.
+pub(super) fn issue_anywhere(rest: &Value) -> Value {
+    issue(rest, text(&rest["repository_url"]).split_once("/repos/").unwrap_or_default().1)
 }
 
 /// What a list of pull requests has of each.
