@@ -76,6 +76,12 @@ impl GitHub {
         json_body(&self.read(self.url(path)).await?)
     }
 
+    /// Also gives the address of the next page, if there is one.
+    pub async fn get_page(&self, path: &str) -> Result<(Value, Option<String>), Error> {
+        let response = self.read(self.url(path)).await?;
+        Ok((json_body(&response)?, next_page(&response)))
+    }
+
     /// `None` for 404 and 410.
     pub async fn find(&self, path: &str) -> Result<Option<Value>, Error> {
         match self.get(path).await {

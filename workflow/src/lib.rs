@@ -73,6 +73,8 @@ mod testing {
     #[derive(Default)]
     pub(crate) struct Canned {
         pub(crate) replies: Vec<(&'static str, Vec<u8>)>,
+        /// The `Link` header, by path and query.
+        pub(crate) links: Vec<(&'static str, &'static str)>,
         /// As `contract.cjs` reads them, with no reply to check.
         pub(crate) seen: Mutex<Vec<Value>>,
         pub(crate) pauses: Mutex<usize>,
@@ -108,7 +110,9 @@ mod testing {
                 range.map_or(body, |(first, last)| &body[first.parse().unwrap()..=last.parse().unwrap()]).to_vec()
             };
             let (status, body) = reply.map_or((404, Vec::new()), |(_, body)| (200, part(body)));
-            Box::pin(async move { Ok(http::Response::builder().status(status).body(body).unwrap()) })
+            let links = self.links.iter().filter(|(of, _)| *of == target);
+            let response = links.fold(http::Response::builder(), |response, (_, link)| response.header("link", *link));
+            Box::pin(async move { Ok(response.status(status).body(body).unwrap()) })
         }
 
         fn pause(&self, _: Duration) -> Pending<'_, ()> {

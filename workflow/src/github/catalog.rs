@@ -148,7 +148,7 @@ pub(super) const ROUTES: &[Route] = routes! {
         get_code_scanning_alert Items repo!("/code-scanning/alerts/{alertNumber}");
     }
     dependabot {
-        list_dependabot_alerts Items repo!("/dependabot/alerts?state&severity&per_page");
+        list_dependabot_alerts Items repo!("/dependabot/alerts?state&severity&after&per_page");
         get_dependabot_alert Items repo!("/dependabot/alerts/{alertNumber}");
     }
     secret_protection {
@@ -156,9 +156,9 @@ pub(super) const ROUTES: &[Route] = routes! {
         get_secret_scanning_alert Items repo!("/secret-scanning/alerts/{alertNumber}");
     }
     security_advisories {
-        list_global_security_advisories Items "/advisories?ghsa_id&cve_id&ecosystem&severity&affects&per_page";
+        list_global_security_advisories Items "/advisories?ghsa_id&cve_id&ecosystem&severity&affects&after&per_page";
         get_global_security_advisory Items "/advisories/{ghsaId}";
-        list_repository_security_advisories Unfilterable repo!("/security-advisories?per_page");
+        list_repository_security_advisories Unfilterable repo!("/security-advisories?after&per_page");
     }
     notifications {
         list_notifications Unfilterable "/notifications?all&since&before&paged";
@@ -168,8 +168,8 @@ pub(super) const ROUTES: &[Route] = routes! {
         get_gist Unfilterable "/gists/{gist_id}";
     }
     projects {
-        list_projects Unfilterable "/orgs/{owner}/projectsV2?q&per_page";
-        list_project_items Unfilterable "/orgs/{owner}/projectsV2/{project_number}/items?q&per_page";
+        list_projects Unfilterable "/orgs/{owner}/projectsV2?q&after&per_page";
+        list_project_items Unfilterable "/orgs/{owner}/projectsV2/{project_number}/items?q&after&per_page";
     }
     stargazers {
         list_starred_repositories Items "/users/{username}/starred?sort&direction&paged";

@@ -9,7 +9,7 @@ use http::{Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
 use serde_json::{Value, json};
-use tollgate_github::Error;
+use tollgate_github::{Error, encode};
 
 use super::Reader;
 use super::call::Call;
@@ -83,10 +83,10 @@ async fn answer(
     }
     point_here(&mut page.value);
     let mut response = reply(&page.value);
-    if let Some(next) = call.next_page(page.length) {
-        let others = query.split('&').filter(|pair| !pair.is_empty() && !pair.starts_with("page="));
+    if let Some((name, next)) = call.next_page(&page) {
+        let others = query.split('&').filter(|pair| !pair.is_empty() && pair.split('=').next() != Some(name));
         let others: String = others.map(|pair| format!("{pair}&")).collect();
-        let link = format!("<http://api.{HOST}{path}?{others}page={next}>; rel=\"next\"");
+        let link = format!("<http://api.{HOST}{path}?{others}{name}={}>; rel=\"next\"", encode(&next));
         response.headers_mut().extend(link.try_into().ok().map(|link| (LINK, link)));
     }
     Ok(response)

@@ -61,6 +61,8 @@ struct Page {
     withheld: usize,
     /// Before any was withheld.
     length: usize,
+    /// Where the next page starts, if GitHub's `Link` header gives a cursor.
+    after: Option<String>,
 }
 
 impl Reader {
@@ -122,12 +124,17 @@ impl Reader {
     async fn read(&self, call: &mut Call) -> Result<Page, Error> {
         self.check(call).await?;
         let repository = call.repository();
+        let mut after = None;
         let mut value = if call.route.is_graphql() {
             self.github.graphql(call.route.target, call.graphql_variables()).await?["repository"].take()
         } else if call.route.path().ends_with("/logs") {
             String::from_utf8_lossy(&self.github.download(&call.target()).await?).into()
         } else {
-            self.github.get(&call.target()).await?
+            let (value, next) = self.github.get_page(&call.target()).await?;
+            after = next.and_then(|next| {
+                Some(url::Url::parse(&next).ok()?.query_pairs().find(|(name, _)| name == "after")?.1.into_owned())
+            });
+            value
         };
         let is_search = call.route.target.starts_with("/search/");
         let list = if is_search { value.get_mut("items") } else { Some(&mut value) };
@@ -155,7 +162,7 @@ impl Reader {
             fields.remove("total_count");
             (withheld, length) = (0, items(&fields["items"]).len());
         }
-        Ok(Page { value, withheld, length })
+        Ok(Page { value, withheld, length, after })
     }
 
     /// The end of the log of each of a run's jobs, or of those that failed.
@@ -171,7 +178,7 @@ impl Reader {
         for job in jobs.into_iter().take(MAX_LOGS) {
             let path = format!("/repos/{}/actions/jobs/{}/logs", call.repository().unwrap_or_default(), job["id"]);
             let value = String::from_utf8_lossy(&self.github.download(&path).await?).into();
-            let log = present::for_model(&call, Page { value, withheld: 0, length: 0 });
+            let log = present::for_model(&call, Page { value, withheld: 0, length: 0, after: None });
             logs += &format!("\n\n==> job {}: {} <==\n{log}", job["id"], text(&job["name"]));
         }
         Ok(logs)
@@ -342,7 +349,6 @@ mod tests {
                 "/search/issues",
                 json!({"total_count": 2, "items": [by("OWNER", "acme/vault"), by("MEMBER", "acme/shop")]}),
             ),
-            ("/repos/acme/shop/dependabot/alerts", json!([{"number": 1}])),
             ("/repos/other/own", json!({"private": false})),
             ("/repos/other/own/issues", json!([by("OWNER", "other/own")])),
             ("/repos/acme/shop/pulls/2", by("NONE", "acme/shop")),
@@ -444,11 +450,21 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_full_list_with_no_pages_says_that_there_may_be_more() {
-        for size in [1, 2] {
-            let settings = GitHubTool { toolsets: vec!["dependabot".into()], ..GitHubTool::default() };
-            let listed = ask(settings, "list_dependabot_alerts", json!({"per_page": size})).await;
-            assert_eq!(listed.contains("there may be more"), size == 1, "{listed}");
+    async fn a_list_with_cursors_can_be_read_to_its_end() {
+        let canned = Canned::json([
+            ("/repos/acme/shop/dependabot/alerts?after=Y3Vy%2B%3D", json!([{"number": 2}])),
+            ("/repos/acme/shop/dependabot/alerts", json!([{"number": 1}])),
+        ]);
+        let link = "<https://api.github.com/repositories/1/dependabot/alerts?after=Y3Vy%2B%3D>; rel=\"next\"";
+        let github = Canned { links: vec![("/repos/acme/shop/dependabot/alerts", link)], ..canned }.client().1;
+        let settings = GitHubTool { toolsets: vec!["dependabot".into()], ..GitHubTool::default() };
+        let relay = Reader::new(github, "acme/shop", &settings, Filter::new(&settings, true), None).relay();
+        for (after, shown) in [
+            ("", "[{\"number\":1}]\n(there may be more; call again with `after`: Y3Vy+=)"),
+            ("Y3Vy+=", "[{\"number\":2}]"),
+        ] {
+            let arguments = serde_json::from_value(json!({"after": after})).unwrap();
+            assert_eq!(relay.call("list_dependabot_alerts", arguments).await["content"][0]["text"], shown);
         }
     }
 }

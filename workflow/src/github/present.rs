@@ -11,7 +11,9 @@ use crate::{items, text};
 const MAX_BYTES: usize = 400_000;
 const TAIL_LINES: usize = 500;
 
-pub(super) fn for_model(call: &Call, Page { mut value, withheld, length }: Page) -> String {
+pub(super) fn for_model(call: &Call, page: Page) -> String {
+    let next = call.next_page(&page);
+    let Page { mut value, withheld, .. } = page;
     let mut shown = if let Some(log) = value.as_str() {
         let (lines, count) = (Vec::from_iter(log.lines()), call.get("tail_lines").and_then(|count| count.parse().ok()));
         lines[lines.len().saturating_sub(count.unwrap_or(TAIL_LINES))..].join("\n")
@@ -35,23 +37,19 @@ pub(super) fn for_model(call: &Call, Page { mut value, withheld, length }: Page)
     if withheld > 0 {
         shown += &format!("\n({withheld} withheld by the workflow's settings)");
     }
-    shown.extend(call.next_page(length).map(|page| format!("\n(there may be more on page {page})")));
-    let parameters = call.route.parameters();
-    if call.is_full(length) && parameters.contains(&"per_page") && !parameters.contains(&"page") {
-        shown += "\n(there may be more, and this list has no pages; narrow it, or raise `per_page` to 100)";
-    }
+    shown.extend(next.map(|(name, value)| format!("\n(there may be more; call again with `{name}`: {value})")));
     shown
 }
 
 impl Call {
-    /// If a page of this length is full.
-    pub(super) fn next_page(&self, length: usize) -> Option<usize> {
-        let has_more = self.is_full(length) && self.route.parameters().contains(&"page");
-        has_more.then(|| self.number("page", 1).saturating_add(1))
-    }
-
-    fn is_full(&self, length: usize) -> bool {
-        length >= self.number("per_page", 30).clamp(1, 100)
+    /// The parameter that leads to the page after this one, and its value.
+    pub(super) fn next_page(&self, page: &Page) -> Option<(&'static str, String)> {
+        if self.route.parameters().contains(&"after") {
+            return Some(("after", page.after.clone()?));
+        }
+        let is_full = page.length >= self.number("per_page", 30).clamp(1, 100);
+        let has_more = is_full && self.route.parameters().contains(&"page");
+        has_more.then(|| ("page", self.number("page", 1).saturating_add(1).to_string()))
     }
 
     fn number(&self, name: &str, default: usize) -> usize {
