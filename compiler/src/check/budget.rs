@@ -5,7 +5,6 @@ use tollgate_policy::Document;
 use super::{Checker, Workflow};
 use crate::expression;
 use crate::plan::{Amount, BadValue, Budget, DEFAULT_CREDITS, DEFAULT_DETECTION_CREDITS};
-use crate::setup::Placement;
 use crate::yaml::Field;
 
 const DEFAULT_TURNS: i64 = 500;
@@ -32,11 +31,8 @@ impl Checker<'_> {
         table.ignore("continue-on-error", "a total that cannot be added up stops the run");
         let daily = if table.field.is_map() { table.get("value").required() } else { table.field.clone() };
         literal(&daily, Amount::credits);
-        plan.activation.max_daily_ai_credits = match daily.text() {
-            Some(written) => Some(written.into()),
-            None if matches!(self.setup.placement, Placement::Shared { .. }) => Some("-1".to_owned().into()),
-            None => at_run_time(&daily, "GH_AW_DEFAULT_MAX_DAILY_AI_CREDITS"),
-        };
+        plan.activation.max_daily_ai_credits =
+            daily.text().map(Amount::from).or(at_run_time(&daily, "GH_AW_DEFAULT_MAX_DAILY_AI_CREDITS"));
         if plan.activation.daily_credits() != Ok(None) {
             plan.activation.agent_credits = for_daily_gate(&plan.agent.budget, limits.max_ai_credits);
             let detection = plan.detection.as_ref().filter(|it| !it.no_model).zip(workflow.detection.as_ref());

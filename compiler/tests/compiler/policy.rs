@@ -208,8 +208,10 @@ fn a_sidecar_holds_the_key_and_a_shared_proxy_leaves_none_in_the_lock() {
     let shared = placed("placement = 'shared'\nurl = 'https://tollgate.example'");
     assert!(!shared.text.contains("ANTHROPIC_API_KEY"));
     assert_eq!(shared.step("detect")["env"]["TOLLGATE_REMOTE"], "https://tollgate.example");
-    assert_eq!(shared.job("agent")["permissions"], json!({"contents": "read", "id-token": "write"}));
-    assert_eq!(shared.try_load("activate", Step::Activate, &[]).unwrap().plan.activation.daily_credits(), Ok(None));
+    assert_eq!(shared.job("agent")["permissions"], json!({"actions": "read", "contents": "read", "id-token": "write"}));
+    let activation = shared.try_load("activate", Step::Activate, &[]).unwrap().plan.activation;
+    assert_eq!(activation.daily_credits(), Ok(Some(5000.0)));
+    assert!(shared.text.contains("vars.GH_AW_DEFAULT_MAX_DAILY_AI_CREDITS"));
 
     let embedded = placed("").agent().policy;
     assert_eq!([sidecar.agent().policy, shared.agent().policy], [embedded.clone(), embedded]);
