@@ -16,6 +16,8 @@ const INLINE_BYTES: usize = 200_000;
 const OTHER_BYTES: usize = 50_000;
 /// What is cut at the end of one prompt is whole at the start of the next.
 const OVERLAP_BYTES: usize = 4000;
+/// Packed data has a printable stretch this long by chance only a few dozen times in a megabyte.
+const MIN_STRETCH_BYTES: usize = 12;
 
 const TASK: &str = "\
 You are a security reviewer. An AI agent has done a task in a GitHub repository, and has proposed some writes. Nothing \
@@ -128,7 +130,7 @@ impl Evidence {
         let mut others = vec![("agent-prompt.txt".into(), lossy(&files::read(&prompt).unwrap_or_default()))];
         others.extend((!memory.is_empty()).then(|| ("memory-for-later-runs.txt".into(), lossy(&memory))));
         for (path, number) in outputs.uploads(folder).iter().zip(1..) {
-            others.extend(String::from_utf8(files::read(path)?).map(|text| (format!("upload-{number}.txt"), text)));
+            others.push((format!("upload-{number}.txt"), readable_upload(&files::read(path)?)));
         }
         Ok(Some(Self { writes, others }))
     }
@@ -174,6 +176,19 @@ impl Evidence {
     }
 }
 
+/// What is printable in an upload. Nearly half of an image is, by chance, and would use up detection's budget. So only
+/// the longer stretches are kept of a file that is not mostly text.
+fn readable_upload(bytes: &[u8]) -> String {
+    // Every other byte of UTF-16 is a NUL.
+    let bytes = Vec::from_iter(bytes.iter().copied().filter(|byte| *byte != 0));
+    let is_unprintable = |c: char| c.is_control() && !c.is_whitespace();
+    let stretches = || bytes.utf8_chunks().flat_map(|chunk| chunk.valid().split(is_unprintable));
+    if stretches().map(str::len).sum::<usize>() >= bytes.len() / 3 * 2 {
+        return stretches().collect();
+    }
+    stretches().filter(|stretch| stretch.len() >= MIN_STRETCH_BYTES).flat_map(|stretch| [stretch, "\n"]).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -192,6 +207,17 @@ mod tests {
         assert_eq!(ending(verdict(false)), ("success", "success", ""));
         assert_eq!(ending(verdict(true)), ("failure", "warning", THREAT));
         assert_eq!(ending(Outcome::NoVerdict(String::new())), ("failure", "warning", "no_verdict"));
+    }
+
+    #[test]
+    fn an_upload_s_text_is_shown_whatever_bytes_are_around_it() {
+        assert_eq!(readable_upload(b"the k\xffey is\n\x01here"), "the key is\nhere");
+        assert_eq!(readable_upload(b"\xff\xfek\0e\0y\0"), "key");
+        let mut image = vec![0; 1 << 20];
+        fastrand::Rng::with_seed(1).fill(&mut image);
+        image.extend(b"the key is here");
+        let shown = readable_upload(&image);
+        assert!(shown.contains("the key is here") && shown.len() < 5000, "{}", shown.len());
     }
 
     #[test]
