@@ -7,6 +7,7 @@ use super::{Amount, BadValue, Experiment};
 pub const DEFAULT_CREDITS: f64 = 1000.0;
 pub const DEFAULT_DETECTION_CREDITS: f64 = 400.0;
 const DEFAULT_DAILY_CREDITS: f64 = 5000.0;
+pub const DEFAULT_TURNS: i64 = 500;
 
 section! {
     /// Event names, labels, forks and conclusions are checked by the first job's `if`, except where noted.

@@ -20,7 +20,7 @@ use tollgate_policy::Document;
 pub use self::amount::{Amount, BadValue};
 pub use self::experiment::Experiment;
 pub use self::gates::{Activation, Checks, Gates, LabelCommand, RateLimit, Search, SlashCommand, StatusComment};
-pub use self::gates::{DEFAULT_CREDITS, DEFAULT_DETECTION_CREDITS};
+pub use self::gates::{DEFAULT_CREDITS, DEFAULT_DETECTION_CREDITS, DEFAULT_TURNS};
 pub use self::scatter::scatter;
 pub use self::template::{EventText, Part, Piece, Template, event_text};
 pub use self::tools::{

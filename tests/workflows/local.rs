@@ -185,10 +185,10 @@ fn a_server_gets_the_job_s_oidc_token_and_cannot_pass_it_to_the_agent() {
             "---\non: workflow_dispatch\nengine: claude\npermissions:\n  id-token: write\nmcp-servers:\n  web: {server}\n---\nAsk."
         );
         let scene = Scene::new(&workflow, model(vec![Action::Mcp("web", "whoami", json!({})), shell("env")]));
-        assert_holds(&scene.run_locally(&[]).exited(2).stderr, &["id-token: write"]);
+        assert_holds(&scene.run_locally(&["--approve"]).exited(2).stderr, &["id-token: write"]);
 
         let scene = scene.with(|project| project.oidc(&issuer));
-        scene.run_locally(&[]).succeeded();
+        scene.run_locally(&["--approve"]).succeeded();
         let results = scene.results();
         assert!(results[0].contains("you are ***") && !results[1].contains(oidc::REQUEST_TOKEN), "{results:?}");
         assert!(web.seen().iter().all(|seen| seen.bearer().is_some_and(|token| token.starts_with("eyJ"))));
@@ -214,7 +214,7 @@ fn gh_reads_through_the_filter_and_the_other_ways_in_are_closed() {
         let scene = Scene::new(workflow, model).with(|project| project.origin(&site).env("GH_TOKEN", TOKEN));
         scene.issue("stranger", "From outside", "");
         scene.issue(MAINTAINER, "From inside", "");
-        let run = scene.run_locally(&["--event", scene.event_file(json!({})).to_str().unwrap()]);
+        let run = scene.run_locally(&["--approve", "--event", scene.event_file(json!({})).to_str().unwrap()]);
 
         let results = scene.results();
         assert_eq!(results.first().map(|listed| listed.trim()), Some("From inside"), "{run}");
@@ -246,7 +246,7 @@ fn playwright_opens_an_allowed_page_and_leaves_the_workspace_clean() {
                 .pin("docs.example.com:80", site.address())
                 .env("TOLLGATE_ECOSYSTEMS", format!("{ROOT}/../shared/data/ecosystems.json"))
         });
-        scene.run_locally(&[]).succeeded();
+        scene.run_locally(&["--approve"]).succeeded();
         let seen = &scene.results()[0];
         assert!(seen.contains("In the browser") && !seen.contains(".playwright"), "{seen}");
     });

@@ -4,10 +4,8 @@ use tollgate_policy::Document;
 
 use super::{Checker, Workflow};
 use crate::expression;
-use crate::plan::{Amount, BadValue, Budget, DEFAULT_CREDITS, DEFAULT_DETECTION_CREDITS};
+use crate::plan::{Amount, BadValue, Budget, DEFAULT_CREDITS, DEFAULT_DETECTION_CREDITS, DEFAULT_TURNS};
 use crate::yaml::Field;
-
-const DEFAULT_TURNS: i64 = 500;
 
 impl Checker<'_> {
     pub(super) fn budget(&self, workflow: &mut Workflow) {

@@ -32,7 +32,7 @@ pub struct LocalArgs {
     /// Run threat detection, and write the workflow's outputs to GitHub with GH_TOKEN
     #[arg(long, requires = "workflow")]
     apply: bool,
-    /// Accept the workflow's settings, where they have changed or read your variables
+    /// Accept the workflow's settings, where they have changed or go beyond the defaults
     #[arg(long, requires = "workflow")]
     approve: bool,
 }
