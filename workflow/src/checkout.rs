@@ -1,17 +1,22 @@
 //! What is done to the workspace after `actions/checkout`, and before the agent starts.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use tollgate_github::{BOT_EMAIL, BOT_NAME, Error, Git, GitError, GitHub};
 use tollgate_outputs::{Context, ItemKind};
 use tollgate_plan::{Amount, Launch, Plan, Repository};
 
-use crate::{files, text};
+use crate::{files, imports, text};
 
 const OPEN_PULL_REQUESTS: &str = "refs/pulls/open/*";
 const MAX_PULL_REQUESTS: usize = 1000;
 const BASE_REF: &str = "refs/remotes/tollgate/base";
+/// Engines follow five imports in a row, and each may be a link.
+const MAX_IMPORT_DEPTH: usize = 12;
 
 /// Fetches the refs that `checkout.fetch` names.
 pub async fn fetch(workspace: &Path, checkout: &Repository, github: &GitHub, context: &Context) -> Result<(), Error> {
@@ -137,8 +142,8 @@ pub fn trusted_names(plan: &Plan, workspace: &Path, manifest: &[String]) -> Vec<
     named.chain(&programs).filter(is_inside).cloned().collect()
 }
 
-/// Puts the base branch's version of `names` in the work tree, in any folder, and gives the paths that differed.
-/// Git is told to overlook them, so the agent's commits do not undo the pull request's own changes.
+/// Puts the base branch's version of `names` in the work tree, in any folder, and of all that those import. Gives the
+/// paths that differed.
 pub fn restore_from_base(workspace: &Path, names: &[String]) -> Result<Vec<String>, crate::Error> {
     let git = Git::at(workspace);
     let names = names.iter().map(|name| name.trim_start_matches("./").trim_end_matches('/'));
@@ -146,9 +151,54 @@ pub fn restore_from_base(workspace: &Path, names: &[String]) -> Result<Vec<Strin
     if patterns.is_empty() {
         return Ok(Vec::new());
     }
+    let nothing = git.run(&["hash-object", "-t", "tree", "--stdin"])?;
+    let files_of = |commit, patterns: &[String]| {
+        let listed = diff(&git, ["--diff-filter=A", &nothing, commit], patterns)?;
+        Ok::<_, GitError>(BTreeSet::from_iter(paths(&listed).map(Path::to_owned)))
+    };
+    let tracked = &files_of(BASE_REF, &[])? | &files_of("HEAD", &[])?;
+    let mut restored = restore(workspace, &patterns, |_| true)?;
+
+    let mut pages = files_of(BASE_REF, &patterns)?;
+    pages.retain(|path| {
+        path.extension().is_some_and(|it| it.eq_ignore_ascii_case("md")) || workspace.join(path).is_symlink()
+    });
+    let mut seen = pages.clone();
+    // A page is read only once it is the base's, so the pull request cannot choose what is restored.
+    for _ in 0..MAX_IMPORT_DEPTH {
+        pages = pages.iter().flat_map(|page| imports::of(page, workspace, &tracked)).collect();
+        pages.retain(|page| seen.insert(page.clone()));
+        if pages.is_empty() {
+            break;
+        }
+        let wanted = BTreeSet::from_iter(pages.iter().flat_map(|page| page.ancestors()));
+        let more = restore(workspace, &[], |path| wanted.contains(path) && !restored.contains(path))?;
+        restored.extend(more);
+    }
+    Ok(restored.iter().map(|path| path.display().to_string()).collect())
+}
+
+/// The paths that differ, each ended by a NUL.
+fn diff(git: &Git, [filter, from, to]: [&str; 3], patterns: &[String]) -> Result<Vec<u8>, GitError> {
+    let words = ["diff", "--name-only", "-z", "--no-renames", filter, from, to, "--"];
+    git.feed(&Vec::from_iter(words.into_iter().chain(patterns.iter().map(String::as_str))), &[])
+}
+
+fn paths(listed: &[u8]) -> impl Iterator<Item = &Path> {
+    listed.split(|byte| *byte == 0).filter(|path| !path.is_empty()).map(|path| Path::new(OsStr::from_bytes(path)))
+}
+
+/// Git is told to overlook what is restored, so the agent's commits do not undo the pull request's own changes.
+fn restore(
+    workspace: &Path,
+    patterns: &[String],
+    is_wanted: impl Fn(&Path) -> bool,
+) -> Result<BTreeSet<PathBuf>, crate::Error> {
+    let git = Git::at(workspace);
     let changed = |filter: &str| {
-        let words = ["diff", "--name-only", "-z", "--no-renames", filter, BASE_REF, "HEAD", "--"];
-        git.feed(&Vec::from_iter(words.into_iter().chain(patterns.iter().map(String::as_str))), &[])
+        let listed = diff(&git, [filter, BASE_REF, "HEAD"], patterns)?;
+        let wanted = paths(&listed).filter(|path| is_wanted(path));
+        Ok::<_, GitError>(Vec::from_iter(wanted.flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat())))
     };
     let (added, altered, deleted) =
         (changed("--diff-filter=A")?, changed("--diff-filter=MT")?, changed("--diff-filter=D")?);
@@ -159,11 +209,10 @@ pub fn restore_from_base(workspace: &Path, names: &[String]) -> Result<Vec<Strin
         literal.feed(&restore, paths)?;
     }
     git.feed(&["update-index", "--skip-worktree", "-z", "--stdin"], &[added.as_slice(), &altered].concat())?;
-    let listed = |paths: &[u8]| Vec::from_iter(String::from_utf8_lossy(paths).split_terminator('\0').map(String::from));
     let exclude = workspace.join(git.run(&["rev-parse", "--git-path", "info/exclude"])?);
-    let lines: String = listed(&deleted).iter().map(|path| format!("\n/{path}")).collect();
+    let lines: String = paths(&deleted).map(|path| format!("\n/{}", path.display())).collect();
     files::write(&exclude, &[files::read(&exclude).unwrap_or_default(), lines.into(), "\n".into()].concat())?;
-    Ok(listed(&[added, altered, deleted].concat()))
+    Ok(paths(&[added, altered, deleted].concat()).map(Path::to_owned).collect())
 }
 
 /// The name, what is below it, and each folder above it, which could have been replaced by a link.
@@ -207,6 +256,41 @@ mod tests {
             ["base", "base", "base", "pr"]
         );
         assert_eq!([".claude/settings.json", "src/AGENTS.md"].map(read), ["", ""]);
+        assert_eq!(git.run(&["status", "--porcelain"]).unwrap(), "");
+    }
+
+    #[test]
+    fn what_the_base_s_instructions_import_or_link_to_is_the_base_s_too() {
+        let folder = tempfile::tempdir().unwrap();
+        let (root, git) = (folder.path(), Git::at(folder.path()));
+        let link = |target, name| std::os::unix::fs::symlink(target, root.join(name)).unwrap();
+        let trusted = ["docs/a.md", "docs/b c.md", "deep.txt", "moved/d.md", "site/e.md", "rules.md", "skills/f.md"];
+        let theirs = ["code", "src/code", "site/code", "other/deep.txt"];
+        let mut base = Vec::from_iter(trusted.iter().chain(&theirs).map(|name| (*name, "base")));
+        base.extend([
+            (
+                "CLAUDE.md",
+                "See @docs/a.md, **@moved/d.md** and @linked/e.md#top.\n@new.md @src/ `@code` me@code @../code",
+            ),
+            ("docs/a.md", "base @./b\\ c.md @../deep.txt @../CLAUDE.md"),
+        ]);
+        link("site", "linked");
+        link("rules.md", "AGENTS.md");
+        link("skills", ".claude");
+        git.run(&["update-ref", BASE_REF, &commit(root, &base)]).unwrap();
+        let changed = trusted.iter().chain(&theirs).chain(&["CLAUDE.md", "new.md", "skills/new.md"]);
+        commit(root, &Vec::from_iter(changed.map(|name| (*name, "pr @code"))));
+        fs::rename(root.join("moved"), root.join("elsewhere")).unwrap();
+        link("elsewhere", "moved");
+        commit(root, &[]);
+
+        restore_from_base(root, &["CLAUDE.md", "AGENTS.md", ".claude/"].map(String::from)).unwrap();
+        for (names, start) in [(&trusted[..], "base"), (&theirs, "pr")] {
+            for name in names {
+                assert!(fs::read_to_string(root.join(name)).unwrap().starts_with(start), "{name}");
+            }
+        }
+        assert!(!root.join("new.md").exists() && !root.join("skills/new.md").exists());
         assert_eq!(git.run(&["status", "--porcelain"]).unwrap(), "");
     }
 

@@ -14,6 +14,7 @@ pub mod exported;
 mod files;
 pub mod gates;
 pub mod github;
+mod imports;
 pub mod instructions;
 pub mod mcp;
 pub mod memory;
