@@ -2,6 +2,7 @@
 
 use std::io::ErrorKind;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tollgate_github::GitHub;
 use tollgate_plan::{Amount, BUDGET_TOKEN_VARIABLE};
@@ -21,6 +22,16 @@ struct Claim {
     limits: Limits,
     /// The attempt at the run that it was made for.
     attempt: u64,
+    /// When the run was created.
+    began: Timestamp,
+}
+
+impl Claim {
+    /// "Re-run failed jobs" does not repeat `activate`, and the earlier attempt may have spent its claim. And no room is
+    /// kept for a run that has waited long, as for approval.
+    fn has_lapsed(&self, attempt: u64, now: Timestamp) -> bool {
+        self.attempt < attempt || daily::is_late(self.began, now)
+    }
 }
 
 /// Gives the reason if the run may not start.
@@ -65,10 +76,9 @@ fn ask(job: &Job, github: &GitHub, limits: Limits) -> Result<Result<Claim, Nothi
         actions::warn(&notice);
         actions::summarise(&actions::headline("Smaller budget", &notice))?;
     }
-    Ok(Ok(Claim { allowance, limits, attempt: job.context.run_attempt }))
+    Ok(Ok(Claim { allowance, limits, attempt: job.context.run_attempt, began: spend.began }))
 }
 
-/// "Re-run failed jobs" does not repeat `activate`, and the earlier attempt may have spent its claim.
 fn renew(job: &Job, limits: Limits) -> Result<Claim, Failure> {
     let github = GitHub::new(job.http.clone(), &job.context.urls, job.text(BUDGET_TOKEN_VARIABLE));
     ask(job, &github, limits)?.map_err(|NothingLeft(state)| Failure::usage(state))
@@ -76,19 +86,19 @@ fn renew(job: &Job, limits: Limits) -> Result<Claim, Failure> {
 
 pub(super) fn hold_agent(job: &mut Job) -> Result<(), Failure> {
     let Some(claim) = load(job, "activation")? else { return Ok(()) };
-    let claim = if claim.attempt < job.context.run_attempt { renew(job, claim.limits)? } else { claim };
+    let claim =
+        if claim.has_lapsed(job.context.run_attempt, job.context.now) { renew(job, claim.limits)? } else { claim };
     lower(job, "agent", claim.allowance.agent)?;
     save(job, "agent", &claim)
 }
 
 pub(super) fn hold_detection(job: &mut Job) -> Result<(), Failure> {
-    let Some(Claim { allowance: Allowance { total, agent }, limits, attempt }) = load(job, "agent")? else {
-        return Ok(());
-    };
-    if attempt < job.context.run_attempt {
-        let left = renew(job, limits)?.allowance.total;
+    let Some(claim) = load(job, "agent")? else { return Ok(()) };
+    if claim.has_lapsed(job.context.run_attempt, job.context.now) {
+        let left = renew(job, claim.limits)?.allowance.total;
         return lower(job, "detection", left);
     }
+    let Allowance { total, agent } = claim.allowance;
     let spent = job.summary("agent")?.map_or(agent, |summary| daily::credits_of(&summary));
     lower(job, "detection", (total - spent).max(0.0))
 }
@@ -109,5 +119,18 @@ fn load(job: &Job, artifact: &str) -> Result<Option<Claim>, Failure> {
     match std::fs::read(job.state(artifact)?.join(FILE)) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         read => serde_json::from_slice(&read.map_err(Failure::internal)?).map_err(Failure::internal),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_claim_lapses_with_its_attempt_or_after_twelve_hours() {
+        let hour = |hour: i64| Timestamp::from_second(hour * 3600).unwrap();
+        let limits = Limits { day: 1.0, agent: 1.0, detection: 0.0, is_default: false };
+        let claim = Claim { allowance: Allowance { total: 1.0, agent: 1.0 }, limits, attempt: 1, began: hour(0) };
+        assert!(!claim.has_lapsed(1, hour(11)) && claim.has_lapsed(1, hour(12)) && claim.has_lapsed(2, hour(0)));
     }
 }

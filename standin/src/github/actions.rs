@@ -26,8 +26,9 @@ pub(super) fn route(repository: &mut Repository, call: &Call<'_>, path: &[&str])
             Ok((204, Value::Null))
         }
         ("GET", ["workflows", file, "runs"]) if file.ends_with(".yml") => {
-            let path = format!(".github/workflows/{file}");
-            list("workflow_runs", repository.runs.iter().rev().filter(|run| run["path"] == path))
+            let (path, status) = (format!(".github/workflows/{file}"), call.request.query("status"));
+            let fits = |run: &Value| status.as_deref().is_none_or(|it| run["status"] == it || run["conclusion"] == it);
+            list("workflow_runs", repository.runs.iter().rev().filter(|run| run["path"] == path && fits(run)))
         }
         ("GET", ["runs"]) => list("workflow_runs", repository.runs.iter().rev()),
         ("GET", ["artifacts"]) => list("artifacts", repository.artifacts.iter().rev()),

@@ -5,6 +5,7 @@
 
 mod artifact;
 mod lost;
+mod runs;
 mod shares;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,10 +16,11 @@ use serde_json::Value;
 use tollgate_github::Error;
 use tollgate_outputs::Context;
 
+use self::runs::{Runs, id_of};
 use self::shares::Run;
-pub use self::shares::{Allowance, Limits, Spend};
+pub use self::shares::{Allowance, Limits, Spend, is_late};
+use crate::gates::Occasion;
 use crate::gates::rules::is_within;
-use crate::gates::{LONGEST_JOB, Occasion};
 use crate::{items, text};
 
 pub const SUMMARY_FILE: &str = "logs/summary.json";
@@ -26,6 +28,8 @@ pub const SUMMARY_FILE: &str = "logs/summary.json";
 pub const RESERVATION_FILE: &str = "reservation.json";
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 const PAGE: usize = 100;
+/// How many pages of artifacts may be read, at least, in search of older runs.
+const MIN_SEARCH_PAGES: usize = 10;
 /// Within the 15 minutes that a job has on the smallest runner.
 const MAX_WAITS: usize = 10;
 const WAIT: Duration = Duration::from_secs(60);
@@ -79,57 +83,63 @@ impl Tally<'_> {
     /// Runs are listed before artifacts, so one that ends in between is in one or the other.
     async fn update(&mut self) -> Result<Spend, Error> {
         let context = self.occasion.context;
-        let mut runs = self.occasion.runs_within(DAY + LONGEST_JOB, "").await?;
-        runs.retain(has_keys);
-        let (own, is_repeat) = (context.run_id.parse::<u64>().ok(), context.run_attempt > 1);
-        let others = Vec::from_iter(runs.iter().filter(|run| run["id"].as_u64() != own));
-        let working = others.iter().filter(|run| run["conclusion"] != "skipped");
-        // An earlier attempt at this run may have spent, however long ago the run began.
-        let ids = working.clone().filter_map(|run| run["id"].as_u64()).chain(own.filter(|_| is_repeat)).collect();
-        // No artifact is older than its run. Times are in whole seconds, so a little more is read.
-        let ages =
-            working.map(|run| context.now.duration_since(self.describe(run).began) + SignedDuration::from_mins(1));
-        let artifacts =
-            self.list_artifacts(&ids, ages.max().filter(|_| !is_repeat).map_or(DAY, |age| age.min(DAY))).await?;
+        let mut runs = Runs::list(self.occasion).await?;
+        let artifacts = self.list_artifacts(&mut runs).await?;
         self.add_up(&artifacts).await?;
+        let own = self.own(&runs);
+        let others = Vec::from_iter(runs.current(context.now).filter(|run| id_of(run) != own.id));
         for run in &others {
-            let (id, attempt) = (run["id"].as_u64().unwrap_or_default(), run["run_attempt"].as_u64().unwrap_or(1));
-            let names = Vec::from_iter(artifacts.iter().filter(|it| run_of(it) == id).map(|it| text(&it["name"])));
+            let (id, attempt) = (id_of(run), run["run_attempt"].as_u64().unwrap_or(1));
             // A later attempt's artifacts fill the gap that a lost job has left.
-            if attempt > 1 || lacks_a_job(run, &names, self.limits) {
+            if attempt > 1 || lacks_a_job(run, &names_in(&artifacts, id), self.limits) {
                 self.add_lost(id, attempt.saturating_sub(u64::from(run["status"] != "completed")), &artifacts).await?;
             }
         }
-        if let Some(own) = own {
-            self.add_lost(own, context.run_attempt.saturating_sub(1), &artifacts).await?;
-        }
+        self.add_lost(own.id, context.run_attempt.saturating_sub(1), &artifacts).await?;
 
-        let listed = runs.iter().find(|run| run["id"].as_u64() == own);
-        let began = listed.map_or(context.now, |run| self.describe(run).began);
-        let own = Run { id: own.unwrap_or_default(), began, ended: None, is_repeat, spent: 0.0 };
         let others = others.into_iter().map(|run| self.describe(run));
         Ok(self.limits.spend(&own, &Vec::from_iter(others), self.spent()))
     }
 
+    fn own(&self, runs: &Runs) -> Run {
+        let Context { run_id, run_attempt, now, .. } = self.occasion.context;
+        let id = run_id.parse().unwrap_or_default();
+        let began = runs.by_id.get(&id).map_or(*now, |run| self.describe(run).began);
+        Run { id, began, ended: None, is_repeat: *run_attempt > 1 || is_late(began, *now), spent: 0.0 }
+    }
+
     fn describe(&self, run: &Value) -> Run {
-        let (id, time) = (run["id"].as_u64().unwrap_or_default(), |key| text(&run[key]).parse().unwrap_or_default());
+        let (id, time) = (id_of(run), |key| text(&run[key]).parse().unwrap_or_default());
         Run {
             id,
             began: time("created_at"),
             ended: (run["status"] == "completed").then(|| time("updated_at")),
-            is_repeat: run["run_attempt"].as_u64() > Some(1),
+            is_repeat: run["run_attempt"].as_u64() > Some(1) || is_late(time("created_at"), self.occasion.context.now),
             spent: self.by_run.get(&id).copied().unwrap_or_default(),
         }
     }
 
-    /// The last day's artifacts of `runs`, none of which began more than `age` ago.
-    async fn list_artifacts(&self, runs: &BTreeSet<u64>, age: SignedDuration) -> Result<Vec<Value>, Error> {
+    /// The runs that may have spent, each with its age. This run is one only if it has been here before.
+    fn spenders(&self, runs: &Runs) -> BTreeMap<u64, SignedDuration> {
+        let (own, now) = (self.own(runs), self.occasion.context.now);
+        let others = runs.current(now).filter(|run| id_of(run) != own.id && run["conclusion"] != "skipped");
+        let ages = others.map(|run| (id_of(run), now.duration_since(self.describe(run).began)));
+        ages.chain(own.is_repeat.then_some((own.id, DAY))).collect()
+    }
+
+    /// The last day's artifacts of `runs`, to which it adds the older runs that it comes across.
+    async fn list_artifacts(&self, runs: &mut Runs) -> Result<Vec<Value>, Error> {
         let Occasion { github, context, .. } = *self.occasion;
         let (actions, mut found) = (format!("/repos/{}/actions", context.repository), Vec::new());
-        let mut is_whole = runs.is_empty();
+        let spenders = self.spenders(runs);
+        // No artifact is older than its run. Times are in whole seconds, so a little more is read.
+        let oldest = spenders.values().max().map_or(DAY, |age| DAY.min(*age + SignedDuration::from_mins(1)));
+        let (age, pages) =
+            if runs.has_older() { (DAY, spenders.len().max(MIN_SEARCH_PAGES)) } else { (oldest, spenders.len()) };
+        let mut is_whole = false;
         // The repository's list has every workflow's artifacts, the newest first. If it takes more requests than there
         // are runs, each run is asked instead.
-        for page in 1..=runs.len() {
+        for page in 1..=pages {
             let listed = github.get(&format!("{actions}/artifacts?per_page={PAGE}&page={page}")).await?;
             let listed = items(&listed["artifacts"]);
             found.extend_from_slice(listed);
@@ -138,10 +148,12 @@ impl Tally<'_> {
                 break;
             }
         }
-        for run in runs.iter().filter(|_| !is_whole) {
+        runs.add_older(self.occasion, &found).await?;
+        let spenders = self.spenders(runs);
+        for run in spenders.keys().filter(|_| !is_whole) {
             found.extend(github.list(&format!("{actions}/runs/{run}/artifacts"), 10 * PAGE).await?);
         }
-        found.retain(|it| runs.contains(&run_of(it)) && is_within(&it["created_at"], DAY, context.now));
+        found.retain(|it| spenders.contains_key(&run_of(it)) && is_within(&it["created_at"], DAY, context.now));
         Ok(found)
     }
 
@@ -209,21 +221,16 @@ fn lacks_a_job(run: &Value, names: &[&str], limits: Limits) -> bool {
     has("activation") && (!has("agent") || (is_due && !has("detection")))
 }
 
+fn names_in(artifacts: &[Value], run: u64) -> Vec<&str> {
+    artifacts.iter().filter(|it| run_of(it) == run).map(|it| text(&it["name"])).collect()
+}
+
 fn is_of(artifact: &str, job: &str) -> bool {
     artifact.rsplit('-').next() == Some(job)
 }
 
 fn run_of(artifact: &Value) -> u64 {
     artifact["workflow_run"]["id"].as_u64().unwrap_or_default()
-}
-
-/// A fork's run has none, and could claim any spend to shut the workflow down. `pull_request_target` is the exception:
-/// it names the fork too, but runs the base's lock with the base's secrets.
-fn has_keys(run: &Value) -> bool {
-    let is_from_fork = run["head_repository"]["id"] != run["repository"]["id"];
-    let runs_the_fork_s_lock =
-        matches!(text(&run["event"]), "pull_request" | "pull_request_review" | "pull_request_review_comment");
-    !(is_from_fork && runs_the_fork_s_lock)
 }
 
 #[cfg(test)]
@@ -233,6 +240,66 @@ mod tests {
     use super::artifact::tests::archive;
     use super::*;
     use crate::testing::{Canned, context};
+
+    fn now() -> jiff::Timestamp {
+        context("", Value::Null).now
+    }
+
+    fn ago(hours: i64) -> Value {
+        json!(now() - SignedDuration::from_hours(hours))
+    }
+
+    fn run(id: u64, status: &str, created: i64, updated: i64) -> Value {
+        json!({"id": id, "workflow_id": 1, "status": status, "created_at": ago(created), "updated_at": ago(updated)})
+    }
+
+    fn record(run: u64, hours: i64) -> Value {
+        json!({"id": run, "name": "spend-7.000-1-agent", "workflow_run": {"id": run}, "created_at": ago(hours)})
+    }
+
+    const RUNS: &str = "/repos/acme/shop/actions/workflows/a/runs";
+    const ARTIFACTS: &str = "/repos/acme/shop/actions/artifacts";
+
+    /// What is spent and held, and the number of requests.
+    async fn tally(replies: impl IntoIterator<Item = (&'static str, Value)>) -> (f64, f64, usize) {
+        let ((canned, github), context) = (Canned::json(replies).client(), context("issues", json!({})));
+        let occasion = Occasion { github: &github, context: &context, actor: "asker", lock_name: "a".into() };
+        let limits = Limits { day: 50_000.0, agent: 1000.0, detection: 0.0, is_default: false };
+        let Spend { spent, held, .. } = wait_for_room(&occasion, limits).await.unwrap();
+        (spent, held, canned.seen.lock().len())
+    }
+
+    #[tokio::test]
+    async fn an_old_run_counts_while_it_works_and_for_a_day_after_but_not_while_it_is_forgotten() {
+        let runs = [run(49, "completed", 40, 23), run(48, "in_progress", 600, 30), run(47, "waiting", 700, 700)];
+        let replies = [(RUNS, json!({"workflow_runs": runs})), (ARTIFACTS, json!({"artifacts": [record(49, 23)]}))];
+        assert_eq!(tally(replies).await, (7.0, 1000.0, 2));
+    }
+
+    #[tokio::test]
+    async fn a_run_that_goes_on_late_makes_room_for_newer_ones_and_for_its_own_spend() {
+        let runs = [run(51, "in_progress", 1, 1), run(50, "in_progress", 13, 0)];
+        let replies = [(RUNS, json!({"workflow_runs": runs})), (ARTIFACTS, json!({"artifacts": [record(50, 2)]}))];
+        assert_eq!(tally(replies).await, (7.0, 1000.0, 2));
+    }
+
+    #[tokio::test]
+    async fn a_busy_workflow_s_older_runs_are_found_by_their_status_and_their_artifacts() {
+        let page = Vec::from_iter((100..200).rev().map(|id| run(id, "completed", 48, 48)));
+        let mut foreign = run(8, "completed", 99, 1);
+        foreign["workflow_id"] = 2.into();
+        let replies = [
+            (
+                "/repos/acme/shop/actions/workflows/a/runs?status=in_progress",
+                json!({"workflow_runs": [run(9, "in_progress", 99, 0)]}),
+            ),
+            (RUNS, json!({"workflow_runs": page})),
+            (ARTIFACTS, json!({"artifacts": [record(300, 1), record(8, 1), record(7, 1), record(6, 25)]})),
+            ("/repos/acme/shop/actions/runs/7", run(7, "completed", 99, 1)),
+            ("/repos/acme/shop/actions/runs/8", foreign),
+        ];
+        assert_eq!(tally(replies).await, (7.0, 1000.0, 5));
+    }
 
     /// This run is 50. Run 49 has recorded 124.5 credits, and 48 only some that are a day old.
     async fn spend(runs: Value, day: f64) -> (Spend, usize) {
@@ -258,13 +325,15 @@ mod tests {
     #[tokio::test]
     async fn this_workflow_s_last_day_is_added_up_and_a_run_that_awaits_approval_holds_its_share() {
         let runs = json!([{"id": 48, "status": "waiting"}, {"id": 49, "status": "completed"}]);
-        assert_eq!(spend(runs, 5000.0).await, (Spend { spent: 124.5, held: 1000.0, share: 1000.0 }, 0));
+        assert_eq!(spend(runs, 5000.0).await, (Spend { spent: 124.5, held: 1000.0, share: 1000.0, began: now() }, 0));
     }
 
     #[tokio::test]
     async fn earlier_runs_that_are_still_going_count_at_their_budget_and_are_waited_for() {
-        let runs = || Value::from_iter([48, 49, 50, 51].map(|id| json!({"id": id, "status": "in_progress"})));
-        let both = || Spend { spent: 124.5, held: 2000.0, share: 1000.0 };
+        let runs = || {
+            Value::from_iter([48, 49, 50, 51].map(|id| json!({"id": id, "status": "in_progress", "created_at": now()})))
+        };
+        let both = || Spend { spent: 124.5, held: 2000.0, share: 1000.0, began: now() };
         assert_eq!(spend(runs(), 3125.0).await, (both(), 0));
         assert_eq!(spend(runs(), 3124.0).await, (both(), MAX_WAITS));
     }
@@ -302,7 +371,7 @@ mod tests {
         let (spend, requests, waits) = burst(12.5).await;
         assert_eq!((spend.spent, spend.held.round(), spend.share, requests, waits), (125.0, 3686.0, 125.0, 2, 0));
         let (spend, _, waits) = burst(400.0).await;
-        assert_eq!((spend, waits), (Spend { spent: 4000.0, held: 7800.0, share: 800.0 }, MAX_WAITS));
+        assert_eq!((spend, waits), (Spend { spent: 4000.0, held: 7800.0, share: 800.0, began: now() }, MAX_WAITS));
     }
 
     #[tokio::test]

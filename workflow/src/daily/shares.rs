@@ -10,6 +10,11 @@ use serde::{Deserialize, Serialize};
 /// Short enough that a later run still sees the same records.
 const HISTORY: SignedDuration = SignedDuration::from_hours(12);
 
+/// Whether later runs may have stopped making room for a run that `began` then. It must ask again, as a repeat does.
+pub fn is_late(began: Timestamp, now: Timestamp) -> bool {
+    now.duration_since(began) >= HISTORY
+}
+
 /// In AI credits, like every amount here.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Limits {
@@ -24,6 +29,7 @@ pub(super) struct Run {
     pub(super) id: u64,
     pub(super) began: Timestamp,
     pub(super) ended: Option<Timestamp>,
+    /// It is a re-run, or late.
     pub(super) is_repeat: bool,
     pub(super) spent: f64,
 }
@@ -36,6 +42,8 @@ pub struct Spend {
     pub held: f64,
     /// The most that this run may take.
     pub share: f64,
+    /// When this run was created.
+    pub began: Timestamp,
 }
 
 /// What a run may spend. Detection may use all that the agent leaves.
@@ -54,13 +62,21 @@ impl Limits {
     /// each other. A repeat comes last.
     pub(super) fn spend(&self, own: &Run, others: &[Run], spent: f64) -> Spend {
         let ahead = others.iter().filter(|run| run.ended.is_none() && (own.is_repeat || run.id < own.id));
-        Spend { spent, held: ahead.map(|run| self.share(run, others)).sum(), share: self.share(own, others) }
+        Spend {
+            spent,
+            held: ahead.map(|run| self.share(run, others)).sum(),
+            share: self.share(own, others),
+            began: own.began,
+        }
     }
 
     /// The nth run of a burst gets an nth of a quarter of the day, and at least twice what recent runs cost.
     fn share(&self, run: &Run, all: &[Run]) -> f64 {
         let earlier = all.iter().filter(|other| other.id < run.id);
-        let (ended, going): (Vec<_>, Vec<_>) = earlier.partition(|other| other.ended.is_some_and(|at| at < run.began));
+        let (ended, mut going): (Vec<_>, Vec<_>) =
+            earlier.partition(|other| other.ended.is_some_and(|at| at < run.began));
+        // A repeat may have come back since `run` took its share, which must not seem smaller for that.
+        going.retain(|other| !other.is_repeat);
         if !self.is_default || run.is_repeat || going.is_empty() {
             return self.run();
         }
@@ -100,6 +116,12 @@ mod tests {
         assert_eq!(DEFAULTS.allowance(&spend(1)), Some(Allowance { total: 1400.0, agent: 1000.0 }));
         assert_eq!(DEFAULTS.allowance(&spend(5)), Some(Allowance { total: 250.0, agent: 200.0 }));
         assert!(!DEFAULTS.is_worth_waiting(&spend(26)) && DEFAULTS.is_worth_waiting(&spend(27)));
+    }
+
+    #[test]
+    fn an_older_run_that_comes_back_does_not_shrink_what_another_holds() {
+        let others = [Run { is_repeat: true, ..run(1, 0) }, run(2, 100)];
+        assert_eq!(DEFAULTS.spend(&run(3, 200), &others, 0.0).held, 2800.0);
     }
 
     /// Runs are created, reach their gate and end in any order, and half of them spend all that they may.

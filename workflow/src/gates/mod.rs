@@ -163,7 +163,7 @@ impl Occasion<'_> {
         Ok(())
     }
 
-    pub(crate) async fn runs_within(&self, period: SignedDuration, filter: &str) -> Result<Vec<Value>, Error> {
+    async fn runs_within(&self, period: SignedDuration, filter: &str) -> Result<Vec<Value>, Error> {
         let since = self.context.now.checked_sub(period).unwrap_or_default().max(jiff::Timestamp::UNIX_EPOCH);
         let since = since.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
         let workflow = format!("/repos/{}/actions/workflows/{}", self.context.repository, encode(&self.lock_name));
@@ -186,7 +186,7 @@ impl Occasion<'_> {
 }
 
 /// On a hosted runner.
-pub(crate) const LONGEST_JOB: SignedDuration = SignedDuration::from_hours(6);
+const LONGEST_JOB: SignedDuration = SignedDuration::from_hours(6);
 
 pub(crate) async fn role_of(github: &GitHub, repository: &str, login: &str) -> Result<String, Error> {
     let reply = github.find(&format!("/repos/{repository}/collaborators/{}/permission", encode(login))).await?;
