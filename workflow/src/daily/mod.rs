@@ -30,6 +30,8 @@ const DAY: SignedDuration = SignedDuration::from_hours(24);
 const PAGE: usize = 100;
 /// How many pages of artifacts may be read, at least, in search of older runs.
 const MIN_SEARCH_PAGES: usize = 10;
+/// How many runs without artifacts may cost a request for nothing.
+const MAX_IDLE_RUNS: usize = 5;
 /// Within the 15 minutes that a job has on the smallest runner.
 const MAX_WAITS: usize = 10;
 const WAIT: Duration = Duration::from_secs(60);
@@ -95,6 +97,7 @@ impl Tally<'_> {
                 self.add_lost(id, attempt.saturating_sub(u64::from(run["status"] != "completed")), &artifacts).await?;
             }
         }
+        self.add_erased(&others, &artifacts).await?;
         self.add_lost(own.id, context.run_attempt.saturating_sub(1), &artifacts).await?;
 
         let others = others.into_iter().map(|run| self.describe(run));
@@ -189,7 +192,11 @@ impl Tally<'_> {
         let (known, before) = self.lost.get(&run).copied().unwrap_or_default();
         if attempts > known {
             let path = format!("/repos/{}/actions/runs/{run}/jobs?filter=all", context.repository);
-            let mut jobs = github.list(&path, 10 * PAGE).await?;
+            let mut jobs = match github.list(&path, 10 * PAGE).await {
+                // The run has been deleted since it was listed.
+                Err(Error::Status { status: 404, .. }) => Vec::new(),
+                jobs => jobs?,
+            };
             jobs.retain(|job| job["run_attempt"].as_u64() <= Some(attempts));
             let is_counted =
                 |it: &&Value| run_of(it) == run && self.read.contains(&it["id"].as_u64().unwrap_or_default());
@@ -197,6 +204,28 @@ impl Tally<'_> {
             let credits = lost::credits(&jobs, counted.into_values().collect(), self.limits, context.now);
             self.lost.insert(run, (attempts, credits));
             *self.by_run.entry(run).or_default() += credits - before;
+        }
+        Ok(())
+    }
+
+    /// A run whose artifacts were deleted looks like one that a gate stopped, and there may be hundreds of those. But it
+    /// took longer, so the longest are asked for their jobs until a few turn out to have run no model.
+    async fn add_erased(&mut self, runs: &[&Value], artifacts: &[Value]) -> Result<(), Error> {
+        let is_bare = |run: &&Value| {
+            let is_left = |name: &&str| is_of(name, "activation") || is_of(name, "agent");
+            run["status"] == "completed"
+                && run["conclusion"] != "skipped"
+                && !names_in(artifacts, id_of(run)).iter().any(is_left)
+        };
+        let mut bare = Vec::from_iter(runs.iter().copied().filter(is_bare).map(|run| self.describe(run)));
+        bare.sort_by_key(|run| run.ended.map(|ended| run.began.duration_since(ended)));
+        let mut idle = 0;
+        for run in bare {
+            if idle == MAX_IDLE_RUNS || self.spent() >= self.limits.day {
+                break;
+            }
+            self.add_lost(run.id, 1, artifacts).await?;
+            idle += usize::from(self.lost.get(&run.id).is_none_or(|(_, credits)| *credits == 0.0));
         }
         Ok(())
     }
@@ -218,7 +247,7 @@ fn lacks_a_job(run: &Value, names: &[&str], limits: Limits) -> bool {
     let has = |job| names.iter().any(|name| is_of(name, job));
     let awaits_detection = |name: &&str| parse_record(name).is_some() && !name.contains(FINAL);
     let is_due = limits.detection > 0.0 && run["conclusion"] != "success" && names.iter().any(awaits_detection);
-    has("activation") && (!has("agent") || (is_due && !has("detection")))
+    (has("activation") && !has("agent")) || (is_due && !has("detection"))
 }
 
 fn names_in(artifacts: &[Value], run: u64) -> Vec<&str> {
@@ -301,6 +330,27 @@ mod tests {
         assert_eq!(tally(replies).await, (7.0, 1000.0, 5));
     }
 
+    #[tokio::test]
+    async fn a_run_whose_artifacts_were_deleted_counts_in_full_but_not_one_whose_artifacts_expired() {
+        let jobs = |ended| {
+            let step =
+                json!({"name": "Run exec tollgate workflow agent", "started_at": ago(30), "completed_at": ago(ended)});
+            json!({"jobs": [{"steps": [step]}]})
+        };
+        let mut expired = record(3, 23);
+        expired["expired"] = true.into();
+        // Runs 10 to 39 were stopped by a gate.
+        let runs = (10..40).map(|id| run(id, "completed", 1, 1)).chain((1..=3).map(|id| run(id, "completed", 30, 23)));
+        let replies = [
+            (RUNS, json!({"workflow_runs": Value::from_iter(runs)})),
+            (ARTIFACTS, json!({"artifacts": [expired]})),
+            ("/repos/acme/shop/actions/runs/1/jobs", jobs(23)),
+            ("/repos/acme/shop/actions/runs/2/jobs", jobs(24)),
+            ("/repos/acme/shop/actions/runs/3/jobs", jobs(23)),
+        ];
+        assert_eq!(tally(replies).await, (1007.0, 0.0, 3 + MAX_IDLE_RUNS));
+    }
+
     /// This run is 50. Run 49 has recorded 124.5 credits, and 48 only some that are a day old.
     async fn spend(runs: Value, day: f64) -> (Spend, usize) {
         let artifact = |id: u64, run: u64, time: &str| json!({"id": id, "name": if id == 2 { "detection" } else { "agent" }, "workflow_run": {"id": run}, "created_at": time});
@@ -342,7 +392,9 @@ mod tests {
     async fn burst(each: f64) -> (Spend, usize, usize) {
         let context = context("issues", json!({}));
         let run = |id| match id {
-            ..=40 => json!({"id": id, "status": "completed", "created_at": "2030-01-02T00:30:00Z"}),
+            ..=40 => {
+                json!({"id": id, "status": "completed", "conclusion": "success", "created_at": "2030-01-02T00:30:00Z"})
+            }
             _ => json!({"id": id, "status": "in_progress", "created_at": "2030-01-02T11:59:00Z"}),
         };
         let record = record_name(&json!({"ai_credits": each}), "agent", false, &context);
