@@ -135,6 +135,37 @@ fn what_the_command_could_open_up_is_not_taken_for_clean() {
 }
 
 #[test]
+fn a_file_that_the_command_closes_does_not_end_the_run() {
+    each_user(|scene| {
+        scene.run(
+            &format!("{MANY} many dist; truncate -s 500M dist/large; sandbox"),
+            &format!("echo fixture > dist/closed; chmod 0 dist/closed; {ASK}"),
+        );
+    });
+}
+
+#[test]
+fn a_key_in_a_reflog_or_in_objects_that_are_closed_is_refused() {
+    let stored = "printenv ANTHROPIC_API_KEY > key; git add key; git rm -qf key";
+    for change in [
+        "GIT_REFLOG_ACTION=\"pull $ANTHROPIC_API_KEY\" git commit -q --allow-empty -m more".to_owned(),
+        format!("{stored}; chmod 0 .git/objects/??/*"),
+        format!("{stored}; chmod 400 .git/objects/??; trap 'chmod 700 .git/objects/??' EXIT"),
+    ] {
+        each_user(|scene| assert!(scene.refusal(&format!("{REPOSITORY} {change}; sandbox"), 2).contains(".git")));
+    }
+}
+
+#[test]
+fn an_agent_is_refused_if_there_is_too_much_to_search() {
+    each_user(|scene| {
+        let message =
+            scene.refusal(r#"truncate -s 500G data.csv; script claude "$INNER"; "$TOLLGATE" run ./claude"#, 2);
+        assert!(message.contains("data.csv") && message.contains("--skip-search"), "{message}");
+    });
+}
+
+#[test]
 fn a_pack_that_was_left_out_once_is_searched_by_the_next_run() {
     each_user(|scene| {
         let outer = format!(

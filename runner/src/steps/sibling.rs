@@ -102,11 +102,12 @@ impl Siblings {
             }
             spec.read.push(std::mem::replace(&mut spec.workdir, copy.clone()));
         }
+        // Its search of the workspace can be long, and must not keep the run from ending.
+        let mut sandbox = tollgate_sandbox::prepare(spec).map_err(io::Error::other)?;
         let mut live = self.live.0.lock();
         if live.is_closed {
             return Err(io::Error::other("the run has ended"));
         }
-        let mut sandbox = tollgate_sandbox::prepare(spec).map_err(io::Error::other)?;
         self.attach.as_ref().map_or(Ok(()), |attach| attach(&sandbox))?;
         sandbox.start().map_err(io::Error::other)?;
         live.started += 1;

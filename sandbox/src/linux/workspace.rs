@@ -59,6 +59,14 @@ pub(super) fn guard(
     for (path, alarm) in alarms.into_iter().filter(|(path, _)| !backlog.is_skipped(path)) {
         match alarm {
             Alarm::Failed(error) => return Err(unsearchable(&path, &error)),
+            // Git must be able to write its reflogs, so they cannot be hidden.
+            Alarm::Key(name) if is_reflog(&path) => {
+                return Err(Error::usage(
+                    format!("the real value of {name} is in {path:?}, where the command could read it"),
+                    "Git logs the URL that `git pull` is given. Run `git reflog expire --expire=now --all`, and give git \
+                     the token through a credential helper.",
+                ));
+            }
             Alarm::Closed => guards.view.mask(&path),
             Alarm::Key(_) => findings.extend(Finding::of_key_in(&path, &guards.secrets)),
         }
@@ -93,5 +101,10 @@ pub(super) fn guard(
     let indexes = survey.indexes.iter().filter(|index| guards.view.is_writable(&index.file));
     let indexes = indexes.map(|index| git::Baseline::of(index, &hidden)).collect();
     backlog.skip(guards.view.replaced());
+    backlog.refuse_if_unfinished()?;
     Ok((Sweep::new(&guards.view, tool_settings, &exempt, ignore_rules, indexes), backlog, names))
+}
+
+fn is_reflog(path: &Path) -> bool {
+    path.ancestors().any(|above| above.ends_with("logs") && above.parent().is_some_and(git::is_git_folder))
 }

@@ -31,6 +31,8 @@ use crate::{Error, Secret};
 
 /// From memory, this many bytes are searched in about 10 ms.
 const ALLOWANCE: i64 = 32 << 20;
+/// This takes minutes. A start that must search more is refused.
+const FULL_ALLOWANCE: i64 = 256 << 30;
 /// What it costs to open a file, in bytes that could be searched meanwhile.
 const COST_OF_A_NAME: u64 = 32 << 10;
 /// In a repository that the survey has found, these are searched or replaced by git's own guards.
@@ -112,7 +114,7 @@ impl Backlog {
             keys,
             clean,
             is_hurried,
-            allowance: Allowance(if is_hurried { ALLOWANCE } else { i64::MAX }.into()),
+            allowance: Allowance(if is_hurried { ALLOWANCE } else { FULL_ALLOWANCE }.into()),
             roots: survey.roots.clone(),
             git_folders: survey.git_folders.clone(),
             skipped: BTreeSet::new(),
@@ -136,21 +138,35 @@ impl Backlog {
         items.retain(|_| !self.keys.is_empty());
         let raise = |path: &Path, alarm| alarms.lock().push((path.to_owned(), alarm));
         level_by_level(items, if self.is_hurried { usize::MAX / 2 } else { 1 }, |item| self.visit(item, &raise));
+        if alarms.lock().iter().any(|(_, alarm)| matches!(alarm, Alarm::Key(_))) {
+            self.clean.note_key();
+        }
         // Folders that are shown twice, or listed only in part, are searched twice.
         BTreeMap::from_iter(alarms.into_inner())
     }
 
-    /// As [`Self::search_first`], for a file of a repository's objects.
+    /// As [`Self::search_first`], for a file or folder of a repository's objects.
     pub(super) fn judge(&self, file: &Path, hash_bytes: usize) -> Result<Verdict, Error> {
         let Ok(file) = file.canonicalize() else { return Ok(Verdict::Clean) };
         let left_before = self.left.lock().len();
-        match self.search_first(vec![(file.clone(), Form::Objects { hash_bytes })]).pop_first() {
+        let form = if file.is_dir() { Form::Folder } else { Form::Objects { hash_bytes } };
+        match self.search_first(vec![(file.clone(), form)]).pop_first() {
             Some((_, Alarm::Key(name))) => Ok(Verdict::Holds(name)),
             Some((_, Alarm::Closed)) => Err(unsearchable(&file, &Errno::ACCESS.into())),
             Some((_, Alarm::Failed(error))) => Err(unsearchable(&file, &error)),
             None if self.is_skipped(&file) || self.left.lock().len() > left_before => Ok(Verdict::PutOff),
             None => Ok(Verdict::Clean),
         }
+    }
+
+    /// Only a start in a hurry may leave anything for later.
+    pub(super) fn refuse_if_unfinished(&mut self) -> Result<(), Error> {
+        let Some((path, _)) = self.left.get_mut().first().filter(|_| !self.is_hurried) else { return Ok(()) };
+        self.clean.save(false);
+        Err(Error::usage(
+            format!("there is more than 256 GiB to search for your keys, and {path:?} is among what is left"),
+            "Pass large folders of data to --skip-search.",
+        ))
     }
 
     pub(super) fn is_skipped(&self, path: &Path) -> bool {
@@ -191,7 +207,7 @@ impl Backlog {
             });
             searched.is_ok()
         });
-        listed.unwrap_or_else(|error| self.fail(folder, error, raise));
+        listed.unwrap_or_else(|error| fail(folder, error, raise));
         searched
     }
 
@@ -213,32 +229,27 @@ impl Backlog {
             }
             let keys = Vec::from_iter(self.keys.iter().map(|key| key.value.expose_secret().as_bytes()));
             match content::key_in(path, form, &keys, &self.allowance)? {
-                Some(key) => self.note(path, Alarm::Key(self.keys[key].name.clone()), raise),
+                Some(key) => raise(path, Alarm::Key(self.keys[key].name.clone())),
                 None => self.clean.add(&before),
             }
             Ok(())
         };
         match search() {
             Err(Stop::Spent) => return Err(Spent),
-            Err(Stop::Failed(error)) => self.fail(path, error, raise),
+            Err(Stop::Failed(error)) => fail(path, error, raise),
             Ok(()) => {}
         }
         Ok(())
     }
+}
 
-    /// What is gone, or closed to us by its owner, is out of the command's reach too.
-    fn fail(&self, path: &Path, error: io::Error, raise: Raise<'_>) {
-        let is_ours = || path.symlink_metadata().is_ok_and(|found| found.uid() == geteuid().as_raw());
-        match Errno::from_io_error(&error) {
-            Some(Errno::ACCESS) if is_ours() => self.note(path, Alarm::Closed, raise),
-            Some(Errno::ACCESS | Errno::PERM | Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => {}
-            _ => raise(path, Alarm::Failed(error)),
-        }
-    }
-
-    fn note(&self, path: &Path, alarm: Alarm, raise: Raise<'_>) {
-        raise(path, alarm);
-        self.clean.note_key();
+/// What is gone, or closed to us by its owner, is out of the command's reach too.
+fn fail(path: &Path, error: io::Error, raise: Raise<'_>) {
+    let is_ours = || path.symlink_metadata().is_ok_and(|found| found.uid() == geteuid().as_raw());
+    match Errno::from_io_error(&error) {
+        Some(Errno::ACCESS) if is_ours() => raise(path, Alarm::Closed),
+        Some(Errno::ACCESS | Errno::PERM | Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => {}
+        _ => raise(path, Alarm::Failed(error)),
     }
 }
 

@@ -75,7 +75,15 @@ impl Shared {
 
     fn search(&self, sandbox: &Handle, began: (i64, i64)) {
         let Backlog { left, clean, .. } = &self.backlog;
+        let is_changed =
+            |path: &Path| !path.symlink_metadata().is_ok_and(|found| (found.ctime(), found.ctime_nsec()) < began);
         let raise = |path: &Path, alarm| {
+            match alarm {
+                // Test suites make such files.
+                Alarm::Closed if is_changed(path) => return,
+                Alarm::Closed | Alarm::Key(_) => clean.note_key(),
+                Alarm::Failed(_) => {}
+            }
             self.breach.lock().get_or_insert(breach_for(path, alarm));
             self.stop();
             sandbox.kill();
@@ -91,9 +99,7 @@ impl Shared {
         let (first, again) = (std::mem::take(&mut *left.lock()), Mutex::new(BTreeSet::new()));
         level_by_level(first, 1, |item| {
             let below = visit(item);
-            let is_changed =
-                || !item.0.symlink_metadata().is_ok_and(|found| (found.ctime(), found.ctime_nsec()) < began);
-            if !self.is_stopped() && is_changed() {
+            if !self.is_stopped() && is_changed(&item.0) {
                 again.lock().extend(self.folder_around(item));
             }
             below

@@ -10,6 +10,10 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
+use rustix::{
+    fs::{Access, access},
+    io::Errno,
+};
 use secrecy::ExposeSecret;
 
 use super::{
@@ -80,14 +84,15 @@ struct Search {
     key: Option<String>,
     /// How much there was to search.
     total: u64,
-    /// The files that were too much.
+    /// What was too much, or could not be read.
     left: BTreeSet<PathBuf>,
 }
 
 fn search_since(git_dir: &Path, secrets: &Secrets, searched: i64) -> Search {
     let is_new = |entry: &fs::DirEntry| entry.metadata().is_ok_and(|found| found.ctime() >= searched);
-    let folders = files::entries(&git_dir.join("objects")).filter(is_new);
-    let stored = folders.flat_map(|folder| files::entries(&folder.path())).filter(is_new);
+    let objects = git_dir.join("objects");
+    let folders = Vec::from_iter(files::entries(&objects).filter(is_new).map(|folder| folder.path()));
+    let stored = folders.iter().flat_map(|folder| files::entries(folder)).filter(is_new);
     let mut stored: Vec<_> = stored.filter_map(|file| Some((file.metadata().ok()?.len(), file.path()))).collect();
     stored.retain(|(_, path)| path.extension().is_none_or(|extension| extension == "pack"));
     stored.sort();
@@ -96,7 +101,11 @@ fn search_since(git_dir: &Path, secrets: &Secrets, searched: i64) -> Search {
         total = total.saturating_add(*bytes + 4096);
         total > MAX_PACKED_BYTES
     };
-    let left = stored.extract_if(.., is_too_much).map(|(_, file)| file).collect();
+    let mut left = BTreeSet::from_iter(stored.extract_if(.., is_too_much).map(|(_, file)| file));
+    // The command could open up what is closed to us.
+    let is_closed = |path: &Path| access(path, Access::READ_OK) == Err(Errno::ACCESS);
+    left.extend(folders.into_iter().chain([objects]).filter(|folder| is_closed(&folder.join("."))));
+    left.extend(stored.extract_if(.., |(_, file)| is_closed(file)).map(|(_, file)| file));
 
     let keys = Vec::from_iter(secrets.unmistakable().map(|key| key.value.expose_secret().as_bytes()));
     let hash_bytes = hash_of(git_dir).output_len();
