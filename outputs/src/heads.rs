@@ -20,7 +20,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 pub struct Heads {
     github: GitHub,
     runtime: Handle,
-    noted: Mutex<BTreeMap<String, String>>,
+    noted: Mutex<BTreeMap<String, Option<String>>>,
 }
 
 impl Heads {
@@ -35,15 +35,15 @@ impl Heads {
         Some(Arc::new(heads))
     }
 
-    /// The first answer stands. With none, the applying job refuses a verdict, and says why.
+    /// The first answer stands, since the agent may read on after a failure too. With none, the
+    /// applying job refuses a verdict, and says why.
     pub async fn note(&self, repository: &str, number: u64) -> Option<String> {
         let key = key(repository, number);
         if let Some(head) = self.noted.lock().get(&key) {
-            return Some(head.clone());
+            return head.clone();
         }
-        let pull = self.github.get(&format!("/repos/{repository}/pulls/{number}")).await.ok()?;
-        let head = pull["head"]["sha"].as_str()?;
-        Some(self.noted.lock().entry(key).or_insert_with(|| head.into()).clone())
+        let pull = self.github.get(&format!("/repos/{repository}/pulls/{number}")).await.unwrap_or_default();
+        self.noted.lock().entry(key).or_insert_with(|| pull["head"]["sha"].as_str().map(Into::into)).clone()
     }
 
     /// The entry for the record, if `item` is about a pull request's commit. It blocks.

@@ -24,7 +24,11 @@ pub(crate) fn added_by(patch: &[u8]) -> Result<Vec<String>, FileError> {
 }
 
 fn shapes(text: &str) -> BTreeSet<&str> {
-    let is_encoded = |run: &&str| run.len() >= ENCODED_LINE && !run.contains(['-', '_']);
+    let is_encoded = |run: &&str| {
+        // A lock file's checksums are encoded too.
+        let checksum = ["sha1-", "sha256-", "sha384-", "sha512-"].iter().find_map(|name| run.strip_prefix(name));
+        (checksum.is_some() || run.len() >= ENCODED_LINE) && !checksum.unwrap_or(run).contains(['-', '_'])
+    };
     let words = runs(text, "+/-_").filter(|run| !is_encoded(run)).flat_map(|run| run.split(['+', '/']));
     let tokens = words.map(|word| word.trim_start_matches(['-', '_'])).filter(|word| has_token_shape(word));
     let bodies = text.split(KEY_MARK).skip(1).filter_map(|rest| rest.split("-----").next());
@@ -34,4 +38,11 @@ fn shapes(text: &str) -> BTreeSet<&str> {
 
 fn runs<'a>(text: &'a str, signs: &'static str) -> impl Iterator<Item = &'a str> {
     text.split(move |c: char| !c.is_ascii_alphanumeric() && !signs.contains(c)).filter(|run| !run.is_empty())
+}
+
+#[test]
+fn a_checksum_does_not_spell_a_token_by_chance() {
+    let token = ["AKIA", "Q3EGRZ7MW2XK5PLN"].concat();
+    assert!(file_has_token_shape(format!("a/{token}+b").as_bytes()));
+    assert!(!file_has_token_shape(format!("\"integrity\": \"sha512-a/{token}+b==\"").as_bytes()));
 }

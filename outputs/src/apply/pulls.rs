@@ -9,6 +9,7 @@ use super::text::Frame;
 use super::{Status, marks};
 use crate::catalog::Kind;
 use crate::check::{self, Reference};
+use crate::config::Output;
 use crate::error::refuse;
 use crate::heads;
 
@@ -142,11 +143,16 @@ impl Step<'_> {
     }
 
     fn run_pushes_to(&self, place: &ItemRef) -> bool {
-        let Some(push) = self.run.config.output(Kind::Push) else { return false };
-        let pushes = self.run.items.iter().filter(|item| item.tool == push.r#type.tool());
-        pushes.filter_map(|item| check::target(&push, item, self.run.context).ok()).any(|target| {
-            target.repository.eq_ignore_ascii_case(&place.repository)
-                && target.item == Some(Reference::Number(place.number))
-        })
+        let moves = |output: Output<'_>| {
+            let items = self.run.items.iter().filter(|item| item.tool == output.r#type.tool());
+            let is_push = output.r#type.kind == Kind::Push;
+            let moving =
+                items.filter(|item| is_push || item.arguments.get("update_branch").is_some_and(|it| it == true));
+            moving.filter_map(|item| check::target(&output, item, self.run.context).ok()).any(|target| {
+                target.repository.eq_ignore_ascii_case(&place.repository)
+                    && target.item == Some(Reference::Number(place.number))
+            })
+        };
+        [Kind::Push, Kind::UpdatePullRequest].into_iter().filter_map(|kind| self.run.config.output(kind)).any(moves)
     }
 }

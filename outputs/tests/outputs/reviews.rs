@@ -187,3 +187,15 @@ fn the_run_s_own_push_does_not_fail_its_review() {
     assert_statuses(&scene.apply(), &[Applied, Applied]);
     assert_eq!(scene.item(2).reviews[0]["commit_id"].as_str(), seen.as_deref());
 }
+
+#[test]
+fn nor_does_its_update_of_the_branch() {
+    let scene = on_schedule("update-pull-request: {target: '*', update-branch: true}");
+    scene.github.repository().commit("main", &[("base.txt", "newer")]).unwrap();
+    let (agent, seen) = (scene.agent(), scene.github.repository().tip("topic"));
+    agent.call("update_pull_request", json!({"update_branch": true, "pull_request_number": 2})).unwrap();
+    agent.call("submit_pull_request_review", json!({"body": "Up to date.", "pull_request_number": 2})).unwrap();
+    agent.finish();
+    assert_statuses(&scene.apply(), &[Applied, Applied]);
+    assert_ne!(scene.github.repository().tip("topic"), seen);
+}

@@ -52,7 +52,15 @@ async fn answer(
         let query = text(&body["query"]);
         let data = match query.contains("mutation") {
             true => return Err("GitHub is read-only here. Use the safe outputs to write".into()),
-            false if reader.withholds_nothing() => reader.github.graphql(query, body["variables"].clone()).await?,
+            false if reader.withholds_nothing() => {
+                let variables = &body["variables"];
+                // These are the names in `gh`'s own queries.
+                let number = variables["pr_number"].as_u64().or(variables["number"].as_u64());
+                if let Some((heads, number)) = reader.heads.as_ref().zip(number) {
+                    heads.note(&format!("{}/{}", text(&variables["owner"]), text(&variables["repo"])), number).await;
+                }
+                reader.github.graphql(query, variables.clone()).await?
+            }
             false => graphql::answer(reader, relay, known, &body).await?,
         };
         return Ok(reply(&json!({"data": data})));
