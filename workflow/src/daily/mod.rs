@@ -100,8 +100,31 @@ impl Tally<'_> {
         self.add_erased(&others, &artifacts).await?;
         self.add_lost(own.id, context.run_attempt.saturating_sub(1), &artifacts).await?;
 
-        let others = others.into_iter().map(|run| self.describe(run));
-        Ok(self.limits.spend(&own, &Vec::from_iter(others), self.spent()))
+        let mut holders = Vec::new();
+        for run in others {
+            if !self.is_parked(run, &artifacts).await? {
+                holders.push(self.describe(run));
+            }
+        }
+        Ok(self.limits.spend(&own, &holders, self.spent()))
+    }
+
+    /// A late run that waits to start a job needs no share, since it must ask again before its model starts.
+    async fn is_parked(&self, run: &Value, artifacts: &[Value]) -> Result<bool, Error> {
+        let (Occasion { github, context, .. }, id) = (self.occasion, id_of(run));
+        if matches!(text(&run["status"]), "in_progress" | "completed")
+            || !is_late(self.describe(run).began, context.now)
+        {
+            return Ok(false);
+        } else if !names_in(artifacts, id).iter().any(|name| is_of(name, "activation")) {
+            return Ok(true);
+        }
+        // One job may wait while another runs a model.
+        let jobs =
+            github.find(&format!("/repos/{}/actions/runs/{id}/jobs?per_page={PAGE}", context.repository)).await?;
+        let jobs = jobs.unwrap_or_default();
+        let jobs = items(&jobs["jobs"]);
+        Ok(jobs.len() < PAGE && jobs.iter().all(|job| job["status"] != "in_progress"))
     }
 
     fn own(&self, runs: &Runs) -> Run {
@@ -306,6 +329,29 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn late_runs_that_await_approval_hold_nothing_and_cost_no_request() {
+        for own in [run(50, "in_progress", 14, 0), run(50, "in_progress", 0, 0)] {
+            let late = [41, 42, 43, 44, 51].map(|id| run(id, "waiting", 13, 13));
+            let runs = Value::from_iter(late.into_iter().chain([run(49, "waiting", 11, 11), own]));
+            let replies = [(RUNS, json!({"workflow_runs": runs})), (ARTIFACTS, json!({"artifacts": []}))];
+            assert_eq!(tally(replies).await, (0.0, 1000.0, 2));
+        }
+    }
+
+    #[tokio::test]
+    async fn a_late_run_holds_its_share_if_one_job_works_while_another_waits() {
+        for (status, held) in [("in_progress", 1000.0), ("completed", 0.0)] {
+            let activation = json!({"id": 1, "name": "activation", "workflow_run": {"id": 49}, "created_at": ago(1)});
+            let replies = [
+                (RUNS, json!({"workflow_runs": [run(49, "waiting", 13, 1)]})),
+                (ARTIFACTS, json!({"artifacts": [activation]})),
+                ("/repos/acme/shop/actions/runs/49/jobs", json!({"jobs": [{"status": "waiting"}, {"status": status}]})),
+            ];
+            assert_eq!(tally(replies).await, (0.0, held, 3));
+        }
+    }
+
+    #[tokio::test]
     async fn a_run_that_goes_on_late_makes_room_for_newer_ones_and_for_its_own_spend() {
         let runs = [run(51, "in_progress", 1, 1), run(50, "in_progress", 13, 0)];
         let replies = [(RUNS, json!({"workflow_runs": runs})), (ARTIFACTS, json!({"artifacts": [record(50, 2)]}))];
@@ -374,7 +420,7 @@ mod tests {
 
     #[tokio::test]
     async fn this_workflow_s_last_day_is_added_up_and_a_run_that_awaits_approval_holds_its_share() {
-        let runs = json!([{"id": 48, "status": "waiting"}, {"id": 49, "status": "completed"}]);
+        let runs = json!([run(48, "waiting", 1, 1), {"id": 49, "status": "completed"}]);
         assert_eq!(spend(runs, 5000.0).await, (Spend { spent: 124.5, held: 1000.0, share: 1000.0, began: now() }, 0));
     }
 
