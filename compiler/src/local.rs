@@ -17,6 +17,22 @@ use crate::report::Report;
 use crate::yaml::Node;
 use crate::{CompileResult, Diagnostic, Env, Host, Options, Plan};
 
+/// The names in Actions' `github` context that a runner also sets as variables. None is a secret.
+const GITHUB_FACTS: &str = "action action_path action_ref action_repository actor actor_id api_url base_ref env \
+    event_name event_path graphql_url head_ref job path ref ref_name ref_protected ref_type repository repository_id \
+    repository_owner repository_owner_id retention_days run_attempt run_id run_number server_url sha triggering_actor \
+    workflow workflow_ref workflow_sha workspace";
+/// The variables that the compiler itself asks for, where the author is silent.
+const DEFAULTS: [&str; 5] = [
+    "GH_AW_DEFAULT_MAX_TURNS",
+    "GH_AW_DEFAULT_MAX_AI_CREDITS",
+    "GH_AW_DEFAULT_MAX_DAILY_AI_CREDITS",
+    "GH_AW_DEFAULT_DETECTION_MAX_AI_CREDITS",
+    "GH_AW_DEFAULT_DETECTION_MODEL",
+];
+/// It also asks for these, followed by an engine's name.
+const MODEL_DEFAULTS: [&str; 3] = ["GH_AW_MODEL_AGENT_", "GH_AW_MODEL_DETECTION_", "GH_AW_DEFAULT_MODEL_"];
+
 pub struct Local {
     pub plan: Plan,
     pub policy: Document,
@@ -48,18 +64,24 @@ pub fn local(path: &str, host: &dyn Host, options: &Options, event: &Value, env:
     let event = with_input_defaults(event, &workflow.triggers.events);
     let own_env = |name: &str| workflow.env.get(name).map(|value| value.text().unwrap_or_default().to_owned());
     let secrets = RefCell::new(String::new());
-    let outer = Context::new(&workflow.plan, event.clone(), env, &str::to_owned);
+    // To declare a name under `env` must not give `env.NAME` this machine's value.
+    let undeclared = |name: &str| env(name).filter(|_| !workflow.plan.agent.env.iter().any(|own| own == name));
+    let outer = Context::new(&workflow.plan, event.clone(), &undeclared, &str::to_owned);
     let variables_read = RefCell::new(BTreeSet::new());
     let read = |name: &str| {
-        // The compiler itself asks for gh-aw's defaults.
-        variables_read.borrow_mut().extend((!name.starts_with("GH_AW_")).then(|| name.to_owned()));
+        let is_default = DEFAULTS.contains(&name) || MODEL_DEFAULTS.iter().any(|start| name.starts_with(start));
+        variables_read.borrow_mut().extend((!is_default).then(|| name.to_owned()));
         env(name)
     };
     let lookup = |path: &[String]| match Vec::from_iter(path.iter().map(String::as_str))[..] {
         ["github", "token"] | ["secrets", "GITHUB_TOKEN"] => read("GITHUB_TOKEN").or_else(|| env("GH_TOKEN")).into(),
         ["secrets", name] => read(name).inspect(|secret| *secrets.borrow_mut() += &format!("{secret}\n")).into(),
         ["vars", name] => read(name).into(),
-        ["github", name] if name != "event" => env(&format!("GITHUB_{}", name.to_uppercase())).into(),
+        ["github", name] if name != "event" => {
+            let variable = format!("GITHUB_{}", name.to_uppercase());
+            let is_fact = GITHUB_FACTS.split(' ').any(|fact| fact.eq_ignore_ascii_case(name));
+            if is_fact { env(&variable) } else { read(&variable) }.into()
+        }
         _ => outer.lookup(path),
     };
     let variables = workflow.env.entries().iter().filter_map(|it| Some((it.key.clone(), own_env(&it.key)?)));

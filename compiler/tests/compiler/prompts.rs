@@ -170,3 +170,25 @@ fn a_local_run_works_out_the_frontmatters_expressions() {
         local(WORKFLOW, &Repository::default().file(WORKFLOW, text), &Options::default(), &json!({}), &runner).unwrap();
     assert_eq!((local.policy.budget.max_turns, local.plan.engine.model.as_deref()), (Some(12), Some("{mine}-true")));
 }
+
+#[test]
+fn a_local_run_reads_none_of_your_variables_unrecorded() {
+    for (source, value, recorded) in [
+        ("github.personal_access_token", "yours", "GITHUB_PERSONAL_ACCESS_TOKEN"),
+        ("github.TOKEN", "yours", "GITHUB_TOKEN"),
+        ("vars.GH_AW_GITHUB_TOKEN", "yours", "GH_AW_GITHUB_TOKEN"),
+        ("github.ref_name", "main", ""),
+        ("env.NPM_TOKEN", "", ""),
+    ] {
+        let text = format!(
+            "---\non: workflow_dispatch\nsafe-outputs: {{add-comment: }}\nenv:\n  NPM_TOKEN: x\n  M: ${{{{ {source} }}}}\n---\nGo."
+        );
+        let machine = |name: &str| match name {
+            "GITHUB_REF_NAME" => Some("main".to_owned()),
+            _ => name.ends_with("_TOKEN").then(|| "yours".to_owned()),
+        };
+        let repository = Repository::default().file(WORKFLOW, text);
+        let local = local(WORKFLOW, &repository, &Options::default(), &json!({}), &machine).unwrap();
+        assert_eq!((&*local.env["M"], &*String::from_iter(local.variables_read)), (value, recorded), "{source}");
+    }
+}
