@@ -142,8 +142,8 @@ pub fn trusted_names(plan: &Plan, workspace: &Path, manifest: &[String]) -> Vec<
     named.chain(&programs).filter(is_inside).cloned().collect()
 }
 
-/// Puts the base branch's version of `names` in the work tree, in any folder, and of all that those import. Gives the
-/// paths that differed.
+/// Puts the base branch's version of `names` in the work tree, in any folder, and of the pages that those import.
+/// Gives the paths that differed.
 pub fn restore_from_base(workspace: &Path, names: &[String]) -> Result<Vec<String>, crate::Error> {
     let git = Git::at(workspace);
     let names = names.iter().map(|name| name.trim_start_matches("./").trim_end_matches('/'));
@@ -292,6 +292,22 @@ mod tests {
         }
         assert!(!root.join("new.md").exists() && !root.join("skills/new.md").exists());
         assert_eq!(git.run(&["status", "--porcelain"]).unwrap(), "");
+    }
+
+    #[test]
+    fn imported_code_and_manifests_and_names_in_fences_stay_the_pull_request_s() {
+        let folder = tempfile::tempdir().unwrap();
+        let (root, git) = (folder.path(), Git::at(folder.path()));
+        let page = "@package.json @src/auth.ts @requirements-dev.txt @Makefile @README\n\
+                    ````md\n```\n@example.md\n```\n````\n~~~\n@sample.md\n~~~\n@after.md";
+        let names = "package.json src/auth.ts requirements-dev.txt Makefile README example.md sample.md after.md";
+        let all = |text| Vec::from_iter(names.split(' ').map(|name| (name, text)).chain([("CLAUDE.md", page)]));
+        git.run(&["update-ref", BASE_REF, &commit(root, &all("base"))]).unwrap();
+        commit(root, &all("pr"));
+
+        assert_eq!(restore_from_base(root, &["CLAUDE.md".into()]).unwrap(), ["README", "after.md"]);
+        fs::write(root.join("src/auth.ts"), "agent").unwrap();
+        assert_eq!(git.run(&["diff", "--name-only"]).unwrap(), "src/auth.ts");
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The files that a page of instructions brings in: those that it names as `@path`, and what a link leads to.
+//! The files that a page of instructions brings in: the pages that it names as `@path`, and what a link leads to.
 
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
@@ -6,6 +6,9 @@ use std::path::{Component, Path, PathBuf};
 use crate::files;
 
 const MAX_NAME: usize = 1024;
+const PAGE_EXTENSIONS: [&str; 7] = ["md", "markdown", "mdx", "mdc", "rst", "adoc", "text"];
+/// A `.txt` file whose name starts or ends with one of these is a manifest.
+const MANIFESTS: [&str; 3] = ["requirements", "constraints", "cmakelists"];
 
 /// Where `path` leads in one step. All paths are relative to `workspace`, and `tracked` are the repository's files.
 pub(crate) fn of(path: &Path, workspace: &Path, tracked: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
@@ -21,8 +24,39 @@ pub(crate) fn of(path: &Path, workspace: &Path, tracked: &BTreeSet<PathBuf>) -> 
     let page = files::read(&workspace.join(path)).unwrap_or_default();
     // A command's imports start from the root, and so may those of a page that a link there leads to.
     let folders = [path.parent().unwrap_or(path), Path::new("")];
-    let names = named(&String::from_utf8_lossy(&page));
-    names.iter().flat_map(|name| folders.map(|folder| inside(&folder.join(name), workspace))).flatten().collect()
+    let names = named(&without_fences(&String::from_utf8_lossy(&page)));
+    let paths = names.iter().flat_map(|name| folders.map(|folder| inside(&folder.join(name), workspace)));
+    paths.flatten().filter(|path| is_page(path)).collect()
+}
+
+/// Code and manifests are what a review is about, so the agent must see the pull request's version of them.
+fn is_page(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    match name.to_lowercase().rsplit_once('.') {
+        // These are names such as `README` and `.cursorrules`, and not `Makefile`.
+        None => !name.contains(char::is_lowercase) && !["BUILD", "WORKSPACE"].contains(&&*name),
+        Some(("", rest)) => rest.ends_with("rules"),
+        Some((stem, "txt")) => !MANIFESTS.iter().any(|manifest| stem.starts_with(manifest) || stem.ends_with(manifest)),
+        Some((_, extension)) => PAGE_EXTENSIONS.contains(&extension),
+    }
+}
+
+/// A name in fenced code is an example, and not an import.
+fn without_fences(page: &str) -> String {
+    let mut open: Option<String> = None;
+    let is_prose = |line: &&str| {
+        let line = line.trim();
+        let rest = line.trim_start_matches(if line.starts_with('~') { '~' } else { '`' });
+        let marks = &line[..line.len() - rest.len()];
+        match &open {
+            None if marks.len() < 3 || rest.contains('`') => return true,
+            None => open = Some(marks.to_owned()),
+            Some(opening) if marks.starts_with(opening) && rest.is_empty() => open = None,
+            Some(_) => {}
+        }
+        false
+    };
+    page.split_inclusive('\n').filter(is_prose).collect()
 }
 
 /// Engines differ on where a name ends, so each reading is given.

@@ -41,6 +41,8 @@ pub(super) struct Task<'a> {
     pub(super) from_steps: &'a str,
     /// What they appended to `GH_AW_PROMPT`.
     pub(super) more_prompt: &'a str,
+    /// The paths that were taken from a pull request's base.
+    pub(super) from_base: &'a [String],
     pub(super) trusted: Option<&'a TrustedCopy>,
 }
 
@@ -63,7 +65,8 @@ pub fn step() -> Result<u8, Failure> {
 
 fn on_runner(mut job: Job) -> Result<u8, Failure> {
     let trusted = TrustedCopy::make(&job)?;
-    job.context.pull_request_head = prepare::secure_workspace(&job, trusted.as_ref())?.map(|pull| pull.head);
+    let (head, from_base) = prepare::secure_workspace(&job, trusted.as_ref())?;
+    job.context.pull_request_head = head;
     super::allowance::hold_agent(&mut job)?;
     let job = &job;
     let (folder, requests) = (job.state("agent")?, prepare::step_requests_file(job)?);
@@ -84,6 +87,7 @@ fn on_runner(mut job: Job) -> Result<u8, Failure> {
         folder: &folder,
         from_steps: &from_steps,
         more_prompt: &more_prompt,
+        from_base: &from_base,
         trusted: trusted.as_ref(),
     }
     .perform();
@@ -207,7 +211,8 @@ impl Task<'_> {
         });
         let takes_subagents = tools.settings.definition().is_ok_and(|definition| definition.takes_subagents());
         let subagents = takes_subagents.then_some(&mut tools.settings.subagents);
-        let prompt = instructions::preamble(&job.plan, &job.context, job.text("GITHUB_ACTOR"), &tools.commands)
+        let actor = job.text("GITHUB_ACTOR");
+        let prompt = instructions::preamble(&job.plan, &job.context, actor, &tools.commands, self.from_base)
             + &values.render_apart(self.template, subagents)
             + self.more_prompt;
         if session.holds_secret(prompt.as_ref()) {

@@ -112,6 +112,7 @@ pub fn run(
         folder: &folder,
         from_steps: "",
         more_prompt: "",
+        from_base: &[],
         trusted: trusted.as_ref(),
     }
     .perform()?;

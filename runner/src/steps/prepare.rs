@@ -132,9 +132,13 @@ pub fn switch(job: &Job) -> Result<u8, Failure> {
     Ok(0)
 }
 
-/// The last change to the workspace before the agent starts. Gives the pull request that `prepare` fetched.
-pub(super) fn secure_workspace(job: &Job, copy: Option<&TrustedCopy>) -> Result<Option<PullRequest>, Failure> {
-    let Some(mut pull) = saved_pull_request(job)? else { return Ok(None) };
+/// The last change to the workspace before the agent starts. Gives the head of the pull request that `prepare`
+/// fetched, and the paths that are now the base's.
+pub(super) fn secure_workspace(
+    job: &Job,
+    copy: Option<&TrustedCopy>,
+) -> Result<(Option<String>, Vec<String>), Failure> {
+    let Some(mut pull) = saved_pull_request(job)? else { return Ok((None, Vec::new())) };
     let (plan, workspace) = (&job.plan, crate::workspace()?);
     if !plan.checkout.keep_ref {
         pull.switch(&workspace).map_err(Failure::internal)?;
@@ -149,7 +153,7 @@ pub(super) fn secure_workspace(job: &Job, copy: Option<&TrustedCopy>) -> Result<
     if !restored.is_empty() {
         actions::note(format_args!("the agent sees the base branch's version of {}", restored.join(", ")));
     }
-    Ok(Some(pull))
+    Ok((Some(pull.head), restored))
 }
 
 /// Ubuntu's runners need one step with sudo. A profile applies from a program's next start, so `doctor` is asked.
