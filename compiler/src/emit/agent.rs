@@ -77,12 +77,14 @@ impl Emitter<'_> {
         Ok(job)
     }
 
-    /// An artifact whose name says what `job` spent, so that the daily gate of later runs has only to list it.
+    /// An artifact whose name says what `job` spent, so that the daily gate of later runs has only to list it. The
+    /// step's name says so too, since "Re-run all jobs" drops an attempt's artifacts but not its steps.
     fn spend_record(&self, job: &str, step: &str) -> Option<Node> {
         let name = format!("steps.{step}.outputs.spend_record");
         let with =
             map!["name" => wrap(&name), "path" => format!("{}/tollgate/{job}/logs/summary.json", wrap("runner.temp"))];
-        let upload = steps::when(&format!("always() && {name}"), &action("actions/upload-artifact", with));
+        let step = map!["name" => format!("Record {}", wrap(&name)), "if" => format!("always() && {name}")];
+        let upload = step.with(&action("actions/upload-artifact", with));
         (self.workflow.plan.activation.daily_credits() != Ok(None)).then_some(upload)
     }
 

@@ -215,16 +215,15 @@ impl Tally<'_> {
         let (known, before) = self.lost.get(&run).copied().unwrap_or_default();
         if attempts > known {
             let path = format!("/repos/{}/actions/runs/{run}/jobs?filter=all", context.repository);
-            let mut jobs = match github.list(&path, 10 * PAGE).await {
+            let jobs = match github.list(&path, 10 * PAGE).await {
                 // The run has been deleted since it was listed.
                 Err(Error::Status { status: 404, .. }) => Vec::new(),
                 jobs => jobs?,
             };
-            jobs.retain(|job| job["run_attempt"].as_u64() <= Some(attempts));
             let is_counted =
                 |it: &&Value| run_of(it) == run && self.read.contains(&it["id"].as_u64().unwrap_or_default());
             let counted = BTreeMap::from_iter(artifacts.iter().filter(is_counted).map(|it| (it["id"].as_u64(), it)));
-            let credits = lost::credits(&jobs, counted.into_values().collect(), self.limits, context.now);
+            let credits = lost::credits(&jobs, attempts, counted.into_values().collect(), self.limits, context.now);
             self.lost.insert(run, (attempts, credits));
             *self.by_run.entry(run).or_default() += credits - before;
         }
@@ -553,6 +552,32 @@ mod tests {
             let occasion = Occasion { github: &github, context: &context, actor: "asker", lock_name: "a".into() };
             let limits = Limits { day: 5000.0, agent: 1000.0, detection: 400.0, is_default: false };
             assert_eq!(wait_for_room(&occasion, limits).await.unwrap().spent, spent, "{id} {status}");
+        }
+    }
+
+    #[tokio::test]
+    async fn an_attempt_whose_artifacts_a_re_run_dropped_counts_as_its_step_s_name_says() {
+        for (name, conclusion, spent) in [
+            ("Record spend-0.000-1.final-agent", "success", 7.0),
+            ("Record spend-2.500-1-agent", "success", 9.5),
+            ("Record spend-2.500-1-agent", "skipped", 1007.0),
+            ("Record ${{ steps.agent.outputs.spend_record }}", "success", 1007.0),
+            ("Record spend-***.500-1-agent", "success", 1007.0),
+        ] {
+            let job = |attempt: i64, name| {
+                let model = json!({"name": "Run exec tollgate workflow agent", "started_at": ago(6 - 2 * attempt)});
+                let steps = json!([model, {"name": name, "conclusion": conclusion}]);
+                json!({"run_attempt": attempt, "completed_at": ago(5 - 2 * attempt), "steps": steps})
+            };
+            let mut again = run(49, "completed", 5, 1);
+            again["run_attempt"] = 2.into();
+            let jobs = json!({"jobs": [job(1, name), job(2, "Record spend-7.000-2-agent")]});
+            let replies = [
+                (RUNS, json!({"workflow_runs": [again]})),
+                (ARTIFACTS, json!({"artifacts": [record(49, 1)]})),
+                ("/repos/acme/shop/actions/runs/49/jobs", jobs),
+            ];
+            assert_eq!(tally(replies).await, (spent, 0.0, 3), "{name} {conclusion}");
         }
     }
 
