@@ -22,7 +22,7 @@ pub(super) fn read(table: &[u8], mut take: impl FnMut(Record) -> Option<()>) -> 
     let (block_size, index_start) = (number(&body[5..8]), number(&footer[..8]));
 
     // Each has the last name in a block, and where that block starts.
-    let (mut blocks, mut indexed) = (Vec::new(), 0);
+    let (mut blocks, mut indexed, mut blocks_of_refs) = (Vec::new(), 0, 0);
     let (mut start, mut name) = (0, Vec::new());
     loop {
         let skipped = if start == 0 { header_bytes } else { 0 };
@@ -52,9 +52,11 @@ pub(super) fn read(table: &[u8], mut take: impl FnMut(Record) -> Option<()>) -> 
         }
         check(restarts.next().is_none())?;
         blocks.push((name.clone(), start));
+        blocks_of_refs += usize::from(!is_index);
         let is_padded = body.get(start + length) == Some(&0);
         start += if is_padded { block_size.max(length) } else { length };
     }
+    check(indexed == 0 || indexed >= blocks_of_refs)?;
     // The top of the index is the first block to which no other leads.
     check(index_start == if indexed == 0 { 0 } else { blocks.get(indexed)?.1 })
 }
