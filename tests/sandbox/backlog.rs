@@ -60,17 +60,17 @@ fn a_key_in_a_few_packages_or_in_build_output_is_hidden_from_the_start() {
 }
 
 #[test]
-#[ignore = "needs brotli, bzip2, xz, zip and zstd"]
+#[ignore = "needs brotli, xz, zip and zstd"]
 fn an_archive_that_holds_a_key_looks_empty() {
     each_user(|scene| {
         scene.run(
             "cd ..; seq 3000 > clean; printenv ANTHROPIC_API_KEY | cat clean - clean > key
              for name in clean key; do
-                 for packer in gzip bzip2 xz zstd; do tar c $name | $packer > work/$name.$packer; done
+                 for packer in gzip xz zstd; do tar c $name | $packer > work/$name.$packer; done
                  brotli < $name > work/$name.br; zip -q work/$name.docx clean $name
              done
              cd work; gzip < ../clean | cat - key.gzip > key.joined; refused grep sk-ant-real *; sandbox",
-            "same $(ls key.* | wc -l) 7; same $(cat key.* | wc -c) 0; for file in clean.*; do test -s $file; done",
+            "same $(ls key.* | wc -l) 6; same $(cat key.* | wc -c) 0; for file in clean.*; do test -s $file; done",
         );
     });
 }

@@ -21,7 +21,6 @@ const MAX_XZ_MEMORY_KIB: u32 = 256 << 10;
 #[derive(Clone, Copy)]
 enum Packing {
     Brotli,
-    Bzip2,
     Gzip,
     Objects { hash_bytes: usize },
     Xz,
@@ -35,7 +34,6 @@ impl Packing {
             [0x1f, 0x8b, ..] => Self::Gzip,
             [0x28, 0xb5, 0x2f, 0xfd, ..] => Self::Zstd,
             [0xfd, b'7', b'z', b'X', ..] => Self::Xz,
-            [b'B', b'Z', b'h', ..] => Self::Bzip2,
             [b'P', b'K', 3, 4, ..] => Self::Zip,
             // A loose object is a zlib stream.
             [b'P', b'A', b'C', b'K', 0, ..] | [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..] => Self::Objects { hash_bytes: 20 },
@@ -111,7 +109,6 @@ impl Search<'_> {
         let unpacked = |stream: &mut dyn Read| self.plain(stream, COST_OF_UNPACKING);
         match packing {
             Packing::Brotli => unpacked(&mut brotli::Decompressor::new(source, 8 << 10)),
-            Packing::Bzip2 => unpacked(&mut bzip2::bufread::MultiBzDecoder::new(source)),
             Packing::Gzip => unpacked(&mut flate2::bufread::MultiGzDecoder::new(source)),
             Packing::Objects { hash_bytes } => git::key_in_objects(source, self.keys, hash_bytes),
             Packing::Xz => unpacked(&mut lzma_rust2::XzReader::new_mem_limit(source, true, MAX_XZ_MEMORY_KIB)),
