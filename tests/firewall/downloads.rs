@@ -31,7 +31,9 @@ fn registry(script: &str) -> (Tollgate, Origin) {
 }
 
 pub(super) fn with_downloaders(tollgate: Tollgate) -> Tollgate {
-    tollgate.on_path(tool("downloaders/bin")).flags(["--read".as_ref(), tool("downloaders").as_os_str()])
+    let folder = tool("downloaders");
+    let flags = ["--read", "--skip-search"].map(|flag| [flag.as_ref(), folder.as_os_str()]);
+    tollgate.on_path(folder.join("bin")).flags(flags.concat())
 }
 
 /// The script has printed `shown`, and then failed to publish. Only `reads` were sent with a body.

@@ -138,7 +138,7 @@ fn what_the_command_could_open_up_is_not_taken_for_clean() {
 fn a_file_that_the_command_closes_does_not_end_the_run() {
     each_user(|scene| {
         scene.run(
-            &format!("{MANY} many dist; truncate -s 500M dist/large; sandbox"),
+            &format!("{MANY} many dist; truncate -s 100M dist/large; sandbox"),
             &format!("echo fixture > dist/closed; chmod 0 dist/closed; {ASK}"),
         );
     });

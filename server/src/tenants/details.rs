@@ -23,10 +23,14 @@ const MAX_TEXT: usize = 400;
 impl Server {
     /// For each run that has news, and has not been stored within `pause`. The tallies follow.
     pub(crate) async fn store_all_details(&self, pause: Duration) {
+        // A stop must not close the ledger while another round has taken the news and not yet stored it.
+        let _turn = self.details_round.lock().await;
         let now = Instant::now();
         let is_due = |tenant: &&Arc<Tenant>| {
-            tenant.has_news.load(Ordering::Relaxed)
-                && tenant.details_stored_at.lock().is_none_or(|at| now >= at + pause)
+            let has_news = tenant.has_news.load(Ordering::Relaxed);
+            // A run that ends stores its own news, and the tallies must wait for that.
+            (has_news && tenant.details_stored_at.lock().is_none_or(|at| now >= at + pause))
+                || tenant.stored_details.try_lock().is_err()
         };
         let tenants = Vec::from_iter(self.tenants.tables.lock().by_run.values().filter(is_due).cloned());
         join_all(tenants.iter().map(|tenant| self.store_details(tenant))).await;
