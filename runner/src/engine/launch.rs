@@ -68,13 +68,12 @@ pub fn launch(
     .map_err(Failure::usage)?;
     launch.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
 
-    let mut spec = sandbox_for(session, &launch)?;
+    let mut spec = sandbox_for(session, &launch, &installed.folders)?;
     spec.files.push((RESUME_FILE.into(), RESUME_PROMPT.into()));
     spec.workdir_read_only = settings.tools.read_only;
     spec.programs.push(installed.program.into());
-    spec.unsearched.extend(installed.folders.clone());
     let named = paths.skills.iter().chain(&paths.plugins).chain(&paths.harness).map(PathBuf::from);
-    spec.read.extend(named.filter(|path| !path.starts_with(&workspace.root)).chain(installed.folders));
+    spec.read.extend(named.filter(|path| !path.starts_with(&workspace.root)));
     adjust(&mut spec);
 
     let unlogged = |error| Failure::internal(format!("the trace cannot be written: {error}"));
@@ -156,7 +155,7 @@ impl Paths {
     }
 }
 
-pub(super) fn sandbox_for(session: &Session, launch: &Launch) -> Result<Spec, Failure> {
+pub(super) fn sandbox_for(session: &Session, launch: &Launch, installed: &[PathBuf]) -> Result<Spec, Failure> {
     let mut texts = [&launch.env, &launch.files, &launch.home_files].into_iter().flat_map(|texts| texts.values());
     if texts.any(|text| session.holds_secret(text.as_ref())) {
         return Err(Failure::usage(
@@ -174,6 +173,8 @@ pub(super) fn sandbox_for(session: &Session, launch: &Launch) -> Result<Spec, Fa
         eprintln!("note: {} looks empty in this run, since it could undo the limits on tools", path.display());
         spec.masked.push(path);
     }
+    spec.read.extend_from_slice(installed);
+    spec.unsearched.extend_from_slice(installed);
     spec.protected.extend(install::cache().filter(|cache| cache.exists()));
     Ok(spec)
 }

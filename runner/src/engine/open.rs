@@ -87,8 +87,6 @@ pub fn open(session: &Session, definition: &Definition, settings: &Settings) -> 
     })
     .map_err(Failure::usage)?;
     launch.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-    let mut spec = launch::sandbox_for(session, &launch)?;
-    spec.unsearched.extend(installed.folders.clone());
-    spec.read.extend(installed.folders);
+    let spec = launch::sandbox_for(session, &launch, &installed.folders)?;
     session.run_agent(spec, interactive::of_program(&definition.id))
 }

@@ -94,7 +94,7 @@ impl CleanFiles {
         Some(self.record.as_ref()?.with_extension("found"))
     }
 
-    /// Whether the search has ever raised an alarm in this workspace.
+    /// Whether the search has ever found a key in this workspace, or ended a run for a closed file.
     pub(super) fn has_had_key(&self) -> bool {
         self.mark_of_key().is_some_and(|mark| mark.exists())
     }

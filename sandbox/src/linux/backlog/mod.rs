@@ -133,16 +133,20 @@ impl Backlog {
     }
 
     /// Searches as far as the start allows. If that is not far, it keeps to the order of the `items`.
-    pub(super) fn search_first(&self, mut items: Vec<Item>) -> BTreeMap<PathBuf, Alarm> {
-        let alarms = Mutex::new(Vec::new());
-        items.retain(|_| !self.keys.is_empty());
-        let raise = |path: &Path, alarm| alarms.lock().push((path.to_owned(), alarm));
-        level_by_level(items, if self.is_hurried { usize::MAX / 2 } else { 1 }, |item| self.visit(item, &raise));
-        if alarms.lock().iter().any(|(_, alarm)| matches!(alarm, Alarm::Key(_))) {
-            self.clean.note_key();
+    pub(super) fn search_first(&self, items: Vec<Item>) -> BTreeMap<PathBuf, Alarm> {
+        if self.keys.is_empty() {
+            return BTreeMap::new();
         }
-        // Folders that are shown twice, or listed only in part, are searched twice.
-        BTreeMap::from_iter(alarms.into_inner())
+        // A map, since folders that are shown twice, or listed only in part, are searched twice.
+        let alarms = Mutex::new(BTreeMap::new());
+        let raise = |path: &Path, alarm| {
+            if matches!(alarm, Alarm::Key(_)) {
+                self.clean.note_key();
+            }
+            alarms.lock().insert(path.to_owned(), alarm);
+        };
+        level_by_level(items, if self.is_hurried { usize::MAX / 2 } else { 1 }, |item| self.visit(item, &raise));
+        alarms.into_inner()
     }
 
     /// As [`Self::search_first`], for a file or folder of a repository's objects.
