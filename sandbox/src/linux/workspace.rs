@@ -68,7 +68,12 @@ pub(super) fn guard(
                 ));
             }
             Alarm::Closed => guards.view.mask(&path),
-            Alarm::Key(_) => findings.extend(Finding::of_key_in(&path, &guards.secrets)),
+            Alarm::Key(_) => match Finding::of_key_in(&path, &guards.secrets) {
+                Some(finding) => findings.push(finding),
+                // It held a key a moment ago, and a second read that fails must not leave it in sight.
+                None if path.exists() => guards.view.mask(&path),
+                None => {}
+            },
         }
     }
     for path in spec.protected.iter().chain(read) {

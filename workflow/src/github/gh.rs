@@ -57,7 +57,8 @@ async fn answer(
                 // These are the names in `gh`'s own queries.
                 let number = variables["pr_number"].as_u64().or(variables["number"].as_u64());
                 if let Some((heads, number)) = reader.heads.as_ref().zip(number) {
-                    heads.note(&format!("{}/{}", text(&variables["owner"]), text(&variables["repo"])), number).await;
+                    let repository = ["owner", "repo"].map(|name| encode(text(&variables[name]))).join("/");
+                    heads.note(&repository, number).await;
                 }
                 reader.github.graphql(query, variables.clone()).await?
             }
